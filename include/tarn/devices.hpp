@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tarn/device.hpp"
+#include "tarn/options.hpp"
+
+namespace tarn {
+
+/// The `[device]` table. A backend ignores the options of the others.
+struct DeviceOptions {
+  std::string backend = "cpu";
+  std::string kernels = "auto";
+  bool fusion = true;
+  int64_t threads = 0;
+  std::string isa = "auto";
+  int64_t index = 0;
+  int64_t platform = 0;
+  std::string tiles = "auto";
+  bool tf32 = false;
+  bool search = false;
+
+  void declare(Schema& schema);
+};
+
+/// Opens a device. Throws if it is absent; no other device is used in its place.
+Device open_device(const DeviceOptions& options = {});
+/// Opens the device that the `[device]` table of a configuration names.
+Device open_device(const Setting& config);
+/// Opens the device that a configuration file names.
+Device open_device(const std::filesystem::path& file);
+
+/// A device on this machine, or the reason why a backend has none.
+struct FoundDevice {
+  DeviceOptions options;
+  std::string description;
+  /// Empty if the device is there.
+  std::string problem;
+};
+
+/// Looks for the devices of one backend, or of all.
+std::vector<FoundDevice> find_devices(const std::string& backend = {});
+
+/// The outcome of one case of `check_device`.
+struct CheckResult {
+  std::string name;
+  /// Empty if the device agrees with the reference.
+  std::string fault;
+};
+
+/// Runs the table of operation cases whose names contain `filter` on `device`, and compares with the reference.
+std::vector<CheckResult> check_device(const Device& device, const std::string& filter = {});
+
+}  // namespace tarn

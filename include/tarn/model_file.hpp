@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "tarn/network.hpp"
+#include "tarn/safetensors.hpp"
+
+namespace tarn {
+
+/// Raw values become `(x - mean) / std`. Each list has one entry, or one per channel.
+struct Normalization {
+  std::vector<double> mean{0.0};
+  std::vector<double> std{1.0};
+};
+
+/// What a model file says beside its weights.
+struct ModelInfo {
+  Normalization normalization{};
+  std::vector<std::string> class_names{};
+  /// Configuration to keep with the model, such as its `[loss]` and `[data]` tables.
+  Setting config{};
+};
+
+/// A layer's weights and statistics, under PyTorch's names and in its layouts.
+TensorFile weights_of(Layer& layer);
+
+/// Sets a built layer's weights and statistics from a safetensors file. If a tensor is missing, left over or of
+/// another shape, it throws and changes nothing.
+void load_weights(Layer& layer, const std::filesystem::path& path);
+
+/// Writes all that `load_model` needs into one safetensors file.
+void save_model(Network& network, const ModelInfo& info, const std::filesystem::path& path);
+
+/// Reads what a model file says. `config` includes the `[model]` table.
+ModelInfo read_model_info(const std::filesystem::path& path);
+
+/// The network of a model file, built on `device` with its weights.
+std::unique_ptr<Network> load_model(const std::filesystem::path& path, const Device& device);
+
+}  // namespace tarn

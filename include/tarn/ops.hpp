@@ -1,0 +1,114 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "tarn/expr.hpp"
+#include "tarn/tensor.hpp"
+#include "tarn/window.hpp"
+
+/// The operations that layers are made of. Each runs at once, or joins the step that is being recorded.
+namespace tarn::ops {
+
+/// Evaluates a formula.
+Tensor map(const Expr& formula);
+/// Evaluates several formulas in one pass.
+Tensors map_all(const std::vector<Expr>& formulas);
+
+struct Assignment {
+  Tensor target;
+  Expr value;
+};
+/// Overwrites tensors of one shape in one pass. Every formula sees the old values.
+void assign(const std::vector<Assignment>& assignments);
+
+/// The sum of a formula over all elements, as a scalar.
+Tensor sum(const Expr& formula);
+/// The sum of each formula over all axes but the channels, as `[C]`.
+Tensors channel_sums(const std::vector<Expr>& formulas);
+
+/// Convolution with weights `[out, in / groups, ...]`; `bias` may be no tensor.
+Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window, int64_t groups = 1);
+Tensor conv_input_grad(const Tensor& grad, const Tensor& weight, const Window& window, int64_t groups = 1);
+Tensor conv_weight_grad(const Tensor& grad, const Tensor& x, const Window& window, int64_t groups = 1);
+
+struct Transposed {
+  bool a = false;
+  bool b = false;
+};
+/// The product of two matrices, plus `bias` on every row if given.
+Tensor matmul(const Tensor& a, const Tensor& b, Transposed transposed = {}, const Tensor& bias = {});
+
+/// Pooled values, and for each the position of its winner within the window.
+struct Pooled {
+  Tensor values;
+  Tensor mask;
+};
+
+/// What an average divides by.
+struct Divisor {
+  bool count_include_pad = true;
+  /// If not zero, this number instead of a count.
+  int64_t fixed = 0;
+  bool operator==(const Divisor&) const = default;
+};
+
+/// The first maximum of each window. Max, average and Lp pooling also take 16-bit floats and 8-bit integers.
+Pooled max_pool(const Tensor& x, const Window& window, bool with_mask = true);
+/// Adds each gradient to the cell that its mask names. Serves stochastic pooling too.
+Tensor max_pool_grad(const Tensor& grad, const Tensor& mask);
+Tensor avg_pool(const Tensor& x, const Window& window, Divisor divisor = {});
+Tensor avg_pool_grad(const Tensor& grad, const Window& window, Divisor divisor = {});
+Tensor lp_pool(const Tensor& x, const Window& window, double norm);
+Tensor lp_pool_grad(const Tensor& grad, const Tensor& x, const Tensor& y, const Window& window, double norm);
+/// Draws a cell of each window with probability proportional to its value, using one number in [0, 1) per output.
+Pooled stochastic_pool(const Tensor& x, const Window& window, const Tensor& uniform);
+/// The expected value of `stochastic_pool`.
+Tensor stochastic_pool_mean(const Tensor& x, const Window& window);
+/// Puts each value at the cell that its mask names, and zero elsewhere. The later window wins a shared cell.
+Tensor max_unpool(const Tensor& x, const Tensor& mask);
+Tensor max_unpool_grad(const Tensor& grad, const Tensor& mask);
+
+struct Normalized {
+  Tensor values;
+  Tensor mean;
+  /// The biased variance.
+  Tensor variance;
+};
+struct NormalizedGrads {
+  Tensor input;
+  Tensor weight;
+  Tensor bias;
+};
+/// Normalises each channel by the batch's own statistics.
+Normalized batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps);
+NormalizedGrads batch_norm_grad(const Tensor& grad, const Tensor& x, const Tensor& weight, const Tensor& mean,
+                                const Tensor& variance, double eps);
+
+/// Softmax over the channels.
+Tensor softmax(const Tensor& x);
+Tensor softmax_grad(const Tensor& grad, const Tensor& y);
+
+struct SampleLosses {
+  Tensor losses;
+  Tensor grad;
+  /// The weight of each sample's class.
+  Tensor weights;
+};
+/// The cross-entropy of each row of `logits` against an int32 class, and its gradient, both times `scale`.
+/// `class_weights` may be no tensor. A class out of range gives a loss of NaN.
+SampleLosses cross_entropy(const Tensor& logits, const Tensor& classes, const Tensor& class_weights,
+                           double label_smoothing, double scale);
+
+/// The same values in another shape with the same batch size, in channels-first order.
+Tensor reshape(const Tensor& x, const Shape& shape);
+/// Joins tensors along the channels.
+Tensor concat(const Tensors& parts);
+Tensor slice_channels(const Tensor& x, int64_t first, int64_t count);
+
+/// Numbers in [0, 1) that depend only on `key`, the int64 scalar `counter`, the sample and the element.
+Tensor uniform(const Shape& shape, uint64_t key, const Tensor& counter);
+/// Adds one to an int64 scalar, in place.
+void increment(const Tensor& counter);
+
+}  // namespace tarn::ops

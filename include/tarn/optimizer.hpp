@@ -1,0 +1,98 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "tarn/layer.hpp"
+
+/// Options, their defaults and the formulas are those of `torch.optim`.
+namespace tarn {
+
+struct Sgd {
+  static constexpr const char* kType = "sgd";
+  double lr = 1e-3;
+  double momentum = 0;
+  double dampening = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+
+  void declare(Schema& schema);
+};
+
+struct Adam {
+  static constexpr const char* kType = "adam";
+  double lr = 1e-3;
+  std::vector<double> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool amsgrad = false;
+
+  void declare(Schema& schema);
+};
+
+/// Adam with the decay applied to the weights and not to the gradient.
+struct AdamW {
+  static constexpr const char* kType = "adamw";
+  double lr = 1e-3;
+  std::vector<double> betas{0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+  bool amsgrad = false;
+
+  void declare(Schema& schema);
+};
+
+struct RmsProp {
+  static constexpr const char* kType = "rmsprop";
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
+
+  void declare(Schema& schema);
+};
+
+using OptimizerOptions = std::variant<Sgd, Adam, AdamW, RmsProp>;
+
+/// The `[optimizer]` table of a configuration; SGD if there is none.
+OptimizerOptions read_optimizer(const Setting& config);
+
+/// Limits on the gradients before an update. Zero means none.
+struct Clipping {
+  /// The largest L2 norm of all gradients together.
+  double norm = 0;
+  /// The largest magnitude of any element, applied first.
+  double value = 0;
+};
+
+/// Updates the weights of a built layer. All its state is on the device, so `step` can be recorded.
+class Optimizer {
+ public:
+  Optimizer(Layer& model, OptimizerOptions options, Clipping clipping = {});
+
+  /// Applies and clears the gradients. Throws first if a `forward` of the model had no `backward`.
+  void step();
+
+  /// The learning rate in the options.
+  double base_learning_rate() const;
+  /// Sets the rate of the coming steps, recorded ones included.
+  void set_learning_rate(double rate);
+
+ private:
+  struct Slot {
+    Parameter* weight;
+    Tensors state;
+  };
+
+  Layer& model_;
+  OptimizerOptions options_;
+  Clipping clipping_;
+  Tensor rate_;
+  /// Scalars that all weights share, such as Adam's bias corrections.
+  Tensors shared_state_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace tarn

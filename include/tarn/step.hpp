@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tarn/tensor.hpp"
+
+namespace tarn {
+
+/// One kernel of a planned step.
+struct KernelInfo {
+  /// The layer, or other part of the step, that asked for it.
+  std::string source;
+  std::string operation;
+  /// Whose code runs, for example "tarn winograd" or "onednn".
+  std::string provider;
+  /// The arithmetic of the plain, dense form of the operation.
+  double flops = 0;
+  /// The size of its inputs and outputs.
+  double bytes = 0;
+};
+
+/// A computation that is recorded once, planned as a whole and then replayed without allocating.
+///
+/// Tensors that the computation reads from outside are bound by reference: write new values into them between runs.
+class Step {
+ public:
+  /// Records the operations that `body` calls; nothing is computed. The tensors it returns become `outputs()`.
+  Step(const Device& device, const std::function<Tensors()>& body);
+  Step(Step&&) noexcept;
+  Step& operator=(Step&&) noexcept;
+  ~Step();
+
+  /// Runs the step. On a GPU it returns before the work is done; reading a tensor waits.
+  void run();
+  /// The tensors that each run overwrites with its results.
+  const Tensors& outputs() const;
+
+  /// The kernels in the order they run.
+  std::vector<KernelInfo> kernels() const;
+  /// Runs the step once and returns the seconds spent in each of `kernels()`.
+  std::vector<double> profile();
+  /// The memory that holds all intermediate values.
+  size_t arena_bytes() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tarn

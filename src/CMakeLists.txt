@@ -1,0 +1,15 @@
+add_library(tarn SHARED)
+add_library(tarn::tarn ALIAS tarn)
+tarn_sources(tarn tensor config graph devices devices/reference devices/check layers formats data train)
+target_compile_features(tarn PUBLIC cxx_std_20)
+target_include_directories(tarn PUBLIC ${PROJECT_SOURCE_DIR}/include)
+
+# What code inside the project needs beyond the public headers.
+add_library(tarn_internal INTERFACE)
+target_include_directories(tarn_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(tarn_internal INTERFACE fmt::fmt Eigen3::Eigen Threads::Threads)
+
+target_link_libraries(tarn PRIVATE tarn_internal spdlog::spdlog tomlplusplus::tomlplusplus
+                                   nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+add_subdirectory(devices/cpu)

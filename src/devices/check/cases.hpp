@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tarn/ops.hpp"
+
+namespace tarn::check {
+
+enum class Fill : uint8_t {
+  /// Standard normal.
+  Normal,
+  /// Whole numbers from -3 to 3: windows have ties, and sums of products are exact in any order.
+  Ties,
+  /// As Ties, with minus infinity for the negative values and a few NaN.
+  Special,
+  /// Uniform in [0, 1).
+  Unit,
+};
+
+/// Gives a case its inputs, with the same values on every device.
+class Inputs {
+ public:
+  virtual ~Inputs() = default;
+  virtual Tensor of(const Array& values) = 0;
+  /// Seeded random values, times `scale`, plus `shift`.
+  Tensor random(const Shape& shape, Fill fill = Fill::Normal, DType dtype = DType::Float32, double scale = 1,
+                double shift = 0);
+
+ private:
+  uint64_t draws_ = 0;
+};
+
+/// A few operations whose results, and whose inputs afterwards, must equal the reference's.
+struct Case {
+  std::string name;
+  std::function<Tensors(Inputs&)> body;
+  /// The largest error allowed in a floating-point result, as a share of its largest value. Integers must be equal.
+  double tolerance = 2e-5;
+};
+
+using Cases = std::vector<Case>;
+
+void add_convolution_cases(Cases& cases);
+void add_pooling_cases(Cases& cases);
+void add_elementwise_cases(Cases& cases);
+
+/// Runs one case on `device` and on `reference`, and returns the first difference, or nothing.
+std::string run_case(const Case& test, const Device& device, const Device& reference);
+
+}  // namespace tarn::check

@@ -1,0 +1,1 @@
+target_sources(tarn PRIVATE absent.cpp)

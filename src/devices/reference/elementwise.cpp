@@ -1,0 +1,100 @@
+#include <cmath>
+
+#include "devices/reference/kernels.hpp"
+#include "graph/random.hpp"
+
+namespace tarn::reference {
+namespace {
+
+double element_for(const Operand& input, const Shape& shape, int64_t i) {
+  const int64_t channels = shape.channels();
+  switch (broadcast_of(input.shape, shape)) {
+    case Broadcast::Scalar: return input.data()[0];
+    case Broadcast::Channel: return input.data()[i % channels];
+    case Broadcast::SampleChannel: return input(i / (shape.cells() * channels), i % channels);
+    default: return input.data()[i];
+  }
+}
+
+double apply(Opcode opcode, double a, double b, double c, double k) {
+  const double leaked = k == 0 ? 0 : a * k;
+  switch (opcode) {
+    case Opcode::Add: return a + b;
+    case Opcode::Subtract: return a - b;
+    case Opcode::Multiply: return a * b;
+    case Opcode::Divide: return a / b;
+    case Opcode::Less: return a < b ? 1 : 0;
+    case Opcode::Select: return a != 0 ? b : c;
+    case Opcode::Abs: return std::abs(a);
+    case Opcode::Sqrt: return std::sqrt(a);
+    case Opcode::Exp: return std::exp(a);
+    case Opcode::Log: return std::log(a);
+    case Opcode::Tanh: return std::tanh(a);
+    case Opcode::Erf: return std::erf(a);
+    case Opcode::Sigmoid: return 1 / (1 + std::exp(-a));
+    case Opcode::Rectify: return a < 0 ? leaked : a;
+    case Opcode::RectifyGrad: return b > 0 ? a : leaked;
+    default: return k;
+  }
+}
+
+/// Calls `use(output, element, value)` for each result of the program at each element.
+template <class Use>
+void evaluate(const Program& program, const Shape& shape, const Operands& in, Use use) {
+  std::vector<double> values(program.code.size());
+  for (int64_t element = 0; element < shape.elements(); ++element) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto& [opcode, operands, constant] = program.code[i];
+      values[i] = opcode == Opcode::Input
+                      ? element_for(in[operands[0]], shape, element)
+                      : apply(opcode, values[operands[0]], values[operands[1]], values[operands[2]], constant);
+    }
+    for (size_t output = 0; output < program.results.size(); ++output) {
+      use(output, element, values[program.results[output]]);
+    }
+  }
+}
+
+}  // namespace
+
+void run(const op::Map& map, Operands& in, Operands& out) {
+  evaluate(map.program, map.shape, in, [&](size_t output, int64_t i, double value) { out[output].data()[i] = value; });
+}
+
+void run(const op::Sum& sum, Operands& in, Operands& out) {
+  for (Operand& total : out) total.setZero();
+  evaluate(sum.program, sum.shape, in,
+           [&](size_t output, int64_t i, double value) { out[output].data()[i % out[output].size()] += value; });
+}
+
+void run(const op::Uniform& uniform, Operands& in, Operands& out) {
+  const int64_t cells = out[0].shape.cells();
+  for (int64_t row = 0; row < out[0].rows(); ++row) {
+    const random::Stream stream = random::stream(uniform.key, static_cast<int64_t>(in[0](0, 0)), row / cells);
+    for (int64_t channel = 0; channel < out[0].cols(); ++channel) {
+      out[0](row, channel) = random::uniform(stream, static_cast<uint32_t>(channel * cells + row % cells));
+    }
+  }
+}
+
+void run(const op::Increment& /*increment*/, Operands& in, Operands& out) { out[0](0, 0) = in[0](0, 0) + 1; }
+
+void run(const op::Transpose& transpose, Operands& in, Operands& out) {
+  const auto [rows, columns] = transpose;
+  for (int64_t start = 0; start < in[0].size(); start += rows * columns) {
+    Eigen::Map<Matrix>(out[0].data() + start, columns, rows) =
+        Eigen::Map<Matrix>(in[0].data() + start, rows, columns).transpose();
+  }
+}
+
+void run(const op::Concat& /*concat*/, Operands& in, Operands& out) {
+  int64_t first = 0;
+  for (const Operand& part : in) {
+    out[0].middleCols(first, part.cols()) = part;
+    first += part.cols();
+  }
+}
+
+void run(const op::Slice& slice, Operands& in, Operands& out) { out[0] = in[0].middleCols(slice.first, out[0].cols()); }
+
+}  // namespace tarn::reference

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/operation.hpp"
+#include "tarn/step.hpp"
+
+namespace tarn {
+
+using ValueId = size_t;
+
+/// A tensor in a graph.
+struct Value {
+  Shape shape;
+  DType dtype = DType::Float32;
+  /// Set for a tensor that exists outside the graph: its place among the bindings of a run. Such a value may be
+  /// overwritten; any other is written once and lives in the arena.
+  std::optional<size_t> binding{};
+
+  size_t bytes() const { return static_cast<size_t>(shape.elements()) * size_of(dtype); }
+  bool operator==(const Value&) const = default;
+};
+
+struct Node {
+  Operation operation;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  /// The layer, or other part of the step, that asked for the operation.
+  std::string source{};
+
+  /// The operation if it is a `T`, otherwise null.
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&operation);
+  }
+  bool reads(ValueId value) const;
+  bool writes(ValueId value) const;
+  bool operator==(const Node&) const = default;
+};
+
+/// Operations in the order they were called.
+struct Graph {
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  /// True for a Step: every run has the same bindings and arena.
+  bool replayed = false;
+
+  ValueId add_value(const Shape& shape, DType dtype = DType::Float32);
+  const Value& input(const Node& node, size_t index) const { return values[node.inputs[index]]; }
+  const Value& output(const Node& node, size_t index) const { return values[node.outputs[index]]; }
+
+  /// The indices of the nodes that read `value`.
+  std::vector<size_t> readers(ValueId value) const;
+  /// The index of the last node before `reader` that writes `value`.
+  std::optional<size_t> writer(ValueId value, size_t reader) const;
+  /// Whether `value` is in the arena and exactly one node reads it.
+  bool has_one_use(ValueId value) const;
+  /// Whether node `from` would read the same inputs if it ran just before the later node `to`.
+  bool can_delay(size_t from, size_t to) const;
+
+  bool operator==(const Graph&) const = default;
+};
+
+/// The operation's name, with the kind for a pooling: "conv", "max_pool_grad".
+std::string name_of(const Operation& operation);
+
+/// The name, arithmetic and traffic of a node.
+KernelInfo describe(const Graph& graph, const Node& node, std::string provider = {});
+
+/// Throws the Error for an operation that a device cannot run.
+[[noreturn]] void refuse(const Graph& graph, const Node& node, std::string_view backend);
+
+}  // namespace tarn

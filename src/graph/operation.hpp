@@ -1,0 +1,219 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+
+#include "graph/program.hpp"
+#include "tarn/ops.hpp"
+
+/// The closed set of operations. Each comment gives inputs -> outputs; brackets mark the optional ones.
+/// All tensors are stored with axis 1 last, so activations are [n][cell][channel] and convolution weights are
+/// [out][tap][in / groups]. Elements are float32 unless stated.
+namespace tarn::op {
+
+/// The program's inputs -> its results. An output may be one of the inputs.
+struct Map {
+  static constexpr const char* kName = "map";
+  Program program;
+  Shape shape;
+  bool operator==(const Map&) const = default;
+};
+
+/// The program's inputs -> the sum of each result over `shape`: one per channel, or one in all.
+struct Sum {
+  static constexpr const char* kName = "sum";
+  Program program;
+  Shape shape;
+  bool per_channel = false;
+  bool operator==(const Sum&) const = default;
+};
+
+struct Convolution {
+  Window window;
+  int64_t in_channels = 0;
+  int64_t out_channels = 0;
+  int64_t groups = 1;
+  bool operator==(const Convolution&) const = default;
+};
+
+/// x, weight, [bias] -> y
+struct Conv : Convolution {
+  static constexpr const char* kName = "conv";
+};
+
+/// grad, weight -> the gradient of x
+struct ConvInputGrad : Convolution {
+  static constexpr const char* kName = "conv_input_grad";
+};
+
+/// grad, x -> the gradient of weight
+struct ConvWeightGrad : Convolution {
+  static constexpr const char* kName = "conv_weight_grad";
+};
+
+/// a, b, [bias] -> a b + bias, all row-major
+struct MatMul {
+  static constexpr const char* kName = "matmul";
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool operator==(const MatMul&) const = default;
+};
+
+/// A mask holds each winner's tap: uint8 for up to 255 taps, otherwise int32.
+DType mask_type(const Window& window);
+/// What a mask holds where stochastic pooling found no positive value: all bits set.
+constexpr int64_t no_winner(DType mask) { return mask == DType::UInt8 ? 255 : -1; }
+
+enum class PoolKind : uint8_t {
+  /// The first maximum, or the first NaN.
+  Max,
+  Average,
+  Lp,
+  /// The first cell at which the running float32 sum of positive values exceeds `uniform` times their total.
+  Stochastic,
+  /// The sum of squares of the positive values over their sum.
+  StochasticMean,
+};
+
+struct Pooling {
+  PoolKind kind = PoolKind::Max;
+  Window window;
+  ops::Divisor divisor{};
+  double norm = 0;
+  bool operator==(const Pooling&) const = default;
+};
+
+/// x, [uniform if Stochastic] -> y, [mask if Max or Stochastic]. Max, Average and Lp also take float16, bfloat16,
+/// int8 and uint8, and round their result to that type.
+struct Pool : Pooling {
+  static constexpr const char* kName = "pool";
+};
+
+/// Max: grad, mask; Average: grad; Lp: grad, x, y -> the gradient of x. The mask may hold `no_winner`.
+struct PoolGrad : Pooling {
+  static constexpr const char* kName = "pool_grad";
+};
+
+/// x, mask -> y in the shape of the window's input
+struct Unpool {
+  static constexpr const char* kName = "unpool";
+  Window window;
+  bool operator==(const Unpool&) const = default;
+};
+
+/// grad, mask -> the gradient of x, which is zero where a later window took the cell
+struct UnpoolGrad {
+  static constexpr const char* kName = "unpool_grad";
+  Window window;
+  bool operator==(const UnpoolGrad&) const = default;
+};
+
+/// x, weight, bias -> y, mean, biased variance
+struct BatchNorm {
+  static constexpr const char* kName = "batch_norm";
+  double eps = 0;
+  bool operator==(const BatchNorm&) const = default;
+};
+
+/// grad, x, weight, mean, variance -> the gradients of x, weight and bias
+struct BatchNormGrad {
+  static constexpr const char* kName = "batch_norm_grad";
+  double eps = 0;
+  bool operator==(const BatchNormGrad&) const = default;
+};
+
+/// x -> mean, biased variance of each channel. Made by `lower_batch_norm`.
+struct Moments {
+  static constexpr const char* kName = "moments";
+  bool operator==(const Moments&) const = default;
+};
+
+/// x -> y, over the channels
+struct Softmax {
+  static constexpr const char* kName = "softmax";
+  bool operator==(const Softmax&) const = default;
+};
+
+/// grad, y -> the gradient of x
+struct SoftmaxGrad {
+  static constexpr const char* kName = "softmax_grad";
+  bool operator==(const SoftmaxGrad&) const = default;
+};
+
+/// logits, int32 classes, [class weights] -> losses, the gradient of logits, the weight of each sample's class
+struct CrossEntropy {
+  static constexpr const char* kName = "cross_entropy";
+  double label_smoothing = 0;
+  double scale = 1;
+  bool operator==(const CrossEntropy&) const = default;
+};
+
+/// x -> y: each sample, a row-major matrix of `rows` by `columns`, transposed
+struct Transpose {
+  static constexpr const char* kName = "transpose";
+  int64_t rows = 0;
+  int64_t columns = 0;
+  bool operator==(const Transpose&) const = default;
+};
+
+/// parts... -> their channels joined
+struct Concat {
+  static constexpr const char* kName = "concat";
+  bool operator==(const Concat&) const = default;
+};
+
+/// x -> as many of its channels, from `first` on, as the output has
+struct Slice {
+  static constexpr const char* kName = "slice";
+  int64_t first = 0;
+  bool operator==(const Slice&) const = default;
+};
+
+/// int64 counter -> numbers in [0, 1), as graph/random.hpp defines them
+struct Uniform {
+  static constexpr const char* kName = "uniform";
+  uint64_t key = 0;
+  bool operator==(const Uniform&) const = default;
+};
+
+/// int64 counter -> the same tensor, plus one
+struct Increment {
+  static constexpr const char* kName = "increment";
+  bool operator==(const Increment&) const = default;
+};
+
+/// A convolution and the max pooling after it. Only `fuse_conv_pool` makes the three operations below, so a device
+/// that does not call it never sees them.
+struct PooledConvolution {
+  Convolution conv;
+  Window pool;
+  bool operator==(const PooledConvolution&) const = default;
+};
+
+/// x, weight, [bias] -> pooled y, [mask]; y goes through ReLU if `relu`
+struct ConvPool : PooledConvolution {
+  static constexpr const char* kName = "conv_pool";
+  bool relu = false;
+  bool operator==(const ConvPool&) const = default;
+};
+
+/// pooled grad, weight, mask -> the gradient of x
+struct ConvPoolInputGrad : PooledConvolution {
+  static constexpr const char* kName = "conv_pool_input_grad";
+};
+
+/// pooled grad, x, mask -> the gradient of weight
+struct ConvPoolWeightGrad : PooledConvolution {
+  static constexpr const char* kName = "conv_pool_weight_grad";
+};
+
+}  // namespace tarn::op
+
+namespace tarn {
+
+using Operation = std::variant<op::Map, op::Sum, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul, op::Pool,
+                               op::PoolGrad, op::Unpool, op::UnpoolGrad, op::BatchNorm, op::BatchNormGrad, op::Moments,
+                               op::Softmax, op::SoftmaxGrad, op::CrossEntropy, op::Transpose, op::Concat, op::Slice,
+                               op::Uniform, op::Increment, op::ConvPool, op::ConvPoolInputGrad, op::ConvPoolWeightGrad>;
+
+}  // namespace tarn

@@ -1,0 +1,161 @@
+// The rewrites around max pooling.
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/rewrites.hpp"
+
+namespace tarn {
+namespace {
+
+template <class PoolOp>
+bool is_max(const Node& node) {
+  return node.as<PoolOp>() != nullptr && node.as<PoolOp>()->kind == op::PoolKind::Max;
+}
+
+/// If `node` is a Map that applies `opcode` to its inputs in order and does nothing else, the opcode's constant.
+std::optional<double> slope_if(const Graph& graph, const Node& node, Opcode opcode) {
+  const auto* map = node.as<op::Map>();
+  const size_t operands = arity(opcode);
+  if (map == nullptr || node.inputs.size() != operands || map->program.code.size() != operands + 1 ||
+      map->program.results != std::vector{operands}) {
+    return std::nullopt;
+  }
+  const Instruction& last = map->program.code.back();
+  const bool spreads = std::ranges::any_of(node.inputs, [&](ValueId v) { return graph.values[v].shape != map->shape; });
+  return last.opcode == opcode && last.operands[0] == 0 && !spreads ? std::optional(last.constant) : std::nullopt;
+}
+
+void reshape_map(Node& node, const Shape& shape) { std::get<op::Map>(node.operation).shape = shape; }
+
+/// The nodes of "rectify, pool" and, in training, of "pool gradient, rectify gradient".
+struct RectifiedPool {
+  size_t rectify;
+  size_t pool;
+  std::optional<size_t> pool_grad{};
+  size_t rectify_grad = 0;
+};
+
+std::optional<RectifiedPool> match_rectified_pool(const Graph& graph, size_t pool_index) {
+  const Node& pool = graph.nodes[pool_index];
+  if (!is_max<op::Pool>(pool)) return std::nullopt;
+  const ValueId rectified = pool.inputs[0];
+  const auto rectify = graph.writer(rectified, pool_index);
+  if (!rectify || graph.values[rectified].binding || !graph.can_delay(*rectify, pool_index)) return std::nullopt;
+  const auto slope = slope_if(graph, graph.nodes[*rectify], Opcode::Rectify);
+  if (!slope || *slope < 0) return std::nullopt;
+
+  const std::vector<size_t> readers = graph.readers(rectified);
+  if (pool.outputs.size() == 1)
+    return readers.size() == 1 ? std::optional(RectifiedPool{*rectify, pool_index}) : std::nullopt;
+
+  // The winner of an all-negative window changes, so only the gradient, which is zero there, may read the mask.
+  if (readers.size() != 2 || !graph.has_one_use(pool.outputs[1])) return std::nullopt;
+  const size_t pool_grad = graph.readers(pool.outputs[1]).front();
+  const ValueId spread = graph.nodes[pool_grad].outputs[0];
+  const Node& rectify_grad = graph.nodes[readers[1]];
+  const auto pooled_writer = graph.writer(pool.outputs[0], readers[1]);
+  if (!is_max<op::PoolGrad>(graph.nodes[pool_grad]) || !graph.has_one_use(spread) || pooled_writer != pool_index ||
+      slope_if(graph, rectify_grad, Opcode::RectifyGrad) != slope ||
+      rectify_grad.inputs != std::vector{spread, rectified}) {
+    return std::nullopt;
+  }
+  return RectifiedPool{*rectify, pool_index, pool_grad, readers[1]};
+}
+
+/// Lets two nodes in a chain trade places, with a new value of the pooled shape between them.
+void swap_chained(Graph& graph, size_t first, size_t second, const Shape& pooled) {
+  Node& early = graph.nodes[first];
+  Node& late = graph.nodes[second];
+  std::swap(early, late);
+  const ValueId between = graph.add_value(pooled);
+  early.inputs[0] = std::exchange(late.inputs[0], between);
+  late.outputs[0] = std::exchange(early.outputs[0], between);
+}
+
+void pool_before_rectifying(Graph& graph, const RectifiedPool& match) {
+  const ValueId pooled = graph.nodes[match.pool].outputs[0];
+  const Shape shape = graph.values[pooled].shape;
+  reshape_map(graph.nodes[match.rectify], shape);
+  swap_chained(graph, match.rectify, match.pool, shape);
+  if (!match.pool_grad) return;
+  reshape_map(graph.nodes[match.rectify_grad], shape);
+  graph.nodes[match.rectify_grad].inputs[1] = pooled;
+  swap_chained(graph, *match.pool_grad, match.rectify_grad, shape);
+}
+
+/// The index of the max pooling gradient that gives node `reader` its first input, if its operands are still good
+/// there and every window has a winner.
+std::optional<size_t> max_pool_grad_before(const Graph& graph, size_t reader) {
+  const auto writer = graph.writer(graph.nodes[reader].inputs[0], reader);
+  if (!writer || !is_max<op::PoolGrad>(graph.nodes[*writer]) || !graph.can_delay(*writer, reader)) return std::nullopt;
+  const auto pool = graph.writer(graph.nodes[*writer].inputs[1], *writer);
+  const bool from_max =
+      pool && (is_max<op::Pool>(graph.nodes[*pool]) || graph.nodes[*pool].as<op::ConvPool>() != nullptr);
+  return from_max ? writer : std::nullopt;
+}
+
+/// A max pooling's gradient only moves values within a channel, so it does not change their sum.
+void sum_before_spreading(Graph& graph, size_t index) {
+  Node& node = graph.nodes[index];
+  auto* sum = std::get_if<op::Sum>(&node.operation);
+  if (sum == nullptr || sum->program.code.size() != 1 || node.inputs.empty()) return;
+  if (const auto pool_grad = max_pool_grad_before(graph, index)) {
+    node.inputs[0] = graph.nodes[*pool_grad].inputs[0];
+    sum->shape = graph.input(node, 0).shape;
+  }
+}
+
+using Accept = std::function<bool(const Operation&)>;
+
+void fuse_forward(Graph& graph, size_t pool_index, const Accept& accept) {
+  Node& pool = graph.nodes[pool_index];
+  if (!is_max<op::Pool>(pool) || !graph.has_one_use(pool.inputs[0])) return;
+  const size_t conv_index = graph.writer(pool.inputs[0], pool_index).value();
+  const Node& conv = graph.nodes[conv_index];
+  if (conv.as<op::Conv>() == nullptr || !graph.can_delay(conv_index, pool_index)) return;
+
+  op::ConvPool fused{{*conv.as<op::Conv>(), pool.as<op::Pool>()->window}};
+  Node* next = graph.has_one_use(pool.outputs[0]) ? &graph.nodes[graph.readers(pool.outputs[0]).front()] : nullptr;
+  fused.relu = next == &pool + 1 && slope_if(graph, *next, Opcode::Rectify) == 0.0;
+  if (!accept(fused)) return;
+  pool = {fused, conv.inputs, pool.outputs, conv.source};
+  if (fused.relu) {
+    pool.outputs[0] = next->outputs[0];
+    next->outputs.clear();
+  }
+}
+
+template <class Dense, class Fused>
+void fuse_backward(Graph& graph, size_t index, const Accept& accept) {
+  Node& node = graph.nodes[index];
+  if (node.as<Dense>() == nullptr) return;
+  const auto found = max_pool_grad_before(graph, index);
+  if (!found) return;
+  const Node& pool_grad = graph.nodes[*found];
+  const Fused fused{{*node.as<Dense>(), pool_grad.as<op::PoolGrad>()->window}};
+  if (!accept(fused)) return;
+  node.operation = fused;
+  node.inputs = {pool_grad.inputs[0], node.inputs[1], pool_grad.inputs[1]};
+}
+
+}  // namespace
+
+void shrink_around_max_pool(Graph& graph) {
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (const auto match = match_rectified_pool(graph, i)) pool_before_rectifying(graph, *match);
+    sum_before_spreading(graph, i);
+  }
+  drop_dead_work(graph);
+}
+
+void fuse_conv_pool(Graph& graph, const Accept& accept) {
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    fuse_forward(graph, i, accept);
+    fuse_backward<op::ConvInputGrad, op::ConvPoolInputGrad>(graph, i, accept);
+    fuse_backward<op::ConvWeightGrad, op::ConvPoolWeightGrad>(graph, i, accept);
+  }
+  drop_dead_work(graph);
+}
+
+}  // namespace tarn

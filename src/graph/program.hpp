@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "tarn/expr.hpp"
+
+namespace tarn {
+
+/// With operands a, b, c and the instruction's constant k:
+enum class Opcode : uint8_t {
+  Input,        // input number a of the operation
+  Constant,     // k
+  Add,          // a + b
+  Subtract,     // a - b
+  Multiply,     // a * b
+  Divide,       // a / b
+  Less,         // a < b ? 1 : 0
+  Select,       // a != 0 ? b : c
+  Abs,          // |a|
+  Sqrt,         // the functions of <cmath>
+  Exp,          //
+  Log,          //
+  Tanh,         //
+  Erf,          //
+  Sigmoid,      // 1 / (1 + exp(-a))
+  Rectify,      // a < 0 ? (k == 0 ? 0 : a * k) : a
+  RectifyGrad,  // b > 0 ? a : (k == 0 ? 0 : a * k)
+};
+
+/// How many earlier instructions an opcode reads.
+size_t arity(Opcode opcode);
+
+struct Instruction {
+  Opcode opcode = Opcode::Constant;
+  /// Indices of earlier instructions.
+  std::array<size_t, 3> operands{};
+  double constant = 0;
+
+  bool operator==(const Instruction&) const = default;
+};
+
+/// Element-wise formulas as straight-line code.
+struct Program {
+  std::vector<Instruction> code;
+  /// For each output of the operation, the instruction that gives it.
+  std::vector<size_t> results;
+
+  /// Adds an instruction unless an equal one is there, and returns its index.
+  size_t append(const Instruction& instruction);
+  bool operator==(const Program&) const = default;
+};
+
+/// Which element of an input goes with element `i`, in memory order, of a formula's shape `[N, C, cells]`.
+enum class Broadcast : uint8_t {
+  None,           // i
+  Scalar,         // 0
+  Channel,        // i % C
+  SampleChannel,  // i / (cells * C) * C + i % C
+};
+
+/// How `input` spreads over `shape`. Throws if it does not.
+Broadcast broadcast_of(const Shape& input, const Shape& shape);
+
+struct CompiledFormulas {
+  Program program;
+  Tensors inputs;
+};
+
+CompiledFormulas compile_formulas(std::span<const Expr> formulas);
+
+}  // namespace tarn

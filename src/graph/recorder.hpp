@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace tarn {
+
+/// While it lives, the operations called on this thread join `graph` instead of running.
+class Recorder {
+ public:
+  Recorder(Graph& graph, Device device);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  /// The value that stands for `tensor`; a real tensor is bound on first sight.
+  ValueId value_of(const Tensor& tensor);
+  /// A symbolic tensor for a value of the graph.
+  Tensor tensor_of(ValueId value) const;
+  /// Binds a result of the recording to a new real tensor, and returns that.
+  Tensor materialize(const Tensor& result);
+
+  void append(Operation operation, const Tensors& inputs, const Tensors& outputs);
+
+  Graph& graph() { return graph_; }
+  /// The real tensors, indexed by `Value::binding`.
+  const Tensors& bound() const { return bound_; }
+  /// Throws if the graph writes a tensor that shares memory with another, which no plan could order.
+  void check_no_overlap() const;
+
+ private:
+  void bind(ValueId value, const Tensor& tensor);
+
+  Graph& graph_;
+  Device device_;
+  uint64_t number_;
+  Recorder* outer_;
+  Tensors bound_;
+  std::vector<ValueId> bound_values_;
+};
+
+/// While it lives, recorded operations name `source` as their origin.
+class SourceScope {
+ public:
+  explicit SourceScope(std::string source);
+  SourceScope(const SourceScope&) = delete;
+  SourceScope& operator=(const SourceScope&) = delete;
+  ~SourceScope();
+
+ private:
+  std::string outer_;
+};
+
+/// Runs or records an operation that gives new tensors.
+Tensors emit(Operation operation, const Tensors& inputs, const std::vector<Value>& results);
+/// Runs or records an operation that writes existing tensors.
+void emit_into(Operation operation, const Tensors& inputs, const Tensors& outputs);
+
+}  // namespace tarn

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "tarn/array.hpp"
+#include "tarn/device.hpp"
+
+namespace tarn {
+
+/// A place in a device's memory: an allocation (a pointer, or a handle such as `cl_mem`) and a byte offset.
+struct Address {
+  void* base = nullptr;
+  size_t offset = 0;
+
+  /// The place as a pointer, on devices whose allocations are pointers.
+  template <class T = std::byte>
+  T* pointer() const {
+    return reinterpret_cast<T*>(static_cast<std::byte*>(base) + offset);
+  }
+  Address operator+(size_t bytes) const { return {base, offset + bytes}; }
+  bool operator==(const Address&) const = default;
+};
+
+/// The part of a backend that tensors need. All calls take effect in order with the device's kernels.
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+
+  virtual std::string description() const = 0;
+
+  /// Throws an Error if the device is out of memory.
+  virtual void* allocate(size_t bytes) = 0;
+  virtual void release(void* base) noexcept = 0;
+
+  /// `source` may be reused as soon as this returns.
+  virtual void upload(Address target, std::span<const std::byte> source) = 0;
+  /// Waits for the values.
+  virtual void download(std::span<std::byte> target, Address source) = 0;
+  virtual void copy(Address target, Address source, size_t bytes) = 0;
+  virtual void synchronize() = 0;
+
+  /// The type in which the device keeps elements of `dtype`.
+  virtual DType stored_type(DType dtype) const { return dtype; }
+  /// Whether kernels can work on the caller's own memory.
+  virtual bool shares_host_memory() const { return false; }
+};
+
+/// What a Tensor points to: an allocation, the caller's memory, or a value of a recording.
+struct Storage {
+  Storage() = default;
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage() {
+    if (owner != nullptr) owner->release(base);
+  }
+
+  Device device;
+  void* base = nullptr;
+  /// Null unless `base` was allocated for this storage.
+  DeviceMemory* owner = nullptr;
+  /// For a symbolic tensor, the recording's number (from 1) and the value's index in its graph.
+  uint64_t recording = 0;
+  size_t value = 0;
+};
+
+/// A new allocation on `device`.
+std::shared_ptr<Storage> allocate_storage(const Device& device, size_t bytes);
+
+}  // namespace tarn

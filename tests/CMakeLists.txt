@@ -1,0 +1,32 @@
+find_package(doctest REQUIRED)
+
+add_library(tarn_test_support OBJECT)
+tarn_sources(tarn_test_support support)
+target_include_directories(tarn_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tarn_test_support PUBLIC tarn tarn_internal doctest::doctest)
+target_compile_definitions(tarn_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                                                    TARN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Test code is not where the time goes, and it compiles three times as fast unoptimised.
+target_compile_options(tarn_test_support PUBLIC -O0)
+
+# One program for each folder. It exits with 77 if the device it is given is absent.
+function(tarn_test_program name)
+  add_executable(${name}_tests)
+  tarn_sources(${name}_tests ${ARGN})
+  target_link_libraries(${name}_tests PRIVATE tarn_test_support)
+  set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endfunction()
+
+# Runs the tests that hold for every device with the given settings, such as device.backend=opencl.
+function(tarn_device_test name)
+  list(TRANSFORM ARGN PREPEND "--set=")
+  add_test(NAME devices/${name} COMMAND devices_tests ${ARGN})
+  set_tests_properties(devices/${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+tarn_test_program(devices devices)
+tarn_device_test(reference device.backend=reference)
+tarn_device_test(cpu device.threads=2)
+tarn_device_test(cpu-vendor device.kernels=vendor)
+tarn_device_test(cpu-avx2-3-threads device.isa=avx2 device.threads=3)
+tarn_device_test(cpu-baseline-1-thread device.isa=baseline device.threads=1)

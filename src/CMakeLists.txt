@@ -13,3 +13,4 @@ target_link_libraries(tarn PRIVATE tarn_internal spdlog::spdlog tomlplusplus::to
                                    nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 add_subdirectory(devices/cpu)
+add_subdirectory(devices/gpu)

@@ -1,0 +1,74 @@
+// A file is the binary's checksum, the whole key and the binary. Keeping the key makes a clash of file names harmless.
+#include "devices/gpu/program_cache.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <fstream>
+#include <random>
+#include <sstream>
+#include <utility>
+
+namespace tarn::gpu {
+namespace {
+
+constexpr size_t kDigestLength = 16;
+
+/// 64-bit FNV-1a, in hexadecimal.
+std::string digest(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325U;
+  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3U;
+  return fmt::format("{:016x}", hash);
+}
+
+std::filesystem::path path_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+ProgramCache::ProgramCache(std::filesystem::path folder, std::string compiler)
+    : folder_(std::move(folder)), compiler_(std::move(compiler)) {}
+
+std::filesystem::path ProgramCache::default_folder(std::string_view backend) {
+  if (const auto cache = path_in("XDG_CACHE_HOME"); !cache.empty()) return cache / "tarn" / backend;
+  if (const auto home = path_in("HOME"); !home.empty()) return home / ".cache" / "tarn" / backend;
+  return {};
+}
+
+std::string ProgramCache::key_of(std::string_view source) const {
+  return fmt::format("\n{} {}\n{}\n{}", compiler_.size(), source.size(), compiler_, source);
+}
+
+std::filesystem::path ProgramCache::path_of(std::string_view key) const { return folder_ / (digest(key) + ".bin"); }
+
+std::optional<std::string> ProgramCache::load(std::string_view source) const {
+  if (folder_.empty()) return std::nullopt;
+  const std::string key = key_of(source);
+  std::ostringstream read;
+  read << std::ifstream(path_of(key), std::ios::binary).rdbuf();
+  const std::string file = std::move(read).str();
+  const size_t header = kDigestLength + key.size();
+  if (file.size() < header || file.compare(kDigestLength, key.size(), key) != 0) return std::nullopt;
+  std::string binary = file.substr(header);
+  if (!file.starts_with(digest(binary))) return std::nullopt;
+  return binary;
+}
+
+void ProgramCache::store(std::string_view source, std::string_view binary) const {
+  if (folder_.empty()) return;
+  const std::string key = key_of(source);
+  const std::filesystem::path path = path_of(key);
+  const std::filesystem::path draft = fmt::format("{}.{:08x}", path.string(), std::random_device()());
+  std::error_code ignored;
+  std::filesystem::create_directories(folder_, ignored);
+  std::ofstream file(draft, std::ios::binary);
+  file << digest(binary) << key << binary;
+  file.close();
+  if (file) std::filesystem::rename(draft, path, ignored);
+  std::filesystem::remove(draft, ignored);
+}
+
+}  // namespace tarn::gpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tarn::gpu {
+
+/// Compiled programs on disk, one file each. Several processes may share the folder. A cache that is damaged or
+/// cannot be written only costs time, so nothing here throws.
+class ProgramCache {
+ public:
+  /// `compiler` holds all that decides the binary besides the source: device, driver version and build options.
+  ProgramCache(std::filesystem::path folder, std::string compiler);
+
+  /// `$XDG_CACHE_HOME/tarn/BACKEND` or `~/.cache/tarn/BACKEND`. Empty, which turns caching off, with neither.
+  static std::filesystem::path default_folder(std::string_view backend);
+
+  std::optional<std::string> load(std::string_view source) const;
+  void store(std::string_view source, std::string_view binary) const;
+
+ private:
+  std::string key_of(std::string_view source) const;
+  std::filesystem::path path_of(std::string_view key) const;
+
+  std::filesystem::path folder_;
+  std::string compiler_;
+};
+
+}  // namespace tarn::gpu

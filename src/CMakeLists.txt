@@ -12,5 +12,12 @@ target_link_libraries(tarn_internal INTERFACE fmt::fmt Eigen3::Eigen Threads::Th
 target_link_libraries(tarn PRIVATE tarn_internal spdlog::spdlog tomlplusplus::tomlplusplus
                                    nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
+add_executable(tarn_cli)
+tarn_sources(tarn_cli cli)
+set_target_properties(tarn_cli PROPERTIES OUTPUT_NAME tarn)
+target_include_directories(tarn_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tarn_cli PRIVATE tarn fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -Os) # the argument parser is slow to optimise
+
 add_subdirectory(devices/cpu)
 add_subdirectory(devices/gpu)

@@ -97,6 +97,8 @@ class Layer {
   size_t stack_depth() const { return stack_.size(); }
   /// The memory that the frames of this layer and those inside it hold.
   size_t stack_bytes() const;
+  /// Pops the top frame without computing its gradients.
+  void discard_frame();
   /// Empties the stacks of this layer and those inside it.
   void clear_stack();
   /// Throws, naming the layer, if a `forward` had no `backward`. The stacks are empty afterwards.

@@ -33,6 +33,8 @@ class Network : public Layer {
   }
   /// Appends a layer, which may already be part of this network: its parameters are then shared.
   Layer& add(std::shared_ptr<Layer> layer, Wiring wiring = {});
+  /// Appends the layers that a list of tables describes.
+  void add_all(const Setting& layers);
 
   size_t size() const { return nodes_.size(); }
   Layer& layer(size_t position) const { return *nodes_.at(position).layer; }
@@ -45,7 +47,7 @@ class Network : public Layer {
   const Shape& output_shape(size_t position) const { return nodes_.at(position).output_shape; }
 
   std::string type() const override { return "network"; }
-  /// The `[model]` table. Throws if the network has a part that a table cannot describe.
+  /// A table with the list of `layers`. Throws if one layer is used twice, which a table cannot say.
   Setting settings() const override;
   std::vector<Layer*> children() const override;
 
@@ -66,6 +68,8 @@ class Network : public Layer {
     std::vector<Source> sources{};
     size_t outputs_wanted = 1;
     Shape output_shape{};
+    /// Whether the layer stands at an earlier position too.
+    bool repeated = false;
   };
 
   std::vector<std::string> slot_names() const;

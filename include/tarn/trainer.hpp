@@ -45,7 +45,7 @@ struct Evaluation {
 };
 
 /// Runs a built model in inference mode over all of `dataset`. A single output is the logit or value of class 1.
-Evaluation evaluate(Layer& model, const Dataset& dataset, const Normalization& normalization,
+Evaluation evaluate(Network& network, const Dataset& dataset, const Normalization& normalization,
                     const LossOptions& loss = CrossEntropy{});
 
 struct EpochMetrics {

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <span>
+#include <vector>
 
 namespace tarn {
 
@@ -13,5 +15,8 @@ struct InputFile {
 
 /// Opens a file for binary reading, or throws an Error that names it and the cause.
 InputFile open_input(const std::filesystem::path& path);
+
+/// Writes `pieces` to a file that takes the place of `path` only once it is whole and on the disk.
+void write_atomically(const std::filesystem::path& path, const std::vector<std::span<const std::byte>>& pieces);
 
 }  // namespace tarn

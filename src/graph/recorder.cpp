@@ -88,7 +88,9 @@ void Recorder::check_no_overlap() const {
   }
 }
 
-SourceScope::SourceScope(std::string source) : outer_(std::exchange(active_source, std::move(source))) {}
+SourceScope::SourceScope(const std::string& source) : outer_(active_source) {
+  active_source += outer_.empty() || source.empty() ? source : "/" + source;
+}
 
 SourceScope::~SourceScope() { active_source = std::move(outer_); }
 

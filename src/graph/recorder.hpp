@@ -41,10 +41,10 @@ class Recorder {
   std::vector<ValueId> bound_values_;
 };
 
-/// While it lives, recorded operations name `source` as their origin.
+/// While it lives, recorded operations name `source` as their origin. Nested scopes give "block/conv".
 class SourceScope {
  public:
-  explicit SourceScope(std::string source);
+  explicit SourceScope(const std::string& source);
   SourceScope(const SourceScope&) = delete;
   SourceScope& operator=(const SourceScope&) = delete;
   ~SourceScope();

@@ -1,0 +1,90 @@
+#include <chrono>
+#include <nlohmann/json.hpp>
+
+#include "cli/model_setup.hpp"
+#include "cli/table.hpp"
+
+namespace tarn::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kRounds = 9;
+constexpr double kRoundSeconds = 0.1;
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+double time_steps(Step& step, const Device& device, int64_t count) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int64_t i = 0; i < count; ++i) step.run();
+  device.synchronize();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(count);
+}
+
+double seconds_per_step(Step& step, const Device& device) {
+  time_steps(step, device, 3);
+  const auto count = static_cast<int64_t>(kRoundSeconds / time_steps(step, device, 3)) + 1;
+  std::vector<double> rounds(kRounds);
+  for (double& round : rounds) round = time_steps(step, device, count);
+  return median(rounds);
+}
+
+Json profile(Step& step) {
+  const std::vector<KernelInfo> kernels = step.kernels();
+  std::vector<std::vector<double>> times(kernels.size());
+  for (int round = 0; round < 3 * kRounds; ++round) {
+    const std::vector<double> seconds = step.profile();
+    for (size_t i = 0; i < kernels.size(); ++i) times[i].push_back(seconds[i]);
+  }
+  Json rows = Json::array();
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const double seconds = std::max(median(times[i]), 1e-9);
+    rows.push_back({{"source", kernels[i].source},
+                    {"kernel", kernels[i].operation},
+                    {"provider", kernels[i].provider},
+                    {"ms", seconds * 1e3},
+                    {"gflops", kernels[i].flops / seconds / 1e9},
+                    {"gb_per_second", kernels[i].bytes / seconds / 1e9}});
+  }
+  return rows;
+}
+
+void print_profile(const Json& report) {
+  Rows rows{{"source", "kernel", "provider", "ms", "GFLOP/s", "GB/s"}};
+  for (const Json& kernel : report["kernels"]) {
+    const auto number = [&](const char* key, int digits) {
+      return fmt::format("{:.{}f}", kernel[key].get<double>(), digits);
+    };
+    rows.push_back({kernel["source"], kernel["kernel"], kernel["provider"], number("ms", 3), number("gflops", 1),
+                    number("gb_per_second", 1)});
+  }
+  print_table(rows, 3);
+}
+
+}  // namespace
+
+void bench(const Arguments& arguments) {
+  Model model(arguments);
+  Workload workload(model, arguments.eval);
+  const double seconds = seconds_per_step(workload.step(), model.device);
+  const double samples_per_second = static_cast<double>(workload.batch_size()) / seconds;
+  double flops = 0;
+  for (const KernelInfo& kernel : workload.step().kernels()) flops += kernel.flops;
+
+  Json report{{"device", model.device.description()}, {"batch_size", workload.batch_size()},
+              {"ms_per_step", seconds * 1e3},         {"samples_per_second", samples_per_second},
+              {"gflops", flops / seconds / 1e9},      {"arena_bytes", workload.step().arena_bytes()}};
+  if (arguments.profile) report["kernels"] = profile(workload.step());
+  if (arguments.json) {
+    fmt::print("{}\n", report.dump(2));
+    return;
+  }
+  if (arguments.profile) print_profile(report);
+  fmt::print("{:.3f} ms per step of {} samples, {:.0f} samples/s, {:.1f} GFLOP/s, on {}\n", seconds * 1e3,
+             workload.batch_size(), samples_per_second, flops / seconds / 1e9, model.device.description());
+}
+
+}  // namespace tarn::cli

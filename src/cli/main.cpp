@@ -1,0 +1,85 @@
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.hpp"
+#include "tarn/error.hpp"
+
+namespace {
+
+using tarn::cli::Arguments;
+
+constexpr int kUserFault = 2;
+
+void declare_commands(CLI::App& app, Arguments& arguments) {
+  const auto command = [&](const char* name, const char* help, void (*run)(const Arguments&)) {
+    return app.add_subcommand(name, help)->callback([run, &arguments] { run(arguments); });
+  };
+  const auto with_config = [&](CLI::App* parser, bool required = true) {
+    parser->add_option("config", arguments.configs, "TOML files, merged from left to right")->required(required);
+    parser->add_option("--set", arguments.overrides, "Override a key")->type_name("KEY=VALUE")->allow_extra_args(false);
+    return parser;
+  };
+
+  CLI::App* train = with_config(command("train", "Train a model", tarn::cli::train));
+  train->add_option("--out", arguments.out, "The output folder; by default runs/ and the first file's name");
+  train->add_option("--weights", arguments.weights, "A safetensors file to start from");
+
+  CLI::App* eval = command("eval", "Loss, accuracy and a confusion matrix on the test data", tarn::cli::eval);
+  eval->add_option("model", arguments.model, "A model.safetensors, or the folder that holds it")->required();
+  with_config(eval, false);
+
+  CLI::App* inspect = with_config(command("inspect", "Shapes, parameters and arithmetic", tarn::cli::inspect));
+  inspect->add_flag("--plan", arguments.plan, "Also each kernel of a training step, its provider and the memory");
+  inspect->add_flag("--eval", arguments.eval, "Plan inference instead of training");
+
+  CLI::App* bench = with_config(command("bench", "Time a training step on random data", tarn::cli::bench));
+  bench->add_flag("--profile", arguments.profile, "Also time each kernel");
+  bench->add_flag("--json", arguments.json, "Print JSON");
+  bench->add_flag("--eval", arguments.eval, "Time inference instead of training");
+
+  CLI::App* trace =
+      with_config(command("trace", "Run given tensors, to compare with another framework", tarn::cli::trace));
+  trace->add_option("--batch", arguments.batch, "A safetensors file with input, and target or grad_output")->required();
+  trace->add_option("--out", arguments.out, "The safetensors file to write")->required();
+  trace->add_option("--weights", arguments.weights, "A safetensors file with the weights");
+  CLI::Option* inference = trace->add_flag("--eval", arguments.eval, "Run inference");
+  trace->add_option("--steps", arguments.steps, "Train this many steps")
+      ->check(CLI::Range(1, INT32_MAX))
+      ->excludes(inference);
+
+  CLI::App* devices =
+      with_config(command("devices", "The devices found, or why one is missing", tarn::cli::devices), false);
+  devices->add_flag("--check", arguments.check, "Test each device, or the configured one, against the reference");
+
+  command("layers", "Every layer with its options and defaults", tarn::cli::layers);
+}
+
+int report(const std::exception& error, int status) {
+  fmt::print(stderr, "tarn: {}\n", error.what());
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  CLI::App app("Train small convolutional networks.", "tarn");
+  Arguments arguments;
+  try {
+    declare_commands(app, arguments);
+    app.require_subcommand(0, 1);
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) {
+      fmt::print(stderr, "{}", app.help());
+      return kUserFault;
+    }
+    if (std::fflush(stdout) != 0) throw tarn::Error("cannot write to standard output");
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kUserFault;
+  } catch (const tarn::Error& error) {
+    return report(error, kUserFault);
+  } catch (const std::exception& error) {
+    return report(error, 1);
+  }
+}

@@ -1,0 +1,54 @@
+#include "cli/model_setup.hpp"
+
+#include <random>
+
+namespace tarn::cli {
+namespace {
+
+void fill_randomly(const Tensor& tensor, auto distribution) {
+  std::mt19937 generator;
+  std::vector<double> values(static_cast<size_t>(tensor.shape().elements()));
+  for (double& value : values) value = static_cast<double>(distribution(generator));
+  tensor.write<double>(values);
+}
+
+}  // namespace
+
+Model::Model(const Arguments& arguments) : config(arguments.config()), network(config), device(open_device(config)) {
+  network.build(network.sample_shape().batched(1), device, seed_of(config));
+  if (!arguments.weights.empty()) load_weights(network, arguments.weights);
+}
+
+Training::Training(Model& model)
+    : options(read_fit_options(model.config)),
+      loss(model.device, read_loss(model.config)),
+      optimizer(model.network, read_optimizer(model.config), {options.clip_grad_norm, options.clip_grad_value}),
+      step(model.network, loss, optimizer, model.network.sample_shape().batched(options.batch_size)) {}
+
+Workload::Workload(Model& model, bool inference) : batch_size_(read_fit_options(model.config).batch_size) {
+  Network& network = model.network;
+  const Shape& output = network.output_shape(network.size() - 1);
+  if (!inference && output.rank() == 2) {
+    const Training& training = training_.emplace(model);
+    fill_randomly(training.step.input(), std::normal_distribution());
+    const int64_t last_target = training.loss.takes_classes() ? output.channels() - 1 : 1;
+    fill_randomly(training.step.target(), std::uniform_int_distribution<int64_t>(0, last_target));
+    // At a rate of zero the step does the same work, and cannot learn the one batch until its gradients vanish.
+    training_->optimizer.set_learning_rate(0);
+    return;
+  }
+  const Tensor input = Tensor::empty(model.device, network.sample_shape().batched(batch_size_));
+  fill_randomly(input, std::normal_distribution());
+  passes_.emplace(model.device, [&] {
+    if (inference) return Tensors{network.forward(input, Mode::Inference)};
+    // A model that is no classifier has no loss to run, so its output serves as its gradient.
+    Tensors results{network.forward(input)};
+    results.push_back(network.backward(results.front()));
+    for (const auto& [name, parameter] : network.parameters()) {
+      if (parameter->grad) results.push_back(parameter->grad);
+    }
+    return results;
+  });
+}
+
+}  // namespace tarn::cli

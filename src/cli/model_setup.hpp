@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "cli/commands.hpp"
+#include "tarn/tarn.hpp"
+
+namespace tarn::cli {
+
+/// The configured network, built on the configured device, with the weights of `--weights` if given.
+struct Model {
+  explicit Model(const Arguments& arguments);
+
+  Setting config;
+  Network network;
+  Device device;
+};
+
+/// The step that `tarn train` would run for a model, with all that it needs.
+struct Training {
+  explicit Training(Model& model);
+
+  FitOptions options;
+  Loss loss;
+  Optimizer optimizer;
+  TrainingStep step;
+};
+
+/// A step of training or inference on random data, to look at or to time.
+class Workload {
+ public:
+  Workload(Model& model, bool inference);
+
+  Step& step() { return training_ ? training_->step.plan() : *passes_; }
+  int64_t batch_size() const { return batch_size_; }
+
+ private:
+  int64_t batch_size_;
+  std::optional<Training> training_;
+  std::optional<Step> passes_;
+};
+
+}  // namespace tarn::cli

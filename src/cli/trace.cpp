@@ -1,0 +1,147 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/model_setup.hpp"
+
+namespace tarn::cli {
+namespace {
+
+/// The tensors of `--batch`, checked against the model.
+class Batch {
+ public:
+  Batch(std::filesystem::path path, const Network& network) : path_(std::move(path)), file_(read_safetensors(path_)) {
+    if (!has("input")) fail("has no tensor \"input\"");
+    const Shape& shape = file_.arrays["input"].shape();
+    rows_ = std::max<int64_t>(shape.batch(), 1);
+    output_ = network.output_shape(network.size() - 1).with(0, rows_);
+    take("input", network.sample_shape().batched(rows_), DType::Float32);
+  }
+
+  bool has(const std::string& name) const { return file_.arrays.contains(name); }
+  const Array& input() const { return file_.arrays.at("input"); }
+  const Array& grad_output() { return take("grad_output", output_, DType::Float32); }
+
+  const Array& target() {
+    const Array& target = take("target", {rows_}, DType::Int32);
+    for (int64_t row = 0; const int32_t label : target.values<int32_t>()) {
+      if (label < 0 || label >= output_.channels()) {
+        fail(fmt::format("target {} in row {} is no class from 0 to {}", label, row, output_.channels() - 1));
+      }
+      ++row;
+    }
+    return target;
+  }
+
+  [[noreturn]] void fail(std::string_view message) const {
+    throw Error(fmt::format("{}: {}", path_.string(), message));
+  }
+
+ private:
+  const Array& take(const std::string& name, const Shape& shape, DType dtype) {
+    if (!has(name)) fail(fmt::format("has no tensor \"{}\"", name));
+    Array& array = file_.arrays[name];
+    if (array.shape() != shape || is_floating(array.dtype()) != is_floating(dtype)) {
+      fail(fmt::format("\"{}\" must be {} {}, got {} {}", name, is_floating(dtype) ? "float32" : "int64", shape.str(),
+                       name_of(array.dtype()), array.shape().str()));
+    }
+    if (array.dtype() != dtype) array = array.as(dtype);
+    return array;
+  }
+
+  std::filesystem::path path_;
+  TensorFile file_;
+  int64_t rows_ = 0;
+  Shape output_;
+};
+
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+/// Records `body`, runs it once and reads what it returned.
+TensorFile run_once(const Device& device, const std::function<NamedTensors()>& body) {
+  NamedTensors named;
+  Step step(device, [&] {
+    Tensors results;
+    for (const auto& [name, tensor] : named = body()) results.push_back(tensor);
+    return results;
+  });
+  step.run();
+  TensorFile file;
+  for (size_t i = 0; i < named.size(); ++i) {
+    const Tensor& result = step.outputs()[i];
+    file.arrays[named[i].first] = result.window() != nullptr ? mask_indices(result) : result.read();
+  }
+  return file;
+}
+
+TensorFile trace_inference(Model& model, const Batch& batch) {
+  const Tensor input(model.device, batch.input());
+  return run_once(model.device, [&] {
+    return NamedTensors{{"output", model.network.forward(input, Mode::Inference)}};
+  });
+}
+
+TensorFile trace_gradients(Model& model, Batch& batch) {
+  if (batch.has("target") == batch.has("grad_output")) batch.fail(R"(needs either "target" or "grad_output")");
+  Network& network = model.network;
+  const Tensor input(model.device, batch.input());
+  const Tensor given(model.device, batch.has("target") ? batch.target() : batch.grad_output());
+  return run_once(model.device, [&] {
+    const Tensor output = network.forward(input);
+    NamedTensors results{{"output", output}};
+    for (size_t i = 0; i < network.size(); ++i) {
+      const auto* pool = dynamic_cast<const MaxPool*>(&network.layer(i));
+      if (pool != nullptr && pool->name() != std::to_string(i))
+        results.emplace_back(pool->name() + ".indices", pool->mask());
+    }
+    const LossResult loss = batch.has("target") ? Loss(model.device)(output, given) : LossResult{{}, given};
+    if (loss.value) results.emplace_back("loss", loss.value);
+    results.emplace_back("grad.input", network.backward(loss.grad));
+    for (const auto& [name, parameter] : network.parameters()) {
+      if (parameter->grad) results.emplace_back("grad." + name, parameter->grad);
+    }
+    return results;
+  });
+}
+
+/// Writes as many rows of `all` as `tensor` has, from `first` on and wrapping around.
+template <class T>
+void write_rows(const Tensor& tensor, const Array& all, int64_t first) {
+  const int64_t rows = all.shape().batch();
+  const size_t width = all.values<T>().size() / static_cast<size_t>(rows);
+  for (int64_t done = 0, wanted = tensor.shape().batch(); done < wanted;) {
+    const int64_t start = (first + done) % rows;
+    const int64_t count = std::min(wanted - done, rows - start);
+    tensor.rows(done, count)
+        .write(all.values<T>().subspan(static_cast<size_t>(start) * width, static_cast<size_t>(count) * width));
+    done += count;
+  }
+}
+
+TensorFile trace_steps(Model& model, Batch& batch, int64_t steps) {
+  Training training(model);
+  if (!training.loss.takes_classes()) model.config["loss"].fail("trace --steps trains with cross_entropy only");
+  const Array& target = batch.target();
+  const Tensor losses = Tensor::empty(model.device, {steps});
+  for (int64_t step = 0; step < steps; ++step) {
+    write_rows<float>(training.step.input(), batch.input(), step * training.options.batch_size);
+    write_rows<int32_t>(training.step.target(), target, step * training.options.batch_size);
+    training.step.run();
+    losses.rows(step, 1).copy_from(training.step.loss());
+  }
+  TensorFile file = weights_of(model.network);
+  file.arrays["losses"] = losses.read();
+  return file;
+}
+
+}  // namespace
+
+void trace(const Arguments& arguments) {
+  Model model(arguments);
+  Batch batch(arguments.batch, model.network);
+  write_safetensors(arguments.out, arguments.eval        ? trace_inference(model, batch)
+                                   : arguments.steps > 0 ? trace_steps(model, batch, arguments.steps)
+                                                         : trace_gradients(model, batch));
+}
+
+}  // namespace tarn::cli

@@ -1,0 +1,110 @@
+#include "tarn/model_file.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+constexpr const char* kVersionKey = "tarn.model_version";
+constexpr const char* kConfigKey = "tarn.config";
+constexpr const char* kVersion = "1";
+
+std::string first_few(const std::vector<std::string>& names) {
+  const auto shown = std::min<size_t>(names.size(), 5);
+  return fmt::format("{}{}", fmt::join(names.data(), names.data() + shown, ", "),
+                     shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
+}
+
+void set_weights(Layer& layer, TensorFile file, const std::filesystem::path& path) {
+  if (!layer.is_built()) fail("{}: call build() before loading weights", layer.title());
+  std::vector<std::pair<Tensor, Array>> matched;
+  std::vector<std::string> missing;
+  for (const auto& [name, parameter] : layer.parameters()) {
+    if (parameter->role == Parameter::Role::Counter) continue;
+    auto entry = file.arrays.extract(name);
+    const Tensor& tensor = parameter->value;
+    if (entry.empty()) {
+      if (!name.ends_with("num_batches_tracked")) missing.push_back(name);  // PyTorch does without it too
+    } else if (entry.mapped().shape() != tensor.shape()) {
+      fail("{}: \"{}\" has the shape {}, but the model needs {}", path.string(), name, entry.mapped().shape().str(),
+           tensor.shape().str());
+    } else {
+      matched.emplace_back(tensor, std::move(entry.mapped()));
+    }
+  }
+  std::vector<std::string> extra;
+  for (const auto& [name, array] : file.arrays) extra.push_back(name);
+  if (!missing.empty() || !extra.empty()) {
+    fail("{}: the weights do not match the model.{}{}", path.string(),
+         missing.empty() ? "" : " The file lacks " + first_few(missing) + ".",
+         extra.empty() ? "" : " The model has no " + first_few(extra) + ".");
+  }
+  for (const auto& [tensor, array] : matched) tensor.write(array);
+}
+
+ModelInfo info_of(const TensorFile& file, const std::filesystem::path& path) {
+  const auto version = file.metadata.find(kVersionKey);
+  const auto text = file.metadata.find(kConfigKey);
+  if (version == file.metadata.end() || text == file.metadata.end()) {
+    fail("{}: holds tensors but no Tarn model. Load it as the weights of a configuration's model.", path.string());
+  }
+  if (version->second != kVersion) {
+    fail("{}: has format version {}, and this Tarn reads version {}", path.string(), version->second, kVersion);
+  }
+  ModelInfo info{.config = parse_config(text->second, path)};
+  Schema schema;
+  schema.add("mean", info.normalization.mean, "").required();
+  schema.add("std", info.normalization.std, "").required().above(0);
+  schema.add("classes", info.class_names, "");
+  schema.read(info.config["data"], "[data]", {"format", "path"});
+  return info;
+}
+
+}  // namespace
+
+TensorFile weights_of(Layer& layer) {
+  TensorFile file;
+  for (const auto& [name, parameter] : layer.parameters()) {
+    if (parameter->role == Parameter::Role::Counter) continue;
+    if (!file.arrays.emplace(name, parameter->value.read()).second) fail("two parameters are named \"{}\"", name);
+  }
+  return file;
+}
+
+void load_weights(Layer& layer, const std::filesystem::path& path) { set_weights(layer, read_safetensors(path), path); }
+
+void save_model(Network& network, const ModelInfo& info, const std::filesystem::path& path) {
+  if (!network.is_built()) fail("call build() before saving a model");
+  Setting model;
+  model.set("input", encode(std::vector(network.sample_shape().begin(), network.sample_shape().end())));
+  model.merge(network.settings());
+  Setting data;
+  for (const char* key : {"format", "path"}) {
+    if (info.config["data"][key]) data.set(key, info.config["data"][key]);
+  }
+  data.set("mean", encode(info.normalization.mean));
+  data.set("std", encode(info.normalization.std));
+  if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
+
+  std::string text = fmt::format("model = {}\ndata = {}\n", model.str(), data.str());
+  if (info.config["loss"]) text += fmt::format("loss = {}\n", info.config["loss"].str());
+  TensorFile file = weights_of(network);
+  file.metadata = {{kVersionKey, kVersion}, {kConfigKey, text}};
+  write_safetensors(path, file);
+}
+
+ModelInfo read_model_info(const std::filesystem::path& path) { return info_of(read_safetensors(path), path); }
+
+std::unique_ptr<Network> load_model(const std::filesystem::path& path, const Device& device) {
+  TensorFile file = read_safetensors(path);
+  auto network = std::make_unique<Network>(info_of(file, path).config);
+  network->build(network->sample_shape().batched(1), device);
+  set_weights(*network, std::move(file), path);
+  return network;
+}
+
+}  // namespace tarn

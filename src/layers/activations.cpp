@@ -1,0 +1,69 @@
+#include <numbers>
+
+#include "tarn/layers.hpp"
+
+namespace tarn {
+namespace {
+
+/// Saves `tensor` and returns it. Saving the output, where the gradient follows from it, frees the input.
+Tensor keep(Frame& frame, Tensor tensor) {
+  frame.save({tensor});
+  return tensor;
+}
+
+Expr normal_distribution(const Expr& x) { return erf(x * (1 / std::numbers::sqrt2)) * 0.5 + 0.5; }
+
+Expr normal_density(const Expr& x) { return exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
+
+}  // namespace
+
+Tensor Relu::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::map(rectify(x))); }
+
+Tensor Relu::on_backward(const Tensor& grad, const Frame& frame) { return ops::map(rectify_grad(grad, frame.saved())); }
+
+void LeakyReluOptions::declare(Schema& schema) { schema.add("negative_slope", negative_slope, "The slope below zero"); }
+
+Tensor LeakyRelu::on_forward(const Tensor& x, Frame& frame) {
+  Tensor y = ops::map(rectify(x, options().negative_slope));
+  frame.save({options().negative_slope < 0 ? x : y});  // a negative slope loses the sign
+  return y;
+}
+
+Tensor LeakyRelu::on_backward(const Tensor& grad, const Frame& frame) {
+  return ops::map(rectify_grad(grad, frame.saved(), options().negative_slope));
+}
+
+Tensor Sigmoid::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::map(sigmoid(x))); }
+
+Tensor Sigmoid::on_backward(const Tensor& grad, const Frame& frame) {
+  const Tensor& y = frame.saved();
+  return ops::map(grad * y * (1 - y));
+}
+
+Tensor Tanh::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::map(tanh(x))); }
+
+Tensor Tanh::on_backward(const Tensor& grad, const Frame& frame) {
+  const Tensor& y = frame.saved();
+  return ops::map(grad * (1 - y * y));
+}
+
+Tensor Gelu::on_forward(const Tensor& x, Frame& frame) { return ops::map(keep(frame, x) * normal_distribution(x)); }
+
+Tensor Gelu::on_backward(const Tensor& grad, const Frame& frame) {
+  const Tensor& x = frame.saved();
+  return ops::map(grad * (x * normal_density(x) + normal_distribution(x)));
+}
+
+Tensor Silu::on_forward(const Tensor& x, Frame& frame) { return ops::map(keep(frame, x) * sigmoid(x)); }
+
+Tensor Silu::on_backward(const Tensor& grad, const Frame& frame) {
+  const Tensor& x = frame.saved();
+  const Expr gate = sigmoid(x);
+  return ops::map(grad * gate * (x * (1 - gate) + 1));
+}
+
+Tensor Softmax::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::softmax(x)); }
+
+Tensor Softmax::on_backward(const Tensor& grad, const Frame& frame) { return ops::softmax_grad(grad, frame.saved()); }
+
+}  // namespace tarn

@@ -1,0 +1,208 @@
+#include "tarn/optimizer.hpp"
+
+#include <utility>
+
+#include "graph/recorder.hpp"
+#include "tensor/fail.hpp"
+#include "train/typed_table.hpp"
+
+namespace tarn {
+namespace {
+
+/// The assignments of one pass, over a tensor and the state that goes with it.
+class Update {
+ public:
+  Update(const Tensor& like, Tensors& state) : like_(like), state_(state) {}
+
+  /// Takes the next state tensor, which starts at zero, sets it to `formula(old value)` and returns that.
+  template <class Formula>
+  Expr track(Formula formula) {
+    if (assignments_.size() == state_.size()) state_.push_back(Tensor::full(like_.device(), like_.shape(), 0));
+    const Tensor& tensor = state_[assignments_.size()];
+    return assignments_.emplace_back(ops::Assignment{tensor, formula(tensor)}).value;
+  }
+
+  Expr running_average(const Expr& value, double decay) {
+    return track([&](const Expr& old) { return old * decay + value * (1 - decay); });
+  }
+
+  /// Sets the tensor itself, and runs the pass.
+  void finish(const Expr& value) {
+    assignments_.push_back({like_, value});
+    ops::assign(assignments_);
+  }
+
+ private:
+  const Tensor& like_;
+  Tensors& state_;
+  std::vector<ops::Assignment> assignments_;
+};
+
+/// The new value of a weight, given its gradient.
+using Rule = std::function<Expr(const Expr& weight, const Expr& grad, Update& update)>;
+
+Expr with_decay(const Expr& grad, const Expr& weight, double decay) {
+  return decay == 0 ? grad : weight * decay + grad;
+}
+
+/// A scalar that is `1 - decay^step` at each step, by a recurrence that keeps its precision in float32.
+Tensor warming(const Tensor& rate, Tensors& scalars, size_t index, double decay) {
+  if (index == scalars.size()) scalars.push_back(Tensor::full(rate.device(), {}, 0));
+  ops::assign({{scalars[index], scalars[index] * decay + (1 - decay)}});
+  return scalars[index];
+}
+
+Rule rule_for(const Sgd& sgd, const Tensor& rate, Tensors& scalars) {
+  // The first gradient enters the momentum undamped; warming with a decay of a half is a half only then.
+  const bool damped = sgd.momentum != 0 && sgd.dampening != 0;
+  const Tensor share = damped ? ops::map(where(warming(rate, scalars, 0, 0.5) < 0.6, 1, 1 - sgd.dampening)) : Tensor();
+  return [=](const Expr& weight, const Expr& raw, Update& update) {
+    const Expr grad = with_decay(raw, weight, sgd.weight_decay);
+    if (sgd.momentum == 0) return weight - rate * grad;
+    const Expr velocity =
+        update.track([&](const Expr& old) { return old * sgd.momentum + (damped ? grad * share : grad); });
+    return weight - rate * (sgd.nesterov ? velocity * sgd.momentum + grad : velocity);
+  };
+}
+
+template <class AdamKind>
+Rule rule_for(const AdamKind& adam, const Tensor& rate, Tensors& scalars) {
+  constexpr bool kDecoupled = std::is_same_v<AdamKind, AdamW>;
+  const Tensor first_correction = warming(rate, scalars, 0, adam.betas[0]);
+  const Tensor second_correction = warming(rate, scalars, 1, adam.betas[1]);
+  const Expr root = sqrt(second_correction);
+  const Tensors factors = ops::map_all({rate * root / first_correction, root * adam.eps, 1 - rate * adam.weight_decay});
+  return [=](const Expr& weight, const Expr& raw, Update& update) {
+    const Expr grad = with_decay(raw, weight, kDecoupled ? 0 : adam.weight_decay);
+    const Expr mean = update.running_average(grad, adam.betas[0]);
+    Expr square = update.running_average(grad * grad, adam.betas[1]);
+    if (adam.amsgrad) square = update.track([&](const Expr& old) { return maximum(square, old); });
+    return (kDecoupled ? weight * factors[2] : weight) - factors[0] * (mean / (sqrt(square) + factors[1]));
+  };
+}
+
+Rule rule_for(const RmsProp& rms, const Tensor& rate, Tensors& /*scalars*/) {
+  return [=](const Expr& weight, const Expr& raw, Update& update) {
+    const Expr grad = with_decay(raw, weight, rms.weight_decay);
+    Expr spread = update.running_average(grad * grad, rms.alpha);
+    if (rms.centered) {
+      const Expr mean = update.running_average(grad, rms.alpha);
+      spread = rectify(spread - mean * mean);
+    }
+    const Expr move = grad / (sqrt(spread) + rms.eps);
+    if (rms.momentum == 0) return weight - rate * move;
+    return weight - rate * update.track([&](const Expr& old) { return old * rms.momentum + move; });
+  };
+}
+
+void clip(std::vector<Expr>& grads, const Clipping& clipping) {
+  if (clipping.value > 0) {
+    for (Expr& grad : grads) grad = minimum(maximum(grad, -clipping.value), clipping.value);
+  }
+  if (clipping.norm == 0 || grads.empty()) return;
+  Tensor square;
+  for (const Expr& grad : grads) square = square ? ops::map(square + ops::sum(grad * grad)) : ops::sum(grad * grad);
+  const Tensor scale = ops::map(minimum(clipping.norm / (sqrt(square) + 1e-6), 1));
+  for (Expr& grad : grads) grad = grad * scale;
+}
+
+/// The faults that no single option shows.
+std::string conflict_in(const OptimizerOptions& options) {
+  return std::visit(
+      [](const auto& typed) -> std::string {
+        if constexpr (requires { typed.betas; }) {
+          if (typed.betas.size() != 2) return "betas must be two numbers";
+        } else if constexpr (requires { typed.nesterov; }) {
+          if (typed.nesterov && (typed.momentum == 0 || typed.dampening != 0)) {
+            return "nesterov needs a momentum and no dampening";
+          }
+        }
+        return {};
+      },
+      options);
+}
+
+template <class Options>
+void declare_rate_and_decay(Options& options, Schema& schema) {
+  schema.add("lr", options.lr, "The learning rate").at_least(0);
+  schema.add("weight_decay", options.weight_decay, "Pulls every weight towards zero").at_least(0);
+}
+
+template <class AdamKind>
+void declare_adam(AdamKind& adam, Schema& schema) {
+  declare_rate_and_decay(adam, schema);
+  schema.add("betas", adam.betas, "The decay of the gradient's mean and of its square's").at_least(0).below(1);
+  schema.add("eps", adam.eps, "Added to the denominator").at_least(0);
+  schema.add("amsgrad", adam.amsgrad, "Divide by the largest mean square so far");
+}
+
+}  // namespace
+
+void Sgd::declare(Schema& schema) {
+  declare_rate_and_decay(*this, schema);
+  schema.add("momentum", momentum, "The share of the last move that carries on").at_least(0);
+  schema.add("dampening", dampening, "The share of the gradient kept out of the momentum").at_least(0).at_most(1);
+  schema.add("nesterov", nesterov, "Use Nesterov's momentum");
+}
+
+void Adam::declare(Schema& schema) { declare_adam(*this, schema); }
+void AdamW::declare(Schema& schema) { declare_adam(*this, schema); }
+
+void RmsProp::declare(Schema& schema) {
+  declare_rate_and_decay(*this, schema);
+  schema.add("alpha", alpha, "The decay of the mean square").at_least(0).at_most(1);
+  schema.add("eps", eps, "Added to the denominator").at_least(0);
+  schema.add("momentum", momentum, "The share of the last move that carries on").at_least(0);
+  schema.add("centered", centered, "Divide by the deviation, not the root mean square");
+}
+
+OptimizerOptions read_optimizer(const Setting& config) {
+  OptimizerOptions options;
+  read_typed_table(config, "optimizer", options);
+  if (const std::string conflict = conflict_in(options); !conflict.empty()) {
+    config["optimizer"].fail("[optimizer]: " + conflict);
+  }
+  return options;
+}
+
+Optimizer::Optimizer(Layer& model, OptimizerOptions options, Clipping clipping)
+    : model_(model), options_(std::move(options)), clipping_(clipping) {
+  checked_table(options_);
+  if (const std::string conflict = conflict_in(options_); !conflict.empty()) fail("optimizer: {}", conflict);
+  if (!(clipping.norm >= 0 && clipping.value >= 0)) fail("optimizer: a clipping limit cannot be negative");
+  if (!model.is_built()) fail("{}: call build() before making an optimizer", model.title());
+  rate_ = Tensor::full(model.device(), {}, base_learning_rate());
+  for (const auto& [name, parameter] : model.parameters()) {
+    if (parameter->role == Parameter::Role::Weight) slots_.push_back({parameter, {}});
+  }
+}
+
+double Optimizer::base_learning_rate() const {
+  return std::visit([](const auto& typed) { return typed.lr; }, options_);
+}
+
+void Optimizer::set_learning_rate(double rate) {
+  const auto value = static_cast<float>(rate);
+  rate_.write<float>({&value, 1});
+}
+
+void Optimizer::step() {
+  const SourceScope scope("optimizer");
+  std::vector<Slot*> slots;
+  std::vector<Expr> grads;
+  for (Slot& slot : slots_) {
+    if (!slot.weight->grad) continue;
+    slots.push_back(&slot);
+    grads.emplace_back(std::exchange(slot.weight->grad, {}));
+  }
+  model_.finish_step();
+  clip(grads, clipping_);
+  const Rule rule = std::visit([&](const auto& typed) { return rule_for(typed, rate_, shared_state_); }, options_);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const Tensor& weight = slots[i]->weight->value;
+    Update update(weight, slots[i]->state);
+    update.finish(rule(weight, grads[i], update));
+  }
+}
+
+}  // namespace tarn

@@ -1,0 +1,63 @@
+#include "train/progress.hpp"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <unistd.h>
+
+#include <cmath>
+
+namespace tarn {
+namespace {
+
+constexpr int kBarWidth = 16;
+
+std::string clock_time(double seconds) {
+  const auto whole = std::lround(seconds);
+  return fmt::format("{}:{:02}", whole / 60, whole % 60);
+}
+
+}  // namespace
+
+Progress::Progress(bool verbose, int64_t epochs, int64_t total_steps)
+    : epochs_(epochs), total_steps_(total_steps), on_terminal_(isatty(STDERR_FILENO) != 0) {
+  if (!verbose) return;
+  logger_ = std::make_unique<spdlog::logger>("tarn", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  logger_->set_pattern("%T %v");
+}
+
+Progress::~Progress() { clear_bar(); }
+
+void Progress::clear_bar() {
+  if (std::exchange(bar_shown_, false)) std::fputs("\r\033[K", stderr);
+}
+
+void Progress::log(const std::string& message) {
+  clear_bar();
+  if (logger_) logger_->info(message);
+}
+
+void Progress::advance(int64_t epoch, int64_t steps, int64_t samples, double loss) {
+  if (!logger_ || since_shown_.seconds() < (on_terminal_ ? 0.1 : 5)) return;
+  since_shown_ = {};
+  const double done = static_cast<double>(steps) / static_cast<double>(total_steps_);
+  const double elapsed = since_start_.seconds();
+  const std::string state = fmt::format("{:3.0f}%  loss {:.4f}  {:.0f} samples/s  {} left", 100 * done, loss,
+                                        static_cast<double>(samples) / elapsed, clock_time(elapsed / done - elapsed));
+  if (!on_terminal_) {
+    log(fmt::format("epoch {}/{} {}", epoch, epochs_, state));
+    return;
+  }
+  const std::string bar(static_cast<size_t>(done * kBarWidth), '#');
+  std::fputs(fmt::format("\repoch {}/{} [{:.<{}}] {}\033[K", epoch, epochs_, bar, kBarWidth, state).c_str(), stderr);
+  bar_shown_ = true;
+}
+
+void Progress::finish_epoch(const EpochMetrics& metrics) {
+  const auto& test = metrics.test;
+  log(fmt::format("epoch {}/{}: train loss {:.4f}{}, {:.1f} s", metrics.epoch, epochs_, metrics.train_loss,
+                  test ? fmt::format(", test loss {:.4f}, accuracy {:.2f}%", test->loss, 100 * test->accuracy) : "",
+                  metrics.seconds));
+  since_shown_ = {};
+}
+
+}  // namespace tarn

@@ -18,8 +18,8 @@ std::string_view kernel_file(std::string_view name) {
 
 Source make_source(Dialect dialect, std::string name, size_t threads, const Constants& constants,
                    std::string_view body) {
-  std::string text = fmt::format("#define THREADS {}\n", threads);
-  for (const Constant& constant : constants) text += fmt::format("#define {} ({})\n", constant.name, constant.value);
+  std::string text = fmt::format("#define THREADS {}\n#define KERNEL_{}\n", threads, name);
+  for (const Constant& constant : constants) text += fmt::format("#define {} {}\n", constant.name, constant.value);
   text += kernel_file(dialect == Dialect::Cuda ? "dialect_cuda" : "dialect_opencl");
   text += body;
   return {std::move(name), std::move(text), threads};

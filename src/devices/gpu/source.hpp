@@ -21,6 +21,7 @@ using Constants = std::vector<Constant>;
 std::string_view kernel_file(std::string_view name);
 
 /// Puts the dialect's definitions, `THREADS` and the constants in front of `body`, which defines the kernel `name`.
+/// `KERNEL_name` is defined too, so that one file can hold several kernels.
 Source make_source(Dialect dialect, std::string name, size_t threads, const Constants& constants,
                    std::string_view body);
 

@@ -16,3 +16,7 @@ typedef unsigned int uint;
 #define GROUP_Z ((int)blockIdx.z)
 #define BARRIER __syncthreads()
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_4 _Pragma("unroll 4")
+#define AS_FLOAT(bits) __uint_as_float(bits)
+#define AS_UINT(value) __float_as_uint(value)
+typedef long long wide;

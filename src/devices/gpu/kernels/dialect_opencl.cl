@@ -15,3 +15,17 @@
 #define GROUP_Z ((int)get_group_id(2))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
 #define UNROLL _Pragma("unroll")
+#define UNROLL_BY_4 _Pragma("unroll 4")
+#define AS_FLOAT(bits) as_float((uint)(bits))
+#define AS_UINT(value) as_uint(value)
+typedef long wide;
+
+// A floatv holds LANES floats. It takes the arithmetic operators, comparisons and `?:`, lane by lane.
+#if LANES > 1
+#define JOIN_NOW(a, b) a##b
+#define JOIN(a, b) JOIN_NOW(a, b)
+#define VECTOR(type) JOIN(type, LANES)
+#define LOAD(pointer) VECTOR(vload)(0, pointer)
+#define STORE(value, pointer) VECTOR(vstore)(value, 0, pointer)
+#define CONVERT(type, value) JOIN(convert_, VECTOR(type))(value)
+#endif

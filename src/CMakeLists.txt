@@ -21,3 +21,4 @@ set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -Os) # the a
 
 add_subdirectory(devices/cpu)
 add_subdirectory(devices/gpu)
+add_subdirectory(devices/opencl)

@@ -1,1 +1,29 @@
-target_sources(tarn PRIVATE absent.cpp)
+if(TARN_WITH_CPU)
+  find_package(hwy QUIET)
+  # oneDNN's own package file asks for OpenCL, which Tarn does not need of it.
+  find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
+  find_library(DNNL_LIBRARY dnnl)
+endif()
+if(NOT (TARN_WITH_CPU AND hwy_FOUND AND DNNL_INCLUDE_DIR AND DNNL_LIBRARY))
+  message(STATUS "tarn: cpu backend off: it needs TARN_WITH_CPU, oneDNN and Highway")
+  target_sources(tarn PRIVATE absent.cpp)
+  return()
+endif()
+message(STATUS "tarn: cpu backend on, with ${DNNL_LIBRARY}")
+
+add_library(tarn_cpu_simd OBJECT)
+tarn_sources(tarn_cpu_simd simd)
+target_link_libraries(tarn_cpu_simd PRIVATE tarn_internal hwy::hwy)
+# The kernels keep arrays of vectors, so they need a fixed width of four lanes or more.
+target_compile_definitions(tarn_cpu_simd PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(tarn_cpu_simd PRIVATE -mssse3)
+endif()
+
+add_library(tarn_cpu OBJECT backend.cpp plan.cpp schedule.cpp task.cpp team.cpp)
+tarn_sources(tarn_cpu kernels onednn)
+target_include_directories(tarn_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_link_libraries(tarn_cpu PRIVATE tarn_internal ${DNNL_LIBRARY})
+
+target_link_libraries(tarn PRIVATE tarn_cpu tarn_cpu_simd)

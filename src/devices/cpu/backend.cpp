@@ -1,0 +1,67 @@
+#include <algorithm>
+
+#include "devices/backend_entry.hpp"
+#include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/plan.hpp"
+#include "devices/host_backend.hpp"
+#include "graph/rewrites.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn::cpu {
+namespace {
+
+/// Each list is in order of preference.
+constexpr std::array kOwnKernels{add_map,         add_sum,           add_moments,     add_matmul,
+                                 add_convolution, add_conv_pool,     add_sparse_grad, add_pooling,
+                                 add_softmax,     add_cross_entropy, add_rearranging, add_random};
+constexpr std::array<Candidate, 0> kVendorKernels{};
+
+class CpuBackend : public HostBackend {
+ public:
+  explicit CpuBackend(const DeviceOptions& options)
+      : isa_(simd::choose_isa(options.isa)),
+        vendor_(options.kernels == "vendor"),
+        fusion_(options.fusion),
+        team_(options.threads > 0 ? options.threads : available_cores()) {
+    candidates_.assign(kOwnKernels.begin(), kOwnKernels.end());
+    candidates_.insert(vendor_ ? candidates_.begin() : candidates_.end(), kVendorKernels.begin(), kVendorKernels.end());
+  }
+
+  std::string description() const override {
+    return fmt::format("cpu ({} thread{}, {}{})", team_.size(), team_.size() == 1 ? "" : "s", isa_.name,
+                       vendor_ ? ", oneDNN" : "");
+  }
+
+  bool shares_host_memory() const override { return true; }
+
+  std::unique_ptr<Plan> plan(Graph graph) override {
+    lower_batch_norm(graph);
+    if (fusion_) {
+      shrink_around_max_pool(graph);
+      if (!vendor_) fuse_conv_pool(graph, suits_fusion);
+      fuse_maps(graph);
+    }
+    TaskList list(graph, isa_, team_.size());
+    for (const Node& node : graph.nodes) {
+      const bool taken = std::ranges::any_of(candidates_, [&](Candidate candidate) { return candidate(node, list); });
+      if (!taken) refuse(graph, node, "cpu");
+    }
+    return std::make_unique<ThreadedPlan>(make_schedule(std::move(list), fusion_), team_, graph.replayed);
+  }
+
+ private:
+  simd::Isa isa_;
+  bool vendor_;
+  bool fusion_;
+  Team team_;
+  std::vector<Candidate> candidates_;
+};
+
+}  // namespace
+}  // namespace tarn::cpu
+
+const tarn::BackendEntry tarn::kCpuEntry{
+    [](const DeviceOptions& options) -> std::unique_ptr<Backend> { return std::make_unique<cpu::CpuBackend>(options); },
+    [] {
+      return std::vector<FoundDevice>{{{}, cpu::CpuBackend({}).description(), {}}};
+    }};

@@ -1,0 +1,63 @@
+// Depthwise convolution of any geometry. Weights are packed as [tap][channel], to lie across the lanes like a cell.
+
+#include "devices/cpu/simd/depthwise.hpp"
+
+#include "devices/cpu/kernels/patches.hpp"
+
+namespace tarn::cpu {
+namespace {
+
+constexpr const char* kProvider = "tarn depthwise";
+
+}  // namespace
+
+Sweep depthwise_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa) {
+  const int64_t channels = conv.groups;
+  const int64_t taps = conv.window.taps();
+  const int64_t pitch = round_up(channels, isa.lanes);
+  const Patches patches = make_patches(conv, direction, pitch);
+
+  Sweep sweep{kProvider, {1, taps * pitch}, patches.canvas.scratch_floats()};
+  sweep.packing.run = [=](const float* weights, int64_t /*part*/, float* packed, float* /*scratch*/) {
+    for (const PatchGroup& group : patches.groups) {
+      for (const int64_t tap : group.tap_numbers) {
+        for (int64_t c = 0; c < pitch; ++c) *packed++ = c < channels ? weights[c * taps + tap] : 0;
+      }
+    }
+  };
+  sweep.run = [=](const Samples& samples, const float* packed, const float* bias, float* scratch) {
+    for (int64_t i = 0; i < samples.count; ++i) {
+      const float* image = patches.canvas.view(samples.source + i * patches.canvas.sample_floats(), scratch);
+      const float* weights = packed;
+      for (const PatchGroup& group : patches.groups) {
+        simd::depthwise(isa, {image, group.origins, group.taps, channels, pitch}, weights, bias,
+                        samples.result + i * patches.result_floats, group.targets);
+        weights += std::ssize(group.taps) * pitch;
+      }
+    }
+  };
+  return sweep;
+}
+
+WeightGrad depthwise_weight_grad(const op::Convolution& conv, simd::Isa isa) {
+  const int64_t channels = conv.groups;
+  const int64_t taps = conv.window.taps();
+  const int64_t pitch = round_up(channels, isa.lanes);
+  const Patches patches = make_patches(conv, Direction::Forward, pitch);
+
+  WeightGrad method{kProvider, taps * pitch, patches.canvas.scratch_floats()};
+  method.add_samples = [=](const Call& call) {
+    const PatchGroup& group = patches.groups.front();
+    for (int64_t i = 0; i < call.count; ++i) {
+      const float* image = patches.canvas.view(call.at(1) + i * patches.canvas.sample_floats(), call.scratch);
+      simd::depthwise_weight_grad(isa, {image, group.origins, group.taps, channels, pitch},
+                                  call.at(0) + i * patches.result_floats, call.at(2));
+    }
+  };
+  method.add_channel = [=](const float* sums, int64_t channel, float* weights) {
+    for (int64_t tap = 0; tap < taps; ++tap) weights[tap] += sums[tap * pitch + channel];
+  };
+  return method;
+}
+
+}  // namespace tarn::cpu

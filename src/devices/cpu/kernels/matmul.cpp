@@ -1,0 +1,75 @@
+// Matrix products, split by the rows of the result.
+//
+// A linear layer's weights are used as they lie. Its forward pass has both factors along the depth, and takes dot
+// products. The other forms copy one panel of the right factor at a time, which then stays in cache for all rows.
+
+#include <algorithm>
+
+#include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/kernels/offsets.hpp"
+
+namespace tarn::cpu {
+namespace {
+
+constexpr int64_t kBlockDepth = 256;
+
+struct Sizes {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+};
+
+void use_dot_products(Task& task, simd::Isa isa, Sizes sizes, bool transpose_a) {
+  task.scratch_floats = transpose_a ? sizes.rows * sizes.depth : 0;
+  task.run = [=](const Call& call) {
+    for (int64_t i = 0; transpose_a && i < call.count * sizes.depth; ++i) {
+      call.scratch[i] = call.at(0)[i % sizes.depth * sizes.rows + call.first + i / sizes.depth];
+    }
+    simd::multiply_rows(isa, {transpose_a ? call.scratch : call.at(0), call.count, call.at(1), sizes.columns,
+                              sizes.depth, call.at(3), call.at(2), sizes.columns});
+  };
+}
+
+void use_panels(Task& task, simd::Isa isa, Sizes sizes, bool transpose_a) {
+  const int64_t width = simd::panel_width(isa, sizes.columns);
+  const OffsetTable a_rows = multiples(sizes.rows, transpose_a ? 1 : sizes.depth);
+  const OffsetTable a_columns = multiples(sizes.depth, transpose_a ? sizes.rows : 1);
+  const OffsetTable c_rows = multiples(sizes.rows, sizes.columns);
+  // Several panels at once, so that the copy reads whole runs of cache lines.
+  const int64_t block_depth = std::min(kBlockDepth, sizes.depth);
+  const int64_t block_columns = width * std::max<int64_t>(16384 / (block_depth * width), 1);
+  task.scratch_floats = block_depth * block_columns;
+  task.run = [=](const Call& call) {
+    const float* const a = call.at(0) + (transpose_a ? call.first : 0);
+    for (int64_t k = 0; k < sizes.depth; k += block_depth) {
+      const int64_t depth = std::min(block_depth, sizes.depth - k);
+      for (int64_t j = 0; j < sizes.columns; j += block_columns) {
+        const int64_t columns = std::min(block_columns, sizes.columns - j);
+        const simd::Panels b = simd::pack_panels(isa, call.at(1) + k * sizes.columns + j, sizes.columns, depth, columns,
+                                                 width, call.scratch);
+        const float* bias = k == 0 && call.at(3) != nullptr ? call.at(3) + j : nullptr;
+        simd::multiply(isa, {a, part_of(a_rows, 0, call.count), part_of(a_columns, k, depth), b, call.at(2) + j, c_rows,
+                             columns, bias, k > 0});
+      }
+    }
+  };
+}
+
+}  // namespace
+
+bool add_matmul(const Node& node, TaskList& list) {
+  const auto* product = node.as<op::MatMul>();
+  if (product == nullptr) return false;
+  const Shape& result = list.graph.output(node, 0).shape;
+  const Sizes sizes{result[0], list.graph.input(node, 0).shape.elements() / result[0], result[1]};
+  Task task{describe(list.graph, node, "tarn"), sizes.rows};
+  task.uses = {product->transpose_a ? read_whole(node.inputs[0]) : read_slice(node.inputs[0]),
+               read_whole(node.inputs[1]), write_slice(node.outputs[0])};
+  if (node.inputs.size() > 2) task.uses.push_back(read_whole(node.inputs[2]));
+  task.wanted_units = Task::kWholeShare;
+  (product->transpose_b ? use_dot_products : use_panels)(task, list.isa, sizes, product->transpose_a);
+  list.add(std::move(task));
+  return true;
+}
+
+}  // namespace tarn::cpu

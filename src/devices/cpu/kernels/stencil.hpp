@@ -1,0 +1,11 @@
+#pragma once
+
+#include "devices/cpu/kernels/convolution.hpp"
+#include "devices/cpu/simd/pooling.hpp"
+
+namespace tarn::cpu {
+
+/// Forward, the input cells of each output. Backward, the outputs that each input cell is part of, in order.
+simd::Stencil make_stencil(const op::Pooling& pooling, int64_t channels, Direction direction);
+
+}  // namespace tarn::cpu

@@ -1,0 +1,117 @@
+#include "devices/cpu/plan.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "devices/host_backend.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn::cpu {
+
+/// One run of the plan.
+class ThreadedPlan::Run : public Team::Job {
+ public:
+  /// `seconds`, if not null, has an entry for each thread and task.
+  Run(const ThreadedPlan& plan, const Bindings& bindings, double* seconds)
+      : plan_(plan), schedule_(plan.schedule_), bindings_(bindings), seconds_(seconds) {}
+
+  size_t phases() const override { return schedule_.phases.size(); }
+
+  void run(size_t phase, int64_t thread) const override {
+    const simd::DenormalMode mode(plan_.flush_denormals_);
+    for (const Loop& loop : schedule_.phases[phase]) {
+      const int64_t workers = std::min(loop.units, plan_.team_.size());
+      if (thread >= workers) continue;
+      const Share share{thread, workers, loop.units * thread / workers, loop.units * (thread + 1) / workers};
+      for (int64_t first = share.first; first < share.end; first += loop.tile) {
+        for (size_t task = loop.first_task; task < loop.end_task; ++task) {
+          call_and_time(task, share, first, std::min(loop.tile, share.end - first));
+        }
+      }
+    }
+  }
+
+ private:
+  struct Share {
+    int64_t thread;
+    int64_t workers;
+    int64_t first;
+    int64_t end;
+  };
+
+  void call_and_time(size_t task, const Share& share, int64_t first, int64_t count) const {
+    if (seconds_ == nullptr) return call(task, share, first, count);
+    const auto start = std::chrono::steady_clock::now();
+    call(task, share, first, count);
+    seconds_[to_size(share.thread) * schedule_.tasks.size() + task] +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  void call(size_t index, const Share& share, int64_t first, int64_t count) const {
+    const Task& task = schedule_.tasks[index];
+    std::byte* const arena = bindings_.arena.pointer();
+    std::byte* const own =
+        arena + schedule_.shared_bytes + to_size(share.thread) * (plan_.pointer_bytes_ + schedule_.bytes_per_thread);
+    std::byte* const local = own + plan_.pointer_bytes_;
+    const std::span operands(reinterpret_cast<std::byte**>(own), task.uses.size());
+    std::ranges::transform(task.uses, operands.begin(), [&](const Use& use) {
+      const auto [kind, place] = schedule_.locations[use.buffer];
+      if (kind == Location::Kind::Local) return local + place;
+      std::byte* const start = kind == Location::Kind::Bound ? bindings_.tensors[place].pointer() : arena + place;
+      const size_t bytes = schedule_.buffers[use.buffer].bytes;
+      if (use.access == Access::Whole) return start;
+      if (use.access == Access::Slice) return start + bytes / to_size(task.units) * to_size(first);
+      const size_t copy_bytes = bytes / to_size(share.workers);
+      std::byte* const copy = start + copy_bytes * to_size(share.thread);
+      if (first == share.first) std::memset(copy, 0, copy_bytes);
+      return copy;
+    });
+    task.run({first, count, operands, reinterpret_cast<float*>(local + schedule_.scratch_offsets[index])});
+  }
+
+  const ThreadedPlan& plan_;
+  const Schedule& schedule_;
+  const Bindings& bindings_;
+  double* seconds_;
+};
+
+ThreadedPlan::ThreadedPlan(Schedule schedule, Team& team, bool flush_denormals)
+    : schedule_(std::move(schedule)), team_(team), flush_denormals_(flush_denormals) {
+  constexpr double kCyclesToWakeTeam = 20e3;
+  double cycles = 0;
+  for (const Task& task : schedule_.tasks) {
+    if (task.units > 1) cycles += task.info.flops / 32 + task.info.bytes / 8;
+    pointer_bytes_ = std::max(pointer_bytes_, round_up(task.uses.size() * sizeof(void*), HostBackend::kAlignment));
+  }
+  parallel_ = cycles > kCyclesToWakeTeam;
+}
+
+size_t ThreadedPlan::arena_bytes() const {
+  return schedule_.shared_bytes + to_size(team_.size()) * (pointer_bytes_ + schedule_.bytes_per_thread);
+}
+
+std::vector<KernelInfo> ThreadedPlan::kernels() const {
+  std::vector<KernelInfo> infos;
+  for (const Task& task : schedule_.tasks) infos.push_back(task.info);
+  return infos;
+}
+
+void ThreadedPlan::execute(const Run& run) {
+  if (parallel_) return team_.run(run);
+  for (size_t phase = 0; phase < run.phases(); ++phase) {
+    for (int64_t thread = 0; thread < team_.size(); ++thread) run.run(phase, thread);
+  }
+}
+
+void ThreadedPlan::run(const Bindings& bindings) { execute(Run(*this, bindings, nullptr)); }
+
+std::vector<double> ThreadedPlan::profile(const Bindings& bindings) {
+  std::vector<double> means(schedule_.tasks.size());
+  std::vector<double> seconds(means.size() * to_size(team_.size()));
+  execute(Run(*this, bindings, seconds.data()));
+  for (size_t i = 0; i < seconds.size(); ++i) means[i % means.size()] += seconds[i] / static_cast<double>(team_.size());
+  return means;
+}
+
+}  // namespace tarn::cpu

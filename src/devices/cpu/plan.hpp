@@ -1,0 +1,35 @@
+#pragma once
+
+#include "devices/cpu/schedule.hpp"
+#include "devices/cpu/team.hpp"
+#include "graph/backend.hpp"
+
+namespace tarn::cpu {
+
+/// Runs a schedule on a team of threads.
+class ThreadedPlan : public Plan {
+ public:
+  /// With `flush_denormals`, results too small for a normal float become zero, which keeps their cost down.
+  ThreadedPlan(Schedule schedule, Team& team, bool flush_denormals);
+
+  size_t arena_bytes() const override;
+  std::vector<KernelInfo> kernels() const override;
+  void run(const Bindings& bindings) override;
+  /// A kernel's time is the mean over the threads, so the times add up to the step's, less the waiting.
+  std::vector<double> profile(const Bindings& bindings) override;
+
+ private:
+  class Run;
+
+  void execute(const Run& run);
+
+  Schedule schedule_;
+  Team& team_;
+  bool flush_denormals_;
+  /// Whether the work is worth waking the team.
+  bool parallel_ = false;
+  /// Each thread's part of the arena starts with room for one call's operand pointers.
+  size_t pointer_bytes_ = 0;
+};
+
+}  // namespace tarn::cpu

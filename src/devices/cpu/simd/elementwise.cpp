@@ -1,0 +1,113 @@
+// The steps of element-wise formulas, each as one loop over a block that lies in the first-level cache.
+
+#include "devices/cpu/simd/elementwise.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "devices/cpu/simd/elementwise.cpp"
+#include <hwy/foreach_target.h>
+
+// After foreach_target.h, so that it is read for each instruction set.
+#include <hwy/contrib/math/math-inl.h>
+
+#include "devices/cpu/simd/vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tarn::cpu::simd::HWY_NAMESPACE {
+
+HWY_INLINE Vector keep_nan(Vector x, Vector result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
+
+// Highway's functions hold only on part of the number line, so the ends are set here.
+HWY_INLINE Vector exponential(Vector x) {
+  return keep_nan(x, hn::Exp(kFloats, hn::Min(hn::Max(x, splat(-200)), splat(100))));
+}
+
+HWY_INLINE Vector logarithm(Vector x) {
+  using Limits = std::numeric_limits<float>;
+  const Vector edge = hn::IfThenElse(x == zero(), splat(-Limits::infinity()), hn::Sqrt(x));  // NaN below zero
+  return hn::IfThenElse(hn::And(x > zero(), x < splat(Limits::infinity())), hn::Log(kFloats, x), edge);
+}
+
+/// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7.
+HWY_INLINE Vector error_function(Vector x) {
+  const Vector t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F), splat(1));
+  Vector polynomial = splat(1.061405429F);
+  for (const float coefficient : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
+    polynomial = hn::MulAdd(polynomial, t, splat(coefficient));
+  }
+  return hn::CopySign(hn::NegMulAdd(polynomial * t, exponential(hn::Neg(x * x)), splat(1)), x);
+}
+
+template <auto Step, bool Leaky>
+HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k) {
+  if constexpr (std::is_same_v<decltype(Step), Compound>) {
+    if (Step == Compound::Copy) return a;
+    if (Step == Compound::MultiplySubtract) return hn::NegMulAdd(a, b, c);
+    const Vector sum = hn::MulAdd(a, b, c);
+    return Step == Compound::MultiplyAdd ? sum : hn::IfThenZeroElse(sum < zero(), sum);
+  } else {
+    using enum Opcode;
+    if constexpr (Step == Add) return a + b;
+    if constexpr (Step == Subtract) return a - b;
+    if constexpr (Step == Multiply) return a * b;
+    if constexpr (Step == Divide) return a / b;
+    if constexpr (Step == Less) return hn::IfThenElseZero(a < b, splat(1));
+    if constexpr (Step == Select) return hn::IfThenElse(a == zero(), c, b);
+    if constexpr (Step == Abs) return hn::Abs(a);
+    if constexpr (Step == Sqrt) return hn::Sqrt(a);
+    if constexpr (Step == Exp) return exponential(a);
+    if constexpr (Step == Log) return logarithm(a);
+    if constexpr (Step == Tanh) return keep_nan(a, hn::Tanh(kFloats, a));
+    if constexpr (Step == Erf) return error_function(a);
+    if constexpr (Step == Sigmoid) return splat(1) / (splat(1) + exponential(hn::Neg(a)));
+    if constexpr (Step == Rectify)
+      return Leaky ? hn::IfThenElse(a < zero(), a * k, a) : hn::IfThenZeroElse(a < zero(), a);
+    if constexpr (Step == RectifyGrad)
+      return Leaky ? hn::IfThenElse(b > zero(), a, a * k) : hn::IfThenElseZero(b > zero(), a);
+  }
+}
+
+template <auto Step, bool Leaky = false>
+void over_block(const float* a, const float* b, const float* c, float constant, float* result, int64_t count) {
+  if constexpr (!Leaky && std::is_same_v<decltype(Step), Opcode>) {
+    if constexpr (Step == Opcode::Rectify || Step == Opcode::RectifyGrad) {
+      if (constant != 0) return over_block<Step, true>(a, b, c, constant, result, count);
+    }
+  }
+  const Vector k = splat(constant);
+  int64_t i = 0;
+#pragma GCC unroll 2
+  for (; i + kLanes <= count; i += kLanes)
+    store(evaluate<Step, Leaky>(load(a + i), load(b + i), load(c + i), k), result + i);
+  if (const int64_t left = count - i; left > 0) {
+    const Vector last =
+        evaluate<Step, Leaky>(load_first(a + i, left), load_first(b + i, left), load_first(c + i, left), k);
+    store_first(last, result + i, left);
+  }
+}
+
+/// The routine for `step`, which lies from `First` to `Last` in its enumeration.
+template <auto First, auto Last>
+BlockRoutine routine_among(decltype(First) step) {
+  if constexpr (First != Last) {
+    if (step != First) return routine_among<static_cast<decltype(First)>(static_cast<int>(First) + 1), Last>(step);
+  }
+  return over_block<First>;
+}
+
+BlockRoutine opcode_routine(Opcode opcode) { return routine_among<Opcode::Add, Opcode::RectifyGrad>(opcode); }
+
+BlockRoutine compound_routine(Compound compound) {
+  return routine_among<Compound::Copy, Compound::RectifiedMultiplyAdd>(compound);
+}
+
+}  // namespace tarn::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tarn::cpu::simd {
+
+BlockRoutine block_routine(Isa isa, Opcode opcode) { return TARN_FOR_ISA(isa, opcode_routine)(opcode); }
+BlockRoutine block_routine(Isa isa, Compound compound) { return TARN_FOR_ISA(isa, compound_routine)(compound); }
+
+}  // namespace tarn::cpu::simd
+#endif

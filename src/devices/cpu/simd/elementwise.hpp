@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "devices/cpu/simd/isa.hpp"
+#include "graph/program.hpp"
+
+namespace tarn::cpu::simd {
+
+/// One step of a formula over `count` elements. `result` may be one of the operands; unused ones must be readable.
+using BlockRoutine = void (*)(const float* a, const float* b, const float* c, float constant, float* result,
+                              int64_t count);
+
+/// Steps that stand for several instructions, to save passes over a block.
+enum class Compound : uint8_t {
+  Copy,                  // a
+  MultiplyAdd,           // a * b + c
+  MultiplySubtract,      // c - a * b
+  RectifiedMultiplyAdd,  // ReLU of a * b + c
+};
+
+BlockRoutine block_routine(Isa isa, Opcode opcode);
+BlockRoutine block_routine(Isa isa, Compound compound);
+
+}  // namespace tarn::cpu::simd

@@ -1,0 +1,129 @@
+// Pooling and its gradients, with channels across the lanes. Both directions gather: each result cell is computed in
+// registers from a short list of source cells and written once, so nothing is zeroed first and the order of every sum
+// is fixed. That also lets the last vector of a cell overlap the one before it, in place of a masked tail.
+
+#include "devices/cpu/simd/pooling.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "devices/cpu/simd/pooling.cpp"
+#include <hwy/foreach_target.h>
+
+#include "devices/cpu/simd/vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tarn::cpu::simd::HWY_NAMESPACE {
+
+using Taps = std::span<const Stencil::Tap>;
+
+template <class Tag, class Mask>
+struct Rules {
+  using Values = hn::Vec<Tag>;
+  static constexpr Tag kValues{};
+  static constexpr hn::RebindToSigned<Tag> kPositions{};
+  static constexpr hn::Rebind<Mask, Tag> kStored{};
+
+  static HWY_INLINE Values max(Taps taps, const float* source, Mask* mask) {
+    Values best = hn::LoadU(kValues, source + taps.front().offset);
+    auto winner = hn::Set(kPositions, taps.front().position);
+    for (const Stencil::Tap& tap : taps.subspan(1)) {
+      const Values value = hn::LoadU(kValues, source + tap.offset);
+      const auto wins = hn::AndNot(hn::Le(value, best), hn::Eq(best, best));
+      best = hn::IfThenElse(wins, value, best);
+      winner = hn::IfThenElse(hn::RebindMask(kPositions, wins), hn::Set(kPositions, tap.position), winner);
+    }
+    if (mask == nullptr) return best;
+    if constexpr (sizeof(Mask) == 1) {
+      hn::StoreU(hn::DemoteTo(kStored, winner), kStored, mask);
+    } else {
+      hn::StoreU(winner, kStored, mask);
+    }
+    return best;
+  }
+
+  static HWY_INLINE Values weighted_sum(Taps taps, const float* source) {
+    Values sum = hn::Zero(kValues);
+    for (const Stencil::Tap& tap : taps) {
+      sum = hn::MulAdd(hn::LoadU(kValues, source + tap.offset), hn::Set(kValues, tap.weight), sum);
+    }
+    return sum;
+  }
+
+  static HWY_INLINE auto positions(const Mask* mask) {
+    if constexpr (sizeof(Mask) == 1) {
+      return hn::PromoteTo(kPositions, hn::LoadU(kStored, mask));
+    } else {
+      return hn::LoadU(kStored, mask);
+    }
+  }
+
+  static HWY_INLINE Values masked_sum(Taps taps, const float* source, const Mask* mask) {
+    Values sum = hn::Zero(kValues);
+    for (const Stencil::Tap& tap : taps) {
+      const auto won = hn::RebindMask(kValues, hn::Eq(positions(mask + tap.offset), hn::Set(kPositions, tap.position)));
+      sum = sum + hn::IfThenElseZero(won, hn::LoadU(kValues, source + tap.offset));
+    }
+    return sum;
+  }
+
+  template <StencilRule Rule>
+  static void sweep(const Stencil& stencil, const StencilOperands& operands) {
+    constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(kValues));
+    const int64_t channels = stencil.channels;
+    const Stencil::Tap* const all_taps = stencil.taps.data();
+    const float* const source = operands.source;
+    float* const result = operands.result;
+    auto* const mask = static_cast<Mask*>(operands.mask);
+    int64_t start = 0;
+    for (const Stencil::Cell cell : stencil.cells) {
+      const Taps taps(all_taps + cell.first_tap, all_taps + cell.end_tap);
+      for (int64_t next = 0; next < channels; next += kWidth) {
+        const int64_t c = std::min(next, channels - kWidth);
+        Values value;
+        if constexpr (Rule == StencilRule::WeightedSum) {
+          value = weighted_sum(taps, source + cell.base + c);
+        } else if constexpr (Rule == StencilRule::MaskedSum) {
+          value = masked_sum(taps, source + cell.base + c, mask + cell.base + c);
+        } else {
+          value = max(taps, source + cell.base + c, mask != nullptr ? mask + start + c : nullptr);
+          if (Rule == StencilRule::RectifiedMax) value = hn::IfThenZeroElse(hn::Lt(value, hn::Zero(kValues)), value);
+        }
+        hn::StoreU(value, kValues, result + start + c);
+      }
+      start += channels;
+    }
+  }
+};
+
+/// Takes the widest vector that the channels fill.
+template <size_t Width>
+void apply_at_width(StencilRule rule, const Stencil& stencil, const StencilOperands& operands) {
+  if constexpr (Width > 1) {
+    if (stencil.channels < static_cast<int64_t>(Width))
+      return apply_at_width<(Width > 4 ? Width / 2 : 1)>(rule, stencil, operands);
+  }
+  using Narrow = Rules<hn::CappedTag<float, Width>, uint8_t>;
+  using Wide = Rules<hn::CappedTag<float, Width>, int32_t>;
+  using enum StencilRule;
+  if (rule == WeightedSum) return Narrow::template sweep<WeightedSum>(stencil, operands);
+  if (rule == RectifiedMax) return Narrow::template sweep<RectifiedMax>(stencil, operands);
+  if (rule == Max)
+    return (operands.wide_mask ? Wide::template sweep<Max> : Narrow::template sweep<Max>)(stencil, operands);
+  (operands.wide_mask ? Wide::template sweep<MaskedSum> : Narrow::template sweep<MaskedSum>)(stencil, operands);
+}
+
+void apply_stencil(StencilRule rule, const Stencil& stencil, const StencilOperands& operands) {
+  apply_at_width<kLanes>(rule, stencil, operands);
+}
+
+}  // namespace tarn::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tarn::cpu::simd {
+
+void apply_stencil(Isa isa, StencilRule rule, const Stencil& stencil, const StencilOperands& operands) {
+  TARN_FOR_ISA(isa, apply_stencil)(rule, stencil, operands);
+}
+
+}  // namespace tarn::cpu::simd
+#endif

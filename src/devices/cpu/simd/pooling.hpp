@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "devices/cpu/simd/isa.hpp"
+
+namespace tarn::cpu::simd {
+
+/// For each cell of a result, the cells of a source that it is made from. Cells with the same pattern share its taps.
+/// Offsets count elements, so they include the channels.
+struct Stencil {
+  struct Cell {
+    int32_t base;
+    int32_t first_tap;
+    int32_t end_tap;
+  };
+  struct Tap {
+    /// From the cell's base.
+    int32_t offset;
+    /// Within the window, as a mask holds it.
+    int32_t position;
+    /// For an average.
+    float weight;
+  };
+
+  std::vector<Cell> cells;
+  std::vector<Tap> taps;
+  int64_t channels = 0;
+};
+
+enum class StencilRule : uint8_t {
+  /// The first maximum or NaN. Writes its position to the mask, if there is one.
+  Max,
+  /// The same, and then ReLU. Takes no wide mask.
+  RectifiedMax,
+  WeightedSum,
+  /// The sum of the sources whose mask, which has the source's shape, holds the tap's position.
+  MaskedSum,
+};
+
+/// One sample's operands.
+struct StencilOperands {
+  const float* source;
+  float* result;
+  /// uint8, or int32 if `wide_mask`.
+  void* mask = nullptr;
+  bool wide_mask = false;
+};
+
+void apply_stencil(Isa isa, StencilRule rule, const Stencil& stencil, const StencilOperands& operands);
+
+}  // namespace tarn::cpu::simd

@@ -1,0 +1,157 @@
+// Matrix products from register tiles.
+//
+// `multiply` holds a few rows by a few vectors of the result in registers. Each step along the depth loads one row of
+// a panel and broadcasts one value per row, so nearly every instruction is a multiply-add. Loops, outermost first:
+// blocks of rows, panels, tiles, depth. A panel stays in the first-level cache for its block.
+
+#include "devices/cpu/simd/products.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "devices/cpu/simd/products.cpp"
+#include <hwy/foreach_target.h>
+
+#include "devices/cpu/simd/vectors-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tarn::cpu::simd::HWY_NAMESPACE {
+
+constexpr bool kManyRegisters = kLanes == 16;
+constexpr int64_t kBlockRows = 96;
+
+template <int Rows, int Vectors>
+HWY_INLINE void product_tile(const Product& p, const float* b, int64_t first_row, int64_t column) {
+  const int64_t rows = std::ssize(p.a_rows) - first_row;
+  const int64_t columns = p.columns - column;
+  const float* a[Rows];
+  Vector sums[Rows][Vectors];
+  TARN_UNROLL for (int i = 0; i < Rows; ++i) a[i] = p.a + p.a_rows.data()[first_row + std::min<int64_t>(i, rows - 1)];
+  TARN_UNROLL for (int j = 0; j < Vectors; ++j) {
+    const Vector start = p.bias != nullptr ? load_first(p.bias + column + j * kLanes, columns - j * kLanes) : zero();
+    TARN_UNROLL for (int i = 0; i < Rows; ++i) sums[i][j] = start;
+  }
+  const int64_t b_stride = p.b.row_stride;
+  for (const int64_t k : p.a_columns) {
+    Vector right[Vectors];
+    TARN_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + j * kLanes);
+    TARN_UNROLL for (int i = 0; i < Rows; ++i) {
+      const Vector left = splat(a[i][k]);
+      TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+    }
+    b += b_stride;
+  }
+  float* const c = p.c + column;
+  const int32_t* const c_rows = p.c_rows.data() + first_row;
+  const bool accumulate = p.accumulate;
+  TARN_UNROLL for (int i = 0; i < Rows; ++i) {
+    if (i >= rows) break;
+    float* const row = c + c_rows[i];
+    TARN_UNROLL for (int j = 0; j < Vectors; ++j) {
+      const int64_t count = j + 1 < Vectors ? kLanes : columns - j * kLanes;
+      float* const to = row + j * kLanes;
+      store_first(accumulate ? sums[i][j] + load_first(to, count) : sums[i][j], to, count);
+    }
+  }
+}
+
+template <int Rows, int Vectors>
+HWY_NOINLINE void product_panel(const Product& p, const float* b, int64_t row, int64_t end_row, int64_t column) {
+  for (; end_row - row > Rows / 2; row += Rows) product_tile<Rows, Vectors>(p, b, row, column);
+  if (row < end_row) product_tile<Rows / 2, Vectors>(p, b, row, column);
+}
+
+void multiply(const Product& p) {
+  const int64_t rows = std::ssize(p.a_rows);
+  for (int64_t row = 0; row < rows; row += kBlockRows) {
+    const int64_t end_row = std::min(row + kBlockRows, rows);
+    const float* b = p.b.values;
+    for (int64_t column = 0; column < p.columns; column += p.b.width, b += p.b.panel_stride) {
+      const int64_t width = std::min(p.b.width, p.columns - column);
+      if (width <= kLanes) {
+        product_panel<8, 1>(p, b, row, end_row, column);
+      } else if (width <= 2 * kLanes) {
+        product_panel<kManyRegisters ? 8 : 6, 2>(p, b, row, end_row, column);
+      } else if (width <= 3 * kLanes) {
+        product_panel<kManyRegisters ? 8 : 4, 3>(p, b, row, end_row, column);
+      } else if constexpr (kManyRegisters) {
+        product_panel<6, 4>(p, b, row, end_row, column);
+      }
+    }
+  }
+}
+
+void pack_panels(const float* source, int64_t stride, int64_t rows, int64_t columns, int64_t width, float* target) {
+  for (int64_t first = 0; first < columns; first += width) {
+    const int64_t count = std::min(width, columns - first);
+    for (int64_t row = 0; row < rows; ++row, target += width) {
+      for (int64_t j = 0; j < count; j += kLanes)
+        store(load_first(source + row * stride + first + j, count - j), target + j);
+    }
+  }
+}
+
+/// Here the lanes run along the depth, so neither factor needs packing.
+template <int Rows, int Columns>
+HWY_INLINE void dot_tile(const RowProducts& p, int64_t row, int64_t column) {
+  const float* const a = p.a + row * p.depth;
+  const float* b[Columns];
+  Vector sums[Rows][Columns];
+  TARN_UNROLL for (int j = 0; j < Columns; ++j) {
+    b[j] = p.b + std::min(column + j, p.b_rows - 1) * p.depth;
+    TARN_UNROLL for (int i = 0; i < Rows; ++i) sums[i][j] = zero();
+  }
+  const auto add = [&](int64_t k, int64_t count) __attribute__((always_inline)) HWY_ATTR {
+    Vector left[Rows];
+    TARN_UNROLL for (int i = 0; i < Rows; ++i) left[i] = load_first(a + i * p.depth + k, count);
+    TARN_UNROLL for (int j = 0; j < Columns; ++j) {
+      const Vector right = load_first(b[j] + k, count);
+      TARN_UNROLL for (int i = 0; i < Rows; ++i) sums[i][j] = hn::MulAdd(left[i], right, sums[i][j]);
+    }
+  };
+  int64_t k = 0;
+  for (; k + kLanes <= p.depth; k += kLanes) add(k, kLanes);
+  if (k < p.depth) add(k, p.depth - k);
+  TARN_UNROLL for (int j = 0; j < Columns; ++j) {
+    if (column + j >= p.b_rows) break;
+    const float bias = p.bias != nullptr ? p.bias[column + j] : 0;
+    TARN_UNROLL for (int i = 0; i < Rows; ++i) {
+      p.c[(row + i) * p.c_stride + column + j] = hn::GetLane(hn::SumOfLanes(kFloats, sums[i][j])) + bias;
+    }
+  }
+}
+
+void multiply_rows(const RowProducts& p) {
+  constexpr int kRows = kManyRegisters ? 4 : 3;
+  constexpr int kColumns = kManyRegisters ? 6 : 4;
+  for (int64_t column = 0; column < p.b_rows; column += kColumns) {
+    int64_t row = 0;
+    for (; row + kRows <= p.a_rows; row += kRows) dot_tile<kRows, kColumns>(p, row, column);
+    for (; row + 2 <= p.a_rows; row += 2) dot_tile<2, kColumns>(p, row, column);
+    if (row < p.a_rows) dot_tile<1, kColumns>(p, row, column);
+  }
+}
+
+}  // namespace tarn::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tarn::cpu::simd {
+
+int64_t panel_width(Isa isa, int64_t columns) {
+  const int64_t vectors = (columns + isa.lanes - 1) / isa.lanes;
+  if (vectors <= 3) return vectors * isa.lanes;
+  if (vectors % 2 == 1 || vectors % 3 == 0) return 3 * isa.lanes;
+  return (isa.lanes == 16 ? 4 : 2) * isa.lanes;
+}
+
+void multiply(Isa isa, const Product& product) { TARN_FOR_ISA(isa, multiply)(product); }
+
+Panels pack_panels(Isa isa, const float* source, int64_t stride, int64_t rows, int64_t columns, int64_t width,
+                   float* target) {
+  TARN_FOR_ISA(isa, pack_panels)(source, stride, rows, columns, width, target);
+  return {target, width, width, rows * width};
+}
+
+void multiply_rows(Isa isa, const RowProducts& product) { TARN_FOR_ISA(isa, multiply_rows)(product); }
+
+}  // namespace tarn::cpu::simd
+#endif

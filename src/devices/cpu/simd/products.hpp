@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "devices/cpu/simd/isa.hpp"
+
+namespace tarn::cpu::simd {
+
+using Offsets = std::span<const int32_t>;
+
+/// The right factor of a product, in panels of adjacent columns. Rows must be readable in whole vectors.
+struct Panels {
+  const float* values;
+  /// From `panel_width`.
+  int64_t width;
+  int64_t row_stride;
+  int64_t panel_stride;
+};
+
+/// The columns in each panel but the last: as many as suit the register tile.
+int64_t panel_width(Isa isa, int64_t columns);
+
+/// `c[c_rows[i] + j] = sum over k of a[a_rows[i] + a_columns[k]] * b[k][j]`. The offset tables let `a` be the patches
+/// of an image, or a transposed matrix, without a copy.
+struct Product {
+  const float* a;
+  Offsets a_rows;
+  Offsets a_columns;
+  Panels b;
+  float* c;
+  Offsets c_rows;
+  int64_t columns;
+  /// Added to each row, if not null.
+  const float* bias = nullptr;
+  /// Add to `c` instead of overwriting it.
+  bool accumulate = false;
+};
+
+void multiply(Isa isa, const Product& product);
+
+/// Copies `rows` rows of `columns` values, `stride` apart, into dense panels of `width`. The last panel's rows are
+/// filled with zeros up to a whole vector.
+Panels pack_panels(Isa isa, const float* source, int64_t stride, int64_t rows, int64_t columns, int64_t width,
+                   float* target);
+
+/// `c[i][j] = bias[j] + a[i] . b[j]`, for dense rows of `depth` values.
+struct RowProducts {
+  const float* a;
+  int64_t a_rows;
+  const float* b;
+  int64_t b_rows;
+  int64_t depth;
+  const float* bias;
+  float* c;
+  int64_t c_stride;
+};
+
+void multiply_rows(Isa isa, const RowProducts& product);
+
+}  // namespace tarn::cpu::simd

@@ -1,0 +1,81 @@
+// What all vector routines share. Highway includes this once per instruction set.
+
+#if defined(TARN_VECTORS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TARN_VECTORS_INL
+#undef TARN_VECTORS_INL
+#else
+#define TARN_VECTORS_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+
+#include "devices/cpu/simd/isa.hpp"
+
+/// The version of an exported function for an instruction set.
+#define TARN_FOR_ISA(isa, function)                                                                              \
+  ((isa).target == HWY_AVX3   ? static_cast<decltype(&HWY_STATIC_DISPATCH(function))>(HWY_CHOOSE_AVX3(function)) \
+   : (isa).target == HWY_AVX2 ? static_cast<decltype(&HWY_STATIC_DISPATCH(function))>(HWY_CHOOSE_AVX2(function)) \
+                              : &HWY_STATIC_DISPATCH(function))
+
+/// Loops over the vectors of a register tile must unroll, or the tile goes to memory.
+#define TARN_UNROLL _Pragma("GCC unroll 36")
+
+HWY_BEFORE_NAMESPACE();
+namespace tarn::cpu::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+constexpr Floats kFloats;
+constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+
+HWY_INLINE Vector zero() { return hn::Zero(kFloats); }
+HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
+
+/// Loads the first `count` lanes, or all if there are fewer, and zeroes the rest.
+HWY_INLINE Vector load_first(const float* from, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return load(from);
+#if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
+  HWY_ALIGN float lanes[kLanes] = {};
+  std::copy_n(from, count, lanes);
+  return load(lanes);
+#else
+  return hn::MaskedLoad(hn::FirstN(kFloats, static_cast<size_t>(count)), kFloats, from);
+#endif
+}
+
+/// Stores fewer lanes than `value` has, by halves: AVX2's masked store is very slow on AMD.
+template <class Tag>
+HWY_INLINE void store_part(Tag tag, hn::Vec<Tag> value, float* to, int64_t count) {
+  if constexpr (hn::MaxLanes(tag) > 1) {
+    constexpr hn::Half<Tag> kHalf;
+    constexpr auto kHalfLanes = static_cast<int64_t>(hn::MaxLanes(kHalf));
+    auto rest = hn::LowerHalf(kHalf, value);
+    if (count >= kHalfLanes) {
+      hn::StoreU(rest, kHalf, to);
+      rest = hn::UpperHalf(kHalf, value);
+      to += kHalfLanes;
+    }
+    store_part(kHalf, rest, to, count % kHalfLanes);
+  }
+}
+
+/// Stores the first `count` lanes, or all if there are fewer.
+HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return store(value, to);
+#if HWY_TARGET <= HWY_AVX3
+  hn::BlendedStore(value, hn::FirstN(kFloats, static_cast<size_t>(count)), kFloats, to);
+#else
+  store_part(kFloats, value, to, count);
+#endif
+}
+
+}  // namespace tarn::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,90 @@
+#include "devices/cpu/team.hpp"
+
+#include <sched.h>
+
+#include <chrono>
+#include <utility>
+
+#include "devices/cpu/simd/isa.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn::cpu {
+namespace {
+
+/// Long enough to bridge the gap between two steps. Spinning on would starve a partner that shares the core.
+constexpr std::chrono::microseconds kSpinTime{200};
+
+}  // namespace
+
+int64_t available_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
+}
+
+Team::Team(int64_t size) : size_(size) {
+  try {
+    for (int64_t thread = 1; thread < size; ++thread) workers_.emplace_back(&Team::serve, this, thread);
+  } catch (const std::system_error& error) {
+    arrived_ += size - 1 - std::ssize(workers_);  // for those that never started
+    stop();
+    fail("cannot start {} threads: {}. Lower device.threads.", size, error.what());
+  }
+}
+
+Team::~Team() { stop(); }
+
+void Team::stop() {
+  job_ = nullptr;
+  barrier();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void Team::run(const Job& job) {
+  if (job.phases() == 0) return;
+  const std::lock_guard lock(job_mutex_);
+  job_ = &job;
+  barrier();
+  work(0);
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+void Team::serve(int64_t thread) {
+  for (barrier(); job_ != nullptr; barrier()) work(thread);
+}
+
+void Team::work(int64_t thread) {
+  const Job& job = *job_;
+  for (size_t phase = 0, count = job.phases(); phase < count; ++phase) {
+    try {
+      job.run(phase, thread);
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      if (!failure_) failure_ = std::current_exception();
+    }
+    barrier();
+  }
+}
+
+void Team::barrier() {
+  const uint64_t round = round_;
+  if (++arrived_ == size_) {
+    arrived_ = 0;
+    ++round_;
+    if (sleepers_ > 0) {
+      const std::lock_guard lock(mutex_);
+      wake_.notify_all();
+    }
+    return;
+  }
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (round_ != round) return;
+    simd::pause();
+  }
+  std::unique_lock lock(mutex_);
+  ++sleepers_;
+  wake_.wait(lock, [&] { return round_ != round; });
+  --sleepers_;
+}
+
+}  // namespace tarn::cpu

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace tarn::cpu {
+
+/// The cores that this process may use.
+int64_t available_cores();
+
+/// Threads that go through a list of phases together. The caller is thread 0.
+class Team {
+ public:
+  class Job {
+   public:
+    virtual ~Job() = default;
+    virtual size_t phases() const = 0;
+    virtual void run(size_t phase, int64_t thread) const = 0;
+  };
+
+  explicit Team(int64_t size);
+  ~Team();
+
+  int64_t size() const { return size_; }
+
+  /// Runs each phase on every thread, with a barrier after it. Rethrows the first exception.
+  void run(const Job& job);
+
+ private:
+  void serve(int64_t thread);
+  void work(int64_t thread);
+  void barrier();
+  void stop();
+
+  int64_t size_;
+  std::vector<std::thread> workers_;
+  std::mutex job_mutex_;
+  /// Null tells the workers to end.
+  const Job* job_ = nullptr;
+  std::exception_ptr failure_;
+
+  alignas(64) std::atomic<int64_t> arrived_{0};
+  alignas(64) std::atomic<uint64_t> round_{0};
+  std::atomic<int64_t> sleepers_{0};
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+}  // namespace tarn::cpu

@@ -1,0 +1,230 @@
+// The poolings that have no vector kernel: Lp, stochastic, unpooling, and narrow element types. The loops go over
+// samples, cells, channels and the cell's taps. The stencil holds all the geometry, so there is no bounds test, and the
+// few source rows of a cell stay in cache across its channels.
+
+#include <cmath>
+#include <utility>
+
+#include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/kernels/stencil.hpp"
+#include "tensor/elements.hpp"
+
+namespace tarn::cpu {
+namespace {
+
+using op::PoolKind;
+using Tap = simd::Stencil::Tap;
+
+/// One element of a stencil's result. Indices count from the call's first sample.
+struct Site {
+  int64_t cell;
+  int64_t result;
+  int64_t base;
+  std::span<const Tap> taps;
+
+  int64_t source(const Tap& tap) const { return base + tap.offset; }
+};
+
+/// Adds a task that calls `rule(call, site)` for each element of the window's output, or backward of its input.
+template <class Rule>
+void add_sweep(const Node& node, TaskList& list, const op::Pooling& pooling, Direction direction, Rule rule) {
+  const int64_t channels = list.graph.input(node, 0).shape.channels();
+  const int64_t source_elements =
+      channels * (direction == Direction::Forward ? pooling.window.input_cells() : pooling.window.output_cells());
+  Task task = list.per_sample(node, "tarn");
+  task.run = [=, stencil = make_stencil(pooling, channels, direction)](const Call& call) {
+    int64_t result = 0;
+    for (int64_t sample = 0; sample < call.count; ++sample) {
+      for (int64_t index = 0; index < std::ssize(stencil.cells); ++index) {
+        const simd::Stencil::Cell& cell = stencil.cells[to_size(index)];
+        const std::span taps(stencil.taps.data() + cell.first_tap, stencil.taps.data() + cell.end_tap);
+        for (int64_t c = 0; c < channels; ++c) {
+          rule(call, Site{index, result++, sample * source_elements + cell.base + c, taps});
+        }
+      }
+    }
+  };
+  list.add(std::move(task));
+}
+
+/// The winners' taps, of either width.
+struct Mask {
+  Mask(const Call& call, size_t operand, DType dtype) : bytes(call.at<uint8_t>(operand)), wide(dtype != DType::UInt8) {}
+
+  int32_t operator[](int64_t index) const { return wide ? reinterpret_cast<int32_t*>(bytes)[index] : bytes[index]; }
+  /// Does nothing if the operation has no mask. Without a winner it sets all bits.
+  void set(int64_t index, const Tap* winner) const {
+    if (bytes == nullptr) return;
+    const int32_t position = winner != nullptr ? winner->position : -1;
+    if (wide) {
+      reinterpret_cast<int32_t*>(bytes)[index] = position;
+    } else {
+      bytes[index] = static_cast<uint8_t>(position);
+    }
+  }
+
+  uint8_t* bytes;
+  bool wide;
+};
+
+template <class T, class Term>
+double sum_over(const T* x, const Site& site, Term term) {
+  double sum = 0;
+  for (const Tap& tap : site.taps) sum += term(static_cast<double>(x[site.source(tap)]));
+  return sum;
+}
+
+double positive_part(double value) { return value > 0 ? value : 0; }
+
+/// `std::pow`, with short cuts for the exponents of the usual norms.
+double power(double base, double exponent) {
+  if (exponent == 1) return base;
+  if (exponent == 2) return base * base;
+  return exponent == 0.5 ? std::sqrt(base) : std::pow(base, exponent);
+}
+
+/// The stencil's reciprocals would not do here: an integer average that is exactly half way must be seen as a tie.
+std::vector<double> divisors_of(const op::Pooling& pool) {
+  if (pool.divisor.fixed != 0) {
+    return std::vector(to_size(pool.window.output_cells()), static_cast<double>(pool.divisor.fixed));
+  }
+  std::vector<double> divisors{1};
+  for (const WindowAxis& axis : pool.window.axes) {
+    for (const double outer : std::exchange(divisors, {})) {
+      for (int64_t index = 0; index < axis.output; ++index) {
+        const Reach reach = axis.reach(index);
+        divisors.push_back(outer *
+                           static_cast<double>(pool.divisor.count_include_pad ? reach.padded_count : reach.count));
+      }
+    }
+  }
+  return divisors;
+}
+
+/// Max, average or Lp pooling.
+template <class T>
+void add_typed(const op::Pool& pool, const Node& node, TaskList& list) {
+  const auto add = [&](auto rule) { add_sweep(node, list, pool, Direction::Forward, std::move(rule)); };
+  if (pool.kind == PoolKind::Average) {
+    add([divisors = divisors_of(pool)](const Call& call, const Site& site) {
+      const double sum = sum_over(call.at<T>(0), site, std::identity());
+      call.at<T>(1)[site.result] = round_to<T>(sum / divisors[to_size(site.cell)]);
+    });
+  } else if (pool.kind == PoolKind::Lp) {
+    add([norm = pool.norm](const Call& call, const Site& site) {
+      const double sum = sum_over(call.at<T>(0), site, [&](double value) { return power(std::abs(value), norm); });
+      call.at<T>(1)[site.result] = round_to<T>(power(sum, 1 / norm));
+    });
+  } else {
+    add([mask_type = op::mask_type(pool.window)](const Call& call, const Site& site) {
+      const T* x = call.at<T>(0);
+      const Tap& winner = *std::ranges::max_element(
+          site.taps, [](float a, float b) { return !std::isnan(a) && !(b <= a); },
+          [&](const Tap& tap) { return static_cast<float>(x[site.source(tap)]); });
+      call.at<T>(1)[site.result] = x[site.source(winner)];
+      Mask(call, 2, mask_type).set(site.result, &winner);
+    });
+  }
+}
+
+/// Null if no value is positive. The sums are float32 and in order, so that every device draws the same cell.
+const Tap* draw(const float* x, const Site& site, float uniform) {
+  float total = 0;
+  for (const Tap& tap : site.taps) total += x[site.source(tap)] > 0 ? x[site.source(tap)] : 0;
+  const float threshold = uniform * total;
+  const Tap* drawn = nullptr;
+  float running = 0;
+  for (const Tap& tap : site.taps) {
+    if (!(x[site.source(tap)] > 0)) continue;
+    drawn = &tap;
+    running += x[site.source(tap)];
+    if (running > threshold) break;
+  }
+  return drawn;
+}
+
+void add_forward(const op::Pool& pool, const Node& node, TaskList& list) {
+  if (pool.kind == PoolKind::Stochastic) {
+    add_sweep(node, list, pool, Direction::Forward,
+              [mask_type = op::mask_type(pool.window)](const Call& call, const Site& site) {
+                const Tap* drawn = draw(call.at(0), site, call.at(1)[site.result]);
+                call.at(2)[site.result] = drawn != nullptr ? call.at(0)[site.source(*drawn)] : 0;
+                Mask(call, 3, mask_type).set(site.result, drawn);
+              });
+    return;
+  }
+  if (pool.kind == PoolKind::StochasticMean) {
+    add_sweep(node, list, pool, Direction::Forward, [](const Call& call, const Site& site) {
+      const double total = sum_over(call.at(0), site, positive_part);
+      const double squares = sum_over(call.at(0), site, [](double value) { return power(positive_part(value), 2); });
+      call.at(1)[site.result] = total > 0 ? static_cast<float>(squares / total) : 0;
+    });
+    return;
+  }
+  switch (list.graph.input(node, 0).dtype) {
+    case DType::Float16: return add_typed<Eigen::half>(pool, node, list);
+    case DType::BFloat16: return add_typed<Eigen::bfloat16>(pool, node, list);
+    case DType::Int8: return add_typed<int8_t>(pool, node, list);
+    case DType::UInt8: return add_typed<uint8_t>(pool, node, list);
+    default: return add_typed<float>(pool, node, list);
+  }
+}
+
+void add_lp_grad(const op::PoolGrad& pool, const Node& node, TaskList& list) {
+  add_sweep(node, list, pool, Direction::Backward, [norm = pool.norm](const Call& call, const Site& site) {
+    const double x = call.at(1)[site.result];
+    double sum = 0;
+    for (const Tap& tap : site.taps) {
+      const double y = call.at(2)[site.source(tap)];
+      const double share = x == 0 || y == 0 ? 0 : std::copysign(power(std::abs(x) / y, norm - 1), x);
+      sum += call.at(0)[site.source(tap)] * share;
+    }
+    call.at(3)[site.result] = static_cast<float>(sum);
+  });
+}
+
+/// The last window whose mask names the site, as an index into the pooled tensor.
+std::optional<int64_t> owner_of(const Site& site, const Mask& mask) {
+  for (auto tap = site.taps.rbegin(); tap != site.taps.rend(); ++tap) {
+    if (mask[site.source(*tap)] == tap->position) return site.source(*tap);
+  }
+  return std::nullopt;
+}
+
+void add_unpool(const Window& window, const Node& node, TaskList& list) {
+  add_sweep(node, list, {.window = window}, Direction::Backward,
+            [mask_type = op::mask_type(window)](const Call& call, const Site& site) {
+              const auto owner = owner_of(site, Mask(call, 1, mask_type));
+              call.at(2)[site.result] = owner ? call.at(0)[*owner] : 0;
+            });
+}
+
+/// Scatters: a window owns at most one cell, and one that owns none keeps its zero.
+void add_unpool_grad(const Window& window, const Node& node, TaskList& list) {
+  add_sweep(node, list, {.window = window}, Direction::Backward,
+            [mask_type = op::mask_type(window), sample_floats = list.graph.output(node, 0).shape.sample().elements()](
+                const Call& call, const Site& site) {
+              if (site.result == 0) std::fill_n(call.at(2), call.count * sample_floats, 0.0F);
+              const auto owner = owner_of(site, Mask(call, 1, mask_type));
+              if (owner) call.at(2)[*owner] = call.at(0)[site.result];
+            });
+}
+
+}  // namespace
+
+bool add_scalar_pooling(const Node& node, TaskList& list) {
+  if (const auto* pool = node.as<op::Pool>()) {
+    add_forward(*pool, node, list);
+  } else if (const auto* grad = node.as<op::PoolGrad>(); grad != nullptr && grad->kind == PoolKind::Lp) {
+    add_lp_grad(*grad, node, list);
+  } else if (const auto* unpool = node.as<op::Unpool>()) {
+    add_unpool(unpool->window, node, list);
+  } else if (const auto* unpool_grad = node.as<op::UnpoolGrad>()) {
+    add_unpool_grad(unpool_grad->window, node, list);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace tarn::cpu

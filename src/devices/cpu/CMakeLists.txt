@@ -24,6 +24,7 @@ endif()
 add_library(tarn_cpu OBJECT backend.cpp plan.cpp schedule.cpp task.cpp team.cpp)
 tarn_sources(tarn_cpu kernels onednn)
 target_include_directories(tarn_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-target_link_libraries(tarn_cpu PRIVATE tarn_internal ${DNNL_LIBRARY})
+# Tarn has no OpenMP code, but tells oneDNN's runtime to stay on the calling thread.
+target_link_libraries(tarn_cpu PRIVATE tarn_internal ${DNNL_LIBRARY} gomp)
 
 target_link_libraries(tarn PRIVATE tarn_cpu tarn_cpu_simd)

@@ -2,6 +2,7 @@
 
 #include "devices/backend_entry.hpp"
 #include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/onednn/onednn.hpp"
 #include "devices/cpu/plan.hpp"
 #include "devices/host_backend.hpp"
 #include "graph/rewrites.hpp"
@@ -14,7 +15,7 @@ namespace {
 constexpr std::array kOwnKernels{add_map,           add_sum,         add_moments, add_matmul,         add_convolution,
                                  add_conv_pool,     add_sparse_grad, add_pooling, add_scalar_pooling, add_softmax,
                                  add_cross_entropy, add_rearranging, add_random};
-constexpr std::array<Candidate, 0> kVendorKernels{};
+constexpr std::array kVendorKernels{add_onednn};
 
 class CpuBackend : public HostBackend {
  public:
@@ -35,7 +36,7 @@ class CpuBackend : public HostBackend {
   bool shares_host_memory() const override { return true; }
 
   std::unique_ptr<Plan> plan(Graph graph) override {
-    lower_batch_norm(graph);
+    if (!vendor_) lower_batch_norm(graph);
     if (fusion_) {
       shrink_around_max_pool(graph);
       if (!vendor_) fuse_conv_pool(graph, suits_fusion);

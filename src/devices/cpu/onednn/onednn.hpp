@@ -1,0 +1,10 @@
+#pragma once
+
+#include "devices/cpu/task.hpp"
+
+namespace tarn::cpu {
+
+/// The Candidate for oneDNN: convolution, max and average pooling, batch norm and matrix products, all in float32.
+bool add_onednn(const Node& node, TaskList& list);
+
+}  // namespace tarn::cpu

@@ -1,10 +1,11 @@
 #pragma once
 
 #include "tarn/layers.hpp"
+#include "tarn/pooling.hpp"
 
 namespace tarn {
 
-/// The options of MaxPool; see WindowOptions.
+/// The options of MaxPool and StochasticPool; see WindowOptions.
 struct PoolOptions {
   PerAxis kernel_size{};
   PerAxis stride{};
@@ -16,18 +17,45 @@ struct PoolOptions {
   void declare(Schema& schema);
 };
 
-/// The largest value of each window. In training it pushes the argmax mask, and neither its input nor its output.
-class MaxPool : public LayerWith<MaxPool, PoolOptions> {
+/// A pooling that picks one cell of each window. In training it pushes the mask of those winners, and neither its input
+/// nor its output. The mask is also its second output.
+template <class Self>
+class PickingPool : public LayerWith<Self, PoolOptions> {
  public:
-  static constexpr const char* kType = "max_pool";
-  using LayerWith::LayerWith;
+  using LayerWith<Self, PoolOptions>::LayerWith;
 
   /// The mask on top of the stack.
-  const Tensor& mask() const { return top_frame().saved(); }
+  const Tensor& mask() const { return this->top_frame().saved(); }
+  /// Its winners as indices into the input.
+  Array indices(IndexConvention convention = IndexConvention::PyTorch) const {
+    return mask_indices(mask(), convention);
+  }
+
+ private:
+  Tensor on_backward(const Tensor& grad, const Frame& frame) override {
+    return ops::max_pool_grad(grad, frame.saved());
+  }
+};
+
+/// The largest value of each window.
+class MaxPool : public PickingPool<MaxPool> {
+ public:
+  static constexpr const char* kType = "max_pool";
+  using PickingPool::PickingPool;
 
  private:
   Tensors on_forward_all(const Tensors& inputs, Frame& frame) override;
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
+};
+
+/// In training, a cell of each window drawn in proportion to its value. In inference, the mean of that draw.
+class StochasticPool : public PickingPool<StochasticPool> {
+ public:
+  static constexpr const char* kType = "stochastic_pool";
+  using PickingPool::PickingPool;
+
+ private:
+  void on_build(const Shapes& inputs) override;
+  Tensors on_forward_all(const Tensors& inputs, Frame& frame) override;
 };
 
 struct AvgPoolOptions {
@@ -55,7 +83,47 @@ class AvgPool : public LayerWith<AvgPool, AvgPoolOptions> {
   ops::Divisor divisor() const;
 };
 
-/// The winners of a mask as int64 positions in the input plane, as PyTorch counts them.
-Array mask_indices(const Tensor& mask);
+struct LpPoolOptions {
+  PerAxis kernel_size{};
+  PerAxis stride{};
+  Padding padding{};
+  PerAxis dilation = 1;
+  bool ceil_mode = false;
+  PerAxis output_size{};
+  double norm_type = 2;
+
+  void declare(Schema& schema);
+};
+
+/// The Lp norm of each window. In training it pushes its input.
+class LpPool : public LayerWith<LpPool, LpPoolOptions> {
+ public:
+  static constexpr const char* kType = "lp_pool";
+  using LayerWith::LayerWith;
+
+ private:
+  Tensor on_forward(const Tensor& x, Frame& frame) override;
+  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
+};
+
+struct MaxUnpoolOptions {
+  std::string pool{};
+
+  void declare(Schema& schema);
+};
+
+/// Puts each value where a max pooling found its winner, and zero elsewhere. In a network, `pool` names that pooling.
+/// By hand, give the mask as a second input: `unpool.forward_all({x, pool.mask()})`.
+class MaxUnpool : public LayerWith<MaxUnpool, MaxUnpoolOptions> {
+ public:
+  static constexpr const char* kType = "max_unpool";
+  using LayerWith::LayerWith;
+
+  std::vector<Port> extra_inputs() const override;
+
+ private:
+  Tensors on_forward_all(const Tensors& inputs, Frame& frame) override;
+  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
+};
 
 }  // namespace tarn

@@ -10,6 +10,7 @@
 #include "tarn/model_file.hpp"
 #include "tarn/network.hpp"
 #include "tarn/ops.hpp"
+#include "tarn/pooling.hpp"
 #include "tarn/pooling_layers.hpp"
 #include "tarn/registry.hpp"
 #include "tarn/safetensors.hpp"

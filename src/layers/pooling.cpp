@@ -1,6 +1,5 @@
 #include "tarn/pooling_layers.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
@@ -22,19 +21,33 @@ Window window_for(const Options& options, const Frame& frame) {
       frame.input_shapes().front());
 }
 
+const Tensor& only_input(const Tensors& inputs) {
+  if (inputs.size() != 1) fail("takes one input, got {}", inputs.size());
+  return inputs.front();
+}
+
 }  // namespace
 
 void PoolOptions::declare(Schema& schema) { declare_window(*this, schema); }
 
 Tensors MaxPool::on_forward_all(const Tensors& inputs, Frame& frame) {
-  if (inputs.size() != 1) fail("takes one input, got {}", inputs.size());
   const bool with_mask = frame.training() || frame.outputs_wanted() > 1;
-  const auto [y, mask] = ops::max_pool(inputs.front(), window_for(options(), frame), with_mask);
+  const auto [y, mask] = ops::max_pool(only_input(inputs), window_for(options(), frame), with_mask);
   frame.save({mask});
   return {y, mask};
 }
 
-Tensor MaxPool::on_backward(const Tensor& grad, const Frame& frame) { return ops::max_pool_grad(grad, frame.saved()); }
+void StochasticPool::on_build(const Shapes& /*inputs*/) { add_random_state(); }
+
+Tensors StochasticPool::on_forward_all(const Tensors& inputs, Frame& frame) {
+  const Tensor& x = only_input(inputs);
+  const Window window = window_for(options(), frame);
+  if (!frame.training()) return {ops::stochastic_pool_mean(x, window)};
+  const Tensor uniform = random_uniform(window.output_shape(x.shape().batch(), x.shape().channels()));
+  const auto [y, mask] = ops::stochastic_pool(x, window, uniform);
+  frame.save({mask});
+  return {y, mask};
+}
 
 void AvgPoolOptions::declare(Schema& schema) {
   declare_window(*this, schema);
@@ -52,13 +65,41 @@ Tensor AvgPool::on_backward(const Tensor& grad, const Frame& frame) {
   return ops::avg_pool_grad(grad, window_for(options(), frame), divisor());
 }
 
-Array mask_indices(const Tensor& mask) {
-  if (mask.window() == nullptr) fail("expected the mask of a pooling");
-  std::vector<int64_t> indices = mask.to_vector<int64_t>();
-  for (int64_t i = 0; i < std::ssize(indices); ++i) {
-    indices[to_size(i)] = mask.window()->input_cell(i % mask.shape().cells(), indices[to_size(i)]);
+void LpPoolOptions::declare(Schema& schema) {
+  declare_window(*this, schema);
+  schema.add("norm_type", norm_type, "The p of the norm, which is taken over absolute values").above(0);
+}
+
+Tensor LpPool::on_forward(const Tensor& x, Frame& frame) {
+  frame.save({x});
+  return ops::lp_pool(x, window_for(options(), frame), options().norm_type);
+}
+
+// The output is computed again, since the caller may have overwritten it.
+Tensor LpPool::on_backward(const Tensor& grad, const Frame& frame) {
+  const Window window = window_for(options(), frame);
+  const double norm = options().norm_type;
+  return ops::lp_pool_grad(grad, frame.saved(), ops::lp_pool(frame.saved(), window, norm), window, norm);
+}
+
+void MaxUnpoolOptions::declare(Schema& schema) {
+  schema.add("pool", pool, "The name of the max_pool whose mask and input shape it takes");
+}
+
+std::vector<Port> MaxUnpool::extra_inputs() const {
+  return options().pool.empty() ? std::vector<Port>() : std::vector<Port>{{options().pool, 1}};
+}
+
+Tensors MaxUnpool::on_forward_all(const Tensors& inputs, Frame& frame) {
+  if (inputs.size() != 2 || inputs.back().window() == nullptr) {
+    fail("takes one input and a mask. Set pool to the name of an earlier max_pool.");
   }
-  return {mask.shape(), indices};
+  frame.save({inputs.back()});
+  return {ops::max_unpool(inputs.front(), inputs.back())};
+}
+
+Tensor MaxUnpool::on_backward(const Tensor& grad, const Frame& frame) {
+  return ops::max_unpool_grad(grad, frame.saved());
 }
 
 }  // namespace tarn

@@ -16,6 +16,8 @@ namespace tarn::cpu::onednn {
 namespace {
 
 constexpr int64_t kChunkFloats = 32 << 10;
+/// In floats. Below it, every byte offset within a sample fits the 32 bits that oneDNN's generated code may give it.
+constexpr int64_t kSampleLimit = 1 << 29;
 
 /// One pooling, in either direction.
 struct Problem {
@@ -223,6 +225,7 @@ bool add_pooling(const Node& node, TaskList& list) {
   if (!geometry || source.dtype != DType::Float32) return false;
 
   const int64_t channels = source.shape.channels();
+  if (std::max(pooling->window.input_cells(), pooling->window.output_cells()) * channels >= kSampleLimit) return false;
   const int64_t wanted = kChunkFloats / (pooling->window.input_cells() * channels);
   const Problem problem{pooling->window, *geometry, channels, chunk_size(wanted, source.shape.batch(), list.threads)};
   Task task = list.per_sample(node, kProvider);

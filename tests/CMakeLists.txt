@@ -36,3 +36,5 @@ if(TARGET tarn_cpu)
   target_link_libraries(cpu_tests PRIVATE gomp)
   add_test(NAME cpu COMMAND cpu_tests)
 endif()
+
+add_subdirectory(onnx)

@@ -1,0 +1,18 @@
+find_package(Protobuf QUIET)
+if(Protobuf_FOUND)
+  find_package(ONNX QUIET)
+endif()
+find_path(TARN_ONNX_TESTDATA node/test_maxpool_1d_default/model.onnx PATH_SUFFIXES share/libonnx-testdata/data)
+if(NOT (ONNX_FOUND AND TARN_ONNX_TESTDATA))
+  message(STATUS "tarn: ONNX's pooling tests off: they need libonnx-dev, libprotobuf-dev and libonnx-testdata")
+  return()
+endif()
+
+tarn_test_program(onnx .)
+target_link_libraries(onnx_tests PRIVATE onnx_proto)
+target_compile_definitions(onnx_tests PRIVATE TARN_ONNX_TESTDATA="${TARN_ONNX_TESTDATA}")
+
+add_test(NAME onnx/cpu COMMAND onnx_tests)
+add_test(NAME onnx/cpu-vendor COMMAND onnx_tests --set=device.kernels=vendor)
+add_test(NAME onnx/reference COMMAND onnx_tests --set=device.backend=reference)
+set_tests_properties(onnx/cpu onnx/cpu-vendor PROPERTIES SKIP_RETURN_CODE 77)

@@ -16,6 +16,7 @@ add_subdirectory(src)
 
 if(TARN_BUILD_EXAMPLES)
   add_subdirectory(examples)
+  add_subdirectory(bench)
 endif()
 if(TARN_BUILD_TESTS)
   enable_testing()

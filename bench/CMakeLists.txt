@@ -1,0 +1,7 @@
+if(NOT TARGET tarn_cpu)
+  return()
+endif()
+
+add_executable(pooling_bench pooling.cpp)
+target_include_directories(pooling_bench SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_link_libraries(pooling_bench PRIVATE tarn ${DNNL_LIBRARY})

@@ -9,7 +9,7 @@
 namespace tarn {
 
 SerialPlan::SerialPlan(Backend& backend, Graph graph, const std::function<Kernel(const Graph&, const Node&)>& prepare,
-                       size_t alignment)
+                       size_t alignment, size_t slack)
     : backend_(backend), graph_(std::move(graph)) {
   std::vector<Lifetime> lifetimes(graph_.values.size());
   for (size_t time = 0; time < graph_.nodes.size(); ++time) {
@@ -24,6 +24,7 @@ SerialPlan::SerialPlan(Backend& backend, Graph graph, const std::function<Kernel
     lifetimes.push_back({kernels_.back().workspace_bytes, time, time});
     operands_.resize(std::max(operands_.size(), node.inputs.size() + node.outputs.size()));
   }
+  for (Lifetime& lifetime : lifetimes) lifetime.last += slack;
   Placement placement = place(lifetimes, alignment);
   offsets_ = std::move(placement.offsets);
   arena_bytes_ = placement.total_bytes;
@@ -35,15 +36,14 @@ std::vector<KernelInfo> SerialPlan::kernels() const {
   return infos;
 }
 
-void SerialPlan::launch(size_t node, const Bindings& bindings) {
+Operands SerialPlan::operands(size_t node, const Bindings& bindings) {
   const auto address_of = [&](ValueId value) {
     const auto& binding = graph_.values[value].binding;
     return binding ? bindings.tensors[*binding] : bindings.arena + offsets_[value];
   };
   const auto outputs = std::ranges::transform(graph_.nodes[node].inputs, operands_.begin(), address_of).out;
   const auto end = std::ranges::transform(graph_.nodes[node].outputs, outputs, address_of).out;
-  kernels_[node].launch(
-      {{operands_.begin(), outputs}, {outputs, end}, bindings.arena + offsets_[graph_.values.size() + node]});
+  return {{operands_.begin(), outputs}, {outputs, end}, bindings.arena + offsets_[graph_.values.size() + node]};
 }
 
 void SerialPlan::run(const Bindings& bindings) {

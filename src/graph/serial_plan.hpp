@@ -23,9 +23,10 @@ struct Kernel {
 /// The plan of a device that runs one kernel per node, one after the other.
 class SerialPlan : public Plan {
  public:
-  /// Prepares every node, and places values and workspaces in the arena at multiples of `alignment`.
+  /// Prepares every node, and places values and workspaces in the arena at multiples of `alignment`. Memory
+  /// rests for `slack` nodes before it is used again, so that a device may overlap independent kernels.
   SerialPlan(Backend& backend, Graph graph, const std::function<Kernel(const Graph&, const Node&)>& prepare,
-             size_t alignment);
+             size_t alignment, size_t slack = 0);
 
   size_t arena_bytes() const override { return arena_bytes_; }
   std::vector<KernelInfo> kernels() const override;
@@ -35,7 +36,10 @@ class SerialPlan : public Plan {
 
  protected:
   const Graph& graph() const { return graph_; }
-  void launch(size_t node, const Bindings& bindings);
+  const Kernel& kernel(size_t node) const { return kernels_[node]; }
+  /// The result is good until the next call.
+  Operands operands(size_t node, const Bindings& bindings);
+  void launch(size_t node, const Bindings& bindings) { kernels_[node].launch(operands(node, bindings)); }
 
  private:
   Backend& backend_;

@@ -22,3 +22,4 @@ set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -Os) # the a
 add_subdirectory(devices/cpu)
 add_subdirectory(devices/gpu)
 add_subdirectory(devices/opencl)
+add_subdirectory(devices/cuda)

@@ -1,0 +1,182 @@
+#include "devices/cuda/cudnn_graph.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn::cuda {
+namespace {
+
+constexpr int64_t kTensorAlignment = 16;
+constexpr size_t kMostEngines = 128;
+constexpr size_t kMostSearched = 10;
+constexpr int kTimedLaunches = 5;
+constexpr int64_t kMostWorkspaceBytes = 1 << 30;
+
+bool is_allowed(const Descriptor& config, bool tf32) {
+  const auto engine = config.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
+  std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  notes.resize(
+      engine.at(0).read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.data(), notes.size()));
+  return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
+    return (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !tf32) || note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+           note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION || note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+  });
+}
+
+std::optional<Kernel> kernel_of(cudnnHandle_t handle, const Descriptor& config, const std::vector<int64_t>& ids) {
+  Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+  plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
+      .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+  if (!plan.try_finalize()) return std::nullopt;
+  int64_t workspace = 0;
+  plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &workspace, 1);
+  if (workspace > kMostWorkspaceBytes) return std::nullopt;
+
+  const auto launch = [handle, plan, ids](const Operands& at) {
+    std::vector<void*> pointers(ids.size());
+    std::ranges::transform(ids, pointers.begin(), [&](int64_t id) {
+      const size_t i = to_size(id);
+      return (i < at.inputs.size() ? at.inputs[i] : at.outputs[i - at.inputs.size()]).pointer();
+    });
+    Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+    pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids)
+        .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers)
+        .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, at.workspace.pointer())
+        .finalize();
+    check(cudnnBackendExecute(handle, plan.get(), pack.get()), "launching a kernel");
+  };
+  return Kernel{"cudnn", launch, to_size(workspace)};
+}
+
+}  // namespace
+
+void check(cudnnStatus_t status, std::string_view doing) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  std::array<char, 512> detail{};
+  cudnnGetLastErrorString(detail.data(), detail.size());
+  fail("cuDNN failed while {}: {}. {}", doing, cudnnGetErrorString(status), detail.data());
+}
+
+Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
+  Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> handle;
+  check(cudnnBackendCreateDescriptor(type, Out(handle)), "creating a descriptor");
+  handle_ = std::move(handle);
+}
+
+Descriptor& Descriptor::set(Attribute name, cudnnBackendAttributeType_t type, const void* elements, size_t count) {
+  check(cudnnBackendSetAttribute(get(), name, type, static_cast<int64_t>(count), elements), "filling a descriptor");
+  return *this;
+}
+
+Descriptor& Descriptor::set(Attribute name, const Descriptor& other) {
+  referred_.push_back(other);
+  return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.get());
+}
+
+Descriptor& Descriptor::finalize() {
+  check(cudnnBackendFinalize(get()), "checking a descriptor");
+  return *this;
+}
+
+bool Descriptor::try_finalize() {
+  const cudnnStatus_t status = cudnnBackendFinalize(get());
+  if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
+  check(status, "checking a descriptor");
+  return true;
+}
+
+size_t Descriptor::read(Attribute name, cudnnBackendAttributeType_t type, void* elements, size_t most) const {
+  int64_t count = 0;
+  check(cudnnBackendGetAttribute(get(), name, type, static_cast<int64_t>(most), &count, elements),
+        "reading a descriptor");
+  return std::min(to_size(count), most);
+}
+
+std::vector<Descriptor> Descriptor::children(Attribute name, cudnnBackendDescriptorType_t type, size_t most) const {
+  std::vector<Descriptor> found;
+  std::vector<cudnnBackendDescriptor_t> handles(most);
+  for (auto& handle : handles) handle = found.emplace_back(type).get();
+  const size_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles.data(), most);
+  found.erase(found.begin() + static_cast<ptrdiff_t>(count), found.end());
+  for (Descriptor& child : found) child.referred_.push_back(*this);
+  return found;
+}
+
+void CudnnOperation::bind(Descriptor::Attribute name, const Value& value, size_t position) {
+  // cuDNN has no one-dimensional windows, so such a tensor gets a height of one.
+  const Shape& given = value.shape;
+  const Shape shape = given.rank() == 3 ? Shape{given[0], given[1], 1, given[2]} : given;
+  const std::vector<int64_t> sizes(shape.begin(), shape.end());
+  std::vector<int64_t> strides(sizes.size(), 1);
+  strides[0] = sizes[1];
+  for (size_t axis = sizes.size(); axis-- > 2;) {
+    strides[axis] = strides[0];
+    strides[0] *= sizes[axis];
+  }
+  const cudnnDataType_t mask = value.dtype == DType::UInt8 ? CUDNN_DATA_INT8 : CUDNN_DATA_INT32;
+  Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, value.dtype == DType::Float32 ? CUDNN_DATA_FLOAT : mask)
+      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, sizes)
+      .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides)
+      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, ids_.emplace_back(position))
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, kTensorAlignment);
+  descriptor.set(name, tensor.finalize());
+}
+
+double CudnnOperation::seconds_for(const Kernel& kernel, Stream& stream) const {
+  std::vector<Buffer> buffers;
+  const auto zeros_like = [&](const std::vector<ValueId>& values) {
+    std::vector<Address> addresses;
+    for (const ValueId value : values) {
+      const size_t bytes = graph_.values[value].bytes();
+      addresses.push_back({buffers.emplace_back(make_buffer(stream, bytes)).get()});
+      check(cudaMemsetAsync(addresses.back().base, 0, bytes, stream.get()), "timing a kernel");
+    }
+    return addresses;
+  };
+  const std::vector<Address> inputs = zeros_like(node_.inputs);
+  const std::vector<Address> outputs = zeros_like(node_.outputs);
+  const Buffer workspace = make_buffer(stream, kernel.workspace_bytes);
+  const Event start = make_event();
+  const Event end = make_event();
+  for (int launch = 0; launch <= kTimedLaunches; ++launch) {
+    kernel.launch({inputs, outputs, {workspace.get()}});
+    check(cudaEventRecord((launch == 0 ? start : end).get(), stream.get()), "timing a kernel");
+  }
+  stream.synchronize();
+  return seconds_between(start, end);
+}
+
+std::optional<Kernel> CudnnOperation::plan(cudnnHandle_t handle, Stream& stream, const DeviceOptions& options) {
+  if (!descriptor.try_finalize()) return std::nullopt;
+  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle).set(CUDNN_ATTR_OPERATIONGRAPH_OPS, descriptor);
+  if (!graph.try_finalize()) return std::nullopt;
+
+  std::optional<Kernel> fastest;
+  double shortest = std::numeric_limits<double>::infinity();
+  size_t searched = 0;
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
+        .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
+    if (!heuristics.try_finalize()) continue;
+    for (const Descriptor& config :
+         heuristics.children(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostEngines)) {
+      auto kernel = is_allowed(config, options.tf32) ? kernel_of(handle, config, ids_) : std::nullopt;
+      if (!kernel) continue;
+      if (!options.search) return kernel;
+      if (const double seconds = seconds_for(*kernel, stream); seconds < shortest) {
+        shortest = seconds;
+        fastest = std::move(kernel);
+      }
+      if (++searched == kMostSearched) return fastest;
+    }
+  }
+  return fastest;
+}
+
+}  // namespace tarn::cuda

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cudnn.h>
+
+#include <optional>
+#include <vector>
+
+#include "devices/cuda/stream.hpp"
+#include "graph/serial_plan.hpp"
+#include "tarn/devices.hpp"
+
+/// A thin layer over cuDNN's graph API.
+namespace tarn::cuda {
+
+void check(cudnnStatus_t status, std::string_view doing);
+
+/// A descriptor, and the descriptors that it refers to. Copies share them.
+class Descriptor {
+ public:
+  using Attribute = cudnnBackendAttributeName_t;
+
+  explicit Descriptor(cudnnBackendDescriptorType_t type);
+
+  template <class T>
+  Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, const std::vector<T>& values) {
+    return set(name, type, values.data(), values.size());
+  }
+  template <class T>
+  Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, T value) {
+    return set(name, type, &value, 1);
+  }
+  Descriptor& set(Attribute name, const Descriptor& other);
+
+  Descriptor& finalize();
+  /// False if cuDNN does not support what is described.
+  bool try_finalize();
+
+  /// Reads up to `most` elements, and returns how many there are.
+  size_t read(Attribute name, cudnnBackendAttributeType_t type, void* elements, size_t most) const;
+  std::vector<Descriptor> children(Attribute name, cudnnBackendDescriptorType_t type, size_t most) const;
+
+  cudnnBackendDescriptor_t get() const { return handle_.get(); }
+
+ private:
+  Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, const void* elements, size_t count);
+
+  std::vector<Descriptor> referred_;
+  std::shared_ptr<std::remove_pointer_t<cudnnBackendDescriptor_t>> handle_;
+};
+
+/// One operation of cuDNN on some of a node's tensors.
+class CudnnOperation {
+ public:
+  CudnnOperation(cudnnBackendDescriptorType_t type, const Graph& graph, const Node& node)
+      : descriptor(type), graph_(graph), node_(node) {}
+
+  void bind_input(Descriptor::Attribute name, size_t index) { bind(name, graph_.input(node_, index), index); }
+  void bind_output(Descriptor::Attribute name, size_t index) {
+    bind(name, graph_.output(node_, index), node_.inputs.size() + index);
+  }
+
+  /// A kernel from the first engine that cuDNN's heuristics offer and the options allow, or with `search` the fastest.
+  /// Empty if there is no such engine.
+  std::optional<Kernel> plan(cudnnHandle_t handle, Stream& stream, const DeviceOptions& options);
+
+  Descriptor descriptor;
+
+ private:
+  void bind(Descriptor::Attribute name, const Value& value, size_t position);
+  double seconds_for(const Kernel& kernel, Stream& stream) const;
+
+  const Graph& graph_;
+  const Node& node_;
+  /// Each bound tensor's position among the node's inputs and outputs.
+  std::vector<int64_t> ids_;
+};
+
+}  // namespace tarn::cuda

@@ -1,0 +1,72 @@
+// The choice of library, and cuBLAS.
+
+#include "devices/cuda/vendor.hpp"
+
+#include "tensor/fail.hpp"
+
+namespace tarn::cuda {
+namespace {
+
+/// Products that overlap need a workspace each. This is the size that NVIDIA advises before Hopper.
+constexpr size_t kCublasWorkspaceBytes = 4 << 20;
+
+void check(cublasStatus_t status, std::string_view doing) {
+  if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLAS failed while {}: {}", doing, cublasGetStatusString(status));
+}
+
+}  // namespace
+
+std::optional<Kernel> Vendor::prepare(const Graph& graph, const Node& node) {
+  if (const auto* pool = node.as<op::Pool>()) return pooling(graph, node, *pool);
+  if (const auto* pool = node.as<op::PoolGrad>()) return pooling(graph, node, *pool);
+  if (const auto* norm = node.as<op::BatchNorm>()) return batch_norm(graph.input(node, 0).shape, norm->eps);
+  if (const auto* norm = node.as<op::BatchNormGrad>()) return batch_norm_grad(graph.input(node, 0).shape, norm->eps);
+  const auto* product = node.as<op::MatMul>();
+  std::optional<Kernel> kernel = product != nullptr ? matmul(graph, node, *product) : convolution(graph, node);
+  return kernel ? std::optional(with_bias(std::move(*kernel), graph, node)) : std::nullopt;
+}
+
+cublasHandle_t Vendor::cublas() {
+  if (!cublas_) {
+    decltype(cublas_) handle;
+    check(cublasCreate(Out(handle)), "starting");
+    check(cublasSetStream(handle.get(), compiler_.stream().get()), "starting");
+    check(cublasSetMathMode(handle.get(), options_.tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH),
+          "starting");
+    cublas_ = std::move(handle);
+  }
+  return cublas_.get();
+}
+
+Kernel Vendor::matmul(const Graph& graph, const Node& node, const op::MatMul& product) {
+  const auto size = [](const Value& matrix, int axis) { return static_cast<int>(matrix.shape[axis]); };
+  const auto operation = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  const int rows = size(graph.output(node, 0), 0);
+  const int columns = size(graph.output(node, 0), 1);
+  const int depth = size(graph.input(node, 0), product.transpose_a ? 0 : 1);
+  const int a_pitch = size(graph.input(node, 0), 1);
+  const int b_pitch = size(graph.input(node, 1), 1);
+  const auto launch = [=, handle = cublas()](const Operands& at) {
+    const float one = 1;
+    const float zero = 0;
+    check(cublasSetWorkspace(handle, at.workspace.pointer(), kCublasWorkspaceBytes), "multiplying matrices");
+    // cuBLAS is column-major, so it computes the transposed result from the operands in reverse.
+    check(cublasSgemm(handle, operation(product.transpose_b), operation(product.transpose_a), columns, rows, depth,
+                      &one, at.inputs[1].pointer<float>(), b_pitch, at.inputs[0].pointer<float>(), a_pitch, &zero,
+                      at.outputs[0].pointer<float>(), columns),
+          "multiplying matrices");
+  };
+  return {"cublas", launch, kCublasWorkspaceBytes};
+}
+
+Kernel Vendor::with_bias(Kernel kernel, const Graph& graph, const Node& node) {
+  if (node.inputs.size() < 3) return kernel;
+  kernel.launch = [multiply = std::move(kernel.launch), add = compiler_.compile(OwnKernel{"add_bias"}),
+                   shape = graph.output(node, 0).shape](const Operands& at) {
+    multiply(at);
+    launch_over(*add, shape.elements(), {at.inputs[2], at.outputs[0], static_cast<int32_t>(shape.channels())});
+  };
+  return kernel;
+}
+
+}  // namespace tarn::cuda

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cublas_v2.h>
+#include <cudnn.h>
+
+#include <optional>
+
+#include "devices/cuda/compiler.hpp"
+#include "graph/serial_plan.hpp"
+#include "tarn/devices.hpp"
+
+namespace tarn::cuda {
+
+/// Kernels from cuDNN and cuBLAS. Their handles take long to make, so each is made on first use.
+class Vendor {
+ public:
+  Vendor(Compiler& compiler, DeviceOptions options) : compiler_(compiler), options_(std::move(options)) {}
+
+  /// Empty if the libraries cannot express the node.
+  std::optional<Kernel> prepare(const Graph& graph, const Node& node);
+  /// Whether cuDNN takes a BatchNorm or BatchNormGrad of this shape. There is no other kernel for them.
+  static bool normalizes(const Shape& shape);
+
+ private:
+  std::optional<Kernel> convolution(const Graph& graph, const Node& node);
+  std::optional<Kernel> pooling(const Graph& graph, const Node& node, const op::Pooling& pool);
+  Kernel batch_norm(const Shape& shape, double eps);
+  Kernel batch_norm_grad(const Shape& shape, double eps);
+  Kernel matmul(const Graph& graph, const Node& node, const op::MatMul& product);
+  /// Makes a kernel add the node's third input, if there is one, to each row of its output.
+  Kernel with_bias(Kernel kernel, const Graph& graph, const Node& node);
+
+  cudnnHandle_t cudnn();
+  cublasHandle_t cublas();
+
+  Compiler& compiler_;
+  DeviceOptions options_;
+  Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
+  Owned<cublasHandle_t, cublasDestroy> cublas_;
+};
+
+}  // namespace tarn::cuda

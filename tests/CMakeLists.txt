@@ -38,3 +38,7 @@ if(TARGET tarn_cpu)
 endif()
 
 add_subdirectory(onnx)
+
+if(TARGET tarn_cuda)
+  add_subdirectory(cuda)
+endif()

@@ -12,9 +12,9 @@ namespace tarn::cpu {
 namespace {
 
 /// Each list is in order of preference.
-constexpr std::array kOwnKernels{add_map,           add_sum,         add_moments, add_matmul,         add_convolution,
-                                 add_conv_pool,     add_sparse_grad, add_pooling, add_scalar_pooling, add_softmax,
-                                 add_cross_entropy, add_rearranging, add_random};
+constexpr std::array kOwnKernels{add_map,       add_sum,           add_moments,       add_matmul,  add_convolution,
+                                 add_conv_pool, add_sparse_grad,   add_plane_pooling, add_pooling, add_scalar_pooling,
+                                 add_softmax,   add_cross_entropy, add_rearranging,   add_random};
 constexpr std::array kVendorKernels{add_onednn};
 
 class CpuBackend : public HostBackend {

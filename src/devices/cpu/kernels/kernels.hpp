@@ -16,6 +16,8 @@ bool add_conv_pool(const Node& node, TaskList& list);
 bool add_sparse_grad(const Node& node, TaskList& list);
 /// Max and average pooling of float32, and their gradients.
 bool add_pooling(const Node& node, TaskList& list);
+/// The same for one channel, with vectors along the width.
+bool add_plane_pooling(const Node& node, TaskList& list);
 /// Every other pooling, and unpooling.
 bool add_scalar_pooling(const Node& node, TaskList& list);
 bool add_softmax(const Node& node, TaskList& list);

@@ -59,11 +59,13 @@ Shape Layer::build(const Shape& input, const Device& device, uint64_t seed) {
 
 // Output shapes come from recording the layer's own forward pass, so no layer states a shape rule.
 Tensors Layer::build_all(const Tensors& inputs, const Device& device, uint64_t seed, size_t outputs) {
-  const bool was_built = built_;
+  std::vector<Layer*> unbuilt = descendants();
+  unbuilt.push_back(this);
+  std::erase_if(unbuilt, [](const Layer* layer) { return layer->built_; });
   try {
     return naming_this_layer([&] {
-      if (was_built && device != device_) fail("is already built on {}", device_.description());
-      if (!was_built) {
+      if (built_ && device != device_) fail("is already built on {}", device_.description());
+      if (!built_) {
         device_ = device;
         seed_ = seed;
         on_build(shapes_of(inputs));
@@ -76,8 +78,10 @@ Tensors Layer::build_all(const Tensors& inputs, const Device& device, uint64_t s
       return forward_all(symbols, Mode::Inference, outputs);
     });
   } catch (...) {
-    built_ = was_built;
-    if (!was_built) parameters_.clear();
+    for (Layer* layer : unbuilt) {
+      layer->built_ = false;
+      layer->parameters_.clear();
+    }
     throw;
   }
 }

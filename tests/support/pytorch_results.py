@@ -1,0 +1,173 @@
+"""Writes pytorch_results.safetensors beside this file. It needs torch and safetensors; the tests need neither.
+
+Each case is a metadata entry "KIND/NAME" with Tarn's configuration for it. Its tensors are "KIND/NAME/TENSOR".
+"""
+
+import json
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from safetensors.torch import save_file
+from torch import nn, optim
+
+STEPS = 6
+tensors, cases = {}, {}
+
+
+def table(name, **options):
+    return f"[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in options.items())
+
+
+def record(case, config, results):
+    cases[case] = config
+    for name, value in results.items():
+        tensors[f"{case}/{name}"] = value.detach().clone().contiguous()
+
+
+def optimizer_case(name, kind, clip_norm=0.0, clip_value=0.0, **options):
+    """A linear layer, fed given gradients. They shrink from step to step, or amsgrad would equal adam."""
+    layer = nn.Linear(4, 3)
+    results = {f"before.{key}": value.clone() for key, value in layer.state_dict().items()}
+    inputs = torch.randn(STEPS, 5, 4)
+    grads = torch.randn(STEPS, 5, 3) * 0.5 ** torch.arange(STEPS).view(-1, 1, 1)
+    make = {"sgd": optim.SGD, "adam": optim.Adam, "adamw": optim.AdamW, "rmsprop": optim.RMSprop}[kind]
+    optimizer = make(layer.parameters(), **options)
+    for x, grad in zip(inputs, grads, strict=True):
+        optimizer.zero_grad()
+        layer(x).backward(grad)
+        if clip_value:
+            nn.utils.clip_grad_value_(layer.parameters(), clip_value)
+        if clip_norm:
+            nn.utils.clip_grad_norm_(layer.parameters(), clip_norm)
+        optimizer.step()
+    results |= {f"after.{key}": value for key, value in layer.state_dict().items()}
+    config = table("optimizer", type=kind, **options)
+    config += table("train", clip_grad_norm=clip_norm, clip_grad_value=clip_value)
+    record(f"optimizer/{name}", config, results | {"inputs": inputs.flatten(0, 1), "grads": grads.flatten(0, 1)})
+
+
+def loss_case(name, kind, **options):
+    output = 3 * torch.randn(7, 4)
+    output[0, :2] = torch.tensor([100.0, -100.0])  # exp() of these leaves float32
+    output.requires_grad_()
+    if kind == "cross_entropy":
+        target = torch.tensor([1, 0, 3, 2, 2, 1, 3])
+        weight = torch.tensor(options["weight"]) if "weight" in options else None
+        value = F.cross_entropy(output, target, weight, label_smoothing=options.get("label_smoothing", 0.0))
+        target = target.int()
+    else:
+        target = torch.rand(7, 4)
+        value = {"mse": F.mse_loss, "bce_with_logits": F.binary_cross_entropy_with_logits}[kind](output, target)
+    value.backward()
+    results = {"output": output, "target": target, "value": value, "grad": output.grad}
+    record(f"loss/{name}", table("loss", type=kind, **options), results)
+
+
+def schedule_case(name, make, **options):
+    """Five epochs of four steps, from a rate of 0.1."""
+    optimizer = optim.SGD([torch.zeros(1)], lr=0.1)
+    scheduler = make(optimizer)
+    rates = []
+    for _ in range(20):
+        rates.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        scheduler.step()
+    record(f"schedule/{name}", table("schedule", **options), {"rates": torch.tensor(rates, dtype=torch.float64)})
+
+
+def warm_cosine(optimizer):
+    rise = optim.lr_scheduler.LinearLR(optimizer, start_factor=1 / 4, total_iters=3)
+    fall = optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=16, eta_min=0.01)
+    return optim.lr_scheduler.SequentialLR(optimizer, [rise, fall], milestones=[4])
+
+
+class Branching(nn.Module):
+    CONFIG = """
+    [model]
+    input = [2, 6, 6]
+    layers = [
+      { name = "stem", type = "conv", out_channels = 4, kernel_size = 3, padding = 1, bias = false },
+      { name = "norm", type = "batch_norm" },
+      { name = "trunk", type = "relu" },
+      { name = "branch", type = "conv", out_channels = 4, kernel_size = 3, padding = 1, groups = 2 },
+      { name = "gate", type = "sigmoid" },
+      { name = "gated", type = "mul", inputs = ["trunk", "gate"] },
+      { name = "sum", type = "add", inputs = ["gated", "branch"] },
+      { type = "concat", inputs = ["sum", "input"] },
+      { type = "max_pool", kernel_size = 2 },
+      { type = "flatten" },
+      { name = "head", type = "linear", out_features = 3 },
+    ]
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Conv2d(2, 4, 3, padding=1, bias=False)
+        self.norm = nn.BatchNorm2d(4)
+        self.branch = nn.Conv2d(4, 4, 3, padding=1, groups=2)
+        self.head = nn.Linear(54, 3)
+
+    def forward(self, x):
+        trunk = self.norm(self.stem(x)).relu()
+        branch = self.branch(trunk)
+        return self.head(F.max_pool2d(torch.cat([trunk * branch.sigmoid() + branch, x], 1), 2).flatten(1))
+
+
+def network_case():
+    network = Branching()
+    results = {f"before.{key}": value.clone() for key, value in network.state_dict().items()}
+    x, target = torch.randn(5, 2, 6, 6), torch.tensor([0, 2, 1, 1, 2])
+    options = {"lr": 0.05, "momentum": 0.9}
+    optimizer = optim.SGD(network.parameters(), **options)
+    losses = []
+    for _ in range(STEPS):
+        optimizer.zero_grad()
+        losses.append(F.cross_entropy(network(x), target))
+        losses[-1].backward()
+        optimizer.step()
+    results |= {f"after.{key}": value for key, value in network.state_dict().items()}
+    results |= {"input": x, "target": target, "losses": torch.stack(losses), "inference": network.eval()(x)}
+    record("network/branching", Branching.CONFIG + table("optimizer", type="sgd", **options), results)
+
+
+def main():
+    torch.manual_seed(0)
+    for kind in ("sgd", "adam", "adamw", "rmsprop"):
+        optimizer_case(f"{kind} defaults", kind)
+    optimizer_case("sgd decay", "sgd", lr=0.1, weight_decay=0.2)
+    optimizer_case("sgd momentum", "sgd", lr=0.1, momentum=0.9)
+    optimizer_case("sgd dampening", "sgd", lr=0.1, momentum=0.9, dampening=0.3)
+    optimizer_case("sgd nesterov", "sgd", lr=0.1, momentum=0.8, nesterov=True, weight_decay=0.1)
+    for kind in ("adam", "adamw"):
+        optimizer_case(f"{kind} options", kind, lr=0.1, betas=(0.7, 0.8), eps=0.05, weight_decay=0.2)
+        optimizer_case(f"{kind} amsgrad", kind, lr=0.1, betas=(0.7, 0.5), amsgrad=True)
+    optimizer_case("rmsprop options", "rmsprop", lr=0.05, alpha=0.8, eps=0.05, weight_decay=0.2)
+    optimizer_case("rmsprop centered", "rmsprop", lr=0.05, alpha=0.8, centered=True)
+    optimizer_case("rmsprop momentum", "rmsprop", lr=0.05, alpha=0.8, momentum=0.7, centered=True)
+    optimizer_case("clip norm", "sgd", clip_norm=2.0, lr=0.1, weight_decay=0.1)
+    optimizer_case("clip value", "sgd", clip_value=0.5, lr=0.1)
+    optimizer_case("clip both", "adam", clip_norm=1.0, clip_value=0.5, lr=0.1)
+
+    weight = [0.5, 2.0, 0.0, 1.0]
+    loss_case("cross-entropy", "cross_entropy")
+    loss_case("smoothing", "cross_entropy", label_smoothing=0.2)
+    loss_case("class weights", "cross_entropy", weight=weight)
+    loss_case("smoothing and class weights", "cross_entropy", label_smoothing=0.2, weight=weight)
+    loss_case("mse", "mse")
+    loss_case("bce", "bce_with_logits")
+
+    rules = optim.lr_scheduler
+    cycle = {"pct_start": 0.42, "div_factor": 10, "final_div_factor": 50}
+    schedule_case("step", lambda o: rules.StepLR(o, 2 * 4, 0.5), type="step", step_size=2, gamma=0.5)
+    schedule_case("cosine", lambda o: rules.CosineAnnealingLR(o, 20), type="cosine")
+    schedule_case("warm cosine", warm_cosine, type="cosine", warmup_steps=4, eta_min=0.01)
+    schedule_case("one cycle", lambda o: rules.OneCycleLR(o, 0.1, 20), type="one_cycle")
+    schedule_case("one cycle options", lambda o: rules.OneCycleLR(o, 0.1, 20, **cycle), type="one_cycle", **cycle)
+
+    network_case()
+    save_file(tensors, Path(__file__).with_suffix(".safetensors"), cases | {"torch": torch.__version__})
+
+
+if __name__ == "__main__":
+    main()

@@ -25,6 +25,10 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'batch_norm', eps = 0.1", {{5, 3}}},
       {"type = 'max_pool', kernel_size = 3, stride = 2, padding = 1, ceil_mode = true"},
       {"type = 'avg_pool', kernel_size = 3, stride = 2, padding = 1, count_include_pad = false"},
+      {"type = 'lp_pool', kernel_size = 2, stride = 1, norm_type = 3"},
+      {"type = 'stochastic_pool', kernel_size = 2, stride = 1"},
+      {"type = 'network', layers = [{type = 'max_pool', kernel_size = 2, stride = 1}, {type = 'tanh'}, "
+       "{type = 'max_unpool', pool = '0'}]"},
       {"type = 'relu'"},
       {"type = 'leaky_relu'"},
       {"type = 'leaky_relu', negative_slope = -0.5"},

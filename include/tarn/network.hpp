@@ -43,6 +43,7 @@ class Network : public Layer {
 
   /// The shape of one input sample: `model.input`, or what the network was built for.
   const Shape& sample_shape() const;
+  bool has_sample_shape() const { return sample_shape_.has_value(); }
   /// The shape of a layer's output, for the batch that the network was built with.
   const Shape& output_shape(size_t position) const { return nodes_.at(position).output_shape; }
 

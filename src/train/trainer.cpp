@@ -166,7 +166,7 @@ std::vector<EpochMetrics> Trainer::fit(const Data& data, const FitOptions& optio
   checked(options, "[train]");
   checked_table(options.schedule);
   if (data.train == nullptr) fail("there is no training set");
-  const Shape sample = network_.is_built() ? network_.sample_shape() : data.train->sample_shape();
+  const Shape sample = network_.has_sample_shape() ? network_.sample_shape() : data.train->sample_shape();
   network_.build(sample.batched(1), device_, options.seed);
 
   const Loss loss(device_, loss_);

@@ -77,6 +77,13 @@ TEST_CASE_FIXTURE(Stripes, "max_steps stops within an epoch") {
   CHECK(history.size() == 2);
 }
 
+TEST_CASE_FIXTURE(Stripes, "a configured network is built for its own input, not the data's") {
+  Network flat(config_of("model = {input = [36], layers = [{type = 'linear', out_features = 3}]}"));
+  CHECK(Trainer(flat, device(), Sgd{}).fit(data, options).size() == 4);
+  Network other(config_of("model = {input = [1, 5, 5], layers = [{type = 'flatten'}]}"));
+  CHECK_FAILS("Change model.input", Trainer(other, device(), Sgd{}).fit(data, options));
+}
+
 TEST_CASE("the last short batch is trained on, at the schedule's rate") {
   // Only the last sample has a gradient: 2 * (weight - 1).
   const Data data{numbers({0, 0, 0, 0, 1}, {0, 0, 0, 0, 1})};

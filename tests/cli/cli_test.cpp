@@ -183,7 +183,7 @@ TEST_CASE_FIXTURE(Workspace, "the examples train") {
     folder.write(split + "-labels-idx1-ubyte", idx_file({400}, std::string(200, 0) + std::string(200, 1)));
   }
   check_prints("train_cnn '" TARN_SOURCE_DIR "/configs/devices/cpu.toml' plain", {"test accuracy 100%"});
-  folder.write("data.toml", "data.path = 'data'");
+  folder.write("data.toml", "data.path = 'data'\nmodel.input = [1, 6, 6]");
   check_prints("custom_layer '" TARN_SOURCE_DIR "/examples/custom_layer.toml' data.toml",
                {"the gradient agrees", "learned slopes: 0."});
 }

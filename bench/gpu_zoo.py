@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import torch
 from torch_model import Table, load_config, make_step
 
 ROOT = Path(__file__).resolve().parent.parent
+KERNELS = ("auto", "vendor")
 ROUNDS = 5
 ROUND_SECONDS = 0.05
 WARM_UP_STEPS = 5
@@ -29,10 +31,22 @@ class Row:
     graphs: float
 
 
-def time_tarn(program: Path, model: Path, *settings: str) -> float:
-    options = [word for setting in ("backend=cuda", *settings) for word in ("--set", f"device.{setting}")]
-    report = subprocess.run([program, "bench", model, "--json", *options], check=True, stdout=subprocess.PIPE)
-    return float(json.loads(report.stdout)["ms_per_step"])
+def run_tarn(command: list[str | Path], tf32: bool, kernels: str) -> bytes:
+    settings = ("backend=cuda", f"tf32={str(tf32).lower()}", f"kernels={kernels}")
+    options = [word for setting in settings for word in ("--set", f"device.{setting}")]
+    return subprocess.run([*command, *options], check=True, stdout=subprocess.PIPE).stdout
+
+
+def compile_kernels(program: Path, models: list[Path]) -> None:
+    """Fills Tarn's kernel cache on all cores, which only makes the benchmark shorter."""
+    with ThreadPoolExecutor() as pool:
+        jobs = [
+            pool.submit(run_tarn, [program, "inspect", model, "--plan"], False, kernels)
+            for model in models
+            for kernels in KERNELS
+        ]
+    for job in jobs:
+        job.result()
 
 
 def time_steps(step: Callable[[], None]) -> float:
@@ -71,13 +85,9 @@ def time_torch(config: Table, tf32: bool) -> tuple[float, float]:
 
 
 def measure(program: Path, model: Path, tf32: bool) -> Row:
-    precision = f"tf32={str(tf32).lower()}"
-    return Row(
-        model.stem,
-        time_tarn(program, model, precision),
-        time_tarn(program, model, precision, "kernels=vendor"),
-        *time_torch(load_config(model), tf32),
-    )
+    reports = [json.loads(run_tarn([program, "bench", model, "--json"], tf32, kernels)) for kernels in KERNELS]
+    own, vendor = (report["ms_per_step"] for report in reports)
+    return Row(model.stem, own, vendor, *time_torch(load_config(model), tf32))
 
 
 def print_table(title: str, rows: list[Row]) -> None:
@@ -98,6 +108,7 @@ def main() -> None:
     parser.add_argument("--tarn", type=Path, default=ROOT / "build/tarn", help="the tarn program")
     arguments = parser.parse_args()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}")
+    compile_kernels(arguments.tarn, arguments.models)
     for title, tf32 in (("Exact float32 on both sides", False), ("TF32 allowed, as PyTorch's default does", True)):
         print_table(title, [measure(arguments.tarn, model, tf32) for model in arguments.models])
 

@@ -12,12 +12,15 @@ constexpr float kZero = 0;
 
 using TensorDescriptor = std::shared_ptr<cudnnTensorStruct>;
 
-/// Channels-last cells, as one column of an image.
-TensorDescriptor describe(int64_t cells, int64_t channels) {
+/// Larger batches have been reported as unsupported.
+constexpr int64_t kLargestBatch = 65535;
+
+/// The cells of each sample become one column of an image.
+TensorDescriptor describe(const Shape& shape, cudnnTensorFormat_t format) {
   Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> tensor;
   check(cudnnCreateTensorDescriptor(Out(tensor)), "describing a tensor");
-  check(cudnnSetTensor4dDescriptor(tensor.get(), CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, 1, static_cast<int>(channels),
-                                   static_cast<int>(cells), 1),
+  check(cudnnSetTensor4dDescriptor(tensor.get(), format, CUDNN_DATA_FLOAT, static_cast<int>(shape.batch()),
+                                   static_cast<int>(shape.channels()), static_cast<int>(shape.cells()), 1),
         "describing a tensor");
   return tensor;
 }
@@ -26,8 +29,8 @@ TensorDescriptor describe(int64_t cells, int64_t channels) {
 struct Normalization {
   Normalization(Compiler& compiler, const Shape& shape, bool forward)
       : channels(shape.channels()),
-        values(describe(shape.batch() * shape.cells(), channels)),
-        per_channel(describe(1, channels)),
+        values(describe(shape, CUDNN_TENSOR_NHWC)),
+        per_channel(describe({1, channels}, CUDNN_TENSOR_NCHW)),
         convert(compiler.compile(OwnKernel{"convert_variance", {{"TO_VARIANCE", forward}}})) {}
 
   size_t workspace_bytes() const { return to_size(channels) * sizeof(float); }
@@ -40,7 +43,9 @@ struct Normalization {
 
 }  // namespace
 
-bool Vendor::normalizes(const Shape& shape) { return shape.channels() > 0 && shape.batch() * shape.cells() > 1; }
+bool Vendor::normalizes(const Shape& shape) {
+  return shape.channels() > 0 && shape.batch() <= kLargestBatch && shape.batch() * shape.cells() > 1;
+}
 
 Kernel Vendor::batch_norm(const Shape& shape, double eps) {
   const Normalization norm(compiler_, shape, true);

@@ -21,8 +21,16 @@ bool is_allowed(const Descriptor& config, bool tf32) {
   notes.resize(
       engine.at(0).read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.data(), notes.size()));
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
-    return (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !tf32) || note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-           note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION || note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+    switch (note) {
+      case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
+      case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
+      case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: return true;
+      // Winograd's large tiles lose several bits too.
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13:
+      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !tf32;
+      default: return false;
+    }
   });
 }
 
@@ -30,7 +38,8 @@ std::optional<Kernel> kernel_of(cudnnHandle_t handle, const Descriptor& config, 
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
       .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-  if (!plan.try_finalize()) return std::nullopt;
+  // An engine that the heuristics offer may still refuse the problem, with any status.
+  if (cudnnBackendFinalize(plan.get()) != CUDNN_STATUS_SUCCESS) return std::nullopt;
   int64_t workspace = 0;
   plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &workspace, 1);
   if (workspace > kMostWorkspaceBytes) return std::nullopt;

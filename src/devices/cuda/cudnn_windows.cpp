@@ -72,6 +72,13 @@ std::optional<Resampling> resampling_of(const op::Pooling& pool) {
   return overhangs ? std::nullopt : std::optional(Resampling{window, CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING});
 }
 
+/// A mask from stochastic pooling, or from outside the graph, may hold `no_winner`, which cuDNN does not define.
+bool has_every_winner(const Graph& graph, ValueId mask) {
+  const auto writer = graph.writer(mask, graph.nodes.size());
+  const auto* pool = writer ? graph.nodes[*writer].as<op::Pool>() : nullptr;
+  return pool != nullptr && pool->kind == op::PoolKind::Max;
+}
+
 Descriptor describe(const Resampling& resampling) {
   const auto& [window, mode] = resampling;
   Descriptor descriptor(CUDNN_BACKEND_RESAMPLE_DESCRIPTOR);
@@ -134,8 +141,11 @@ std::optional<Kernel> Vendor::pooling(const Graph& graph, const Node& node, cons
   const bool is_max = pool.kind == op::PoolKind::Max;
 
   if (node.as<op::PoolGrad>() != nullptr) {
+    if (is_max && !has_every_winner(graph, node.inputs[1])) return std::nullopt;
     CudnnOperation backward(CUDNN_BACKEND_OPERATION_RESAMPLE_BWD_DESCRIPTOR, graph, node);
-    backward.descriptor.set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DESC, describe(*resampling));
+    backward.descriptor.set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DESC, describe(*resampling))
+        .set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_ALPHA, CUDNN_TYPE_DOUBLE, 1.0)
+        .set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_BETA, CUDNN_TYPE_DOUBLE, 0.0);
     backward.bind_input(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DYDESC, 0);
     if (is_max) backward.bind_input(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_IDXDESC, 1);
     backward.bind_output(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DXDESC, 0);
@@ -144,7 +154,9 @@ std::optional<Kernel> Vendor::pooling(const Graph& graph, const Node& node, cons
 
   const bool has_mask = node.outputs.size() > 1;
   CudnnOperation forward(CUDNN_BACKEND_OPERATION_RESAMPLE_FWD_DESCRIPTOR, graph, node);
-  forward.descriptor.set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, describe(*resampling));
+  forward.descriptor.set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, describe(*resampling))
+      .set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_ALPHA, CUDNN_TYPE_DOUBLE, 1.0)
+      .set(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_BETA, CUDNN_TYPE_DOUBLE, 0.0);
   forward.bind_input(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC, 0);
   forward.bind_output(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_YDESC, 0);
   if (has_mask) forward.bind_output(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_IDXDESC, 1);

@@ -108,6 +108,8 @@ void StreamPlan::launch_branching(const Bindings& bindings) {
   for (const std::vector<size_t>& earlier : dependencies_of(accesses)) {
     std::vector<cudaGraphNode_t> after;
     for (const size_t other : earlier) after.insert(after.end(), ends[other].begin(), ends[other].end());
+    std::ranges::sort(after);
+    after.erase(std::unique(after.begin(), after.end()), after.end());
     check(cudaStreamUpdateCaptureDependencies(stream_.get(), after.data(), nullptr, after.size(),
                                               cudaStreamSetCaptureDependencies),
           "ordering the step's kernels");

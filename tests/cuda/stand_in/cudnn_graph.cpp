@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstring>
 #include <limits>
 #include <map>
@@ -217,8 +216,9 @@ class Execution {
           if (!is_max) {
             (forward ? y[at] : value) += (forward ? value : y[at]) / static_cast<float>(divisor);
           } else if (!forward) {
+            if (indices.tap(at) < 0) __builtin_trap();
             value += indices.tap(at) == tap ? y[at] : 0;
-          } else if (value > y[at] || std::isnan(value)) {
+          } else if (value > y[at]) {
             y[at] = value;
             indices.set_tap(at, tap);
           }
@@ -256,8 +256,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name
                                        int64_t count, const void* elements) {
   Record& record = records.at(descriptor);
   if (record.finalized) return CUDNN_STATUS_NOT_INITIALIZED;
-  const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_HANDLE ||
-                       type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
+  const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_VOID_PTR ||
+                       type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
   std::vector<int64_t>& values = record.attributes[name] = std::vector<int64_t>(static_cast<size_t>(count));
   std::memcpy(values.data(), elements, values.size() * (is_wide ? 8 : 4));
   if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR && !record.child(name).finalized) return CUDNN_STATUS_BAD_PARAM;

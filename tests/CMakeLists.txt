@@ -55,3 +55,7 @@ add_subdirectory(onnx)
 if(TARGET tarn_cuda)
   add_subdirectory(cuda)
 endif()
+
+if(TARGET tarn_opencl)
+  add_subdirectory(opencl)
+endif()

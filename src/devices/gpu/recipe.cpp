@@ -66,7 +66,7 @@ void Recipe::add(const Call& call) {
   Constants constants = call.constants;
   constants.push_back({"LANES", call.lanes});
   std::vector<Parameter> parameters = call.parameters;
-  std::string body = "#define SIZES";
+  std::string body = "#define SIZES ";
   const auto pass = [&](const Constant& size) {
     body += ", int " + size.name;
     parameters.emplace_back(to_index(size));

@@ -16,7 +16,8 @@ typedef struct {
   int begin, end;
 } Cover;
 
-#define AXIS(A) {A##_INPUT, A##_OUTPUT, A##_TAPS, A##_STRIDE, A##_DILATION, A##_BEFORE, A##_AFTER, A##_ADAPTIVE, A##_CLIPPED}
+#define AXIS(A) \
+  {A##_INPUT, A##_OUTPUT, A##_TAPS, A##_STRIDE, A##_DILATION, A##_BEFORE, A##_AFTER, A##_ADAPTIVE, A##_CLIPPED}
 #define DECLARE_AXES const Axis depth = AXIS(Z), height = AXIS(Y), width = AXIS(X)
 
 // Declares `sample`, `z`, `y` and `x` for a row. `side` is `input` or `output`.

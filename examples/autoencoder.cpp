@@ -1,4 +1,4 @@
-// An encoder-decoder learns to redraw Fashion-MNIST pictures from a code a quarter of their size.
+// An encoder-decoder learns to redraw Fashion-MNIST pictures from a small code and the masks of its poolings.
 //
 // Each max_unpool of the decoder reads the mask of a max_pool in the encoder, and so puts values back where the edges
 // were. The program writes reconstructions.pgm, with each test picture on the left of its reconstruction.
@@ -54,6 +54,8 @@ int main(int argc, char** argv) try {
   net.add<Conv>({.out_channels = 16, .kernel_size = 3, .padding = 1});
   net.add<Relu>();
   net.add<MaxUnpool>({.pool = "outer"});
+  net.add<Conv>({.out_channels = 8, .kernel_size = 3, .padding = 1});
+  net.add<Relu>();
   net.add<Conv>({.out_channels = 1, .kernel_size = 3, .padding = 1});
   const Shape shape = data.train->sample_shape().batched(kBatch);
   net.build(shape, device);

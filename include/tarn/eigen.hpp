@@ -26,8 +26,9 @@ template <class EigenTensor>
 TensorView view_of(const Device& device, EigenTensor& tensor, MemoryLayout layout) {
   constexpr auto kRank = static_cast<size_t>(EigenTensor::NumIndices);
   static_assert(kRank >= 3 && kRank <= 5, "pooling takes a batch, channels and 1 to 3 spatial axes");
+  const Eigen::DSizes<Eigen::Index, EigenTensor::NumIndices> dimensions(tensor.dimensions());
   std::array<int64_t, kRank> sizes{};
-  for (size_t axis = 0; axis < kRank; ++axis) sizes[axis] = tensor.dimensions()[static_cast<int>(axis)];
+  for (size_t axis = 0; axis < kRank; ++axis) sizes[axis] = dimensions[axis];
   if (static_cast<int>(EigenTensor::Layout) == Eigen::ColMajor) std::ranges::reverse(sizes);
   if (layout == MemoryLayout::ChannelsLast) std::rotate(sizes.begin() + 1, sizes.end() - 1, sizes.end());
   if (layout == MemoryLayout::BatchLast) std::rotate(sizes.begin(), sizes.end() - 1, sizes.end());

@@ -162,7 +162,7 @@ TEST_CASE("views that do not fit are refused") {
 TEST_CASE("Eigen tensors of either storage order are viewed without a copy") {
   if (!takes_host_memory()) return;
   Eigen::Tensor<float, 4> columns(3, 6, 4, 2);  // (c, w, h, n)
-  Eigen::Tensor<float, 4> pooled(3, 3, 2, 2);
+  Eigen::TensorFixedSize<float, Eigen::Sizes<3, 3, 2, 2>> pooled;
   const TensorView x = view_of(device(), std::as_const(columns), MemoryLayout::ChannelsLast);
   CHECK(x.shape() == Shape{2, 3, 4, 6});
   columns.setZero();

@@ -39,6 +39,15 @@ struct Data {
   std::vector<std::string> class_names{};
 };
 
+/// The `[augment]` table: random changes to training samples, before normalisation. Cells left empty become zero.
+struct Augmentation {
+  bool flip = false;
+  int64_t shift = 0;
+  int64_t cutout = 0;
+
+  void declare(Schema& schema);
+};
+
 /// The mean and deviation of each channel.
 Normalization measure_normalization(const Dataset& dataset);
 

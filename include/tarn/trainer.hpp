@@ -69,7 +69,8 @@ struct FitOptions {
   double clip_grad_value = 0;
 
   Schedule schedule{};
-  /// Fixes the order of the samples, and the weights and dropout of a network that is not yet built.
+  Augmentation augmentation{};
+  /// Fixes the order and augmentation of the samples, and the weights and dropout of a network that is not yet built.
   uint64_t seed = 0;
   /// The folder for `model.safetensors` and `metrics.jsonl`. If empty, nothing is written.
   std::filesystem::path out{};
@@ -82,7 +83,7 @@ struct FitOptions {
   void declare(Schema& schema);
 };
 
-/// The `seed`, `[train]` and `[schedule]` of a configuration.
+/// The `seed`, `[train]`, `[schedule]` and `[augment]` of a configuration.
 FitOptions read_fit_options(const Setting& config);
 
 /// Thrown when the loss or a weight stops being finite. The model saved last is left as it is.

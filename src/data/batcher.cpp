@@ -53,6 +53,11 @@ Batcher::Batcher(const Dataset& dataset, const Normalization& normalization, con
   }
 }
 
+void Batcher::augment(const Augmentation& options, uint64_t seed, int64_t epoch) {
+  augmenter_.emplace(options, dataset_.sample_shape());
+  augment_key_ = random::derive(random::derive(~seed, 2), static_cast<uint64_t>(epoch));
+}
+
 void Batcher::fill(std::span<const int64_t> indices, const Tensor& input, const Tensor& target) {
   const auto as_eigen = [](std::span<float> values) {
     return Eigen::Map<Eigen::ArrayXf>(values.data(), std::ssize(values));
@@ -62,6 +67,7 @@ void Batcher::fill(std::span<const int64_t> indices, const Tensor& input, const 
   for (const int64_t index : indices) {
     const auto sample = std::span(values_).subspan(labels_.size() * mean_.size(), mean_.size());
     dataset_.read(index, sample);
+    if (augmenter_) augmenter_->apply(sample, random::derive(augment_key_, to_size(index)));
     as_eigen(sample) = (as_eigen(sample) - as_eigen(mean_)) * as_eigen(scale_);
     labels_.push_back(static_cast<int32_t>(dataset_.label(index)));
   }

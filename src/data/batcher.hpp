@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tarn/data.hpp"
+#include "data/augmenter.hpp"
 
 namespace tarn {
 
@@ -18,12 +18,17 @@ class Batcher {
   /// Fills `input`, `[N, values]`, and `target`: int32 classes `[N]`, or float `[N, outputs]` with a 1 at the class.
   void fill(std::span<const int64_t> indices, const Tensor& input, const Tensor& target);
 
+  /// From now on, changes each sample in a way that depends only on the seed, the epoch and its index.
+  void augment(const Augmentation& options, uint64_t seed, int64_t epoch);
+
   int64_t classes() const { return classes_; }
 
  private:
   const Dataset& dataset_;
   int64_t outputs_;
   int64_t classes_;
+  std::optional<Augmenter> augmenter_;
+  uint64_t augment_key_ = 0;
   /// For each value of a sample.
   std::vector<float> mean_;
   std::vector<float> scale_;

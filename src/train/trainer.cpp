@@ -95,6 +95,7 @@ class Run {
   double train_epoch(int64_t epoch, Progress& progress) {
     std::vector<int64_t> order = shuffled_order(samples_, options_.seed, epoch);
     if (!options_.shuffle) std::iota(order.begin(), order.end(), 0);
+    batcher_.augment(options_.augmentation, options_.seed, epoch);
     LossQueue::Total total;
     for (std::span<const int64_t> left = order; !left.empty() && step() < last_step_;) {
       const auto batch = left.first(std::min(left.size(), to_size(options_.batch_size)));
@@ -155,6 +156,7 @@ void FitOptions::declare(Schema& schema) {
 FitOptions read_fit_options(const Setting& config) {
   auto options = read_options<FitOptions>(config["train"], "[train]");
   options.schedule = read_schedule(config);
+  options.augmentation = read_options<Augmentation>(config["augment"], "[augment]");
   options.seed = seed_of(config);
   return options;
 }

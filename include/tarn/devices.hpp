@@ -44,6 +44,17 @@ struct FoundDevice {
 /// Looks for the devices of one backend, or of all.
 std::vector<FoundDevice> find_devices(const std::string& backend = {});
 
+/// What a device can do at best.
+struct Peak {
+  /// In a pure multiply-add loop, per second; 0 on a device that has no such loop.
+  double flops = 0;
+  /// Read plus written per second, in a pass over tensors that are larger than the caches.
+  double bytes = 0;
+};
+
+/// Measures for a fraction of a second.
+Peak measure_peak(const Device& device);
+
 /// The outcome of one case of `check_device`.
 struct CheckResult {
   std::string name;

@@ -32,7 +32,7 @@ double seconds_per_step(Step& step, const Device& device) {
   return median(rounds);
 }
 
-Json profile(Step& step) {
+Json profile(Step& step, const Peak& peak) {
   const std::vector<KernelInfo> kernels = step.kernels();
   std::vector<std::vector<double>> times(kernels.size());
   for (int round = 0; round < 3 * kRounds; ++round) {
@@ -42,26 +42,33 @@ Json profile(Step& step) {
   Json rows = Json::array();
   for (size_t i = 0; i < kernels.size(); ++i) {
     const double seconds = std::max(median(times[i]), 1e-9);
+    // A kernel is held to the peak that it is nearer to.
+    const double of_peak =
+        std::max(peak.flops > 0 ? kernels[i].flops / peak.flops : 0, kernels[i].bytes / peak.bytes) / seconds;
     rows.push_back({{"source", kernels[i].source},
                     {"kernel", kernels[i].operation},
                     {"provider", kernels[i].provider},
                     {"ms", seconds * 1e3},
                     {"gflops", kernels[i].flops / seconds / 1e9},
-                    {"gb_per_second", kernels[i].bytes / seconds / 1e9}});
+                    {"gb_per_second", kernels[i].bytes / seconds / 1e9},
+                    {"percent_of_peak", 100 * of_peak}});
   }
   return rows;
 }
 
 void print_profile(const Json& report) {
-  Rows rows{{"source", "kernel", "provider", "ms", "GFLOP/s", "GB/s"}};
+  Rows rows{{"source", "kernel", "provider", "ms", "GFLOP/s", "GB/s", "% of peak"}};
   for (const Json& kernel : report["kernels"]) {
     const auto number = [&](const char* key, int digits) {
       return fmt::format("{:.{}f}", kernel[key].get<double>(), digits);
     };
     rows.push_back({kernel["source"], kernel["kernel"], kernel["provider"], number("ms", 3), number("gflops", 1),
-                    number("gb_per_second", 1)});
+                    number("gb_per_second", 1), number("percent_of_peak", 0)});
   }
   print_table(rows, 3);
+  const auto gflops = report["peak_gflops"].get<double>();
+  fmt::print("peak: {}{:.1f} GB/s from memory. Caches, and kernels that skip arithmetic, can pass it.\n",
+             gflops > 0 ? fmt::format("{:.1f} GFLOP/s, ", gflops) : "", report["peak_gb_per_second"].get<double>());
 }
 
 }  // namespace
@@ -77,7 +84,12 @@ void bench(const Arguments& arguments) {
   Json report{{"device", model.device.description()}, {"batch_size", workload.batch_size()},
               {"ms_per_step", seconds * 1e3},         {"samples_per_second", samples_per_second},
               {"gflops", flops / seconds / 1e9},      {"arena_bytes", workload.step().arena_bytes()}};
-  if (arguments.profile) report["kernels"] = profile(workload.step());
+  if (arguments.profile) {
+    const Peak peak = measure_peak(model.device);
+    report["peak_gflops"] = peak.flops / 1e9;
+    report["peak_gb_per_second"] = peak.bytes / 1e9;
+    report["kernels"] = profile(workload.step(), peak);
+  }
   if (arguments.json) {
     fmt::print("{}\n", report.dump(2));
     return;

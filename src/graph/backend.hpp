@@ -17,6 +17,8 @@ struct Bindings {
   std::span<const Address> tensors;
   /// `arena_bytes()` of memory with no meaningful content, aligned like any allocation.
   Address arena;
+  /// True if this arena and the steady values are as the plan's last run left them.
+  bool warm = false;
 };
 
 /// A graph turned into kernels. Running it allocates nothing and keeps no state.
@@ -38,6 +40,9 @@ class Backend : public DeviceMemory {
 
   /// Rewrites `graph` as suits the device and prepares its kernels. Throws if it has no kernel for an operation.
   virtual std::unique_ptr<Plan> plan(Graph graph) = 0;
+
+  /// The floating-point operations per second of a pure multiply-add loop, timed now; 0 if the device has none.
+  virtual double measure_peak_flops() { return 0; }
 
   /// Runs a graph now, through a cache of the plans used last.
   void run_eagerly(const Graph& graph, std::span<const Address> tensors);

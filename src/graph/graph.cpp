@@ -7,19 +7,14 @@
 namespace tarn {
 namespace {
 
-double multiply_adds(const op::Convolution& conv, int64_t batch) {
-  const int64_t per_cell = conv.window.taps() * (conv.in_channels / conv.groups) * conv.out_channels;
-  return static_cast<double>(batch * conv.window.output_cells()) * static_cast<double>(per_cell);
-}
-
 /// Counts convolutions and matrix products only, as is usual.
 double flops_of(const Graph& graph, const Node& node) {
   return std::visit(
       [&]<class Op>(const Op& operation) {
         if constexpr (std::is_base_of_v<op::Convolution, Op>) {
-          return 2 * multiply_adds(operation, graph.input(node, 0).shape.batch());
+          return flops_of(operation, graph.input(node, 0).shape.batch());
         } else if constexpr (std::is_base_of_v<op::PooledConvolution, Op>) {
-          return 2 * multiply_adds(operation.conv, graph.input(node, 0).shape.batch());
+          return flops_of(operation.conv, graph.input(node, 0).shape.batch());
         } else if constexpr (std::is_same_v<op::MatMul, Op>) {
           return 2 * static_cast<double>(graph.input(node, 0).shape.elements() * graph.output(node, 0).shape[1]);
         } else {
@@ -30,6 +25,11 @@ double flops_of(const Graph& graph, const Node& node) {
 }
 
 }  // namespace
+
+double op::flops_of(const Convolution& conv, int64_t batch) {
+  const int64_t per_cell = conv.window.taps() * (conv.in_channels / conv.groups) * conv.out_channels;
+  return 2 * static_cast<double>(batch * conv.window.output_cells()) * static_cast<double>(per_cell);
+}
 
 DType op::mask_type(const Window& window) { return window.taps() <= 255 ? DType::UInt8 : DType::Int32; }
 

@@ -18,6 +18,8 @@ struct Value {
   /// Set for a tensor that exists outside the graph: its place among the bindings of a run. Such a value may be
   /// overwritten; any other is written once and lives in the arena.
   std::optional<size_t> binding{};
+  /// A parameter that a replayed graph only reads, such as a weight in inference.
+  bool steady = false;
 
   size_t bytes() const { return static_cast<size_t>(shape.elements()) * size_of(dtype); }
   bool operator==(const Value&) const = default;

@@ -126,7 +126,42 @@ void lower_backward(Recorder& recorder, const Node& node, double eps) {
   define(recorder, {node.outputs[0]}, {grad * factor(0) + (x * factor(1) + factor(2))});
 }
 
+/// Whether a node is `x * scale + shift`, with its inputs in that order and one scale and shift per channel.
+bool is_channel_affine(const Graph& graph, const Node& node) {
+  using enum Opcode;
+  static const Program affine{{{Input, {0}}, {Input, {1}}, {Multiply, {0, 1}}, {Input, {2}}, {Add, {2, 3}}}, {4}};
+  const auto* map = node.as<op::Map>();
+  const auto spreads = [&](size_t input) { return broadcast_of(graph.input(node, input).shape, map->shape); };
+  return map != nullptr && map->program == affine && spreads(1) == Broadcast::Channel &&
+         spreads(2) == Broadcast::Channel;
+}
+
 }  // namespace
+
+void fold_batch_norm(Graph& graph) {
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node affine = graph.nodes[index];
+    if (!is_channel_affine(graph, affine) || !graph.has_one_use(affine.inputs[0])) continue;
+    const size_t conv_index = graph.writer(affine.inputs[0], index).value();
+    Node conv = graph.nodes[conv_index];
+    if (conv.as<op::Conv>() == nullptr || !graph.input(conv, 1).steady || !graph.can_delay(conv_index, index)) continue;
+
+    const ValueId weight = graph.add_value(Shape(graph.input(conv, 1).shape));
+    std::vector<Node> folding{{op::ScaleFilters{}, {conv.inputs[1], affine.inputs[1]}, {weight}, affine.source}};
+    ValueId bias = affine.inputs[2];
+    if (conv.inputs.size() > 2) {
+      const Shape channels = graph.values[bias].shape;
+      bias = graph.add_value(channels);
+      folding.push_back({op::Map{affine.as<op::Map>()->program, channels},
+                         {conv.inputs[2], affine.inputs[1], affine.inputs[2]},
+                         {bias},
+                         affine.source});
+    }
+    graph.nodes[index] = {conv.operation, {conv.inputs[0], weight, bias}, affine.outputs, conv.source};
+    graph.nodes.insert(graph.nodes.begin() + static_cast<ptrdiff_t>(index), folding.begin(), folding.end());
+  }
+  drop_dead_work(graph);
+}
 
 void drop_dead_work(Graph& graph) {
   std::vector<bool> used;

@@ -36,9 +36,21 @@ struct Convolution {
   bool operator==(const Convolution&) const = default;
 };
 
+/// The arithmetic of one pass.
+double flops_of(const Convolution& conv, int64_t batch);
+
 /// x, weight, [bias] -> y
 struct Conv : Convolution {
   static constexpr const char* kName = "conv";
+  /// Whether y goes through ReLU. Only `fuse_conv_relu` sets it.
+  bool relu = false;
+  bool operator==(const Conv&) const = default;
+};
+
+/// weight, scale -> the weights of each output channel times its scale. Only `fold_batch_norm` makes it.
+struct ScaleFilters {
+  static constexpr const char* kName = "scale_filters";
+  bool operator==(const ScaleFilters&) const = default;
 };
 
 /// grad, weight -> the gradient of x
@@ -211,9 +223,10 @@ struct ConvPoolWeightGrad : PooledConvolution {
 
 namespace tarn {
 
-using Operation = std::variant<op::Map, op::Sum, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul, op::Pool,
-                               op::PoolGrad, op::Unpool, op::UnpoolGrad, op::BatchNorm, op::BatchNormGrad, op::Moments,
-                               op::Softmax, op::SoftmaxGrad, op::CrossEntropy, op::Transpose, op::Concat, op::Slice,
-                               op::Uniform, op::Increment, op::ConvPool, op::ConvPoolInputGrad, op::ConvPoolWeightGrad>;
+using Operation =
+    std::variant<op::Map, op::Sum, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul, op::Pool, op::PoolGrad,
+                 op::Unpool, op::UnpoolGrad, op::BatchNorm, op::BatchNormGrad, op::Moments, op::Softmax,
+                 op::SoftmaxGrad, op::CrossEntropy, op::Transpose, op::Concat, op::Slice, op::Uniform, op::Increment,
+                 op::ConvPool, op::ConvPoolInputGrad, op::ConvPoolWeightGrad, op::ScaleFilters>;
 
 }  // namespace tarn

@@ -1,4 +1,4 @@
-// The rewrites around max pooling.
+// The rewrites around convolution, ReLU and max pooling.
 
 #include <algorithm>
 #include <utility>
@@ -154,6 +154,19 @@ void fuse_conv_pool(Graph& graph, const Accept& accept) {
     fuse_forward(graph, i, accept);
     fuse_backward<op::ConvInputGrad, op::ConvPoolInputGrad>(graph, i, accept);
     fuse_backward<op::ConvWeightGrad, op::ConvPoolWeightGrad>(graph, i, accept);
+  }
+  drop_dead_work(graph);
+}
+
+void fuse_conv_relu(Graph& graph, const Accept& accept) {
+  for (size_t i = 0; i + 1 < graph.nodes.size(); ++i) {
+    Node& conv = graph.nodes[i];
+    Node& next = graph.nodes[i + 1];
+    if (conv.as<op::Conv>() == nullptr || !graph.has_one_use(conv.outputs[0]) || next.inputs != conv.outputs) continue;
+    const op::Conv fused{*conv.as<op::Conv>(), true};
+    if (slope_if(graph, next, Opcode::Rectify) != 0.0 || !accept(fused)) continue;
+    conv.operation = fused;
+    conv.outputs = std::exchange(next.outputs, {});
   }
   drop_dead_work(graph);
 }

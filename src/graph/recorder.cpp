@@ -120,6 +120,7 @@ void emit_into(Operation operation, const Tensors& inputs, const Tensors& output
     for (const Tensor& tensor : recorder.bound()) addresses.push_back(tensor.address());
   }
   graph.nodes.front().source.clear();  // so that layers of one shape share a plan
+  for (const Tensor& output : outputs) ++output.storage().writes;
   backend_of(device).run_eagerly(graph, addresses);
 }
 

@@ -13,12 +13,18 @@ void drop_dead_work(Graph& graph);
 /// Replaces BatchNorm and BatchNormGrad by Moments, Sum and Map.
 void lower_batch_norm(Graph& graph);
 
+/// Moves the scale and shift of batch norm in inference into the steady weights of the convolution before it.
+void fold_batch_norm(Graph& graph);
+
 /// Moves work from before a max pooling to its smaller output: ReLU, ReLU's gradient and the sum that gives a bias
 /// its gradient.
 void shrink_around_max_pool(Graph& graph);
 
 /// Makes ConvPool, ConvPoolInputGrad and ConvPoolWeightGrad wherever `accept` takes the fused operation.
 void fuse_conv_pool(Graph& graph, const std::function<bool(const Operation&)>& accept);
+
+/// Lets a convolution apply the ReLU that alone reads it, wherever `accept` takes the fused operation.
+void fuse_conv_relu(Graph& graph, const std::function<bool(const Operation&)>& accept);
 
 /// Inlines a Map into the Map or Sum of the same shape that alone reads it.
 void fuse_maps(Graph& graph);

@@ -1,5 +1,7 @@
 #include "tarn/step.hpp"
 
+#include <utility>
+
 #include "graph/backend.hpp"
 #include "graph/recorder.hpp"
 #include "graph/rewrites.hpp"
@@ -13,7 +15,29 @@ struct Step::State {
   std::shared_ptr<Storage> arena;
   std::unique_ptr<Plan> plan;
 
-  Bindings bindings() const { return {addresses, {arena->base}}; }
+  std::vector<const Storage*> written;
+  std::vector<const Storage*> steady;
+  /// The writes to the steady tensors, all counted together, at the last run.
+  std::optional<uint64_t> steady_writes;
+
+  void sort_bound_tensors(Graph& graph) {
+    for (ValueId id = 0; id < graph.values.size(); ++id) {
+      Value& value = graph.values[id];
+      if (!value.binding) continue;
+      const Storage& storage = bound[*value.binding].storage();
+      const bool is_written = graph.writer(id, graph.nodes.size()).has_value();
+      value.steady = storage.is_parameter && !is_written;
+      if (is_written) written.push_back(&storage);
+      if (value.steady) steady.push_back(&storage);
+    }
+  }
+
+  Bindings begin_run() {
+    uint64_t writes = 0;
+    for (const Storage* storage : steady) writes += storage->writes;
+    for (const Storage* storage : written) ++storage->writes;
+    return {addresses, {arena->base}, std::exchange(steady_writes, writes) == writes};
+  }
 };
 
 Step::Step(const Device& device, const std::function<Tensors()>& body) : state_(std::make_unique<State>()) {
@@ -27,6 +51,7 @@ Step::Step(const Device& device, const std::function<Tensors()>& body) : state_(
   }
   for (const Tensor& tensor : state_->bound) state_->addresses.push_back(tensor.address());
   drop_dead_work(graph);
+  state_->sort_bound_tensors(graph);
   auto plan = backend_of(device).plan(std::move(graph));
   state_->arena = allocate_storage(device, plan->arena_bytes());
   state_->plan = std::move(plan);
@@ -36,10 +61,10 @@ Step::Step(Step&&) noexcept = default;
 Step& Step::operator=(Step&&) noexcept = default;
 Step::~Step() = default;
 
-void Step::run() { state_->plan->run(state_->bindings()); }
+void Step::run() { state_->plan->run(state_->begin_run()); }
 const Tensors& Step::outputs() const { return state_->outputs; }
 std::vector<KernelInfo> Step::kernels() const { return state_->plan->kernels(); }
-std::vector<double> Step::profile() { return state_->plan->profile(state_->bindings()); }
+std::vector<double> Step::profile() { return state_->plan->profile(state_->begin_run()); }
 size_t Step::arena_bytes() const { return state_->plan->arena_bytes(); }
 
 }  // namespace tarn

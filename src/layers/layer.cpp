@@ -227,7 +227,9 @@ std::string Layer::title() const {
 }
 
 Parameter& Layer::add_parameter(std::string name, const Shape& shape, double value, Parameter::Role role, DType dtype) {
-  return parameters_.emplace_back(Parameter{std::move(name), role, Tensor::full(device_, shape, value, dtype), {}});
+  const Tensor tensor = Tensor::full(device_, shape, value, dtype);
+  tensor.storage().is_parameter = true;
+  return parameters_.emplace_back(Parameter{std::move(name), role, tensor, {}});
 }
 
 Parameter& Layer::add_random_parameter(std::string name, const Shape& shape, double bound) {

@@ -64,6 +64,10 @@ struct Storage {
   /// For a symbolic tensor, the recording's number (from 1) and the value's index in its graph.
   uint64_t recording = 0;
   size_t value = 0;
+  /// Set for a layer's parameters, which change rarely outside training. Plans may keep what they derive from one
+  /// until its count of writes moves on.
+  mutable bool is_parameter = false;
+  mutable uint64_t writes = 0;
 };
 
 /// A new allocation on `device`.

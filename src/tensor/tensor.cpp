@@ -102,6 +102,7 @@ void Tensor::write(const Array& values) const {
 
 void Tensor::write(DType dtype, std::span<const std::byte> bytes) const {
   const Address target = address();
+  ++storage_->writes;
   const DType stored = stored_type(device(), dtype_);
   if (bytes.empty() && shape_.elements() == 0) return;
   if (dtype == stored && has_one_layout(shape_) && bytes.size() == this->bytes()) {
@@ -118,6 +119,7 @@ void Tensor::copy_from(const Tensor& source) const {
     fail("cannot copy {} {} into {} {}: device, type and shape must match", name_of(source.dtype_), source.shape_.str(),
          name_of(dtype_), shape_.str());
   }
+  ++storage_->writes;
   if (!is(source)) device().memory().copy(address(), source.address(), bytes());
 }
 

@@ -74,6 +74,9 @@ void add_convolution_cases(Cases& cases) {
            {"wide 3x3 unpadded", {2, 19, 14, 9}, 35, sliding(3)},
            {"wide 3x3 uneven padding", {2, 16, 8, 8}, 16, sliding(3, 1, {{0, 2}, {3, 1}})},
            {"5x5", {2, 20, 12, 12}, 50, sliding(5)},
+           {"one large sample", {1, 24, 17, 15}, 32, sliding(3, 1, 1)},
+           {"one large sample, stride 2", {1, 24, 33, 29}, 32, sliding(3, 2, 1)},
+           {"one large sample, depthwise", {1, 40, 35, 37}, 40, sliding(7, 1, 3), 40},
            {"wide 5x5 padded", {3, 32, 8, 10}, 33, sliding(5, 1, 2)},
            {"1x1", {2, 33, 5, 7}, 70, sliding(1)},
            {"1x1 stride 2", {2, 16, 7, 8}, 32, sliding(1, 2)},
@@ -101,8 +104,8 @@ void add_convolution_cases(Cases& cases) {
   cases.push_back(block({"adaptive", {2, 4, 9, 9}, 5, sliding(3)}, {.output_size = {3, 2}}, 0));
   cases.push_back(block({"depthwise", {2, 8, 8, 8}, 8, sliding(3, 1, 1), 8}, {.kernel_size = 2}, 0));
   cases.push_back(block({"inference", {2, 3, 9, 9}, 17, sliding(3)}, {.kernel_size = 2}, 0, false));
-  for (const auto& [rows, depth, columns] :
-       std::vector<std::array<int64_t, 3>>{{1, 1, 1}, {1, 300, 10}, {5, 17, 3}, {13, 84, 33}, {64, 700, 70}}) {
+  for (const auto& [rows, depth, columns] : std::vector<std::array<int64_t, 3>>{
+           {1, 1, 1}, {1, 300, 10}, {5, 17, 3}, {13, 84, 33}, {64, 700, 70}, {1, 1300, 1201}}) {
     cases.push_back(product(rows, depth, columns));
   }
 }

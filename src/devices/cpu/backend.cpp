@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <chrono>
 
 #include "devices/backend_entry.hpp"
 #include "devices/cpu/kernels/kernels.hpp"
 #include "devices/cpu/onednn/onednn.hpp"
 #include "devices/cpu/plan.hpp"
+#include "devices/cpu/simd/products.hpp"
 #include "devices/host_backend.hpp"
 #include "graph/rewrites.hpp"
 #include "tensor/fail.hpp"
@@ -12,10 +14,29 @@ namespace tarn::cpu {
 namespace {
 
 /// Each list is in order of preference.
-constexpr std::array kOwnKernels{add_map,       add_sum,           add_moments,       add_matmul,  add_convolution,
-                                 add_conv_pool, add_sparse_grad,   add_plane_pooling, add_pooling, add_scalar_pooling,
-                                 add_softmax,   add_cross_entropy, add_rearranging,   add_random};
+constexpr std::array kOwnKernels{add_map,           add_sum,           add_moments,        add_matmul,
+                                 add_convolution,   add_scale_filters, add_conv_pool,      add_sparse_grad,
+                                 add_plane_pooling, add_pooling,       add_scalar_pooling, add_softmax,
+                                 add_cross_entropy, add_rearranging,   add_random};
 constexpr std::array kVendorKernels{add_onednn};
+
+int64_t convolved_batch(const Graph& graph) {
+  const auto conv = std::ranges::find_if(graph.nodes, [](const Node& node) { return node.as<op::Conv>() != nullptr; });
+  return conv == graph.nodes.end() ? 1 : graph.input(*conv, 0).shape.batch();
+}
+
+class MultiplyAddJob : public Team::Job {
+ public:
+  explicit MultiplyAddJob(simd::Isa isa) : isa_(isa) {}
+
+  size_t phases() const override { return 1; }
+  void run(size_t /*phase*/, int64_t /*thread*/) const override { flops += simd::spin_multiply_adds(isa_, 5'000'000); }
+
+  mutable std::atomic<double> flops{0};
+
+ private:
+  simd::Isa isa_;
+};
 
 class CpuBackend : public HostBackend {
  public:
@@ -35,11 +56,23 @@ class CpuBackend : public HostBackend {
 
   bool shares_host_memory() const override { return true; }
 
+  double measure_peak_flops() override {
+    const MultiplyAddJob job(isa_);
+    const auto start = std::chrono::steady_clock::now();
+    team_.run(job);
+    return job.flops / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
   std::unique_ptr<Plan> plan(Graph graph) override {
     if (!vendor_) lower_batch_norm(graph);
     if (fusion_) {
+      fold_batch_norm(graph);
       shrink_around_max_pool(graph);
-      if (!vendor_) fuse_conv_pool(graph, suits_fusion);
+      const auto suits = [&, batch = convolved_batch(graph)](const Operation& fused) {
+        return !vendor_ && suits_fusion(fused, batch, team_.size());
+      };
+      fuse_conv_pool(graph, suits);
+      fuse_conv_relu(graph, suits);
       fuse_maps(graph);
     }
     TaskList list(graph, isa_, team_.size());

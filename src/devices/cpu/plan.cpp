@@ -16,11 +16,11 @@ class ThreadedPlan::Run : public Team::Job {
   Run(const ThreadedPlan& plan, const Bindings& bindings, double* seconds)
       : plan_(plan), schedule_(plan.schedule_), bindings_(bindings), seconds_(seconds) {}
 
-  size_t phases() const override { return schedule_.phases.size(); }
+  size_t phases() const override { return schedule_.phases.size() - skipped_phases(); }
 
   void run(size_t phase, int64_t thread) const override {
     const simd::DenormalMode mode(plan_.flush_denormals_);
-    for (const Loop& loop : schedule_.phases[phase]) {
+    for (const Loop& loop : schedule_.phases[skipped_phases() + phase]) {
       const int64_t workers = std::min(loop.units, plan_.team_.size());
       if (thread >= workers) continue;
       const Share share{thread, workers, loop.units * thread / workers, loop.units * (thread + 1) / workers};
@@ -39,6 +39,8 @@ class ThreadedPlan::Run : public Team::Job {
     int64_t first;
     int64_t end;
   };
+
+  size_t skipped_phases() const { return bindings_.warm ? schedule_.setup_phases : 0; }
 
   void call_and_time(size_t task, const Share& share, int64_t first, int64_t count) const {
     if (seconds_ == nullptr) return call(task, share, first, count);
@@ -81,7 +83,8 @@ ThreadedPlan::ThreadedPlan(Schedule schedule, Team& team, bool flush_denormals)
   constexpr double kCyclesToWakeTeam = 20e3;
   double cycles = 0;
   for (const Task& task : schedule_.tasks) {
-    if (task.units > 1) cycles += task.info.flops / 32 + task.info.bytes / 8;
+    const bool is_setup = schedule_.buffers[task.uses.back().buffer].steady && task.uses.back().writes;
+    if (task.units > 1 && !is_setup) cycles += task.info.flops / 32 + task.info.bytes / 8;
     pointer_bytes_ = std::max(pointer_bytes_, round_up(task.uses.size() * sizeof(void*), HostBackend::kAlignment));
   }
   parallel_ = cycles > kCyclesToWakeTeam;

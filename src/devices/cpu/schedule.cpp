@@ -18,9 +18,23 @@ struct PhasedTask {
   size_t phase = 0;
 };
 
+/// Moves the tasks that depend only on steady buffers to the front, marks their results steady, and counts them.
+size_t gather_setup(std::vector<Task>& tasks, std::vector<Buffer>& buffers) {
+  const auto is_setup = [&](const Task& task) {
+    return std::ranges::all_of(task.uses, [&](const Use& use) {
+      return use.writes ? !buffers[use.buffer].binding : buffers[use.buffer].steady;
+    });
+  };
+  for (const Task& task : tasks) {
+    if (!is_setup(task)) continue;
+    for (const Use& use : task.uses) buffers[use.buffer].steady = true;
+  }
+  return static_cast<size_t>(std::stable_partition(tasks.begin(), tasks.end(), is_setup) - tasks.begin());
+}
+
 /// Gives each task the earliest phase after those it depends on. It may share a phase with one of them if every
 /// thread then needs only what it wrote itself.
-std::vector<PhasedTask> assign_phases(std::vector<Task> tasks, size_t buffer_count) {
+std::vector<PhasedTask> assign_phases(std::span<Task> tasks, size_t first_phase, size_t buffer_count) {
   struct Touch {
     Use use;
     int64_t units;
@@ -29,7 +43,7 @@ std::vector<PhasedTask> assign_phases(std::vector<Task> tasks, size_t buffer_cou
   std::vector<std::vector<Touch>> history(buffer_count);
   std::vector<PhasedTask> phased;
   for (Task& task : tasks) {
-    size_t phase = 0;
+    size_t phase = first_phase;
     for (const Use& use : task.uses) {
       for (const Touch& earlier : history[use.buffer]) {
         if (!use.writes && !earlier.use.writes) continue;
@@ -144,7 +158,8 @@ void place_buffers(Schedule& schedule) {
             shared[buffer] = {bytes, phase, phase};
             local[buffer] = {bytes / to_size(loop.units) * to_size(loop.tile), index, index};
           }
-          shared[buffer].last = phase;
+          const bool is_kept = schedule.buffers[buffer].steady && phase >= schedule.setup_phases;
+          shared[buffer].last = is_kept ? schedule.phases.size() : phase;
           local[buffer].last = index;
           if (first_loop[buffer] != &loop || access != Access::Slice) is_local[buffer] = false;
         }
@@ -174,7 +189,11 @@ void place_buffers(Schedule& schedule) {
 Schedule make_schedule(TaskList list, bool fusion) {
   Schedule schedule;
   schedule.buffers = std::move(list.buffers);
-  std::vector<PhasedTask> tasks = assign_phases(std::move(list.tasks), schedule.buffers.size());
+  const size_t setup = gather_setup(list.tasks, schedule.buffers);
+  std::vector<PhasedTask> tasks = assign_phases(std::span(list.tasks).first(setup), 0, schedule.buffers.size());
+  for (const PhasedTask& entry : tasks) schedule.setup_phases = std::max(schedule.setup_phases, entry.phase + 1);
+  std::ranges::move(assign_phases(std::span(list.tasks).subspan(setup), schedule.setup_phases, schedule.buffers.size()),
+                    std::back_inserter(tasks));
   if (fusion) recompute_cheap_tasks(tasks, schedule.buffers);
   form_loops(std::move(tasks), schedule, list.threads, fusion);
   place_buffers(schedule);

@@ -33,6 +33,8 @@ struct Schedule {
   std::vector<Task> tasks;
   std::vector<Buffer> buffers;
   std::vector<Phase> phases;
+  /// The first phases read only steady values, for example to pack weights for inference. A warm run skips them.
+  size_t setup_phases = 0;
   /// For each buffer.
   std::vector<Location> locations;
   /// For each task, within the thread's part of the arena.

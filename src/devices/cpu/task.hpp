@@ -19,6 +19,8 @@ using BufferId = size_t;
 struct Buffer {
   size_t bytes = 0;
   std::optional<size_t> binding{};
+  /// Whether it changes only when a steady value does.
+  bool steady = false;
 };
 
 enum class Access : uint8_t {
@@ -54,6 +56,23 @@ struct Partials {
   }
 };
 
+/// One of `count` equal parts of a unit's work.
+struct Part {
+  int64_t index = 0;
+  int64_t count = 1;
+
+  /// Its share of `items` items starts at `first` and has `size` of them.
+  int64_t first(int64_t items) const { return items * index / count; }
+  int64_t size(int64_t items) const { return items * (index + 1) / count - first(items); }
+  template <class T>
+  std::span<const T> of(const std::vector<T>& items) const {
+    return {items.data() + first(std::ssize(items)), static_cast<size_t>(size(std::ssize(items)))};
+  }
+};
+
+/// Into how many parts to divide each unit so that no thread idles, if the work pays for the barriers that this takes.
+int64_t parts_per_unit(int64_t units, double flops, int64_t threads);
+
 /// A request to run units `first` to `first + count`.
 struct Call {
   int64_t first;
@@ -62,6 +81,8 @@ struct Call {
   std::span<std::byte* const> operands;
   /// Aligned to a cache line, with no meaningful content.
   float* scratch;
+  /// All of the work, unless the task was `divided`.
+  Part part{};
 
   /// Null past the last operand, so an optional one goes last.
   template <class T = float>
@@ -95,6 +116,10 @@ class TaskList {
   /// For a task of `units` units.
   Partials add_partials(int64_t units, size_t copy_bytes);
   void add(Task task) { tasks.push_back(std::move(task)); }
+
+  int64_t parts_per_unit(int64_t units, double flops) const { return cpu::parts_per_unit(units, flops, threads); }
+  /// For a task that heeds `Call::part`: the same work in finer units, if it has fewer units than there are threads.
+  Task divided(Task task) const;
 
   /// A task for all of a node's work, with a unit for each sample of its first output. The node's inputs and then its
   /// outputs are its uses, all as slices.

@@ -23,14 +23,18 @@ op::PooledConvolution without_unread_outputs(op::PooledConvolution fused) {
 
 }  // namespace
 
-bool suits_fusion(const Operation& fused) {
+bool suits_fusion(const Operation& fused, int64_t batch, int64_t threads) {
   return std::visit(
-      []<class Op>([[maybe_unused]] const Op& typed) {
+      [&]<class Op>([[maybe_unused]] const Op& typed) {
         if constexpr (std::is_base_of_v<op::PooledConvolution, Op>) {
           // The gradients gain only if the pooling drops most values.
           const bool pays =
               std::is_same_v<Op, op::ConvPool> || typed.pool.input_cells() >= 2 * typed.pool.output_cells();
-          return pays && typed.conv.groups == 1 && op::mask_type(typed.pool) == DType::UInt8;
+          // These kernels take whole samples, so the separate ones win where a sample is divided among threads.
+          const bool whole_samples = parts_per_unit(batch, flops_of(typed.conv, batch), threads) == 1;
+          return pays && whole_samples && typed.conv.groups == 1 && op::mask_type(typed.pool) == DType::UInt8;
+        } else if constexpr (std::is_same_v<Op, op::Conv>) {
+          return is_dense_or_depthwise(typed);
         } else {
           return false;
         }
@@ -63,7 +67,7 @@ bool add_conv_pool(const Node& node, TaskList& list) {
     auto* const masks = call.at<uint8_t>(has_bias ? 4 : 3);
     for (int64_t first = 0; first < call.count; first += sweep.wanted_samples) {
       const int64_t count = std::min(sweep.wanted_samples, call.count - first);
-      sweep.run({call.at(0) + first * input_floats, dense, count}, call.at(2), has_bias ? call.at(3) : nullptr,
+      sweep.run({call.at(0) + first * input_floats, dense, count}, call.at(2), {has_bias ? call.at(3) : nullptr},
                 call.scratch);
       for (int64_t i = 0; i < count; ++i) {
         const int64_t start = (first + i) * pooled_floats;

@@ -9,12 +9,8 @@
 namespace tarn::cpu {
 namespace {
 
-bool is_depthwise(const op::Convolution& conv) {
-  return conv.groups == conv.in_channels && conv.groups == conv.out_channels;
-}
-
 bool add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Direction direction) {
-  if (conv.groups != 1 && !is_depthwise(conv)) return false;
+  if (!is_dense_or_depthwise(conv)) return false;
   const Sweep sweep = (conv.groups == 1 ? dense_sweep : depthwise_sweep)(conv, direction, list.isa);
   const BufferId packed = add_packing(node, list, sweep.packing, sweep.provider);
   Task task{describe(list.graph, node, sweep.provider), list.graph.input(node, 0).shape.batch()};
@@ -22,10 +18,10 @@ bool add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Di
   if (node.inputs.size() > 2) task.uses.push_back(read_whole(node.inputs[2]));
   task.scratch_floats = sweep.scratch_floats;
   task.wanted_units = sweep.wanted_samples;
-  task.run = [run = sweep.run](const Call& call) {
-    run({call.at(0), call.at(1), call.count}, call.at(2), call.at(3), call.scratch);
+  task.run = [run = sweep.run, relu = node.as<op::Conv>() != nullptr && node.as<op::Conv>()->relu](const Call& call) {
+    run({call.at(0), call.at(1), call.count, call.part}, call.at(2), {call.at(3), relu}, call.scratch);
   };
-  list.add(std::move(task));
+  list.add(list.divided(std::move(task)));
   return true;
 }
 
@@ -51,6 +47,10 @@ void ChannelRoles::pack_tap(const float* weights, int64_t tap, int64_t first, in
   }
 }
 
+bool is_dense_or_depthwise(const op::Convolution& conv) {
+  return conv.groups == 1 || (conv.groups == conv.in_channels && conv.groups == conv.out_channels);
+}
+
 Sweep dense_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa) {
   return (suits_winograd(conv) ? winograd_sweep : direct_sweep)(conv, direction, isa);
 }
@@ -73,15 +73,17 @@ BufferId add_packing(const Node& node, TaskList& list, const Packing& packing, c
 
 void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method) {
   const int64_t samples = list.graph.input(node, 0).shape.batch();
-  const Partials sums = list.add_partials(samples, to_size(method.sum_floats) * sizeof(float));
-  Task task{describe(list.graph, node, method.provider),
+  const KernelInfo info = describe(list.graph, node, method.provider);
+  const Partials sums =
+      list.add_partials(samples * list.parts_per_unit(samples, info.flops), to_size(method.sum_floats) * sizeof(float));
+  Task task{info,
             samples,
             {read_slice(node.inputs[0]), read_slice(node.inputs[1]), sums.add_to()},
             method.add_samples,
             method.scratch_floats,
             method.wanted_samples};
   if (node.inputs.size() > 2) task.uses.push_back(read_slice(node.inputs[2]));
-  list.add(std::move(task));
+  list.add(list.divided(std::move(task)));
 
   // Split by output channel, like the optimizer's pass, which therefore follows without a barrier.
   const Shape& shape = list.graph.output(node, 0).shape;
@@ -98,11 +100,25 @@ void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method)
             run});
 }
 
+bool add_scale_filters(const Node& node, TaskList& list) {
+  if (node.as<op::ScaleFilters>() == nullptr) return false;
+  Task task = list.per_sample(node, "tarn");
+  task.run = [length = list.graph.input(node, 0).shape.sample().elements()](const Call& call) {
+    for (int64_t i = 0; i < call.count; ++i) {
+      const float* filter = call.at(0) + i * length;
+      std::transform(filter, filter + length, call.at(2) + i * length,
+                     [scale = call.at(1)[i]](float w) { return w * scale; });
+    }
+  };
+  list.add(std::move(task));
+  return true;
+}
+
 bool add_convolution(const Node& node, TaskList& list) {
   if (const auto* conv = node.as<op::Conv>()) return add_sweep(node, list, *conv, Direction::Forward);
   if (const auto* conv = node.as<op::ConvInputGrad>()) return add_sweep(node, list, *conv, Direction::Backward);
   const auto* conv = node.as<op::ConvWeightGrad>();
-  if (conv == nullptr || (conv->groups != 1 && !is_depthwise(*conv))) return false;
+  if (conv == nullptr || !is_dense_or_depthwise(*conv)) return false;
   const auto method = conv->groups != 1       ? depthwise_weight_grad
                       : suits_winograd(*conv) ? winograd_weight_grad
                                               : direct_weight_grad;

@@ -28,6 +28,7 @@ struct Samples {
   const float* source;
   float* result;
   int64_t count;
+  Part part{};
 };
 
 /// A convolution in either direction.
@@ -36,8 +37,8 @@ struct Sweep {
   Packing packing{};
   int64_t scratch_floats = 0;
   int64_t wanted_samples = 1;
-  /// `bias` may be null.
-  std::function<void(const Samples& samples, const float* packed, const float* bias, float* scratch)> run{};
+
+  std::function<void(const Samples& samples, const float* packed, simd::Epilogue epilogue, float* scratch)> run{};
 };
 
 /// A weight gradient. Each thread adds its samples into sums of the method's own layout.
@@ -53,6 +54,8 @@ struct WeightGrad {
 };
 
 void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method);
+
+bool is_dense_or_depthwise(const op::Convolution& conv);
 
 /// The best method for a convolution with one group.
 Sweep dense_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa);

@@ -25,13 +25,13 @@ Sweep depthwise_sweep(const op::Convolution& conv, Direction direction, simd::Is
       }
     }
   };
-  sweep.run = [=](const Samples& samples, const float* packed, const float* bias, float* scratch) {
+  sweep.run = [=](const Samples& samples, const float* packed, simd::Epilogue epilogue, float* scratch) {
     for (int64_t i = 0; i < samples.count; ++i) {
       const float* image = patches.canvas.view(samples.source + i * patches.canvas.sample_floats(), scratch);
       const float* weights = packed;
       for (const PatchGroup& group : patches.groups) {
-        simd::depthwise(isa, {image, group.origins, group.taps, channels, pitch}, weights, bias,
-                        samples.result + i * patches.result_floats, group.targets);
+        simd::depthwise(isa, {image, samples.part.of(group.origins), group.taps, channels, pitch}, weights, epilogue,
+                        samples.result + i * patches.result_floats, samples.part.of(group.targets));
         weights += std::ssize(group.taps) * pitch;
       }
     }
@@ -50,8 +50,10 @@ WeightGrad depthwise_weight_grad(const op::Convolution& conv, simd::Isa isa) {
     const PatchGroup& group = patches.groups.front();
     for (int64_t i = 0; i < call.count; ++i) {
       const float* image = patches.canvas.view(call.at(1) + i * patches.canvas.sample_floats(), call.scratch);
-      simd::depthwise_weight_grad(isa, {image, group.origins, group.taps, channels, pitch},
-                                  call.at(0) + i * patches.result_floats, call.at(2));
+      const float* grad =
+          call.at(0) + i * patches.result_floats + call.part.first(std::ssize(group.origins)) * channels;
+      simd::depthwise_weight_grad(isa, {image, call.part.of(group.origins), group.taps, channels, pitch}, grad,
+                                  call.at(2));
     }
   };
   method.add_channel = [=](const float* sums, int64_t channel, float* weights) {

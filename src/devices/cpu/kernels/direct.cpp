@@ -34,13 +34,14 @@ Sweep direct_sweep(const op::Convolution& conv, Direction direction, simd::Isa i
       packed += roles.sources * width;
     }
   };
-  sweep.run = [=](const Samples& samples, const float* packed, const float* bias, float* scratch) {
+  sweep.run = [=](const Samples& samples, const float* packed, simd::Epilogue epilogue, float* scratch) {
     for (int64_t i = 0; i < samples.count; ++i) {
       const float* image = patches.canvas.view(samples.source + i * patches.canvas.sample_floats(), scratch);
       simd::Panels weights{packed, width, width, panel_floats};
       for (const PatchGroup& group : patches.groups) {
-        simd::multiply(isa, {image, group.origins, group.taps, weights, samples.result + i * patches.result_floats,
-                             group.targets, roles.results, bias});
+        simd::multiply(
+            isa, {image, samples.part.of(group.origins), group.taps, weights,
+                  samples.result + i * patches.result_floats, samples.part.of(group.targets), roles.results, epilogue});
         weights.values += std::ssize(group.taps) * width;
       }
     }
@@ -65,12 +66,12 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, simd::Isa isa) {
   method.add_samples = [=](const Call& call) {
     for (int64_t i = 0; i < call.count; ++i) {
       const float* image = canvas.view(call.at(1) + i * canvas.sample_floats(), call.scratch);
-      for (int64_t first = 0; first < cells; first += block) {
-        const int64_t count = std::min(block, cells - first);
+      for (int64_t first = call.part.first(cells), end = first + call.part.size(cells); first < end; first += block) {
+        const int64_t count = std::min(block, end - first);
         const simd::Panels grads = simd::pack_panels(isa, call.at(0) + (i * cells + first) * channels, channels, count,
                                                      channels, width, call.scratch + canvas.scratch_floats());
-        simd::multiply(
-            isa, {image, patch, part_of(origins, first, count), grads, call.at(2), sum_rows, pitch, nullptr, true});
+        simd::multiply(isa,
+                       {image, patch, part_of(origins, first, count), grads, call.at(2), sum_rows, pitch, {}, true});
       }
     }
   };

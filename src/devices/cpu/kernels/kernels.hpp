@@ -11,6 +11,7 @@ bool add_moments(const Node& node, TaskList& list);
 bool add_matmul(const Node& node, TaskList& list);
 /// All three passes of dense and depthwise convolutions.
 bool add_convolution(const Node& node, TaskList& list);
+bool add_scale_filters(const Node& node, TaskList& list);
 bool add_conv_pool(const Node& node, TaskList& list);
 /// A convolution's gradients, straight from the mask of the pooling after it.
 bool add_sparse_grad(const Node& node, TaskList& list);
@@ -28,6 +29,6 @@ bool add_rearranging(const Node& node, TaskList& list);
 bool add_random(const Node& node, TaskList& list);
 
 /// Whether there is a kernel for a fused operation, and it beats the separate ones.
-bool suits_fusion(const Operation& fused);
+bool suits_fusion(const Operation& fused, int64_t batch, int64_t threads);
 
 }  // namespace tarn::cpu

@@ -25,8 +25,10 @@ void use_dot_products(Task& task, simd::Isa isa, Sizes sizes, bool transpose_a) 
     for (int64_t i = 0; transpose_a && i < call.count * sizes.depth; ++i) {
       call.scratch[i] = call.at(0)[i % sizes.depth * sizes.rows + call.first + i / sizes.depth];
     }
-    simd::multiply_rows(isa, {transpose_a ? call.scratch : call.at(0), call.count, call.at(1), sizes.columns,
-                              sizes.depth, call.at(3), call.at(2), sizes.columns});
+    const int64_t j = call.part.first(sizes.columns);
+    simd::multiply_rows(isa, {transpose_a ? call.scratch : call.at(0), call.count, call.at(1) + j * sizes.depth,
+                              call.part.size(sizes.columns), sizes.depth,
+                              call.at(3) != nullptr ? call.at(3) + j : nullptr, call.at(2) + j, sizes.columns});
   };
 }
 
@@ -43,13 +45,21 @@ void use_panels(Task& task, simd::Isa isa, Sizes sizes, bool transpose_a) {
     const float* const a = call.at(0) + (transpose_a ? call.first : 0);
     for (int64_t k = 0; k < sizes.depth; k += block_depth) {
       const int64_t depth = std::min(block_depth, sizes.depth - k);
-      for (int64_t j = 0; j < sizes.columns; j += block_columns) {
-        const int64_t columns = std::min(block_columns, sizes.columns - j);
+      for (int64_t j = call.part.first(sizes.columns), end = j + call.part.size(sizes.columns); j < end;
+           j += block_columns) {
+        const int64_t columns = std::min(block_columns, end - j);
         const simd::Panels b = simd::pack_panels(isa, call.at(1) + k * sizes.columns + j, sizes.columns, depth, columns,
                                                  width, call.scratch);
         const float* bias = k == 0 && call.at(3) != nullptr ? call.at(3) + j : nullptr;
-        simd::multiply(isa, {a, part_of(a_rows, 0, call.count), part_of(a_columns, k, depth), b, call.at(2) + j, c_rows,
-                             columns, bias, k > 0});
+        simd::multiply(isa, {a,
+                             part_of(a_rows, 0, call.count),
+                             part_of(a_columns, k, depth),
+                             b,
+                             call.at(2) + j,
+                             c_rows,
+                             columns,
+                             {bias},
+                             k > 0});
       }
     }
   };
@@ -68,7 +78,7 @@ bool add_matmul(const Node& node, TaskList& list) {
   if (node.inputs.size() > 2) task.uses.push_back(read_whole(node.inputs[2]));
   task.wanted_units = Task::kWholeShare;
   (product->transpose_b ? use_dot_products : use_panels)(task, list.isa, sizes, product->transpose_a);
-  list.add(std::move(task));
+  list.add(list.divided(std::move(task)));
   return true;
 }
 

@@ -132,9 +132,12 @@ void for_each_piece(int64_t first, int64_t count, int64_t tiles_per_sample, auto
 }
 
 /// Calls `visit(first, count)` for even blocks of at most `most` tiles, in whole register tiles where they can be.
-void for_each_block(int64_t tiles, int64_t most, auto visit) {
+void for_each_block(int64_t all_tiles, Part part, int64_t most, auto visit) {
+  const int64_t tiles = part.size(all_tiles);
+  if (tiles == 0) return;
   const int64_t size = std::min(most, round_up<int64_t>(ceil_div(tiles, ceil_div(tiles, most)), 6));
-  for (int64_t first = 0; first < tiles; first += size) visit(first, std::min(size, tiles - first));
+  for (int64_t first = 0; first < tiles; first += size)
+    visit(part.first(all_tiles) + first, std::min(size, tiles - first));
 }
 
 /// Reads tiles from the samples of a call, in order.
@@ -144,7 +147,8 @@ class TileReader {
       : canvas_(canvas), origins_(origins), samples_(samples), scratch_(scratch) {}
 
   simd::ImageTiles read(const Piece& piece) {
-    if (piece.first_tile == 0) image_ = canvas_.view(samples_ + piece.sample * canvas_.sample_floats(), scratch_);
+    if (piece.first_tile == 0 || image_ == nullptr)
+      image_ = canvas_.view(samples_ + piece.sample * canvas_.sample_floats(), scratch_);
     return {image_, part_of(origins_, piece.first_tile, piece.count), canvas_.stride(1)};
   }
 
@@ -209,11 +213,11 @@ Sweep winograd_sweep(const op::Convolution& conv, Direction direction, simd::Isa
   Sweep sweep{kProvider, pack_points(roles, tiling.width.kernel, direction, width, isa),
               inputs.floats() + products.floats() + canvas.scratch_floats(), ceil_div(kBlockTiles, tiling.count())};
   sweep.run = [=, origins = tiling.origins(canvas), output_tiles = tiling.output_tiles(roles.results),
-               sources = multiples(roles.sources, 1)](const Samples& samples, const float* packed, const float* bias,
-                                                      float* scratch) {
+               sources = multiples(roles.sources, 1)](const Samples& samples, const float* packed,
+                                                      simd::Epilogue epilogue, float* scratch) {
     float* const product_values = scratch + inputs.floats();
     TileReader reader(canvas, origins, samples.source, product_values + products.floats());
-    for_each_block(samples.count * tiling.count(), kBlockTiles, [&](int64_t first, int64_t count) {
+    for_each_block(samples.count * tiling.count(), samples.part, kBlockTiles, [&](int64_t first, int64_t count) {
       for_each_piece(first, count, tiling.count(), [&](const Piece& piece) {
         simd::transform_inputs(isa, reader.read(piece), inputs.from_tile(scratch, piece.place_in_block));
       });
@@ -229,7 +233,7 @@ Sweep winograd_sweep(const op::Convolution& conv, Direction direction, simd::Isa
                                  {&output_tiles[to_size(piece.first_tile)], to_size(piece.count)},
                                  row_floats,
                                  roles.results,
-                                 bias});
+                                 epilogue});
       });
     });
   };
@@ -257,7 +261,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa) {
     float* const canvases = grad_values + grads.floats();
     TileReader grad_reader(grad_canvas, grad_origins, call.at(0), canvases);
     TileReader input_reader(input_canvas, input_origins, call.at(1), canvases + grad_canvas.scratch_floats());
-    for_each_block(call.count * tiling.count(), kBlockTiles, [&](int64_t first, int64_t count) {
+    for_each_block(call.count * tiling.count(), call.part, kBlockTiles, [&](int64_t first, int64_t count) {
       for_each_piece(first, count, tiling.count(), [&](const Piece& piece) {
         simd::transform_inputs(isa, input_reader.read(piece), inputs.from_tile(call.scratch, piece.place_in_block));
         simd::transform_grads(isa, tiling.side, grad_reader.read(piece),
@@ -271,7 +275,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa) {
                              call.at(2) + point * sums.point_stride,
                              sums.rows,
                              sums.pitch,
-                             nullptr,
+                             {},
                              true});
       }
     });
@@ -286,7 +290,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa) {
                          weights,
                          tap_rows,
                          conv.in_channels,
-                         nullptr,
+                         {},
                          true});
   };
   return method;

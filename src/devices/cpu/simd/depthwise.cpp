@@ -14,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::simd::HWY_NAMESPACE {
 
-void depthwise(const ChannelPatches& p, const float* weights, const float* bias, float* result, Offsets rows) {
+void depthwise(const ChannelPatches& p, const float* weights, Epilogue epilogue, float* result, Offsets rows) {
   constexpr int kCells = 8;
   const int64_t cells = std::ssize(p.origins);
   const int64_t channels = p.channels;
@@ -29,7 +29,7 @@ void depthwise(const ChannelPatches& p, const float* weights, const float* bias,
     }
     for (int64_t c = 0; c < channels; c += kLanes) {
       Vector sums[kCells];
-      const Vector start = bias != nullptr ? load_first(bias + c, channels - c) : zero();
+      const Vector start = epilogue.bias != nullptr ? load_first(epilogue.bias + c, channels - c) : zero();
       TARN_UNROLL for (int i = 0; i < kCells; ++i) sums[i] = start;
       const float* weight = weights + c;
       for (const int64_t tap : p.taps) {
@@ -37,6 +37,9 @@ void depthwise(const ChannelPatches& p, const float* weights, const float* bias,
         const int64_t offset = tap + c;
         TARN_UNROLL for (int i = 0; i < kCells; ++i) sums[i] = hn::MulAdd(load(from[i] + offset), factor, sums[i]);
         weight += p.pitch;
+      }
+      if (epilogue.relu) {
+        TARN_UNROLL for (Vector& sum : sums) sum = rectified(sum);
       }
       TARN_UNROLL for (int i = 0; i < kCells; ++i) store_first(sums[i], to[i] + c, channels - c);
     }
@@ -83,9 +86,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tarn::cpu::simd {
 
-void depthwise(Isa isa, const ChannelPatches& patches, const float* weights, const float* bias, float* result,
+void depthwise(Isa isa, const ChannelPatches& patches, const float* weights, Epilogue epilogue, float* result,
                Offsets rows) {
-  TARN_FOR_ISA(isa, depthwise)(patches, weights, bias, result, rows);
+  TARN_FOR_ISA(isa, depthwise)(patches, weights, epilogue, result, rows);
 }
 
 void depthwise_weight_grad(Isa isa, const ChannelPatches& patches, const float* grad, float* sums) {

@@ -14,8 +14,8 @@ struct ChannelPatches {
   int64_t pitch;
 };
 
-/// `result[rows[i] + c] = bias[c] + sum over t of patch[i][t][c] * weights[t][c]`. `bias` may be null.
-void depthwise(Isa isa, const ChannelPatches& patches, const float* weights, const float* bias, float* result,
+/// `result[rows[i] + c] = sum over t of patch[i][t][c] * weights[t][c]`
+void depthwise(Isa isa, const ChannelPatches& patches, const float* weights, Epilogue epilogue, float* result,
                Offsets rows);
 
 /// `sums[t][c] += sum over i of patch[i][t][c] * grad[i][c]`

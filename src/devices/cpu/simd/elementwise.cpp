@@ -43,7 +43,7 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k) {
     if (Step == Compound::Copy) return a;
     if (Step == Compound::MultiplySubtract) return hn::NegMulAdd(a, b, c);
     const Vector sum = hn::MulAdd(a, b, c);
-    return Step == Compound::MultiplyAdd ? sum : hn::IfThenZeroElse(sum < zero(), sum);
+    return Step == Compound::MultiplyAdd ? sum : rectified(sum);
   } else {
     using enum Opcode;
     if constexpr (Step == Add) return a + b;
@@ -59,8 +59,7 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k) {
     if constexpr (Step == Tanh) return keep_nan(a, hn::Tanh(kFloats, a));
     if constexpr (Step == Erf) return error_function(a);
     if constexpr (Step == Sigmoid) return splat(1) / (splat(1) + exponential(hn::Neg(a)));
-    if constexpr (Step == Rectify)
-      return Leaky ? hn::IfThenElse(a < zero(), a * k, a) : hn::IfThenZeroElse(a < zero(), a);
+    if constexpr (Step == Rectify) return Leaky ? hn::IfThenElse(a < zero(), a * k, a) : rectified(a);
     if constexpr (Step == RectifyGrad)
       return Leaky ? hn::IfThenElse(b > zero(), a, a * k) : hn::IfThenElseZero(b > zero(), a);
   }

@@ -22,11 +22,12 @@ template <int Rows, int Vectors>
 HWY_INLINE void product_tile(const Product& p, const float* b, int64_t first_row, int64_t column) {
   const int64_t rows = std::ssize(p.a_rows) - first_row;
   const int64_t columns = p.columns - column;
+  const float* const bias = p.epilogue.bias;
   const float* a[Rows];
   Vector sums[Rows][Vectors];
   TARN_UNROLL for (int i = 0; i < Rows; ++i) a[i] = p.a + p.a_rows.data()[first_row + std::min<int64_t>(i, rows - 1)];
   TARN_UNROLL for (int j = 0; j < Vectors; ++j) {
-    const Vector start = p.bias != nullptr ? load_first(p.bias + column + j * kLanes, columns - j * kLanes) : zero();
+    const Vector start = bias != nullptr ? load_first(bias + column + j * kLanes, columns - j * kLanes) : zero();
     TARN_UNROLL for (int i = 0; i < Rows; ++i) sums[i][j] = start;
   }
   const int64_t b_stride = p.b.row_stride;
@@ -38,6 +39,9 @@ HWY_INLINE void product_tile(const Product& p, const float* b, int64_t first_row
       TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
     }
     b += b_stride;
+  }
+  if (p.epilogue.relu) {
+    TARN_UNROLL for (auto& row : sums) { TARN_UNROLL for (Vector& sum : row) sum = rectified(sum); }
   }
   float* const c = p.c + column;
   const int32_t* const c_rows = p.c_rows.data() + first_row;
@@ -130,6 +134,19 @@ void multiply_rows(const RowProducts& p) {
   }
 }
 
+double spin_multiply_adds(int64_t rounds) {
+  constexpr int kChains = 12;
+  Vector chains[kChains];
+  const Vector factor = splat(1 / static_cast<float>(rounds + 1));
+  TARN_UNROLL for (int i = 0; i < kChains; ++i) chains[i] = splat(static_cast<float>(i));
+  for (int64_t round = 0; round < rounds; ++round) {
+    TARN_UNROLL for (Vector& chain : chains) chain = hn::MulAdd(chain, factor, factor);
+  }
+  TARN_UNROLL for (int i = 1; i < kChains; ++i) chains[0] = chains[0] + chains[i];
+  // Looking at the result keeps the compiler from dropping the loop.
+  return hn::GetLane(chains[0]) > 0 ? static_cast<double>(2 * rounds * kChains * kLanes) : 0;
+}
+
 }  // namespace tarn::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -150,6 +167,8 @@ Panels pack_panels(Isa isa, const float* source, int64_t stride, int64_t rows, i
   TARN_FOR_ISA(isa, pack_panels)(source, stride, rows, columns, width, target);
   return {target, width, width, rows * width};
 }
+
+double spin_multiply_adds(Isa isa, int64_t rounds) { return TARN_FOR_ISA(isa, spin_multiply_adds)(rounds); }
 
 void multiply_rows(Isa isa, const RowProducts& product) { TARN_FOR_ISA(isa, multiply_rows)(product); }
 

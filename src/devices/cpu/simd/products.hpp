@@ -9,6 +9,13 @@ namespace tarn::cpu::simd {
 
 using Offsets = std::span<const int32_t>;
 
+/// What happens to a result before it is stored.
+struct Epilogue {
+  /// One value per channel, or null.
+  const float* bias = nullptr;
+  bool relu = false;
+};
+
 /// The right factor of a product, in panels of adjacent columns. Rows must be readable in whole vectors.
 struct Panels {
   const float* values;
@@ -31,8 +38,7 @@ struct Product {
   float* c;
   Offsets c_rows;
   int64_t columns;
-  /// Added to each row, if not null.
-  const float* bias = nullptr;
+  Epilogue epilogue{};
   /// Add to `c` instead of overwriting it.
   bool accumulate = false;
 };
@@ -57,5 +63,8 @@ struct RowProducts {
 };
 
 void multiply_rows(Isa isa, const RowProducts& product);
+
+/// Runs `rounds` rounds of multiply-adds on registers alone, and returns how many floating-point operations it did.
+double spin_multiply_adds(Isa isa, int64_t rounds);
 
 }  // namespace tarn::cpu::simd

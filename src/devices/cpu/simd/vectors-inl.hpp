@@ -37,6 +37,9 @@ HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 
+/// ReLU that keeps NaN.
+HWY_INLINE Vector rectified(Vector x) { return hn::IfThenZeroElse(x < zero(), x); }
+
 /// Loads the first `count` lanes, or all if there are fewer, and zeroes the rest.
 HWY_INLINE Vector load_first(const float* from, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return load(from);

@@ -101,6 +101,7 @@ void from_spectra(const Spectra& spectra, const OutputImage& image) {
   const int64_t channels = image.channels;
   const int64_t point_stride = spectra.point_stride;
   const int64_t row_stride = image.row_stride;
+  const Epilogue epilogue = image.epilogue;
   const float* source = spectra.values;
   for (const OutputTile tile : image.tiles) {
     for (int64_t c = 0; c < channels; c += kLanes, source += kLanes) {
@@ -111,7 +112,7 @@ void from_spectra(const Spectra& spectra, const OutputImage& image) {
         TARN_UNROLL for (int j = 0; j < 6; ++j, from += point_stride) row[j] = load(from);
         output_axis(row, transformed);
       }
-      const Vector bias = image.bias != nullptr ? load_first(image.bias + c, channels - c) : zero();
+      const Vector bias = epilogue.bias != nullptr ? load_first(epilogue.bias + c, channels - c) : zero();
       float* to = image.values + tile.origin + c;
       for (int j = 0; j < tile.columns; ++j, to += channels) {
         Vector column[6];
@@ -119,7 +120,8 @@ void from_spectra(const Spectra& spectra, const OutputImage& image) {
         TARN_UNROLL for (int i = 0; i < 6; ++i) column[i] = half[i][j];
         output_axis(column, outputs);
         TARN_UNROLL for (int i = 0; i < Side; ++i) {
-          if (i < tile.rows) store_first(outputs[i] + bias, to + i * row_stride, channels - c);
+          const Vector output = outputs[i] + bias;
+          if (i < tile.rows) store_first(epilogue.relu ? rectified(output) : output, to + i * row_stride, channels - c);
         }
       }
     }

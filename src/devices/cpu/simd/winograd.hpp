@@ -44,8 +44,7 @@ struct OutputImage {
   std::span<const OutputTile> tiles;
   int64_t row_stride;
   int64_t channels;
-  /// May be null.
-  const float* bias;
+  Epilogue epilogue;
 };
 
 /// Transforms products back into tiles of `side` by `side` outputs.

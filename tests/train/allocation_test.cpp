@@ -13,7 +13,7 @@ std::atomic<int64_t> allocations{0};
 }  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the sanitizer and the C library choose these names
-#ifdef __SANITIZE_ADDRESS__
+#ifdef TARN_SANITIZE
 
 // The sanitizer has its own allocator, which calls this hook.
 extern "C" void __sanitizer_malloc_hook(const volatile void* /*memory*/, size_t /*bytes*/) { ++allocations; }

@@ -86,6 +86,8 @@ class BatchNorm : public LayerWith<BatchNorm, BatchNormOptions> {
   Tensor batches_tracked_;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments name types
+
 /// Declares a layer that has one input and no parameters.
 #define TARN_PLAIN_LAYER(Name, Options, type_name)                       \
   class Name : public LayerWith<Name, Options> {                         \
@@ -156,5 +158,6 @@ TARN_JOINING_LAYER(Concat, "concat");
 
 #undef TARN_PLAIN_LAYER
 #undef TARN_JOINING_LAYER
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace tarn

@@ -35,3 +35,8 @@ foreach(kernels auto vendor)
                        ENVIRONMENT "LD_PRELOAD=$<TARGET_FILE:cuda_stand_in>;XDG_CACHE_HOME=${cache}"
                        FIXTURES_REQUIRED cuda_cache)
 endforeach()
+
+add_test(NAME cuda/absent COMMAND sh -c [["$0" bench zoo/lenet5.toml devices/cuda.toml 2>&1; echo "status $?"]]
+                                  $<TARGET_FILE:tarn_cli> WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/configs)
+set_tests_properties(cuda/absent PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=-1
+                     PASS_REGULAR_EXPRESSION "found no (NVIDIA driver|GPU).*status 2")

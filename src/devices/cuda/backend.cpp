@@ -13,9 +13,9 @@
 namespace tarn::cuda {
 namespace {
 
-/// Past this size cuBLAS outruns Tarn's product.
+/// Tarn's product is tiled for the small layers of small networks; large matrices are what cuBLAS is made for.
 constexpr double kLargeMatMulFlops = 2e9;
-/// Tensor cores and a search only repay the libraries' extra launches in products of this size.
+/// A smaller product is over in a few microseconds, which leaves tensor cores or a search little to save.
 constexpr double kTensorCoreFlops = 2e8;
 constexpr int64_t kTensorCoreChannels = 16;
 
@@ -66,7 +66,7 @@ class CudaBackend : public Backend {
  private:
   bool vendor_only() const { return options_.kernels == "vendor"; }
 
-  /// Whether a library is faster than Tarn's CUDA kernel.
+  /// Whether `auto` prefers a library to Tarn's CUDA kernel.
   bool suits_vendor(const Graph& graph, const Node& node) const {
     const double flops = describe(graph, node).flops;
     if (node.as<op::MatMul>() != nullptr) return flops >= (options_.tf32 ? kTensorCoreFlops : kLargeMatMulFlops);

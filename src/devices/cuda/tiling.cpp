@@ -16,7 +16,7 @@ constexpr int64_t kMostSharedBytes = 99 << 10;
 /// A longer step unrolls into more code and addresses than a thread can hold.
 constexpr int64_t kMostFloatsPerThread = 48;
 
-// The cost model, in microseconds on one multiprocessor. It was fitted to 2550 timed tilings of 73 products on Hopper.
+// The cost model, in microseconds on one multiprocessor. It was fitted to timed tilings of 73 products on an H200.
 constexpr double kMultiplyAdd = 4.3e-6;
 constexpr double kSharedRead = 5.0e-6;
 constexpr double kCopy = 112e-6;

@@ -84,7 +84,9 @@ struct Tile {
     }
   }
 
-  FUNCTION int row_of(int thread, int i) { return AlongK ? i * threads + thread : (i / 4 * threads + thread) * 4 + i % 4; }
+  FUNCTION int row_of(int thread, int i) {
+    return AlongK ? i * threads + thread : (i / 4 * threads + thread) * 4 + i % 4;
+  }
 
   /// A thread's rows at four values of k.
   FUNCTION void read(float (&values)[Own][4], const float *tile, int thread, int k) {

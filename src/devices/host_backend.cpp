@@ -1,5 +1,7 @@
 #include "devices/host_backend.hpp"
 
+#include <sys/mman.h>
+
 #include <cstring>
 #include <new>
 
@@ -8,8 +10,14 @@
 namespace tarn {
 
 void* HostBackend::allocate(size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
   void* memory = ::operator new (bytes, std::align_val_t{kAlignment}, std::nothrow);
   if (memory == nullptr) fail("out of memory: {} MiB are not available. Use a smaller batch or model.", bytes >> 20);
+  if (bytes >= 2 * kHugePage) {
+    // Only advice. Huge pages spare a step that sweeps over megabytes most of its TLB misses.
+    const size_t lead = kHugePage - reinterpret_cast<uintptr_t>(memory) % kHugePage;
+    madvise(static_cast<std::byte*>(memory) + lead, (bytes - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
   return memory;
 }
 

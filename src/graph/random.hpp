@@ -1,14 +1,18 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 /// The counter-based generator behind `op::Uniform`. It uses only 32-bit arithmetic, so every device can match it.
 namespace tarn::random {
 
-/// A bijection in which every input bit affects every output bit (MurmurHash3's finalising constants).
+/// MurmurHash3's finalising constants.
+constexpr std::array<uint32_t, 2> kMixFactors{0x85ebca6bU, 0xc2b2ae35U};
+
+/// A bijection in which every input bit affects every output bit.
 constexpr uint32_t mix(uint32_t x) {
-  x = (x ^ (x >> 16)) * 0x85ebca6bU;
-  x = (x ^ (x >> 13)) * 0xc2b2ae35U;
+  x = (x ^ (x >> 16)) * kMixFactors[0];
+  x = (x ^ (x >> 13)) * kMixFactors[1];
   return x ^ (x >> 16);
 }
 

@@ -23,38 +23,41 @@ class ThreadedPlan::Run : public Team::Job {
     for (const Loop& loop : schedule_.phases[skipped_phases() + phase]) {
       const int64_t workers = std::min(loop.units, plan_.team_.size());
       if (thread >= workers) continue;
-      const Share share{thread, workers, loop.units * thread / workers, loop.units * (thread + 1) / workers};
-      for (int64_t first = share.first; first < share.end; first += loop.tile) {
-        for (size_t task = loop.first_task; task < loop.end_task; ++task) {
-          call_and_time(task, share, first, std::min(loop.tile, share.end - first));
-        }
+      const Part share{thread, workers};
+      const int64_t units = share.size(loop.units);
+      for (int64_t done = 0; done < units; done += loop.tile) {
+        const int64_t count = std::min(loop.tile, units - done);
+        const int64_t first = share.first(loop.units) + (loop.reversed ? units - done - count : done);
+        for (size_t task = loop.first_task; task < loop.end_task; ++task)
+          call_and_time(task, {share, first, count, done == 0});
       }
     }
   }
 
  private:
-  struct Share {
-    int64_t thread;
-    int64_t workers;
+  struct Tile {
+    /// The thread, among those that work on the loop.
+    Part thread;
     int64_t first;
-    int64_t end;
+    int64_t count;
+    bool starts_share;
   };
 
   size_t skipped_phases() const { return bindings_.warm ? schedule_.setup_phases : 0; }
 
-  void call_and_time(size_t task, const Share& share, int64_t first, int64_t count) const {
-    if (seconds_ == nullptr) return call(task, share, first, count);
+  void call_and_time(size_t task, const Tile& tile) const {
+    if (seconds_ == nullptr) return call(task, tile);
     const auto start = std::chrono::steady_clock::now();
-    call(task, share, first, count);
-    seconds_[to_size(share.thread) * schedule_.tasks.size() + task] +=
+    call(task, tile);
+    seconds_[to_size(tile.thread.index) * schedule_.tasks.size() + task] +=
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
-  void call(size_t index, const Share& share, int64_t first, int64_t count) const {
+  void call(size_t index, const Tile& tile) const {
     const Task& task = schedule_.tasks[index];
     std::byte* const arena = bindings_.arena.pointer();
-    std::byte* const own =
-        arena + schedule_.shared_bytes + to_size(share.thread) * (plan_.pointer_bytes_ + schedule_.bytes_per_thread);
+    std::byte* const own = arena + schedule_.shared_bytes +
+                           to_size(tile.thread.index) * (plan_.pointer_bytes_ + schedule_.bytes_per_thread);
     std::byte* const local = own + plan_.pointer_bytes_;
     const std::span operands(reinterpret_cast<std::byte**>(own), task.uses.size());
     std::ranges::transform(task.uses, operands.begin(), [&](const Use& use) {
@@ -63,13 +66,13 @@ class ThreadedPlan::Run : public Team::Job {
       std::byte* const start = kind == Location::Kind::Bound ? bindings_.tensors[place].pointer() : arena + place;
       const size_t bytes = schedule_.buffers[use.buffer].bytes;
       if (use.access == Access::Whole) return start;
-      if (use.access == Access::Slice) return start + bytes / to_size(task.units) * to_size(first);
-      const size_t copy_bytes = bytes / to_size(share.workers);
-      std::byte* const copy = start + copy_bytes * to_size(share.thread);
-      if (first == share.first) std::memset(copy, 0, copy_bytes);
+      if (use.access == Access::Slice) return start + bytes / to_size(task.units) * to_size(tile.first);
+      const size_t copy_bytes = bytes / to_size(tile.thread.count);
+      std::byte* const copy = start + copy_bytes * to_size(tile.thread.index);
+      if (tile.starts_share) std::memset(copy, 0, copy_bytes);
       return copy;
     });
-    task.run({first, count, operands, reinterpret_cast<float*>(local + schedule_.scratch_offsets[index])});
+    task.run({tile.first, tile.count, operands, reinterpret_cast<float*>(local + schedule_.scratch_offsets[index])});
   }
 
   const ThreadedPlan& plan_;

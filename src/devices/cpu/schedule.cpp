@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "devices/host_backend.hpp"
 #include "graph/memory_plan.hpp"
@@ -131,10 +132,13 @@ void form_loops(std::vector<PhasedTask> tasks, Schedule& schedule, int64_t threa
     ++loops.back().end_task;
     schedule.tasks.push_back(std::move(task));
   }
+  std::map<int64_t, bool> next_is_reversed;
   for (Phase& loops : schedule.phases) {
     for (Loop& loop : loops) {
       loop.tile =
           choose_tile({&schedule.tasks[loop.first_task], loop.end_task - loop.first_task}, schedule.buffers, threads);
+      if (loop.tile * threads >= loop.units) continue;
+      loop.reversed = std::exchange(next_is_reversed[loop.units], !next_is_reversed[loop.units]);
     }
   }
 }

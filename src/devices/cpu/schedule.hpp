@@ -10,6 +10,8 @@ struct Loop {
   size_t end_task;
   int64_t units;
   int64_t tile = 1;
+  /// Every other loop over the same units takes its tiles from last to first, and so starts with those still in cache.
+  bool reversed = false;
 };
 
 /// The loops between two barriers.

@@ -1,7 +1,7 @@
 // Winograd's convolution for 3x3 and 5x5 kernels at stride 1, in all three passes.
 //
-// A tile of 6x6 inputs and the kernel are both evaluated at 36 points, where convolving is multiplying. That gives
-// 4x4 outputs of a 3x3 kernel for 36 products in place of 144, and 2x2 outputs of a 5x5 kernel for 36 in place of 100.
+// A tile of 6x6 inputs and a 3x3 kernel are both evaluated at 36 points, where convolving is multiplying. That gives
+// 4x4 outputs for 36 products in place of 144. A 5x5 kernel takes 8x8 inputs, and 64 products in place of 400.
 // Summed over the source channels, the products at each point are one matrix product. Tiles go through in blocks that
 // stay in cache: transform a block, multiply at each point, transform back.
 
@@ -15,27 +15,30 @@
 namespace tarn::cpu {
 namespace {
 
-using simd::kTilePoints;
-using simd::kTileSide;
+constexpr int64_t kTileOutputs = simd::kTileOutputs;
 
 constexpr const char* kProvider = "tarn winograd";
 
+int64_t tile_side(int64_t kernel) { return kTileOutputs + kernel - 1; }
+
 /// `[point][tap]`: what each weight of the kernel contributes to each point of a tile.
 std::vector<float> kernel_transform(int64_t kernel) {
-  const auto [a, b] = simd::kWinogradPoints;
-  const std::array<double, 5> points{0, a, -a, b, -b};
+  const int64_t side = tile_side(kernel);
+  std::vector<double> points{0};
+  for (int64_t i = 0; i < side - 2; ++i)
+    points.push_back((i % 2 == 0 ? 1.0 : -1.0) * simd::winograd_point(side, i / 2));
   const auto along_axis = [&](int64_t point, int64_t tap) {
-    if (point == kTileSide - 1) return tap == kernel - 1 ? 1.0 : 0.0;
+    if (point == side - 1) return tap == kernel - 1 ? 1.0 : 0.0;
     const double x = points[to_size(point)];
     double value = std::pow(x, tap);
     for (const double other : points) value /= other == x ? 1 : x - other;
     return value;
   };
   std::vector<float> matrix;
-  for (int64_t point = 0; point < kTilePoints; ++point) {
+  for (int64_t point = 0; point < side * side; ++point) {
     for (int64_t tap = 0; tap < kernel * kernel; ++tap) {
-      matrix.push_back(static_cast<float>(along_axis(point / kTileSide, tap / kernel) *
-                                          along_axis(point % kTileSide, tap % kernel)));
+      matrix.push_back(
+          static_cast<float>(along_axis(point / side, tap / kernel) * along_axis(point % side, tap % kernel)));
     }
   }
   return matrix;
@@ -57,35 +60,38 @@ struct Tiling {
   explicit Tiling(const Window& window)
       : height(window.axes[1]),
         width(window.axes[2]),
-        side(kTileSide + 1 - width.kernel),
-        rows(ceil_div(height.output, side)),
-        columns(ceil_div(width.output, side)) {}
+        side(tile_side(width.kernel)),
+        rows(ceil_div(height.output, kTileOutputs)),
+        columns(ceil_div(width.output, kTileOutputs)) {}
 
+  int64_t points() const { return side * side; }
   int64_t count() const { return rows * columns; }
 
   Canvas input_canvas(int64_t channels, int64_t pitch) const {
     return {{{{1, 0, 1},
-              {height.input, height.before, rows * side + height.kernel - 1},
-              {width.input, width.before, columns * side + width.kernel - 1}}},
+              {height.input, height.before, rows * kTileOutputs + height.kernel - 1},
+              {width.input, width.before, columns * kTileOutputs + width.kernel - 1}}},
             channels,
             pitch};
   }
 
   Canvas output_canvas(int64_t channels, int64_t pitch) const {
-    return {{{{1, 0, 1}, {height.output, 0, rows * side}, {width.output, 0, columns * side}}}, channels, pitch};
+    return {{{{1, 0, 1}, {height.output, 0, rows * kTileOutputs}, {width.output, 0, columns * kTileOutputs}}},
+            channels,
+            pitch};
   }
 
   OffsetTable origins(const Canvas& canvas) const {
-    return nest(multiples(rows, side * canvas.stride(1)), multiples(columns, side * canvas.stride(2)));
+    return nest(multiples(rows, kTileOutputs * canvas.stride(1)), multiples(columns, kTileOutputs * canvas.stride(2)));
   }
 
   std::vector<simd::OutputTile> output_tiles(int64_t channels) const {
     std::vector<simd::OutputTile> tiles;
-    for (int64_t y = 0; y < height.output; y += side) {
-      for (int64_t x = 0; x < width.output; x += side) {
+    for (int64_t y = 0; y < height.output; y += kTileOutputs) {
+      for (int64_t x = 0; x < width.output; x += kTileOutputs) {
         tiles.push_back({static_cast<int32_t>((y * width.output + x) * channels),
-                         static_cast<int16_t>(std::min(side, height.output - y)),
-                         static_cast<int16_t>(std::min(side, width.output - x))});
+                         static_cast<int16_t>(std::min(kTileOutputs, height.output - y)),
+                         static_cast<int16_t>(std::min(kTileOutputs, width.output - x))});
       }
     }
     return tiles;
@@ -100,18 +106,26 @@ struct Tiling {
 
 /// The layout of a block of transformed tiles.
 struct Block {
-  Block(int64_t tiles, int64_t channels, simd::Isa isa)
-      : pitch(round_up(channels, isa.lanes)),
+  Block(const Tiling& tiling, int64_t tiles, int64_t channels, simd::Isa isa)
+      : points(tiling.points()),
+        pitch(round_up(channels, isa.lanes)),
         point_stride(round_up<int64_t>(tiles * pitch, 32) + 16),  // an odd number of cache lines spreads over all sets
         rows(multiples(tiles, pitch)) {}
 
-  int64_t floats() const { return kTilePoints * point_stride; }
+  int64_t floats() const { return points * point_stride; }
   simd::Spectra from_tile(float* values, int64_t tile) const { return {values + tile * pitch, point_stride, pitch}; }
 
+  int64_t points;
   int64_t pitch;
   int64_t point_stride;
   OffsetTable rows;
 };
+
+/// As many as keep a block's two sides within the second-level cache, but no fewer than `least`.
+int64_t tiles_per_block(const Tiling& tiling, const op::Convolution& conv, int64_t least) {
+  constexpr int64_t kBlockFloats = 48 << 10;
+  return std::max(kBlockFloats / (tiling.points() * (conv.in_channels + conv.out_channels)) / 6 * 6, least);
+}
 
 /// The tiles of one sample that fall into a block.
 struct Piece {
@@ -163,10 +177,11 @@ class TileReader {
 /// Each panel is `[point][source][width]`.
 Packing pack_points(const ChannelRoles& roles, int64_t kernel, Direction direction, int64_t width, simd::Isa isa) {
   const int64_t taps = kernel * kernel;
+  const int64_t points = tile_side(kernel) * tile_side(kernel);
   const int64_t length = roles.sources * width;
-  Packing packing{ceil_div(roles.results, width), kTilePoints * length, taps * length};
-  packing.run = [=, transform = kernel_transform(kernel), transform_rows = multiples(kTilePoints, taps),
-                 transform_columns = multiples(taps, 1), point_rows = multiples(kTilePoints, length)](
+  Packing packing{ceil_div(roles.results, width), points * length, taps * length};
+  packing.run = [=, transform = kernel_transform(kernel), transform_rows = multiples(points, taps),
+                 transform_columns = multiples(taps, 1), point_rows = multiples(points, length)](
                     const float* weights, int64_t panel, float* packed, float* scratch) {
     for (int64_t tap = 0; tap < taps; ++tap) {
       roles.pack_tap(weights, direction == Direction::Forward ? tap : taps - 1 - tap, panel * width, width,
@@ -192,38 +207,40 @@ bool suits_winograd(const op::Convolution& conv) {
     return (kernel == 3 || kernel == 5) && axis.kernel == kernel && axis.stride == 1 && axis.dilation == 1;
   };
   if (conv.window.rank != 2 || !fits(height) || !fits(width)) return false;
-  // In multiply-adds. Transforming one channel of a tile, with its loads and stores, costs as much as about 300.
+  // In multiply-adds. Transforming one channel at one point, with its loads and stores, costs as much as about ten.
+  const Tiling tiling(conv.window);
   const int64_t pairs = conv.in_channels * conv.out_channels;
-  const int64_t per_tile =
-      kTilePoints * pairs + 300 * (round_up<int64_t>(conv.in_channels, 8) + round_up<int64_t>(conv.out_channels, 8));
+  const int64_t per_point =
+      pairs + 10 * (round_up<int64_t>(conv.in_channels, 8) + round_up<int64_t>(conv.out_channels, 8));
   return pairs <= (1 << 20) &&
-         5 * Tiling(conv.window).count() * per_tile < 4 * conv.window.output_cells() * conv.window.taps() * pairs;
+         5 * tiling.count() * tiling.points() * per_point < 4 * conv.window.output_cells() * conv.window.taps() * pairs;
 }
 
 Sweep winograd_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa) {
-  constexpr int64_t kBlockTiles = 24;
   const ChannelRoles roles(conv, direction);
   const Tiling tiling(window_for(conv.window, direction));
-  const Block inputs(kBlockTiles, roles.sources, isa);
-  const Block products(kBlockTiles, roles.results, isa);
+  const int64_t block_tiles = tiles_per_block(tiling, conv, 12);
+  const Block inputs(tiling, block_tiles, roles.sources, isa);
+  const Block products(tiling, block_tiles, roles.results, isa);
   const Canvas canvas = tiling.input_canvas(roles.sources, inputs.pitch);
   const int64_t width = simd::panel_width(isa, roles.results);
   const int64_t row_floats = tiling.width.output * roles.results;
 
   Sweep sweep{kProvider, pack_points(roles, tiling.width.kernel, direction, width, isa),
-              inputs.floats() + products.floats() + canvas.scratch_floats(), ceil_div(kBlockTiles, tiling.count())};
+              inputs.floats() + products.floats() + canvas.scratch_floats(),
+              std::max<int64_t>(block_tiles / tiling.count(), 1)};
   sweep.run = [=, origins = tiling.origins(canvas), output_tiles = tiling.output_tiles(roles.results),
                sources = multiples(roles.sources, 1)](const Samples& samples, const float* packed,
                                                       simd::Epilogue epilogue, float* scratch) {
     float* const product_values = scratch + inputs.floats();
     TileReader reader(canvas, origins, samples.source, product_values + products.floats());
-    for_each_block(samples.count * tiling.count(), samples.part, kBlockTiles, [&](int64_t first, int64_t count) {
+    for_each_block(samples.count * tiling.count(), samples.part, block_tiles, [&](int64_t first, int64_t count) {
       for_each_piece(first, count, tiling.count(), [&](const Piece& piece) {
-        simd::transform_inputs(isa, reader.read(piece), inputs.from_tile(scratch, piece.place_in_block));
+        simd::transform_inputs(isa, tiling.side, reader.read(piece), inputs.from_tile(scratch, piece.place_in_block));
       });
-      for (int64_t point = 0; point < kTilePoints; ++point) {
+      for (int64_t point = 0; point < tiling.points(); ++point) {
         const simd::Panels weights{packed + point * roles.sources * width, width, width,
-                                   kTilePoints * roles.sources * width};
+                                   tiling.points() * roles.sources * width};
         simd::multiply(isa, {scratch + point * inputs.point_stride, part_of(inputs.rows, 0, count), sources, weights,
                              product_values + point * products.point_stride, products.rows, products.pitch});
       }
@@ -242,11 +259,12 @@ Sweep winograd_sweep(const op::Convolution& conv, Direction direction, simd::Isa
 
 // The sums stay at the 36 points, as [point][out][in], until all samples are in.
 WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa) {
-  constexpr int64_t kBlockTiles = 36;
   const Tiling tiling(conv.window);
-  const Block inputs(kBlockTiles, conv.in_channels, isa);
-  const Block grads(kBlockTiles, conv.out_channels, isa);
-  const Block sums(conv.out_channels, conv.in_channels, isa);
+  // The tiles are the depth here, which has to outweigh loading and storing the sums.
+  const int64_t block_tiles = tiles_per_block(tiling, conv, 36);
+  const Block inputs(tiling, block_tiles, conv.in_channels, isa);
+  const Block grads(tiling, block_tiles, conv.out_channels, isa);
+  const Block sums(tiling, conv.out_channels, conv.in_channels, isa);
   const Canvas input_canvas = tiling.input_canvas(conv.in_channels, inputs.pitch);
   const Canvas grad_canvas = tiling.output_canvas(conv.out_channels, grads.pitch);
   const int64_t width = simd::panel_width(isa, conv.in_channels);
@@ -254,20 +272,21 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa) {
 
   WeightGrad method{kProvider, sums.floats(),
                     inputs.floats() + grads.floats() + input_canvas.scratch_floats() + grad_canvas.scratch_floats(),
-                    ceil_div<int64_t>(32, tiling.count())};
+                    std::max<int64_t>(block_tiles / tiling.count(), 1)};
   method.add_samples = [=, input_origins = tiling.origins(input_canvas), grad_origins = tiling.origins(grad_canvas),
                         out_channels = multiples(conv.out_channels, 1)](const Call& call) {
     float* const grad_values = call.scratch + inputs.floats();
     float* const canvases = grad_values + grads.floats();
     TileReader grad_reader(grad_canvas, grad_origins, call.at(0), canvases);
     TileReader input_reader(input_canvas, input_origins, call.at(1), canvases + grad_canvas.scratch_floats());
-    for_each_block(call.count * tiling.count(), call.part, kBlockTiles, [&](int64_t first, int64_t count) {
+    for_each_block(call.count * tiling.count(), call.part, block_tiles, [&](int64_t first, int64_t count) {
       for_each_piece(first, count, tiling.count(), [&](const Piece& piece) {
-        simd::transform_inputs(isa, input_reader.read(piece), inputs.from_tile(call.scratch, piece.place_in_block));
+        simd::transform_inputs(isa, tiling.side, input_reader.read(piece),
+                               inputs.from_tile(call.scratch, piece.place_in_block));
         simd::transform_grads(isa, tiling.side, grad_reader.read(piece),
                               grads.from_tile(grad_values, piece.place_in_block));
       });
-      for (int64_t point = 0; point < kTilePoints; ++point) {
+      for (int64_t point = 0; point < tiling.points(); ++point) {
         simd::multiply(isa, {grad_values + point * grads.point_stride,
                              out_channels,
                              part_of(grads.rows, 0, count),
@@ -281,8 +300,9 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa) {
     });
   };
   method.add_channel = [=, transform = kernel_transform(tiling.width.kernel), transform_rows = multiples(taps, 1),
-                        transform_columns = multiples(kTilePoints, taps), tap_rows = multiples(taps, conv.in_channels)](
-                           const float* values, int64_t channel, float* weights) {
+                        transform_columns = multiples(tiling.points(), taps),
+                        tap_rows = multiples(taps, conv.in_channels)](const float* values, int64_t channel,
+                                                                      float* weights) {
     simd::multiply(isa, {transform.data(),
                          transform_rows,
                          transform_columns,

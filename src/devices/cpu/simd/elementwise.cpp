@@ -84,6 +84,23 @@ void over_block(const float* a, const float* b, const float* c, float constant, 
   }
 }
 
+/// `random::uniform`, a vector at a time.
+void fill_uniform(random::Stream stream, uint32_t first, uint32_t step, float* result, int64_t count) {
+  constexpr hn::RebindToUnsigned<Floats> kWords;
+  const auto word = [&](uint32_t value) HWY_ATTR { return hn::Set(kWords, value); };
+  const auto mix = [&](auto x) HWY_ATTR {
+    x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), word(random::kMixFactors[0]));
+    x = hn::Mul(hn::Xor(x, hn::ShiftRight<13>(x)), word(random::kMixFactors[1]));
+    return hn::Xor(x, hn::ShiftRight<16>(x));
+  };
+  auto elements = hn::Mul(hn::Iota(kWords, 0), word(step)) + word(first + stream.inner);
+  for (int64_t i = 0; i < count; i += kLanes, elements += word(step * uint32_t{kLanes})) {
+    const auto bits = hn::ShiftRight<8>(mix(hn::Xor(mix(elements), word(stream.outer))));
+    const Vector whole = hn::ConvertTo(kFloats, hn::BitCast(hn::RebindToSigned<Floats>(), bits));
+    store_first(whole * splat(0x1p-24F), result + i, count - i);
+  }
+}
+
 /// The routine for `step`, which lies from `First` to `Last` in its enumeration.
 template <auto First, auto Last>
 BlockRoutine routine_among(decltype(First) step) {
@@ -104,6 +121,10 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tarn::cpu::simd {
+
+void fill_uniform(Isa isa, random::Stream stream, uint32_t first, uint32_t step, float* result, int64_t count) {
+  TARN_FOR_ISA(isa, fill_uniform)(stream, first, step, result, count);
+}
 
 BlockRoutine block_routine(Isa isa, Opcode opcode) { return TARN_FOR_ISA(isa, opcode_routine)(opcode); }
 BlockRoutine block_routine(Isa isa, Compound compound) { return TARN_FOR_ISA(isa, compound_routine)(compound); }

@@ -4,6 +4,7 @@
 
 #include "devices/cpu/simd/isa.hpp"
 #include "graph/program.hpp"
+#include "graph/random.hpp"
 
 namespace tarn::cpu::simd {
 
@@ -21,5 +22,8 @@ enum class Compound : uint8_t {
 
 BlockRoutine block_routine(Isa isa, Opcode opcode);
 BlockRoutine block_routine(Isa isa, Compound compound);
+
+/// The random numbers of the elements `first`, `first + step`, and so on.
+void fill_uniform(Isa isa, random::Stream stream, uint32_t first, uint32_t step, float* result, int64_t count);
 
 }  // namespace tarn::cpu::simd

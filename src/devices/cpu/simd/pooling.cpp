@@ -4,6 +4,8 @@
 
 #include "devices/cpu/simd/pooling.hpp"
 
+#include <array>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/pooling.cpp"
 #include <hwy/foreach_target.h>
@@ -22,10 +24,11 @@ struct Rules {
   static constexpr hn::RebindToSigned<Tag> kPositions{};
   static constexpr hn::Rebind<Mask, Tag> kStored{};
 
-  static HWY_INLINE Values max(Taps taps, const float* source, Mask* mask) {
+  static HWY_INLINE Values max(auto taps, const float* source, Mask* mask) {
     Values best = hn::LoadU(kValues, source + taps.front().offset);
     auto winner = hn::Set(kPositions, taps.front().position);
-    for (const Stencil::Tap& tap : taps.subspan(1)) {
+#pragma GCC unroll 3
+    for (const Stencil::Tap& tap : taps.template subspan<1>()) {
       const Values value = hn::LoadU(kValues, source + tap.offset);
       const auto wins = hn::AndNot(hn::Le(value, best), hn::Eq(best, best));
       best = hn::IfThenElse(wins, value, best);
@@ -56,7 +59,7 @@ struct Rules {
     }
   }
 
-  static HWY_INLINE Values masked_sum(Taps taps, const float* source, const Mask* mask) {
+  static HWY_INLINE Values masked_sum(auto taps, const float* source, const Mask* mask) {
     Values sum = hn::Zero(kValues);
     for (const Stencil::Tap& tap : taps) {
       const auto won = hn::RebindMask(kValues, hn::Eq(positions(mask + tap.offset), hn::Set(kPositions, tap.position)));
@@ -66,7 +69,7 @@ struct Rules {
   }
 
   template <StencilRule Rule>
-  static void sweep(const Stencil& stencil, const StencilOperands& operands) {
+  HWY_FLATTEN static void sweep(const Stencil& stencil, const StencilOperands& operands) {
     constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(kValues));
     const int64_t channels = stencil.channels;
     const Stencil::Tap* const all_taps = stencil.taps.data();
@@ -74,20 +77,31 @@ struct Rules {
     float* const result = operands.result;
     auto* const mask = static_cast<Mask*>(operands.mask);
     int64_t start = 0;
-    for (const Stencil::Cell cell : stencil.cells) {
-      const Taps taps(all_taps + cell.first_tap, all_taps + cell.end_tap);
+    const auto compute = [&](auto taps, int64_t base) HWY_ATTR {
       for (int64_t next = 0; next < channels; next += kWidth) {
         const int64_t c = std::min(next, channels - kWidth);
         Values value;
         if constexpr (Rule == StencilRule::WeightedSum) {
-          value = weighted_sum(taps, source + cell.base + c);
+          value = weighted_sum(taps, source + base + c);
         } else if constexpr (Rule == StencilRule::MaskedSum) {
-          value = masked_sum(taps, source + cell.base + c, mask + cell.base + c);
+          value = masked_sum(taps, source + base + c, mask + base + c);
         } else {
-          value = max(taps, source + cell.base + c, mask != nullptr ? mask + start + c : nullptr);
+          value = max(taps, source + base + c, mask != nullptr ? mask + start + c : nullptr);
           if (Rule == StencilRule::RectifiedMax) value = hn::IfThenZeroElse(hn::Lt(value, hn::Zero(kValues)), value);
         }
         hn::StoreU(value, kValues, result + start + c);
+      }
+    };
+    // A 2x2 window has four taps forward and one backward. A copy of that many stays in registers.
+    constexpr size_t kUsual = Rule == StencilRule::MaskedSum ? 1 : 4;
+    for (const Stencil::Cell cell : stencil.cells) {
+      const Taps taps(all_taps + cell.first_tap, all_taps + cell.end_tap);
+      if (taps.size() == kUsual) {
+        std::array<Stencil::Tap, kUsual> copy;
+        TARN_UNROLL for (size_t i = 0; i < kUsual; ++i) copy[i] = taps[i];
+        compute(std::span<const Stencil::Tap, kUsual>(copy), cell.base);
+      } else {
+        compute(taps, cell.base);
       }
       start += channels;
     }

@@ -18,49 +18,69 @@ namespace tarn::cpu::simd::HWY_NAMESPACE {
 constexpr bool kManyRegisters = kLanes == 16;
 constexpr int64_t kBlockRows = 96;
 
-template <int Rows, int Vectors>
-HWY_INLINE void product_tile(const Product& p, const float* b, int64_t first_row, int64_t column) {
-  const int64_t rows = std::ssize(p.a_rows) - first_row;
-  const int64_t columns = p.columns - column;
-  const float* const bias = p.epilogue.bias;
-  const float* a[Rows];
-  Vector sums[Rows][Vectors];
-  TARN_UNROLL for (int i = 0; i < Rows; ++i) a[i] = p.a + p.a_rows.data()[first_row + std::min<int64_t>(i, rows - 1)];
-  TARN_UNROLL for (int j = 0; j < Vectors; ++j) {
-    const Vector start = bias != nullptr ? load_first(bias + column + j * kLanes, columns - j * kLanes) : zero();
-    TARN_UNROLL for (int i = 0; i < Rows; ++i) sums[i][j] = start;
-  }
-  const int64_t b_stride = p.b.row_stride;
-  for (const int64_t k : p.a_columns) {
-    Vector right[Vectors];
-    TARN_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + j * kLanes);
+/// `Plain` tiles have all their rows and whole vectors, which spares them a test at every store.
+template <int Rows, int Vectors, bool Plain>
+HWY_INLINE void store_tile(Vector (&sums)[Rows][Vectors], const Product& p, int64_t first_row, int64_t column) {
+  const int64_t rows = Plain ? Rows : std::ssize(p.a_rows) - first_row;
+  const int64_t last_lanes = Plain ? kLanes : p.columns - column - (Vectors - 1) * kLanes;
+  const auto for_each = [&, c = p.c + column, c_rows = p.c_rows.data() + first_row](auto visit) HWY_ATTR {
     TARN_UNROLL for (int i = 0; i < Rows; ++i) {
-      const Vector left = splat(a[i][k]);
-      TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+      if (i >= rows) break;
+      float* const row = c + c_rows[i];
+      TARN_UNROLL for (int j = 0; j < Vectors; ++j)
+          visit(sums[i][j], row + j * kLanes, j + 1 < Vectors ? kLanes : last_lanes);
     }
-    b += b_stride;
+  };
+  if (p.accumulate) {
+    for_each([](Vector sum, float* to, int64_t lanes)
+                 HWY_ATTR { store_first(sum + load_first(to, lanes), to, lanes); });
+  } else if (p.epilogue.relu) {
+    for_each([](Vector sum, float* to, int64_t lanes) HWY_ATTR { store_first(rectified(sum), to, lanes); });
+  } else {
+    for_each([](Vector sum, float* to, int64_t lanes) HWY_ATTR { store_first(sum, to, lanes); });
   }
-  if (p.epilogue.relu) {
-    TARN_UNROLL for (auto& row : sums) { TARN_UNROLL for (Vector& sum : row) sum = rectified(sum); }
+}
+
+template <int Rows, int Vectors, bool Plain>
+HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel, int64_t row, int64_t end_row,
+                                            int64_t column) {
+  const float* const bias = p.epilogue.bias;
+  Vector start[Vectors];
+  TARN_UNROLL for (int j = 0; j < Vectors; ++j) {
+    const int64_t first = column + j * kLanes;
+    start[j] = bias != nullptr ? load_first(bias + first, p.columns - first) : zero();
   }
-  float* const c = p.c + column;
-  const int32_t* const c_rows = p.c_rows.data() + first_row;
-  const bool accumulate = p.accumulate;
-  TARN_UNROLL for (int i = 0; i < Rows; ++i) {
-    if (i >= rows) break;
-    float* const row = c + c_rows[i];
-    TARN_UNROLL for (int j = 0; j < Vectors; ++j) {
-      const int64_t count = j + 1 < Vectors ? kLanes : columns - j * kLanes;
-      float* const to = row + j * kLanes;
-      store_first(accumulate ? sums[i][j] + load_first(to, count) : sums[i][j], to, count);
+  for (; row < end_row; row += Rows) {
+    const float* a[Rows];
+    Vector sums[Rows][Vectors];
+    TARN_UNROLL for (int i = 0; i < Rows; ++i) {
+      a[i] = p.a + p.a_rows.data()[Plain ? row + i : std::min(row + i, end_row - 1)];
+      TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = start[j];
     }
+    const float* b = panel;
+    const int64_t b_stride = p.b.row_stride;
+    for (const int64_t k : p.a_columns) {
+      Vector right[Vectors];
+      TARN_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + j * kLanes);
+      TARN_UNROLL for (int i = 0; i < Rows; ++i) {
+        const Vector left = splat(a[i][k]);
+        TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+      }
+      b += b_stride;
+    }
+    store_tile<Rows, Vectors, Plain>(sums, p, row, column);
   }
 }
 
 template <int Rows, int Vectors>
-HWY_NOINLINE void product_panel(const Product& p, const float* b, int64_t row, int64_t end_row, int64_t column) {
-  for (; end_row - row > Rows / 2; row += Rows) product_tile<Rows, Vectors>(p, b, row, column);
-  if (row < end_row) product_tile<Rows / 2, Vectors>(p, b, row, column);
+HWY_INLINE void product_panel(const Product& p, const float* panel, int64_t row, int64_t end_row, int64_t column) {
+  constexpr int kFewRows = Rows == 6 ? 4 : Rows / 2;
+  int64_t rest = row + (end_row - row) / Rows * Rows;
+  if (Rows == 6 && end_row - rest == 2 && rest > row) rest -= Rows;  // eight rows are two tiles of four
+  const bool whole_vectors = p.columns - column >= Vectors * kLanes;
+  (whole_vectors ? product_tiles<Rows, Vectors, true> : product_tiles<Rows, Vectors, false>)(p, panel, row, rest,
+                                                                                             column);
+  if (rest < end_row) product_tiles<kFewRows, Vectors, false>(p, panel, rest, end_row, column);
 }
 
 void multiply(const Product& p) {

@@ -39,7 +39,7 @@ struct Product {
   Offsets c_rows;
   int64_t columns;
   Epilogue epilogue{};
-  /// Add to `c` instead of overwriting it.
+  /// Add to `c` instead of overwriting it. There is no ReLU then.
   bool accumulate = false;
 };
 

@@ -1,16 +1,19 @@
 #pragma once
 
-#include <array>
-
 #include "devices/cpu/simd/products.hpp"
 
-/// The transforms of Winograd's convolution on tiles of 6 by 6 cells. A tile gives `7 - kernel` outputs per axis.
+/// The transforms of Winograd's convolution. A tile of 4 by 4 outputs reads `side` by `side` inputs, where the side is
+/// 6 for a 3x3 kernel and 8 for a 5x5 kernel, and has as many points.
 namespace tarn::cpu::simd {
 
-constexpr int64_t kTileSide = 6;
-constexpr int64_t kTilePoints = kTileSide * kTileSide;
-/// Each axis is evaluated at 0, plus and minus these two, and infinity. They round better than the usual 1 and 2.
-constexpr std::array<float, 2> kWinogradPoints{0.625F, 1.5F};
+constexpr int kTileOutputs = 4;
+
+/// Each axis is evaluated at 0, then at plus and minus each of `side / 2 - 1` numbers, then at infinity.
+/// These numbers round better than 1, 2 and 3.
+constexpr float winograd_point(int64_t side, int64_t pair) {
+  if (side == 6) return pair == 0 ? 0.625F : 1.5F;
+  return pair == 0 ? 0.5F : pair == 1 ? 1.0F : 2.0F;
+}
 
 /// Tiles in the transformed domain: `values[point * point_stride + tile * pitch + channel]`. The pitch is a whole
 /// number of vectors.
@@ -27,9 +30,8 @@ struct ImageTiles {
   int64_t row_stride;
 };
 
-/// Transforms tiles of 6 by 6 inputs.
-void transform_inputs(Isa isa, const ImageTiles& tiles, const Spectra& spectra);
-/// Transforms tiles of `side` by `side` output gradients, where `side` is 2 or 4.
+void transform_inputs(Isa isa, int64_t side, const ImageTiles& tiles, const Spectra& spectra);
+/// Transforms tiles of the output's gradient.
 void transform_grads(Isa isa, int64_t side, const ImageTiles& tiles, const Spectra& spectra);
 
 /// Where a tile's outputs go, and how many of them lie within the image.
@@ -47,7 +49,7 @@ struct OutputImage {
   Epilogue epilogue;
 };
 
-/// Transforms products back into tiles of `side` by `side` outputs.
+/// Transforms products back into tiles of outputs.
 void transform_outputs(Isa isa, int64_t side, const Spectra& spectra, const OutputImage& image);
 
 }  // namespace tarn::cpu::simd

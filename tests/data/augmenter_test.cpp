@@ -32,7 +32,8 @@ TEST_CASE("augmentation gives exactly the stated variants, alike on all channels
   CHECK(outcomes({.flip = true}, {2, 1, 2}) == Outcomes{{1, 2, 3, 4}, {2, 1, 4, 3}});
   CHECK(outcomes({.shift = 1}, {2, 3}) == Outcomes{{1, 2, 3, 4, 5, 6}, {0, 1, 2, 0, 4, 5}, {2, 3, 0, 5, 6, 0}});
   CHECK(outcomes({.shift = 5}, {2, 2, 1}) == Outcomes{{1, 2, 3, 4}, {0, 1, 0, 3}, {2, 0, 4, 0}});
-  CHECK(outcomes({.cutout = 1}, {1, 2, 2}) == Outcomes{{1, 2, 3, 4}, {0, 2, 3, 4}, {1, 0, 3, 4}, {1, 2, 0, 4}, {1, 2, 3, 0}});
+  CHECK(outcomes({.cutout = 1}, {1, 2, 2}) ==
+        Outcomes{{1, 2, 3, 4}, {0, 2, 3, 4}, {1, 0, 3, 4}, {1, 2, 0, 4}, {1, 2, 3, 0}});
   CHECK_THROWS_WITH_AS(outcomes({.flip = true}, {3}), doctest::Contains("spatial axes"), Error);
 }
 

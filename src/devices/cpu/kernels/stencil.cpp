@@ -10,7 +10,7 @@ struct Link {
   int64_t cell;
   int64_t position;
   int64_t size;
-  auto operator<=>(const Link&) const = default;
+  auto operator<=>(const Link&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads this
 };
 
 /// The links of each result cell along one axis, as a base and one of a few patterns.

@@ -2,16 +2,18 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 #include "devices/cpu/simd/isa.hpp"
 #include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
 
 namespace tarn::cpu {
 namespace {
 
-/// Long enough to bridge the gap between two steps. Spinning on would starve a partner that shares the core.
+/// Long enough to bridge the gap between two steps.
 constexpr std::chrono::microseconds kSpinTime{200};
 
 }  // namespace
@@ -21,7 +23,7 @@ int64_t available_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
 }
 
-Team::Team(int64_t size) : size_(size) {
+Team::Team(int64_t size) : size_(size), cores_(to_size(size)) {
   try {
     for (int64_t thread = 1; thread < size; ++thread) workers_.emplace_back(&Team::serve, this, thread);
   } catch (const std::system_error& error) {
@@ -35,7 +37,7 @@ Team::~Team() { stop(); }
 
 void Team::stop() {
   job_ = nullptr;
-  barrier();
+  barrier(0);
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -43,13 +45,13 @@ void Team::run(const Job& job) {
   if (job.phases() == 0) return;
   const std::lock_guard lock(job_mutex_);
   job_ = &job;
-  barrier();
+  barrier(0);
   work(0);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
 void Team::serve(int64_t thread) {
-  for (barrier(); job_ != nullptr; barrier()) work(thread);
+  for (barrier(thread); job_ != nullptr; barrier(thread)) work(thread);
 }
 
 void Team::work(int64_t thread) {
@@ -61,11 +63,16 @@ void Team::work(int64_t thread) {
       const std::lock_guard lock(mutex_);
       if (!failure_) failure_ = std::current_exception();
     }
-    barrier();
+    barrier(thread);
   }
 }
 
-void Team::barrier() {
+bool Team::shares_core(int64_t thread) const {
+  return std::count(cores_.begin(), cores_.end(), cores_[to_size(thread)].load()) > 1;
+}
+
+void Team::barrier(int64_t thread) {
+  cores_[to_size(thread)].store(sched_getcpu(), std::memory_order_relaxed);
   const uint64_t round = round_;
   if (++arrived_ == size_) {
     arrived_ = 0;
@@ -76,7 +83,9 @@ void Team::barrier() {
     }
     return;
   }
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  // When another process crowds two of the team onto one core, spinning only keeps the partner from running.
+  const auto deadline =
+      std::chrono::steady_clock::now() + (shares_core(thread) ? std::chrono::microseconds(0) : kSpinTime);
   while (std::chrono::steady_clock::now() < deadline) {
     if (round_ != round) return;
     simd::pause();

@@ -34,10 +34,13 @@ class Team {
  private:
   void serve(int64_t thread);
   void work(int64_t thread);
-  void barrier();
+  void barrier(int64_t thread);
+  bool shares_core(int64_t thread) const;
   void stop();
 
   int64_t size_;
+  /// The core on which each thread last came to a barrier.
+  std::vector<std::atomic<int>> cores_;
   std::vector<std::thread> workers_;
   std::mutex job_mutex_;
   /// Null tells the workers to end.

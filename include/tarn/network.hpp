@@ -38,6 +38,7 @@ class Network : public Layer {
 
   size_t size() const { return nodes_.size(); }
   Layer& layer(size_t position) const { return *nodes_.at(position).layer; }
+  const Wiring& wiring(size_t position) const { return nodes_.at(position).wiring; }
   /// The layer with this name. Throws if there is none.
   Layer& operator[](const std::string& name) const;
 

@@ -86,6 +86,29 @@ class BatchNorm : public LayerWith<BatchNorm, BatchNormOptions> {
   Tensor batches_tracked_;
 };
 
+struct GroupNormOptions {
+  int64_t num_groups = 0;
+  double eps = 1e-5;
+  bool affine = true;
+
+  void declare(Schema& schema);
+};
+
+/// Normalises each group of channels within each sample, the same in training and in inference.
+class GroupNorm : public LayerWith<GroupNorm, GroupNormOptions> {
+ public:
+  static constexpr const char* kType = "group_norm";
+  using LayerWith::LayerWith;
+
+ private:
+  void on_build(const Shapes& inputs) override;
+  Tensor on_forward(const Tensor& x, Frame& frame) override;
+  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
+
+  Parameter* weight_ = nullptr;
+  Parameter* bias_ = nullptr;
+};
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments name types
 
 /// Declares a layer that has one input and no parameters.
@@ -106,6 +129,31 @@ struct LeakyReluOptions {
   void declare(Schema& schema);
 };
 
+struct HardtanhOptions {
+  double min_val = -1;
+  double max_val = 1;
+
+  void declare(Schema& schema);
+};
+
+struct LrnOptions {
+  int64_t size = 0;
+  double alpha = 1e-4;
+  double beta = 0.75;
+  double k = 1;
+
+  void declare(Schema& schema);
+};
+
+struct UpsampleOptions {
+  PerAxis scale_factor{};
+  /// "nearest", or any of "linear", "bilinear" and "trilinear", which mean the same.
+  std::string mode = "nearest";
+
+  void declare(Schema& schema);
+};
+
+TARN_PLAIN_LAYER(Identity, NoOptions, "identity");
 TARN_PLAIN_LAYER(Relu, NoOptions, "relu");
 TARN_PLAIN_LAYER(LeakyRelu, LeakyReluOptions, "leaky_relu");
 TARN_PLAIN_LAYER(Sigmoid, NoOptions, "sigmoid");
@@ -113,8 +161,17 @@ TARN_PLAIN_LAYER(Tanh, NoOptions, "tanh");
 /// The exact form, with the error function.
 TARN_PLAIN_LAYER(Gelu, NoOptions, "gelu");
 TARN_PLAIN_LAYER(Silu, NoOptions, "silu");
+TARN_PLAIN_LAYER(Hardtanh, HardtanhOptions, "hardtanh");
+TARN_PLAIN_LAYER(Relu6, NoOptions, "relu6");
+TARN_PLAIN_LAYER(Hardsigmoid, NoOptions, "hardsigmoid");
+TARN_PLAIN_LAYER(Hardswish, NoOptions, "hardswish");
 /// Over the channels.
 TARN_PLAIN_LAYER(Softmax, NoOptions, "softmax");
+TARN_PLAIN_LAYER(LogSoftmax, NoOptions, "log_softmax");
+/// Local response normalisation across neighbouring channels.
+TARN_PLAIN_LAYER(Lrn, LrnOptions, "lrn");
+/// Enlarges by whole factors. Linear interpolation is that of `align_corners=False`.
+TARN_PLAIN_LAYER(Upsample, UpsampleOptions, "upsample");
 /// To `[batch, features]`, ordering the features channels first.
 TARN_PLAIN_LAYER(Flatten, NoOptions, "flatten");
 

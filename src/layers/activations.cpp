@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include "tarn/layers.hpp"
+#include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {
@@ -15,7 +16,20 @@ Expr normal_distribution(const Expr& x) { return erf(x * (1 / std::numbers::sqrt
 
 Expr normal_density(const Expr& x) { return exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2); }
 
+Expr clamped(const Expr& x, double low, double high) { return minimum(maximum(x, low), high); }
+
+/// `grad` strictly between the bounds, and zero elsewhere.
+Expr clamped_grad(const Expr& grad, const Expr& x, double low, double high) {
+  return where((x > low) * (x < high), grad, 0);
+}
+
+Expr hard_sigmoid(const Expr& x) { return clamped(x + 3, 0, 6) / 6; }
+
 }  // namespace
+
+Tensor Identity::on_forward(const Tensor& x, Frame& /*frame*/) { return x; }
+
+Tensor Identity::on_backward(const Tensor& grad, const Frame& /*frame*/) { return grad; }
 
 Tensor Relu::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::map(rectify(x))); }
 
@@ -60,6 +74,40 @@ Tensor Silu::on_backward(const Tensor& grad, const Frame& frame) {
   const Tensor& x = frame.saved();
   const Expr gate = sigmoid(x);
   return ops::map(grad * gate * (x * (1 - gate) + 1));
+}
+
+void HardtanhOptions::declare(Schema& schema) {
+  schema.add("min_val", min_val, "The lower bound");
+  schema.add("max_val", max_val, "The upper bound");
+}
+
+Tensor Hardtanh::on_forward(const Tensor& x, Frame& frame) {
+  const auto [low, high] = options();
+  if (low >= high) fail("min_val = {} must be below max_val = {}", low, high);
+  return keep(frame, ops::map(clamped(x, low, high)));
+}
+
+Tensor Hardtanh::on_backward(const Tensor& grad, const Frame& frame) {
+  return ops::map(clamped_grad(grad, frame.saved(), options().min_val, options().max_val));
+}
+
+Tensor Relu6::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::map(clamped(x, 0, 6))); }
+
+Tensor Relu6::on_backward(const Tensor& grad, const Frame& frame) {
+  return ops::map(clamped_grad(grad, frame.saved(), 0, 6));
+}
+
+Tensor Hardsigmoid::on_forward(const Tensor& x, Frame& frame) { return ops::map(hard_sigmoid(keep(frame, x))); }
+
+Tensor Hardsigmoid::on_backward(const Tensor& grad, const Frame& frame) {
+  return ops::map(clamped_grad(grad / 6, frame.saved(), -3, 3));
+}
+
+Tensor Hardswish::on_forward(const Tensor& x, Frame& frame) { return ops::map(keep(frame, x) * hard_sigmoid(x)); }
+
+Tensor Hardswish::on_backward(const Tensor& grad, const Frame& frame) {
+  const Tensor& x = frame.saved();
+  return ops::map(where(x > -3, where(x < 3, grad * (x / 3 + 0.5), grad), 0));
 }
 
 Tensor Softmax::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::softmax(x)); }

@@ -9,7 +9,7 @@ void ConvOptions::declare(Schema& schema) {
   schema.add("out_channels", out_channels, "The number of filters").required().at_least(1);
   schema.add("kernel_size", kernel_size, "One number, or one per axis").required().at_least(1);
   schema.add("stride", stride, "The step between windows").at_least(1);
-  schema.add("padding", padding, R"(A number, one entry per axis, "valid" or "same")").at_least(0);
+  schema.add("padding", padding, R"("valid", "same", one number, or per axis a number or [before, after])").at_least(0);
   schema.add("dilation", dilation, "The step between a window's cells").at_least(1);
   schema.add("groups", groups, "Separate groups of channels; as many as channels is depthwise").at_least(1);
   schema.add("bias", bias, "Whether to add a learned value to each channel");

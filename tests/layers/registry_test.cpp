@@ -23,6 +23,11 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'linear', out_features = 4", {{3, 5}}},
       {"type = 'batch_norm'"},
       {"type = 'batch_norm', eps = 0.1", {{5, 3}}},
+      {"type = 'group_norm', num_groups = 2", {{2, 6, 3, 2}}},
+      {"type = 'group_norm', num_groups = 2, eps = 0.1, affine = false", {{3, 6}}},
+      {"type = 'lrn', size = 2, alpha = 0.5"},
+      {"type = 'upsample', scale_factor = [2, 3]"},
+      {"type = 'upsample', scale_factor = [2, 3], mode = 'bilinear'"},
       {"type = 'max_pool', kernel_size = 3, stride = 2, padding = 1, ceil_mode = true"},
       {"type = 'avg_pool', kernel_size = 3, stride = 2, padding = 1, count_include_pad = false"},
       {"type = 'lp_pool', kernel_size = 2, stride = 1, norm_type = 3"},
@@ -36,7 +41,13 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'tanh'"},
       {"type = 'gelu'"},
       {"type = 'silu'"},
+      {"type = 'hardtanh', min_val = -0.5"},
+      {"type = 'relu6'"},
+      {"type = 'hardsigmoid'"},
+      {"type = 'hardswish'"},
+      {"type = 'identity'"},
       {"type = 'softmax'"},
+      {"type = 'log_softmax'"},
       {"type = 'dropout', p = 0.3"},
       {"type = 'flatten'"},
       {"type = 'add'", {{2, 3, 1, 1}, {2, 3, 4, 2}, {2, 3, 4, 2}}},
@@ -157,6 +168,11 @@ TEST_CASE("a fault in a model names the line and the layer") {
   CHECK_FAILS(R"(test.toml:2: layer "0" (conv): kernel_size 5)",
               build_model("{type = 'conv', out_channels = 1, kernel_size = 5}"));
   CHECK_FAILS("groups = 2 must divide", build_model("{type = 'conv', out_channels = 2, kernel_size = 1, groups = 2}"));
+  CHECK_FAILS("num_groups = 2 must divide the 1 ", build_model("{type = 'group_norm', num_groups = 2}"));
+  CHECK_FAILS("must be below max_val", build_model("{type = 'hardtanh', min_val = 1}"));
+  CHECK_FAILS("scale_factor has 3 entries", build_model("{type = 'upsample', scale_factor = [2, 2, 2]}"));
+  CHECK_FAILS("must be a whole number", build_model("{type = 'upsample', scale_factor = 1.5}"));
+  CHECK_FAILS("1 to 3 spatial axes", build_model("{type = 'flatten'}, {type = 'upsample', scale_factor = 2}"));
   CHECK_FAILS("Add a flatten layer", build_model("{type = 'linear', out_features = 2}"));
   CHECK_FAILS("p must be at most 1", build_model("{type = 'dropout', p = 50}"));
   CHECK_FAILS("the name is taken", build_model("{name = 'a', type = 'relu'}, {name = 'a', type = 'relu'}"));

@@ -131,6 +131,53 @@ def network_case():
     record("network/branching", Branching.CONFIG + table("optimizer", type="sgd", **options), results)
 
 
+def layer_case(kind, module, x, **options):
+    """One forward and backward pass of a layer with random weights."""
+    for parameter in module.parameters():
+        nn.init.normal_(parameter)
+    x = x.clone().requires_grad_()
+    output = module(x)
+    grad = torch.randn_like(output)
+    output.backward(grad)
+    results = {"input": x, "output": output, "grad_output": grad, "grad.input": x.grad}
+    for key, value in module.named_parameters():
+        results |= {f"before.{key}": value, f"grad.{key}": value.grad}
+    record(f"layer/{kind} {list(x.shape)} {options}", table("layer", type=kind, **options), results)
+
+
+def layer_cases():
+    for shape, groups in (((3, 6), 2), ((2, 4, 5), 4), ((2, 6, 3, 4), 3), ((1, 4, 2, 3, 2), 1)):
+        layer_case("group_norm", nn.GroupNorm(groups, shape[1]), torch.randn(shape), num_groups=groups)
+    options = {"num_groups": 2, "eps": 0.1, "affine": False}
+    layer_case("group_norm", nn.GroupNorm(num_channels=4, **options), torch.randn(2, 4, 3, 3), **options)
+
+    layer_case("lrn", nn.LocalResponseNorm(5), 30 * torch.randn(2, 7, 2, 3), size=5)
+    for shape, size in (((2, 5, 3), 2), ((2, 6, 2, 2), 4), ((1, 3, 2, 2, 2), 7), ((2, 2, 3), 1)):
+        options = {"size": size, "alpha": 0.7, "beta": 0.6, "k": 2.0}
+        layer_case("lrn", nn.LocalResponseNorm(**options), torch.randn(shape), **options)
+
+    for shape, factor, linear in (
+        ((2, 2, 3), 4, "linear"),
+        ((1, 2, 1), 5, "linear"),
+        ((2, 3, 3, 2), 2, "bilinear"),
+        ((1, 2, 2, 3), (3, 1), "bilinear"),
+        ((1, 2, 2, 2, 3), (2, 1, 3), "trilinear"),
+    ):
+        for mode in ("nearest", linear):
+            options = {"scale_factor": factor, "mode": mode}
+            layer_case("upsample", nn.Upsample(**options), torch.randn(shape), **options)
+
+    steps = torch.arange(-8, 8, 0.5).view(2, 4, 4)  # these include every kink
+    layer_case("hardtanh", nn.Hardtanh(), steps)
+    layer_case("hardtanh", nn.Hardtanh(-0.1, 2.5), steps, min_val=-0.1, max_val=2.5)
+    layer_case("relu6", nn.ReLU6(), steps)
+    layer_case("hardsigmoid", nn.Hardsigmoid(), steps)
+    layer_case("hardswish", nn.Hardswish(), steps)
+    layer_case("identity", nn.Identity(), steps)
+    layer_case("log_softmax", nn.LogSoftmax(1), torch.randn(2, 3, 2, 4))
+    layer_case("log_softmax", nn.LogSoftmax(1), 200 * torch.randn(3, 5))  # the softmax of these underflows
+
+
 def main():
     torch.manual_seed(0)
     for kind in ("sgd", "adam", "adamw", "rmsprop"):
@@ -166,6 +213,7 @@ def main():
     schedule_case("one cycle options", lambda o: rules.OneCycleLR(o, 0.1, 20, **cycle), type="one_cycle", **cycle)
 
     network_case()
+    layer_cases()
     save_file(tensors, Path(__file__).with_suffix(".safetensors"), cases | {"torch": torch.__version__})
 
 

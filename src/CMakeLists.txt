@@ -1,6 +1,6 @@
 add_library(tarn SHARED)
 add_library(tarn::tarn ALIAS tarn)
-tarn_sources(tarn tensor config graph devices devices/reference devices/check layers formats data train)
+tarn_sources(tarn tensor config graph devices devices/reference devices/check layers formats train)
 target_compile_features(tarn PUBLIC cxx_std_20)
 target_include_directories(tarn PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
@@ -19,6 +19,8 @@ target_include_directories(tarn_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tarn_cli PRIVATE tarn fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -Os) # the argument parser is slow to optimise
 
+add_subdirectory(data)
+add_subdirectory(formats/onnx)
 add_subdirectory(devices/cpu)
 add_subdirectory(devices/gpu)
 add_subdirectory(devices/opencl)

@@ -36,7 +36,8 @@ class Setting {
   const Setting& operator[](std::string_view key) const;
   /// Adds or replaces an entry, making this a table if it is not given.
   void set(const std::string& key, Setting value);
-  /// Lays `other` over this setting: tables merge key by key, all else is replaced.
+  /// Lays `other` over this setting: tables merge key by key, a table changes the items of a list that its keys name,
+  /// and all else is replaced.
   void merge(const Setting& other);
 
   /// The setting as an inline TOML value.

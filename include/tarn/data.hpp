@@ -11,7 +11,7 @@
 
 namespace tarn {
 
-/// Labelled samples that can be read in any order.
+/// Labelled samples that can be read in any order, and from several threads at once.
 class Dataset {
  public:
   virtual ~Dataset() = default;
@@ -23,6 +23,10 @@ class Dataset {
   virtual void read(int64_t index, std::span<float> values) const = 0;
   /// A sample's class, from 0.
   virtual int64_t label(int64_t index) const = 0;
+  /// For regression, how many numbers a sample's target has; `label` is then not used. 0 for classes.
+  virtual int64_t target_size() const { return 0; }
+  /// Writes those numbers.
+  virtual void read_target(int64_t /*index*/, std::span<float> /*target*/) const {}
   /// Where a sample's label comes from, for errors.
   virtual std::string place_of(int64_t index) const { return "sample " + std::to_string(index); }
 };
@@ -37,15 +41,10 @@ struct Data {
   std::shared_ptr<const Dataset> test{};
   Normalization normalization{};
   std::vector<std::string> class_names{};
-};
-
-/// The `[augment]` table: random changes to training samples, before normalisation. Cells left empty become zero.
-struct Augmentation {
-  bool flip = false;
-  int64_t shift = 0;
-  int64_t cutout = 0;
-
-  void declare(Schema& schema);
+  /// The `[data]` table to keep in the model file.
+  Setting settings{};
+  /// What the user should know about the loading, a line each.
+  std::vector<std::string> notes{};
 };
 
 /// The mean and deviation of each channel.

@@ -32,6 +32,8 @@ struct Parameter {
   Tensor value;
   /// The sum of the gradients since the last optimizer step; no tensor if there were none.
   Tensor grad;
+  /// Whether training leaves it as it is.
+  bool frozen = false;
 };
 
 /// A parameter under its full name, such as "conv1.weight".
@@ -107,6 +109,9 @@ class Layer {
   /// The parameters of this layer and those inside it.
   std::vector<NamedParameter> parameters();
   void clear_grads();
+  /// Keeps training from changing the parameters whose name is `prefix` or starts with it and a dot; all by default.
+  /// A frozen batch norm uses its running statistics. Throws if the layer is not built or no name matches.
+  void freeze(const std::string& prefix = {}, bool frozen = true);
 
   /// The name in the registry, such as "conv".
   virtual std::string type() const = 0;

@@ -81,7 +81,7 @@ class BatchNorm : public LayerWith<BatchNorm, BatchNormOptions> {
 
   Parameter* weight_ = nullptr;
   Parameter* bias_ = nullptr;
-  Tensor running_mean_;
+  Parameter* running_mean_ = nullptr;
   Tensor running_var_;
   Tensor batches_tracked_;
 };

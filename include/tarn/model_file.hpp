@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tarn/network.hpp"
-#include "tarn/safetensors.hpp"
+#include "tarn/weights.hpp"
 
 namespace tarn {
 
@@ -22,13 +22,6 @@ struct ModelInfo {
   /// Configuration to keep with the model, such as its `[loss]` and `[data]` tables.
   Setting config{};
 };
-
-/// A layer's weights and statistics, under PyTorch's names and in its layouts.
-TensorFile weights_of(Layer& layer);
-
-/// Sets a built layer's weights and statistics from a safetensors file. If a tensor is missing, left over or of
-/// another shape, it throws and changes nothing.
-void load_weights(Layer& layer, const std::filesystem::path& path);
 
 /// Writes all that `load_model` needs into one safetensors file.
 void save_model(Network& network, const ModelInfo& info, const std::filesystem::path& path);

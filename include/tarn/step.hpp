@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tarn/processes.hpp"
 #include "tarn/tensor.hpp"
 
 namespace tarn {
@@ -28,7 +29,8 @@ struct KernelInfo {
 class Step {
  public:
   /// Records the operations that `body` calls; nothing is computed. The tensors it returns become `outputs()`.
-  Step(const Device& device, const std::function<Tensors()>& body);
+  /// With a `share`, batch norm, random numbers and losses work as if on the whole batch.
+  Step(const Device& device, const std::function<Tensors()>& body, const BatchShare& share = {});
   Step(Step&&) noexcept;
   Step& operator=(Step&&) noexcept;
   ~Step();

@@ -13,6 +13,15 @@
 
 namespace tarn {
 
+/// The `[augment]` table: random changes to training samples, before normalisation. Cells left empty become zero.
+struct Augmentation {
+  bool flip = false;
+  int64_t shift = 0;
+  int64_t cutout = 0;
+
+  void declare(Schema& schema);
+};
+
 /// One update (forward, loss, backward, optimizer) recorded for one batch size. The Trainer runs this very plan.
 class TrainingStep {
  public:
@@ -35,13 +44,26 @@ class TrainingStep {
   Step step_;
 };
 
+/// A sample that the model gets wrong.
+struct Mistake {
+  int64_t index = 0;
+  int64_t label = 0;
+  int64_t prediction = 0;
+  /// The probability that the model gives its prediction.
+  double confidence = 0;
+};
+
 /// How a model does on a data set.
 struct Evaluation {
   double loss = 0;
   /// From 0 to 1.
   double accuracy = 0;
-  /// `confusion[label][prediction]` counts samples.
-  std::vector<std::vector<int64_t>> confusion;
+  /// `confusion[label][prediction]` counts samples. Empty for regression.
+  std::vector<std::vector<int64_t>> confusion{};
+  /// The worst few, the worst first.
+  std::vector<Mistake> mistakes{};
+  /// For regression, over all targets.
+  double mean_absolute_error = 0;
 };
 
 /// Runs a built model in inference mode over all of `dataset`. A single output is the logit or value of class 1.

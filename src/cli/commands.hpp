@@ -18,18 +18,33 @@ struct Arguments {
   std::filesystem::path weights;
   std::filesystem::path batch;
   std::filesystem::path out;
+  std::filesystem::path onnx;
+  std::vector<std::filesystem::path> files;
+  std::vector<int64_t> input;
   int64_t steps = 0;
   bool eval = false;
   bool plan = false;
   bool profile = false;
   bool json = false;
   bool check = false;
+  bool normalize = false;
+  bool resume = false;
+  bool overwrite = false;
 
   Setting config(Setting base = {}) const { return load_config(configs, overrides, std::move(base)); }
 };
 
+/// The file that a MODEL argument means: itself, or the model in a run's folder.
+inline std::filesystem::path model_file(const std::filesystem::path& model) {
+  std::error_code no_folder;
+  return std::filesystem::is_directory(model, no_folder) ? model / "model.safetensors" : model;
+}
+
 void train(const Arguments& arguments);
 void eval(const Arguments& arguments);
+void predict(const Arguments& arguments);
+void export_model(const Arguments& arguments);
+void import_model(const Arguments& arguments);
 void inspect(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void trace(const Arguments& arguments);

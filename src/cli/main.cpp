@@ -15,19 +15,43 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
   const auto command = [&](const char* name, const char* help, void (*run)(const Arguments&)) {
     return app.add_subcommand(name, help)->callback([run, &arguments] { run(arguments); });
   };
-  const auto with_config = [&](CLI::App* parser, bool required = true) {
-    parser->add_option("config", arguments.configs, "TOML files, merged from left to right")->required(required);
+  const auto with_model = [&](CLI::App* parser) {
+    parser->add_option("model", arguments.model, "A model.safetensors, or the folder that holds it")->required();
+    return parser;
+  };
+  const auto with_config = [&](CLI::App* parser, bool required = true, const std::string& name = "config") {
+    parser->add_option(name, arguments.configs, "TOML files, merged from left to right")
+        ->required(required)
+        ->allow_extra_args(name == "config");
     parser->add_option("--set", arguments.overrides, "Override a key")->type_name("KEY=VALUE")->allow_extra_args(false);
     return parser;
   };
 
   CLI::App* train = with_config(command("train", "Train a model", tarn::cli::train));
   train->add_option("--out", arguments.out, "The output folder; by default runs/ and the first file's name");
-  train->add_option("--weights", arguments.weights, "A safetensors file to start from");
+  train->add_option("--weights", arguments.weights,
+                    "A safetensors file to start from; tensors that do not fit are left out");
+  CLI::Option* resume = train->add_flag("--resume", arguments.resume, "Continue the run in the output folder");
+  train->add_flag("--overwrite", arguments.overwrite, "Replace the run in the output folder")->excludes(resume);
 
-  CLI::App* eval = command("eval", "Loss, accuracy and a confusion matrix on the test data", tarn::cli::eval);
-  eval->add_option("model", arguments.model, "A model.safetensors, or the folder that holds it")->required();
-  with_config(eval, false);
+  with_config(with_model(command("eval", "Loss, accuracy and a confusion matrix on the test data", tarn::cli::eval)),
+              false);
+
+  CLI::App* predict = with_model(command("predict", "Classes and probabilities for new samples", tarn::cli::predict));
+  predict->add_option("file", arguments.files, "Images, folders of images, arrays or CSV files")->required();
+  with_config(predict, false, "--config")->add_flag("--json", arguments.json, "Print JSON");
+
+  CLI::App* exporter = with_model(command("export", "Write a model as ONNX", tarn::cli::export_model));
+  exporter->add_option("--onnx", arguments.onnx, "The file to write")->required();
+  exporter->add_flag("--normalize", arguments.normalize, "Make the mean and deviation part of the graph");
+
+  CLI::App* importer = command("import", "Turn an ONNX file into a model that can be trained", tarn::cli::import_model);
+  importer->add_option("file", arguments.onnx, "The ONNX file")->required();
+  importer->add_option("--out", arguments.out, "The folder for model.toml and model.safetensors")->required();
+  importer->add_option("--input", arguments.input, "One sample's shape, such as 3,224,224, if the file leaves it open")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  importer->add_flag("--overwrite", arguments.overwrite, "Replace those files");
 
   CLI::App* inspect = with_config(command("inspect", "Shapes, parameters and arithmetic", tarn::cli::inspect));
   inspect->add_flag("--plan", arguments.plan, "Also each kernel of a training step, its provider and the memory");

@@ -40,4 +40,7 @@ class Workload {
   std::optional<Step> passes_;
 };
 
+/// Prints the loss and the accuracy on the test data.
+void print_scores(const Evaluation& scores);
+
 }  // namespace tarn::cli

@@ -43,6 +43,29 @@ std::string to_toml(const Setting::Table& table) {
   return fmt::format("{{ {} }}", fmt::join(items, ", "));
 }
 
+/// Lays each table of `changes` over the item of that name. A name with dots arrives as nested tables.
+void merge_by_name(Setting::List& items, const Setting& changes, const std::string& prefix) {
+  std::vector<std::string> names;
+  for (const Setting& item : items) {
+    const auto* name = item["name"].get_if<std::string>();
+    names.push_back(name != nullptr ? *name : std::to_string(names.size()));
+  }
+  for (const auto& [key, change] : *changes.get_if<Setting::Table>()) {
+    const std::string name = prefix + key;
+    const auto item = std::ranges::find(names, name);
+    const auto continues = [&](const std::string& other) { return other.starts_with(name + "."); };
+    if (change.get_if<Setting::Table>() == nullptr || (item == names.end() && std::ranges::none_of(names, continues))) {
+      change.fail(
+          fmt::format("expected the options of a list's item, but \"{}\" names none. {}", name, suggest(name, names)));
+    }
+    if (item == names.end()) {
+      merge_by_name(items, change, name + ".");
+    } else {
+      items[static_cast<size_t>(item - names.begin())].merge(change);
+    }
+  }
+}
+
 }  // namespace
 
 Setting::Setting() = default;
@@ -70,6 +93,9 @@ void Setting::set(const std::string& key, Setting value) {
 }
 
 void Setting::merge(const Setting& other) {
+  if (auto* list = std::get_if<List>(&content_); list != nullptr && other.get_if<Table>() != nullptr) {
+    return merge_by_name(*list, other, {});
+  }
   if (get_if<Table>() == nullptr || other.get_if<Table>() == nullptr) {
     *this = other;
     return;

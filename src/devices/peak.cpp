@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <chrono>
 
 #include "graph/backend.hpp"
 #include "tarn/devices.hpp"
+#include "tensor/stopwatch.hpp"
 
 namespace tarn {
 
@@ -14,11 +14,11 @@ Peak measure_peak(const Device& device) {
   });
   Peak peak;
   for (int round = 0; round < 7; ++round) {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     pass.run();
     device.synchronize();
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    peak.bytes = std::max(peak.bytes, 2 * static_cast<double>(values.bytes()) / elapsed.count());
+
+    peak.bytes = std::max(peak.bytes, 2 * static_cast<double>(values.bytes()) / stopwatch.seconds());
     peak.flops = std::max(peak.flops, backend_of(device).measure_peak_flops());
   }
   return peak;

@@ -13,39 +13,6 @@ constexpr const char* kVersionKey = "tarn.model_version";
 constexpr const char* kConfigKey = "tarn.config";
 constexpr const char* kVersion = "1";
 
-std::string first_few(const std::vector<std::string>& names) {
-  const auto shown = std::min<size_t>(names.size(), 5);
-  return fmt::format("{}{}", fmt::join(names.data(), names.data() + shown, ", "),
-                     shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
-}
-
-void set_weights(Layer& layer, TensorFile file, const std::filesystem::path& path) {
-  if (!layer.is_built()) fail("{}: call build() before loading weights", layer.title());
-  std::vector<std::pair<Tensor, Array>> matched;
-  std::vector<std::string> missing;
-  for (const auto& [name, parameter] : layer.parameters()) {
-    if (parameter->role == Parameter::Role::Counter) continue;
-    auto entry = file.arrays.extract(name);
-    const Tensor& tensor = parameter->value;
-    if (entry.empty()) {
-      if (!name.ends_with("num_batches_tracked")) missing.push_back(name);  // PyTorch does without it too
-    } else if (entry.mapped().shape() != tensor.shape()) {
-      fail("{}: \"{}\" has the shape {}, but the model needs {}", path.string(), name, entry.mapped().shape().str(),
-           tensor.shape().str());
-    } else {
-      matched.emplace_back(tensor, std::move(entry.mapped()));
-    }
-  }
-  std::vector<std::string> extra;
-  for (const auto& [name, array] : file.arrays) extra.push_back(name);
-  if (!missing.empty() || !extra.empty()) {
-    fail("{}: the weights do not match the model.{}{}", path.string(),
-         missing.empty() ? "" : " The file lacks " + first_few(missing) + ".",
-         extra.empty() ? "" : " The model has no " + first_few(extra) + ".");
-  }
-  for (const auto& [tensor, array] : matched) tensor.write(array);
-}
-
 ModelInfo info_of(const TensorFile& file, const std::filesystem::path& path) {
   const auto version = file.metadata.find(kVersionKey);
   const auto text = file.metadata.find(kConfigKey);
@@ -65,17 +32,6 @@ ModelInfo info_of(const TensorFile& file, const std::filesystem::path& path) {
 }
 
 }  // namespace
-
-TensorFile weights_of(Layer& layer) {
-  TensorFile file;
-  for (const auto& [name, parameter] : layer.parameters()) {
-    if (parameter->role == Parameter::Role::Counter) continue;
-    if (!file.arrays.emplace(name, parameter->value.read()).second) fail("two parameters are named \"{}\"", name);
-  }
-  return file;
-}
-
-void load_weights(Layer& layer, const std::filesystem::path& path) { set_weights(layer, read_safetensors(path), path); }
 
 void save_model(Network& network, const ModelInfo& info, const std::filesystem::path& path) {
   if (!network.is_built()) fail("call build() before saving a model");
@@ -103,7 +59,7 @@ std::unique_ptr<Network> load_model(const std::filesystem::path& path, const Dev
   TensorFile file = read_safetensors(path);
   auto network = std::make_unique<Network>(info_of(file, path).config);
   network->build(network->sample_shape().batched(1), device);
-  set_weights(*network, std::move(file), path);
+  load_weights(*network, std::move(file), path.string());
   return network;
 }
 

@@ -5,6 +5,7 @@
 
 #include "graph/recorder.hpp"
 #include "graph/rewrites.hpp"
+#include "graph/sharing.hpp"
 
 namespace tarn {
 namespace {
@@ -101,7 +102,12 @@ void lower_forward(Recorder& recorder, const Node& node, double eps) {
   const Tensor x = recorder.tensor_of(node.inputs[0]);
   const Tensor mean = recorder.tensor_of(node.outputs[1]);
   const Tensor variance = recorder.tensor_of(node.outputs[2]);
-  recorder.append(op::Moments{}, {x}, {mean, variance});
+  if (recorder.share().processes == nullptr) {
+    recorder.append(op::Moments{}, {x}, {mean, variance});
+  } else {
+    const Tensors own = emit(op::Moments{}, {x}, {{mean.shape()}, {mean.shape()}});
+    recorder.append(merge_moments(recorder.share(), x.shape().channels()), own, {mean, variance});
+  }
   const Expr scale = recorder.tensor_of(node.inputs[1]) / sqrt(variance + eps);
   const Tensors affine = ops::map_all({scale, recorder.tensor_of(node.inputs[2]) - mean * scale});
   define(recorder, {node.outputs[0]}, {x * affine[0] + affine[1]});
@@ -111,16 +117,21 @@ void lower_backward(Recorder& recorder, const Node& node, double eps) {
   const Tensor grad = recorder.tensor_of(node.inputs[0]);
   const Tensor x = recorder.tensor_of(node.inputs[1]);
   const Tensor mean = recorder.tensor_of(node.inputs[3]);
-  const auto count = static_cast<double>(x.shape().batch() * x.shape().cells());
+  const auto count = static_cast<double>(ops::batch_norm_count(x));
   const Tensors sums = ops::channel_sums({grad, grad * (x - mean)});
+  // The parameters' gradients stay this process's own, since they are summed with all the others.
+  const Tensors totals =
+      recorder.share().processes == nullptr
+          ? sums
+          : emit(sum_now(recorder.share(), 2, x.shape().channels()), sums, {{mean.shape()}, {mean.shape()}});
 
   const Expr inverse_deviation = 1 / sqrt(recorder.tensor_of(node.inputs[4]) + eps);
   const Expr scale = recorder.tensor_of(node.inputs[2]) * inverse_deviation;
   const Expr weight_grad = sums[1] * inverse_deviation;
-  const Expr slope = scale * inverse_deviation * weight_grad * (-1 / count);
+  const Expr slope = scale * inverse_deviation * (totals[1] * inverse_deviation) * (-1 / count);
   std::vector<ValueId> results{node.outputs[1], node.outputs[2]};
   while (results.size() < 5) results.push_back(recorder.graph().add_value(mean.shape()));
-  define(recorder, results, {weight_grad, sums[0], scale, slope, scale * sums[0] * (-1 / count) - slope * mean});
+  define(recorder, results, {weight_grad, sums[0], scale, slope, scale * totals[0] * (-1 / count) - slope * mean});
 
   const auto factor = [&](size_t i) { return recorder.tensor_of(results[2 + i]); };
   define(recorder, {node.outputs[0]}, {grad * factor(0) + (x * factor(1) + factor(2))});
@@ -176,8 +187,8 @@ void drop_dead_work(Graph& graph) {
   graph.nodes.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
 }
 
-void lower_batch_norm(Graph& graph) {
-  Recorder recorder(graph, Device());
+void lower_batch_norm(Graph& graph, const BatchShare& share) {
+  Recorder recorder(graph, Device(), share);
   for (Node& node : std::exchange(graph.nodes, {})) {
     const SourceScope scope(node.source);
     if (const auto* forward = node.as<op::BatchNorm>()) {

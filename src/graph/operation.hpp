@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <variant>
 
+#include <functional>
+#include <memory>
 #include "graph/program.hpp"
 #include "tarn/ops.hpp"
 
@@ -185,6 +187,8 @@ struct Slice {
 struct Uniform {
   static constexpr const char* kName = "uniform";
   uint64_t key = 0;
+  /// The number of the first row's sample in the whole batch.
+  int64_t first_sample = 0;
   bool operator==(const Uniform&) const = default;
 };
 
@@ -192,6 +196,27 @@ struct Uniform {
 struct Increment {
   static constexpr const char* kName = "increment";
   bool operator==(const Increment&) const = default;
+};
+
+/// x with each sample channels first, an int32 `ops::SampleChange` per sample, a fill value per channel -> y
+struct Augment {
+  static constexpr const char* kName = "augment";
+  /// Depth, height and width.
+  std::array<int64_t, 3> sizes{1, 1, 1};
+  bool operator==(const Augment&) const = default;
+};
+
+/// any -> any, by a function on the host that talks to other processes. Exchanges run in the order of the graph.
+struct Exchange {
+  static constexpr const char* kName = "exchange";
+  /// The inputs and then the outputs, as float32 in host memory.
+  using Operands = std::span<std::byte* const>;
+  using Work = std::function<void(Operands)>;
+
+  std::shared_ptr<const Work> work;
+  /// Whether it only starts a sum, which a later exchange waits for.
+  bool in_background = false;
+  bool operator==(const Exchange&) const = default;
 };
 
 /// A convolution and the max pooling after it. Only `fuse_conv_pool` makes the three operations below, so a device
@@ -223,10 +248,10 @@ struct ConvPoolWeightGrad : PooledConvolution {
 
 namespace tarn {
 
-using Operation =
-    std::variant<op::Map, op::Sum, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul, op::Pool, op::PoolGrad,
-                 op::Unpool, op::UnpoolGrad, op::BatchNorm, op::BatchNormGrad, op::Moments, op::Softmax,
-                 op::SoftmaxGrad, op::CrossEntropy, op::Transpose, op::Concat, op::Slice, op::Uniform, op::Increment,
-                 op::ConvPool, op::ConvPoolInputGrad, op::ConvPoolWeightGrad, op::ScaleFilters>;
+using Operation = std::variant<op::Map, op::Sum, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul, op::Pool,
+                               op::PoolGrad, op::Unpool, op::UnpoolGrad, op::BatchNorm, op::BatchNormGrad, op::Moments,
+                               op::Softmax, op::SoftmaxGrad, op::CrossEntropy, op::Transpose, op::Concat, op::Slice,
+                               op::Uniform, op::Increment, op::Augment, op::Exchange, op::ConvPool,
+                               op::ConvPoolInputGrad, op::ConvPoolWeightGrad, op::ScaleFilters>;
 
 }  // namespace tarn

@@ -129,6 +129,11 @@ Normalized batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
   return {results[0], results[1], results[2]};
 }
 
+int64_t batch_norm_count(const Tensor& x) {
+  const int64_t rows = x.shape().batch();
+  return (current_share().sync_batch_norm ? whole_batch(rows) : rows) * x.shape().cells();
+}
+
 NormalizedGrads batch_norm_grad(const Tensor& grad, const Tensor& x, const Tensor& weight, const Tensor& mean,
                                 const Tensor& variance, double eps) {
   const Shape channels{x.shape().channels()};
@@ -196,12 +201,25 @@ Tensor slice_channels(const Tensor& x, int64_t first, int64_t count) {
 Tensor uniform(const Shape& shape, uint64_t key, const Tensor& counter) {
   expect("the counter", counter, {}, DType::Int64);
   if (shape.elements() == 0) fail("the shape {} is empty", shape.str());
-  return emit_one(op::Uniform{key}, {counter}, shape);
+  return emit_one(op::Uniform{key, shape.batch() == current_share().rows() ? current_share().first : 0}, {counter},
+                  shape);
 }
 
 void increment(const Tensor& counter) {
   expect("the counter", counter, {}, DType::Int64);
   emit_into(op::Increment{}, {counter}, {counter});
+}
+
+Tensor augment(const Tensor& x, const Tensor& changes, const Tensor& fill, const Shape& shape) {
+  if (shape.rank() < 3 || shape.rank() > 5) {
+    fail("augmentation needs samples with 1 to 3 spatial axes, got {}", shape.sample().str());
+  }
+  expect("the samples", x, {shape.batch(), shape.sample().elements()});
+  expect("the changes", changes, {shape.batch(), SampleChange::kNumbers}, DType::Int32);
+  expect("the fill values", fill, {shape.channels()});
+  op::Augment operation;
+  std::copy_backward(shape.begin() + 2, shape.end(), operation.sizes.end());
+  return emit_one(operation, {x, changes, fill}, shape);
 }
 
 }  // namespace tarn::ops

@@ -106,9 +106,7 @@ void sum_before_spreading(Graph& graph, size_t index) {
   }
 }
 
-using Accept = std::function<bool(const Operation&)>;
-
-void fuse_forward(Graph& graph, size_t pool_index, const Accept& accept) {
+void fuse_forward(Graph& graph, size_t pool_index, const AcceptFusion& accept) {
   Node& pool = graph.nodes[pool_index];
   if (!is_max<op::Pool>(pool) || !graph.has_one_use(pool.inputs[0])) return;
   const size_t conv_index = graph.writer(pool.inputs[0], pool_index).value();
@@ -118,7 +116,7 @@ void fuse_forward(Graph& graph, size_t pool_index, const Accept& accept) {
   op::ConvPool fused{{*conv.as<op::Conv>(), pool.as<op::Pool>()->window}};
   Node* next = graph.has_one_use(pool.outputs[0]) ? &graph.nodes[graph.readers(pool.outputs[0]).front()] : nullptr;
   fused.relu = next == &pool + 1 && slope_if(graph, *next, Opcode::Rectify) == 0.0;
-  if (!accept(fused)) return;
+  if (!accept(fused, graph.input(graph.nodes[pool_index], 0).shape.batch())) return;
   pool = {fused, conv.inputs, pool.outputs, conv.source};
   if (fused.relu) {
     pool.outputs[0] = next->outputs[0];
@@ -127,14 +125,14 @@ void fuse_forward(Graph& graph, size_t pool_index, const Accept& accept) {
 }
 
 template <class Dense, class Fused>
-void fuse_backward(Graph& graph, size_t index, const Accept& accept) {
+void fuse_backward(Graph& graph, size_t index, const AcceptFusion& accept) {
   Node& node = graph.nodes[index];
   if (node.as<Dense>() == nullptr) return;
   const auto found = max_pool_grad_before(graph, index);
   if (!found) return;
   const Node& pool_grad = graph.nodes[*found];
   const Fused fused{{*node.as<Dense>(), pool_grad.as<op::PoolGrad>()->window}};
-  if (!accept(fused)) return;
+  if (!accept(fused, graph.input(graph.nodes[index], 0).shape.batch())) return;
   node.operation = fused;
   node.inputs = {pool_grad.inputs[0], node.inputs[1], pool_grad.inputs[1]};
 }
@@ -149,7 +147,7 @@ void shrink_around_max_pool(Graph& graph) {
   drop_dead_work(graph);
 }
 
-void fuse_conv_pool(Graph& graph, const Accept& accept) {
+void fuse_conv_pool(Graph& graph, const AcceptFusion& accept) {
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     fuse_forward(graph, i, accept);
     fuse_backward<op::ConvInputGrad, op::ConvPoolInputGrad>(graph, i, accept);
@@ -158,13 +156,13 @@ void fuse_conv_pool(Graph& graph, const Accept& accept) {
   drop_dead_work(graph);
 }
 
-void fuse_conv_relu(Graph& graph, const Accept& accept) {
+void fuse_conv_relu(Graph& graph, const AcceptFusion& accept) {
   for (size_t i = 0; i + 1 < graph.nodes.size(); ++i) {
     Node& conv = graph.nodes[i];
     Node& next = graph.nodes[i + 1];
     if (conv.as<op::Conv>() == nullptr || !graph.has_one_use(conv.outputs[0]) || next.inputs != conv.outputs) continue;
     const op::Conv fused{*conv.as<op::Conv>(), true};
-    if (slope_if(graph, next, Opcode::Rectify) != 0.0 || !accept(fused)) continue;
+    if (slope_if(graph, next, Opcode::Rectify) != 0.0 || !accept(fused, graph.input(next, 0).shape.batch())) continue;
     conv.operation = fused;
     conv.outputs = std::exchange(next.outputs, {});
   }

@@ -26,8 +26,12 @@ bool overlap(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Recorder::Recorder(Graph& graph, Device device)
-    : graph_(graph), device_(std::move(device)), number_(++recordings), outer_(std::exchange(active_recorder, this)) {}
+Recorder::Recorder(Graph& graph, Device device, BatchShare share)
+    : graph_(graph),
+      device_(std::move(device)),
+      share_(std::move(share)),
+      number_(++recordings),
+      outer_(std::exchange(active_recorder, this)) {}
 
 Recorder::~Recorder() { active_recorder = outer_; }
 
@@ -93,6 +97,11 @@ SourceScope::SourceScope(const std::string& source) : outer_(active_source) {
 }
 
 SourceScope::~SourceScope() { active_source = std::move(outer_); }
+
+const BatchShare& current_share() {
+  static const BatchShare whole;
+  return active_recorder != nullptr ? active_recorder->share() : whole;
+}
 
 Tensors emit(Operation operation, const Tensors& inputs, const std::vector<Value>& results) {
   Tensors outputs;

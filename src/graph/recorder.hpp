@@ -10,7 +10,7 @@ namespace tarn {
 /// While it lives, the operations called on this thread join `graph` instead of running.
 class Recorder {
  public:
-  Recorder(Graph& graph, Device device);
+  Recorder(Graph& graph, Device device, BatchShare share = {});
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -25,6 +25,7 @@ class Recorder {
   void append(Operation operation, const Tensors& inputs, const Tensors& outputs);
 
   Graph& graph() { return graph_; }
+  const BatchShare& share() const { return share_; }
   /// The real tensors, indexed by `Value::binding`.
   const Tensors& bound() const { return bound_; }
   /// Throws if the graph writes a tensor that shares memory with another, which no plan could order.
@@ -35,6 +36,7 @@ class Recorder {
 
   Graph& graph_;
   Device device_;
+  BatchShare share_;
   uint64_t number_;
   Recorder* outer_;
   Tensors bound_;
@@ -52,6 +54,9 @@ class SourceScope {
  private:
   std::string outer_;
 };
+
+/// The share of the step that this thread is recording; the whole batch if there is none.
+const BatchShare& current_share();
 
 /// Runs or records an operation that gives new tensors.
 Tensors emit(Operation operation, const Tensors& inputs, const std::vector<Value>& results);

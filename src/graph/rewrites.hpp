@@ -10,8 +10,11 @@ namespace tarn {
 /// Removes the nodes, masks and formulas whose results nothing uses.
 void drop_dead_work(Graph& graph);
 
-/// Replaces BatchNorm and BatchNormGrad by Moments, Sum and Map.
-void lower_batch_norm(Graph& graph);
+/// Replaces BatchNorm and BatchNormGrad by Moments, Sum and Map, and with a `share`, exchanges.
+void lower_batch_norm(Graph& graph, const BatchShare& share = {});
+
+/// Whether a device wants a fused operation on a batch of this size.
+using AcceptFusion = std::function<bool(const Operation& fused, int64_t batch)>;
 
 /// Moves the scale and shift of batch norm in inference into the steady weights of the convolution before it.
 void fold_batch_norm(Graph& graph);
@@ -21,10 +24,10 @@ void fold_batch_norm(Graph& graph);
 void shrink_around_max_pool(Graph& graph);
 
 /// Makes ConvPool, ConvPoolInputGrad and ConvPoolWeightGrad wherever `accept` takes the fused operation.
-void fuse_conv_pool(Graph& graph, const std::function<bool(const Operation&)>& accept);
+void fuse_conv_pool(Graph& graph, const AcceptFusion& accept);
 
 /// Lets a convolution apply the ReLU that alone reads it, wherever `accept` takes the fused operation.
-void fuse_conv_relu(Graph& graph, const std::function<bool(const Operation&)>& accept);
+void fuse_conv_relu(Graph& graph, const AcceptFusion& accept);
 
 /// Inlines a Map into the Map or Sum of the same shape that alone reads it.
 void fuse_maps(Graph& graph);

@@ -1,12 +1,41 @@
 #include "graph/serial_plan.hpp"
 
 #include <algorithm>
-#include <chrono>
 
 #include "graph/memory_plan.hpp"
 #include "tensor/numbers.hpp"
+#include "tensor/stopwatch.hpp"
 
 namespace tarn {
+
+namespace {
+
+/// Brings the inputs to the host, and the outputs back.
+Kernel prepare_exchange(Backend& backend, const Graph& graph, const Node& node) {
+  const DType stored = backend.stored_type(DType::Float32);
+  std::vector<Array> staged;
+  for (const auto* values : {&node.inputs, &node.outputs}) {
+    for (const ValueId value : *values) staged.emplace_back(graph.values[value].shape, stored);
+  }
+  return {"host", [&backend, stored, staged, work = node.as<op::Exchange>()->work](const Operands& operands) mutable {
+            const auto convert = [](Array& array, DType dtype) {
+              if (array.dtype() != dtype) array = array.as(dtype);
+              return array.bytes();
+            };
+            const size_t inputs = operands.inputs.size();
+            std::vector<std::byte*> pointers;
+            for (size_t i = 0; i < staged.size(); ++i) {
+              if (i < inputs) backend.download(convert(staged[i], stored), operands.inputs[i]);
+              pointers.push_back(convert(staged[i], DType::Float32).data());
+            }
+            (*work)(pointers);
+            for (size_t i = inputs; i < staged.size(); ++i) {
+              backend.upload(operands.outputs[i - inputs], convert(staged[i], stored));
+            }
+          }};
+}
+
+}  // namespace
 
 SerialPlan::SerialPlan(Backend& backend, Graph graph, const std::function<Kernel(const Graph&, const Node&)>& prepare,
                        size_t alignment, size_t slack)
@@ -20,7 +49,8 @@ SerialPlan::SerialPlan(Backend& backend, Graph graph, const std::function<Kernel
       const size_t bytes = to_size(value.shape.elements()) * size_of(backend.stored_type(value.dtype));
       if (!value.binding) lifetimes[output] = {bytes, time, time};
     }
-    kernels_.push_back(prepare(graph_, node));
+    kernels_.push_back(node.as<op::Exchange>() != nullptr ? prepare_exchange(backend, graph_, node)
+                                                          : prepare(graph_, node));
     lifetimes.push_back({kernels_.back().workspace_bytes, time, time});
     operands_.resize(std::max(operands_.size(), node.inputs.size() + node.outputs.size()));
   }
@@ -54,10 +84,10 @@ std::vector<double> SerialPlan::profile(const Bindings& bindings) {
   std::vector<double> seconds;
   backend_.synchronize();
   for (size_t node = 0; node < kernels_.size(); ++node) {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     launch(node, bindings);
     backend_.synchronize();
-    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    seconds.push_back(stopwatch.seconds());
   }
   return seconds;
 }

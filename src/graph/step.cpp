@@ -5,6 +5,7 @@
 #include "graph/backend.hpp"
 #include "graph/recorder.hpp"
 #include "graph/rewrites.hpp"
+#include "graph/sharing.hpp"
 
 namespace tarn {
 
@@ -40,17 +41,22 @@ struct Step::State {
   }
 };
 
-Step::Step(const Device& device, const std::function<Tensors()>& body) : state_(std::make_unique<State>()) {
+Step::Step(const Device& device, const std::function<Tensors()>& body, const BatchShare& share)
+    : state_(std::make_unique<State>()) {
   Graph graph;
   graph.replayed = true;
   {
-    Recorder recorder(graph, device);
+    Recorder recorder(graph, device, share);
     for (const Tensor& result : body()) state_->outputs.push_back(recorder.materialize(result));
     recorder.check_no_overlap();
     state_->bound = recorder.bound();
   }
   for (const Tensor& tensor : state_->bound) state_->addresses.push_back(tensor.address());
   drop_dead_work(graph);
+  if (share.processes != nullptr) {
+    if (share.sync_batch_norm) lower_batch_norm(graph, share);
+    start_exchanges_early(graph);
+  }
   state_->sort_bound_tensors(graph);
   auto plan = backend_of(device).plan(std::move(graph));
   state_->arena = allocate_storage(device, plan->arena_bytes());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/spelling.hpp"
 #include "graph/random.hpp"
 #include "graph/recorder.hpp"
 #include "tensor/device_memory.hpp"
@@ -214,6 +215,20 @@ std::vector<NamedParameter> Layer::parameters() {
 
 void Layer::clear_grads() {
   for (const NamedParameter& named : parameters()) named.parameter->grad = {};
+}
+
+void Layer::freeze(const std::string& prefix, bool frozen) {
+  if (!built_) fail("{}: call build() before freeze()", title());
+  std::vector<std::string> owners;
+  bool found = prefix.empty();
+  for (const auto& [name, parameter] : parameters()) {
+    const std::string owner = name.substr(0, name.rfind('.'));
+    if (owners.empty() || owners.back() != owner) owners.push_back(owner);
+    if (!prefix.empty() && !(name + ".").starts_with(prefix + ".")) continue;
+    parameter->frozen = frozen;
+    found = true;
+  }
+  if (!found) fail("cannot freeze \"{}\": no layer with weights has that name. {}", prefix, suggest(prefix, owners));
 }
 
 void Layer::set_name(std::string name, std::string place) {

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "data/batcher.hpp"
 #include "tarn/trainer.hpp"
+#include "train/batcher.hpp"
 
 namespace tarn {
 

@@ -191,6 +191,7 @@ void Optimizer::step() {
   std::vector<Slot*> slots;
   std::vector<Expr> grads;
   for (Slot& slot : slots_) {
+    if (slot.weight->frozen) slot.weight->grad = {};
     if (!slot.weight->grad) continue;
     slots.push_back(&slot);
     grads.emplace_back(std::exchange(slot.weight->grad, {}));

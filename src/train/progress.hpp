@@ -1,24 +1,16 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <string>
 
 #include "tarn/trainer.hpp"
+#include "tensor/stopwatch.hpp"
 
 namespace spdlog {
 class logger;
 }
 
 namespace tarn {
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 /// Reports a run on standard error: as a bar on a terminal, as plain lines elsewhere.
 class Progress {

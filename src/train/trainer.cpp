@@ -198,6 +198,7 @@ std::vector<EpochMetrics> Trainer::fit(const Data& data, const FitOptions& optio
   }
   if (folder) {
     ModelInfo info{data.normalization, data.class_names, options.config};
+    if (data.settings) info.config.set("data", data.settings);
     info.config.set("loss", checked_table(loss_));
     progress.log("saved " + folder->save(network_, info).string());
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/batcher.hpp"
 #include "support/helpers.hpp"
 
 namespace tarn::test {
@@ -111,15 +110,6 @@ TEST_CASE("normalisation is measured per channel, and survives a large mean and 
   CHECK(measured.mean == std::vector{1e7 + 2, 5.0});
   CHECK(measured.std == std::vector{2.0, 1.0});
   CHECK_FAILS("sample 1 holds NaN", measure_normalization(*make_dataset(Array({2, 1}, Floats{0, NAN}), labels)));
-}
-
-TEST_CASE("an epoch's order is a permutation that the seed and the epoch fix") {
-  std::vector<int64_t> order = shuffled_order(100, 1, 1);
-  CHECK(order == shuffled_order(100, 1, 1));
-  CHECK(order != shuffled_order(100, 2, 1));
-  CHECK(order != shuffled_order(100, 1, 2));
-  std::ranges::sort(order);
-  for (size_t i = 0; i < 100; ++i) CHECK(order.at(i) == i);
 }
 
 }  // namespace tarn::test

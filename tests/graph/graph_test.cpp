@@ -185,9 +185,9 @@ TEST_CASE("convolution, ReLU and max pooling fuse if the device accepts them") {
   Graph graph = record_block(0);
   shrink_around_max_pool(graph);
   const std::string before = operations_of(graph);
-  fuse_conv_pool(graph, [](const Operation&) { return false; });
+  fuse_conv_pool(graph, [](const Operation&, int64_t) { return false; });
   CHECK(operations_of(graph) == before);
-  fuse_conv_pool(graph, [](const Operation&) { return true; });
+  fuse_conv_pool(graph, [](const Operation&, int64_t) { return true; });
   CHECK(operations_of(graph) == "conv_pool map conv_pool_weight_grad sum conv_pool_input_grad");
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "devices/check/cases.hpp"
+#include "graph/random.hpp"
 
 namespace tarn::check {
 namespace {
@@ -76,6 +77,20 @@ Tensors rearrange(Inputs& inputs, int64_t channels) {
           ops::slice_channels(joined, 1, channels + 1)};
 }
 
+Tensors augment(Inputs& inputs, const Shape& shape) {
+  // Whole numbers from -3 to 3 give shifts both ways and past the edge, and holes that are empty or stick out.
+  std::vector<int32_t> numbers;
+  for (uint32_t i = 0; i < shape.batch() * ops::SampleChange::kNumbers; ++i) {
+    const auto drawn = static_cast<int32_t>(random::mix(i) % 7) - 3;
+    const std::array<int32_t, 4> kinds{drawn, drawn - 1, drawn + 3, drawn & 1};
+    const bool is_absent_axis = i % 10 < 3 && i % 10 + shape.rank() < 5;
+    numbers.push_back(is_absent_axis ? 0 : kinds.at(i % 10 / 3));
+  }
+  const Tensor changes = inputs.of(Array({shape.batch(), ops::SampleChange::kNumbers}, numbers));
+  const Tensor x = inputs.random({shape.batch(), shape.sample().elements()});
+  return {ops::augment(x, changes, inputs.random({shape.channels()}), shape)};
+}
+
 Tensors random_numbers(Inputs& inputs) {
   const Tensor counter = inputs.of(Array({}, std::vector<int64_t>{41}));
   const Tensor first = ops::uniform({5, 3, 4, 7}, 0x0123456789abcdefU, counter);
@@ -89,6 +104,9 @@ void add_elementwise_cases(Cases& cases) {
   cases.push_back({"map functions", every_function});
   cases.push_back({"map in place", update_in_place});
   cases.push_back({"uniform", random_numbers, 0});
+  for (const Shape& shape : {Shape{24, 2, 3}, Shape{24, 1, 6, 9}, Shape{24, 3, 4, 5, 7}}) {
+    cases.push_back({"augment " + shape.str(), [=](Inputs& inputs) { return augment(inputs, shape); }, 0});
+  }
   for (const int64_t channels : {1, 3, 7, 8, 15, 16, 17, 600}) {
     const auto add = [&](std::string_view name, std::function<Tensors(Inputs&)> body) {
       cases.push_back({fmt::format("{} on {} channels", name, channels), std::move(body)});

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <chrono>
 
 #include "devices/backend_entry.hpp"
 #include "devices/cpu/kernels/kernels.hpp"
@@ -9,21 +8,17 @@
 #include "devices/host_backend.hpp"
 #include "graph/rewrites.hpp"
 #include "tensor/fail.hpp"
+#include "tensor/stopwatch.hpp"
 
 namespace tarn::cpu {
 namespace {
 
 /// Each list is in order of preference.
-constexpr std::array kOwnKernels{add_map,           add_sum,           add_moments,        add_matmul,
-                                 add_convolution,   add_scale_filters, add_conv_pool,      add_sparse_grad,
-                                 add_plane_pooling, add_pooling,       add_scalar_pooling, add_softmax,
-                                 add_cross_entropy, add_rearranging,   add_random};
+constexpr std::array kOwnKernels{
+    add_map,           add_sum,         add_moments,       add_matmul,  add_convolution,    add_scale_filters,
+    add_conv_pool,     add_sparse_grad, add_plane_pooling, add_pooling, add_scalar_pooling, add_softmax,
+    add_cross_entropy, add_rearranging, add_random,        add_augment, add_exchange};
 constexpr std::array kVendorKernels{add_onednn};
-
-int64_t convolved_batch(const Graph& graph) {
-  const auto conv = std::ranges::find_if(graph.nodes, [](const Node& node) { return node.as<op::Conv>() != nullptr; });
-  return conv == graph.nodes.end() ? 1 : graph.input(*conv, 0).shape.batch();
-}
 
 class MultiplyAddJob : public Team::Job {
  public:
@@ -58,9 +53,9 @@ class CpuBackend : public HostBackend {
 
   double measure_peak_flops() override {
     const MultiplyAddJob job(isa_);
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     team_.run(job);
-    return job.flops / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    return job.flops / stopwatch.seconds();
   }
 
   std::unique_ptr<Plan> plan(Graph graph) override {
@@ -68,7 +63,7 @@ class CpuBackend : public HostBackend {
     if (fusion_) {
       fold_batch_norm(graph);
       shrink_around_max_pool(graph);
-      const auto suits = [&, batch = convolved_batch(graph)](const Operation& fused) {
+      const auto suits = [&](const Operation& fused, int64_t batch) {
         return !vendor_ && suits_fusion(fused, batch, team_.size());
       };
       fuse_conv_pool(graph, suits);

@@ -1,11 +1,11 @@
 #include "devices/cpu/plan.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 
 #include "devices/host_backend.hpp"
 #include "tensor/numbers.hpp"
+#include "tensor/stopwatch.hpp"
 
 namespace tarn::cpu {
 
@@ -47,10 +47,9 @@ class ThreadedPlan::Run : public Team::Job {
 
   void call_and_time(size_t task, const Tile& tile) const {
     if (seconds_ == nullptr) return call(task, tile);
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     call(task, tile);
-    seconds_[to_size(tile.thread.index) * schedule_.tasks.size() + task] +=
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    seconds_[to_size(tile.thread.index) * schedule_.tasks.size() + task] += stopwatch.seconds();
   }
 
   void call(size_t index, const Tile& tile) const {

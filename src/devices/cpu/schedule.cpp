@@ -34,7 +34,7 @@ size_t gather_setup(std::vector<Task>& tasks, std::vector<Buffer>& buffers) {
 }
 
 /// Gives each task the earliest phase after those it depends on. It may share a phase with one of them if every
-/// thread then needs only what it wrote itself.
+/// thread then needs only what it wrote itself. Only tasks that depend on none, such as packing, pass a fence.
 std::vector<PhasedTask> assign_phases(std::span<Task> tasks, size_t first_phase, size_t buffer_count) {
   struct Touch {
     Use use;
@@ -43,16 +43,18 @@ std::vector<PhasedTask> assign_phases(std::span<Task> tasks, size_t first_phase,
   };
   std::vector<std::vector<Touch>> history(buffer_count);
   std::vector<PhasedTask> phased;
+  size_t fence = first_phase;
   for (Task& task : tasks) {
-    size_t phase = first_phase;
+    size_t phase = task.is_fence ? fence : first_phase;
     for (const Use& use : task.uses) {
       for (const Touch& earlier : history[use.buffer]) {
         if (!use.writes && !earlier.use.writes) continue;
         const bool both_slices = use.access == Access::Slice && earlier.use.access == Access::Slice;
         const bool same_thread = earlier.units == task.units && (both_slices || task.units == 1);
-        phase = std::max(phase, earlier.phase + (same_thread ? 0 : 1));
+        phase = std::max({phase, fence, earlier.phase + (same_thread ? 0 : 1)});
       }
     }
+    if (task.is_fence) fence = phase;
     for (const Use& use : task.uses) history[use.buffer].push_back({use, task.units, phase});
     phased.push_back({std::move(task), phase});
   }

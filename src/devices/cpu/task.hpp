@@ -105,6 +105,8 @@ struct Task {
   int64_t wanted_units = 0;
   /// Whether running it again costs less than keeping its result in memory.
   bool cheap = false;
+  /// Whether later tasks stay later even if they do not depend on it.
+  bool is_fence = false;
 };
 
 /// Collects the tasks of a graph.

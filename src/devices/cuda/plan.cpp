@@ -50,7 +50,10 @@ std::vector<std::vector<size_t>> dependencies_of(const std::vector<std::vector<A
 
 StreamPlan::StreamPlan(Backend& backend, Stream& stream, const Graph& graph,
                        const std::function<Kernel(const Graph&, const Node&)>& prepare)
-    : SerialPlan(backend, graph, prepare, kArenaAlignment, slack_for(graph)), stream_(stream) {}
+    : SerialPlan(backend, graph, prepare, kArenaAlignment, slack_for(graph)),
+      stream_(stream),
+      can_capture_(
+          std::ranges::none_of(graph.nodes, [](const Node& node) { return node.as<op::Exchange>() != nullptr; })) {}
 
 void StreamPlan::with_aligned(const Bindings& bindings, const Queue& queue) {
   const auto is_aligned = [](Address address) {
@@ -126,7 +129,7 @@ void StreamPlan::launch_branching(const Bindings& bindings) {
 void StreamPlan::run(const Bindings& bindings) {
   const auto lock = stream_.enter();
   with_aligned(bindings, [this](const Bindings& aligned) {
-    if (!graph().replayed || !has_run_) return SerialPlan::run(aligned);
+    if (!graph().replayed || !has_run_ || !can_capture_) return SerialPlan::run(aligned);
     if (!executable_) executable_ = capture([&] { launch_branching(aligned); });
     check(cudaGraphLaunch(executable_.get(), stream_.get()), "launching the step");
   });
@@ -144,7 +147,7 @@ std::vector<double> StreamPlan::profile(const Bindings& bindings) {
         if (node < graph().nodes.size()) launch(node, aligned);
       }
     };
-    if (!has_run_) return queue(cudaEventRecordDefault);
+    if (!has_run_ || !can_capture_) return queue(cudaEventRecordDefault);
     // From a graph, the times leave out the host's launches, which take longer than many kernels.
     check(cudaGraphLaunch(capture([&] { queue(cudaEventRecordExternal); }).get(), stream_.get()), "launching the step");
   });

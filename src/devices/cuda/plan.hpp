@@ -27,6 +27,8 @@ class StreamPlan : public SerialPlan {
   void launch_branching(const Bindings& bindings);
 
   Stream& stream_;
+  /// An exchange waits for the device, which a capture forbids.
+  bool can_capture_;
   /// Stand-ins for misaligned views, by binding.
   std::vector<Buffer> aligned_copies_;
   /// The libraries set themselves up in their first call, which a capture would forbid.

@@ -1,4 +1,4 @@
-// The operations without arithmetic on tensors: transposing, joining, slicing and random numbers.
+// The operations without arithmetic on tensors: transposing, joining, slicing, augmenting and random numbers.
 
 #include "devices/gpu/operations.hpp"
 #include "tensor/numbers.hpp"
@@ -52,12 +52,24 @@ void add(Recipe& recipe, const op::Slice& slice) {
            part.channels());
 }
 
+void add(Recipe& recipe, const op::Augment& augment) {
+  const auto [depth, height, width] = augment.sizes;
+  Call call{"augment", {"movement"}, {recipe.input(0), recipe.input(1), recipe.input(2), recipe.output(0)}};
+  call.sizes = {{"DEPTH", depth}, {"HEIGHT", height}, {"WIDTH", width}};
+  recipe.add_over(std::move(call), recipe.output_value(0).shape);
+}
+
 void add(Recipe& recipe, const op::Uniform& uniform) {
   const Shape& shape = recipe.output_value(0).shape;
   const auto low = static_cast<int32_t>(uniform.key);
   const auto high = static_cast<int32_t>(uniform.key >> 32);
-  recipe.add_over(
-      {"uniform", {"random"}, {recipe.input(0), recipe.output(0), low, high}, {}, {{"CELLS", shape.cells()}}}, shape);
+  recipe.add_over({"uniform",
+                   {"random"},
+                   {recipe.input(0), recipe.output(0), low, high},
+                   {},
+                   {{"CELLS", shape.cells()}},
+                   {{"FIRST_SAMPLE", uniform.first_sample}}},
+                  shape);
 }
 
 void add(Recipe& recipe, const op::Increment& /*increment*/) {

@@ -22,6 +22,7 @@ void add(Recipe& recipe, const op::CrossEntropy& loss);
 void add(Recipe& recipe, const op::Transpose& transpose);
 void add(Recipe& recipe, const op::Concat& concat);
 void add(Recipe& recipe, const op::Slice& slice);
+void add(Recipe& recipe, const op::Augment& augment);
 void add(Recipe& recipe, const op::Uniform& uniform);
 void add(Recipe& recipe, const op::Increment& increment);
 

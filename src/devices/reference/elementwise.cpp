@@ -70,7 +70,8 @@ void run(const op::Sum& sum, Operands& in, Operands& out) {
 void run(const op::Uniform& uniform, Operands& in, Operands& out) {
   const int64_t cells = out[0].shape.cells();
   for (int64_t row = 0; row < out[0].rows(); ++row) {
-    const random::Stream stream = random::stream(uniform.key, static_cast<int64_t>(in[0](0, 0)), row / cells);
+    const random::Stream stream =
+        random::stream(uniform.key, static_cast<int64_t>(in[0](0, 0)), uniform.first_sample + row / cells);
     for (int64_t channel = 0; channel < out[0].cols(); ++channel) {
       out[0](row, channel) = random::uniform(stream, static_cast<uint32_t>(channel * cells + row % cells));
     }
@@ -96,5 +97,27 @@ void run(const op::Concat& /*concat*/, Operands& in, Operands& out) {
 }
 
 void run(const op::Slice& slice, Operands& in, Operands& out) { out[0] = in[0].middleCols(slice.first, out[0].cols()); }
+
+void run(const op::Augment& augment, Operands& in, Operands& out) {
+  const int64_t cells = out[0].shape.cells();
+  for (int64_t row = 0; row < out[0].rows(); ++row) {
+    const auto change = [&](int64_t number) { return static_cast<int64_t>(in[1](row / cells, number)); };
+    bool outside = false;
+    bool in_hole = true;
+    int64_t source = 0;
+    for (int64_t axis = 0, pitch = cells; axis < 3; ++axis) {
+      const int64_t size = augment.sizes[static_cast<size_t>(axis)];
+      pitch /= size;
+      const int64_t cell = row / pitch % size;
+      const int64_t from = cell - change(axis);
+      outside = outside || from < 0 || from >= size;
+      in_hole = in_hole && cell >= change(3 + axis) && cell < change(6 + axis);
+      source += pitch * (axis == 2 && change(9) != 0 ? size - 1 - from : from);
+    }
+    for (int64_t channel = 0; channel < out[0].cols(); ++channel) {
+      out[0](row, channel) = outside || in_hole ? in[2].data()[channel] : in[0](row / cells, channel * cells + source);
+    }
+  }
+}
 
 }  // namespace tarn::reference

@@ -39,12 +39,14 @@ void run(const op::Unpool& unpool, Operands& in, Operands& out);
 void run(const op::UnpoolGrad& unpool, Operands& in, Operands& out);
 void run(const op::BatchNorm& norm, Operands& in, Operands& out);
 void run(const op::BatchNormGrad& norm, Operands& in, Operands& out);
+void run(const op::Moments& moments, Operands& in, Operands& out);
 void run(const op::Softmax& softmax, Operands& in, Operands& out);
 void run(const op::SoftmaxGrad& softmax, Operands& in, Operands& out);
 void run(const op::CrossEntropy& loss, Operands& in, Operands& out);
 void run(const op::Transpose& transpose, Operands& in, Operands& out);
 void run(const op::Concat& concat, Operands& in, Operands& out);
 void run(const op::Slice& slice, Operands& in, Operands& out);
+void run(const op::Augment& augment, Operands& in, Operands& out);
 void run(const op::Uniform& uniform, Operands& in, Operands& out);
 void run(const op::Increment& increment, Operands& in, Operands& out);
 

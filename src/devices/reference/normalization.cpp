@@ -37,6 +37,11 @@ void run(const op::BatchNormGrad& norm, Operands& in, Operands& out) {
   out[2].flat() = bias_grad;
 }
 
+void run(const op::Moments& /*moments*/, Operands& in, Operands& out) {
+  out[0].flat() = in[0].colwise().mean();
+  out[1].flat() = (in[0].rowwise() - out[0].flat()).cwiseAbs2().colwise().mean();
+}
+
 void run(const op::Softmax& /*softmax*/, Operands& in, Operands& out) {
   for (int64_t row = 0; row < in[0].rows(); ++row) out[0].row(row) = log_softmax(in[0].row(row)).exp();
 }

@@ -74,8 +74,8 @@ BufferId add_packing(const Node& node, TaskList& list, const Packing& packing, c
 void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method) {
   const int64_t samples = list.graph.input(node, 0).shape.batch();
   const KernelInfo info = describe(list.graph, node, method.provider);
-  const Partials sums =
-      list.add_partials(samples * list.parts_per_unit(samples, info.flops), to_size(method.sum_floats) * sizeof(float));
+  const Partials sums = list.add_partials(samples * (method.heeds_part ? list.parts_per_unit(samples, info.flops) : 1),
+                                          to_size(method.sum_floats) * sizeof(float));
   Task task{info,
             samples,
             {read_slice(node.inputs[0]), read_slice(node.inputs[1]), sums.add_to()},
@@ -83,7 +83,7 @@ void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method)
             method.scratch_floats,
             method.wanted_samples};
   if (node.inputs.size() > 2) task.uses.push_back(read_slice(node.inputs[2]));
-  list.add(list.divided(std::move(task)));
+  list.add(method.heeds_part ? list.divided(std::move(task)) : std::move(task));
 
   // Split by output channel, like the optimizer's pass, which therefore follows without a barrier.
   const Shape& shape = list.graph.output(node, 0).shape;

@@ -51,6 +51,8 @@ struct WeightGrad {
   std::function<void(const Call& call)> add_samples{};
   /// Adds one thread's sums for an output channel to that channel's weights, `[tap][in]`.
   std::function<void(const float* sums, int64_t channel, float* weights)> add_channel{};
+  /// Whether `add_samples` can do a part of a sample.
+  bool heeds_part = true;
 };
 
 void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method);

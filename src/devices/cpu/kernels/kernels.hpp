@@ -27,6 +27,8 @@ bool add_cross_entropy(const Node& node, TaskList& list);
 bool add_rearranging(const Node& node, TaskList& list);
 /// Uniform and Increment.
 bool add_random(const Node& node, TaskList& list);
+bool add_augment(const Node& node, TaskList& list);
+bool add_exchange(const Node& node, TaskList& list);
 
 /// Whether there is a kernel for a fused operation, and it beats the separate ones.
 bool suits_fusion(const Operation& fused, int64_t batch, int64_t threads);

@@ -119,9 +119,9 @@ WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& pas
   const int64_t scratchpad_at = plain_at + floats_of(passes.plain_weights());
   const int64_t scratchpad_floats = std::max(ladder.scratch_floats(), reorder ? reorder->scratch_floats() : 0);
   WeightGrad method{kProvider, count, scratchpad_at + scratchpad_floats, chunk};
+  method.heeds_part = false;  // a primitive takes whole samples
   method.add_samples = [=, grad = sample_floats(list.graph.input(node, 0)),
                         x = sample_floats(list.graph.input(node, 1))](const Call& call) {
-    if (call.part.index > 0) return;  // a primitive takes whole samples, so the first part does all
     ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
       primitive.run({call.at(0) + first * grad, call.at(1) + first * x, call.scratch}, call.scratch + scratchpad_at);
       if (reorder) reorder->run({call.scratch, call.scratch + plain_at}, call.scratch + scratchpad_at);

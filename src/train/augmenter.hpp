@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "tarn/data.hpp"
+#include "tarn/trainer.hpp"
 
 namespace tarn {
 

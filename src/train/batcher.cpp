@@ -1,4 +1,4 @@
-#include "data/batcher.hpp"
+#include "train/batcher.hpp"
 
 #include <Eigen/Core>
 #include <numeric>

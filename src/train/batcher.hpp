@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/augmenter.hpp"
+#include "train/augmenter.hpp"
 
 namespace tarn {
 

@@ -1,4 +1,4 @@
-#include "data/augmenter.hpp"
+#include "train/augmenter.hpp"
 
 #include <doctest/doctest.h>
 
@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tarn/error.hpp"
+#include "train/batcher.hpp"
 
 namespace tarn::test {
 namespace {
@@ -35,6 +36,15 @@ TEST_CASE("augmentation gives exactly the stated variants, alike on all channels
   CHECK(outcomes({.cutout = 1}, {1, 2, 2}) ==
         Outcomes{{1, 2, 3, 4}, {0, 2, 3, 4}, {1, 0, 3, 4}, {1, 2, 0, 4}, {1, 2, 3, 0}});
   CHECK_THROWS_WITH_AS(outcomes({.flip = true}, {3}), doctest::Contains("spatial axes"), Error);
+}
+
+TEST_CASE("an epoch's order is a permutation that the seed and the epoch fix") {
+  std::vector<int64_t> order = shuffled_order(100, 1, 1);
+  CHECK(order == shuffled_order(100, 1, 1));
+  CHECK(order != shuffled_order(100, 2, 1));
+  CHECK(order != shuffled_order(100, 1, 2));
+  std::ranges::sort(order);
+  for (size_t i = 0; i < 100; ++i) CHECK(order.at(i) == i);
 }
 
 }  // namespace tarn::test

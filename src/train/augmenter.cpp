@@ -1,4 +1,4 @@
-#include "data/augmenter.hpp"
+#include "train/augmenter.hpp"
 
 #include <algorithm>
 

@@ -1,0 +1,1 @@
+tarn_sources(tarn .)

@@ -1,0 +1,19 @@
+// An exchange is one unit, so it runs on the thread that called the plan, as MPI expects.
+
+#include "devices/cpu/kernels/kernels.hpp"
+
+namespace tarn::cpu {
+
+bool add_exchange(const Node& node, TaskList& list) {
+  const auto* exchange = node.as<op::Exchange>();
+  if (exchange == nullptr) return false;
+  Task task{describe(list.graph, node, "host")};
+  for (const ValueId input : node.inputs) task.uses.push_back(read_whole(input));
+  for (const ValueId output : node.outputs) task.uses.push_back(write_whole(output));
+  task.run = [work = exchange->work](const Call& call) { (*work)(call.operands); };
+  task.is_fence = true;
+  list.add(std::move(task));
+  return true;
+}
+
+}  // namespace tarn::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "tarn/trainer.hpp"
+
+namespace tarn {
+
+/// What report.html shows.
+struct Report {
+  std::string title;
+  Network& network;
+  const Data& data;
+  /// Only the epoch whose weights were kept has its confusion matrix and mistakes.
+  const std::vector<EpochMetrics>& history;
+  /// That epoch, from 1.
+  int64_t kept_epoch;
+};
+
+/// Writes a page that needs no other file.
+void write_report(const std::filesystem::path& path, const Report& report);
+
+}  // namespace tarn

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "tensor/fail.hpp"
 
@@ -15,53 +16,111 @@ std::string first_few(const std::vector<std::string>& names) {
                      shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
 }
 
-}  // namespace
+/// The parameters that a file holds.
+std::vector<NamedParameter> saved_parameters(Layer& layer) {
+  std::vector<NamedParameter> parameters = layer.parameters();
+  std::erase_if(parameters, [](const auto& named) { return named.parameter->role == Parameter::Role::Counter; });
+  return parameters;
+}
 
-void load_weights(Layer& layer, TensorFile file, const std::string& source) {
+/// "block.conv." for "block.conv.weight".
+std::string owner_of(const std::string& name) { return name.substr(0, name.rfind('.') + 1); }
+
+/// Sorts the tensors of both sides, and changes nothing.
+WeightsReport compare(Layer& layer, const TensorFile& file) {
   if (!layer.is_built()) fail("{}: call build() before loading weights", layer.title());
-  std::vector<std::pair<Tensor, Array>> matched;
-  std::vector<std::string> missing;
-  for (const auto& [name, parameter] : layer.parameters()) {
-    if (parameter->role == Parameter::Role::Counter) continue;
-    auto entry = file.arrays.extract(name);
-    const Tensor& tensor = parameter->value;
-    if (entry.empty()) {
-      if (!name.ends_with("num_batches_tracked")) missing.push_back(name);  // PyTorch does without it too
-    } else if (entry.mapped().shape() != tensor.shape()) {
-      fail("{}: \"{}\" has the shape {}, but the model needs {}", source, name, entry.mapped().shape().str(),
-           tensor.shape().str());
+  WeightsReport report;
+  std::vector<std::string> fitting;
+  std::set<std::string> names;
+  std::set<std::string> unfit_owners;
+  for (const auto& [name, parameter] : saved_parameters(layer)) {
+    names.insert(name);
+    const auto entry = file.arrays.find(name);
+    if (entry == file.arrays.end()) {
+      if (parameter->name != "num_batches_tracked") report.missing.push_back(name);  // PyTorch does without it too
+      if (parameter->name == "weight") unfit_owners.insert(owner_of(name));
+    } else if (entry->second.shape() != parameter->value.shape()) {
+      report.other_shape.push_back({name, entry->second.shape(), parameter->value.shape()});
+      unfit_owners.insert(owner_of(name));
     } else {
-      matched.emplace_back(tensor, std::move(entry.mapped()));
+      fitting.push_back(name);
     }
   }
-  std::vector<std::string> extra;
-  for (const auto& [name, array] : file.arrays) extra.push_back(name);
-  if (!missing.empty() || !extra.empty()) {
-    fail("{}: the weights do not match the model.{}{}", source,
-         missing.empty() ? "" : " The file lacks " + first_few(missing) + ".",
-         extra.empty() ? "" : " The model has no " + first_few(extra) + ".");
+  // A bias means nothing beside weights that it was not trained with.
+  for (const std::string& name : fitting) {
+    (unfit_owners.contains(owner_of(name)) ? report.held_back : report.loaded).push_back(name);
   }
-  for (const auto& [tensor, array] : matched) tensor.write(array);
+  for (const auto& [name, array] : file.arrays) {
+    if (!names.contains(name)) report.unused.push_back(name);
+  }
+  return report;
 }
+
+void move_into(Layer& layer, TensorFile file, const std::vector<std::string>& names) {
+  const std::set<std::string> chosen(names.begin(), names.end());
+  for (const auto& [name, parameter] : saved_parameters(layer)) {
+    const auto entry = file.arrays.extract(name);
+    if (entry && chosen.contains(name)) parameter->value.write(entry.mapped());
+  }
+}
+
+std::string described(const WeightsReport::Misfit& misfit) {
+  return fmt::format("\"{}\" has the shape {}, but the model needs {}", misfit.name, misfit.in_file.str(),
+                     misfit.in_model.str());
+}
+
+/// A sentence, after a space, for each side that has names of its own.
+std::string name_faults(const WeightsReport& report) {
+  return (report.missing.empty() ? "" : " The file lacks " + first_few(report.missing) + ".") +
+         (report.unused.empty() ? "" : " The model has no " + first_few(report.unused) + ".");
+}
+
+}  // namespace
 
 TensorFile weights_of(Layer& layer) {
   TensorFile file;
-  for (const auto& [name, parameter] : layer.parameters()) {
-    if (parameter->role == Parameter::Role::Counter) continue;
+  for (const auto& [name, parameter] : saved_parameters(layer)) {
     if (!file.arrays.emplace(name, parameter->value.read()).second) fail("two parameters are named \"{}\"", name);
   }
   return file;
+}
+
+void load_weights(Layer& layer, TensorFile file, const std::string& source) {
+  const WeightsReport report = compare(layer, file);
+  if (!report.other_shape.empty()) fail("{}: {}", source, described(report.other_shape.front()));
+  if (const std::string faults = name_faults(report); !faults.empty()) {
+    fail("{}: the weights do not match the model.{}", source, faults);
+  }
+  move_into(layer, std::move(file), report.loaded);
 }
 
 void load_weights(Layer& layer, const std::filesystem::path& path) {
   load_weights(layer, read_safetensors(path), path.string());
 }
 
-std::string WeightsReport::summary() const { return {}; }
+std::string WeightsReport::summary() const {
+  std::string lines;
+  for (const Misfit& misfit : other_shape) lines += "  " + described(misfit) + "\n";
+  const auto list = [&](std::string_view reason, const std::vector<std::string>& names) {
+    if (!names.empty()) lines += fmt::format("  {}: {}\n", reason, fmt::join(names, ", "));
+  };
+  list("missing from the file", missing);
+  list("left with the rest of its layer", held_back);
+  list("unused, as the model has no such tensor", unused);
+  if (lines.empty()) return {};
+  const size_t total = loaded.size() + other_shape.size() + missing.size() + held_back.size();
+  return fmt::format("loaded {} of the model's {} tensors. Not loaded:\n{}", loaded.size(), total, lines);
+}
 
 WeightsReport load_matching_weights(Layer& layer, const std::filesystem::path& path) {
-  load_weights(layer, path);
-  return {};
+  TensorFile file = read_safetensors(path);
+  WeightsReport report = compare(layer, file);
+  if (report.loaded.empty()) {
+    fail("{}: no layer's weights match the model by name and shape.{}{}", path.string(),
+         report.other_shape.empty() ? "" : " " + described(report.other_shape.front()) + ".", name_faults(report));
+  }
+  move_into(layer, std::move(file), report.loaded);
+  return report;
 }
 
 }  // namespace tarn

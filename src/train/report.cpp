@@ -1,7 +1,146 @@
+// The frame of report.html, its headline figures and its table of layers.
+
 #include "train/report.hpp"
 
-namespace tarn {
+#include <fmt/format.h>
 
-void write_report(const std::filesystem::path& /*path*/, const Report& /*report*/) {}
+#include <algorithm>
+
+#include "config/files.hpp"
+#include "tarn/registry.hpp"
+#include "train/report_parts.hpp"
+#include "train/report_style.hpp"
+
+namespace tarn {
+namespace html {
+namespace {
+
+/// The policy makes a browser refuse scripts and requests, whatever the page holds.
+constexpr std::string_view kHead = R"(<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+)";
+
+struct WeightCount {
+  int64_t all = 0;
+  int64_t frozen = 0;
+};
+
+WeightCount count_weights(Layer& layer) {
+  WeightCount count;
+  for (const auto& [name, parameter] : layer.parameters()) {
+    if (parameter->role != Parameter::Role::Weight) continue;
+    count.all += parameter->value.shape().elements();
+    if (parameter->frozen) count.frozen += parameter->value.shape().elements();
+  }
+  return count;
+}
+
+std::string duration(double seconds) {
+  if (seconds < 100) return fmt::format("{:.1f} s", seconds);
+  return seconds < 6000 ? fmt::format("{:.1f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
+}
+
+std::string introduction(const Report& report) {
+  const Data& data = report.data;
+  std::string text =
+      fmt::format("<h1>{}</h1>\n<p class=\"note\">{} training samples and {} test samples, on {}.</p>\n",
+                  escaped(report.title), grouped(data.train->size()), data.test ? grouped(data.test->size()) : "no",
+                  escaped(report.network.device().description()));
+  for (const std::string& note : data.notes) text += fmt::format("<p class=\"note\">{}</p>\n", escaped(note));
+  return text;
+}
+
+std::string headline_figures(const Report& report, const EpochMetrics& kept) {
+  std::string figures;
+  const auto add = [&](std::string_view name, const std::string& value) {
+    figures += fmt::format("<div class=\"card\"><dt>{}<dd>{}</div>\n", name, value);
+  };
+  if (kept.test) {
+    if (is_regression(report)) {
+      add("Mean absolute error", rounded(kept.test->mean_absolute_error));
+    } else {
+      add("Test accuracy", fmt::format("{:.2f}%", 100 * kept.test->accuracy));
+    }
+    add("Test loss", rounded(kept.test->loss));
+  }
+  add("Train loss", rounded(kept.train_loss));
+  add("Epoch kept", fmt::format("{} of {}", kept.epoch, report.history.back().epoch));
+  add("Parameters", grouped(count_weights(report.network).all));
+  double seconds = 0;
+  for (const EpochMetrics& metrics : report.history) seconds += metrics.seconds;
+  add("Time", duration(seconds));
+  return fmt::format("<dl class=\"figures\">{}</dl>\n", figures);
+}
+
+/// The options that are not at their defaults. Those of a type outside the registry all count.
+std::vector<std::string> chosen_options(const Layer& layer, const std::vector<LayerType>& types) {
+  Setting defaults;
+  if (const auto type = std::ranges::find(types, layer.type(), &LayerType::name); type != types.end()) {
+    type->show_options([&](const Schema& schema) { defaults = schema.write(); });
+  }
+  std::vector<std::string> options;
+  const Setting settings = layer.settings();
+  if (const auto* entries = settings.get_if<Setting::Table>()) {
+    for (const auto& [key, value] : *entries) {
+      if (!defaults[key] || defaults[key].str() != value.str()) options.push_back(key + "=" + value.str());
+    }
+  }
+  return options;
+}
+
+std::string layer_rows(const Network& network, const std::string& prefix, const std::vector<LayerType>& types) {
+  std::string rows;
+  for (size_t position = 0; position < network.size(); ++position) {
+    Layer& layer = network.layer(position);
+    const Wiring& wiring = network.wiring(position);
+    if (const auto* block = dynamic_cast<const Network*>(&layer)) {
+      rows += layer_rows(*block, prefix + wiring.name + ".", types);
+      continue;
+    }
+    std::vector<std::string> options = chosen_options(layer, types);
+    if (!wiring.inputs.empty()) options.push_back("inputs=" + encode(wiring.inputs).str());
+    const WeightCount weights = count_weights(layer);
+    rows +=
+        fmt::format(R"(<tr><td class="name">{}<td class="name">{}<td class="name">{}<td>{}{})"
+                    "<td class=\"text options\">{}\n",
+                    escaped(prefix + wiring.name), escaped(layer.type()), network.output_shape(position).sample().str(),
+                    weights.frozen > 0 ? R"(<span class="options">frozen</span> )" : "",
+                    weights.all > 0 ? grouped(weights.all) : "", escaped(fmt::format("{}", fmt::join(options, ", "))));
+  }
+  return rows;
+}
+
+std::string layers_section(Network& network) {
+  const WeightCount weights = count_weights(network);
+  return fmt::format(
+      R"(<h2>Layers</h2><div class="card scroll whole"><table><tr><th class="name">Name<th class="name">Type)"
+      R"(<th class="name">Output<th>Parameters<th class="text">Options other than the defaults)"
+      R"(<tr><td class="name">input<td><td class="name">{}<td><td>{})"
+      R"(<tr class="strong"><td class="name">total<td><td><td>{}<td class="text options">{}</table></div>)",
+      network.sample_shape().str(), layer_rows(network, {}, layer_types()), grouped(weights.all),
+      weights.frozen > 0 ? grouped(weights.all - weights.frozen) + " of them trained" : "");
+}
+
+std::string page(const Report& report) {
+  std::string text = fmt::format("{}<title>{}</title>\n<style>{}</style>\n<body>\n{}", kHead, escaped(report.title),
+                                 kStyle, introduction(report));
+  const auto kept = std::ranges::find(report.history, report.kept_epoch, &EpochMetrics::epoch);
+  if (kept != report.history.end()) {
+    text += headline_figures(report, *kept) + curves_section(report);
+    if (kept->test) text += classes_section(report.data, *kept->test) + mistakes_section(report, *kept->test);
+  }
+  return text + layers_section(report.network) + "\n</body>\n</html>\n";
+}
+
+}  // namespace
+}  // namespace html
+
+void write_report(const std::filesystem::path& path, const Report& report) {
+  const std::string page = html::page(report);
+  write_atomically(path, {std::as_bytes(std::span(page))});
+}
 
 }  // namespace tarn

@@ -1,0 +1,163 @@
+// What the confusion matrix says: as a whole, for each class, and for the pairs that are confused most.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "tensor/numbers.hpp"
+#include "train/report_parts.hpp"
+
+namespace tarn::html {
+namespace {
+
+using Matrix = std::vector<std::vector<int64_t>>;
+
+/// Up to this many classes the matrix is a table of counts; past it, a picture.
+constexpr int64_t kMaxTableClasses = 26;
+/// So that a phone's screen has a pixel for each cell of that picture.
+constexpr int64_t kMaxPictureSide = 250;
+constexpr size_t kMaxPairs = 10;
+
+struct ClassScore {
+  int64_t label = 0;
+  int64_t samples = 0;
+  int64_t predictions = 0;
+  int64_t right = 0;
+};
+
+double share(int64_t part, int64_t whole) {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+}
+
+/// The opacity of a cell. The root keeps rare mistakes visible beside the diagonal.
+double shade(int64_t count, int64_t samples) { return std::sqrt(share(count, samples)); }
+
+std::vector<ClassScore> class_scores(const Matrix& confusion) {
+  std::vector<ClassScore> scores(confusion.size());
+  for (size_t row = 0; row < confusion.size(); ++row) {
+    scores[row].label = static_cast<int64_t>(row);
+    scores[row].right = confusion[row][row];
+    for (size_t column = 0; column < confusion.size(); ++column) {
+      scores[row].samples += confusion[row][column];
+      scores[column].predictions += confusion[row][column];
+    }
+  }
+  return scores;
+}
+
+std::string matrix_table(const Data& data, const Matrix& confusion, const std::vector<ClassScore>& scores) {
+  std::string table = "<tr><td>";
+  for (const ClassScore& score : scores) {
+    table += fmt::format(R"(<th scope="col" title="{0}"><span>{0}</span>)", class_name(data, score.label));
+  }
+  for (const ClassScore& score : scores) {
+    table += fmt::format("\n<tr><th scope=\"row\" title=\"{0}\"><span>{0}</span>", class_name(data, score.label));
+    for (int64_t column = 0; column < std::ssize(scores); ++column) {
+      const int64_t count = confusion[to_size(score.label)][to_size(column)];
+      const double opacity = shade(count, score.samples);
+      table += count == 0 ? "<td>"
+                          : fmt::format(R"(<td class="{}{}" style="--shade:{:.2f}">{})",
+                                        column == score.label ? "right" : "wrong", opacity > 0.7 ? " dark" : "",
+                                        opacity, count);
+    }
+  }
+  const std::string_view size = scores.size() <= 4 ? " few" : scores.size() > 12 ? " many" : "";
+  return fmt::format(R"(<div class="scroll whole"><table class="matrix{}">{}</table></div>)", size, table);
+}
+
+/// Each pixel stands for `block` by `block` cells.
+std::string matrix_picture(const Matrix& confusion, const std::vector<ClassScore>& scores, int64_t block) {
+  constexpr std::array<uint8_t, 3> kRight{37, 99, 190};
+  constexpr std::array<uint8_t, 3> kWrong{214, 84, 30};
+  const int64_t side = ceil_div(std::ssize(confusion), block);
+  Pixels pixels{side, side, 4};
+  for (int64_t first = 0; first < std::ssize(confusion); first += block) {
+    std::vector<int64_t> counts(to_size(side));
+    int64_t right = 0;
+    for (size_t row = to_size(first); row < std::min(to_size(first + block), confusion.size()); ++row) {
+      for (size_t column = 0; column < confusion.size(); ++column) {
+        counts[column / to_size(block)] += confusion[row][column];
+      }
+      right += scores[row].right;
+    }
+    const int64_t samples = std::accumulate(counts.begin(), counts.end(), int64_t{0});
+    for (int64_t column = 0; column < side; ++column) {
+      const int64_t count = counts[to_size(column)];
+      const auto& colour = column == first / block && 2 * right >= count ? kRight : kWrong;
+      pixels.bytes.insert(pixels.bytes.end(), colour.begin(), colour.end());
+      pixels.bytes.push_back(static_cast<uint8_t>(count == 0 ? 0 : std::lerp(48, 255, shade(count, samples))));
+    }
+  }
+  return image(pixels, "The confusion matrix");
+}
+
+std::string matrix_card(const Data& data, const Matrix& confusion, const std::vector<ClassScore>& scores) {
+  const int64_t classes = std::ssize(confusion);
+  const int64_t block = ceil_div(classes, kMaxPictureSide);
+  return fmt::format(
+      R"(<figure class="card confusion"><h3>Confusion matrix</h3>{}<figcaption>Rows are the true classes, and columns )"
+      "the predictions.{}</figcaption></figure>\n",
+      classes <= kMaxTableClasses ? matrix_table(data, confusion, scores) : matrix_picture(confusion, scores, block),
+      block > 1 ? fmt::format(" A dot stands for {0} by {0} classes.", block) : "");
+}
+
+std::string scores_card(const Data& data, std::vector<ClassScore> scores) {
+  std::ranges::stable_sort(scores, {}, [](const ClassScore& score) {
+    return std::pair(score.samples == 0, share(score.right, score.samples));
+  });
+  std::string rows;
+  for (const auto& [label, samples, predictions, right] : scores) {
+    rows += fmt::format(R"(<tr><td class="text">{}<td>{}<td class="bar" style="--share:{}">{}<td>{})"
+                        "\n",
+                        class_name(data, label), grouped(samples), percent(share(right, samples)),
+                        samples > 0 ? percent(share(right, samples)) : "&ndash;",
+                        predictions > 0 ? percent(share(right, predictions)) : "&ndash;");
+  }
+  return fmt::format(
+      R"(<figure class="card"><h3>Each class, the weakest first</h3><div class="scroll"><table><tr><th class="text">)"
+      R"(Class<th>Samples<th>Accuracy<th>Precision{}</table></div><figcaption>Precision is the share of a class's )"
+      "predictions that were right.</figcaption></figure>\n",
+      rows);
+}
+
+/// A picture of the matrix has no room for names, so these come with it.
+std::string pairs_card(const Data& data, const Matrix& confusion) {
+  struct Pair {
+    int64_t count;
+    int64_t label;
+    int64_t prediction;
+  };
+  std::vector<Pair> pairs;
+  for (int64_t row = 0; row < std::ssize(confusion); ++row) {
+    for (int64_t column = 0; column < std::ssize(confusion); ++column) {
+      const int64_t count = confusion[to_size(row)][to_size(column)];
+      if (row != column && count > 0) pairs.push_back({count, row, column});
+    }
+  }
+  if (pairs.empty()) return {};
+  std::ranges::stable_sort(pairs, std::greater(), &Pair::count);
+  std::string rows;
+  for (const auto& [count, label, prediction] : std::span(pairs).first(std::min(pairs.size(), kMaxPairs))) {
+    rows += fmt::format("<tr><td class=\"text\">{}<td class=\"text\">{}<td>{}\n", class_name(data, label),
+                        class_name(data, prediction), grouped(count));
+  }
+  return fmt::format(R"(<figure class="card"><h3>Confused most often</h3><table><tr><th class="text">True class)"
+                     "<th class=\"text\">Predicted<th>Samples{}</table></figure>\n",
+                     rows);
+}
+
+}  // namespace
+
+std::string classes_section(const Data& data, const Evaluation& scores) {
+  const Matrix& confusion = scores.confusion;
+  if (confusion.empty()) return {};
+  const std::vector<ClassScore> classes = class_scores(confusion);
+  const bool pictured = std::ssize(confusion) > kMaxTableClasses;
+  return fmt::format(R"(<h2>Classes</h2><div class="pair{}">{}{}{}</div>)",
+                     classes.size() > 12 && !pictured ? " stacked" : "", matrix_card(data, confusion, classes),
+                     scores_card(data, classes), pictured ? pairs_card(data, confusion) : "");
+}
+
+}  // namespace tarn::html

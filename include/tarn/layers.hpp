@@ -153,6 +153,12 @@ struct UpsampleOptions {
   void declare(Schema& schema);
 };
 
+struct ReshapeOptions {
+  std::vector<int64_t> shape{};
+
+  void declare(Schema& schema);
+};
+
 TARN_PLAIN_LAYER(Identity, NoOptions, "identity");
 TARN_PLAIN_LAYER(Relu, NoOptions, "relu");
 TARN_PLAIN_LAYER(LeakyRelu, LeakyReluOptions, "leaky_relu");
@@ -174,6 +180,8 @@ TARN_PLAIN_LAYER(Lrn, LrnOptions, "lrn");
 TARN_PLAIN_LAYER(Upsample, UpsampleOptions, "upsample");
 /// To `[batch, features]`, ordering the features channels first.
 TARN_PLAIN_LAYER(Flatten, NoOptions, "flatten");
+/// Gives each sample a new shape, keeping the channels-first order of its values.
+TARN_PLAIN_LAYER(Reshape, ReshapeOptions, "reshape");
 
 struct DropoutOptions {
   double p = 0.5;

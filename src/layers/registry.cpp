@@ -53,6 +53,7 @@ std::vector<LayerType>& registry() {
       layer_type<LogSoftmax>("The logarithm of the softmax over the channels"),
       layer_type<Dropout>("Zeroes random values in training, the same ones on every device, and scales up the rest"),
       layer_type<Flatten>("All of a sample as one vector, channels first"),
+      layer_type<Reshape>("The values of a sample in a new shape, channels first"),
       layer_type<Identity>("The input as it is"),
       layer_type<Add>("The sum of two or more inputs. One of shape [C, 1, 1] spreads over the cells of the others"),
       layer_type<Mul>("The product of two or more inputs, which spread as for add"),

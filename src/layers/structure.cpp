@@ -26,6 +26,18 @@ Tensor Flatten::on_backward(const Tensor& grad, const Frame& frame) {
   return ops::reshape(grad, frame.input_shapes().front());
 }
 
+void ReshapeOptions::declare(Schema& schema) {
+  schema.add("shape", shape, "One sample's new shape, channels first").required().at_least(1);
+}
+
+Tensor Reshape::on_forward(const Tensor& x, Frame& /*frame*/) {
+  return ops::reshape(x, Shape(options().shape).batched(x.shape().batch()));
+}
+
+Tensor Reshape::on_backward(const Tensor& grad, const Frame& frame) {
+  return ops::reshape(grad, frame.input_shapes().front());
+}
+
 Tensors Add::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
   expect_several(inputs);
   Tensor total = inputs.front();

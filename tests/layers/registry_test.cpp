@@ -50,6 +50,7 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'log_softmax'"},
       {"type = 'dropout', p = 0.3"},
       {"type = 'flatten'"},
+      {"type = 'reshape', shape = [6, 2, 5]"},
       {"type = 'add'", {{2, 3, 1, 1}, {2, 3, 4, 2}, {2, 3, 4, 2}}},
       {"type = 'mul'", {{2, 3, 4, 2}, {2, 3, 1, 1}, {2, 3, 4, 2}}},
       {"type = 'concat'", {{2, 3, 4}, {2, 1, 4}}},

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "formats/onnx/model.hpp"
+#include "tarn/config.hpp"
+#include "tarn/safetensors.hpp"
+
+namespace tarn::onnx {
+
+/// A layer of the model that an import builds.
+struct DraftLayer {
+  std::string type;
+  /// One sample's shape at the output.
+  Shape shape;
+  Setting::Table options{};
+  /// Slots of the draft.
+  std::vector<size_t> inputs{};
+  std::map<std::string, Array> weights{};
+  /// The name that the file suggests.
+  std::string name{};
+  /// For "max_unpool", the slot of its pooling.
+  std::optional<size_t> pool{};
+};
+
+/// Slot 0 stands for the input. A layer that a later pattern replaces stays, unread, until `finish`.
+using Draft = std::vector<DraftLayer>;
+
+/// A layer's options without those at their defaults. Throws if one is not valid.
+Setting::Table chosen_options(const std::string& type, const Setting::Table& options);
+
+struct FinishedDraft {
+  /// The `[model]` table, with a line for each layer.
+  std::string toml;
+  TensorFile weights;
+};
+
+/// Names and lists the layers that `output` depends on.
+FinishedDraft finish(Draft draft, size_t output);
+
+}  // namespace tarn::onnx

@@ -1,0 +1,80 @@
+#include "config/files.hpp"
+#include "formats/onnx/translation.hpp"
+#include "formats/onnx/writer.hpp"
+#include "tarn/onnx.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+onnx::Model read_model(const fs::path& path, InputFile& file) {
+  if (file.size > onnx::kMaxFileBytes) fail("an ONNX file is limited to 2 GiB");
+  std::vector<std::byte> bytes(file.size);
+  if (!file.stream.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) fail("cannot read");
+  return onnx::parse(bytes, path.has_parent_path() ? path.parent_path() : ".");
+}
+
+}  // namespace
+
+ImportedModel onnx::import_model(Model model, const Device& device, const OnnxImportOptions& options) {
+  Translation translation(model, options.input);
+  ImportedModel result;
+  const auto metadata = read_metadata(model);
+  if (metadata) result.info = metadata->info;
+  Normalization& normalization = result.info.normalization;
+  if (metadata && metadata->normalizes) {
+    const Shape& sample = translation.sample();
+    if (normalization.mean.size() > 1 || normalization.std.size() > 1) translation.spend(2 * sample[0]);
+    // If another tool has changed these nodes they become a layer, and the data must not be normalised twice.
+    if (!translation.skip_prefix(normalization_nodes(model.inputs.front().name, sample, normalization))) {
+      normalization = {};
+    }
+  }
+  FinishedDraft draft = translation.run();
+  result.toml = std::move(draft.toml);
+  if (metadata) {
+    result.toml += fmt::format("\n[data]\nmean = {}\nstd = {}\n", encode(normalization.mean).str(),
+                               encode(normalization.std).str());
+  }
+  const Setting config = parse_config(result.toml, "model.toml");
+  result.info.config.set("model", config["model"]);
+  result.network = std::make_unique<Network>(config);
+  result.network->build(result.network->sample_shape().batched(1), device);
+  load_weights(*result.network, std::move(draft.weights), "the initializers");
+  return result;
+}
+
+ImportedModel import_onnx(const fs::path& path, const Device& device, const OnnxImportOptions& options) {
+  InputFile file = open_input(path);
+  try {
+    return onnx::import_model(read_model(path, file), device, options);
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
+  }
+}
+
+ImportedModel from_onnx(std::span<const std::byte> bytes, const Device& device, const OnnxImportOptions& options) {
+  try {
+    return onnx::import_model(onnx::parse(bytes), device, options);
+  } catch (const Error& error) {
+    fail("ONNX data: {}", error.what());
+  }
+}
+
+void save_imported(const ImportedModel& model, const fs::path& folder, bool overwrite) {
+  const fs::path config = folder / "model.toml";
+  const fs::path weights = folder / "model.safetensors";
+  std::error_code problem;
+  for (const fs::path& path : {config, weights}) {
+    if (!overwrite && fs::exists(fs::symlink_status(path, problem))) {
+      fail("{} exists. Choose another folder, or replace it with --overwrite.", path.string());
+    }
+  }
+  fs::create_directories(folder, problem);
+  if (problem) fail("{}: cannot create the folder: {}", folder.string(), problem.message());
+  save_model(*model.network, model.info, weights);
+  write_atomically(config, {std::as_bytes(std::span(model.toml))});
+}
+
+}  // namespace tarn

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tarn/array.hpp"
+
+/// An ONNX file as plain structs, so that only `parse` and `serialize` see protobuf.
+namespace tarn::onnx {
+
+using Ints = std::vector<int64_t>;
+
+/// All that is kept of a graph inside an attribute: its last node's operator and first input.
+struct Subgraph {
+  std::string op;
+  std::string input;
+
+  bool operator==(const Subgraph&) const = default;
+};
+
+/// The first kind stands for all that no supported operator takes.
+using Attribute = std::variant<std::monostate, int64_t, float, std::string, Ints, std::vector<float>, Array, Subgraph>;
+using Attributes = std::map<std::string, Attribute>;
+
+struct Node {
+  /// With its domain, unless that is ONNX's own.
+  std::string op;
+  std::string name;
+  /// An empty name leaves an optional one out.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  Attributes attributes;
+  std::string doc_string;
+
+  bool operator==(const Node&) const = default;
+};
+
+/// An input or an output of the graph.
+struct Endpoint {
+  static constexpr int64_t kOpen = -1;
+
+  std::string name;
+  /// Absent if even the rank is open.
+  std::optional<Ints> sizes;
+  bool is_float32 = true;
+};
+
+struct Model {
+  int64_t opset = 0;
+  std::string producer;
+  std::vector<Node> nodes;
+  std::map<std::string, Array> initializers;
+  /// Without those that have an initializer.
+  std::vector<Endpoint> inputs;
+  std::vector<Endpoint> outputs;
+  std::map<std::string, std::string> metadata;
+};
+
+constexpr const char* kProducer = "tarn";
+/// Protobuf's limit.
+constexpr uint64_t kMaxFileBytes = INT32_MAX;
+
+/// External weights are read from within `folder`, and refused if it is empty.
+Model parse(std::span<const std::byte> bytes, const std::filesystem::path& folder = {});
+/// Reads a file that holds one tensor.
+Array parse_tensor(std::span<const std::byte> bytes);
+std::vector<std::byte> serialize(const Model& model);
+
+/// The element type for ONNX's code. Booleans are bytes.
+DType dtype_of_code(int64_t code);
+
+inline Ints sizes_of(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+inline Ints sizes_of(int64_t batch, const Shape& sample) {
+  Ints sizes{batch};
+  for (const int64_t size : sample) sizes.push_back(size);
+  return sizes;
+}
+
+}  // namespace tarn::onnx

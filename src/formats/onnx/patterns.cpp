@@ -1,0 +1,249 @@
+// Groups of nodes that together are one layer. Each is matched backwards from its last node.
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "formats/onnx/translation.hpp"
+#include "formats/onnx/writer.hpp"
+#include "tarn/pooling.hpp"
+#include "tarn/pooling_layers.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn::onnx {
+namespace {
+
+bool is_near(std::optional<double> value, double wanted) { return value && std::abs(*value / wanted - 1) < 1e-6; }
+
+/// A walk from a tensor towards the input, one node at a time.
+class Trail {
+ public:
+  Trail(Translation& graph, std::string start) : at(std::move(start)), graph_(graph) {}
+
+  /// Steps to the first input of the node that makes the tensor, if it has this operator.
+  const Node* over(std::string_view op, size_t inputs = 1) {
+    const Node* node = graph_.made_by(at, op);
+    if (node == nullptr || node->inputs.size() < inputs) return nullptr;
+    passed_.push_back(node);
+    if (inputs > 0) at = node->inputs.front();
+    return node;
+  }
+
+  /// Steps over a node between a tensor and one number, and returns the number.
+  std::optional<double> over_scalar(std::string_view op) {
+    const Node* node = graph_.made_by(at, op);
+    if (node == nullptr || node->inputs.size() != 2) return std::nullopt;
+    for (size_t side = op == "Mul" || op == "Add" ? 0 : 1; side < 2; ++side) {
+      if (const auto number = scalar(node->inputs[side])) {
+        passed_.push_back(node);
+        at = node->inputs[1 - side];
+        return number;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// Steps over nodes that only change the shape. PyTorch's squeeze is an If between a Squeeze and an Identity.
+  void over_reshapes() {
+    for (int steps = 0; steps < 4; ++steps) {
+      if (over("Reshape") != nullptr || over("Squeeze") != nullptr || over("Unsqueeze") != nullptr) continue;
+      const Node* choice = graph_.made_by(at, "If");
+      if (choice == nullptr) return;
+      Call call(graph_, *choice);
+      const Subgraph squeezed = call.get("then_branch", Subgraph());
+      if (squeezed.op != "Squeeze" || call.get("else_branch", Subgraph()) != Subgraph{"Identity", squeezed.input})
+        return;
+      passed_.push_back(choice);
+      at = squeezed.input;
+    }
+  }
+
+  std::optional<double> scalar(const std::string& name) const {
+    const auto* constant = name.empty() ? nullptr : std::get_if<Constant>(&graph_.value(name));
+    if (constant == nullptr || constant->array->shape().elements() != 1) return std::nullopt;
+    return shortest(constant->array->to_vector().front());
+  }
+
+  bool at_flow() const { return !at.empty() && std::holds_alternative<Flow>(graph_.value(at)); }
+
+  /// Adds the layer that stands for the nodes passed, on the tensor reached. Its shape defaults to that tensor's.
+  Flow replace_by(const std::string& type, Setting::Table options = {}, const std::optional<Shape>& shape = {}) {
+    const Flow x = graph_.flow(at);
+    for (const Node* node : passed_) graph_.cover(*node);
+    return graph_.add({type, shape.value_or(x.shape), std::move(options), {x.slot}});
+  }
+
+  std::string at;
+
+ private:
+  Translation& graph_;
+  std::vector<const Node*> passed_;
+};
+
+/// `x * sigmoid(x)` and `x * hardsigmoid(x)`.
+std::optional<Flow> gated(Translation& graph, const std::string& x, const std::string& gate) {
+  Trail trail(graph, gate);
+  if (!trail.at_flow()) return std::nullopt;
+  const char* type = trail.over("Sigmoid") != nullptr       ? "silu"
+                     : trail.over("HardSigmoid") != nullptr ? "hardswish"
+                                                            : nullptr;
+  if (type == nullptr || trail.at != x) return std::nullopt;
+  return trail.replace_by(type);
+}
+
+/// `x`, 0.5 and `erf(x / sqrt(2)) + 1`, multiplied in any order.
+std::optional<Flow> gelu(Translation& graph, const std::string& outer, const std::string& product) {
+  Trail halved(graph, product);
+  const Node* inner = halved.over("Mul", 2);
+  if (inner == nullptr) return std::nullopt;
+  std::array factors{outer, inner->inputs[0], inner->inputs[1]};
+  std::ranges::sort(factors);
+  do {
+    Trail trail = halved;
+    trail.at = factors[0];
+    if (trail.scalar(factors[1]) == 0.5 && trail.over_scalar("Add") == 1 && trail.over("Erf") != nullptr &&
+        (is_near(trail.over_scalar("Div"), std::numbers::sqrt2) ||
+         is_near(trail.over_scalar("Mul"), 1 / std::numbers::sqrt2)) &&
+        trail.at == factors[2] && trail.at_flow()) {
+      return trail.replace_by("gelu");
+    }
+  } while (std::ranges::next_permutation(factors).found);
+  return std::nullopt;
+}
+
+/// Whether an AveragePool has no padding, gaps or overhang.
+bool is_plain(Call& pool) {
+  const auto all_are = [&](const char* name, int64_t value) {
+    return std::ranges::all_of(pool.get(name, Ints()), [&](int64_t entry) { return entry == value; });
+  };
+  return all_are("pads", 0) && all_are("dilations", 1) && pool.integer("ceil_mode", 0) == 0 &&
+         pool.word("auto_pad", "NOTSET") == "NOTSET";
+}
+
+/// `x / (mean * alpha + k) ^ beta`, where the mean is of the squares, pooled with the channels as a spatial axis.
+std::optional<Flow> lrn(Translation& graph, const std::string& x, const std::string& divisor) {
+  Trail trail(graph, divisor);
+  const auto beta = trail.over_scalar("Pow");
+  const double k = trail.over_scalar("Add").value_or(0);  // an exporter may drop a neutral number
+  const double alpha = trail.over_scalar("Mul").value_or(1);
+  trail.over_reshapes();
+  const Node* pool_node = trail.over("AveragePool");
+  const Node* pad_node = trail.over("Pad");
+  if (!beta || pool_node == nullptr || !trail.at_flow()) return std::nullopt;
+  const Shape seen = graph.view(trail.at).shape;
+  trail.over_reshapes();
+  const Node* square = trail.over("Mul", 2);
+  if (square == nullptr || square->inputs != std::vector{x, x} || !trail.at_flow()) return std::nullopt;
+  if (seen.rank() < 2 || seen[0] != 1 || seen[1] != graph.view(x).shape[0]) return std::nullopt;
+
+  Call pool(graph, *pool_node);
+  const Ints kernel = pool.get("kernel_shape", Ints());
+  const Ints ones(to_size(seen.rank() - 1), 1);
+  if (kernel.size() != ones.size() || !std::equal(kernel.begin() + 1, kernel.end(), ones.begin()) || kernel[0] < 1 ||
+      pool.get("strides", ones) != ones || !is_plain(pool)) {
+    return std::nullopt;
+  }
+  Ints wanted(2 * (kernel.size() + 2), 0);
+  Ints pads = wanted;
+  wanted[2] = kernel[0] / 2;
+  wanted[kernel.size() + 4] = (kernel[0] - 1) / 2;
+  if (pad_node != nullptr) {
+    Call pad(graph, *pad_node);
+    if (pad.word("mode", "constant") != "constant" || pad.number(2, "value", 0) != 0 || pad.has(3)) return std::nullopt;
+    pads = pad.list(1, "pads");
+  }
+  if (pads != wanted) return std::nullopt;
+  return trail.replace_by(
+      "lrn", {{"size", Setting(kernel[0])}, {"alpha", Setting(alpha)}, {"beta", Setting(*beta)}, {"k", Setting(k)}});
+}
+
+/// PyTorch's LPPool: `(sign(m) * relu(abs(m)) * cells) ^ (1 / p)` for the mean `m` of `x ^ p`. It takes no absolute
+/// values of `x`, so it equals Tarn's only for an even `p`.
+std::optional<Flow> lp_pool(Translation& graph, const std::string& sum, const std::string& exponent) {
+  Trail trail(graph, sum);
+  const double cells = trail.over_scalar("Mul").value_or(1);
+  const Node* signed_mean = trail.over("Mul", 2);
+  if (signed_mean == nullptr || trail.over("Sign") == nullptr) return std::nullopt;
+  const std::string mean = std::exchange(trail.at, signed_mean->inputs[1]);
+  if (trail.over("Relu") == nullptr || trail.over("Abs") == nullptr || trail.at != mean) return std::nullopt;
+  const Node* pool_node = trail.over("AveragePool");
+  const auto p = trail.over_scalar("Pow");
+  if (pool_node == nullptr || !p || std::fmod(*p, 2) != 0 || !is_near(trail.scalar(exponent), 1 / *p) ||
+      !trail.at_flow()) {
+    return std::nullopt;
+  }
+  Call pool(graph, *pool_node);
+  WindowOptions options;
+  options.kernel_size.values = pool.get("kernel_shape", Ints());
+  options.stride.values = pool.get("strides", Ints{1});
+  const Shape input = graph.flow(trail.at).shape.batched(1);
+  if (!is_plain(pool) || static_cast<double>(pooling_window(options, input).taps()) != cells) return std::nullopt;
+  return trail.replace_by("lp_pool",
+                          {{"kernel_size", per_axis(options.kernel_size.values)},
+                           {"stride", per_axis(options.stride.values)},
+                           {"norm_type", Setting(*p)}},
+                          pooled_shape(input, options).sample());
+}
+
+/// A pooling that Tarn exported. Its note is believed only if exporting that layer again gives these very nodes, since
+/// another tool may have changed them.
+std::optional<Flow> noted_pooling(Translation& graph, const Node& node) try {
+  const Setting note = parse_config(node.doc_string, "doc_string")["tarn"]["pooling"];
+  Pooling pooling{.type = {}, .options = note["options"], .input = {}, .sample = {}};
+  Schema schema;
+  schema.add("type", pooling.type, "").required();
+  schema.add("input", pooling.input, "").required();
+  schema.add("values", pooling.values, "");
+  schema.read(note, "the note", {"options"});
+  const Flow x = graph.flow(pooling.input);
+  pooling.sample = x.shape;
+  const auto* options = pooling.options.get_if<Setting::Table>();
+  if (options == nullptr) return std::nullopt;
+  graph.spend(table_elements(pooling));
+
+  Writer writer(layer_of(node));
+  write_pooling(writer, pooling);
+  std::vector<Node>& expected = writer.nodes();
+  expected.back().outputs.front() = node.outputs.front();
+  expected.back().doc_string = node.doc_string;
+  const std::span<const Node> earlier = graph.nodes_through(node);
+  const auto found = earlier.last(std::min(expected.size(), earlier.size()));
+  if (!std::ranges::equal(found, expected)) return std::nullopt;
+
+  const bool unpools = pooling.type == MaxUnpool::kType;
+  const std::string type = unpools ? MaxPool::kType : pooling.type;
+  const Shape pooled = pooling.window().output_shape(1, x.shape[0]).sample();
+  DraftLayer layer{type, pooled, chosen_options(type, *options), {x.slot}};
+  if (unpools) {
+    const Flow values = graph.flow(pooling.values);
+    if (values.shape != pooled) return std::nullopt;
+    const auto same = std::ranges::find_if(graph.draft, [&](const DraftLayer& other) {
+      return other.type == type && other.inputs == layer.inputs &&
+             Setting(other.options).str() == Setting(layer.options).str();
+    });
+    const size_t pool = same != graph.draft.end() ? to_size(same - graph.draft.begin()) : graph.add(layer).slot;
+    layer = {.type = pooling.type, .shape = x.shape, .inputs = {values.slot}, .pool = pool};
+  }
+  const Flow y = graph.add(std::move(layer));
+  for (const Node& part : found) graph.cover(part);
+  return y;
+} catch (const Error&) {
+  return std::nullopt;  // the nodes then speak for themselves
+}
+
+}  // namespace
+
+std::optional<Flow> match_pattern(Translation& graph, const Node& node) {
+  if (node.doc_string.starts_with(kPoolingNote)) return noted_pooling(graph, node);
+  if (node.inputs.size() != 2 || !node.attributes.empty()) return std::nullopt;
+  if (node.op == "Div") return lrn(graph, node.inputs[0], node.inputs[1]);
+  if (node.op == "Pow") return lp_pool(graph, node.inputs[0], node.inputs[1]);
+  if (node.op != "Mul") return std::nullopt;
+  for (const auto pattern : {gated, gelu}) {
+    if (auto layer = pattern(graph, node.inputs[0], node.inputs[1])) return layer;
+    if (auto layer = pattern(graph, node.inputs[1], node.inputs[0])) return layer;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tarn::onnx

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "formats/onnx/model.hpp"
+#include "tarn/model_file.hpp"
+#include "tarn/window.hpp"
+
+/// The parts of the export that the import repeats, to recognise them.
+namespace tarn::onnx {
+
+/// Collects the nodes of one layer. Each node and its output are named "LAYER/OPERATOR_NUMBER".
+class Writer {
+ public:
+  explicit Writer(std::string layer) : layer_(std::move(layer)) {}
+
+  /// Appends a node and returns the name of its output.
+  std::string add(const std::string& op, std::vector<std::string> inputs, Attributes attributes = {});
+  std::string constant(Array array) { return add("Constant", {}, {{"value", std::move(array)}}); }
+  std::string number(double value) { return constant(Array({}, std::vector{static_cast<float>(value)})); }
+  std::string list(const Ints& values) { return constant(Array({std::ssize(values)}, values)); }
+  /// A constant that lies along one axis of tensors with this rank.
+  std::string along(int axis, int rank, const std::vector<float>& values);
+  std::string reshape(const std::string& x, const Ints& sizes) { return add("Reshape", {x, list(sizes)}); }
+  std::string reshape_samples(const std::string& x, const Shape& sample) { return reshape(x, sizes_of(0, sample)); }
+
+  std::vector<Node>& nodes() { return nodes_; }
+
+ private:
+  std::string layer_;
+  std::vector<Node> nodes_;
+};
+
+/// The layer that the name of a Writer's node starts with.
+inline std::string layer_of(const Node& node) { return node.name.substr(0, node.name.rfind('/')); }
+
+/// The axes that the input has.
+inline std::span<const WindowAxis> axes_of(const Window& window) {
+  return std::span(window.axes).last(static_cast<size_t>(window.rank));
+}
+
+/// `kernel_shape`, `strides`, `pads` and, where it matters, `dilations`.
+Attributes window_attributes(const Window& window);
+
+/// A pooling layer, as the doc string of its last node records it: ONNX's operators lose some of its options.
+struct Pooling {
+  std::string type;
+  /// For "max_unpool", those of its "max_pool".
+  Setting options;
+  /// The tensor that is pooled, and one sample's shape.
+  std::string input;
+  Shape sample;
+  /// For "max_unpool", the tensor that is put back.
+  std::string values{};
+
+  Window window() const;
+};
+
+/// What starts the doc string of a pooling; TOML follows.
+constexpr std::string_view kPoolingNote = "tarn.pooling = ";
+
+/// The elements in the index tables that `write_pooling` may make.
+int64_t table_elements(const Pooling& pooling);
+void write_pooling(Writer& writer, const Pooling& pooling);
+
+/// The nodes that take raw values in the tensor `input` to normalised ones.
+std::vector<Node> normalization_nodes(const std::string& input, const Shape& sample, const Normalization& by);
+
+/// What a model says beside its weights.
+struct Metadata {
+  ModelInfo info;
+  /// Whether the graph starts with `normalization_nodes`.
+  bool normalizes = false;
+};
+
+void write_metadata(const Metadata& metadata, Model& model);
+/// Nothing for a file that Tarn did not write.
+std::optional<Metadata> read_metadata(const Model& model);
+
+}  // namespace tarn::onnx

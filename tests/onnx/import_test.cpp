@@ -1,0 +1,175 @@
+// Graphs as other exporters write them, and the faults of a file.
+
+#include <cmath>
+
+#include "formats/onnx/writer.hpp"
+#include "onnx/support.hpp"
+
+namespace tarn::test {
+namespace {
+
+using namespace std::string_literals;
+using onnx::Ints;
+
+/// A graph on the input "x", whose output is that of its last node.
+class Graph : public onnx::Writer {
+ public:
+  explicit Graph(Ints sizes = {onnx::Endpoint::kOpen, 4, 6, 6}) : Writer("") { model_.inputs = {{"x", sizes}}; }
+
+  std::string weights(const std::string& name, const Shape& shape) {
+    model_.initializers[name] = random_array(shape, model_.initializers.size());
+    return name;
+  }
+  std::string conv(const std::string& x) { return add("Conv", {x, weights("conv.weight", {4, 4, 3, 3})}); }
+
+  onnx::Model model() {
+    model_.opset = 17;
+    model_.nodes = nodes();
+    model_.outputs = {{nodes().back().outputs.front(), {}}};
+    return model_;
+  }
+  /// The lines of the imported layers.
+  std::string layers() {
+    const std::string toml = imported(model()).toml;
+    const size_t start = toml.find("layers = [") + 10;
+    return toml.substr(start, toml.rfind("\n]") - start);
+  }
+
+ private:
+  onnx::Model model_;
+};
+
+/// A length-delimited field of a protobuf message, of fewer than 128 bytes.
+std::string field(char number, const std::string& content) {
+  return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(content.size())} + content;
+}
+
+/// A model whose weights "w", of the shape [2, 2], lie in another file. Protobuf merges the appended graph into its
+/// own.
+std::string with_external_weights(const std::string& location, const std::string& offset) {
+  Graph graph({1, 2});
+  graph.add("Gemm", {"x", "w"}, {{"transB", int64_t{1}}});
+  const std::vector<std::byte> bytes = onnx::serialize(graph.model());
+  const std::string tensor = "\x08\x02\x08\x02\x10\x01\x70\x01" + field(8, "w") +
+                             field(13, field(1, "location") + field(2, location)) +
+                             field(13, field(1, "offset") + field(2, offset));
+  return std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()) + field(7, field(5, tensor));
+}
+
+}  // namespace
+
+TEST_CASE("a view with a computed batch size, MatMul and Add are a flatten and a linear layer") {
+  Graph graph;
+  const std::string batch = graph.add("Gather", {graph.add("Shape", {"x"}), graph.constant(Array({}, Ints{0}))});
+  const std::string sizes =
+      graph.add("Concat", {graph.add("Unsqueeze", {batch, graph.list({0})}), graph.list({-1})}, {{"axis", int64_t{0}}});
+  const std::string product = graph.add("MatMul", {graph.add("Reshape", {"x", sizes}), graph.weights("m", {144, 3})});
+  graph.nodes().back().name = "/head/head.0/fc/MatMul";
+  graph.add("Add", {graph.weights("b", {3}), product});
+  CHECK(graph.layers() == R"(
+  { type = "flatten" },
+  { name = "head.0.fc", type = "linear", out_features = 3 },)");
+}
+
+TEST_CASE("a Pad joins the convolution or pooling after it only where that changes nothing") {
+  const auto padded = [](const std::string& op, double fill) {
+    Graph graph;
+    const std::string x = graph.add("Pad", {"x", graph.list({0, 0, 0, 1, 0, 0, 1, 1}), graph.number(fill)});
+    op == "Conv" ? graph.conv(x) : graph.add(op, {x}, {{"kernel_shape", Ints{2, 2}}, {"strides", Ints{2, 2}}});
+    return graph.layers();
+  };
+  CHECK(padded("Conv", 0) == R"(
+  { name = "conv", type = "conv", out_channels = 4, kernel_size = 3, padding = [[0, 1], 1], bias = false },)");
+  CHECK(padded("AveragePool", 0) == "\n  { type = \"avg_pool\", kernel_size = 2, padding = [[0, 1], 1] },");
+  CHECK(padded("MaxPool", -INFINITY) == "\n  { type = \"max_pool\", kernel_size = 2, padding = [[0, 1], 1] },");
+  CHECK(padded("MaxPool", 0).ends_with("groups = 4, bias = false },\n  { type = \"max_pool\", kernel_size = 2 },"));
+  CHECK_FAILS("(Conv): the padding with 2 ", padded("Conv", 2));
+}
+
+TEST_CASE("a constant goes into the weights before it only if nothing else reads that layer") {
+  Graph plain;
+  plain.conv("x");
+  const Array input = random_array({2, 4, 6, 6});
+  const std::vector<float> base = infer(*imported(plain.model()).network, input).to_vector();
+  for (const bool read_twice : {false, true}) {
+    Graph graph;
+    const std::string y = graph.conv("x");
+    const std::string scaled = graph.add("Mul", {graph.add("Identity", {y}), graph.number(3)});
+    const std::string shifted = graph.add("Sub", {graph.number(1), scaled});
+    if (read_twice) graph.add("Add", {shifted, y});
+    std::vector<float> expected = base;
+    for (float& value : expected) value = 1 - value * (read_twice ? 2.F : 3.F);
+    const ImportedModel model = imported(graph.model());
+    CHECK(model.network->size() == (read_twice ? 3 : 1));
+    CHECK(relative_error(infer(*model.network, input), Array({2, 4, 4, 4}, expected)) < 1e-5);
+  }
+}
+
+TEST_CASE("an expanded gate is left for mul to spread") {
+  Graph graph;
+  const std::string means = graph.add("ReduceMean", {"x"}, {{"axes", Ints{-1, 2}}, {"keepdims", int64_t{0}}});
+  const std::string gate = graph.reshape(graph.add("Tanh", {means}), {-1, 4, 1, 1});
+  graph.add("Mul", {"x", graph.add("Expand", {gate, graph.add("Shape", {"x"})})});
+  CHECK(graph.layers() == R"(
+  { type = "avg_pool", output_size = 1 },
+  { type = "flatten" },
+  { type = "tanh" },
+  { name = "reshape1", type = "reshape", shape = [4, 1, 1] },
+  { type = "mul", inputs = ["input", "reshape1"] },)");
+}
+
+TEST_CASE("what is not supported is named, even if the output does not need it") {
+  const auto with = [](const std::string& op, const onnx::Attributes& attributes = {}) {
+    Graph graph;
+    graph.add(op, {"x"}, attributes);
+    graph.add("Relu", {"x"});
+    return graph.layers();
+  };
+  CHECK_FAILS("node \"/Elu_0\" (Elu): the operator is not supported", with("Elu"));
+  CHECK_FAILS("(Erf): the operator is not supported", with("Erf"));
+  CHECK_FAILS("(Transpose): the operator is supported only on constants", with("Transpose"));
+  CHECK_FAILS("(Relu): the attribute slope is not supported", with("Relu", {{"slope", 1.F}}));
+  CHECK_FAILS("the attribute alpha has the wrong type", with("LeakyRelu", {{"alpha", "one"s}}));
+  CHECK_FAILS("(Gelu): only the exact form", with("Gelu", {{"approximate", "tanh"s}}));
+  CHECK_FAILS("(Flatten): must keep the batch", with("Flatten", {{"axis", int64_t{2}}}));
+  CHECK_FAILS("(Conv): its input 1 is missing", with("Conv"));
+}
+
+TEST_CASE("an open input shape must be given") {
+  Graph graph({-1, 3, -1, -1});
+  graph.add("Relu", {"x"});
+  CHECK_FAILS("is open. Give one sample's", imported(graph.model()));
+  CHECK_FAILS("does not fit the input", imported(graph.model(), {{1, 8, 8}}));
+  CHECK(imported(graph.model(), {{3, 8, 9}}).network->sample_shape() == Shape{3, 8, 9});
+}
+
+TEST_CASE("a small file cannot ask for much memory") {
+  Graph graph;
+  graph.add("Mul", {"x", graph.add("ConstantOfShape", {graph.list({2'000'000'000})})});
+  CHECK_FAILS("(ConstantOfShape): needs 2000000000 more values", graph.layers());
+  Graph wide({1, 2'000'000'000, 1});
+  wide.add("Mul", {"x", wide.number(2)});
+  CHECK_FAILS("past the limit for a file of this size", wide.layers());
+}
+
+TEST_CASE("external weights are read, from within the model's folder only") {
+  const TemporaryFolder folder;
+  const std::vector<float> values{9, 1, 2, 3, 4};
+  const std::string data(reinterpret_cast<const char*>(values.data()), sizeof(float) * values.size());
+  folder.write("model/weights", data);
+  folder.write("model2/weights", data);
+  std::filesystem::create_symlink(folder / "model2/weights", folder / "model/link");
+  const auto load = [&](const std::string& location, const std::string& offset = "4") {
+    return import_onnx(folder.write("model/model.onnx", with_external_weights(location, offset)), device());
+  };
+  CHECK(weights_of(*load("weights").network).arrays.at("linear1.weight").to_vector() == std::vector<float>{1, 2, 3, 4});
+  CHECK_FAILS("lies outside the model's folder", load("../model2/weights"));
+  CHECK_FAILS("lies outside the model's folder", load("link"));
+  CHECK_FAILS("lies outside the model's folder", load((folder / "model2/weights").string()));
+  CHECK_FAILS("absent: cannot read", load("absent"));
+  CHECK_FAILS("is too short", load("weights", "5"));
+  CHECK_FAILS("is no offset", load("weights", "-4"));
+  CHECK_FAILS("import the model by its path", from_onnx(bytes_of(with_external_weights("weights", "4")), device()));
+}
+
+}  // namespace tarn::test

@@ -25,9 +25,10 @@ add_subdirectory(devices/cpu)
 add_subdirectory(devices/gpu)
 add_subdirectory(devices/opencl)
 add_subdirectory(devices/cuda)
+add_subdirectory(train/mpi)
 
 # The program loads the modules at run time, so building it builds them.
-foreach(module tarn_opencl tarn_cuda)
+foreach(module tarn_opencl tarn_cuda tarn_mpi)
   if(TARGET ${module})
     add_dependencies(tarn_cli ${module})
   endif()

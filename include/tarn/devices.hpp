@@ -17,7 +17,8 @@ struct DeviceOptions {
   bool fusion = true;
   int64_t threads = 0;
   std::string isa = "auto";
-  int64_t index = 0;
+  /// By default 0; under `mpirun`, the processes on a host take its devices in turn.
+  std::optional<int64_t> index{};
   int64_t platform = 0;
   std::string tiles = "auto";
   bool tf32 = false;

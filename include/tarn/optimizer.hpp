@@ -3,6 +3,7 @@
 #include <variant>
 #include <vector>
 
+#include <map>
 #include "tarn/layer.hpp"
 
 /// Options, their defaults and the formulas are those of `torch.optim`.
@@ -80,8 +81,14 @@ class Optimizer {
   /// Sets the rate of the coming steps, recorded ones included.
   void set_learning_rate(double rate);
 
+  /// The momenta and the like, by name. They exist from the first `step` on.
+  std::map<std::string, Tensor> state() const;
+  /// Takes the values of an earlier `state()`, from any device.
+  void load_state(const std::map<std::string, Array>& values);
+
  private:
   struct Slot {
+    std::string name;
     Parameter* weight;
     Tensors state;
   };

@@ -20,6 +20,8 @@ class ProcessGroup {
   /// Starts the same in the background. `values` must be left alone until `finish_sums` returns.
   virtual void start_sum(std::span<float> values) = 0;
   virtual void finish_sums() = 0;
+  /// Gives every process the bytes of process 0.
+  virtual void broadcast(std::span<std::byte> bytes) = 0;
   /// Says that this process has failed and will join no more sums, so the others must not wait for it.
   virtual void abandon() noexcept {}
 };
@@ -27,6 +29,9 @@ class ProcessGroup {
 /// The processes that `mpirun` or `srun` started along with this one. Without those, it is this process alone, and MPI
 /// is not loaded.
 std::shared_ptr<ProcessGroup> launched_processes();
+
+/// This process alone, however it was started.
+std::shared_ptr<ProcessGroup> single_process();
 
 /// One process's part of a batch. By default, all of it.
 struct BatchShare {

@@ -13,26 +13,31 @@
 
 namespace tarn {
 
-/// The `[augment]` table: random changes to training samples, before normalisation. Cells left empty become zero.
+/// The `[augment]` table: random changes to the training samples, made on the device. Cells left empty become what a
+/// raw zero would.
 struct Augmentation {
   bool flip = false;
+  /// A padded crop: the cells added on each side.
   int64_t shift = 0;
   int64_t cutout = 0;
+  /// The parameter of the Beta distribution; 0 means no mixing.
+  double mixup = 0;
 
   void declare(Schema& schema);
 };
 
-/// One update (forward, loss, backward, optimizer) recorded for one batch size. The Trainer runs this very plan.
+/// One update (forward, loss, backward, optimizer) recorded for one batch size. The Trainer runs this very plan,
+/// behind its augmentation.
 class TrainingStep {
  public:
-  /// `model` must be built. `input` is the shape of a batch.
-  TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input);
+  /// `model` must be built. `input` is the shape of a batch, or with a `share`, of this process's rows.
+  TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input, const BatchShare& share = {});
 
   /// The batch to fill before `run`: `[N, values]`, with each sample channels first.
   const Tensor& input() const { return input_; }
   /// Its int32 classes `[N]`, or for the other losses a tensor like the output.
   const Tensor& target() const { return target_; }
-  /// The loss of the last run.
+  /// The loss of the last run; with a share, this process's part of it.
   const Tensor& loss() const { return step_.outputs().front(); }
 
   void run() { step_.run(); }
@@ -75,32 +80,57 @@ struct EpochMetrics {
   int64_t epoch = 0;
   double train_loss = 0;
   /// Empty without a test set.
-  std::optional<Evaluation> test;
+  std::optional<Evaluation> test{};
   /// The time that the epoch's training and test took.
   double seconds = 0;
+};
+
+/// What to do if the output folder holds a run.
+enum class ExistingRun : uint8_t {
+  Refuse,
+  /// Continue from its checkpoint. In an empty folder, start from the beginning.
+  Resume,
+  Overwrite,
 };
 
 /// The `[train]` table, and what else a run needs.
 struct FitOptions {
   int64_t epochs = 1;
+  /// The total over all processes.
   int64_t batch_size = 64;
   /// Stop after this many steps; 0 means no limit.
   int64_t max_steps = 0;
   bool shuffle = true;
   double clip_grad_norm = 0;
   double clip_grad_value = 0;
+  /// Names for `Layer::freeze`. The layers stay frozen afterwards.
+  std::vector<std::string> freeze{};
+  /// Stop after this many epochs without a gain; 0 means never.
+  int64_t patience = 0;
+  /// Whether the network ends with the weights of its best epoch.
+  bool keep_best = false;
+  /// A gain is a change of more than `min_delta` in "test_loss" or "test_accuracy".
+  std::string monitor = "test_loss";
+  double min_delta = 0;
+  /// Steps between checkpoints, beside the one after each epoch; 0 means no others.
+  int64_t checkpoint_every = 0;
+  /// Whether batch norm takes its statistics over all processes.
+  bool sync_batch_norm = true;
 
   Schedule schedule{};
   Augmentation augmentation{};
   /// Fixes the order and augmentation of the samples, and the weights and dropout of a network that is not yet built.
   uint64_t seed = 0;
-  /// The folder for `model.safetensors` and `metrics.jsonl`. If empty, nothing is written.
+  /// The folder for the model, the checkpoint, the metrics and the report. If empty, nothing is written.
   std::filesystem::path out{};
-  /// Configuration to keep in the model file.
-  Setting config{};
+  ExistingRun existing = ExistingRun::Refuse;
   /// Whether to show progress on standard error.
   bool verbose = true;
   std::function<void(const EpochMetrics&)> on_epoch{};
+  /// Asked after each step. Once it is true on any process, `fit` saves a checkpoint and throws Interrupted.
+  std::function<bool()> should_stop{};
+  /// By default `launched_processes()`. Only process 0 writes and logs.
+  std::shared_ptr<ProcessGroup> processes{};
 
   void declare(Schema& schema);
 };
@@ -108,7 +138,16 @@ struct FitOptions {
 /// The `seed`, `[train]`, `[schedule]` and `[augment]` of a configuration.
 FitOptions read_fit_options(const Setting& config);
 
-/// Thrown when the loss or a weight stops being finite. The model saved last is left as it is.
+/// The epoch, from 1, whose weights a run with this history ends with.
+int64_t kept_epoch(const std::vector<EpochMetrics>& history, const FitOptions& options);
+
+/// Thrown when `FitOptions::should_stop` ends a run.
+class Interrupted : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Thrown when the loss or a weight stops being finite. The files saved last are left as they are.
 class Diverged : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -119,7 +158,7 @@ class Trainer {
  public:
   Trainer(Network& network, Device device, OptimizerOptions optimizer, LossOptions loss = CrossEntropy{});
 
-  /// Trains with a fresh optimizer state, and returns each epoch's metrics.
+  /// Trains with a fresh optimizer state, unless it resumes, and returns each epoch's metrics.
   std::vector<EpochMetrics> fit(const Data& data, const FitOptions& options = {});
 
  private:

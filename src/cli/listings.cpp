@@ -25,7 +25,7 @@ bool check(const DeviceOptions& options) {
 std::string how_to_choose(const DeviceOptions& options) {
   std::string text = "backend = \"" + options.backend + '"';
   if (options.platform != 0) text += fmt::format(", platform = {}", options.platform);
-  if (options.index != 0) text += fmt::format(", index = {}", options.index);
+  if (const int64_t index = options.index.value_or(0); index != 0) text += fmt::format(", index = {}", index);
   return text;
 }
 

@@ -12,15 +12,20 @@ void fill_randomly(const Tensor& tensor, auto distribution) {
   tensor.write<double>(values);
 }
 
+FitOptions frozen_as_configured(Model& model) {
+  FitOptions options = read_fit_options(model.config);
+  for (const std::string& prefix : options.freeze) model.network.freeze(prefix);
+  return options;
+}
+
 }  // namespace
 
 Model::Model(const Arguments& arguments) : config(arguments.config()), network(config), device(open_device(config)) {
   network.build(network.sample_shape().batched(1), device, seed_of(config));
-  if (!arguments.weights.empty()) load_weights(network, arguments.weights);
 }
 
 Training::Training(Model& model)
-    : options(read_fit_options(model.config)),
+    : options(frozen_as_configured(model)),
       loss(model.device, read_loss(model.config)),
       optimizer(model.network, read_optimizer(model.config), {options.clip_grad_norm, options.clip_grad_value}),
       step(model.network, loss, optimizer, model.network.sample_shape().batched(options.batch_size)) {}

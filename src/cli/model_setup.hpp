@@ -7,7 +7,7 @@
 
 namespace tarn::cli {
 
-/// The configured network, built on the configured device, with the weights of `--weights` if given.
+/// The configured network, built on the configured device.
 struct Model {
   explicit Model(const Arguments& arguments);
 

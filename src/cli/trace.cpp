@@ -138,6 +138,7 @@ TensorFile trace_steps(Model& model, Batch& batch, int64_t steps) {
 
 void trace(const Arguments& arguments) {
   Model model(arguments);
+  if (!arguments.weights.empty()) load_weights(model.network, arguments.weights);
   Batch batch(arguments.batch, model.network);
   write_safetensors(arguments.out, arguments.eval        ? trace_inference(model, batch)
                                    : arguments.steps > 0 ? trace_steps(model, batch, arguments.steps)

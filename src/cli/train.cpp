@@ -1,20 +1,31 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <numeric>
+#include <atomic>
+#include <csignal>
 
 #include "cli/model_setup.hpp"
 
 namespace tarn::cli {
 namespace {
 
-/// The `[data]` table with a path that holds from any folder, so that `tarn eval` needs only the model.
-Setting data_source(const Setting& config) {
-  const auto options = read_options<DataOptions>(config["data"], "[data]");
-  Setting data;
-  data.set("format", encode(options.format));
-  data.set("path", encode(std::filesystem::absolute(options.path).lexically_normal()));
-  return Setting(Setting::Table{{"data", data}});
+std::atomic<bool> stop_requested{false};
+
+/// The first signal asks the run to save and stop. A second of its kind ends the program at once.
+void catch_stop_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { stop_requested = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+/// Of runs/NAME, runs/NAME-2 and so on: the first that is free, or to continue or replace a run, the one before it.
+std::filesystem::path default_folder(const Arguments& arguments) {
+  const auto numbered = [&](int number) {
+    return "runs/" + arguments.configs.front().stem().string() + (number > 1 ? fmt::format("-{}", number) : "");
+  };
+  int free = 1;
+  for (std::error_code unreadable; std::filesystem::exists(numbered(free), unreadable);) ++free;
+  return numbered(arguments.resume || arguments.overwrite ? free - 1 : free);
 }
 
 }  // namespace
@@ -23,11 +34,23 @@ void train(const Arguments& arguments) {
   Model model(arguments);
   Trainer trainer(model.network, model.device, read_optimizer(model.config), read_loss(model.config));
   FitOptions options = read_fit_options(model.config);
-  options.out = arguments.out.empty() ? "runs" / arguments.configs.front().stem() : arguments.out;
+  options.out = arguments.out.empty() ? default_folder(arguments) : arguments.out;
+  if (arguments.resume) options.existing = ExistingRun::Resume;
+  if (arguments.overwrite) options.existing = ExistingRun::Overwrite;
+  options.should_stop = [] { return stop_requested.load(); };
+  const bool speaks = launched_processes()->rank() == 0;
+  if (!arguments.weights.empty() && speaks) {
+    fmt::print(stderr, "{}", load_matching_weights(model.network, arguments.weights).summary());
+  }
   const Data data = load_data(model.config);
-  options.config = data_source(model.config);
-  const auto history = trainer.fit(data, options);
-  if (history.back().test) print_scores(*history.back().test);
+  catch_stop_signals();
+  try {
+    const auto history = trainer.fit(data, options);
+    const auto& scores = history.at(static_cast<size_t>(kept_epoch(history, options) - 1)).test;
+    if (scores && speaks) print_scores(*scores);
+  } catch (const Interrupted& stop) {
+    if (speaks) throw Interrupted(fmt::format("{} in {}. Continue with --resume.", stop.what(), options.out.string()));
+  }
 }
 
 }  // namespace tarn::cli

@@ -19,4 +19,7 @@ InputFile open_input(const std::filesystem::path& path);
 /// Writes `pieces` to a file that takes the place of `path` only once it is whole and on the disk.
 void write_atomically(const std::filesystem::path& path, const std::vector<std::span<const std::byte>>& pieces);
 
+/// Removes what a killed `write_atomically` of `path` left behind. No other process may be writing it.
+void remove_partial_files(const std::filesystem::path& path);
+
 }  // namespace tarn

@@ -11,11 +11,14 @@ namespace tarn {
 /// What each backend provides. Both functions throw an Error that says why there is no such device.
 ///
 /// A backend that is loaded on first use is a module `libtarn_NAME.so` beside the library, which exports
-/// `extern "C" const tarn::BackendEntry tarn_backend_entry`.
+/// `extern "C" const tarn::BackendEntry tarn_NAME_entry`.
 struct BackendEntry {
   std::unique_ptr<Backend> (*open)(const DeviceOptions& options);
   std::vector<FoundDevice> (*find)();
 };
+
+/// Which of a host's `devices` to open.
+int64_t device_index(const DeviceOptions& options, int64_t devices);
 
 extern const BackendEntry kCpuEntry;
 extern const BackendEntry kReferenceEntry;

@@ -1,7 +1,7 @@
 #include "tarn/devices.hpp"
 
-#include <dlfcn.h>
-
+#include "config/launch.hpp"
+#include "config/modules.hpp"
 #include "devices/backend_entry.hpp"
 #include "tensor/fail.hpp"
 
@@ -13,24 +13,10 @@ const std::vector<std::string>& backend_names() {
   return names;
 }
 
-/// Modules stay loaded: drivers keep threads and exit handlers that point into them.
-const BackendEntry& load_module(const std::string& name) {
-  Dl_info library{};
-  dladdr(&kReferenceEntry, &library);
-  const auto path = std::filesystem::path(library.dli_fname).replace_filename("libtarn_" + name + ".so");
-  if (!std::filesystem::exists(path)) {
-    fail("this build has no {} backend. Install its libraries (see docs/devices.md) and build again.", name);
-  }
-  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  const void* entry = module != nullptr ? dlsym(module, "tarn_backend_entry") : nullptr;
-  if (entry == nullptr) fail("the {} backend cannot be loaded: {}", name, dlerror());
-  return *static_cast<const BackendEntry*>(entry);
-}
-
 const BackendEntry& entry_of(const std::string& name) {
   if (name == "cpu") return kCpuEntry;
   if (name == "reference") return kReferenceEntry;
-  return load_module(name);
+  return *static_cast<const BackendEntry*>(load_module(name));
 }
 
 }  // namespace
@@ -42,11 +28,17 @@ void DeviceOptions::declare(Schema& schema) {
   schema.add("fusion", fusion, "Whether operations may merge into one kernel");
   schema.add("threads", threads, "cpu: 0 means the cores this process may use").at_least(0).at_most(1024);
   schema.add("isa", isa, "cpu: the widest vector instructions to use").one_of({"auto", "avx512", "avx2", "baseline"});
-  schema.add("index", index, "opencl, cuda: which device").at_least(0).at_most(1024);
+  schema.add("index", index, "opencl, cuda: which device; by default the process's rank on its host")
+      .at_least(0)
+      .at_most(1024);
   schema.add("platform", platform, "opencl: which platform").at_least(0).at_most(1024);
   schema.add("tiles", tiles, "opencl: the kernel variants for a CPU or for a GPU").one_of({"auto", "cpu", "gpu"});
   schema.add("tf32", tf32, "cuda: allow TensorFloat-32 arithmetic");
   schema.add("search", search, "cuda: choose convolution algorithms by timing, so runs may differ");
+}
+
+int64_t device_index(const DeviceOptions& options, int64_t devices) {
+  return options.index.value_or(read_launch().local_rank % std::max<int64_t>(devices, 1));
 }
 
 Device open_device(const DeviceOptions& options) {

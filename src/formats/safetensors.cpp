@@ -58,6 +58,7 @@ TensorFile parse(InputFile& file) {
   if (header_bytes > file.size - sizeof header_bytes) fail("truncated within its header");
   std::string text(header_bytes, ' ');
   read_exactly(file, text.data(), header_bytes);
+  if (text.find('\0') != std::string::npos) fail("its header holds a zero byte");  // the parser would stop there
   const Json header = Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
     if (depth > 4) fail("its header is nested too deeply");
     return true;

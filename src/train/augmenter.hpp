@@ -1,25 +1,17 @@
 #pragma once
 
-#include <array>
-
+#include "tarn/ops.hpp"
 #include "tarn/trainer.hpp"
 
+/// The random choices of augmentation. Each depends only on its key; the device carries them out.
 namespace tarn {
 
-/// Makes random changes to raw samples of one shape.
-class Augmenter {
- public:
-  /// Throws if the samples have no spatial axis to work on.
-  Augmenter(const Augmentation& options, const Shape& sample);
+/// Whether `options` flip, shift or erase.
+bool moves_cells(const Augmentation& options);
 
-  /// The changes depend only on `key`.
-  void apply(std::span<float> values, uint64_t key);
+ops::SampleChange draw_change(const Augmentation& options, const Shape& sample, uint64_t key);
 
- private:
-  Augmentation options_;
-  /// Depth, height and width.
-  std::array<int64_t, 3> sizes_{1, 1, 1};
-  std::vector<float> original_;
-};
+/// The share of a sample in its mix with another, from the distribution Beta(alpha, alpha).
+float draw_mix(double alpha, uint64_t key);
 
 }  // namespace tarn

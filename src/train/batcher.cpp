@@ -1,9 +1,7 @@
 #include "train/batcher.hpp"
 
 #include <Eigen/Core>
-#include <numeric>
 
-#include "graph/random.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -17,70 +15,79 @@ double for_channel(const std::vector<double>& values, std::string_view name, int
   return values[values.size() == 1 ? 0 : to_size(channel)];
 }
 
-}  // namespace
-
-// std::shuffle is not used because its result differs between standard libraries.
-std::vector<int64_t> shuffled_order(int64_t count, uint64_t seed, int64_t epoch) {
-  std::vector<int64_t> order(to_size(count));
-  std::iota(order.begin(), order.end(), 0);
-  const uint64_t key = random::derive(random::derive(~seed, 1), static_cast<uint64_t>(epoch));
-  for (size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[random::derive(key, i) % i]);
-  return order;
+int64_t outputs_of(Network& network) {
+  if (!network.is_built()) fail("call build() before using the network");
+  const Shape& output = network.output_shape(network.size() - 1);
+  if (output.rank() != 2) {
+    fail("{}: gives {} per sample, but classes and targets need one value each. End the model with flatten or linear.",
+         network.layer(network.size() - 1).title(), output.sample().str());
+  }
+  return output.channels();
 }
 
-Batcher::Batcher(const Dataset& dataset, const Normalization& normalization, const Shape& model_input, int64_t outputs,
-                 bool one_output_per_class)
-    : dataset_(dataset), outputs_(outputs), classes_(outputs == 1 && !one_output_per_class ? 2 : outputs) {
+}  // namespace
+
+Batcher::Batcher(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss)
+    : dataset_(dataset),
+      takes_classes_(loss.takes_classes()),
+      outputs_(outputs_of(network)),
+      classes_(dataset.target_size() > 0 ? 0 : std::max<int64_t>(outputs_, takes_classes_ ? 1 : 2)) {
   const Shape sample = dataset.sample_shape();
-  if (model_input != sample && model_input != Shape{sample.elements()}) {
-    fail("the model's input is {}, but the data's samples are {}. Change model.input.", model_input.str(),
+  if (network.sample_shape() != sample && network.sample_shape() != Shape{sample.elements()}) {
+    fail("the model's input is {}, but the data's samples are {}. Change model.input.", network.sample_shape().str(),
          sample.str());
   }
   if (dataset.size() < 1) fail("the data set is empty");
-  for (int64_t index = 0; index < dataset.size(); ++index) {
-    const int64_t label = dataset.label(index);
-    if (label < 0 || label >= classes_) {
-      fail("{} has the label {}, but the model's {} outputs stand for labels 0 to {}", dataset.place_of(index), label,
-           outputs, classes_ - 1);
+  if (dataset.size() > INT32_MAX) fail("the data set has {} samples, past the limit of {}", dataset.size(), INT32_MAX);
+  check_targets(loss);
+  const int64_t channels = sample.batch();
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    mean_.push_back(static_cast<float>(for_channel(normalization.mean, "mean", channel, channels)));
+    scale_.push_back(static_cast<float>(1 / for_channel(normalization.std, "std", channel, channels)));
+  }
+}
+
+void Batcher::check_targets(const Loss& loss) const {
+  if (classes_ == 0) {
+    if (loss.takes_classes()) fail(R"(the data has numbers as targets, not classes. Set loss.type to "mse".)");
+    if (dataset_.target_size() == outputs_) return;
+    fail("the data has {} targets per sample, but the model has {} outputs", dataset_.target_size(), outputs_);
+  }
+  for (int64_t index = 0; index < dataset_.size(); ++index) {
+    const int64_t label = dataset_.label(index);
+    if (label >= 0 && label < classes_) continue;
+    fail("{} has the label {}, but the model's {} outputs stand for labels 0 to {}", dataset_.place_of(index), label,
+         outputs_, classes_ - 1);
+  }
+}
+
+void Batcher::gather(std::span<const int32_t> indices, Samples& samples) const {
+  const int64_t width = dataset_.sample_shape().elements();
+  const int64_t channels = std::ssize(mean_);
+  samples.values.resize(indices.size() * to_size(width));
+  samples.labels.resize(indices.size());
+  samples.targets.assign(takes_classes_ ? 0 : indices.size() * to_size(outputs_), 0);
+  for (size_t row = 0; row < indices.size(); ++row) {
+    const auto values = std::span(samples.values).subspan(row * to_size(width), to_size(width));
+    dataset_.read(indices[row], values);
+    Eigen::Map<Eigen::ArrayXXf> planes(values.data(), width / channels, channels);
+    for (int64_t c = 0; c < channels; ++c) planes.col(c) = (planes.col(c) - mean_[to_size(c)]) * scale_[to_size(c)];
+
+    if (classes_ > 0) samples.labels[row] = static_cast<int32_t>(dataset_.label(indices[row]));
+    if (takes_classes_) continue;
+    const auto target = std::span(samples.targets).subspan(row * to_size(outputs_), to_size(outputs_));
+    if (classes_ == 0) {
+      dataset_.read_target(indices[row], target);
+    } else if (const int64_t hot = samples.labels[row] - (classes_ - outputs_); hot >= 0) {
+      target[to_size(hot)] = 1;
     }
   }
-  const int64_t channels = sample.batch();
-  const size_t cells = to_size(sample.elements() / channels);
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    mean_.insert(mean_.end(), cells, static_cast<float>(for_channel(normalization.mean, "mean", channel, channels)));
-    scale_.insert(scale_.end(), cells,
-                  static_cast<float>(1 / for_channel(normalization.std, "std", channel, channels)));
-  }
 }
 
-void Batcher::augment(const Augmentation& options, uint64_t seed, int64_t epoch) {
-  augmenter_.emplace(options, dataset_.sample_shape());
-  augment_key_ = random::derive(random::derive(~seed, 2), static_cast<uint64_t>(epoch));
-}
-
-void Batcher::fill(std::span<const int64_t> indices, const Tensor& input, const Tensor& target) {
-  const auto as_eigen = [](std::span<float> values) {
-    return Eigen::Map<Eigen::ArrayXf>(values.data(), std::ssize(values));
-  };
-  values_.resize(indices.size() * mean_.size());
-  labels_.clear();
-  for (const int64_t index : indices) {
-    const auto sample = std::span(values_).subspan(labels_.size() * mean_.size(), mean_.size());
-    dataset_.read(index, sample);
-    if (augmenter_) augmenter_->apply(sample, random::derive(augment_key_, to_size(index)));
-    as_eigen(sample) = (as_eigen(sample) - as_eigen(mean_)) * as_eigen(scale_);
-    labels_.push_back(static_cast<int32_t>(dataset_.label(index)));
-  }
-  input.write<float>(values_);
-  if (target.dtype() == DType::Int32) {
-    target.write<int32_t>(labels_);
-    return;
-  }
-  one_hot_.clear();
-  for (const int32_t label : labels_) {
-    for (int64_t output = classes_ - outputs_; output < classes_; ++output) one_hot_.push_back(output == label ? 1 : 0);
-  }
-  target.write<float>(one_hot_);
+std::vector<float> Batcher::zeros() const {
+  std::vector<float> values(mean_.size());
+  for (size_t c = 0; c < values.size(); ++c) values[c] = -mean_[c] * scale_[c];
+  return values;
 }
 
 }  // namespace tarn

@@ -1,40 +1,56 @@
 #pragma once
 
-#include "train/augmenter.hpp"
+#include <array>
+
+#include "tarn/ops.hpp"
+#include "tarn/trainer.hpp"
 
 namespace tarn {
 
-/// The indices of `count` samples in an order that depends only on the seed and the epoch.
-std::vector<int64_t> shuffled_order(int64_t count, uint64_t seed, int64_t epoch);
+/// Normalised samples and their targets, in host memory.
+struct Samples {
+  std::vector<float> values;
+  std::vector<int32_t> labels;
+  /// For the losses that take no classes.
+  std::vector<float> targets;
+  std::vector<ops::SampleChange> changes;
+};
 
-/// Gathers normalised samples and their targets into a step's tensors.
+/// What a step reads.
+struct Batch {
+  /// The samples, and with mixup those they are blended with.
+  std::array<Samples, 2> sides;
+  /// The share of the first side.
+  float mix = 1;
+};
+
+/// Gathers samples of a data set for a network and a loss.
 class Batcher {
  public:
-  /// Throws unless the data suits a model with this input and this many outputs. One output stands for two classes,
-  /// unless `one_output_per_class`.
-  Batcher(const Dataset& dataset, const Normalization& normalization, const Shape& model_input, int64_t outputs,
-          bool one_output_per_class);
+  /// Throws unless the data suits the built network, which must give one vector per sample. With a loss that takes no
+  /// classes, a single output stands for two.
+  Batcher(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss);
 
-  /// Fills `input`, `[N, values]`, and `target`: int32 classes `[N]`, or float `[N, outputs]` with a 1 at the class.
-  void fill(std::span<const int64_t> indices, const Tensor& input, const Tensor& target);
+  /// May run on another thread than the network.
+  void gather(std::span<const int32_t> indices, Samples& samples) const;
 
-  /// From now on, changes each sample in a way that depends only on the seed, the epoch and its index.
-  void augment(const Augmentation& options, uint64_t seed, int64_t epoch);
-
+  const Dataset& dataset() const { return dataset_; }
+  int64_t outputs() const { return outputs_; }
+  /// 0 for regression.
   int64_t classes() const { return classes_; }
+  /// What a raw zero becomes in each channel.
+  std::vector<float> zeros() const;
 
  private:
+  void check_targets(const Loss& loss) const;
+
   const Dataset& dataset_;
+  bool takes_classes_;
   int64_t outputs_;
   int64_t classes_;
-  std::optional<Augmenter> augmenter_;
-  uint64_t augment_key_ = 0;
-  /// For each value of a sample.
+  /// For each channel.
   std::vector<float> mean_;
   std::vector<float> scale_;
-  std::vector<float> values_;
-  std::vector<int32_t> labels_;
-  std::vector<float> one_hot_;
 };
 
 }  // namespace tarn

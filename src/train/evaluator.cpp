@@ -1,18 +1,19 @@
 #include "train/evaluator.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
-#include "tarn/ops.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
-#include "train/batch_tensors.hpp"
+#include "train/prefetcher.hpp"
 
 namespace tarn {
 namespace {
 
 /// Fixed, so that a model scores the same whatever it was trained with.
 constexpr int64_t kBatch = 128;
+constexpr size_t kMistakesKept = 24;
 
 size_t predicted_class(std::span<const float> outputs, const LossOptions& loss) {
   if (outputs.size() > 1 || std::holds_alternative<CrossEntropy>(loss)) {
@@ -21,73 +22,144 @@ size_t predicted_class(std::span<const float> outputs, const LossOptions& loss) 
   return outputs.front() > (std::holds_alternative<Mse>(loss) ? 0.5F : 0.0F) ? 1 : 0;
 }
 
+double confidence_in(size_t prediction, std::span<const float> outputs, const LossOptions& loss) {
+  const double largest = std::ranges::max(outputs);
+  if (std::holds_alternative<CrossEntropy>(loss)) {
+    double total = 0;
+    for (const float output : outputs) total += std::exp(output - largest);
+    return 1 / total;
+  }
+  const double yes = std::holds_alternative<Mse>(loss) ? std::clamp(largest, 0.0, 1.0) : 1 / (1 + std::exp(-largest));
+  return outputs.size() == 1 && prediction == 0 ? 1 - yes : yes;
+}
+
+/// Adds up the results of batches.
+class Tally {
+ public:
+  Tally(const Batcher& batcher, const LossOptions& loss)
+      : loss_(loss),
+        classes_(to_size(batcher.classes())),
+        width_(to_size(batcher.outputs())),
+        sums_(kConfusion + classes_ * classes_) {}
+
+  void add(int64_t first, const Samples& samples, std::span<const float> outputs, double mean_loss) {
+    const auto* entropy = std::get_if<CrossEntropy>(&loss_);
+    for (size_t row = 0; row < samples.labels.size(); ++row) {
+      const size_t label = to_size(samples.labels[row]);
+      const double weight = entropy == nullptr || entropy->weight.empty() ? 1 : entropy->weight[label];
+      sums_[kLoss] += mean_loss * weight;
+      sums_[kWeight] += weight;
+      if (classes_ > 0) classify(first + static_cast<int64_t>(row), label, outputs.subspan(row * width_, width_));
+    }
+    for (size_t i = 0; classes_ == 0 && i < outputs.size(); ++i)
+      sums_[kError] += std::abs(outputs[i] - samples.targets[i]);
+    keep_worst();
+  }
+
+  void merge(ProcessGroup& processes) {
+    processes.sum(sums_);
+    // Each process fills its own slots, so the sum gathers them. An empty slot's label equals its prediction.
+    std::vector<std::array<double, 4>> slots(kMistakesKept * to_size(processes.size()));
+    auto slot = slots.begin() + static_cast<int64_t>(kMistakesKept) * processes.rank();
+    for (const auto& [index, label, prediction, confidence] : std::exchange(mistakes_, {})) {
+      *slot++ = {static_cast<double>(index), static_cast<double>(label), static_cast<double>(prediction), confidence};
+    }
+    processes.sum({slots.front().data(), 4 * slots.size()});
+    for (const auto& [index, label, prediction, confidence] : slots) {
+      if (label == prediction) continue;
+      mistakes_.push_back({std::llround(index), std::llround(label), std::llround(prediction), confidence});
+    }
+    keep_worst();
+  }
+
+  Evaluation result(int64_t samples) const {
+    Evaluation scores{.loss = sums_[kWeight] > 0 ? sums_[kLoss] / sums_[kWeight] : 0, .mistakes = mistakes_};
+    for (size_t label = 0; label < classes_; ++label) {
+      const auto row = std::span(sums_).subspan(kConfusion + label * classes_, classes_);
+      scores.confusion.emplace_back(row.begin(), row.end());
+      scores.accuracy += row[label];
+    }
+    scores.accuracy /= static_cast<double>(samples);
+    scores.mean_absolute_error = sums_[kError] / static_cast<double>(to_size(samples) * width_);
+    return scores;
+  }
+
+ private:
+  /// Places in `sums_`.
+  enum : uint8_t { kLoss, kWeight, kError, kConfusion };
+
+  void classify(int64_t index, size_t label, std::span<const float> outputs) {
+    const size_t prediction = predicted_class(outputs, loss_);
+    ++sums_[kConfusion + label * classes_ + prediction];
+    if (prediction == label) return;
+    const double confidence = confidence_in(prediction, outputs, loss_);
+    if (std::isnan(confidence)) return;
+    mistakes_.push_back({index, static_cast<int64_t>(label), static_cast<int64_t>(prediction), confidence});
+  }
+
+  void keep_worst() {
+    std::ranges::sort(mistakes_, {},
+                      [](const Mistake& mistake) { return std::pair(-mistake.confidence, mistake.index); });
+    mistakes_.resize(std::min(mistakes_.size(), kMistakesKept));
+  }
+
+  const LossOptions& loss_;
+  size_t classes_;
+  size_t width_;
+  std::vector<double> sums_;
+  std::vector<Mistake> mistakes_;
+};
+
 }  // namespace
 
-Batcher make_batcher(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss) {
-  if (!network.is_built()) fail("call build() before using the network");
-  const Shape& output = network.output_shape(network.size() - 1);
-  if (output.rank() != 2) {
-    fail("{}: gives {} per sample, but classes need one value each. End the model with flatten or linear.",
-         network.layer(network.size() - 1).title(), output.sample().str());
-  }
-  return {dataset, normalization, network.sample_shape(), output.channels(), loss.takes_classes()};
-}
-
-Evaluator::Evaluator(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss)
+Evaluator::Evaluator(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
+                     std::shared_ptr<ProcessGroup> processes)
     : network_(network),
-      dataset_(dataset),
       loss_(loss),
-      batcher_(make_batcher(network, dataset, normalization, loss)) {}
-
-Evaluator::Pass& Evaluator::pass_for(int64_t batch) {
-  if (const auto known = passes_.find(batch); known != passes_.end()) return known->second;
-  const Shape shape = network_.sample_shape().batched(batch);
-  const Tensor input = make_input(network_, shape);
-  const Tensor target = make_target(network_, loss_, shape);
-  Step step(network_.device(), [&] {
-    const Tensor output = network_.forward(ops::reshape(input, shape), Mode::Inference);
-    return Tensors{output, loss_(output, target).value};
-  });
-  return passes_.emplace(batch, Pass{input, target, std::move(step)}).first->second;
+      processes_(std::move(processes)),
+      batcher_(network, dataset, normalization, loss) {
+  constexpr int64_t kMaxClasses = 1 << 14;  // the confusion matrix then takes 2 GiB
+  if (batcher_.classes() > kMaxClasses) {
+    fail("the model has {} classes, past the limit of {} for a test", batcher_.classes(), kMaxClasses);
+  }
 }
 
-double Evaluator::weight_of(int64_t label) const {
-  const auto* entropy = std::get_if<CrossEntropy>(&loss_.options());
-  return entropy == nullptr || entropy->weight.empty() ? 1 : entropy->weight[to_size(label)];
+Evaluator::Pass& Evaluator::pass_for(int64_t rows) {
+  if (const auto known = passes_.find(rows); known != passes_.end()) return known->second;
+  Feed feed(network_, batcher_, loss_, rows);
+  Step step(network_.device(), [&] {
+    const Tensor output = network_.forward(feed.input(), Mode::Inference);
+    return Tensors{output, feed.loss(output).value};
+  });
+  return passes_.emplace(rows, Pass{std::move(feed), std::move(step)}).first->second;
 }
 
 Evaluation Evaluator::run() {
-  const size_t classes = to_size(batcher_.classes());
-  Evaluation result{.confusion = std::vector(classes, std::vector<int64_t>(classes))};
-  double total_weight = 0;
-  for (int64_t first = 0; first < dataset_.size(); first += kBatch) {
-    std::vector<int64_t> indices(to_size(std::min(kBatch, dataset_.size() - first)));
-    std::iota(indices.begin(), indices.end(), first);
-    Pass& pass = pass_for(std::ssize(indices));
-    batcher_.fill(indices, pass.input, pass.target);
-    pass.step.run();
-    const std::vector<float> outputs = pass.step.outputs()[0].to_vector();
-    const double batch_loss = pass.step.outputs()[1].item();
-    const size_t width = outputs.size() / indices.size();
-    for (size_t i = 0; i < indices.size(); ++i) {
-      const int64_t label = dataset_.label(indices[i]);
-      ++result.confusion[to_size(label)][predicted_class({&outputs[i * width], width}, loss_.options())];
-      result.loss += batch_loss * weight_of(label);
-      total_weight += weight_of(label);
-    }
+  const int64_t samples = batcher_.dataset().size();
+  const BatchShare share = BatchShare::of(processes_, ceil_div(samples, kBatch));
+  const auto load = [&](int64_t number, Batch& batch) {
+    std::vector<int32_t> indices(to_size(std::min(kBatch, samples - number * kBatch)));
+    std::iota(indices.begin(), indices.end(), static_cast<int32_t>(number * kBatch));
+    batcher_.gather(indices, batch.sides.front());
+  };
+  Prefetcher batches(load, share.first, share.first + share.count, kBatch * network_.sample_shape().elements());
+  Tally tally(batcher_, loss_.options());
+  for (int64_t number = share.first; number < share.first + share.count; ++number) {
+    const Batch& batch = batches.next();
+    auto& [feed, step] = pass_for(std::ssize(batch.sides.front().labels));
+    feed.write(batch);
+    step.run();
+    tally.add(number * kBatch, batch.sides.front(), step.outputs()[0].to_vector(), step.outputs()[1].item());
   }
-  if (total_weight > 0) result.loss /= total_weight;
-  for (size_t label = 0; label < classes; ++label)
-    result.accuracy += static_cast<double>(result.confusion[label][label]);
-  result.accuracy /= static_cast<double>(dataset_.size());
-  return result;
+  tally.merge(*processes_);
+  return tally.result(samples);
 }
 
 Evaluation evaluate(Network& network, const Dataset& dataset, const Normalization& normalization,
                     const LossOptions& loss) {
   if (!network.is_built()) fail("call build() before evaluate()");
   const Loss function(network.device(), loss);
-  return Evaluator(network, dataset, normalization, function).run();
+  return Evaluator(network, dataset, normalization, function, single_process()).run();
 }
 
 }  // namespace tarn

@@ -2,34 +2,29 @@
 
 #include <map>
 
-#include "tarn/trainer.hpp"
-#include "train/batcher.hpp"
+#include "train/feed.hpp"
 
 namespace tarn {
 
-/// Checks that `dataset` suits a built network that gives one vector per sample, and prepares its batches.
-Batcher make_batcher(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss);
-
-/// Scores a network on one data set, any number of times, with plans made once.
+/// Scores a network on one data set, any number of times, with plans made once. The processes share the batches out.
 class Evaluator {
  public:
-  Evaluator(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss);
+  Evaluator(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
+            std::shared_ptr<ProcessGroup> processes);
 
   Evaluation run();
 
  private:
   struct Pass {
-    Tensor input;
-    Tensor target;
+    Feed feed;
     Step step;
   };
 
-  Pass& pass_for(int64_t batch);
-  double weight_of(int64_t label) const;
+  Pass& pass_for(int64_t rows);
 
   Network& network_;
-  const Dataset& dataset_;
   const Loss& loss_;
+  std::shared_ptr<ProcessGroup> processes_;
   Batcher batcher_;
   std::map<int64_t, Pass> passes_;
 };

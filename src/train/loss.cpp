@@ -13,7 +13,8 @@ LossResult cross_entropy(const Tensor& logits, const Tensor& classes, const Tens
          logits.shape().sample().str());
   }
   if (!class_weights) {
-    const auto samples = ops::cross_entropy(logits, classes, {}, smoothing, 1 / static_cast<double>(logits.shape()[0]));
+    const double share = 1 / static_cast<double>(ops::whole_batch(logits.shape()[0]));
+    const auto samples = ops::cross_entropy(logits, classes, {}, smoothing, share);
     return {ops::sum(samples.losses), samples.grad};
   }
   if (class_weights.shape()[0] != logits.shape()[1]) {
@@ -21,7 +22,7 @@ LossResult cross_entropy(const Tensor& logits, const Tensor& classes, const Tens
   }
   const auto samples = ops::cross_entropy(logits, classes, class_weights, smoothing, 1);
   // A batch of only weightless classes teaches nothing; it must not end the run with 0 / 0.
-  const Tensor weight = ops::sum(samples.weights);
+  const Tensor weight = ops::sum_over_processes({ops::sum(samples.weights)}).front();
   const Tensor scale = ops::map(where(weight, 1 / weight, 0));
   return {ops::sum(samples.losses * scale), ops::map(samples.grad * scale)};
 }
@@ -57,7 +58,8 @@ LossResult Loss::operator()(const Tensor& output, const Tensor& target) const {
   if (target.shape() != output.shape()) {
     fail("the target must have the output's shape {}, got {}", output.shape().str(), target.shape().str());
   }
-  const double share = 1 / static_cast<double>(output.shape().elements());
+  const int64_t rows = output.shape().batch();
+  const double share = 1 / static_cast<double>(output.shape().elements() / rows * ops::whole_batch(rows));
   if (std::holds_alternative<Mse>(options_)) {
     const Expr error = output - target;
     return {ops::sum(error * error * share), ops::map(error * (2 * share))};

@@ -106,6 +106,10 @@ void clip(std::vector<Expr>& grads, const Clipping& clipping) {
   for (Expr& grad : grads) grad = grad * scale;
 }
 
+std::string state_name(const std::string& owner, size_t index) {
+  return owner.empty() ? std::to_string(index) : fmt::format("{}/{}", owner, index);
+}
+
 /// The faults that no single option shows.
 std::string conflict_in(const OptimizerOptions& options) {
   return std::visit(
@@ -173,7 +177,7 @@ Optimizer::Optimizer(Layer& model, OptimizerOptions options, Clipping clipping)
   if (!model.is_built()) fail("{}: call build() before making an optimizer", model.title());
   rate_ = Tensor::full(model.device(), {}, base_learning_rate());
   for (const auto& [name, parameter] : model.parameters()) {
-    if (parameter->role == Parameter::Role::Weight) slots_.push_back({parameter, {}});
+    if (parameter->role == Parameter::Role::Weight) slots_.push_back({name, parameter, {}});
   }
 }
 
@@ -186,17 +190,42 @@ void Optimizer::set_learning_rate(double rate) {
   rate_.write<float>({&value, 1});
 }
 
+std::map<std::string, Tensor> Optimizer::state() const {
+  std::map<std::string, Tensor> named;
+  const auto add = [&](const std::string& owner, const Tensors& tensors) {
+    for (size_t i = 0; i < tensors.size(); ++i) named.emplace(state_name(owner, i), tensors[i]);
+  };
+  add({}, shared_state_);
+  for (const Slot& slot : slots_) add(slot.name, slot.state);
+  return named;
+}
+
+void Optimizer::load_state(const std::map<std::string, Array>& values) {
+  const auto load = [&](const std::string& owner, const Shape& shape, Tensors& tensors) {
+    for (size_t i = 0; i < tensors.size() || values.contains(state_name(owner, i)); ++i) {
+      if (i == tensors.size()) tensors.push_back(Tensor::empty(model_.device(), shape));
+      const auto saved = values.find(state_name(owner, i));
+      tensors[i].write(saved != values.end() ? saved->second : Array(shape, DType::Float32));
+    }
+  };
+  load({}, {}, shared_state_);
+  for (Slot& slot : slots_) load(slot.name, slot.weight->value.shape(), slot.state);
+}
+
 void Optimizer::step() {
   const SourceScope scope("optimizer");
   std::vector<Slot*> slots;
-  std::vector<Expr> grads;
+  Tensors own;
   for (Slot& slot : slots_) {
     if (slot.weight->frozen) slot.weight->grad = {};
     if (!slot.weight->grad) continue;
     slots.push_back(&slot);
-    grads.emplace_back(std::exchange(slot.weight->grad, {}));
+    own.push_back(std::exchange(slot.weight->grad, {}));
   }
   model_.finish_step();
+  // Backward completes the last layer's gradients first, so they go into the first bucket.
+  const Tensors summed = ops::sum_over_processes({own.rbegin(), own.rend()});
+  std::vector<Expr> grads(summed.rbegin(), summed.rend());
   clip(grads, clipping_);
   const Rule rule = std::visit([&](const auto& typed) { return rule_for(typed, rate_, shared_state_); }, options_);
   for (size_t i = 0; i < slots.size(); ++i) {

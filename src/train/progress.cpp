@@ -18,8 +18,8 @@ std::string clock_time(double seconds) {
 
 }  // namespace
 
-Progress::Progress(bool verbose, int64_t epochs, int64_t total_steps)
-    : epochs_(epochs), total_steps_(total_steps), on_terminal_(isatty(STDERR_FILENO) != 0) {
+Progress::Progress(bool verbose, int64_t epochs, bool regression)
+    : epochs_(epochs), regression_(regression), on_terminal_(isatty(STDERR_FILENO) != 0) {
   if (!verbose) return;
   logger_ = std::make_unique<spdlog::logger>("tarn", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger_->set_pattern("%T %v");
@@ -36,13 +36,20 @@ void Progress::log(const std::string& message) {
   if (logger_) logger_->info(message);
 }
 
-void Progress::advance(int64_t epoch, int64_t steps, int64_t samples, double loss) {
+void Progress::start(int64_t first_step, int64_t last_step) {
+  first_step_ = first_step;
+  last_step_ = last_step;
+  since_start_ = since_shown_ = {};
+}
+
+void Progress::show(int64_t epoch, int64_t step, double loss) {
   if (!logger_ || since_shown_.seconds() < (on_terminal_ ? 0.1 : 5)) return;
   since_shown_ = {};
-  const double done = static_cast<double>(steps) / static_cast<double>(total_steps_);
+  const double done = static_cast<double>(step) / static_cast<double>(last_step_);
   const double elapsed = since_start_.seconds();
+  const double left = elapsed * static_cast<double>(last_step_ - step) / static_cast<double>(step - first_step_);
   const std::string state = fmt::format("{:3.0f}%  loss {:.4f}  {:.0f} samples/s  {} left", 100 * done, loss,
-                                        static_cast<double>(samples) / elapsed, clock_time(elapsed / done - elapsed));
+                                        static_cast<double>(samples_) / elapsed, clock_time(left));
   if (!on_terminal_) {
     log(fmt::format("epoch {}/{} {}", epoch, epochs_, state));
     return;
@@ -53,9 +60,13 @@ void Progress::advance(int64_t epoch, int64_t steps, int64_t samples, double los
 }
 
 void Progress::finish_epoch(const EpochMetrics& metrics) {
-  const auto& test = metrics.test;
-  log(fmt::format("epoch {}/{}: train loss {:.4f}{}, {:.1f} s", metrics.epoch, epochs_, metrics.train_loss,
-                  test ? fmt::format(", test loss {:.4f}, accuracy {:.2f}%", test->loss, 100 * test->accuracy) : "",
+  std::string scores;
+  if (const auto& test = metrics.test) {
+    scores = fmt::format(", test loss {:.4f}, ", test->loss) +
+             (regression_ ? fmt::format("mean absolute error {:.4g}", test->mean_absolute_error)
+                          : fmt::format("accuracy {:.2f}%", 100 * test->accuracy));
+  }
+  log(fmt::format("epoch {}/{}: train loss {:.4f}{}, {:.1f} s", metrics.epoch, epochs_, metrics.train_loss, scores,
                   metrics.seconds));
   since_shown_ = {};
 }

@@ -15,14 +15,17 @@ namespace tarn {
 /// Reports a run on standard error: as a bar on a terminal, as plain lines elsewhere.
 class Progress {
  public:
-  Progress(bool verbose, int64_t epochs, int64_t total_steps);
+  Progress(bool verbose, int64_t epochs, bool regression);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
   void log(const std::string& message);
-  /// After `steps` steps and `samples` samples of the run, with the recent mean loss.
-  void advance(int64_t epoch, int64_t steps, int64_t samples, double loss);
+  /// Starts the clock for the steps from `first_step` up to `last_step`.
+  void start(int64_t first_step, int64_t last_step);
+  void count(int64_t samples) { samples_ += samples; }
+  /// After `step` steps of the run, with the recent mean loss.
+  void show(int64_t epoch, int64_t step, double loss);
   void finish_epoch(const EpochMetrics& metrics);
 
  private:
@@ -31,7 +34,10 @@ class Progress {
   /// Not in spdlog's registry, which belongs to the host program. Null if the run is silent.
   std::unique_ptr<spdlog::logger> logger_;
   int64_t epochs_;
-  int64_t total_steps_;
+  bool regression_;
+  int64_t first_step_ = 0;
+  int64_t last_step_ = 1;
+  int64_t samples_ = 0;
   bool on_terminal_;
   bool bar_shown_ = false;
   Stopwatch since_start_;

@@ -1,33 +1,73 @@
 #include "train/run_folder.hpp"
 
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "config/files.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
+namespace {
 
-RunFolder::RunFolder(std::filesystem::path path, const Network& network) : path_(std::move(path)) {
-  network.settings();
+namespace fs = std::filesystem;
+
+bool is_there(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::exists(fs::symlink_status(path, unreadable));
+}
+
+}  // namespace
+
+RunFolder::RunFolder(fs::path path, ExistingRun existing) : path_(std::move(path)) {
+  lock();
+  for (const fs::path& file : files()) {
+    remove_partial_files(file);
+    if (!is_there(file) || existing == ExistingRun::Overwrite) continue;
+    if (existing == ExistingRun::Refuse) {
+      fail(
+          "{}: holds another run's {}. Continue it with --resume, replace it with --overwrite, or choose another "
+          "--out.",
+          path_.string(), file.filename().string());
+    }
+    if (!has_checkpoint()) {
+      fail("{}: has no checkpoint to resume from, and a new run would replace its {}", path_.string(),
+           file.filename().string());
+    }
+  }
+}
+
+// The kernel drops the lock when the process ends, however it ends.
+void RunFolder::lock() {
   std::error_code problem;
-  std::filesystem::create_directories(path_, problem);
-  if (!problem && access(path_.c_str(), W_OK) != 0) problem.assign(errno, std::generic_category());
+  fs::create_directories(path_, problem);
+  if (!problem && access(path_.c_str(), W_OK) == 0) lock_.reset(std::fopen((path_ / ".lock").c_str(), "ae"));
+  if (!problem && lock_ == nullptr) problem.assign(errno, std::generic_category());
   if (problem) fail("{}: cannot write to the output folder: {}", path_.string(), problem.message());
+  if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) == 0) return;
+  if (errno == EWOULDBLOCK) fail("{}: another run is using this folder. Choose another --out.", path_.string());
+  fail("{}: cannot lock the output folder: {}", path_.string(), std::generic_category().message(errno));
 }
 
-void RunFolder::record(const EpochMetrics& metrics) {
-  const auto& test = metrics.test;
-  lines_ += fmt::format(R"({{"epoch": {}, "train_loss": {}, "test_loss": {}, "test_accuracy": {}, "seconds": {:.3f}}})",
-                        metrics.epoch, metrics.train_loss, test ? fmt::format("{}", test->loss) : "null",
-                        test ? fmt::format("{}", test->accuracy) : "null", metrics.seconds);
-  lines_ += '\n';
-  write_atomically(path_ / "metrics.jsonl", {std::as_bytes(std::span(lines_))});
+bool RunFolder::has_checkpoint() const { return is_there(checkpoint()); }
+
+void RunFolder::clear() const {
+  for (const fs::path& file : files()) {
+    std::error_code problem;
+    fs::remove(file, problem);
+    if (problem) fail("{}: cannot remove: {}", file.string(), problem.message());
+  }
 }
 
-std::filesystem::path RunFolder::save(Network& network, const ModelInfo& info) const {
-  auto file = path_ / "model.safetensors";
-  save_model(network, info, file);
-  return file;
+void RunFolder::write_metrics(const std::vector<EpochMetrics>& history, bool regression) const {
+  std::string lines;
+  for (const auto& [epoch, train_loss, test, seconds] : history) {
+    lines += fmt::format(R"({{"epoch": {}, "train_loss": {}, "test_loss": {}, "test_accuracy": {}, )", epoch,
+                         train_loss, test ? fmt::format("{}", test->loss) : "null",
+                         test && !regression ? fmt::format("{}", test->accuracy) : "null");
+    if (test && regression) lines += fmt::format(R"("test_mean_absolute_error": {}, )", test->mean_absolute_error);
+    lines += fmt::format("\"seconds\": {:.3f}}}\n", seconds);
+  }
+  write_atomically(metrics(), {std::as_bytes(std::span(lines))});
 }
 
 }  // namespace tarn

@@ -1,23 +1,61 @@
+#include "train/training_step.hpp"
+
 #include "tarn/ops.hpp"
-#include "tarn/trainer.hpp"
-#include "train/batch_tensors.hpp"
 
 namespace tarn {
+namespace {
 
-TrainingStep::TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input)
-    : input_(make_input(model, input)), target_(make_target(model, loss, input)), step_(model.device(), [&] {
-        model.finish_step();
-        model.clear_grads();
-        try {
-          const auto [value, grad] = loss(model.forward(ops::reshape(input_, input)), target_);
-          model.backward(grad);
-          optimizer.step();
-          return Tensors{value};
-        } catch (...) {
-          model.clear_stack();
-          model.clear_grads();
-          throw;
-        }
-      }) {}
+/// Where each process normalises its own samples, the running statistics would drift apart.
+void average_statistics(Layer& model, const BatchShare& share) {
+  Tensors statistics;
+  Tensors weighted;
+  for (const auto& [name, parameter] : model.parameters()) {
+    const bool is_running = parameter->role == Parameter::Role::Statistic && is_floating(parameter->value.dtype());
+    if (!is_running || parameter->frozen) continue;
+    statistics.push_back(parameter->value);
+    weighted.push_back(
+        ops::map(parameter->value * (static_cast<double>(share.count) / static_cast<double>(share.total))));
+  }
+  const Tensors means = ops::sum_over_processes(weighted);
+  for (size_t i = 0; i < means.size(); ++i) ops::assign({{statistics[i], means[i]}});
+}
+
+}  // namespace
+
+Tensor make_input(const Layer& model, const Shape& input) {
+  return Tensor::full(model.device(), {input.batch(), input.sample().elements()}, 0);
+}
+
+Tensor make_target(Layer& model, const Loss& loss, const Shape& input) {
+  if (loss.takes_classes()) return Tensor::full(model.device(), {input.batch()}, 0, DType::Int32);
+  return Tensor::full(model.device(), model.build(input, model.device()), 0);
+}
+
+Step record_update(Layer& model, Optimizer& optimizer, const BatchShare& share,
+                   const std::function<LossResult()>& forward) {
+  const auto update = [&] {
+    model.finish_step();
+    model.clear_grads();
+    try {
+      const auto [value, grad] = forward();
+      model.backward(grad);
+      optimizer.step();
+      if (share.processes != nullptr && !share.sync_batch_norm) average_statistics(model, share);
+      return Tensors{value};
+    } catch (...) {
+      model.clear_stack();
+      model.clear_grads();
+      throw;
+    }
+  };
+  return {model.device(), update, share};
+}
+
+TrainingStep::TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input,
+                           const BatchShare& share)
+    : input_(make_input(model, input)),
+      target_(make_target(model, loss, input)),
+      step_(record_update(model, optimizer, share,
+                          [&] { return loss(model.forward(ops::reshape(input_, input)), target_); })) {}
 
 }  // namespace tarn

@@ -1,79 +1,10 @@
 // Runs the tarn program and the examples as a user would.
 
-#include <sys/wait.h>
-
 #include <algorithm>
-#include <cstdlib>
 
-#include "support/helpers.hpp"
+#include "cli/workspace.hpp"
 
 namespace tarn::test {
-namespace {
-
-constexpr const char* kConfig = R"(
-data = { path = "data", classes = ["top", "middle", "bottom"] }
-train = { epochs = 3, batch_size = 16 }
-optimizer = { type = "adam", lr = 0.02 }
-[model]
-input = [1, 6, 6]
-layers = [
-  { name = "conv", type = "conv", out_channels = 4, kernel_size = 3 },
-  { name = "pool", type = "max_pool", kernel_size = 2 },
-  { type = "flatten" },
-  { name = "fc", type = "linear", out_features = 3 },
-]
-)";
-
-struct Outcome {
-  int status;
-  std::string out;
-  std::string err;
-};
-
-/// A folder with stripes.toml and its data, in which programs run.
-struct Workspace {
-  Workspace() {
-    write_stripes(folder, "data");
-    folder.write("stripes.toml", kConfig);
-  }
-
-  /// Runs a program of the build folder.
-  Outcome run(const std::string& command) const {
-    const int status =
-        std::system(("cd '" + folder.path().string() + "' && >out 2>err '" TARN_BINARY_DIR "'/" + command).c_str());
-    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder / "out"), read_file(folder / "err")};
-  }
-
-  /// The standard output of a command that must succeed.
-  std::string output_of(const std::string& command) const {
-    const Outcome outcome = run(command);
-    REQUIRE_MESSAGE(outcome.status == 0, command, ": ", outcome.err);
-    return outcome.out;
-  }
-
-  void check_prints(const std::string& command, const std::vector<std::string>& parts) const {
-    const std::string out = output_of(command);
-    for (const std::string& part : parts) CHECK_MESSAGE(contains(out, part), command, " lacks ", part, " in\n", out);
-  }
-
-  void check_fails(const std::string& command, const std::string& message, int status = 2) const {
-    const Outcome outcome = run(command);
-    INFO(command, ": ", outcome.err);
-    CHECK(outcome.status == status);
-    CHECK(contains(outcome.err, message));
-    CHECK(outcome.out.empty());
-  }
-
-  TensorFile trace(const TensorFile& batch, const std::string& arguments) const {
-    write_safetensors(folder / "batch", batch);
-    output_of("tarn trace stripes.toml --batch batch --out result " + arguments);
-    return read_safetensors(folder / "result");
-  }
-
-  TemporaryFolder folder;
-};
-
-}  // namespace
 
 TEST_CASE_FIXTURE(Workspace, "train writes a model that eval scores the same") {
   const Outcome trained = run("tarn train stripes.toml");
@@ -96,6 +27,26 @@ TEST_CASE_FIXTURE(Workspace, "train starts from given weights") {
   const std::string scores = output_of("tarn train stripes.toml --out first");
   CHECK(output_of("tarn train stripes.toml --weights first/model.safetensors --set optimizer.lr=0") == scores);
   CHECK(output_of("tarn train stripes.toml --set optimizer.lr=0") != scores);
+}
+
+TEST_CASE_FIXTURE(Workspace, "a new run takes a new folder, and replaces an old run only if asked") {
+  output_of("tarn train stripes.toml --set train.epochs=1");
+  const std::string first = read_file(folder / "runs/stripes/model.safetensors");
+  output_of("tarn train stripes.toml --set train.epochs=2");
+  CHECK(contains(run("tarn train stripes.toml --resume").err, "resuming after step 8"));
+  check_fails("tarn train stripes.toml --out runs/stripes", "holds another run's");
+  check_fails("tarn train stripes.toml --resume --set seed=3", "seed was 0 and is 3");
+  CHECK(read_file(folder / "runs/stripes/model.safetensors") == first);
+  output_of("tarn train stripes.toml --out runs/stripes --overwrite");
+  CHECK(read_file(folder / "runs/stripes/model.safetensors") == read_file(folder / "runs/stripes-2/model.safetensors"));
+}
+
+TEST_CASE_FIXTURE(Workspace, "train says which tensors of the given weights it left out") {
+  output_of("tarn train stripes.toml --out first");
+  const Outcome tuned =
+      run("tarn train stripes.toml --weights first/model.safetensors --set model.layers.fc.name=head");
+  CHECK(tuned.status == 0);
+  CHECK(contains(tuned.err, "missing from the file: head.weight"));
 }
 
 TEST_CASE_FIXTURE(Workspace, "a run that diverges exits with 1") {

@@ -104,4 +104,15 @@ TEST_CASE("every file in configs/ loads, and its model builds") {
   CHECK(models >= 8);
 }
 
+TEST_CASE("a table changes the item of a list that it names") {
+  const Setting base =
+      config_of("model.layers = [{name = 'a.b', size = 1}, {size = 2}, {name = 'fc', size = 3, x = 0}]");
+  const Setting changed =
+      load_config({}, {"model.layers.a.b.size=4", "model.layers.1.size=5", "model.layers.fc.size=6"}, base);
+  CHECK(changed["model"]["layers"].str() ==
+        R"([{ name = "a.b", size = 4 }, { size = 5 }, { name = "fc", size = 6, x = 0 }])");
+  CHECK_FAILS(R"(Did you mean "fc"?)", load_config({}, {"model.layers.fc1.size=6"}, base));
+  CHECK_FAILS("expected the options", load_config({}, {"model.layers.fc=6"}, base));
+}
+
 }  // namespace tarn::test

@@ -1,38 +1,9 @@
 #include <cmath>
 
-#include "support/helpers.hpp"
+#include "support/stripes.hpp"
 
 namespace tarn::test {
 namespace {
-
-struct Stripes {
-  Stripes() {
-    write_stripes(folder, "data");
-    data = load_idx(folder / "data");
-  }
-
-  /// Trains a new network with dropout and batch norm, and returns its weights.
-  TensorFile train(const OptimizerOptions& optimizer = Adam{.lr = 0.02}, const LossOptions& loss = CrossEntropy{}) {
-    net = std::make_unique<Network>();
-    net->add<Conv>({.out_channels = 4, .kernel_size = 3});
-    net->add<Relu>();
-    net->add<MaxPool>({.kernel_size = 2});
-    net->add<BatchNorm>({.momentum = 0.5});
-    net->add<Flatten>();
-    net->add<Dropout>({.p = 0.1});
-    net->add<Linear>({.out_features = 3});
-    history = Trainer(*net, device(), optimizer, loss).fit(data, options);
-    return weights_of(*net);
-  }
-
-  double steps_taken() const { return weights_of(*net).arrays.at("3.num_batches_tracked").to_vector().front(); }
-
-  TemporaryFolder folder;
-  Data data;
-  FitOptions options{.epochs = 4, .batch_size = 16, .verbose = false};
-  std::unique_ptr<Network> net;
-  std::vector<EpochMetrics> history;
-};
 
 /// Samples of one value each.
 std::shared_ptr<Dataset> numbers(const std::vector<float>& values, const std::vector<int32_t>& labels) {
@@ -48,6 +19,24 @@ struct Line : Network {
   }
 
   double weight() { return parameters().front().parameter->value.item(); }
+};
+
+/// Samples of one value `x` with the target `3 * x`. Reading sample `broken` throws.
+struct Tripled : Dataset {
+  int64_t size() const override { return 40; }
+  Shape sample_shape() const override { return {1}; }
+  int64_t label(int64_t /*index*/) const override { return 0; }
+  int64_t target_size() const override { return 1; }
+  void read(int64_t index, std::span<float> values) const override {
+    if (index == broken) throw Error("the sensor is unplugged");
+    values[0] = static_cast<float>(index) / 20 - 1;
+  }
+  void read_target(int64_t index, std::span<float> target) const override {
+    read(index, target);
+    target[0] *= 3;
+  }
+
+  int64_t broken = -1;
 };
 
 }  // namespace
@@ -114,19 +103,24 @@ TEST_CASE("samples are normalised before the model sees them") {
   CHECK_FAILS("data.mean has 2 values", evaluate(line, *numbers({7}, {0}), {{1.0, 2.0}, {2.0}}, Mse{}));
 }
 
-TEST_CASE("a NaN loss names its step and overwrites no saved model") {
+TEST_CASE("a NaN loss names its step and overwrites no saved file") {
   const TemporaryFolder folder;
-  const FitOptions options{.batch_size = 1, .shuffle = false, .out = folder.path(), .verbose = false};
+  FitOptions options{.batch_size = 1, .shuffle = false, .out = folder.path(), .verbose = false};
   Line line(0);
   Trainer trainer(line, device(), Sgd{}, Mse{});
-  trainer.fit({numbers({1}, {1})}, options);
-  const std::string saved = read_file(folder / "model.safetensors");
-
   std::vector<float> values(100, 1);
+  trainer.fit({numbers(values, std::vector(100, 1))}, options);
+  const auto saved = [&] {
+    return read_file(folder / "model.safetensors") + read_file(folder / "checkpoint.safetensors");
+  };
+  const std::string before = saved();
+
   values[69] = NAN;
+  options.epochs = 2;
+  options.existing = ExistingRun::Resume;
   CHECK_THROWS_WITH_AS(trainer.fit({numbers(values, std::vector(100, 1))}, options),
-                       doctest::Contains("the loss is NaN at step 70,"), Diverged);
-  CHECK(read_file(folder / "model.safetensors") == saved);
+                       doctest::Contains("the loss is NaN at step 170,"), Diverged);
+  CHECK(saved() == before);
 }
 
 TEST_CASE("weights that overflow in the last step are not saved") {
@@ -136,6 +130,91 @@ TEST_CASE("weights that overflow in the last step are not saved") {
                            .fit({numbers({1e20F}, {1})}, {.out = folder.path(), .verbose = false}),
                        doctest::Contains("0.weight is infinite at step 1,"), Diverged);
   CHECK_FALSE(std::filesystem::exists(folder / "model.safetensors"));
+}
+
+TEST_CASE("regression learns float targets, also from mixed samples") {
+  const auto samples = std::make_shared<Tripled>();
+  for (const double mixup : {0.0, 1.0}) {
+    const TemporaryFolder folder;
+    Line line(0);
+    const auto history = Trainer(line, device(), Sgd{.lr = 0.5}, Mse{})
+                             .fit({samples, samples}, {.epochs = 12,
+                                                       .batch_size = 8,
+                                                       .augmentation = {.mixup = mixup},
+                                                       .out = folder.path(),
+                                                       .verbose = false});
+    CHECK(line.weight() == doctest::Approx(3).epsilon(1e-3));
+    CHECK(history.back().test.value_or(Evaluation{.mean_absolute_error = 1}).mean_absolute_error < 1e-2);
+    CHECK(contains(read_file(folder / "metrics.jsonl"), R"("test_accuracy": null, "test_mean_absolute_error": )"));
+  }
+  Line still(0);
+  CHECK(evaluate(still, *samples, {}, Mse{}).mean_absolute_error == doctest::Approx(1.5));
+  CHECK_FAILS("Set loss.type", Trainer(still, device(), Sgd{}).fit({samples}));
+}
+
+TEST_CASE("an error while reading ahead reaches the caller at its own step") {
+  const auto samples = std::make_shared<Tripled>();
+  samples->broken = 25;
+  Line line(0);
+  int steps = 0;
+  const FitOptions options{
+      .batch_size = 10, .shuffle = false, .verbose = false, .should_stop = [&] { return ++steps < 0; }};
+  CHECK_FAILS("unplugged", Trainer(line, device(), Sgd{}, Mse{}).fit({samples}, options));
+  CHECK(steps == 2);
+}
+
+TEST_CASE("patience ends a run whose test loss rises, and the best epoch is kept") {
+  // Training pulls the weight from 0 towards 1 by halves: 0.5, 0.75, 0.875. The test wants 1 / 1.3, so epoch 2 is best.
+  const TemporaryFolder folder;
+  const Data data{numbers({1}, {1}), numbers({1.3F}, {1})};
+  FitOptions options{.epochs = 50, .patience = 3, .keep_best = true, .out = folder.path(), .verbose = false};
+  Line line(0);
+  const auto history = Trainer(line, device(), Sgd{.lr = 0.25}, Mse{}).fit(data, options);
+  CHECK(history.size() == 5);
+  CHECK(kept_epoch(history, options) == 2);
+  CHECK(line.weight() == 0.75);
+  CHECK(weights_of(*load_model(folder / "model.safetensors", device())).arrays == weights_of(line).arrays);
+
+  options.out.clear();
+  options.monitor = "test_accuracy";  // which is 1 from the first epoch on
+  Line other(0);
+  CHECK(Trainer(other, device(), Sgd{.lr = 0.25}, Mse{}).fit(data, options).size() == 4);
+  CHECK(other.weight() == 0.5);
+  CHECK_FAILS("need a test", Trainer(line, device(), Sgd{}, Mse{}).fit({data.train}, options));
+}
+
+TEST_CASE("the worst mistakes come first") {
+  Line line(1);
+  const Evaluation scores = evaluate(line, *numbers({1, 3, -2, 5}, {0, 0, 1, 1}), {}, BceWithLogits{});
+  REQUIRE(scores.mistakes.size() == 3);
+  CHECK(std::vector{scores.mistakes[0].index, scores.mistakes[1].index, scores.mistakes[2].index} ==
+        std::vector<int64_t>{1, 2, 0});
+  CHECK(scores.mistakes[1].label == 1);
+  CHECK(scores.mistakes[1].confidence == doctest::Approx(1 / (1 + std::exp(-2))));
+}
+
+TEST_CASE_FIXTURE(Stripes, "frozen layers keep their weights and statistics while the others learn") {
+  const auto fresh = make_network();
+  fresh->build({1, 1, 6, 6}, device());
+  const TensorFile start = weights_of(*fresh);
+  for (const std::string frozen : {"0", "3"}) {
+    options.freeze = {frozen};
+    for (const auto& [name, array] : train(AdamW{.lr = 0.02}).arrays) {
+      CHECK_MESSAGE((array == start.arrays.at(name)) == name.starts_with(frozen + "."), name);
+    }
+    CHECK(history.back().train_loss < history.front().train_loss);
+  }
+  options.freeze = {"7"};
+  CHECK_FAILS(R"(cannot freeze "7")", train());
+}
+
+TEST_CASE("a frozen batch norm has the gradient of its fixed scale") {
+  Network net;
+  net.add<BatchNorm>({.eps = 3});
+  net.build({2, 1}, device());
+  net.freeze();
+  net.forward(random_tensor({2, 1}));
+  CHECK(net.backward(Tensor::full(device(), {2, 1}, 1)).to_vector() == std::vector{0.5F, 0.5F});
 }
 
 TEST_CASE_FIXTURE(Stripes, "faults are found before the first step") {

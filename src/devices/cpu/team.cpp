@@ -1,11 +1,13 @@
 #include "devices/cpu/team.hpp"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <utility>
 
+#include "config/launch.hpp"
 #include "devices/cpu/simd/isa.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -20,7 +22,9 @@ constexpr std::chrono::microseconds kSpinTime{200};
 
 int64_t available_cores() {
   cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
+  const int64_t fair_share = std::max<int64_t>(sysconf(_SC_NPROCESSORS_ONLN) / read_launch().local_processes, 1);
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::min<int64_t>(CPU_COUNT(&cores), fair_share)
+                                                         : fair_share;
 }
 
 Team::Team(int64_t size) : size_(size), cores_(to_size(size)) {

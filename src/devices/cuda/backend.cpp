@@ -39,7 +39,10 @@ bool cudnn_takes_every_batch_norm(const Graph& graph) {
 class CudaBackend : public Backend {
  public:
   explicit CudaBackend(const DeviceOptions& options)
-      : options_(options), stream_(static_cast<int>(options.index)), compiler_(stream_), vendor_(compiler_, options) {}
+      : options_(options),
+        stream_(static_cast<int>(device_index(options, count_gpus()))),
+        compiler_(stream_),
+        vendor_(compiler_, options) {}
   /// The kernels must end before their code is unloaded.
   ~CudaBackend() override { cudaStreamSynchronize(stream_.get()); }
 
@@ -104,4 +107,4 @@ std::vector<FoundDevice> find() {
 }  // namespace
 }  // namespace tarn::cuda
 
-extern "C" const tarn::BackendEntry tarn_backend_entry{tarn::cuda::open, tarn::cuda::find};
+extern "C" const tarn::BackendEntry tarn_cuda_entry{tarn::cuda::open, tarn::cuda::find};

@@ -39,11 +39,12 @@ ocl::device choose_device(const DeviceOptions& options) {
          platforms.size() - 1);
   }
   const auto& devices = platforms[to_size(options.platform)];
-  if (options.index >= std::ssize(devices)) {
-    fail("device.index is {}, but OpenCL platform {} has {} device{}. `tarn devices` lists them.", options.index,
+  const int64_t index = device_index(options, std::ssize(devices));
+  if (index >= std::ssize(devices)) {
+    fail("device.index is {}, but OpenCL platform {} has {} device{}. `tarn devices` lists them.", index,
          options.platform, devices.size(), devices.size() == 1 ? "" : "s");
   }
-  return devices[to_size(options.index)];
+  return devices[to_size(index)];
 }
 
 gpu::Tiles tiles_for(const ocl::device& device, const DeviceOptions& options) {
@@ -136,8 +137,9 @@ std::vector<FoundDevice> find() {
   std::vector<FoundDevice> found;
   DeviceOptions options{.backend = "opencl"};
   for (const auto& devices : list_devices()) {
-    for (options.index = 0; options.index < std::ssize(devices); ++options.index) {
-      found.push_back({options, describe(devices[to_size(options.index)], options), {}});
+    for (size_t index = 0; index < devices.size(); ++index) {
+      options.index = static_cast<int64_t>(index);
+      found.push_back({options, describe(devices[index], options), {}});
     }
     ++options.platform;
   }
@@ -148,4 +150,4 @@ std::vector<FoundDevice> find() {
 }  // namespace
 }  // namespace tarn::opencl
 
-extern "C" const tarn::BackendEntry tarn_backend_entry{tarn::opencl::open, tarn::opencl::find};
+extern "C" const tarn::BackendEntry tarn_opencl_entry{tarn::opencl::open, tarn::opencl::find};

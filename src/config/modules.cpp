@@ -1,0 +1,26 @@
+#include "config/modules.hpp"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "tensor/fail.hpp"
+
+namespace tarn {
+
+// Modules stay loaded: drivers keep threads and exit handlers that point into them.
+const void* load_module(const std::string& name) {
+  static const char in_this_library = 0;
+  Dl_info library{};
+  dladdr(&in_this_library, &library);
+  const auto path = std::filesystem::path(library.dli_fname).replace_filename("libtarn_" + name + ".so");
+  if (!std::filesystem::exists(path)) {
+    fail("this build has no {} support. Install its libraries (see docs/devices.md) and build again.", name);
+  }
+  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const void* entry = module != nullptr ? dlsym(module, ("tarn_" + name + "_entry").c_str()) : nullptr;
+  if (entry == nullptr) fail("the {} module cannot be loaded: {}", name, dlerror());
+  return entry;
+}
+
+}  // namespace tarn

@@ -1,0 +1,12 @@
+if(TARN_WITH_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+if(NOT (TARN_WITH_MPI AND MPI_CXX_FOUND))
+  message(STATUS "Tarn: no MPI (it needs TARN_WITH_MPI and libopenmpi-dev)")
+  return()
+endif()
+message(STATUS "Tarn: building the MPI module")
+
+add_library(tarn_mpi MODULE mpi.cpp)
+target_link_libraries(tarn_mpi PRIVATE tarn tarn_internal MPI::MPI_CXX)

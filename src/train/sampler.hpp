@@ -1,0 +1,31 @@
+#pragma once
+
+#include "train/batcher.hpp"
+
+namespace tarn {
+
+/// The indices of `count` samples in an order that depends only on the seed and the epoch.
+std::vector<int32_t> shuffled_order(int64_t count, uint64_t seed, int64_t epoch);
+
+/// Says what each training step reads. That follows from the step's number alone, so a run can resume at any step
+/// and with any number of processes.
+class Sampler {
+ public:
+  Sampler(const Batcher& batcher, const FitOptions& options, std::shared_ptr<ProcessGroup> processes);
+
+  int64_t steps_per_epoch() const;
+  /// This process's part of a step. Steps count from 0.
+  BatchShare share_of(int64_t step) const;
+  /// Gathers that part. One thread at a time may call this.
+  void load(int64_t step, Batch& batch);
+
+ private:
+  const Batcher& batcher_;
+  const FitOptions& options_;
+  std::shared_ptr<ProcessGroup> processes_;
+  int64_t samples_;
+  int64_t ordered_epoch_ = 0;
+  std::vector<int32_t> order_;
+};
+
+}  // namespace tarn

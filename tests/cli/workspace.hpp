@@ -1,0 +1,91 @@
+#pragma once
+
+#include <sys/wait.h>
+
+#include <cstdlib>
+
+#include "support/helpers.hpp"
+
+namespace tarn::test {
+
+inline constexpr const char* kConfig = R"(
+data = { path = "data", classes = ["top", "middle", "bottom"] }
+train = { epochs = 3, batch_size = 16 }
+optimizer = { type = "adam", lr = 0.02 }
+[model]
+input = [1, 6, 6]
+layers = [
+  { name = "conv", type = "conv", out_channels = 4, kernel_size = 3 },
+  { name = "pool", type = "max_pool", kernel_size = 2 },
+  { type = "flatten" },
+  { name = "fc", type = "linear", out_features = 3 },
+]
+)";
+
+struct Outcome {
+  int status;
+  std::string out;
+  std::string err;
+};
+
+/// A model and options that use every kind of state, to follow stripes.toml.
+inline constexpr const char* kBusyConfig = R"(
+augment = { flip = true, shift = 1, cutout = 2, mixup = 0.5 }
+schedule = { type = "cosine", warmup_steps = 5 }
+model.layers = [
+  { type = "conv", out_channels = 8, kernel_size = 3, bias = false },
+  { type = "batch_norm" },
+  { type = "relu" },
+  { type = "max_pool", kernel_size = 2 },
+  { type = "flatten" },
+  { type = "dropout", p = 0.2 },
+  { type = "linear", out_features = 3 },
+]
+)";
+
+/// A folder with stripes.toml and its data, in which programs run.
+struct Workspace {
+  Workspace() {
+    write_stripes(folder, "data");
+    folder.write("stripes.toml", kConfig);
+    folder.write("busy.toml", kBusyConfig);
+  }
+
+  /// Runs a program of the build folder.
+  Outcome run(const std::string& command, const std::string& launcher = {}) const {
+    const int status = std::system(
+        ("cd '" + folder.path().string() + "' && >out 2>err " + launcher + " '" TARN_BINARY_DIR "'/" + command)
+            .c_str());
+    return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder / "out"), read_file(folder / "err")};
+  }
+
+  /// The standard output of a command that must succeed.
+  std::string output_of(const std::string& command) const {
+    const Outcome outcome = run(command);
+    REQUIRE_MESSAGE(outcome.status == 0, command, ": ", outcome.err);
+    return outcome.out;
+  }
+
+  void check_prints(const std::string& command, const std::vector<std::string>& parts) const {
+    const std::string out = output_of(command);
+    for (const std::string& part : parts) CHECK_MESSAGE(contains(out, part), command, " lacks ", part, " in\n", out);
+  }
+
+  void check_fails(const std::string& command, const std::string& message, int status = 2) const {
+    const Outcome outcome = run(command);
+    INFO(command, ": ", outcome.err);
+    CHECK(outcome.status == status);
+    CHECK(contains(outcome.err, message));
+    CHECK(outcome.out.empty());
+  }
+
+  TensorFile trace(const TensorFile& batch, const std::string& arguments) const {
+    write_safetensors(folder / "batch", batch);
+    output_of("tarn trace stripes.toml --batch batch --out result " + arguments);
+    return read_safetensors(folder / "result");
+  }
+
+  TemporaryFolder folder;
+};
+
+}  // namespace tarn::test

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "config/files.hpp"
+#include "formats/safetensors_index.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -19,15 +20,7 @@ constexpr uint64_t kMaxHeaderBytes = 16 << 20;
 /// In the order of DType.
 constexpr std::array<std::string_view, 8> kTypeNames{"F32", "F64", "F16", "BF16", "I64", "I32", "I8", "U8"};
 
-struct Entry {
-  std::string name;
-  Shape shape;
-  DType dtype;
-  uint64_t begin;
-  uint64_t end;
-};
-
-Entry parse_entry(const std::string& name, const Json& fields) try {
+TensorEntry parse_entry(const std::string& name, const Json& fields) try {
   const auto type_name = fields.at("dtype").get<std::string>();
   const auto* const type = std::ranges::find(kTypeNames, type_name);
   if (type == kTypeNames.end()) fail("the element type {} is not supported", type_name);
@@ -36,8 +29,8 @@ Entry parse_entry(const std::string& name, const Json& fields) try {
     return fields.at(key);
   };
   const auto [begin, end] = whole_numbers("data_offsets").get<std::array<uint64_t, 2>>();
-  Entry entry{name, Shape(whole_numbers("shape").get<std::vector<int64_t>>()),
-              static_cast<DType>(type - kTypeNames.begin()), begin, end};
+  TensorEntry entry{name, Shape(whole_numbers("shape").get<std::vector<int64_t>>()),
+                    static_cast<DType>(type - kTypeNames.begin()), begin, end};
   if (end < begin || end - begin != to_size(entry.shape.elements()) * size_of(entry.dtype)) {
     fail("bytes {} to {} do not hold {} {}", begin, end, type_name, entry.shape.str());
   }
@@ -50,7 +43,8 @@ void read_exactly(InputFile& file, void* target, uint64_t bytes) {
   if (!file.stream.read(static_cast<char*>(target), static_cast<std::streamsize>(bytes))) fail("cannot read all of it");
 }
 
-TensorFile parse(InputFile& file) {
+/// Leaves the file at the first tensor.
+std::vector<TensorEntry> parse_header(InputFile& file, std::map<std::string, std::string>& metadata) {
   uint64_t header_bytes = 0;
   if (file.size < sizeof header_bytes) fail("too short for a safetensors file: {} bytes", file.size);
   read_exactly(file, &header_bytes, sizeof header_bytes);
@@ -65,41 +59,57 @@ TensorFile parse(InputFile& file) {
   });
   if (!header.is_object()) fail("its header is not a JSON object");
 
-  TensorFile result;
-  std::vector<Entry> entries;
+  std::vector<TensorEntry> entries;
   for (const auto& item : header.items()) {
     if (item.key() != "__metadata__") {
       entries.push_back(parse_entry(item.key(), item.value()));
     } else if (!item.value().is_null()) {
-      item.value().get_to(result.metadata);
+      item.value().get_to(metadata);
     }
   }
-  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  std::ranges::sort(entries, {}, [](const TensorEntry& entry) { return std::pair(entry.begin, entry.end); });
   const uint64_t data_bytes = file.size - sizeof header_bytes - header_bytes;
   uint64_t position = 0;
-  for (const Entry& entry : entries) {
+  for (const TensorEntry& entry : entries) {
     if (entry.begin != position) fail("tensor \"{}\" overlaps the one before it, or leaves a gap", entry.name);
     if (entry.end > data_bytes) fail("truncated: tensor \"{}\" lacks {} bytes", entry.name, entry.end - data_bytes);
     position = entry.end;
   }
-  for (const Entry& entry : entries) {
+  for (TensorEntry& entry : entries) {
+    entry.begin += sizeof header_bytes + header_bytes;
+    entry.end += sizeof header_bytes + header_bytes;
+  }
+  return entries;
+}
+
+TensorFile parse(InputFile& file) {
+  TensorFile result;
+  for (const TensorEntry& entry : parse_header(file, result.metadata)) {
     Array& array = result.arrays[entry.name] = Array(entry.shape, entry.dtype);
     read_exactly(file, array.bytes().data(), array.bytes().size());
   }
   return result;
 }
 
-}  // namespace
-
-TensorFile read_safetensors(const std::filesystem::path& path) {
+template <class Read>
+auto read_file(const std::filesystem::path& path, Read read) {
   InputFile file = open_input(path);
   try {
-    return parse(file);
+    return read(file);
   } catch (const Json::exception& error) {
     fail("{}: its header is not valid: {}", path.string(), error.what());
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
+}
+
+}  // namespace
+
+TensorFile read_safetensors(const std::filesystem::path& path) { return read_file(path, parse); }
+
+std::vector<TensorEntry> index_safetensors(const std::filesystem::path& path) {
+  std::map<std::string, std::string> metadata;
+  return read_file(path, [&](InputFile& file) { return parse_header(file, metadata); });
 }
 
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {

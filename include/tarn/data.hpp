@@ -31,7 +31,8 @@ class Dataset {
   virtual std::string place_of(int64_t index) const { return "sample " + std::to_string(index); }
 };
 
-/// Samples in memory: `[N, ...]` values, of which uint8 are scaled to [0, 1], and `[N]` whole-number labels.
+/// Samples in memory: `[N, ...]` values, of which uint8 are scaled to [0, 1], and `[N]` whole-number labels or
+/// `[N, ...]` floating-point targets.
 std::shared_ptr<Dataset> make_dataset(Array samples, const Array& labels, std::string label_source = "labels");
 
 /// What to train and test on.
@@ -45,6 +46,8 @@ struct Data {
   Setting settings{};
   /// What the user should know about the loading, a line each.
   std::vector<std::string> notes{};
+  /// The images and rows that `data.skip_bad` left out.
+  int64_t skipped = 0;
 };
 
 /// The mean and deviation of each channel.
@@ -53,20 +56,63 @@ Normalization measure_normalization(const Dataset& dataset);
 /// Reads the MNIST-style files, plain or gzipped, in `folder`, and measures the training set's normalisation.
 Data load_idx(const std::filesystem::path& folder);
 
-/// The `[data]` table.
+/// A column of a table, or a tensor of a safetensors file.
+struct Column {
+  std::string name{};
+  /// Used if there is no name: from 0, or from -1 for the last.
+  int64_t position = 0;
+};
+
+void decode(const Setting& setting, Column& column);
+Setting encode(const Column& column);
+
+/// The `[data]` table; docs/data.md explains it.
 struct DataOptions {
-  std::string format = "idx";
+  std::string format = "auto";
   std::filesystem::path path{};
+  std::filesystem::path test_path{};
+  /// One sample's shape. A configuration takes it from `model.input`.
+  std::vector<int64_t> shape{};
+  double validation = 0.1;
+  std::optional<int64_t> seed{};
+  std::optional<int64_t> split_of{};
   std::vector<double> mean{};
   std::vector<double> std{};
   std::vector<std::string> classes{};
+  bool skip_bad = false;
+  std::filesystem::path cache{};
+
+  // Images
+  std::string resize = "crop";
+  double crop_fraction = 1;
+  std::string interpolation = "bilinear";
+  std::string alpha = "white";
+
+  // Tables and arrays
+  std::optional<bool> regression{};
+  std::optional<bool> pixels{};
+  std::vector<Column> label{};
+  std::vector<Column> ignore{};
+  std::vector<std::string> columns{};
+  std::optional<bool> header{};
+  std::string separator{};
+  std::string decimal{};
+  std::filesystem::path labels{};
+  std::filesystem::path test_labels{};
+
+  // CIFAR-100
+  bool coarse = false;
 
   void declare(Schema& schema);
 };
 
-/// Reads the data that a configuration's `[data]` table names.
+/// Reads data, and holds out a part of it for testing if it has none.
+Data load_data(const DataOptions& options);
+/// Reads the data that a configuration's `[data]` table names, in the shape of its `model.input`.
 Data load_data(const Setting& config);
-/// Reads only its test set.
+/// Reads only its test set. `train` is null, and the normalisation is not measured.
+Data load_test_data(const Setting& config);
+/// That test set alone.
 std::shared_ptr<const Dataset> load_test_set(const Setting& config);
 
 }  // namespace tarn

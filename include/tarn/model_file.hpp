@@ -32,4 +32,12 @@ ModelInfo read_model_info(const std::filesystem::path& path);
 /// The network of a model file, built on `device` with its weights.
 std::unique_ptr<Network> load_model(const std::filesystem::path& path, const Device& device);
 
+struct OpenModel {
+  std::unique_ptr<Network> network;
+  ModelInfo info;
+};
+
+/// Both, from one reading of the file.
+OpenModel open_model(const std::filesystem::path& path, const Device& device);
+
 }  // namespace tarn

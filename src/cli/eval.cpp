@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/model_setup.hpp"
+#include "cli/table.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -26,22 +27,68 @@ void print_confusion(const Evaluation& scores, std::vector<std::string> names) {
   fmt::print("\n");
 }
 
+/// For more classes than a matrix can show.
+void print_commonest_mistakes(const Evaluation& scores, const std::vector<std::string>& names) {
+  constexpr size_t kShown = 20;
+  struct Cell {
+    int64_t count;
+    size_t label;
+    size_t prediction;
+  };
+  std::vector<Cell> cells;
+  for (size_t label = 0; label < scores.confusion.size(); ++label) {
+    for (size_t prediction = 0; prediction < scores.confusion.size(); ++prediction) {
+      const int64_t count = scores.confusion[label][prediction];
+      if (count > 0 && label != prediction) cells.push_back({count, label, prediction});
+    }
+  }
+  if (cells.empty()) return;
+  std::ranges::stable_sort(cells, std::greater(), &Cell::count);
+  cells.resize(std::min(cells.size(), kShown));
+  const auto name = [&](size_t label) { return label < names.size() ? names[label] : std::to_string(label); };
+  Rows rows{{"true class", "predicted class", "samples"}};
+  for (const Cell& cell : cells) rows.push_back({name(cell.label), name(cell.prediction), std::to_string(cell.count)});
+  fmt::print("\nthe commonest mistakes\n");
+  print_table(rows, 2);
+}
+
+/// A model's configuration, without what describes its own files where others are named.
+Setting stored_config(const ModelInfo& info, const Setting& given) {
+  Setting config = info.config;
+  Setting::Table data = *config["data"].get_if<Setting::Table>();
+  std::erase_if(data, [&](const Setting::Entry& entry) {
+    if (entry.key == "test_labels") return given["path"] || given["test_path"];
+    return given["path"] && (entry.key == "format" || entry.key == "test_path" || entry.key == "labels");
+  });
+  config.set("data", Setting(std::move(data), info.config["data"].place()));
+  return config;
+}
+
 }  // namespace
 
 void print_scores(const Evaluation& scores) {
-  fmt::print("test loss      {:.4f}\ntest accuracy  {:.2f}%\n", scores.loss, 100 * scores.accuracy);
+  if (scores.confusion.empty()) {
+    fmt::print("test loss            {:.6g}\nmean absolute error  {:.6g}\n", scores.loss, scores.mean_absolute_error);
+  } else {
+    fmt::print("test loss      {:.4f}\ntest accuracy  {:.2f}%\n", scores.loss, 100 * scores.accuracy);
+  }
 }
 
 void eval(const Arguments& arguments) {
-  const auto path = model_file(arguments.model);
-  const ModelInfo info = read_model_info(path);
-  const Setting config = arguments.config(info.config);
+  constexpr size_t kLargestMatrix = 30;
   const Setting given = arguments.config();
-  const auto network = load_model(path, open_device(config));
-  const LossOptions loss = read_loss(given["loss"] ? given : config);
-  const Evaluation scores = evaluate(*network, *load_test_set(config), info.normalization, loss);
+  const OpenModel model = open_model(model_file(arguments.model), open_device(given));
+  Setting config = arguments.config(stored_config(model.info, given["data"]));
+  if (given["loss"]) config.set("loss", given["loss"]);
+  const Data data = load_test_data(config);
+  for (const std::string& note : data.notes) fmt::print(stderr, "{}\n", note);
+  const Evaluation scores = evaluate(*model.network, *data.test, data.normalization, read_loss(config));
   print_scores(scores);
-  print_confusion(scores, info.class_names);
+  if (scores.confusion.size() > kLargestMatrix) {
+    print_commonest_mistakes(scores, data.class_names);
+  } else if (!scores.confusion.empty()) {
+    print_confusion(scores, data.class_names);
+  }
 }
 
 }  // namespace tarn::cli

@@ -1,8 +1,76 @@
+#include "tarn/predict.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
 #include "cli/commands.hpp"
-#include "tarn/error.hpp"
 
 namespace tarn::cli {
+namespace {
 
-void predict(const Arguments& /*arguments*/) { throw Error("predict is not built yet"); }
+constexpr size_t kTopClasses = 3;
+
+/// Bytes that are not UTF-8 become the replacement character.
+std::string json_string(const std::string& text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::string json_number(float value) { return std::isfinite(value) ? fmt::format("{}", value) : "null"; }
+
+std::string as_json(const Prediction& prediction, const Predictor& predictor) {
+  std::string text = R"({"file": )" + json_string(prediction.file.string());
+  if (prediction.index) text += fmt::format(R"(, "index": {})", *prediction.index);
+  if (prediction.line) text += fmt::format(R"(, "line": {})", *prediction.line);
+  if (const auto label = prediction.label) {
+    text += fmt::format(R"(, "label": {}, "class": {})", *label, json_string(predictor.class_name(*label)));
+  }
+  std::vector<std::string> numbers(prediction.values.size());
+  std::ranges::transform(prediction.values, numbers.begin(), json_number);
+  return fmt::format(R"({}, "{}": [{}]}})", text, predictor.gives_probabilities() ? "probabilities" : "values",
+                     fmt::join(numbers, ", "));
+}
+
+std::string as_text(const Prediction& prediction, const Predictor& predictor) {
+  std::string text = prediction.file.string();
+  if (prediction.line) {
+    text += fmt::format(":{}", *prediction.line);
+  } else if (prediction.index) {
+    text += fmt::format("[{}]", *prediction.index);
+  }
+  if (!prediction.label) return fmt::format("{}\t{:.6g}", text, fmt::join(prediction.values, "\t"));
+  std::vector<float> left = prediction.values;
+  for (size_t rank = 0; rank < std::min(kTopClasses, left.size()); ++rank) {
+    const auto best = std::ranges::max_element(left);
+    text += '\t' + predictor.class_name(best - left.begin());
+    text += predictor.gives_probabilities() ? fmt::format(" {:.1f}%", 100 * *best) : fmt::format(" {:.4g}", *best);
+    *best = -INFINITY;
+  }
+  return text;
+}
+
+}  // namespace
+
+void predict(const Arguments& arguments) {
+  const Predictor predictor(model_file(arguments.model), arguments.config());
+  // Nothing is printed until every file is read, so a failure leaves no half result.
+  std::vector<Prediction> predictions;
+  std::vector<std::string> notes;
+  for (const auto& file : arguments.files) {
+    std::ranges::move(predictor.predict(file, &notes), std::back_inserter(predictions));
+  }
+  for (const std::string& note : notes) fmt::print(stderr, "{}\n", note);
+  if (!arguments.json) {
+    for (const Prediction& prediction : predictions) fmt::print("{}\n", as_text(prediction, predictor));
+    return;
+  }
+  fmt::print("[");
+  for (const Prediction& prediction : predictions) {
+    fmt::print("{}\n  {}", &prediction == predictions.data() ? "" : ",", as_json(prediction, predictor));
+  }
+  fmt::print("\n]\n");
+}
 
 }  // namespace tarn::cli

@@ -1,11 +1,10 @@
-#include "data/idx.hpp"
-
 #include <zlib.h>
 
 #include <algorithm>
 #include <regex>
 
 #include "config/files.hpp"
+#include "data/readers.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -34,6 +33,7 @@ class IdxReader {
       sizes.push_back(0);
       for (const uint8_t digit : digits) sizes.back() = sizes.back() * 256 + digit;
     }
+    if (sizes.empty()) fail("holds one number, not an array");
     if (as_images && sizes.size() == 3) sizes.insert(sizes.begin() + 1, 1);
     const Shape shape(sizes);
     constexpr uint64_t kBestDeflateRatio = 1032;
@@ -82,7 +82,7 @@ class IdxReader {
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
 };
 
-Array read_idx(const fs::path& path, bool as_images) {
+Array read_array(const fs::path& path, bool as_images) {
   IdxReader reader(path);
   try {
     return reader.read(as_images);
@@ -113,15 +113,20 @@ std::optional<fs::path> find_file(const fs::path& folder, Split split, std::stri
 
 }  // namespace
 
-std::shared_ptr<Dataset> read_idx_split(const fs::path& folder, Split split) {
+std::optional<Stored> read_idx(const ReadRequest& request) {
+  const fs::path& folder = request.options.path;
+  const Split split = request.split;
   const auto images = find_file(folder, split, "images");
   const auto labels = find_file(folder, split, "labels");
-  if (split == Split::Test && !images && !labels) return nullptr;
+  if (split == Split::Test && !images && !labels) return std::nullopt;
   if (!images || !labels) {
     fail("{}: the file {}-{}-ubyte, plain or with .gz, is missing", folder.string(),
          split == Split::Train ? "train" : "t10k", images ? "labels-idx1" : "images-idx3");
   }
-  return make_dataset(read_idx(*images, true), read_idx(*labels, false), labels->string());
+  ArrayView samples(read_array(*images, true));
+  ArrayView classes(read_array(*labels, false));
+  const bool regression = classes.type().is_floating();
+  return pair_arrays(std::move(samples), std::move(classes), regression, labels->string());
 }
 
 }  // namespace tarn

@@ -1,45 +1,186 @@
-// From a `[data]` table to data sets.
+// From a `[data]` table to data sets. What the training data decides, such as the classes and the scale, is written
+// back into the options. The test data is read with those, and so is all that the trained model is given later.
+#include <algorithm>
 
-#include "data/idx.hpp"
+#include "data/classes.hpp"
+#include "data/normalization.hpp"
+#include "data/split.hpp"
+#include "data/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {
 
-DataOptions read_data_options(const Setting& config) {
-  if (!config["data"]) fail("the configuration has no [data] table");
-  return read_options<DataOptions>(config["data"], "[data]");
+/// Enough to give the mean and the deviation to several digits.
+constexpr int64_t kMeasuredValues = int64_t{1} << 27;
+constexpr int64_t kFewestMeasuredSamples = 2000;
+
+bool is_array_format(const std::string& format) { return format == "npy" || format == "safetensors"; }
+
+std::optional<Stored> read_format(const ReadRequest& request) {
+  const std::string& format = request.options.format;
+  if (format == "images") return read_image_folder(request);
+  if (format == "csv") return read_csv(request);
+  if (format == "idx") return read_idx(request);
+  return is_array_format(format) ? read_arrays(request) : read_cifar(request);
 }
 
-Data load(const DataOptions& options) {
-  Data data{read_idx_split(options.path, Split::Train), read_idx_split(options.path, Split::Test)};
-  if (options.mean.empty() || options.std.empty()) data.normalization = measure_normalization(*data.train);
-  if (!options.mean.empty()) data.normalization.mean = options.mean;
-  if (!options.std.empty()) data.normalization.std = options.std;
-  data.class_names = options.classes;
-  return data;
-}
+class Loader {
+ public:
+  Loader(DataOptions options, LabelHints hints) : options_(std::move(options)), hints_(hints) {}
+
+  Data load_all() && {
+    if (options_.path.empty()) fail("[data]: path is required");
+    Stored train = read_training_part(true);
+    adopt(train);
+    data_.train = with_classes(std::move(train));
+    options_.split_of.reset();
+    if (auto test = read_test_part()) {
+      data_.test = with_classes(std::move(*test));
+      check_parts_agree();
+    } else if (options_.validation > 0) {
+      hold_out();
+    }
+    if (options_.mean.empty() || options_.std.empty()) {
+      const int64_t enough = std::max(kMeasuredValues / data_.train->sample_shape().elements(), kFewestMeasuredSamples);
+      data_.normalization = measure_normalization(*data_.train, std::min(data_.train->size(), enough));
+    }
+    return finish();
+  }
+
+  Data load_test() && {
+    if (options_.path.empty() && options_.test_path.empty()) fail("[data]: path or test_path is required");
+    std::optional<Stored> stored = read_test_part();
+    const bool is_test_part = stored.has_value();
+    if (!is_test_part) stored = read_training_part(false);
+    const auto is_text = [](const std::string& name) { return !whole_number(name); };
+    if (options_.classes.empty() && std::ranges::any_of(stored->label_names, is_text)) {
+      options_.classes = find_class_names(*stored, hints_);
+      data_.notes.emplace_back("data.classes is not set, so the classes are taken in the order of their names");
+    }
+    data_.test = with_classes(std::move(*stored));
+    if (is_test_part) return finish();
+    // A split of other samples than the model was trained with would hold nothing out from it.
+    if (options_.validation > 0 && options_.split_of == data_.test->size()) {
+      data_.train = data_.test;
+      hold_out();
+      data_.train = nullptr;
+      if (data_.test == nullptr) fail("{}: has too few samples to hold any out", options_.path.string());
+    } else {
+      data_.notes.push_back(fmt::format("testing on all {} samples of {}, whether or not the model was trained on them",
+                                        data_.test->size(), options_.path.string()));
+    }
+    return finish();
+  }
+
+ private:
+  void settle_format() {
+    if (options_.format == "auto") options_.format = infer_format(options_.path);
+  }
+
+  Stored read_training_part(bool for_training) {
+    settle_format();
+    return read_format({options_, hints_, Split::Train, data_.notes, for_training}).value();
+  }
+
+  std::optional<Stored> read_test_part() {
+    if (options_.test_path.empty()) {
+      settle_format();
+      return read_format({options_, hints_, Split::Test, data_.notes});
+    }
+    DataOptions test = options_;
+    test.path = options_.test_path;
+    test.labels = options_.test_labels;
+    try {
+      const std::string format = infer_format(test.path);
+      if (!test.format.starts_with(format)) test.format = format;
+    } catch (const Error&) {
+      if (test.format == "auto") throw;
+    }
+    std::optional<Stored> part = read_format({test, hints_, Split::Test, data_.notes});
+    return part ? part : read_format({test, hints_, Split::Train, data_.notes});
+  }
+
+  void adopt(const Stored& train) {
+    const Shape& shape = train.samples.row_shape();
+    options_.shape.assign(shape.begin(), shape.end());
+    if (train.regression) options_.regression = true;
+    if (!train.columns.empty()) options_.columns = train.columns;
+    if (options_.format == "csv" && !options_.pixels && train.scale != 1 && !options_.mean.empty()) {
+      data_.notes.emplace_back("the values are divided by 255 before data.mean applies, unless data.pixels = false");
+    }
+    if (options_.format == "csv" || train.samples.type() != kByteType) options_.pixels = train.scale != 1;
+    if (train.regression) {
+      options_.classes.clear();
+    } else if (options_.classes.empty()) {
+      check_class_count(train, hints_);
+      options_.classes = find_class_names(train, hints_);
+    }
+  }
+
+  std::shared_ptr<Dataset> with_classes(Stored stored) {
+    data_.skipped += stored.skipped;
+    data_.notes.insert(data_.notes.end(), stored.notes.begin(), stored.notes.end());
+    std::vector<int64_t> classes = match_classes(stored, options_.classes);
+    return as_dataset(std::move(stored), std::move(classes));
+  }
+
+  void check_parts_agree() const {
+    const auto describe = [](const Dataset& part) {
+      return part.sample_shape().str() +
+             (part.target_size() > 0 ? fmt::format(" with {} targets", part.target_size()) : " with a class");
+    };
+    if (data_.train->sample_shape().elements() != data_.test->sample_shape().elements() ||
+        data_.train->target_size() != data_.test->target_size()) {
+      fail("{} is {}, but the training samples are {}", data_.test->place_of(0), describe(*data_.test),
+           describe(*data_.train));
+    }
+  }
+
+  void hold_out() {
+    const int64_t size = data_.train->size();
+    const SplitData split =
+        split_dataset(data_.train, options_.validation, static_cast<uint64_t>(options_.seed.value_or(0)));
+    data_.train = split.kept;
+    data_.test = split.held_out;
+    if (data_.test == nullptr) return;
+    options_.split_of = size;
+    data_.notes.push_back(fmt::format("{} of the {} samples are held out for testing", data_.test->size(), size));
+  }
+
+  Data finish() {
+    if (!options_.mean.empty()) data_.normalization.mean = options_.mean;
+    if (!options_.std.empty()) data_.normalization.std = options_.std;
+    data_.class_names = options_.classes;
+    // The model file takes these from the Data, whose user may still change them.
+    options_.mean.clear();
+    options_.std.clear();
+    options_.classes.clear();
+    options_.seed = options_.seed.value_or(0);
+    for (auto* path : {&options_.path, &options_.test_path, &options_.labels, &options_.test_labels, &options_.cache}) {
+      if (!path->empty()) *path = std::filesystem::weakly_canonical(std::filesystem::absolute(*path));
+    }
+    data_.settings = Schema::of(options_).write();
+    return std::move(data_);
+  }
+
+  DataOptions options_;
+  LabelHints hints_;
+  Data data_;
+};
 
 }  // namespace
 
-void DataOptions::declare(Schema& schema) {
-  schema.add("format", format, "The kind of files").one_of({"idx"});
-  schema.add("path", path, "The folder that holds them").required();
-  schema.add("mean", mean, "Subtracted from the values: one number or one per channel; measured if not given");
-  schema.add("std", std, "Divides them after that; measured if not given").above(0);
-  schema.add("classes", classes, "The names of the classes");
+Data load_data(const DataOptions& options) { return Loader(checked(options, "[data]"), {}).load_all(); }
+
+Data load_idx(const std::filesystem::path& folder) { return load_data(DataOptions{.format = "idx", .path = folder}); }
+
+Data load_data(const Setting& config) { return Loader(read_data_options(config), read_label_hints(config)).load_all(); }
+
+Data load_test_data(const Setting& config) {
+  return Loader(read_data_options(config), read_label_hints(config)).load_test();
 }
 
-Data load_idx(const std::filesystem::path& folder) { return load({.path = folder}); }
-
-Data load_data(const Setting& config) { return load(read_data_options(config)); }
-
-std::shared_ptr<const Dataset> load_test_set(const Setting& config) {
-  const DataOptions options = read_data_options(config);
-  auto test = read_idx_split(options.path, Split::Test);
-  if (test == nullptr)
-    fail("{}: the test files t10k-images-idx3-ubyte and its labels are missing", options.path.string());
-  return test;
-}
+std::shared_ptr<const Dataset> load_test_set(const Setting& config) { return load_test_data(config).test; }
 
 }  // namespace tarn

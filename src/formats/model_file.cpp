@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -27,7 +25,10 @@ ModelInfo info_of(const TensorFile& file, const std::filesystem::path& path) {
   schema.add("mean", info.normalization.mean, "").required();
   schema.add("std", info.normalization.std, "").required().above(0);
   schema.add("classes", info.class_names, "");
-  schema.read(info.config["data"], "[data]", {"format", "path"});
+  // The other keys are checked by the code that uses them.
+  Setting own(Setting::Table(), path.string());
+  for (const Option& option : schema.options()) own.set(option.name(), info.config["data"][option.name()]);
+  schema.read(own, "[data]");
   return info;
 }
 
@@ -38,10 +39,7 @@ void save_model(Network& network, const ModelInfo& info, const std::filesystem::
   Setting model;
   model.set("input", encode(std::vector(network.sample_shape().begin(), network.sample_shape().end())));
   model.merge(network.settings());
-  Setting data;
-  for (const char* key : {"format", "path"}) {
-    if (info.config["data"][key]) data.set(key, info.config["data"][key]);
-  }
+  Setting data = info.config["data"];
   data.set("mean", encode(info.normalization.mean));
   data.set("std", encode(info.normalization.std));
   if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
@@ -55,12 +53,17 @@ void save_model(Network& network, const ModelInfo& info, const std::filesystem::
 
 ModelInfo read_model_info(const std::filesystem::path& path) { return info_of(read_safetensors(path), path); }
 
-std::unique_ptr<Network> load_model(const std::filesystem::path& path, const Device& device) {
+OpenModel open_model(const std::filesystem::path& path, const Device& device) {
   TensorFile file = read_safetensors(path);
-  auto network = std::make_unique<Network>(info_of(file, path).config);
+  ModelInfo info = info_of(file, path);
+  auto network = std::make_unique<Network>(info.config);
   network->build(network->sample_shape().batched(1), device);
   load_weights(*network, std::move(file), path.string());
-  return network;
+  return {std::move(network), std::move(info)};
+}
+
+std::unique_ptr<Network> load_model(const std::filesystem::path& path, const Device& device) {
+  return open_model(path, device).network;
 }
 
 }  // namespace tarn

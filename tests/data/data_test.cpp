@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/helpers.hpp"
+#include "data/files.hpp"
 
 namespace tarn::test {
 namespace {
-
-using Floats = std::vector<float>;
 
 /// Two images of one row and two columns.
 struct IdxFolder : TemporaryFolder {
@@ -28,12 +26,6 @@ struct IdxFolder : TemporaryFolder {
 
   std::string images = idx_file({2, 1, 2}, {0, 0, '\xff', '\xff'});
 };
-
-Floats sample_of(const Dataset& dataset, int64_t index) {
-  Floats values(static_cast<size_t>(dataset.sample_shape().elements()));
-  dataset.read(index, values);
-  return values;
-}
 
 }  // namespace
 

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tarn/config.hpp"
+#include "tarn/shape.hpp"
+
+namespace tarn {
+
+/// What a model makes of one sample.
+struct Prediction {
+  /// A probability for each class, or else the model's outputs.
+  std::vector<float> values{};
+  /// The likeliest class; none for regression.
+  std::optional<int64_t> label{};
+  /// Where the sample came from, if from a file.
+  std::filesystem::path file{};
+  /// Its position, from 0, in an array or a table.
+  std::optional<int64_t> index{};
+  /// Its line in a table.
+  std::optional<int64_t> line{};
+};
+
+/// A trained model with its preprocessing. Several threads may use one at once; they take turns only on the device.
+class Predictor {
+ public:
+  /// `config` may hold a `[device]` table, and keys of `[data]` that replace the stored ones.
+  explicit Predictor(const std::filesystem::path& model_file, const Setting& config = {});
+  Predictor(Predictor&&) noexcept;
+  Predictor& operator=(Predictor&&) noexcept;
+  ~Predictor();
+
+  /// For one sample, as `Dataset::read` gives it: channels first, not normalised, with pixels from 0 to 1.
+  Prediction predict(std::span<const float> sample) const;
+  /// For an image, the images in and below a folder, or the samples of a .npy, safetensors or CSV file. With
+  /// `data.skip_bad`, lines about what was left out are added to `notes`.
+  std::vector<Prediction> predict(const std::filesystem::path& path, std::vector<std::string>* notes = nullptr) const;
+
+  const Shape& sample_shape() const;
+  /// The name of a class, or its number if the model has no names.
+  std::string class_name(int64_t label) const;
+  /// Whether `Prediction::values` are probabilities.
+  bool gives_probabilities() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tarn

@@ -1,0 +1,256 @@
+// A cache file is a Header and then its sections. Its name stands for the source and the recipe, and the fingerprint
+// within for the state of the source's files, so a rebuilt cache replaces the one before.
+#include "data/cache.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#include "data/mapped_file.hpp"
+#include "graph/random.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Change it whenever the layout, or what a reader makes of a file, changes.
+constexpr uint64_t kVersion = 1;
+
+enum Section : uint8_t { kSamples, kLabels, kPlaceEnds, kPlaces, kLabelNames, kColumns, kNotes, kSections };
+
+struct Header {
+  uint64_t fingerprint;
+  int64_t rows;
+  int64_t sample_values;
+  int64_t value_bytes;
+  int64_t targets;
+  int64_t skipped;
+  std::array<uint64_t, kSections> section_bytes;
+  /// Of all before it.
+  uint64_t checksum;
+  /// Puts the samples on a cache line.
+  std::array<uint64_t, 2> padding;
+};
+static_assert(sizeof(Header) == 128);
+
+uint64_t hash_of(std::string_view text) {
+  uint64_t hash = kVersion;
+  for (const char c : text) hash = random::derive(hash, static_cast<uint8_t>(c));
+  return hash;
+}
+
+uint64_t checksum_of(const Header& header) {
+  return hash_of({reinterpret_cast<const char*>(&header), offsetof(Header, checksum)});
+}
+
+int64_t nanoseconds(const timespec& time) {
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec));
+}
+
+template <class T>
+std::span<const std::byte> bytes_of(const T& value) {
+  return std::as_bytes(std::span(&value, 1));
+}
+
+std::vector<std::string> split_at_nul(std::string_view text) {
+  std::vector<std::string> items;
+  for (size_t end = text.find('\0'); end != std::string_view::npos; end = text.find('\0')) {
+    items.emplace_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  return items;
+}
+
+fs::path cache_folder(const fs::path& given) {
+  if (!given.empty()) return given;
+  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != 0) {
+    return fs::path(cache) / "tarn" / "data";
+  }
+  const char* home = std::getenv("HOME");
+  if (home == nullptr || *home == 0) fail("neither XDG_CACHE_HOME nor HOME names a folder. Set data.cache.");
+  return fs::path(home) / ".cache" / "tarn" / "data";
+}
+
+[[noreturn]] void fail_to_write(const fs::path& path, const std::string& problem) {
+  fail("{}: cannot write the cache: {}. Set data.cache to another folder.", path.string(), problem);
+}
+
+/// Nothing if the file is absent, cut short or out of date.
+std::optional<Stored> open_if_current(const fs::path& path, const CacheRequest& request) {
+  if (access(path.c_str(), R_OK) != 0) return std::nullopt;
+  const auto file = std::make_shared<const MappedFile>(path);
+  Header header{};
+  if (file->text().size() < sizeof header) return std::nullopt;
+  std::memcpy(&header, file->text().data(), sizeof header);
+  if (header.checksum != checksum_of(header) || header.fingerprint != request.fingerprint.value()) return std::nullopt;
+  std::array<std::string_view, kSections> sections;
+  std::string_view rest = file->text().substr(sizeof header);
+  for (size_t i = 0; i < kSections; ++i) {
+    if (header.section_bytes[i] > rest.size()) return std::nullopt;
+    sections[i] = rest.substr(0, header.section_bytes[i]);
+    rest.remove_prefix(sections[i].size());
+  }
+  const auto rows_of = [&](Section section, NumberType type, int64_t width) {
+    return ArrayView(file, std::as_bytes(std::span(sections[section])), type, {header.rows, width});
+  };
+  const ArrayView ends = rows_of(kPlaceEnds, {NumberType::Kind::Unsigned, 8}, 1);
+  auto place_of = [ends, places = sections[kPlaces], source = request.source.string()](int64_t index) {
+    const auto end_of = [&](int64_t row) {
+      return row < 0 ? 0 : static_cast<size_t>(std::min(ends.first_of(row), static_cast<double>(places.size())));
+    };
+    return source + std::string(places.substr(end_of(index - 1), end_of(index) - end_of(index - 1)));
+  };
+  return Stored{
+      .samples = rows_of(kSamples, header.value_bytes == 1 ? kByteType : kFloatType, header.sample_values),
+      .scale = header.value_bytes == 1 ? kPixelScale : 1,
+      .labels = header.targets > 0 ? rows_of(kLabels, kFloatType, header.targets) : rows_of(kLabels, kInt32Type, 1),
+      .regression = header.targets > 0,
+      .label_names = split_at_nul(sections[kLabelNames]),
+      .place_of = std::move(place_of),
+      .columns = split_at_nul(sections[kColumns]),
+      .skipped = header.skipped,
+      .notes = split_at_nul(sections[kNotes])};
+}
+
+}  // namespace
+
+void Fingerprint::add(const fs::path& file) {
+  struct stat status {};
+  if (stat(file.c_str(), &status) != 0) fail("{}: cannot read: {}", file.string(), system_problem());
+  add(file.filename().native(), status);
+}
+
+void Fingerprint::add(std::string_view name, const struct stat& status) {
+  // The time of the last status change also moves when a tool restores the time of modification.
+  const int64_t changed = nanoseconds(status.st_ctim);
+  uint64_t hash = hash_of(name);
+  for (const int64_t part : {int64_t{status.st_size}, nanoseconds(status.st_mtim), changed}) {
+    hash = random::derive(hash, static_cast<uint64_t>(part));
+  }
+  sum_ += hash;
+  newest_change_ = std::max(newest_change_, changed);
+}
+
+void Fingerprint::wait_for_clock() const {
+  constexpr std::chrono::nanoseconds kTick = std::chrono::milliseconds(12);
+  const auto age = std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(newest_change_);
+  if (age < kTick) std::this_thread::sleep_for(kTick);
+}
+
+void BadItems::add(const std::string& problem) {
+  constexpr size_t kShown = 5;
+  if (!skip_) fail("{}. Set data.skip_bad = true to leave out what cannot be read.", problem);
+  if (first_.size() < kShown) first_.push_back("skipped " + problem);
+  ++count_;
+}
+
+std::vector<std::string> BadItems::notes() const {
+  std::vector<std::string> notes = first_;
+  if (count_ > 0) notes.push_back(fmt::format("skipped {} bad {} in all", count_, count_ == 1 ? "item" : "items"));
+  return notes;
+}
+
+// The caller holds the lock, so the draft's name can be fixed, and what a killed process left is written over.
+CacheWriter::CacheWriter(fs::path path) : path_(std::move(path)), draft_(path_.string() + ".partial") { restart(); }
+
+CacheWriter::~CacheWriter() { std::remove(draft_.c_str()); }
+
+void CacheWriter::check(bool good) const {
+  if (!good) fail_to_write(path_, system_problem());
+}
+
+void CacheWriter::write(const File& file, std::span<const std::byte> bytes) const {
+  check(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file.get()) == 1);
+}
+
+void CacheWriter::restart() {
+  files_.clear();
+  for (int section = kSamples; section <= kPlaces; ++section) {
+    std::remove(draft_.c_str());
+    check(files_.emplace(files_.begin(), std::fopen(draft_.c_str(), "w+be"), std::fclose)->get() != nullptr);
+  }
+  write(files_[kSamples], bytes_of(Header{}));
+  rows_ = 0;
+  place_bytes_ = 0;
+}
+
+void CacheWriter::add(std::span<const std::byte> sample, std::span<const std::byte> label, std::string_view place) {
+  place_bytes_ += place.size();
+  write(files_[kSamples], sample);
+  write(files_[kLabels], label);
+  write(files_[kPlaceEnds], bytes_of(place_bytes_));
+  write(files_[kPlaces], std::as_bytes(std::span(place)));
+  ++rows_;
+}
+
+void CacheWriter::add(std::span<const std::byte> sample, int32_t label, std::string_view place) {
+  add(sample, bytes_of(label), place);
+}
+
+void CacheWriter::commit(const CacheSummary& summary, uint64_t fingerprint) {
+  Header header{fingerprint, rows_, summary.sample_values, summary.bytes ? 1 : 4, summary.targets, summary.skipped, {},
+                0,           {}};
+  const File& draft = files_[kSamples];
+  header.section_bytes[kSamples] = to_size(rows_ * header.sample_values * header.value_bytes);
+  const auto append = [&](size_t section, std::span<const std::byte> bytes) {
+    write(draft, bytes);
+    header.section_bytes[section] += bytes.size();
+  };
+  std::vector<std::byte> buffer(1 << 16);
+  for (size_t section = kLabels; section <= kPlaces; ++section) {
+    std::FILE* file = files_[section].get();
+    check(std::fseek(file, 0, SEEK_SET) == 0);
+    while (const size_t got = std::fread(buffer.data(), 1, buffer.size(), file)) append(section, {buffer.data(), got});
+    check(std::ferror(file) == 0);
+  }
+  size_t section = kLabelNames;
+  for (const auto* list : {&summary.label_names, &summary.columns, &summary.notes}) {
+    for (const std::string& item : *list) append(section, std::as_bytes(std::span(item.c_str(), item.size() + 1)));
+    ++section;
+  }
+  header.checksum = checksum_of(header);
+  check(std::fseek(draft.get(), 0, SEEK_SET) == 0);
+  write(draft, bytes_of(header));
+  check(std::fflush(draft.get()) == 0 && fsync(fileno(draft.get())) == 0 &&
+        std::rename(draft_.c_str(), path_.c_str()) == 0);
+}
+
+Stored open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build) {
+  std::error_code problem;
+  const fs::path folder = cache_folder(request.folder);
+  const fs::path source = fs::weakly_canonical(request.source, problem);
+  const fs::path path = folder / fmt::format("{:016x}.cache", hash_of(source.string() + '\n' + request.recipe));
+  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+
+  if (!request.folder.empty() &&
+      fs::weakly_canonical(folder, problem).string().append("/").starts_with((source / "").string())) {
+    fail("data.cache, {}, lies inside the data folder {}. Choose another.", folder.string(), source.string());
+  }
+  fs::create_directories(folder, problem);
+  if (problem) fail_to_write(folder, problem.message());
+  // The system releases the lock however the process ends.
+  const Descriptor lock(open((path.string() + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (lock.get() < 0) fail_to_write(path, system_problem());
+  while (flock(lock.get(), LOCK_EX) != 0) {
+    if (errno != EINTR) fail_to_write(path, system_problem());
+  }
+  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+
+  request.fingerprint.wait_for_clock();
+  CacheWriter writer(path);
+  writer.commit(build(writer), request.fingerprint.value());
+  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+  fail("{}: the cache was removed while it was being built", path.string());
+}
+
+}  // namespace tarn

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdio>
+
+#include "data/stored_dataset.hpp"
+
+namespace tarn {
+
+/// Stands for the state of a set of files, in whatever order they are added.
+class Fingerprint {
+ public:
+  void add(const std::filesystem::path& file);
+  void add(std::string_view name, const struct stat& status);
+  uint64_t value() const { return sum_; }
+  /// File times are coarse. This waits until a further change must give a file another time than it has now.
+  void wait_for_clock() const;
+
+ private:
+  uint64_t sum_ = 0;
+  int64_t newest_change_ = 0;
+};
+
+/// Counts the items that cannot be read, or throws for the first unless `data.skip_bad` is set.
+class BadItems {
+ public:
+  explicit BadItems(bool skip) : skip_(skip) {}
+
+  void add(const std::string& problem);
+  int64_t count() const { return count_; }
+  /// The count and the first few problems.
+  std::vector<std::string> notes() const;
+
+ private:
+  bool skip_;
+  int64_t count_ = 0;
+  std::vector<std::string> first_;
+};
+
+/// What a cache holds beside its rows.
+struct CacheSummary {
+  /// Bytes, or else float32.
+  bool bytes = true;
+  int64_t sample_values = 0;
+  /// 0 for samples with a label.
+  int64_t targets = 0;
+  std::vector<std::string> label_names{};
+  std::vector<std::string> columns{};
+  int64_t skipped = 0;
+  std::vector<std::string> notes{};
+};
+
+/// Streams rows to the disk. It writes and does not map, so a full disk is an error and no signal.
+class CacheWriter {
+ public:
+  explicit CacheWriter(std::filesystem::path path);
+  CacheWriter(const CacheWriter&) = delete;
+  CacheWriter& operator=(const CacheWriter&) = delete;
+  ~CacheWriter();
+
+  /// `label` is an int32, or the float32 targets. `place` follows the source's path in errors.
+  void add(std::span<const std::byte> sample, std::span<const std::byte> label, std::string_view place);
+  void add(std::span<const std::byte> sample, int32_t label, std::string_view place);
+  /// Forgets the rows so far.
+  void restart();
+  int64_t rows() const { return rows_; }
+  /// Puts the file in its place.
+  void commit(const CacheSummary& summary, uint64_t fingerprint);
+
+ private:
+  using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+  void write(const File& file, std::span<const std::byte> bytes) const;
+  void check(bool good) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path draft_;
+  /// The draft, which takes the samples, and a nameless file for each further section that grows with the rows.
+  std::vector<File> files_;
+  int64_t rows_ = 0;
+  uint64_t place_bytes_ = 0;
+};
+
+struct CacheRequest {
+  /// The data's file or folder.
+  std::filesystem::path source;
+  /// Every setting that changes what is cached.
+  std::string recipe;
+  Fingerprint fingerprint;
+  /// `data.cache`, which may be empty.
+  std::filesystem::path folder;
+};
+
+/// Maps the cache, calling `build` first if it is absent or out of date. Of several processes, one builds and the
+/// others wait. Samples come as flat rows.
+Stored open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build);
+
+}  // namespace tarn

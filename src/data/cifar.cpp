@@ -1,0 +1,83 @@
+// The binary versions of CIFAR-10 and CIFAR-100. A record is one label, or a coarse and a fine one, and an image.
+#include <algorithm>
+
+#include "data/cache.hpp"
+#include "data/mapped_file.hpp"
+#include "data/readers.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kImageBytes = size_t{3} * 32 * 32;
+
+std::vector<std::string> read_class_names(const fs::path& path) {
+  std::error_code absent;
+  if (!fs::exists(path, absent)) return {};
+  const MappedFile file(path);
+  std::vector<std::string> names;
+  for (std::string_view rest = trimmed(file.text()); !rest.empty();) {
+    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+    if (!is_valid_name(line) || names.size() == 256) fail("{}: not a list of class names in UTF-8", path.string());
+    names.emplace_back(trimmed(line));
+    rest = trimmed(rest.substr(line.size()));
+  }
+  return names;
+}
+
+std::vector<fs::path> find_files(const fs::path& path, Split split) {
+  if (!is_folder(path)) return split == Split::Train ? std::vector{path} : std::vector<fs::path>();
+  return list_folder(path, [&](const fs::directory_entry& entry) {
+    const std::string name = lower_case(entry.path().filename().native());
+    if (split == Split::Test) return name == "test.bin" || name == "test_batch.bin";
+    return name == "train.bin" || (name.starts_with("data_batch") && name.ends_with(".bin"));
+  });
+}
+
+}  // namespace
+
+std::optional<Stored> read_cifar(const ReadRequest& request) {
+  const DataOptions& options = request.options;
+  const std::vector<fs::path> files = find_files(options.path, request.split);
+  if (files.empty() && request.split == Split::Test) return std::nullopt;
+  if (files.empty()) {
+    fail("{}: has neither data_batch_1.bin nor train.bin. Use the binary version of CIFAR.", options.path.string());
+  }
+  const bool hundred =
+      options.format == "cifar100" ||
+      (options.format == "cifar" && is_one_of(files[0].filename().native(), {"train.bin", "test.bin"}));
+  if (options.coarse && !hundred) fail("{}: only CIFAR-100 has the labels of data.coarse", options.path.string());
+  const size_t record_bytes = kImageBytes + (hundred ? 2 : 1);
+  const size_t label_at = hundred && !options.coarse ? 1 : 0;
+
+  const fs::path folder = files[0].parent_path();
+  CacheRequest cache{folder.empty() ? "." : folder,
+                     fmt::format("cifar {} {} {}", files[0].filename().string(), record_bytes, label_at),
+                     {},
+                     options.cache};
+  for (const fs::path& file : files) cache.fingerprint.add(file);
+  Stored stored = open_cached(cache, [&](CacheWriter& writer) {
+    for (const fs::path& path : files) {
+      const MappedFile file(path);
+      if (file.bytes().empty() || file.bytes().size() % record_bytes != 0) {
+        fail("{}: its {} bytes are not whole CIFAR-{} records of {} bytes", path.string(), file.bytes().size(),
+             hundred ? 100 : 10, record_bytes);
+      }
+      for (size_t index = 0; index < file.bytes().size() / record_bytes; ++index) {
+        const auto record = file.bytes().subspan(index * record_bytes, record_bytes);
+        writer.add(record.last(kImageBytes), static_cast<int32_t>(record[label_at]),
+                   fmt::format("/{}: sample {}", path.filename().string(), index));
+      }
+    }
+    return CacheSummary{.sample_values = kImageBytes};
+  });
+  stored.samples = stored.samples.as_samples({3, 32, 32});
+  const char* names = options.coarse ? "coarse_label_names.txt" : "fine_label_names.txt";
+  stored.class_names = read_class_names(folder / (hundred ? names : "batches.meta.txt"));
+  return stored;
+}
+
+}  // namespace tarn

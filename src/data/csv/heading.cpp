@@ -1,0 +1,133 @@
+// Finds the separator, titles and the header. Rows of data are told from the others by the numbers that they hold.
+#include "data/csv/heading.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "config/spelling.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn::csv {
+namespace {
+
+constexpr size_t kSampledRows = 64;
+
+struct Row : Record {
+  size_t numbers = 0;
+};
+using Rows = std::vector<Row>;
+
+bool is_number(std::string_view field) { return Numbers().read(field).has_value(); }
+
+Rows sample_rows(std::string_view text, char separator) {
+  Records records(text, separator);
+  Rows rows;
+  size_t fields = 0;
+  for (Row row; rows.size() < kSampledRows && fields < 3 * Record::kMaxFields && records.next(row);) {
+    row.numbers = static_cast<size_t>(std::ranges::count_if(row.fields, is_number));
+    fields += rows.emplace_back(row).fields.size();
+  }
+  return rows;
+}
+
+/// The one that yields the most numbers. The comma comes late, as it may be a decimal mark.
+char find_separator(std::string_view text) {
+  char best = ',';
+  size_t most = 0;
+  for (const char separator : {'\t', ';', ',', '|', ' '}) {
+    size_t numbers = 0;
+    for (const Row& row : sample_rows(text, separator)) numbers += row.filled > 1 ? row.numbers : 0;
+    // Words in a title or a label must not make the space win.
+    if (numbers > (separator == ' ' ? 2 * most : most)) {
+      most = numbers;
+      best = separator;
+    }
+  }
+  return best;
+}
+
+/// A row of data that has as many fields as most do; null if there is none.
+const Row* typical_row(const Rows& rows) {
+  const size_t most = std::ranges::max(rows, {}, &Row::numbers).numbers;
+  std::map<size_t, size_t> votes;
+  for (const Row& row : rows) votes[row.filled] += row.numbers > 0 ? 1 + (2 * row.numbers > most) : 0;
+  const Row* best = nullptr;
+  for (const Row& row : rows) {
+    if (row.numbers == 0) continue;
+    if (best == nullptr || votes[row.filled] > votes[best->filled] ||
+        (row.filled == best->filled && row.numbers >= best->numbers)) {
+      best = &row;
+    }
+  }
+  return best;
+}
+
+/// Whether the fields after the first count up from 0 or 1, as the column names that pandas makes up do.
+bool counts_up(const Row& row, int64_t second) {
+  for (size_t i = 1; i < row.filled; ++i) {
+    if (whole_number(row.fields[i]) != second++) return false;
+  }
+  return row.filled > 2;
+}
+
+bool names_label(const Row& row, const Row& typical, const DataOptions& options) {
+  for (size_t i = 0; i < row.filled; ++i) {
+    const auto is_it = [&](std::string_view name) { return !name.empty() && equal_ignoring_case(name, row.fields[i]); };
+    // Among numbers, a "y" in a column of text is a label that means yes.
+    if (is_it("y") && row.numbers > 0 && (i >= typical.filled || !is_number(typical.fields[i]))) continue;
+    if (std::ranges::any_of(kLabelNames, is_it) || std::ranges::any_of(options.label, is_it, &Column::name))
+      return true;
+  }
+  return false;
+}
+
+const Row* find_header(const Rows& rows, const Row& typical, const DataOptions& options, const std::string& source) {
+  constexpr size_t kUnlikelyCount = 10;
+  if (options.header == false) return nullptr;
+  const Row* header = nullptr;
+  for (const Row& row : rows) {
+    const bool is_wide = row.filled >= typical.filled;
+    if (2 * row.filled > typical.filled && names_label(row, typical, options)) return &row;
+    if (!is_wide) continue;
+    if (row.numbers == 0) {
+      header = &row;
+    } else if (header == nullptr && (options.header || (row.fields[0].empty() && counts_up(row, 0)))) {
+      return &row;
+    } else if (header == nullptr && row.filled >= kUnlikelyCount && row.fields[0] == "0" && counts_up(row, 1)) {
+      fail("{}:{}: 0, 1, 2 and so on could be names or values. Set data.header.", source, row.line);
+    } else if (2 * row.numbers > typical.numbers) {
+      break;
+    }
+  }
+  return header;
+}
+
+}  // namespace
+
+Heading read_heading(std::string_view text, const DataOptions& options, const std::string& source) {
+  Heading heading{options.separator.empty() ? find_separator(text) : options.separator.front()};
+  const Rows rows = sample_rows(text, heading.separator);
+  const Row* typical = rows.empty() ? nullptr : typical_row(rows);
+  if (typical == nullptr) return heading;
+  heading.width = typical->filled;
+  if (const Row* header = find_header(rows, *typical, options, source)) {
+    heading.first_line = header->line + 1;
+    for (size_t i = 0; i < header->filled; ++i) heading.names.push_back(text_of(header->fields[i]));
+    // NumPy's savetxt marks the header as a comment.
+    if (heading.names[0].starts_with("# ")) heading.names[0].erase(0, 2);
+    if (heading.names[0] == "#" && heading.separator == ' ') heading.names.erase(heading.names.begin());
+    heading.width = heading.names.size();
+  } else {
+    heading.first_line = std::ranges::find_if(rows, [&](const Row& row) {
+                           return row.filled >= typical->filled || 2 * row.numbers > typical->numbers ||
+                                  (row.filled > 1 && is_number(row.fields[0]));
+                         })->line;
+  }
+  for (size_t i = 0; i < std::min(heading.width, typical->filled); ++i) {
+    if (!typical->fields[i].empty() && !is_number(typical->fields[i])) heading.text_columns.push_back(i);
+  }
+  return heading;
+}
+
+}  // namespace tarn::csv

@@ -1,0 +1,214 @@
+#include "data/csv/table.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "config/spelling.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn::csv {
+namespace {
+
+constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+
+std::string_view checked_text(std::string_view text, const std::string& source) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) fail("{}: is in UTF-16. Save it as UTF-8.", source);
+  if (text.substr(0, 256).find('\0') != std::string_view::npos) {
+    fail("{}: is not text in UTF-8. Unpack it, or save it as CSV.", source);
+  }
+  while (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  return text.substr(0, text.size() - text.ends_with('\x1a'));  // the end-of-file mark of DOS
+}
+
+/// Names that tools give to a column of row numbers.
+bool is_row_number(std::string_view name) { return is_one_of(name, {"", "id", "Unnamed: 0"}); }
+
+}  // namespace
+
+Table::Table(const std::filesystem::path& path, const DataOptions& options, Use use, bool regression)
+    : source_(path.string()),
+      options_(options),
+      use_(use),
+      regression_(regression),
+      file_(path),
+      text_(checked_text(file_.text(), source_)),
+      heading_(read_heading(text_, options, source_)) {
+  if (heading_.width == 0) fail("{}: found no rows of numbers", source_);
+  choose_columns();
+  const Shape shape(options.shape);
+  if (values_.empty() || (!options.shape.empty() && std::ssize(values_) != shape.elements())) {
+    fail(
+        "{}: has {} columns of values, but a sample of {} needs {}. Change model.input, or list columns in "
+        "data.ignore.",
+        source_, values_.size(), shape.str(), shape.elements());
+  }
+}
+
+std::optional<size_t> Table::find(const Column& column) const {
+  const std::vector<std::string>& names = heading_.names;
+  if (column.name.empty()) {
+    const auto width = static_cast<int64_t>(heading_.width);
+    if (column.position < -width || column.position >= width) return std::nullopt;
+    return to_size((column.position + width) % width);
+  }
+  auto name = std::ranges::find(names, column.name);
+  if (name == names.end()) {
+    name =
+        std::ranges::find_if(names, [&](const std::string& other) { return equal_ignoring_case(other, column.name); });
+  }
+  return name == names.end() ? std::nullopt : std::optional(to_size(name - names.begin()));
+}
+
+size_t Table::require(const Column& column, std::string_view key) const {
+  if (const auto position = find(column)) return *position;
+  if (column.name.empty())
+    fail("{}: data.{} is {}, but there are {} columns", source_, key, column.position, heading_.width);
+  if (heading_.names.empty()) fail("{}: data.{} names \"{}\", but there is no header", source_, key, column.name);
+  constexpr size_t kListed = 30;
+  fail("{}: has no column \"{}\" for data.{}. {}", source_, column.name, key,
+       heading_.width <= kListed ? suggest(column.name, heading_.names) : "Check its header.");
+}
+
+std::string Table::describe(size_t column) const {
+  return heading_.names.empty() ? fmt::format("field {}", column + 1) : "column " + excerpt(heading_.names[column]);
+}
+
+/// A later file may order the columns otherwise. If it shares none of their names, their order has to do.
+void Table::find_named_values() {
+  std::map<std::string_view, size_t> positions;
+  for (const std::string& name : heading_.names) positions.emplace(name, positions.size());
+  if (positions.size() < heading_.names.size()) positions.clear();
+  const auto is_there = [&](const std::string& name) { return positions.contains(name) || find({name}); };
+  if (use_ != Use::Training && (options_.columns.empty() || heading_.names.empty() ||
+                                (!is_there(options_.columns.front()) && !is_there(options_.columns.back())))) {
+    return;
+  }
+  for (const std::string& name : options_.columns) {
+    const auto position = positions.find(name);
+    values_.push_back(position != positions.end() ? position->second : require({name}, "columns"));
+  }
+}
+
+void Table::choose_columns() {
+  find_named_values();
+  const bool named = !values_.empty();
+  std::vector<bool> taken(heading_.width);
+  for (const size_t column : values_) taken[column] = true;
+  const auto wanted = to_size(Shape(options_.shape).elements());
+  const bool bare = use_ != Use::Training && heading_.width == wanted;
+  for (const Column& column : options_.ignore) {
+    if (use_ == Use::Training || (find(column) && !bare)) taken[require(column, "ignore")] = true;
+  }
+  for (size_t i = 0; i < heading_.names.size(); ++i) taken[i] = taken[i] || (is_row_number(heading_.names[i]) && !bare);
+
+  // Later files may come without labels.
+  const auto spare = to_size(std::ranges::count(taken, false));
+  const bool label_found = std::ranges::all_of(options_.label, [&](const Column& column) { return !!find(column); });
+  const bool labelled = named ? use_ == Use::Testing && spare > 0 && label_found : spare != wanted;
+  if (use_ == Use::Training || labelled) {
+    for (const Column& column : options_.label) labels_.push_back(require(column, "label"));
+    for (const std::string_view name : kLabelNames) {
+      if (const auto column = find({std::string(name)}); column && !taken[*column] && labels_.empty())
+        labels_ = {*column};
+    }
+    std::vector<size_t> texts = heading_.text_columns;
+    std::erase_if(texts, [&](size_t column) { return taken[column]; });
+    if (labels_.empty() && texts.size() == 1) labels_ = texts;
+    if (labels_.empty() && spare > 0) labels_ = {to_size(std::find(taken.begin(), taken.end(), false) - taken.begin())};
+    if (labels_.empty()) fail("{}: no column is left for the label", source_);
+  }
+  for (const size_t column : labels_) taken[column] = true;
+  for (size_t column = 0; column < heading_.width && !named; ++column) {
+    if (!taken[column]) values_.push_back(column);
+  }
+  if (use_ == Use::Prediction) labels_.clear();
+}
+
+std::vector<std::string> Table::value_names() const {
+  if (heading_.names.empty()) return {};
+  std::vector<std::string> names;
+  for (const size_t column : values_) names.push_back(heading_.names[column]);
+  const bool usable =
+      std::ranges::all_of(names, is_valid_name) && std::set(names.begin(), names.end()).size() == names.size();
+  return usable ? names : std::vector<std::string>();
+}
+
+std::string Table::recipe() const {
+  return fmt::format("csv {} {} {} {} {} {} {} / {} / {}", heading_.separator, heading_.first_line, heading_.width,
+                     options_.decimal, options_.skip_bad, regression_, options_.regression == false,
+                     fmt::join(labels_, " "), fmt::join(values_, " "));
+}
+
+std::string Table::parse(const Record& record, Numbers& numbers, Sample& sample) const {
+  if (record.problem != nullptr) return record.problem;
+  if (record.filled > heading_.width || record.fields.size() < heading_.width) {
+    return fmt::format("the row has {} fields, but the table has {} columns", record.filled, heading_.width);
+  }
+  const auto read_all = [&](const std::vector<size_t>& columns, std::vector<float>& values) -> std::string {
+    values.clear();
+    for (const size_t column : columns) {
+      const std::string_view field = record.fields[column];
+      if (const auto number = numbers.read(field)) {
+        values.push_back(static_cast<float>(*number));
+      } else if (field.empty()) {
+        return describe(column) + " is empty";
+      } else {
+        return fmt::format("{} holds {}, which {}", describe(column), excerpt(field),
+                           Numbers().read(field)
+                               ? fmt::format("does not fit the decimal mark \"{}\" (data.decimal)", numbers.decimal())
+                               : "is not a finite number");
+      }
+    }
+    return {};
+  };
+  if (std::string problem = read_all(values_, sample.values); !problem.empty() || labels_.empty()) return problem;
+  if (regression_) return read_all(labels_, sample.targets);
+
+  sample.label = text_of(record.fields[labels_.front()]);
+  if (!is_valid_name(sample.label)) return sample.label.empty() ? "the label is empty" : "the label is not in UTF-8";
+  const auto number = whole_number(sample.label) ? std::nullopt : Numbers().read(sample.label);
+  if (number && *number == std::floor(*number)) {
+    sample.label = fmt::format("{:.0f}", *number);  // tools write the class 3 as 3.0
+  } else if (number && options_.regression != false) {
+    return fmt::format("the label {} is not a class. For regression, set data.regression = true",
+                       excerpt(sample.label));
+  }
+  return {};
+}
+
+void Table::read(BadItems& bad, const std::function<bool(const Sample&)>& visit) const {
+  Records records(text_, heading_.separator);
+  Numbers numbers(options_.decimal.empty() ? '\0' : options_.decimal.front());
+  Sample sample;
+  int64_t doubt_line = 0;
+  for (Record record; records.next(record);) {
+    if (record.line < heading_.first_line) continue;
+    // Files that were joined repeat their header.
+    if (std::ranges::equal(std::span(record.fields).first(record.filled), heading_.names)) continue;
+    sample.line = record.line;
+    if (const std::string problem = parse(record, numbers, sample); !problem.empty()) {
+      bad.add(fmt::format("{}:{}: {}", source_, record.line, problem));
+    } else if (!visit(sample)) {
+      return;
+    }
+    if (doubt_line == 0 && !numbers.doubt().empty()) doubt_line = record.line;
+  }
+  if (!numbers.doubt().empty() && numbers.decimal() != (heading_.separator == ';' ? ',' : '.')) {
+    fail("{}:{}: {} could be a fraction or thousands. Set data.decimal to \".\" or \",\".", source_, doubt_line,
+         excerpt(numbers.doubt()));
+  }
+}
+
+bool are_bytes(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) {
+    return value >= 0 && value <= 255 && static_cast<float>(static_cast<int>(value)) == value;
+  });
+}
+
+}  // namespace tarn::csv

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "data/cache.hpp"
+#include "data/csv/heading.hpp"
+#include "data/mapped_file.hpp"
+
+namespace tarn::csv {
+
+/// A file of separated values, as samples.
+class Table {
+ public:
+  /// What the rows are read for. Only training insists on every column that the options name.
+  enum class Use : uint8_t { Training, Testing, Prediction };
+
+  struct Sample {
+    int64_t line = 0;
+    std::vector<float> values;
+    /// One of these is filled, except for prediction.
+    std::vector<float> targets;
+    std::string label;
+  };
+
+  /// With `regression`, the label columns hold numbers.
+  Table(const std::filesystem::path& path, const DataOptions& options, Use use, bool regression = false);
+
+  /// False for a test file that has only the value columns.
+  bool has_labels() const { return !labels_.empty(); }
+  size_t value_count() const { return values_.size(); }
+  size_t label_count() const { return labels_.size(); }
+  /// The names of the value columns, if the header tells them apart.
+  std::vector<std::string> value_names() const;
+  /// All that decides, beside the text, what `read` gives.
+  std::string recipe() const;
+
+  /// Calls `visit` for each good row until it returns false.
+  void read(BadItems& bad, const std::function<bool(const Sample&)>& visit) const;
+
+ private:
+  std::optional<size_t> find(const Column& column) const;
+  size_t require(const Column& column, std::string_view key) const;
+  std::string describe(size_t column) const;
+  void find_named_values();
+  void choose_columns();
+  /// Returns the problem, if there is one.
+  std::string parse(const Record& record, Numbers& numbers, Sample& sample) const;
+
+  std::string source_;
+  const DataOptions& options_;
+  Use use_;
+  bool regression_;
+  MappedFile file_;
+  std::string_view text_;
+  Heading heading_;
+  std::vector<size_t> values_;
+  std::vector<size_t> labels_;
+};
+
+/// Whether every value is a whole number from 0 to 255.
+bool are_bytes(std::span<const float> values);
+
+}  // namespace tarn::csv

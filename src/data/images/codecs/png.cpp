@@ -1,0 +1,80 @@
+#include <png.h>
+
+#include <array>
+#include <cstdio>
+#include <cstring>
+
+#include "data/images/image.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+/// libpng reports errors by a long jump, so all that has a destructor lives here and not in the frames it leaves.
+class PngReader {
+ public:
+  explicit PngReader(std::span<const uint8_t> file)
+      : rest_(file),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, stop, [](png_structp, const char*) {})),
+        info_(png_create_info_struct(png_)) {}
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+  ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  Image read() {
+    if (info_ == nullptr) fail("libpng cannot start");
+    if (setjmp(png_jmpbuf(png_)) != 0) fail("damaged PNG: {}", message_.data());
+    decode();
+    return std::move(image_);
+  }
+
+ private:
+  [[noreturn]] static void stop(png_structp png, const char* message) {
+    auto& kept = static_cast<PngReader*>(png_get_error_ptr(png))->message_;
+    std::snprintf(kept.data(), kept.size(), "%s", message);
+    png_longjmp(png, 1);
+  }
+
+  static void supply(png_structp png, uint8_t* target, size_t bytes) {
+    auto& rest = static_cast<PngReader*>(png_get_io_ptr(png))->rest_;
+    if (bytes > rest.size()) png_error(png, "the file ends early");
+    if (bytes > 0) std::memcpy(target, rest.data(), bytes);
+    rest = rest.subspan(bytes);
+  }
+
+  void decode() {
+    png_set_read_fn(png_, this, supply);
+    png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // so that the limit to be named is Image's
+    // Text and colour profiles are of no use here, and may unpack to any size.
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, reinterpret_cast<const uint8_t*>("zTXt\0iTXt\0iCCP"), 3);
+    png_read_info(png_, info_);
+    image_.set_size(png_get_image_width(png_, info_), png_get_image_height(png_, info_), 0);
+    png_set_expand(png_);
+    png_set_scale_16(png_);
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    image_.channels = png_get_channels(png_, info_);
+    for (int pass = 0; pass < passes; ++pass) {
+      for (size_t y = 0; y < to_size(image_.height); ++y) {
+        png_read_row(png_, pass == 0 ? image_.add_row() : &image_.pixels[y * image_.row_bytes()], nullptr);
+      }
+    }
+    png_read_end(png_, info_);
+    uint8_t* exif = nullptr;
+    uint32_t exif_bytes = 0;
+    if (png_get_eXIf_1(png_, info_, &exif_bytes, &exif) != 0) image_.orientation = exif_orientation({exif, exif_bytes});
+  }
+
+  std::span<const uint8_t> rest_;
+  std::array<char, 200> message_{};
+  png_structp png_;
+  png_infop info_;
+  Image image_;
+};
+
+}  // namespace
+
+Image decode_png(std::span<const uint8_t> file) { return PngReader(file).read(); }
+
+}  // namespace tarn

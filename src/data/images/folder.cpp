@@ -1,0 +1,246 @@
+// A folder of images, with a subfolder for each class. It is walked once to see whether the cache is current, and if
+// not, again in the order of the names to decode it. Neither walk holds more than a bounded number of names.
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <queue>
+#include <thread>
+
+#include "data/cache.hpp"
+#include "data/images/image.hpp"
+#include "data/readers.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Visit = std::function<void(const fs::path&)>;
+
+constexpr size_t kMaxDepth = 64;
+constexpr size_t kNamesAtOnce = 16384;
+
+/// A large folder is listed several times, each time for the next `kNamesAtOnce` names.
+void list_in_order(const fs::path& folder, const Visit& visit) {
+  for (std::string done;;) {
+    std::priority_queue<std::string> next;
+    list_folder(folder, [&](const fs::directory_entry& entry) {
+      if (std::string name = entry.path().filename(); name > done) next.push(std::move(name));
+      if (next.size() > kNamesAtOnce) next.pop();
+      return false;
+    });
+    std::vector<std::string> names;
+    for (; !next.empty(); next.pop()) names.push_back(next.top());
+    std::for_each(names.rbegin(), names.rend(), [&](const std::string& name) { visit(folder / name); });
+    if (names.size() < kNamesAtOnce) return;
+    done = names.front();
+  }
+}
+
+/// Visits the files in and below a folder. It follows links, except those that lead back up.
+class Walk {
+ public:
+  /// A file that cannot be examined, such as a broken link, has a status of zeros.
+  using VisitFile = std::function<void(const fs::path&, const struct stat&)>;
+
+  Walk(bool in_order, VisitFile visit) : in_order_(in_order), visit_(std::move(visit)) {}
+
+  void operator()(const fs::path& path) {
+    struct stat status {};
+    if (stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode)) return visit_(path, status);
+    const std::pair identity(status.st_dev, status.st_ino);
+    if (!S_ISDIR(status.st_mode) || std::ranges::count(above_, identity) > 0) return;
+    if (above_.size() == kMaxDepth) fail("{}: folders are nested past the limit of {}", path.string(), kMaxDepth);
+    above_.push_back(identity);
+    if (in_order_) {
+      list_in_order(path, std::ref(*this));
+    } else {
+      list_folder(path, [&](const fs::directory_entry& entry) {
+        (*this)(entry);
+        return false;
+      });
+    }
+    above_.pop_back();
+  }
+
+ private:
+  bool in_order_;
+  VisitFile visit_;
+  std::vector<std::pair<dev_t, ino_t>> above_;
+};
+
+size_t usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? to_size(CPU_COUNT(&cores)) : 1;
+}
+
+/// Collects files, decodes them side by side, and writes them in the order they came.
+class Decoding {
+ public:
+  Decoding(const DataOptions& options, const fs::path& root, CacheWriter& writer, BadItems& bad)
+      : options_(options),
+        root_length_(root.native().size()),
+        writer_(writer),
+        bad_(bad),
+        sample_bytes_(to_size(image_shape(options).elements())) {}
+
+  void add(const fs::path& path, int32_t label) {
+    constexpr size_t kMaxJobs = 1024;
+    constexpr size_t kMaxBytes = 16 << 20;
+    jobs_.push_back({path, label});
+    if (jobs_.size() >= std::max(threads_, std::min(kMaxJobs, kMaxBytes / sample_bytes_))) flush();
+  }
+
+  void flush() {
+    samples_.resize(jobs_.size() * sample_bytes_);
+    std::atomic<size_t> next = 0;
+    const auto work = [&] {
+      for (size_t i = next++; i < jobs_.size(); i = next++) {
+        try {
+          read_image(jobs_[i].path, options_, sample(i));
+        } catch (const Error& error) {
+          jobs_[i].problem = error.what();
+        }
+      }
+    };
+    std::vector<std::future<void>> others(std::min(threads_, std::max<size_t>(jobs_.size(), 1)) - 1);
+    for (auto& other : others) other = std::async(std::launch::async, work);
+    work();
+    for (auto& other : others) other.get();
+    for (size_t i = 0; i < jobs_.size(); ++i) {
+      if (jobs_[i].problem.empty()) {
+        writer_.add(std::as_bytes(sample(i)), jobs_[i].label, jobs_[i].path.substr(root_length_));
+      } else {
+        bad_.add(jobs_[i].problem);
+      }
+    }
+    jobs_.clear();
+  }
+
+ private:
+  struct Job {
+    std::string path;
+    int32_t label;
+    std::string problem{};
+  };
+
+  std::span<uint8_t> sample(size_t job) { return std::span(samples_).subspan(job * sample_bytes_, sample_bytes_); }
+
+  const DataOptions& options_;
+  size_t root_length_;
+  CacheWriter& writer_;
+  BadItems& bad_;
+  size_t sample_bytes_;
+  size_t threads_ = usable_cores();
+  std::vector<Job> jobs_;
+  std::vector<uint8_t> samples_;
+};
+
+/// Counts files that are left out for one reason.
+struct LeftOut {
+  int64_t count = 0;
+  fs::path first{};
+
+  void add(const fs::path& path) {
+    if (count++ == 0) first = path;
+  }
+  void note(std::string_view reason, std::vector<std::string>& notes) const {
+    if (count == 0) return;
+    notes.push_back(fmt::format("left out {}{}: {}", first.string(),
+                                count > 1 ? fmt::format(" and {} more", count - 1) : "", reason));
+  }
+};
+
+CacheSummary decode_folder(const fs::path& root, const DataOptions& options, CacheWriter& writer) {
+  CacheSummary summary{.sample_values = image_shape(options).elements()};
+  BadItems bad(options.skip_bad);
+  Decoding decoding(options, root, writer, bad);
+  LeftOut strays;
+  LeftOut loose;
+  LeftOut empty;
+  list_in_order(root, [&](const fs::path& entry) {
+    const bool is_class = is_folder(entry);
+    int64_t images = 0;
+    Walk(true, [&](const fs::path& file, const struct stat& /*status*/) {
+      if (!is_image_file(file)) return strays.add(file);
+      if (!is_class) return loose.add(file);
+      decoding.add(file, static_cast<int32_t>(summary.label_names.size()));
+      ++images;
+    })(entry);
+    if (images > 0 && !is_valid_name(summary.label_names.emplace_back(entry.filename()))) {
+      fail("{}: a class's name must be in UTF-8. Rename the folder.", entry.string());
+    }
+    if (is_class && images == 0) empty.add(entry);
+  });
+  decoding.flush();
+  summary.skipped = bad.count();
+  summary.notes = bad.notes();
+  strays.note("not JPEG, PNG or BMP", summary.notes);
+  loose.note("not in a class's folder", summary.notes);
+  empty.note("no images inside", summary.notes);
+  if (writer.rows() == 0) {
+    fail("{}: found no images that can be read, in a subfolder for each class{}", root.string(),
+         summary.notes.empty() ? "" : "; " + summary.notes.front());
+  }
+  return summary;
+}
+
+std::vector<fs::path> subfolders(const fs::path& folder) {
+  return list_folder(folder, [](const fs::directory_entry& entry) {
+    std::error_code broken_link;
+    return entry.is_directory(broken_link);
+  });
+}
+
+/// The folder that holds the classes of the wanted part.
+std::optional<fs::path> find_root(const ReadRequest& request) {
+  const fs::path path = request.options.path.has_filename() ? request.options.path : request.options.path.parent_path();
+  const std::vector<fs::path> folders = subfolders(path);
+  std::vector<NamedPart> parts;
+  for (const fs::path& folder : folders) {
+    const PartName part = part_named(folder.filename().native());
+    if (part != PartName::None) parts.push_back({part, folder});
+  }
+  // Beside "bus" and "car", "train" is a class.
+  const auto train = std::ranges::find(parts, PartName::Train, &NamedPart::part);
+  const bool divided = train != parts.end() && (parts.size() > 1 || folders.size() == 1);
+  if (!divided) return request.split == Split::Train ? std::optional(path) : std::nullopt;
+  const auto chosen = choose_part(parts, request);
+  if (!chosen) return std::nullopt;
+  const fs::path root = parts[*chosen].name;
+  if (request.split == Split::Train || !subfolders(root).empty()) return root;
+  request.notes.push_back(root.string() + " has no class folders, so it is not used for testing");
+  return std::nullopt;
+}
+
+}  // namespace
+
+void for_each_image(const fs::path& folder, const Visit& visit) {
+  Walk(true, [&](const fs::path& file, const struct stat& /*status*/) {
+    if (is_image_file(file)) visit(file);
+  })(folder);
+}
+
+std::optional<Stored> read_image_folder(const ReadRequest& request) {
+  const DataOptions& options = request.options;
+  const std::optional<fs::path> root = find_root(request);
+  if (!root) return std::nullopt;
+  const Shape shape = image_shape(options);
+  CacheRequest cache{*root,
+                     fmt::format("images {} {} {} {} {} {}", shape.str(), options.resize, options.crop_fraction,
+                                 options.interpolation, options.alpha, options.skip_bad),
+                     {},
+                     options.cache};
+  Walk(false, [&](const fs::path& file, const struct stat& status) {
+    cache.fingerprint.add(std::string_view(file.native()).substr(root->native().size()), status);
+  })(*root);
+  Stored stored = open_cached(cache, [&](CacheWriter& writer) { return decode_folder(*root, options, writer); });
+  stored.samples = stored.samples.as_samples(shape);
+  stored.class_names = stored.label_names;
+  return stored;
+}
+
+}  // namespace tarn

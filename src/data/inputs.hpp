@@ -1,0 +1,14 @@
+#pragma once
+
+#include "data/cache.hpp"
+#include "tarn/predict.hpp"
+
+namespace tarn {
+
+/// Takes a sample's raw values, and a Prediction that says only where they came from.
+using TakeSample = std::function<void(std::span<const float>, Prediction)>;
+
+/// Reads the unlabelled samples of a file or folder the way that a model's training data was read.
+void read_inputs(const std::filesystem::path& path, const DataOptions& options, BadItems& bad, const TakeSample& take);
+
+}  // namespace tarn

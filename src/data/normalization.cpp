@@ -1,0 +1,49 @@
+#include "data/normalization.hpp"
+
+#include <Eigen/Core>
+#include <cmath>
+
+#include "graph/random.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+
+Normalization measure_normalization(const Dataset& dataset) { return measure_normalization(dataset, dataset.size()); }
+
+Normalization measure_normalization(const Dataset& dataset, int64_t samples) {
+  if (samples < 1) fail("the data set is empty");
+  const Shape shape = dataset.sample_shape().batched(1);
+  const size_t cells = to_size(shape.cells());
+  std::vector<float> values(to_size(shape.elements()));
+  // Sums are taken around the first sample's values, so that a large mean does not swamp the variance.
+  dataset.read(0, values);
+  const std::vector<float> origin = values;
+  std::vector<double> sums(to_size(shape.channels()));
+  std::vector<double> squares(sums.size());
+  Eigen::ArrayXd offsets(shape.cells());
+  for (int64_t taken = 0; taken < samples; ++taken) {
+    // A random one of each stretch, since a fixed step could keep meeting the same class.
+    const int64_t first = taken * dataset.size() / samples;
+    const size_t stretch = to_size((taken + 1) * dataset.size() / samples - first);
+    const int64_t index = first + static_cast<int64_t>(random::derive(0, to_size(taken)) % stretch);
+    dataset.read(index, values);
+    for (size_t channel = 0; channel < sums.size(); ++channel) {
+      offsets = Eigen::ArrayXf::Map(&values[channel * cells], shape.cells()).cast<double>() - origin[channel * cells];
+      sums[channel] += offsets.sum();
+      squares[channel] += offsets.square().sum();
+      if (!std::isfinite(sums[channel])) fail("{} holds NaN or infinity", dataset.place_of(index));
+    }
+  }
+  Normalization result{{}, {}};
+  const auto count = static_cast<double>(samples * shape.cells());
+  for (size_t channel = 0; channel < sums.size(); ++channel) {
+    const double shift = sums[channel] / count;
+    const double variance = squares[channel] / count - shift * shift;
+    result.mean.push_back(origin[channel * cells] + shift);
+    result.std.push_back(variance > 0 ? std::sqrt(variance) : 1);
+  }
+  return result;
+}
+
+}  // namespace tarn

@@ -1,0 +1,84 @@
+#include "data/readers.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+bool has_type(const Setting& table, std::string_view type) {
+  const auto* given = table["type"].get_if<std::string>();
+  return given != nullptr && is_one_of(*given, {type});
+}
+
+}  // namespace
+
+void decode(const Setting& setting, Column& column) {
+  if (const auto* position = setting.get_if<int64_t>()) {
+    column = {{}, *position};
+  } else if (const auto* name = setting.get_if<std::string>(); name != nullptr && !name->empty()) {
+    column = {*name};
+  } else {
+    fail("must be a column's name or its position, got {}", setting.str());
+  }
+}
+
+Setting encode(const Column& column) { return column.name.empty() ? encode(column.position) : encode(column.name); }
+
+void DataOptions::declare(Schema& schema) {
+  schema.add("format", format, "The kind of files")
+      .one_of({"auto", "images", "csv", "npy", "safetensors", "idx", "cifar", "cifar10", "cifar100"});
+  schema.add("path", path, "The file or folder of the data");
+  schema.add("test_path", test_path, "The file or folder of the test data");
+  schema.add("shape", shape, "One sample's shape, if it is not model.input").at_least(1);
+  schema.add("validation", validation, "The share to hold out if there is no test data").at_least(0).below(1);
+  schema.add("seed", seed, "Chooses that share; the configuration's seed if not given");
+  schema.add("split_of", split_of, "Written by training: the number of samples that the share was taken from");
+  schema.add("mean", mean, "Subtracted from the values: one number or one per channel; measured if not given");
+  schema.add("std", std, "Divides them after that; measured if not given").above(0);
+  schema.add("classes", classes, "The names of the classes");
+  schema.add("skip_bad", skip_bad, "Count and leave out images and rows that cannot be read");
+  schema.add("cache", cache, "The folder for decoded data");
+  schema.add("resize", resize, "How an image of another size is fitted").one_of({"crop", "pad", "stretch"});
+  schema.add("crop_fraction", crop_fraction, "The share of the shorter side that crop keeps").at_least(0.01).at_most(1);
+  schema.add("interpolation", interpolation, "The filter for resizing").one_of({"bilinear", "bicubic"});
+  schema.add("alpha", alpha, "What shows through transparent pixels").one_of({"white", "black", "ignore"});
+  schema.add("regression", regression, "Whether the labels are numbers to predict, and not classes");
+  schema.add("pixels", pixels, "Whether the values are divided by 255");
+  schema.add("label", label, "The column or tensor of the labels; several columns are targets for regression");
+  schema.add("ignore", ignore, "Columns or tensors to leave out");
+  schema.add("columns", columns, "The names of the value columns; all others if not given");
+  schema.add("header", header, "Whether a row names the columns; detected if not given");
+  schema.add("separator", separator, "Detected if not given").one_of({",", ";", "\t", "|", " "});
+  schema.add("decimal", decimal, "The decimal mark; detected if not given").one_of({".", ","});
+  schema.add("labels", labels, "The array file with the labels for path");
+  schema.add("test_labels", test_labels, "The array file with the labels for test_path");
+  schema.add("coarse", coarse, "Use the 20 coarse classes of CIFAR-100");
+}
+
+DataOptions read_data_options(const Setting& config) {
+  if (!config["data"]) fail("the configuration has no [data] table");
+  auto options = read_options<DataOptions>(config["data"], "[data]");
+  if (!options.seed) options.seed = static_cast<int64_t>(seed_of(config));
+  if (options.shape.empty() && config["model"]) {
+    Schema model;
+    model.add("input", options.shape, "").at_least(1);
+    model.read(config["model"], "[model]", {"layers"});
+  }
+  return options;
+}
+
+LabelHints read_label_hints(const Setting& config) {
+  LabelHints hints{.loss = LabelHints::Loss::CrossEntropy};
+  if (has_type(config["loss"], "mse")) hints.loss = LabelHints::Loss::Mse;
+  if (has_type(config["loss"], "bce_with_logits")) hints.loss = LabelHints::Loss::Bce;
+  for (const Setting& layer : items_of(config["model"]["layers"])) {
+    if (const auto* features = layer["out_features"].get_if<int64_t>()) {
+      hints.outputs = *features;
+    } else if (!has_type(layer, "softmax") && !has_type(layer, "log_softmax") && !has_type(layer, "sigmoid")) {
+      hints.outputs = 0;
+    }
+  }
+  return hints;
+}
+
+}  // namespace tarn

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <optional>
+
+#include "data/stored_dataset.hpp"
+
+namespace tarn {
+
+enum class Split : uint8_t { Train, Test };
+
+/// What a configuration's model and loss say about the labels that they expect.
+struct LabelHints {
+  enum class Loss : uint8_t { Unknown, CrossEntropy, Mse, Bce };
+
+  /// 0 if not known.
+  int64_t outputs = 0;
+  Loss loss = Loss::Unknown;
+
+  /// One output stands for two classes.
+  int64_t classes() const { return outputs == 1 ? 2 : outputs; }
+  bool wants_one_number() const { return loss == Loss::Mse && outputs == 1; }
+};
+
+LabelHints read_label_hints(const Setting& config);
+
+/// A configuration's `[data]` table, with what its other tables imply.
+DataOptions read_data_options(const Setting& config);
+
+struct ReadRequest {
+  const DataOptions& options;
+  LabelHints hints;
+  /// Data that is not divided is all `Train`.
+  Split split;
+  /// For what a user should know of how the files were understood.
+  std::vector<std::string>& notes;
+  /// Whether the samples are for training, and not to be made to agree with those that were.
+  bool for_training = false;
+};
+
+/// Each reads one part of the data at `options.path`. It gives nothing if the test part is asked for and absent.
+std::optional<Stored> read_idx(const ReadRequest& request);
+std::optional<Stored> read_cifar(const ReadRequest& request);
+std::optional<Stored> read_csv(const ReadRequest& request);
+std::optional<Stored> read_arrays(const ReadRequest& request);
+std::optional<Stored> read_image_folder(const ReadRequest& request);
+
+/// The value of `data.format` that suits a path. Throws if none or several do.
+std::string infer_format(const std::filesystem::path& path);
+/// The format that a file's name stands for, or nothing.
+std::string_view format_of_file(const std::filesystem::path& file);
+
+/// Which part a name such as "train", "X_test" or "val.csv" stands for.
+enum class PartName : uint8_t { None, Train, Validation, Test };
+PartName part_named(std::string_view word);
+/// The lower-case words of a name, as split at all but letters and digits.
+std::vector<std::string> words_of(std::string_view name);
+
+struct NamedPart {
+  PartName part;
+  std::string name;
+};
+/// The position of the candidate to read for `request.split`. Validation data goes before test data.
+std::optional<size_t> choose_part(const std::vector<NamedPart>& candidates, const ReadRequest& request);
+
+/// The entries of a folder that are not hidden, sorted. For folders with few entries of interest.
+std::vector<std::filesystem::path> list_folder(
+    const std::filesystem::path& folder, const std::function<bool(const std::filesystem::directory_entry&)>& keep);
+/// Names that systems and tools leave behind, such as .DS_Store, ._x.jpg and Thumbs.db.
+bool is_hidden(std::string_view name);
+bool is_folder(const std::filesystem::path& path);
+
+/// Gives samples the shape of `options.shape` and the scale of `options.pixels`. Errors name `source`.
+void shape_samples(Stored& stored, const DataOptions& options, const std::string& source);
+
+/// An array in a .npy or safetensors file, which stays mapped.
+struct NamedArray {
+  std::filesystem::path file;
+  /// Empty in a .npy file.
+  std::string tensor;
+  ArrayView view;
+
+  std::string place() const { return tensor.empty() ? file.string() : file.string() + ": \"" + tensor + '"'; }
+  /// Whether it is named as labels are.
+  bool is_labels() const;
+};
+std::vector<NamedArray> map_arrays(const std::filesystem::path& file);
+
+/// Calls `visit` for each image in and below `folder`, in the order of their names.
+void for_each_image(const std::filesystem::path& folder,
+                    const std::function<void(const std::filesystem::path&)>& visit);
+
+}  // namespace tarn

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+
+#include "data/array_view.hpp"
+#include "tarn/data.hpp"
+
+namespace tarn {
+
+/// What every reader of a format gives: one part of a data set, before its labels are matched with classes.
+struct Stored {
+  ArrayView samples{};
+  float scale = 1;
+  /// A row for each sample: its label, or with `regression` its targets.
+  ArrayView labels{};
+  bool regression = false;
+  /// If there are any, a label is a position among these.
+  std::vector<std::string> label_names{};
+  /// The class names that the files list, if they do.
+  std::vector<std::string> class_names{};
+  std::function<std::string(int64_t)> place_of{};
+  /// The names of a table's value columns.
+  std::vector<std::string> columns{};
+  int64_t skipped = 0;
+  std::vector<std::string> notes{};
+};
+
+/// `classes` has the class for each of the label names.
+std::shared_ptr<Dataset> as_dataset(Stored stored, std::vector<int64_t> classes = {});
+
+/// Samples with a whole-number label each, or with targets if `regression` is set. `source` names the labels.
+Stored pair_arrays(ArrayView samples, ArrayView labels, bool regression, std::string source);
+
+}  // namespace tarn

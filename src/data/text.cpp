@@ -1,0 +1,56 @@
+#include "data/text.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "config/spelling.hpp"
+#include "tarn/config.hpp"
+#include "tarn/error.hpp"
+
+namespace tarn {
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return result;
+}
+
+std::string_view trimmed(std::string_view text) {
+  const auto is_space = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) { return equal_ignoring_case(text, word); });
+}
+
+bool has_extension(const std::filesystem::path& path, std::initializer_list<std::string_view> extensions) {
+  return is_one_of(path.extension().native(), extensions);
+}
+
+bool is_valid_name(std::string_view text) {
+  if (text.empty() || text.find('\0') != std::string_view::npos) return false;
+  if (std::ranges::all_of(text, [](char c) { return static_cast<uint8_t>(c) < 0x80; })) return true;
+  try {
+    parse_config("name = " + Setting(std::string(text)).str(), "");
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::optional<int64_t> whole_number(std::string_view text) {
+  int64_t number = 0;
+  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (problem != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t kLength = 40;
+  return Setting(std::string(text.substr(0, kLength)) + (text.size() > kLength ? "..." : "")).str();
+}
+
+}  // namespace tarn

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tarn {
+
+/// With A to Z made small, whatever the locale.
+std::string lower_case(std::string_view text);
+/// Without spaces, tabs and line ends around it.
+std::string_view trimmed(std::string_view text);
+/// Whether `text` is one of `words`, in any letter case.
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words);
+/// Whether the path ends in one of `extensions`, such as ".png", in any letter case.
+bool has_extension(const std::filesystem::path& path, std::initializer_list<std::string_view> extensions);
+/// Whether a model file can hold `text` as a name: it is UTF-8, not empty and without NUL.
+bool is_valid_name(std::string_view text);
+std::optional<int64_t> whole_number(std::string_view text);
+/// The start of `text` in quotes, for an error.
+std::string excerpt(std::string_view text);
+
+}  // namespace tarn

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace tarn {
+
+/// How a file stores a number. Unlike DType, it covers what can be read but not computed with.
+struct NumberType {
+  enum class Kind : uint8_t { Bool, Unsigned, Signed, Float, BFloat };
+
+  Kind kind = Kind::Float;
+  size_t size = 4;
+  bool big_endian = false;
+
+  bool is_floating() const { return kind == Kind::Float || kind == Kind::BFloat; }
+  bool operator==(const NumberType&) const = default;
+};
+
+constexpr NumberType kByteType{NumberType::Kind::Unsigned, 1};
+constexpr NumberType kInt32Type{NumberType::Kind::Signed, 4};
+constexpr NumberType kFloatType{NumberType::Kind::Float, 4};
+
+/// The content of a NumPy .npy file.
+struct NpyArray {
+  NumberType type;
+  std::vector<int64_t> sizes;
+  /// Whether the first axis varies fastest.
+  bool fortran_order = false;
+  /// Exactly the elements, within the file's bytes.
+  std::span<const std::byte> values;
+};
+
+/// Finds the array in a file's bytes, and checks its sizes against them.
+NpyArray parse_npy(std::span<const std::byte> file);
+
+}  // namespace tarn

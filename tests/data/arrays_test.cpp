@@ -1,0 +1,125 @@
+#include "data/files.hpp"
+
+namespace tarn::test {
+namespace {
+
+struct ArrayFolder : DataFolder {
+  ArrayFolder() { write("y.npy", npy_file("<i8", "2,", bytes_of<int64_t>({1, 0}))); }
+
+  Data read(const std::string& file, const std::string& keys = "") const {
+    write("x.npy", file);
+    return load("path = 'x.npy'\n" + keys);
+  }
+};
+
+std::string cifar_record(const std::string& labels, char red) {
+  return labels + std::string(1024, red) + std::string(2048, 0);
+}
+
+}  // namespace
+
+TEST_CASE_FIXTURE(ArrayFolder, "arrays are read in every element type, byte order and axis order") {
+  for (const std::string& file : {
+           npy_file("<f4", "2, 2", bytes_of<float>({1, -2, 3, 4})),
+           npy_file(">f8", "2, 2", bytes_of<double>({1, -2, 3, 4}, true)),
+           npy_file("<f2", "2, 2", bytes_of<uint16_t>({0x3c00, 0xc000, 0x4200, 0x4400})),
+           npy_file("|i1", "2L, 2L", {1, -2, 3, 4}),
+           npy_file(">i2", "2, 2", bytes_of<int16_t>({1, 3, -2, 4}, true), true),
+           npy_file("<i4", "2, 2", bytes_of<int32_t>({1, 3, -2, 4}), true),
+       }) {
+    const Data data = read(file);
+    CHECK(values_of(*data.train) == Floats{1, -2, 3, 4});
+    CHECK(labels_of(*data.train) == Labels{1, 0});
+  }
+  CHECK(values_of(*read(npy_file("<u2", "2, 1", bytes_of<uint16_t>({65535, 1}))).train) == Floats{65535, 1});
+  CHECK(values_of(*read(npy_file("|b1", "2, 1", {1, 0})).train) == Floats{1, 0});
+  CHECK(values_of(*read(npy_file("|u1", "2, 1", {51, 0})).train) == scaled({51, 0}));
+}
+
+TEST_CASE_FIXTURE(ArrayFolder, "the model's input tells where the channels are") {
+  const std::string values{1, 2, 3, 4, 5, 6, 0, 0, 0, 0, 0, 0};
+  const auto first = [&](const std::string& sizes, const std::string& shape) {
+    return sample_of(*read(npy_file("|i1", sizes, values), "shape = " + shape).train, 0);
+  };
+  CHECK(first("2, 1, 2, 3", "[3, 1, 2]") == Floats{1, 4, 2, 5, 3, 6});
+  CHECK(first("2, 2, 3", "[3, 2]") == Floats{1, 4, 2, 5, 3, 6});
+  for (const char* sizes : {"2, 2, 3", "2, 1, 2, 3", "2, 2, 3, 1", "2, 6"}) {
+    CHECK(first(sizes, "[1, 2, 3]") == Floats{1, 2, 3, 4, 5, 6});
+  }
+  CHECK(read(npy_file("|i1", "2, 2, 3", values)).train->sample_shape() == Shape{1, 2, 3});
+  CHECK_FAILS("x.npy: holds [2, 3, 2], which are not samples of [1, 2, 3]", first("2, 3, 2", "[1, 2, 3]"));
+}
+
+TEST_CASE_FIXTURE(DataFolder, "samples find their labels and their part by name") {
+  const auto put = [&](const std::string& name, const std::string& shape, char value) {
+    write(name, npy_file("|i1", shape, {value}));
+  };
+  put("a/X_train.npy", "1, 1", 5), put("a/y_train.npy", "1,", 1), put("a/X_test.npy", "1, 1", 6),
+      put("a/y_test.npy", "1,", 2);
+  put("b/train.npy", "1, 1", 5), put("b/train_labels.npy", "1, 1", 1), put("b/one.npy", "1, 1", 6),
+      put("b/two.npy", "1,", 2);
+  const auto one = [](const Shape& shape, int8_t value) { return Array(shape, std::vector{value}); };
+  write_safetensors(path() / "c.safetensors", {{{"train_images", one({1, 1}, 5)},
+                                                {"train_labels", one({1}, 1)},
+                                                {"val_images", one({1, 1}, 6)},
+                                                {"val_labels", one({1}, 2)}},
+                                               {}});
+  write_safetensors(path() / "d.safetensors", {{{"wave", one({1, 1}, 5)}, {"kind", one({1}, 1)}}, {}});
+  for (const char* keys : {"path = 'a'", "path = 'a/X_train.npy'\ntest_path = 'a/X_test.npy'", "path = 'c.safetensors'",
+                           "path = 'b/train.npy'\ntest_path = 'b/one.npy'\ntest_labels = 'b/two.npy'",
+                           "path = 'd.safetensors'\nlabel = 'kind'\ntest_path = 'a'"}) {
+    INFO(keys);
+    const Data data = load(keys);
+    CHECK(values_of(*data.train) == Floats{5});
+    CHECK(labels_of(*data.train) == Labels{1});
+    CHECK(values_of(*data.test) == Floats{6});
+    CHECK(labels_of(*data.test) == Labels{2});
+  }
+  CHECK_FAILS("one.npy: cannot tell which array holds its labels", load("path = 'b/one.npy'"));
+  CHECK_FAILS("no array is named as labels are", load("path = 'd.safetensors'"));
+}
+
+TEST_CASE_FIXTURE(ArrayFolder, "floating-point labels are targets, unless they are whole and the loss takes classes") {
+  const std::string samples = npy_file("|i1", "2, 1", {1, 2});
+  write("y.npy", npy_file("<f4", "2, 2", bytes_of<float>({0.5, 1, 2, 3})));
+  CHECK(targets_of(*read(samples).train) == Floats{0.5, 1, 2, 3});
+  write("y.npy", npy_file("<f8", "2,", bytes_of<double>({2, 1})));
+  CHECK(labels_of(*read(samples).train) == Labels{2, 1});
+  CHECK(targets_of(*read(samples, "[loss]\ntype = 'mse'").train) == Floats{2, 1});
+  CHECK(targets_of(*make_dataset(Array({1, 1}, Floats{0}), Array({1}, Floats{7}))) == Floats{7});
+}
+
+TEST_CASE_FIXTURE(ArrayFolder, "faults of arrays name the file") {
+  const std::string good = npy_file("<f4", "2, 1", bytes_of<float>({1, 2}));
+  for (size_t length = 0; length < good.size(); ++length) CHECK_FAILS("x.npy: ", read(good.substr(0, length)));
+  CHECK_FAILS("truncated", read(npy_file("<f4", "4611686018427387904, 4", "")));
+  CHECK_FAILS(R"("O" is not supported)", read(npy_file("|O", "2,", "")));
+  CHECK_FAILS("Unzip it", read("PK\3\4"));
+  CHECK_FAILS("x.npy: sample 1 holds NaN", read(npy_file("<f4", "2, 1", bytes_of<float>({1, NAN}))));
+  CHECK_FAILS("y.npy: expected 1 whole numbers", read(npy_file("|u1", "1, 1", "a")));
+  check_survives_damage(good, 500, [&](const std::string& file) { values_of(*read(file).train); });
+}
+
+TEST_CASE_FIXTURE(DataFolder, "CIFAR-10 and CIFAR-100 are read with their class names") {
+  write("10/data_batch_1.bin", cifar_record({1}, 51));
+  write("10/data_batch_2.bin", cifar_record({0}, 0) + cifar_record({1}, 0));
+  write("10/test_batch.bin", cifar_record({0}, 0));
+  write("10/batches.meta.txt", "airplane\r\nautomobile\r\n\r\n");
+  const Data ten = load("path = '10'");
+  CHECK(labels_of(*ten.train) == Labels{1, 0, 1});
+  CHECK(labels_of(*ten.test) == Labels{0});
+  CHECK(ten.class_names == Names{"airplane", "automobile"});
+  CHECK(ten.train->sample_shape() == Shape{3, 32, 32});
+  CHECK(Floats{sample_of(*ten.train, 0)[1023], sample_of(*ten.train, 0)[1024]} == scaled({51, 0}));
+  CHECK(contains(ten.train->place_of(2), "10/data_batch_2.bin: sample 1"));
+
+  write("100/train.bin", cifar_record({1, 42}, 0));
+  write("100/coarse_label_names.txt", "fish\nflowers\n");
+  CHECK(labels_of(*load("path = '100'").train) == Labels{42});
+  CHECK(labels_of(*load("path = '100'\ncoarse = true").train) == Labels{1});
+  CHECK(load("path = '100'\ncoarse = true").class_names == Names{"fish", "flowers"});
+  write("100/train.bin", cifar_record({1}, 0));
+  CHECK_FAILS("train.bin: its 3073 bytes are not whole CIFAR-100 records", load("path = '100'"));
+}
+
+}  // namespace tarn::test

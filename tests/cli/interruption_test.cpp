@@ -3,8 +3,10 @@
 #include <spawn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <fstream>
+#include <iterator>
 #include <random>
 #include <regex>
 #include <thread>

@@ -1,5 +1,6 @@
 // Threads stand in for processes here, so that every device is covered. tests/cli runs real ones under MPI.
 
+#include <algorithm>
 #include <barrier>
 #include <future>
 

@@ -1,5 +1,6 @@
 #include "train/augmenter.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <set>
 

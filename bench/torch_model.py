@@ -12,13 +12,19 @@ from torch import Tensor, nn
 
 Table = dict[str, Any]
 
-ELEMENTWISE = {
+SHAPELESS = {  # the modules that need not know their input
     "relu": nn.ReLU,
     "leaky_relu": nn.LeakyReLU,
     "sigmoid": nn.Sigmoid,
     "tanh": nn.Tanh,
     "gelu": nn.GELU,
     "silu": nn.SiLU,
+    "relu6": nn.ReLU6,
+    "hardtanh": nn.Hardtanh,
+    "hardsigmoid": nn.Hardsigmoid,
+    "hardswish": nn.Hardswish,
+    "identity": nn.Identity,
+    "lrn": nn.LocalResponseNorm,
     "dropout": nn.Dropout,
     "flatten": nn.Flatten,
 }
@@ -51,12 +57,20 @@ class Join(nn.Module):  # type: ignore[misc, unused-ignore]
 def make_layer(kind: str, options: Table, shape: torch.Size) -> nn.Module:
     """The module for one layer whose first input has `shape`. Tarn's options have PyTorch's names."""
     channels, axes = shape[1], max(len(shape) - 2, 1)
-    if kind in ELEMENTWISE:
-        return ELEMENTWISE[kind](**options)
+    if kind in SHAPELESS:
+        return SHAPELESS[kind](**options)
     if kind in JOINS:
         return Join(kind)
     if kind == "softmax":
         return nn.Softmax(dim=1)
+    if kind == "log_softmax":
+        return nn.LogSoftmax(dim=1)
+    if kind == "group_norm":
+        return nn.GroupNorm(num_channels=channels, **options)
+    if kind == "upsample":
+        factor, linear = options["scale_factor"], ("linear", "bilinear", "trilinear")[axes - 1]
+        mode = "nearest" if options.get("mode", "nearest") == "nearest" else linear
+        return nn.Upsample(scale_factor=tuple(factor) if isinstance(factor, list) else factor, mode=mode)
     if kind == "linear":
         return nn.Linear(channels, **options)
     if kind in ("conv", "batch_norm"):

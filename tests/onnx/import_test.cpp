@@ -143,6 +143,21 @@ TEST_CASE("an open input shape must be given") {
   CHECK(imported(graph.model(), {{3, 8, 9}}).network->sample_shape() == Shape{3, 8, 9});
 }
 
+TEST_CASE("metadata that would spoil the model file is refused") {
+  Graph graph;
+  graph.add("Relu", {"x"});
+  const auto with = [&](const std::string& key, const std::string& text) {
+    onnx::Model model = graph.model();
+    onnx::write_metadata({}, model);
+    model.metadata[key] = text;
+    return imported(model);
+  };
+  CHECK(with("tarn.loss", "{ type = 'mse' }").info.config["loss"]);
+  CHECK_FAILS("std must be above 0", with("tarn.std", "[0]"));
+  CHECK_FAILS("tarn.loss:1: must be a table", with("tarn.loss", "3"));
+  CHECK_FAILS("tarn.loss:1: must be a table with plain keys", with("tarn.loss", "{ 'a.b' = 1 }"));
+}
+
 TEST_CASE("a small file cannot ask for much memory") {
   Graph graph;
   graph.add("Mul", {"x", graph.add("ConstantOfShape", {graph.list({2'000'000'000})})});

@@ -73,6 +73,22 @@ Array constant_of_shape(Call& call) {
   return pick(call.graph, value, Shape(call.list(0, "shape")), [](int64_t /*index*/) { return 0; });
 }
 
+Array range(Call& call) {
+  const auto number = [&](size_t index) {
+    if (call.array(index).shape().elements() != 1) fail("its input \"{}\" must be one number", call.input(index));
+    return call.array(index).to_vector<double>().front();
+  };
+  const double start = number(0);
+  const double step = number(2);
+  const double count = std::ceil((number(1) - start) / step);
+  if (!(count <= Shape::kMaxElements)) fail("has no end within the limit of {} elements", Shape::kMaxElements);
+  const Shape shape{static_cast<int64_t>(std::max(count, 0.0))};
+  call.graph.spend(shape.elements());
+  std::vector<double> values(to_size(shape.elements()));
+  for (size_t i = 0; i < values.size(); ++i) values[i] = start + static_cast<double>(i) * step;
+  return Array(shape, values).as(call.array(0).dtype());
+}
+
 /// A bound of a slice, from the front and within `[low, high]`.
 int64_t bound_in(int64_t bound, int64_t size, int64_t low, int64_t high) {
   return std::min(std::max(bound < 0 ? bound + size : bound, low), high);
@@ -291,6 +307,7 @@ const std::map<std::string, Array (*)(Call&)>& constant_operators() {
       {"Gather", gather},
       {"Identity", [](Call& call) { return copy_as(call, call.array(0).dtype()); }},
       {"Mul", arithmetic<std::multiplies<>>},
+      {"Range", range},
       {"Reshape", reshape},
       {"Shape", shape},
       {"Slice", slice},

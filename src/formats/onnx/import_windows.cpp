@@ -14,6 +14,7 @@ namespace {
 
 size_t spatial_axes(const Shape& sample) {
   if (sample.rank() < 2 || sample.rank() > 4) fail("needs 1 to 3 spatial axes, got samples of {}", sample.str());
+  check_sample(sample);
   return to_size(sample.rank() - 1);
 }
 
@@ -210,7 +211,7 @@ Flow import_pad(Call& call) {
   for (size_t i = 0; i < sides.size(); ++i) sizes[i + 1] += sides[i].before + sides[i].after;
   if (Shape(sizes) == x.shape) return x;
   check_sample(Shape(sizes));
-  return {x.slot, Shape(sizes), false, PendingPad{sides, fill, call.node.outputs.front()}};
+  return {x.slot, Shape(sizes), false, PendingPad{sides, fill, carried(call.node.outputs.front())}};
 }
 
 Flow import_resize(Call& call) {

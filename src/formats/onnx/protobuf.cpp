@@ -134,8 +134,10 @@ Node read_node(const ::onnx::NodeProto& message, ExternalData& external) {
             {message.output().begin(), message.output().end()},
             {},
             message.doc_string()};
-  for (const auto& attribute : message.attribute()) {
-    node.attributes[attribute.name()] = read_attribute(attribute, external);
+  try {
+    for (const auto& entry : message.attribute()) node.attributes[entry.name()] = read_attribute(entry, external);
+  } catch (const Error& error) {
+    fail("node \"{}\" ({}): {}", node.name, node.op, error.what());
   }
   return node;
 }

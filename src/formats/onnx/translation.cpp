@@ -83,7 +83,7 @@ Translation::Translation(Model& source, const Ints& sample) : model(source), bud
   values_[input.name] = Flow{0, draft.front().shape};
   for (auto& [name, array] : source.initializers) {
     budget_ += kElementsPerStored * array.shape().elements();
-    values_[name] = Constant{std::make_shared<Array>(std::move(array)), name};
+    values_[name] = Constant{std::make_shared<Array>(std::move(array)), carried(name)};
   }
   ++readers_[model.outputs.front().name];
   for (const Node& node : model.nodes) {
@@ -153,8 +153,8 @@ Value Translation::evaluate(const Node& node) {
   if (on_constants && computed != constant_operators().end()) {
     // A weight keeps its name through a Transpose or a Cast. Equal weights are stored once and renamed by Identity.
     const bool inherits = call.has(0) && call.is_constant(0) && node.op != "Identity";
-    result =
-        Constant{std::make_shared<Array>(computed->second(call)), inherits ? call.constant(0).name : node.outputs[0]};
+    result = Constant{std::make_shared<Array>(computed->second(call)),
+                      inherits ? call.constant(0).name : carried(node.outputs[0])};
   } else if (layered != layer_operators().end()) {
     result = layered->second(call);
   } else {

@@ -13,6 +13,9 @@
 /// pattern, such as GELU, that covers it. Any that no pattern covers is the error.
 namespace tarn::onnx {
 
+/// A name as later values carry it along. A longer one would be copied for each node that follows.
+inline std::string carried(const std::string& name) { return name.substr(0, 256); }
+
 struct Constant {
   std::shared_ptr<const Array> array;
   /// That of the initializer it was made from, if any.

@@ -88,7 +88,14 @@ std::optional<Metadata> read_metadata(const Model& model) {
               "the metadata");
   if (info.normalization.mean.empty() || info.normalization.std.empty()) fail("the metadata's mean or std is empty");
   for (const std::string table : {"data", "loss"}) {
-    if (Setting value = entry(table)) info.config.set(table, std::move(value));
+    const Setting value = entry(table);
+    if (!value) continue;
+    // It goes into the model file as text, which must read back the same.
+    const bool is_table = value.get_if<Setting::Table>() != nullptr;
+    if (!is_table || parse_config("value = " + value.str(), "tarn." + table)["value"].str() != value.str()) {
+      value.fail("must be a table with plain keys");
+    }
+    info.config.set(table, value);
   }
   return metadata;
 }

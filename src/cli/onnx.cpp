@@ -20,7 +20,8 @@ void export_model(const Arguments& arguments) {
   if (std::filesystem::equivalent(path, arguments.onnx, no_file)) {
     throw Error(fmt::format("{}: is the model itself. Give --onnx another file.", path.string()));
   }
-  export_onnx(*load_model(path, any_device()), read_model_info(path), arguments.onnx, {arguments.normalize});
+  const OpenModel model = open_model(path, any_device());
+  export_onnx(*model.network, model.info, arguments.onnx, {arguments.normalize});
   fmt::print("wrote {}, which takes {} values\n", arguments.onnx.string(), arguments.normalize ? "raw" : "normalised");
 }
 

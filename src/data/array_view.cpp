@@ -131,8 +131,8 @@ ArrayView ArrayView::as_samples(const Shape& shape) const {
   if (given == wanted || (flat && shape_.elements() == shape.elements())) return result;
 
   if (shape.batch() > 1 && shape.rank() == shape_.rank()) {
-    std::ranges::rotate(wanted, wanted.begin() + 1);
-    std::ranges::rotate(result.axes_, result.axes_.end() - 1);
+    std::rotate(wanted.begin(), wanted.begin() + 1, wanted.end());
+    std::rotate(result.axes_.begin(), result.axes_.end() - 1, result.axes_.end());
     if (given == wanted && result.axes_.front().size == shape.batch()) return result;
   }
   fail("holds {}, which are not samples of {}, with channels first or last. Change model.input.", str(), shape.str());

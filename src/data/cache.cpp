@@ -175,9 +175,11 @@ void CacheWriter::write(const File& file, std::span<const std::byte> bytes) cons
 
 void CacheWriter::restart() {
   files_.clear();
+  // Each file takes the draft's name from the one before, so only the last, for the samples, has a name.
   for (int section = kSamples; section <= kPlaces; ++section) {
     std::remove(draft_.c_str());
-    check(files_.emplace(files_.begin(), std::fopen(draft_.c_str(), "w+be"), std::fclose)->get() != nullptr);
+    files_.emplace(files_.begin(), std::fopen(draft_.c_str(), "w+be"), std::fclose);
+    check(files_.front() != nullptr);
   }
   write(files_[kSamples], bytes_of(Header{}));
   rows_ = 0;

@@ -59,6 +59,20 @@ TEST_CASE_FIXTURE(TrainedOnTable, "eval finds the held-out rows, and maps other 
   check_prints("eval run --set data.path=other.tsv", "testing on all 3 samples");
 }
 
+TEST_CASE_FIXTURE(TrainedOnTable, "a regression model gives an error and plain values") {
+  std::string rows = "x,target\n";
+  for (int i = 0; i < 40; ++i) rows += std::to_string(i % 4) + "," + std::to_string(i % 4 - 1.5) + "\n";
+  write("project/t.csv", rows);
+  tarn(
+      "train project/t.toml --out run --set loss.type=mse --set train.epochs=40 "
+      "--set 'model={input=[1], layers=[{type=\"linear\", out_features=1}]}'");
+  check_prints("eval run", "mean absolute error  ");
+  write("new.csv", "x\n3\n");
+  const std::string printed = tarn("predict run new.csv");
+  REQUIRE(printed.starts_with("new.csv:2\t"));
+  CHECK(std::stod(printed.substr(10)) == doctest::Approx(1.5).epsilon(0.01));
+}
+
 TEST_CASE_FIXTURE(TrainedOnTable, "eval lists the mistakes of a model with many classes") {
   std::string rows;
   for (int i = 0; i < 80; ++i) rows += "c" + std::to_string(i % 40) + ",1,1\n";

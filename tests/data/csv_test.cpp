@@ -81,7 +81,8 @@ TEST_CASE_FIXTURE(CsvFolder, "columns are chosen by name or position") {
   }
   CHECK_FAILS(R"(no column "kinds" for data.label. Did you mean "kind"?)", read(text, "label = 'kinds'"));
   CHECK_FAILS("data.label is 5, but there are 5 columns", read(text, "label = 5"));
-  CHECK_FAILS("has 4 columns of values, but a sample of [2] needs 2", read(text, "", model_with(2)));
+  CHECK_FAILS("has 4 columns of values, but a sample of [5] needs 5", read(text, "", model_with(2, "5")));
+  CHECK(values_of(*read(text, "label = 'kind'", model_with(2)).train) == Floats{0.5, 2, 3, 4});
 }
 
 TEST_CASE_FIXTURE(CsvFolder, "numbers as labels stand for themselves if the model has room for them") {
@@ -134,6 +135,8 @@ TEST_CASE_FIXTURE(CsvFolder, "what is ambiguous or no table is refused with its 
   CHECK_FAILS("Set data.header", read(counting));
   CHECK(read(counting, "header = true").train->size() == 1);
   CHECK(read(counting, "header = false").train->size() == 2);
+  CHECK_FAILS("t.csv:3: the row seems to hold totals", read("a,1\nb,2\nTotal,3\n"));
+  CHECK(read("sum,1\nproduct,2\nsum,3\n").train->size() == 3);
   CHECK_FAILS("is in UTF-16", read("\xff\xfey"));
   CHECK_FAILS("found no rows of numbers", read(""));
   CHECK_FAILS("found no rows of numbers", read("label,a,b\n"));

@@ -51,6 +51,7 @@ TEST_CASE_FIXTURE(Models, "rows are predicted with or without their labels, by t
     INFO(text);
     CHECK(predictor.predict(write("t.csv", text)).at(0).values == Floats{1, 2});
   }
+  CHECK_FAILS("has 1 columns of values", predictor.predict(write("t.csv", "label,p\n1,2\n")));
   CHECK_FAILS(R"(has no column "b")", predictor.predict(write("t.csv", "a,c\n1,2\n")));
   CHECK_FAILS("t.csv:3: the row has 1 fields", predictor.predict(write("t.csv", "1,2\n1,2\n3\n")));
 

@@ -124,8 +124,13 @@ Heading read_heading(std::string_view text, const DataOptions& options, const st
                                   (row.filled > 1 && is_number(row.fields[0]));
                          })->line;
   }
-  for (size_t i = 0; i < std::min(heading.width, typical->filled); ++i) {
-    if (!typical->fields[i].empty() && !is_number(typical->fields[i])) heading.text_columns.push_back(i);
+  for (size_t i = 0; i < heading.width; ++i) {
+    int64_t texts_ahead = 0;
+    for (const Row& row : rows) {
+      if (row.line < heading.first_line || i >= row.filled || row.fields[i].empty()) continue;
+      texts_ahead += is_number(row.fields[i]) ? -1 : 1;
+    }
+    if (texts_ahead > 0) heading.text_columns.push_back(i);
   }
   return heading;
 }

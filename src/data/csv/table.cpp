@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "config/spelling.hpp"
 #include "data/text.hpp"
@@ -95,39 +96,52 @@ void Table::find_named_values() {
   }
 }
 
+void Table::choose_labels(const std::vector<bool>& taken) {
+  for (const Column& column : options_.label) labels_.push_back(require(column, "label"));
+  if (!labels_.empty()) return;
+  std::vector<size_t> likely;
+  for (const std::string_view name : kLabelNames) {
+    if (const auto column = find({std::string(name)})) likely.push_back(*column);
+  }
+  const auto is_free = [&](size_t column) { return !taken[column]; };
+  if (std::ranges::count_if(heading_.text_columns, is_free) == 1) {
+    likely.push_back(*std::ranges::find_if(heading_.text_columns, is_free));
+  }
+  for (size_t column = 0; column < heading_.width; ++column) likely.push_back(column);
+  const auto first = std::ranges::find_if(likely, is_free);
+  if (first == likely.end()) fail("{}: no column is left for the label", source_);
+  labels_ = {*first};
+}
+
 void Table::choose_columns() {
   find_named_values();
   const bool named = !values_.empty();
   std::vector<bool> taken(heading_.width);
   for (const size_t column : values_) taken[column] = true;
   const auto wanted = to_size(Shape(options_.shape).elements());
-  const bool bare = use_ != Use::Training && heading_.width == wanted;
+  // Later files may come without labels and other extras, and positions then mean nothing.
   for (const Column& column : options_.ignore) {
-    if (use_ == Use::Training || (find(column) && !bare)) taken[require(column, "ignore")] = true;
+    const bool applies = column.name.empty() ? heading_.width != wanted && find(column) : find(column).has_value();
+    if (use_ == Use::Training || applies) taken[require(column, "ignore")] = true;
   }
-  for (size_t i = 0; i < heading_.names.size(); ++i) taken[i] = taken[i] || (is_row_number(heading_.names[i]) && !bare);
+  for (size_t i = 0; i < heading_.names.size(); ++i) taken[i] = taken[i] || is_row_number(heading_.names[i]);
 
-  // Later files may come without labels.
-  const auto spare = to_size(std::ranges::count(taken, false));
+  const auto spare = [&] { return to_size(std::ranges::count(taken, false)); };
   const bool label_found = std::ranges::all_of(options_.label, [&](const Column& column) { return !!find(column); });
-  const bool labelled = named ? use_ == Use::Testing && spare > 0 && label_found : spare != wanted;
-  if (use_ == Use::Training || labelled) {
-    for (const Column& column : options_.label) labels_.push_back(require(column, "label"));
-    for (const std::string_view name : kLabelNames) {
-      if (const auto column = find({std::string(name)}); column && !taken[*column] && labels_.empty())
-        labels_ = {*column};
-    }
-    std::vector<size_t> texts = heading_.text_columns;
-    std::erase_if(texts, [&](size_t column) { return taken[column]; });
-    if (labels_.empty() && texts.size() == 1) labels_ = texts;
-    if (labels_.empty() && spare > 0) labels_ = {to_size(std::find(taken.begin(), taken.end(), false) - taken.begin())};
-    if (labels_.empty()) fail("{}: no column is left for the label", source_);
-  }
+  const bool labelled =
+      named ? use_ == Use::Testing && spare() > 0 && label_found : spare() != wanted || find({"label"});
+  if (use_ == Use::Training || labelled) choose_labels(taken);
   for (const size_t column : labels_) taken[column] = true;
+  if (use_ == Use::Prediction) labels_.clear();
+
+  // Columns of text are remarks if the others are just what the model takes.
+  const auto texts = std::ranges::count_if(heading_.text_columns, [&](size_t column) { return !taken[column]; });
+  if (!options_.shape.empty() && spare() == wanted + to_size(texts)) {
+    for (const size_t column : heading_.text_columns) taken[column] = true;
+  }
   for (size_t column = 0; column < heading_.width && !named; ++column) {
     if (!taken[column]) values_.push_back(column);
   }
-  if (use_ == Use::Prediction) labels_.clear();
 }
 
 std::vector<std::string> Table::value_names() const {
@@ -187,12 +201,18 @@ void Table::read(BadItems& bad, const std::function<bool(const Sample&)>& visit)
   Numbers numbers(options_.decimal.empty() ? '\0' : options_.decimal.front());
   Sample sample;
   int64_t doubt_line = 0;
+  bool seen_total = false;
   for (Record record; records.next(record);) {
     if (record.line < heading_.first_line) continue;
     // Files that were joined repeat their header.
     if (std::ranges::equal(std::span(record.fields).first(record.filled), heading_.names)) continue;
     sample.line = record.line;
-    if (const std::string problem = parse(record, numbers, sample); !problem.empty()) {
+    // A last row that is the only one to start with such a word sums up the others.
+    Record next;
+    const bool is_total = is_one_of(record.fields[0], {"total", "totals", "sum", "grand total"}) &&
+                          !std::exchange(seen_total, true) && !Records(records).next(next);
+    const std::string problem = is_total ? "the row seems to hold totals" : parse(record, numbers, sample);
+    if (!problem.empty()) {
       bad.add(fmt::format("{}:{}: {}", source_, record.line, problem));
     } else if (!visit(sample)) {
       return;

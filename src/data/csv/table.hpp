@@ -40,6 +40,7 @@ class Table {
   size_t require(const Column& column, std::string_view key) const;
   std::string describe(size_t column) const;
   void find_named_values();
+  void choose_labels(const std::vector<bool>& taken);
   void choose_columns();
   /// Returns the problem, if there is one.
   std::string parse(const Record& record, Numbers& numbers, Sample& sample) const;

@@ -225,7 +225,7 @@ Flow Translation::channelwise_conv(const Flow& x) {
 
 Flow Translation::scale_and_shift(const Flow& x, const std::vector<float>& scale, const std::vector<float>& shift) {
   const bool folds = x.exclusive && (!draft[x.slot].weights.empty() || draft[x.slot].type == "group_norm");
-  const Flow y = folds ? Flow{x.slot, x.shape} : channelwise_conv(x);
+  Flow y = folds ? Flow{x.slot, x.shape} : channelwise_conv(x);
   DraftLayer& layer = draft[y.slot];
   const Shape channels{x.shape[0]};
   spend(2 * channels[0]);

@@ -10,6 +10,7 @@ namespace {
 using tarn::cli::Arguments;
 
 constexpr int kUserFault = 2;
+constexpr const char* kCannotPrint = "cannot write to standard output";
 
 void declare_commands(CLI::App& app, Arguments& arguments) {
   const auto command = [&](const char* name, const char* help, void (*run)(const Arguments&)) {
@@ -97,13 +98,14 @@ int main(int argc, char** argv) {
       fmt::print(stderr, "{}", app.help());
       return kUserFault;
     }
-    if (std::fflush(stdout) != 0) throw tarn::Error("cannot write to standard output");
+    if (std::fflush(stdout) != 0) throw tarn::Error(kCannotPrint);
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUserFault;
   } catch (const tarn::Error& error) {
     return report(error, kUserFault);
   } catch (const std::exception& error) {
+    if (std::ferror(stdout) != 0) return report(tarn::Error(kCannotPrint), kUserFault);
     return report(error, 1);
   }
 }

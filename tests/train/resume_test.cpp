@@ -180,7 +180,7 @@ TEST_CASE_FIXTURE(Resumable, "the model and the checkpoint of format version 1 s
   const std::filesystem::path fixtures = TARN_SOURCE_DIR "/tests/fixtures/version_1";
   const OptimizerOptions sgd = Sgd{.lr = 0.05, .momentum = 0.9};
   if (getenv("MAKE_FIXTURE")) {
-    options.out = fixtures;
+    data.settings = config_of("format = 'idx'\npath = 'data'"); options.out = fixtures;
     interrupt_after(6, sgd);
     return;
   }

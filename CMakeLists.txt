@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tarn LANGUAGES CXX)
+project(tarn VERSION 0.1.0 DESCRIPTION "A toolkit for training small convolutional networks" LANGUAGES CXX)
 
 option(TARN_BUILD_TESTS "Build the test suite" ${PROJECT_IS_TOP_LEVEL})
 option(TARN_BUILD_EXAMPLES "Build the example programs and benchmarks" ${PROJECT_IS_TOP_LEVEL})
@@ -9,13 +9,16 @@ option(TARN_WITH_CUDA "Build the cuda backend if the CUDA toolkit and cuDNN are 
 option(TARN_WITH_IMAGES "Read JPEG, PNG and BMP files if the decoders are found" ON)
 option(TARN_WITH_ONNX "Export and import ONNX if ONNX and protobuf are found" ON)
 option(TARN_WITH_MPI "Train over several processes if MPI is found" ON)
+option(TARN_STATIC "Build a static library, with its modules in it" OFF)
 option(TARN_WERROR "Treat warnings as errors" OFF)
 option(TARN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/Settings.cmake)
+include(cmake/Parts.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)
+include(cmake/Package.cmake)
 
 if(TARN_BUILD_EXAMPLES)
   add_subdirectory(examples)

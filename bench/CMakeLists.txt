@@ -1,4 +1,4 @@
-if(NOT TARGET tarn_cpu)
+if(NOT TARN_HAS_CPU)
   return()
 endif()
 

@@ -4,9 +4,9 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # Debian packages: for the library and the program, then for the rest of what the suite builds and runs.
 build_packages=(g++ cmake ninja-build libeigen3-dev libdnnl-dev libhwy-dev libfmt-dev libspdlog-dev
-  libtomlplusplus-dev nlohmann-json3-dev libcli11-dev zlib1g-dev)
-test_packages=(doctest-dev libviennacl-dev ocl-icd-opencl-dev pocl-opencl-icd oclgrind
-  libonnx-dev libonnx-testdata libprotobuf-dev)
+  libtomlplusplus-dev nlohmann-json3-dev libcli11-dev zlib1g-dev libjpeg-dev libpng-dev libonnx-dev libprotobuf-dev)
+test_packages=(doctest-dev libviennacl-dev ocl-icd-opencl-dev pocl-opencl-icd oclgrind libonnx-testdata
+  libopenmpi-dev openmpi-bin pkgconf dataset-fashion-mnist)
 
 # Names and installs those of the given packages that are missing.
 install_packages() {

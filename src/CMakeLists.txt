@@ -1,16 +1,23 @@
-add_library(tarn SHARED)
+if(TARN_STATIC)
+  add_library(tarn STATIC)
+else()
+  add_library(tarn SHARED)
+endif()
 add_library(tarn::tarn ALIAS tarn)
+set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
+                                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 tarn_sources(tarn tensor config graph devices devices/reference devices/check layers formats train)
+set_source_files_properties(config/version.cpp PROPERTIES COMPILE_DEFINITIONS TARN_VERSION="${PROJECT_VERSION}")
 target_compile_features(tarn PUBLIC cxx_std_20)
-target_include_directories(tarn PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(tarn PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 # What code inside the project needs beyond the public headers.
 add_library(tarn_internal INTERFACE)
 target_include_directories(tarn_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tarn_internal INTERFACE fmt::fmt Eigen3::Eigen Threads::Threads)
 
-target_link_libraries(tarn PRIVATE tarn_internal spdlog::spdlog tomlplusplus::tomlplusplus
-                                   nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
+tarn_link(tarn_internal spdlog::spdlog tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json ZLIB::ZLIB
+          ${CMAKE_DL_LIBS})
 
 add_executable(tarn_cli)
 tarn_sources(tarn_cli cli)
@@ -19,17 +26,21 @@ target_include_directories(tarn_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tarn_cli PRIVATE tarn fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -Os) # the argument parser is slow to optimise
 
-add_subdirectory(data)
-add_subdirectory(formats/onnx)
 add_subdirectory(devices/cpu)
 add_subdirectory(devices/gpu)
 add_subdirectory(devices/opencl)
 add_subdirectory(devices/cuda)
+add_subdirectory(data)
+add_subdirectory(formats/onnx)
 add_subdirectory(train/mpi)
 
-# The program loads the modules at run time, so building it builds them.
-foreach(module tarn_opencl tarn_cuda tarn_mpi)
-  if(TARGET ${module})
-    add_dependencies(tarn_cli ${module})
-  endif()
-endforeach()
+if(TARN_STATIC)
+  get_property(modules GLOBAL PROPERTY TARN_MODULES)
+  foreach(name IN LISTS modules)
+    string(APPEND module_declarations "extern \"C\" const void* tarn_${name}_entry();\n")
+    string(APPEND module_choices "  if (name == \"${name}\") return tarn_${name}_entry();\n")
+  endforeach()
+  configure_file(config/linked_modules.cpp.in linked_modules.cpp @ONLY)
+  target_sources(tarn PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/linked_modules.cpp)
+  set_source_files_properties(config/modules.cpp PROPERTIES HEADER_FILE_ONLY ON)
+endif()

@@ -34,7 +34,7 @@ target_link_libraries(data_tests PRIVATE ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:tarn
 target_compile_definitions(train_tests PRIVATE $<$<BOOL:${TARN_SANITIZE}>:TARN_SANITIZE>)
 target_compile_definitions(cli_tests PRIVATE TARN_BINARY_DIR="${PROJECT_BINARY_DIR}")
 add_dependencies(cli_tests tarn_cli)
-if(TARGET tarn_mpi AND MPIEXEC_EXECUTABLE)
+if(TARN_HAS_MPI AND MPIEXEC_EXECUTABLE)
   target_compile_definitions(cli_tests PRIVATE TARN_MPIEXEC="${MPIEXEC_EXECUTABLE}")
 endif()
 if(TARN_BUILD_EXAMPLES)
@@ -43,13 +43,14 @@ if(TARN_BUILD_EXAMPLES)
 endif()
 
 tarn_test_program(devices devices)
+add_dependencies(devices_tests tarn_cli) # which brings the modules
 tarn_device_test(reference device.backend=reference)
 tarn_device_test(cpu device.threads=2)
 tarn_device_test(cpu-vendor device.kernels=vendor)
 tarn_device_test(cpu-avx2-3-threads device.isa=avx2 device.threads=3)
 tarn_device_test(cpu-baseline-1-thread device.isa=baseline device.threads=1)
 
-if(TARGET tarn_cpu)
+if(TARN_HAS_CPU)
   tarn_test_program(cpu cpu)
   target_link_libraries(cpu_tests PRIVATE gomp)
   add_test(NAME cpu COMMAND cpu_tests)
@@ -57,10 +58,17 @@ endif()
 
 add_subdirectory(onnx)
 
-if(TARGET tarn_cuda)
+# A program outside the project would have to bring the sanitizers itself.
+if(TARN_HAS_CPU AND NOT TARN_SANITIZE)
+  add_test(NAME package/installed COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-package --build ${PROJECT_BINARY_DIR} installed)
+  set_tests_properties(package/installed PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+endif()
+add_test(NAME folder-order COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-folders)
+
+if(TARN_HAS_CUDA)
   add_subdirectory(cuda)
 endif()
 
-if(TARGET tarn_opencl)
+if(TARN_HAS_OPENCL)
   add_subdirectory(opencl)
 endif()

@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "tarn/error.hpp"
+#include "tarn/version.hpp"
 
 namespace {
 
@@ -92,6 +93,7 @@ int main(int argc, char** argv) {
   Arguments arguments;
   try {
     declare_commands(app, arguments);
+    app.set_version_flag("--version", fmt::format("tarn {}", tarn::version()));
     app.require_subcommand(0, 1);
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {

@@ -14,13 +14,11 @@ const void* load_module(const std::string& name) {
   Dl_info library{};
   dladdr(&in_this_library, &library);
   const auto path = std::filesystem::path(library.dli_fname).replace_filename("libtarn_" + name + ".so");
-  if (!std::filesystem::exists(path)) {
-    fail("this build has no {} support. Install its libraries (see docs/devices.md) and build again.", name);
-  }
+  if (!std::filesystem::exists(path)) fail(kNoSuchModule, name);
   void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  const void* entry = module != nullptr ? dlsym(module, ("tarn_" + name + "_entry").c_str()) : nullptr;
+  void* entry = module != nullptr ? dlsym(module, ("tarn_" + name + "_entry").c_str()) : nullptr;
   if (entry == nullptr) fail("the {} module cannot be loaded: {}", name, dlerror());
-  return entry;
+  return reinterpret_cast<const void* (*)()>(entry)();
 }
 
 }  // namespace tarn

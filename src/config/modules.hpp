@@ -4,8 +4,11 @@
 
 namespace tarn {
 
-/// Loads `libtarn_NAME.so` from beside the library, and returns the address of its `tarn_NAME_entry`. Throws an Error
-/// if this build has no such module, or the machine lacks its libraries.
+constexpr const char* kNoSuchModule =
+    "this build has no {} support. Install its libraries (see docs/installing.md) and build again.";
+
+/// Loads `libtarn_NAME.so` from beside the library, and returns what its function `tarn_NAME_entry` does. Throws an
+/// Error if this build has no such module, or the machine lacks its libraries.
 const void* load_module(const std::string& name);
 
 }  // namespace tarn

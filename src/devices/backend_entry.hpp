@@ -9,9 +9,7 @@
 namespace tarn {
 
 /// What each backend provides. Both functions throw an Error that says why there is no such device.
-///
-/// A backend that is loaded on first use is a module `libtarn_NAME.so` beside the library, which exports
-/// `extern "C" const tarn::BackendEntry tarn_NAME_entry`.
+/// A backend that is a module gives it to `load_module`.
 struct BackendEntry {
   std::unique_ptr<Backend> (*open)(const DeviceOptions& options);
   std::vector<FoundDevice> (*find)();

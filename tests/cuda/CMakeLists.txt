@@ -2,8 +2,8 @@ tarn_device_test(cuda device.backend=cuda)
 tarn_device_test(cuda-vendor device.backend=cuda device.kernels=vendor)
 
 tarn_test_program(cuda .)
-target_link_libraries(cuda_tests PRIVATE tarn_cuda_parts)
-add_dependencies(cuda_tests tarn_cuda)
+target_link_libraries(cuda_tests PRIVATE tarn_cuda_parts tarn_gpu)
+add_dependencies(cuda_tests tarn_cli)
 add_test(NAME cuda/host COMMAND cuda_tests --test-suite=host --set=device.backend=reference)
 
 # Never installed: only LD_PRELOAD brings it into a program.

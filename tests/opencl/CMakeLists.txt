@@ -1,7 +1,6 @@
 tarn_test_program(opencl .)
 target_link_libraries(opencl_tests PRIVATE tarn_gpu)
-add_dependencies(opencl_tests tarn_opencl)
-add_dependencies(devices_tests tarn_opencl)
+add_dependencies(opencl_tests tarn_cli)
 
 tarn_device_test(opencl-cpu-tiles device.backend=opencl device.tiles=cpu)
 tarn_device_test(opencl-gpu-tiles device.backend=opencl device.tiles=gpu)

@@ -107,4 +107,7 @@ std::vector<FoundDevice> find() {
 }  // namespace
 }  // namespace tarn::cuda
 
-extern "C" const tarn::BackendEntry tarn_cuda_entry{tarn::cuda::open, tarn::cuda::find};
+extern "C" const void* tarn_cuda_entry() {
+  static const tarn::BackendEntry entry{tarn::cuda::open, tarn::cuda::find};
+  return &entry;
+}

@@ -1,5 +1,5 @@
 # The kernels that the opencl and cuda modules share. They need neither OpenCL nor CUDA to build.
-add_library(tarn_gpu STATIC EXCLUDE_FROM_ALL)
+add_library(tarn_gpu OBJECT EXCLUDE_FROM_ALL)
 tarn_sources(tarn_gpu .)
-target_link_libraries(tarn_gpu PUBLIC tarn tarn_internal)
+target_link_libraries(tarn_gpu PUBLIC tarn_internal)
 tarn_embed_kernels(tarn_gpu kernels/*.cl)

@@ -150,4 +150,7 @@ std::vector<FoundDevice> find() {
 }  // namespace
 }  // namespace tarn::opencl
 
-extern "C" const tarn::BackendEntry tarn_opencl_entry{tarn::opencl::open, tarn::opencl::find};
+extern "C" const void* tarn_opencl_entry() {
+  static const tarn::BackendEntry entry{tarn::opencl::open, tarn::opencl::find};
+  return &entry;
+}

@@ -99,4 +99,7 @@ std::shared_ptr<ProcessGroup> join() { return std::make_shared<MpiGroup>(); }
 }  // namespace
 }  // namespace tarn
 
-extern "C" const tarn::MpiEntry tarn_mpi_entry{tarn::join};
+extern "C" const void* tarn_mpi_entry() {
+  static const tarn::MpiEntry entry{tarn::join};
+  return &entry;
+}

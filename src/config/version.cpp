@@ -1,0 +1,7 @@
+#include "tarn/version.hpp"
+
+namespace tarn {
+
+std::string_view version() { return TARN_VERSION; }
+
+}  // namespace tarn

@@ -12,6 +12,7 @@ option(TARN_WITH_MPI "Train over several processes if MPI is found" ON)
 option(TARN_STATIC "Build a static library, with its modules in it" OFF)
 option(TARN_WERROR "Treat warnings as errors" OFF)
 option(TARN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TARN_FUZZ "Instrument the library for libFuzzer; needs clang" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Parts.cmake)

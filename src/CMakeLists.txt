@@ -10,6 +10,7 @@ tarn_sources(tarn tensor config graph devices devices/reference devices/check la
 set_source_files_properties(config/version.cpp PROPERTIES COMPILE_DEFINITIONS TARN_VERSION="${PROJECT_VERSION}")
 target_compile_features(tarn PUBLIC cxx_std_20)
 target_include_directories(tarn PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_options(tarn PRIVATE $<$<BOOL:${TARN_FUZZ}>:-fsanitize=fuzzer-no-link>)
 
 # What code inside the project needs beyond the public headers.
 add_library(tarn_internal INTERFACE)

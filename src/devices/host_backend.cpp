@@ -1,18 +1,33 @@
 #include "devices/host_backend.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
+#include <atomic>
+#include <cstdlib>
 #include <cstring>
-#include <new>
 
 #include "tensor/fail.hpp"
+#include "tensor/host_memory.hpp"
 
 namespace tarn {
 
+namespace {
+
+/// Linux grants more memory than it has, and kills the process that touches it. So Tarn keeps its own account.
+std::atomic<size_t> bytes_in_use{0};
+
+}  // namespace
+
 void* HostBackend::allocate(size_t bytes) {
   constexpr size_t kHugePage = 2 << 20;
-  void* memory = ::operator new (bytes, std::align_val_t{kAlignment}, std::nothrow);
-  if (memory == nullptr) fail("out of memory: {} MiB are not available. Use a smaller batch or model.", bytes >> 20);
+  void* memory = nullptr;
+  if (bytes_in_use + bytes > host_memory_limit() ||
+      posix_memalign(&memory, kAlignment, std::max<size_t>(bytes, 1)) != 0) {
+    fail("out of memory: {} MiB are needed beside the {} in use, and the machine has {}. Use a smaller batch or model.",
+         bytes >> 20, bytes_in_use >> 20, host_memory_limit() >> 20);
+  }
+  bytes_in_use += malloc_usable_size(memory);
   if (bytes >= 2 * kHugePage) {
     // Only advice. Huge pages spare a step that sweeps over megabytes most of its TLB misses.
     const size_t lead = kHugePage - reinterpret_cast<uintptr_t>(memory) % kHugePage;
@@ -21,7 +36,10 @@ void* HostBackend::allocate(size_t bytes) {
   return memory;
 }
 
-void HostBackend::release(void* base) noexcept { ::operator delete (base, std::align_val_t{kAlignment}); }
+void HostBackend::release(void* base) noexcept {
+  bytes_in_use -= malloc_usable_size(base);
+  std::free(base);
+}
 
 void HostBackend::upload(Address target, std::span<const std::byte> source) {
   std::memmove(target.pointer(), source.data(), source.size());

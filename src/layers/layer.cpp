@@ -250,6 +250,7 @@ Parameter& Layer::add_parameter(std::string name, const Shape& shape, double val
 Parameter& Layer::add_random_parameter(std::string name, const Shape& shape, double bound) {
   const random::Stream stream = random::stream(random::derive(seed_, parameters_.size()), 0, 0);
   Parameter& parameter = add_parameter(std::move(name), shape, 0);
+  if (parameter.value.address().base == nullptr) return parameter;  // the device only counts
   std::vector<float> values(to_size(shape.elements()));
   for (uint32_t i = 0; i < values.size(); ++i)
     values[i] = static_cast<float>((2 * random::uniform(stream, i) - 1) * bound);

@@ -4,6 +4,7 @@
 
 #include "config/spelling.hpp"
 #include "graph/random.hpp"
+#include "layers/weight_limit.hpp"
 #include "tarn/ops.hpp"
 #include "tarn/registry.hpp"
 #include "tensor/device_memory.hpp"
@@ -46,6 +47,7 @@ Network::Network(const Setting& config) {
   }
   if (!model["layers"]) model.fail("[model]: layers is required");
   add_all(model["layers"]);
+  check_weights_fit(model["layers"], *sample_shape_);
 }
 
 void Network::add_all(const Setting& layers) {

@@ -47,6 +47,7 @@ Tensor Tensor::empty(const Device& device, const Shape& shape, DType dtype) {
 
 Tensor Tensor::full(const Device& device, const Shape& shape, double value, DType dtype) {
   Tensor tensor = empty(device, shape, dtype);
+  if (tensor.address().base == nullptr) return tensor;  // the device only counts
   const Array element = Array({}, std::vector{value}).as(stored_type(device, dtype));
   std::vector<std::byte> bytes(tensor.bytes());
   for (size_t at = 0; at < bytes.size(); at += element.bytes().size()) {

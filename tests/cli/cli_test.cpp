@@ -1,5 +1,7 @@
 // Runs the tarn program and the examples as a user would.
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 #include "cli/workspace.hpp"
@@ -52,6 +54,16 @@ TEST_CASE_FIXTURE(Workspace, "train says which tensors of the given weights it l
 TEST_CASE_FIXTURE(Workspace, "a run that diverges exits with 1") {
   check_fails("tarn train stripes.toml --set optimizer.lr=1e30", "at step 2", 1);
   CHECK_FALSE(std::filesystem::exists(folder / "runs/stripes/model.safetensors"));
+}
+
+TEST_CASE_FIXTURE(Workspace, "a model that cannot fit in memory is refused before any is spent") {
+  std::string text = "[model]\ninput = [30000]\nlayers = [";
+  for (int i = 0; i < 2000; ++i) text += "{type = 'linear', out_features = 30000},";  // 3.6 GB a layer
+  folder.write("deep.toml", text + "]");
+  check_fails("tarn train stripes.toml deep.toml", "deep.toml:3: the model's weights need 6866683 MiB");
+  rusage children{};
+  getrusage(RUSAGE_CHILDREN, &children);
+  CHECK(children.ru_maxrss < 1 << 20);
 }
 
 TEST_CASE_FIXTURE(Workspace, "bad input exits with 2") {

@@ -1,4 +1,5 @@
 #include "support/helpers.hpp"
+#include "tensor/host_memory.hpp"
 
 namespace tarn::test {
 
@@ -58,6 +59,15 @@ TEST_CASE("misuse of a tensor throws") {
 TEST_CASE("a tensor keeps its device alive") {
   const Tensor tensor = Tensor::full(open_device(device_options()), {2}, 3);
   CHECK(ops::sum(tensor * tensor).item() == 18);
+}
+
+TEST_CASE("tensors that would together pass the machine's memory are refused, although none is touched") {
+  const auto hold = [](size_t gibibytes) {
+    Tensors held;
+    while (held.size() < gibibytes) held.push_back(Tensor::empty(reference(), {1 << 27}));
+  };
+  CHECK_FAILS("out of memory: 1024 MiB", hold((host_memory_limit() >> 30) + 1));
+  hold(1);
 }
 
 }  // namespace tarn::test

@@ -1,0 +1,46 @@
+#include "layers/weight_limit.hpp"
+
+#include "graph/backend.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/host_memory.hpp"
+
+namespace tarn {
+namespace {
+
+/// Adds up what is asked of it. Its tensors have a null address, so nothing computes their initial values.
+class CountingBackend : public Backend {
+ public:
+  explicit CountingBackend(size_t& total) : total_(total) {}
+
+  std::string description() const override { return "a device that only counts"; }
+  void* allocate(size_t bytes) override {
+    total_ += bytes;
+    return nullptr;
+  }
+  void release(void* /*base*/) noexcept override {}
+  void upload(Address /*target*/, std::span<const std::byte> /*source*/) override {}
+  void download(std::span<std::byte> /*target*/, Address /*source*/) override {}
+  void copy(Address /*target*/, Address /*source*/, size_t /*bytes*/) override {}
+  void synchronize() override {}
+  std::unique_ptr<Plan> plan(Graph /*graph*/) override { fail("{} runs nothing", description()); }
+
+ private:
+  size_t& total_;
+};
+
+}  // namespace
+
+void check_weights_fit(const Setting& layers, const Shape& sample) {
+  size_t bytes = 0;
+  try {
+    Network twin;
+    twin.add_all(layers);
+    twin.build(sample.batched(1), adopt_backend(std::make_unique<CountingBackend>(bytes)));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the real build reports it, having spent at most `bytes`
+  }
+  if (bytes <= host_memory_limit() / 4) return;
+  layers.fail(fmt::format("the model's weights need {} MiB, past the limit of a quarter of this machine's {} MiB",
+                          bytes >> 20, host_memory_limit() >> 20));
+}
+
+}  // namespace tarn

@@ -1,0 +1,175 @@
+// Each parser must read any bytes or throw an Error. The suite tries seeded damage; scripts/fuzz runs libFuzzer.
+
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <sstream>
+
+#include "data/files.hpp"
+#include "data/images/image.hpp"
+#include "devices/host_backend.hpp"
+
+namespace tarn::test {
+namespace {
+
+struct Parser {
+  std::string name;
+  /// Valid inputs.
+  std::vector<std::string> seeds;
+  std::function<void(const std::string& bytes)> read;
+};
+
+/// Lets a model be built, and refuses the large ones, which are valid but slow.
+class SmallBackend : public HostBackend {
+ public:
+  std::string description() const override { return "small"; }
+  void* allocate(size_t bytes) override {
+    if (bytes > 1 << 16) throw Error("too large for this test");
+    return HostBackend::allocate(bytes);
+  }
+  std::unique_ptr<Plan> plan(Graph /*graph*/) override { throw std::logic_error("building a model ran an operation"); }
+};
+
+const Device& small_device() {
+  static const Device small = adopt_backend(std::make_unique<SmallBackend>());
+  return small;
+}
+
+/// Loads `bytes` as the file `name`, beside `others`, and reads every sample.
+void read_data(const std::string& name, const std::string& bytes, const std::map<std::string, std::string>& others,
+               const std::string& keys) {
+  const DataFolder folder;
+  folder.write("data/" + name, bytes);
+  for (const auto& [other, content] : others) folder.write("data/" + other, content);
+  const Data data = load_data(folder.config(keys));
+  for (const auto& part : {data.train, data.test}) {
+    if (part == nullptr) continue;
+    values_of(*part);
+    part->place_of(part->size() - 1);
+    part->target_size() > 0 ? void(targets_of(*part)) : void(labels_of(*part));
+  }
+}
+
+/// The first byte says which of two files the rest stands for.
+Parser paired_files(const std::string& name, const std::array<std::pair<std::string, std::string>, 2>& files) {
+  return {name, {"0" + files[0].second, "1" + files[1].second}, [=](const std::string& bytes) {
+            if (bytes.empty()) return;
+            const size_t which = static_cast<size_t>(bytes[0]) % 2;
+            read_data(files.at(which).first, bytes.substr(1), {files.at(1 - which)}, "path = 'data'");
+          }};
+}
+
+std::unique_ptr<Network> built(const std::string& text, const Device& on) {
+  auto network = std::make_unique<Network>(config_of(text));
+  network->build(network->sample_shape().batched(2), on);
+  return network;
+}
+
+void read_model(const std::string& text) {
+  const auto sized = built(text, small_device());
+  int64_t elements = sized->sample_shape().elements();
+  for (size_t i = 0; i < sized->size(); ++i) elements += sized->output_shape(i).elements();
+  if (elements > 2000) return;
+  const auto network = built(text, device());
+  const Tensor x = random_tensor(network->sample_shape().batched(2));
+  Step(device(), [&] { return Tensors{network->backward(network->forward(x))}; }).run();
+}
+
+std::vector<std::string> model_seeds() {
+  const Setting file = config_of(read_file(TARN_SOURCE_DIR "/tests/onnx/layer_cases.toml"));
+  std::vector<std::string> seeds;
+  for (const Setting& model : items_of(file["cases"])) {
+    seeds.push_back("[model]\ninput = " + model["input"].str() + "\nlayers = " + model["layers"].str());
+  }
+  return seeds;
+}
+
+Parser safetensors_parser() {
+  const TemporaryFolder folder;
+  const Array labels({2}, std::vector<int64_t>{0, 1});
+  write_safetensors(folder / "data", {{{"x", random_array({2, 1, 2, 2})}, {"y", labels}}, {{"key", "value"}}});
+  save_model(*built(model_seeds().front(), device()), {.class_names = {"a", "b"}}, folder / "model");
+  return {"safetensors", {read_file(folder / "data"), read_file(folder / "model")}, [](const std::string& bytes) {
+            const TemporaryFolder other;
+            const auto path = other.write("file", bytes);
+            error_of([&] { load_model(path, small_device()); });
+            error_of([&] { read_data("train.safetensors", bytes, {}, "path = 'data/train.safetensors'"); });
+            read_safetensors(path);
+          }};
+}
+
+void read_table(const std::string& bytes) {
+  error_of([&] { read_data("t.csv", bytes, {}, "path = 'data/t.csv'\nskip_bad = true\nlabel = [0, -1]"); });
+  read_data("t.csv", bytes, {}, "path = 'data/t.csv'");
+}
+
+void read_bmp(const std::string& bytes) {
+  const Image image = decode_bmp({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()});
+  REQUIRE(std::ssize(image.pixels) == image.width * image.height * image.channels);
+}
+
+std::vector<Parser> parsers() {
+  const std::string pixels = "abcdefghijkl";
+  std::vector<Parser> all{
+      paired_files("idx", {{{"train-images-idx3-ubyte", idx_file({3, 2, 2}, pixels)},
+                            {"train-labels-idx1-ubyte", idx_file({3}, {0, 1, 1})}}}),
+      paired_files("npy", {{{"X_train.npy", npy_file("|u1", "3, 2, 2", pixels, true)},
+                            {"y_train.npy", npy_file(">i2", "3,", bytes_of<int16_t>({0, 1, 1}, true))}}}),
+      safetensors_parser(),
+      {"csv",
+       {"label,a,b\n0,1,2\n1,3.5,-4e1\n1,5,6\n",
+        "\xEF\xBB\xBFTitle\r\n\r\nid;kind;x\r\n1;\"a;\"\"b\";1,5\r\n2;c;1.200,25\r\n", "0\t255\t3\n1\t0\t7\n"},
+       read_table},
+      {"bmp", {grey_bmp(2, "abcd"), bmp_file(3, 1, 1, {'\xa0', 0, 0, 0}, "abcdefgh")}, read_bmp},
+      {"config", model_seeds(), read_model}};
+#ifdef TARN_HAS_ONNX
+  Parser onnx{"onnx", {}, [](const std::string& bytes) { from_onnx(std::as_bytes(std::span(bytes)), small_device()); }};
+  for (const std::string& model : model_seeds()) {
+    const std::vector<std::byte> file = to_onnx(*built(model, device()));
+    onnx.seeds.emplace_back(reinterpret_cast<const char*>(file.data()), file.size());
+  }
+  all.push_back(onnx);
+#endif
+  return all;
+}
+
+}  // namespace
+
+TEST_CASE("every parser reads its seeds, and reads or refuses them when damaged") {
+  for (const Parser& parser : parsers()) {
+    INFO(parser.name);
+    for (const std::string& seed : parser.seeds) CHECK(error_of([&] { parser.read(seed); }) == "");
+    for (const std::string& seed : {parser.seeds.front(), parser.seeds.back()})
+      check_survives_damage(seed, 150, parser.read);
+  }
+}
+
+#ifdef TARN_FUZZ
+
+extern "C" int LLVMFuzzerRunDriver(int* count, char*** arguments, int (*read)(const uint8_t*, size_t));
+
+// TARN_FUZZ holds a parser's name, the corpus folder or a file to repeat, and libFuzzer's flags.
+TEST_CASE("libFuzzer" * doctest::skip()) {
+  const char* line = std::getenv("TARN_FUZZ");
+  std::istringstream stream(line != nullptr ? line : "");
+  std::vector<std::string> words{std::istream_iterator<std::string>(stream), {}};
+  REQUIRE(words.size() >= 2);
+  static const std::vector<Parser> all = parsers();
+  static const auto parser = std::ranges::find(all, words[0], &Parser::name);
+  REQUIRE(parser != all.end());
+  for (size_t i = 0; std::filesystem::is_directory(words[1]) && i < parser->seeds.size(); ++i) {
+    std::ofstream(words[1] + "/seed-" + std::to_string(i), std::ios::binary) << parser->seeds[i];
+  }
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  int count = static_cast<int>(pointers.size());
+  char** arguments = pointers.data();
+  CHECK(LLVMFuzzerRunDriver(&count, &arguments, [](const uint8_t* bytes, size_t size) noexcept {
+          error_of([&] { parser->read({reinterpret_cast<const char*>(bytes), size}); });
+          return 0;
+        }) == 0);
+}
+
+#endif
+
+}  // namespace tarn::test

@@ -1,0 +1,75 @@
+// What a program that embeds Tarn may rely on.
+
+#include <spdlog/spdlog.h>
+
+#include <cfenv>
+#include <clocale>
+#include <csignal>
+#include <future>
+#include <locale>
+
+#include "support/stripes.hpp"
+
+namespace tarn::test {
+namespace {
+
+struct DecimalCommas : std::numpunct<char> {
+  char do_decimal_point() const override { return ','; }
+  char do_thousands_sep() const override { return '.'; }
+  std::string do_grouping() const override { return "\1"; }
+};
+
+std::vector<void (*)(int)> signal_handlers() {
+  std::vector<void (*)(int)> handlers;
+  for (int signal = 1; signal < SIGRTMIN; ++signal) {
+    struct sigaction action {};
+    sigaction(signal, nullptr, &action);
+    handlers.push_back(action.sa_handler);
+  }
+  return handlers;
+}
+
+}  // namespace
+
+TEST_CASE("two models train at once as they do alone, on one device or on two") {
+  for (const bool share_device : {true, false}) {
+    std::array<Stripes, 2> runs;
+    runs[1].options.seed = 1;
+    if (!share_device) runs[1].where = open_device(device_options());
+    const std::array alone{runs[0].train(), runs[1].train()};
+    for (int round = 0; round < 5; ++round) {
+      auto other = std::async(std::launch::async, [&] { return runs[1].train(); });
+      CHECK(runs[0].train().arrays == alone[0].arrays);
+      CHECK(other.get().arrays == alone[1].arrays);
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Stripes, "a run leaves the host's state alone, and does not depend on its locale") {
+  options.out = folder / "plain";
+  train();
+  const std::locale commas(std::locale(), new DecimalCommas);
+  const std::locale usual = std::locale::global(commas);
+  const std::string c_locale = std::setlocale(LC_ALL, nullptr);
+  const auto handlers = signal_handlers();
+  const auto logger = spdlog::default_logger();
+
+  options.out = folder / "commas";
+  options.verbose = true;
+  where = open_device(device_options());
+  train();
+  Predictor(options.out / "model.safetensors").predict(std::vector<float>(36));
+
+  volatile float tiny = 1e-30F;
+  volatile float denormal = tiny * 1e-10F;
+  CHECK(denormal * 1e10F > 0);
+  CHECK(std::fegetround() == FE_TONEAREST);
+  CHECK(signal_handlers() == handlers);
+  CHECK(spdlog::default_logger() == logger);
+  CHECK(spdlog::get("tarn") == nullptr);
+  CHECK(std::setlocale(LC_ALL, nullptr) == c_locale);
+  CHECK((std::locale::global(usual) == commas));
+  CHECK(read_file(folder / "commas/model.safetensors") == read_file(folder / "plain/model.safetensors"));
+}
+
+}  // namespace tarn::test

@@ -232,8 +232,9 @@ TEST_CASE("tarn export and tarn import lead to a model that trains further") {
   check("export run --onnx net.onnx --normalize", "ok");
   check("export run --onnx run/model.safetensors", "failed", "is the model itself");
   check("import net.onnx --out back", "ok");
-  check("eval back", "ok");
-  CHECK(tarn("eval back") == tarn("eval run"));
+  CHECK(!contains(read_file(folder / "net.onnx"), folder.path().string()));
+  check("eval back data.toml", "ok");
+  CHECK(tarn("eval back data.toml") == tarn("eval run"));
   check("import net.onnx --out back", "failed", "back/model.toml exists");
   check("import net.onnx --out back --overwrite", "ok");
   check("import net.toml --out other", "failed", "net.toml: is no ONNX");

@@ -65,8 +65,10 @@ void write_metadata(const Metadata& metadata, Model& model) {
     const auto* entries = info.config[table].get_if<Setting::Table>();
     if (entries == nullptr) continue;
     Setting::Table rest = *entries;
-    std::erase_if(
-        rest, [](const auto& entry) { return entry.key == "mean" || entry.key == "std" || entry.key == "classes"; });
+    // The first three have keys of their own. Where the data lay is no business of those who receive the model.
+    for (const char* key : {"mean", "std", "classes", "path", "test_path", "labels", "test_labels", "cache"}) {
+      std::erase_if(rest, [&](const auto& entry) { return entry.key == key; });
+    }
     if (!rest.empty()) model.metadata["tarn." + table] = Setting(std::move(rest)).str();
   }
 }

@@ -58,6 +58,7 @@ if(TARN_HAS_CPU)
   add_test(NAME cpu COMMAND cpu_tests)
 endif()
 
+add_subdirectory(docs)
 add_subdirectory(onnx)
 
 # A program outside the project would have to bring the sanitizers itself.

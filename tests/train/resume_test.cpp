@@ -179,11 +179,6 @@ TEST_CASE_FIXTURE(Resumable, "a save that runs out of room leaves the last files
 TEST_CASE_FIXTURE(Resumable, "the model and the checkpoint of format version 1 still open") {
   const std::filesystem::path fixtures = TARN_SOURCE_DIR "/tests/fixtures/version_1";
   const OptimizerOptions sgd = Sgd{.lr = 0.05, .momentum = 0.9};
-  if (getenv("MAKE_FIXTURE")) {
-    data.settings = config_of("format = 'idx'\npath = 'data'"); options.out = fixtures;
-    interrupt_after(6, sgd);
-    return;
-  }
   const TensorFile expected = train(sgd);
 
   const auto model = load_model(fixtures / "model.safetensors", where);

@@ -90,7 +90,9 @@ TEST_CASE("every file in configs/ loads, and its model builds") {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(TARN_SOURCE_DIR "/configs")) {
     if (entry.path().extension() != ".toml") continue;
     INFO(entry.path().string());
-    const Setting config = load_config({entry.path()});
+    std::vector files{entry.path()};
+    if (entry.path().stem() == "fine_tune") files.insert(files.begin(), TARN_SOURCE_DIR "/configs/resnet18.toml");
+    const Setting config = load_config(files);
     CHECK_NOTHROW(read_options<DeviceOptions>(config["device"], "[device]"));
     CHECK_NOTHROW(read_fit_options(config));
     CHECK_NOTHROW(read_optimizer(config));

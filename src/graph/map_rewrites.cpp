@@ -216,4 +216,32 @@ void fuse_maps(Graph& graph) {
   drop_dead_work(graph);
 }
 
+void repeat_relu_test(Graph& graph) {
+  static const Program gate{{{Opcode::Input, {0}}, {Opcode::Input, {1}}, {Opcode::RectifyGrad, {0, 1}}}, {2}};
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    Node& node = graph.nodes[index];
+    if (node.as<op::Map>() == nullptr || graph.values[node.outputs[0]].binding) continue;
+    Program without_slope = *program_of(node);
+    without_slope.code.back().constant = 0;
+    if (without_slope != gate || graph.values[node.inputs[1]].binding) continue;
+    const size_t tested = graph.writer(node.inputs[1], index).value();
+    Node& activation = graph.nodes[tested];
+    if (activation.as<op::Map>() == nullptr || domain_of(activation) != domain_of(node)) continue;
+    const auto is_full = [&](ValueId value) { return graph.values[value].shape == domain_of(node); };
+    if (std::ranges::count_if(activation.inputs, is_full) != 1) continue;
+
+    const ValueId source = *std::ranges::find_if(activation.inputs, is_full);
+    const std::vector<size_t> readers = graph.readers(node.outputs[0]);
+    const bool all_can_repeat = std::ranges::all_of(readers, [&](size_t at) {
+      Node& reader = graph.nodes[at];
+      return program_of(reader) != nullptr && domain_of(reader) == domain_of(node) && reader.reads(source) &&
+             graph.can_delay(tested, at) && graph.can_delay(index, at);
+    });
+    if (!all_can_repeat) continue;
+    ProgramBuilder::rebuild(node, &activation);
+    for (const size_t at : readers) ProgramBuilder::rebuild(graph.nodes[at], &node);
+  }
+  drop_dead_work(graph);
+}
+
 }  // namespace tarn

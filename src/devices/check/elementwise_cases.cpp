@@ -53,6 +53,16 @@ Tensors batch_norm(Inputs& inputs, const Shape& shape, double offset) {
   return {y, mean, variance, grads.input, grads.weight, grads.bias};
 }
 
+Tensors batch_norm_and_relu(Inputs& inputs, const Shape& shape, double slope) {
+  const Tensor x = inputs.random(shape, Fill::Ties);  // few values, so that none lies at the kink by chance
+  const Tensor weight = inputs.random({shape.channels()});
+  const auto [y, mean, variance] = ops::batch_norm(x, weight, inputs.random(weight.shape()), 1e-5);
+  const Tensor output = ops::map(rectify(y, slope));
+  const Tensor grad = ops::map(rectify_grad(inputs.random(shape), slope < 0 ? y : output, slope));
+  const auto grads = ops::batch_norm_grad(grad, x, weight, mean, variance, 1e-5);
+  return {ops::map(output * output), ops::sum(output), grads.input, grads.weight, grads.bias};
+}
+
 Tensors softmax_and_loss(Inputs& inputs, int64_t classes) {
   const Tensor y = ops::softmax(inputs.random({2, classes, 3}, Fill::Normal, DType::Float32, 3, 90));
   const Tensor logits = inputs.random({5, classes}, Fill::Normal, DType::Float32, 3);
@@ -116,6 +126,11 @@ void add_elementwise_cases(Cases& cases) {
     add("batch_norm", [=](Inputs& inputs) { return batch_norm(inputs, shape, 0); });
     add("softmax and loss", [=](Inputs& inputs) { return softmax_and_loss(inputs, channels + 1); });
     add("reshape and concat", [=](Inputs& inputs) { return rearrange(inputs, channels); });
+  }
+  for (const double slope : {0.0, 0.1, -0.5}) {
+    const Shape shape{5, slope == 0 ? 3 : slope > 0 ? 32 : 67, 13, 17};
+    cases.push_back({fmt::format("batch_norm and relu with slope {}", slope),
+                     [=](Inputs& inputs) { return batch_norm_and_relu(inputs, shape, slope); }});
   }
   cases.push_back({"batch_norm of vectors", [](Inputs& inputs) { return batch_norm(inputs, {37, 20}, 0); }});
   // Values near 1000 have steps of 6e-5. A plain sum of squares would miss the variance by a tenth.

@@ -15,7 +15,7 @@ namespace {
 
 /// Each list is in order of preference.
 constexpr std::array kOwnKernels{
-    add_map,           add_sum,         add_moments,       add_matmul,  add_convolution,    add_scale_filters,
+    add_batch_norm,    add_map,         add_sum,           add_matmul,  add_convolution,    add_scale_filters,
     add_conv_pool,     add_sparse_grad, add_plane_pooling, add_pooling, add_scalar_pooling, add_softmax,
     add_cross_entropy, add_rearranging, add_random,        add_augment, add_exchange};
 constexpr std::array kVendorKernels{add_onednn};
@@ -69,6 +69,7 @@ class CpuBackend : public HostBackend {
       fuse_conv_pool(graph, suits);
       fuse_conv_relu(graph, suits);
       fuse_maps(graph);
+      repeat_relu_test(graph);
     }
     TaskList list(graph, isa_, team_.size());
     for (const Node& node : graph.nodes) {

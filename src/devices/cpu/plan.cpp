@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "devices/cpu/simd/lookahead.hpp"
 #include "devices/host_backend.hpp"
 #include "tensor/numbers.hpp"
 #include "tensor/stopwatch.hpp"
@@ -28,6 +29,8 @@ class ThreadedPlan::Run : public Team::Job {
       for (int64_t done = 0; done < units; done += loop.tile) {
         const int64_t count = std::min(loop.tile, units - done);
         const int64_t first = share.first(loop.units) + (loop.reversed ? units - done - count : done);
+        const int64_t next_count = std::min(loop.tile, units - done - count);
+        look_ahead(loop, loop.reversed ? first - next_count : first + count, next_count);
         for (size_t task = loop.first_task; task < loop.end_task; ++task)
           call_and_time(task, {share, first, count, done == 0});
       }
@@ -44,6 +47,15 @@ class ThreadedPlan::Run : public Team::Job {
   };
 
   size_t skipped_phases() const { return bindings_.warm ? schedule_.setup_phases : 0; }
+
+  void look_ahead(const Loop& loop, int64_t first, int64_t count) const {
+    simd::lookahead.clear();
+    for (const BufferId buffer : loop.streamed) {
+      const size_t unit = schedule_.buffers[buffer].bytes / to_size(loop.units);
+      const std::byte* const start = bindings_.arena.pointer() + schedule_.locations[buffer].place;
+      if (count > 0) simd::lookahead.add({start + unit * to_size(first), unit * to_size(count)});
+    }
+  }
 
   void call_and_time(size_t task, const Tile& tile) const {
     if (seconds_ == nullptr) return call(task, tile);

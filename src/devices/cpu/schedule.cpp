@@ -190,6 +190,15 @@ void place_buffers(Schedule& schedule) {
   schedule.bytes_per_thread = local_places.total_bytes;
 }
 
+void list_streamed_buffers(const Schedule& schedule, Loop& loop) {
+  for (size_t task = loop.first_task; task < loop.end_task; ++task) {
+    for (const auto& [buffer, access, writes] : schedule.tasks[task].uses) {
+      const bool is_streamed = access == Access::Slice && schedule.locations[buffer].kind == Location::Kind::Shared;
+      if (is_streamed && std::ranges::count(loop.streamed, buffer) == 0) loop.streamed.push_back(buffer);
+    }
+  }
+}
+
 }  // namespace
 
 Schedule make_schedule(TaskList list, bool fusion) {
@@ -203,6 +212,9 @@ Schedule make_schedule(TaskList list, bool fusion) {
   if (fusion) recompute_cheap_tasks(tasks, schedule.buffers);
   form_loops(std::move(tasks), schedule, list.threads, fusion);
   place_buffers(schedule);
+  for (Phase& loops : schedule.phases) {
+    for (Loop& loop : loops) list_streamed_buffers(schedule, loop);
+  }
   return schedule;
 }
 

@@ -12,6 +12,8 @@ struct Loop {
   int64_t tile = 1;
   /// Every other loop over the same units takes its tiles from last to first, and so starts with those still in cache.
   bool reversed = false;
+  /// The shared buffers whose slices it reads or writes, in the order of first use.
+  std::vector<BufferId> streamed{};
 };
 
 /// The loops between two barriers.

@@ -11,8 +11,9 @@ namespace tarn::cpu {
 namespace {
 
 constexpr const char* kProvider = "tarn direct";
-/// The cells that the weight gradient takes at once, so that their gradients stay in the first-level cache.
-constexpr int64_t kBlockCells = 128;
+
+/// The cells that the weight gradient takes at once, so that a panel of their gradients stays in the first-level cache.
+int64_t block_cells(int64_t panel_width) { return std::max<int64_t>(4096 / panel_width, 128); }
 
 }  // namespace
 
@@ -58,7 +59,7 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, simd::Isa isa) {
   const int64_t width = simd::panel_width(isa, channels);
   const int64_t pitch = round_up(channels, isa.lanes);
   const int64_t cells = std::ssize(origins);
-  const int64_t block = ceil_div(cells, ceil_div(cells, kBlockCells));
+  const int64_t block = ceil_div(cells, ceil_div(cells, block_cells(width)));
   const OffsetTable sum_rows = multiples(std::ssize(patch), pitch);
 
   WeightGrad method{kProvider, Shape{std::ssize(patch), pitch}.elements(),

@@ -7,7 +7,8 @@ namespace tarn::cpu {
 
 bool add_map(const Node& node, TaskList& list);
 bool add_sum(const Node& node, TaskList& list);
-bool add_moments(const Node& node, TaskList& list);
+/// Moments, and the Sum and the Map of batch norm's backward pass.
+bool add_batch_norm(const Node& node, TaskList& list);
 bool add_matmul(const Node& node, TaskList& list);
 /// All three passes of dense and depthwise convolutions.
 bool add_convolution(const Node& node, TaskList& list);

@@ -2,9 +2,12 @@
 //
 // `multiply` holds a few rows by a few vectors of the result in registers. Each step along the depth loads one row of
 // a panel and broadcasts one value per row, so nearly every instruction is a multiply-add. Loops, outermost first:
-// blocks of rows, panels, tiles, depth. A panel stays in the first-level cache for its block.
+// blocks of rows, panels, tiles, depth. A panel stays in the first-level cache for its block. Meanwhile
+// the memory of the next samples is fetched.
 
 #include "devices/cpu/simd/products.hpp"
+
+#include "devices/cpu/simd/lookahead.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/products.cpp"
@@ -17,6 +20,8 @@ namespace tarn::cpu::simd::HWY_NAMESPACE {
 
 constexpr bool kManyRegisters = kLanes == 16;
 constexpr int64_t kBlockRows = 96;
+/// About the bytes that a core gets from memory in the time of one step along the depth.
+constexpr size_t kFetchedPerStep = 16;
 
 /// `Plain` tiles have all their rows and whole vectors, which spares them a test at every store.
 template <int Rows, int Vectors, bool Plain>
@@ -50,6 +55,9 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
     const int64_t first = column + j * kLanes;
     start[j] = bias != nullptr ? load_first(bias + first, p.columns - first) : zero();
   }
+  const size_t fetched_per_tile = p.a_columns.size() * kFetchedPerStep;
+  const auto wanted = lookahead.take(static_cast<size_t>((end_row - row) / Rows) * fetched_per_tile);
+  const std::byte* ahead = wanted.data();
   for (; row < end_row; row += Rows) {
     const float* a[Rows];
     Vector sums[Rows][Vectors];
@@ -59,7 +67,7 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
     }
     const float* b = panel;
     const int64_t b_stride = p.b.row_stride;
-    for (const int64_t k : p.a_columns) {
+    const auto step = [&](int64_t k) __attribute__((always_inline)) HWY_ATTR {
       Vector right[Vectors];
       TARN_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + j * kLanes);
       TARN_UNROLL for (int i = 0; i < Rows; ++i) {
@@ -67,6 +75,15 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
         TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
       }
       b += b_stride;
+    };
+    if (ahead < wanted.data() + wanted.size()) {
+      for (const int64_t k : p.a_columns) {
+        __builtin_prefetch(ahead, 0, 2);
+        ahead += kFetchedPerStep;
+        step(k);
+      }
+    } else {
+      for (const int64_t k : p.a_columns) step(k);
     }
     store_tile<Rows, Vectors, Plain>(sums, p, row, column);
   }

@@ -1,0 +1,219 @@
+// The formulas that `lower_batch_norm` makes, in one pass each where the interpreter would take three or four.
+//
+// A ReLU after the batch norm costs no pass of its own in backward: its test is repeated from x, which is read anyway.
+// Sums are float32 within a call and float64 across calls and threads.
+
+#include "devices/cpu/simd/batch_norm.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/kernels/totals.hpp"
+#include "tensor/device_memory.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn::cpu {
+namespace {
+
+constexpr const char* kProvider = "tarn batch norm";
+
+/// The parts that a formula's inputs play. From kScale on, they have a value per channel and a row of the scratch.
+enum Role : uint8_t { kX, kGrad, kScale, kShift, kFirst, kSecond, kThird, kRoles };
+
+/// For each role, its place among a node's inputs; past all operands if it has none.
+struct Cast {
+  std::array<size_t, kRoles> places;
+  float slope = 0;
+};
+
+/// Rows of whole cells, and if the channels allow, of whole vectors.
+class RowLayout {
+ public:
+  RowLayout(const Shape& shape, simd::Isa isa) : channels_(shape.channels()), per_sample_(shape.sample().elements()) {
+    constexpr int64_t kLeastWidth = 128;
+    const int64_t whole_vectors = std::lcm(channels_, isa.lanes);
+    width_ = round_up(kLeastWidth, whole_vectors <= 4 * kLeastWidth ? whole_vectors : channels_);
+  }
+
+  int64_t scratch_floats() const { return kRoles * pitch(); }
+  float* row(const Call& call, Role role) const { return call.scratch + role * pitch(); }
+
+  /// Fills a role's row from the values for one cell, which may be its own first ones.
+  float* repeat(const Call& call, Role role, const float* values) const {
+    float* const target = row(call, role);
+    for (int64_t at = target == values ? channels_ : 0; at < width_; at += channels_)
+      std::copy_n(values, channels_, target + at);
+    return target;
+  }
+
+  simd::NormRows rows_of_x(const Call& call) const { return {call.at(0), nullptr, call.count * per_sample_, width_}; }
+
+  /// Also fills the rows of all per-channel operands.
+  simd::NormRows rows_with_grad(const Call& call, const Cast& cast) const {
+    const auto repeated = [&](Role role) {
+      const float* values = call.at(cast.places[role]);
+      return values != nullptr ? repeat(call, role, values) : nullptr;
+    };
+    for (const Role role : {kFirst, kSecond, kThird}) repeated(role);
+    return {call.at(cast.places[kX]),
+            call.at(cast.places[kGrad]),
+            call.count * per_sample_,
+            width_,
+            repeated(kScale),
+            repeated(kShift),
+            cast.slope};
+  }
+
+  /// Sums around the center in row kFirst, and calls `add(channel, sum, product)`.
+  void sum(simd::Isa isa, const Call& call, const simd::NormRows& rows, auto add) const {
+    float* const sums = row(call, kSecond);
+    float* const products = row(call, kThird);
+    std::fill_n(sums, 2 * pitch(), 0.0F);
+    simd::add_centered_sums(isa, rows, row(call, kFirst), sums, products);
+    for (int64_t c = 0; c < channels_; ++c) {
+      double sum = 0;
+      double product = 0;
+      for (int64_t at = c; at < width_; at += channels_) {
+        sum += sums[at];
+        product += products[at];
+      }
+      add(c, sum, product);
+    }
+  }
+
+ private:
+  int64_t pitch() const { return round_up<int64_t>(width_, 16); }
+
+  int64_t channels_;
+  int64_t per_sample_;
+  int64_t width_;
+};
+
+using Formulas = std::vector<Expr> (*)(const Expr& grad, const Tensors& roles);
+
+/// Whether a node computes `formulas`, of a gradient as it is or after a ReLU of `x * scale + shift`.
+std::optional<Cast> recognize(const Graph& graph, const Node& node, const Program& program, const Shape& shape,
+                              Formulas formulas) {
+  if (shape.rank() < 2) return std::nullopt;
+  const auto gate = std::ranges::find(program.code, Opcode::RectifyGrad, &Instruction::opcode);
+  const double slope = gate != program.code.end() ? gate->constant : 0;
+  Tensors roles;
+  while (roles.size() < kRoles) roles.emplace_back(Shape{}, DType::Float32, std::make_shared<Storage>());
+  const Expr affine = roles[kX] * roles[kScale] + roles[kShift];
+  std::vector<Expr> grads{roles[kGrad], rectify_grad(roles[kGrad], affine, slope)};
+  if (slope >= 0) grads.push_back(rectify_grad(roles[kGrad], rectify(affine, slope), slope));
+
+  for (const Expr& grad : grads) {
+    const CompiledFormulas expected = compile_formulas(formulas(grad, roles));
+    if (expected.program != program) continue;
+    Cast cast{.places = {}, .slope = static_cast<float>(slope)};
+    cast.places.fill(SIZE_MAX);
+    for (size_t place = 0; place < expected.inputs.size(); ++place) {
+      const auto role =
+          to_size(std::ranges::find_if(roles, [&](const Tensor& each) { return each.is(expected.inputs[place]); }) -
+                  roles.begin());
+      if (broadcast_of(graph.input(node, place).shape, shape) != (role < kScale ? Broadcast::None : Broadcast::Channel))
+        return std::nullopt;
+      cast.places.at(role) = place;
+    }
+    return cast;
+  }
+  return std::nullopt;
+}
+
+Task task_for(const Node& node, const TaskList& list, const Shape& shape, const RowLayout& layout) {
+  Task task{describe(list.graph, node, kProvider), shape.batch()};
+  for (const ValueId input : node.inputs)
+    task.uses.push_back(list.graph.values[input].shape == shape ? read_slice(input) : read_whole(input));
+  task.scratch_floats = layout.scratch_floats();
+  return task;
+}
+
+// Each call sums the offsets from a rough mean of its own, and their squares. Those are small enough for float32 even
+// if the mean is far from zero, and they turn into plain sums in float64.
+void add_moments(const Node& node, TaskList& list) {
+  const Shape shape = list.graph.input(node, 0).shape;
+  const int64_t channels = shape.channels();
+  const RowLayout layout(shape, list.isa);
+  const Partials partials = list.add_partials(shape.batch(), 2 * to_size(channels) * sizeof(double));
+  Task task = task_for(node, list, shape, layout);
+  task.uses.push_back(partials.add_to());
+  task.run = [=, isa = list.isa](const Call& call) {
+    constexpr int64_t kProbes = 4;
+    const int64_t cells = call.count * shape.cells();
+    float* const center = layout.row(call, kFirst);
+    std::fill_n(center, channels, 0.0F);
+    for (int64_t probe = 0; probe < kProbes; ++probe) {
+      const float* cell = call.at(0) + (2 * probe + 1) * cells / (2 * kProbes + 1) * channels;
+      for (int64_t c = 0; c < channels; ++c) center[c] += cell[c] / kProbes;
+    }
+    layout.repeat(call, kFirst, center);
+    auto* const totals = call.at<double>(1);
+    layout.sum(isa, call, layout.rows_of_x(call), [&](int64_t c, double offsets, double squares) {
+      const double shifted = static_cast<double>(cells) * center[c];
+      totals[c] += offsets + shifted;
+      totals[channels + c] += squares + center[c] * (2 * offsets + shifted);
+    });
+  };
+  list.add(std::move(task));
+  const auto count = static_cast<double>(shape.batch() * shape.cells());
+  add_total(node, list, partials, channels, [=](const Call& call, int64_t c, const auto& total) {
+    const double mean = total(c) / count;
+    call.at(1)[c] = static_cast<float>(mean);
+    call.at(2)[c] = static_cast<float>(std::max(total(channels + c) / count - mean * mean, 0.0));
+  });
+}
+
+bool add_grad_sums(const Node& node, TaskList& list, const op::Sum& sum) {
+  const auto cast = recognize(list.graph, node, sum.program, sum.shape, [](const Expr& grad, const Tensors& roles) {
+    return std::vector{grad, grad * (roles[kX] - roles[kFirst])};
+  });
+  if (!cast || !sum.per_channel) return false;
+  const int64_t channels = sum.shape.channels();
+  const RowLayout layout(sum.shape, list.isa);
+  const Partials partials = list.add_partials(sum.shape.batch(), 2 * to_size(channels) * sizeof(double));
+  Task task = task_for(node, list, sum.shape, layout);
+  task.uses.push_back(partials.add_to());
+  task.run = [=, cast = *cast, isa = list.isa](const Call& call) {
+    auto* const totals = call.at<double>(call.operands.size() - 1);
+    layout.sum(isa, call, layout.rows_with_grad(call, cast), [&](int64_t c, double grads, double products) {
+      totals[c] += grads;
+      totals[channels + c] += products;
+    });
+  };
+  list.add(std::move(task));
+  add_total(node, list, partials, channels, [=](const Call& call, int64_t c, const auto& total) {
+    call.at(1)[c] = static_cast<float>(total(c));
+    call.at(2)[c] = static_cast<float>(total(channels + c));
+  });
+  return true;
+}
+
+bool add_input_grad(const Node& node, TaskList& list, const op::Map& map) {
+  const auto cast = recognize(list.graph, node, map.program, map.shape, [](const Expr& grad, const Tensors& roles) {
+    return std::vector{grad * roles[kFirst] + (roles[kX] * roles[kSecond] + roles[kThird])};
+  });
+  if (!cast) return false;
+  const RowLayout layout(map.shape, list.isa);
+  Task task = task_for(node, list, map.shape, layout);
+  task.uses.push_back(write_slice(node.outputs[0]));
+  task.run = [layout, cast = *cast, isa = list.isa](const Call& call) {
+    simd::combine_grad(isa, layout.rows_with_grad(call, cast), layout.row(call, kFirst), layout.row(call, kSecond),
+                       layout.row(call, kThird), call.at(call.operands.size() - 1));
+  };
+  list.add(std::move(task));
+  return true;
+}
+
+}  // namespace
+
+bool add_batch_norm(const Node& node, TaskList& list) {
+  if (const auto* sum = node.as<op::Sum>()) return add_grad_sums(node, list, *sum);
+  if (const auto* map = node.as<op::Map>()) return add_input_grad(node, list, *map);
+  if (node.as<op::Moments>() == nullptr) return false;
+  add_moments(node, list);
+  return true;
+}
+
+}  // namespace tarn::cpu

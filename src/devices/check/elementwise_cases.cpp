@@ -93,7 +93,7 @@ Tensors augment(Inputs& inputs, const Shape& shape) {
   for (uint32_t i = 0; i < shape.batch() * ops::SampleChange::kNumbers; ++i) {
     const auto drawn = static_cast<int32_t>(random::mix(i) % 7) - 3;
     const std::array<int32_t, 4> kinds{drawn, drawn - 1, drawn + 3, drawn & 1};
-    const bool is_absent_axis = i % 10 < 3 && i % 10 + shape.rank() < 5;
+    const bool is_absent_axis = static_cast<int>(i % 10) < 5 - shape.rank();
     numbers.push_back(is_absent_axis ? 0 : kinds.at(i % 10 / 3));
   }
   const Tensor changes = inputs.of(Array({shape.batch(), ops::SampleChange::kNumbers}, numbers));

@@ -200,7 +200,8 @@ TEST_CASE_FIXTURE(Stripes, "frozen layers keep their weights and statistics whil
   for (const std::string frozen : {"0", "3"}) {
     options.freeze = {frozen};
     for (const auto& [name, array] : train(AdamW{.lr = 0.02}).arrays) {
-      CHECK_MESSAGE((array == start.arrays.at(name)) == name.starts_with(frozen + "."), name);
+      const std::string& shown = name;
+      CHECK_MESSAGE((array == start.arrays.at(name)) == name.starts_with(frozen + "."), shown);
     }
     CHECK(history.back().train_loss < history.front().train_loss);
   }

@@ -15,7 +15,7 @@ void augment_plane(const float* from, const ops::SampleChange& change, const std
     return cell >= change.hole_first[axis] && cell < change.hole_end[axis];
   };
   const auto clear = [&](int64_t first, int64_t end) {
-    for (int64_t x = std::max<int64_t>(first, 0); x < std::min(end, width); ++x) to[x * pitch] = fill;
+    for (int64_t x = std::max<int64_t>(first, 0); x < std::min(end, sizes[2]); ++x) to[x * pitch] = fill;
   };
   const int64_t shift = change.shift[2];
   for (int64_t z = 0; z < depth; ++z) {

@@ -18,6 +18,7 @@ namespace {
 /// Oclgrind interprets, so these are small cases of the operation table.
 const std::set<std::string> kCases{"map functions",
                                    "uniform",
+                                   "augment [24, 2, 3]",
                                    "map and sum on 7 channels",
                                    "batch_norm far from zero",
                                    "batch_norm on 17 channels",

@@ -28,7 +28,8 @@ void depthwise(const ChannelPatches& p, const float* weights, Epilogue epilogue,
       to[i] = result + rows[cell];
     }
     // The stores below jump from cell to cell, which the processor's own prefetching does not follow.
-    for (int64_t next = first + 2 * kCells; next < std::min(first + 3 * kCells, cells); ++next) {
+    const int64_t ahead = first + int64_t{2} * kCells;
+    for (int64_t next = ahead; next < std::min(ahead + kCells, cells); ++next) {
       for (int64_t c = 0; c < channels; c += 16) __builtin_prefetch(result + rows[static_cast<size_t>(next)] + c, 1);
     }
     for (int64_t c = 0; c < channels; c += kLanes) {

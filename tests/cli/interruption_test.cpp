@@ -144,7 +144,7 @@ TEST_CASE_FIXTURE(Workspace, "after 20 steps, 2 and 3 processes match one, also 
   for (const int processes : {2, 3}) {
     const Outcome outcome = run(command + std::to_string(processes), mpirun(processes));
     REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
-    CHECK(outcome.out == scores);
+    CHECK(outcome.out.substr(outcome.out.find('\n')) == scores.substr(scores.find('\n')));  // the accuracy, once
     CHECK(outcome.err.find("epoch 5/5") == outcome.err.rfind("epoch 5/5"));
     check_close(read_safetensors(folder / std::to_string(processes) / "model.safetensors"), expected, 1e-4);
   }

@@ -59,7 +59,8 @@ LossResult Loss::operator()(const Tensor& output, const Tensor& target) const {
     fail("the target must have the output's shape {}, got {}", output.shape().str(), target.shape().str());
   }
   const int64_t rows = output.shape().batch();
-  const double share = 1 / static_cast<double>(output.shape().elements() / rows * ops::whole_batch(rows));
+  const int64_t values = output.shape().elements() / rows * ops::whole_batch(rows);
+  const double share = 1 / static_cast<double>(values);
   if (std::holds_alternative<Mse>(options_)) {
     const Expr error = output - target;
     return {ops::sum(error * error * share), ops::map(error * (2 * share))};

@@ -31,8 +31,7 @@ TEST_CASE_FIXTURE(CsvFolder, "a table reads the same however it was saved") {
            "1.5,-2,dog\n0.25,300,cat\n",
            "a,b,Y\n1.5,-2,dog\n0.25,300,cat\n",
            ",0,1,target\n0,1.5,-2,dog\n1,0.25,300,cat\n",
-           "Id,kind,a,b\n7,dog,1.5,\xe2\x88\x92"
-           "2\n8,cat,0.25,300\n",
+           "Id,kind,a,b\n7,dog,1.5,\u22122\n8,cat,0.25,300\n",
            "# label a b\ndog   1.5 -2\ncat  0.25 300\n",
            "label,a,b\ndog,1.5,-2\nlabel,a,b\ncat,0.25,300\n",
        }) {

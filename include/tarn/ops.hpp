@@ -1,9 +1,9 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
-#include <array>
 #include "tarn/expr.hpp"
 #include "tarn/tensor.hpp"
 #include "tarn/window.hpp"

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <map>
 #include <variant>
 #include <vector>
 
-#include <map>
 #include "tarn/layer.hpp"
 
 /// Options, their defaults and the formulas are those of `torch.optim`.

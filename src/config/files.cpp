@@ -1,12 +1,12 @@
 #include "config/files.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
 
-#include <fcntl.h>
 #include "tensor/fail.hpp"
 
 namespace tarn {

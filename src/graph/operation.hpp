@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <variant>
-
 #include <functional>
 #include <memory>
+#include <variant>
+
 #include "graph/program.hpp"
 #include "tarn/ops.hpp"
 

@@ -28,7 +28,7 @@ int main(int argc, char** argv) try {
                                  .batch_size = 32,
                                  .keep_best = true,
                                  .schedule = tarn::OneCycleSchedule{},
-                                 .augmentation = {.flip = true},
+                                 .augment = {.flip = true},
                                  .out = argv[4]};
   tarn::Trainer(net, device, tarn::AdamW{.lr = 1e-3}).fit(data, options);
 

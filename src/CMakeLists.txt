@@ -6,11 +6,11 @@ endif()
 add_library(tarn::tarn ALIAS tarn)
 set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-tarn_sources(tarn tensor config graph devices devices/reference devices/check layers formats train)
+tarn_sources(tarn tensor config graph devices devices/reference devices/check layers formats train train/report)
 set_source_files_properties(config/version.cpp PROPERTIES COMPILE_DEFINITIONS TARN_VERSION="${PROJECT_VERSION}")
 target_compile_features(tarn PUBLIC cxx_std_20)
 target_include_directories(tarn PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_options(tarn PRIVATE $<$<BOOL:${TARN_FUZZ}>:-fsanitize=fuzzer-no-link>)
+
 
 # What code inside the project needs beyond the public headers.
 add_library(tarn_internal INTERFACE)
@@ -34,6 +34,11 @@ add_subdirectory(devices/cuda)
 add_subdirectory(data)
 add_subdirectory(formats/onnx)
 add_subdirectory(train/mpi)
+
+if(TARN_FUZZ)
+  target_compile_options(tarn PRIVATE -fsanitize=fuzzer-no-link)
+  target_compile_options(tarn_onnx PRIVATE -fsanitize=fuzzer-no-link)
+endif()
 
 if(TARN_STATIC)
   get_property(modules GLOBAL PROPERTY TARN_MODULES)

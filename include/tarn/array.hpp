@@ -64,6 +64,11 @@ class Array {
     return {reinterpret_cast<const T*>(bytes_.data()), bytes_.size() / sizeof(T)};
   }
   template <class T>
+  std::span<T> values() & {
+    expect(dtype_of<T>());
+    return {reinterpret_cast<T*>(bytes_.data()), bytes_.size() / sizeof(T)};
+  }
+  template <class T>
   void values() const&& = delete;
 
   /// A copy in another element type. Integers round to nearest even and saturate.

@@ -21,6 +21,12 @@ class Setting {
   Setting();
   /// `place` is like "model.toml:14"; paths in the setting are relative to `folder`.
   explicit Setting(Content content, std::string place = {}, std::string folder = {});
+  // Out of line, since the recursive variant is slow to compile.
+  Setting(const Setting& other);
+  Setting(Setting&& other) noexcept;
+  Setting& operator=(const Setting& other);
+  Setting& operator=(Setting&& other) noexcept;
+  ~Setting();
 
   explicit operator bool() const { return content_.index() != 0; }
   const std::string& place() const { return place_; }

@@ -76,6 +76,7 @@ struct DataOptions {
   double validation = 0.1;
   std::optional<int64_t> seed{};
   std::optional<int64_t> split_of{};
+  std::string split_hash{};
   std::vector<double> mean{};
   std::vector<double> std{};
   std::vector<std::string> classes{};
@@ -97,8 +98,8 @@ struct DataOptions {
   std::optional<bool> header{};
   std::string separator{};
   std::string decimal{};
-  std::filesystem::path labels{};
-  std::filesystem::path test_labels{};
+  std::filesystem::path labels_path{};
+  std::filesystem::path test_labels_path{};
 
   // CIFAR-100
   bool coarse = false;
@@ -112,7 +113,5 @@ Data load_data(const DataOptions& options);
 Data load_data(const Setting& config);
 /// Reads only its test set. `train` is null, and the normalisation is not measured.
 Data load_test_data(const Setting& config);
-/// That test set alone.
-std::shared_ptr<const Dataset> load_test_set(const Setting& config);
 
 }  // namespace tarn

@@ -42,6 +42,12 @@ struct NamedParameter {
   Parameter* parameter;
 };
 
+/// The numbers that an optimizer could learn.
+struct WeightCount {
+  int64_t all = 0;
+  int64_t frozen = 0;
+};
+
 /// What one call of `forward` leaves for its `backward`.
 class Frame {
  public:
@@ -77,10 +83,10 @@ struct Port {
 /// `backward` pops it, so a layer can run several times before its gradients are taken in reverse order.
 class Layer {
  public:
-  Layer() = default;
+  Layer();
   Layer(const Layer&) = delete;
   Layer& operator=(const Layer&) = delete;
-  virtual ~Layer() = default;
+  virtual ~Layer();
 
   /// Creates the parameters for inputs of this shape, batch included, and returns the output's shape.
   /// A layer that is built keeps its parameters and only checks the shape.
@@ -108,6 +114,7 @@ class Layer {
 
   /// The parameters of this layer and those inside it.
   std::vector<NamedParameter> parameters();
+  WeightCount count_weights();
   void clear_grads();
   /// Keeps training from changing the parameters whose name is `prefix` or starts with it and a dot; all by default.
   /// A frozen batch norm uses its running statistics. Throws if the layer is not built or no name matches.

@@ -26,18 +26,19 @@ struct ModelInfo {
 /// Writes all that `load_model` needs into one safetensors file.
 void save_model(Network& network, const ModelInfo& info, const std::filesystem::path& path);
 
-/// Reads what a model file says. `config` includes the `[model]` table.
+/// The file that a path means: itself, or the `model.safetensors` in a folder. All that read a model or its weights
+/// take either.
+std::filesystem::path find_model(const std::filesystem::path& path);
+
+/// Reads what a model file says, and not its weights. `config` includes the `[model]` table.
 ModelInfo read_model_info(const std::filesystem::path& path);
 
-/// The network of a model file, built on `device` with its weights.
-std::unique_ptr<Network> load_model(const std::filesystem::path& path, const Device& device);
-
-struct OpenModel {
+struct LoadedModel {
+  /// Built, with its weights.
   std::unique_ptr<Network> network;
   ModelInfo info;
 };
 
-/// Both, from one reading of the file.
-OpenModel open_model(const std::filesystem::path& path, const Device& device);
+LoadedModel load_model(const std::filesystem::path& path, const Device& device);
 
 }  // namespace tarn

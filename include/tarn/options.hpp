@@ -36,7 +36,10 @@ template <class T>
 Setting encode(const std::vector<T>& values) {
   Setting::List items;
   items.reserve(values.size());
-  for (const T& value : values) items.push_back(encode(value));
+  for (const T& value : values) {
+    // Alone, an empty string means not given. In a list it has to keep its place.
+    if (!items.emplace_back(encode(value))) items.back() = Setting(std::string());
+  }
   return items.empty() ? Setting() : Setting(std::move(items));
 }
 

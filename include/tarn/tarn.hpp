@@ -19,5 +19,6 @@
 #include "tarn/safetensors.hpp"
 #include "tarn/step.hpp"
 #include "tarn/trainer.hpp"
+#include "tarn/training_step.hpp"
 #include "tarn/version.hpp"
 #include "tarn/weights.hpp"

@@ -58,7 +58,11 @@ class Tensor {
   void write(std::span<const T> values) const {
     write(dtype_of<T>(), std::as_bytes(values));
   }
-  /// Replaces the values with those of a tensor of the same device, type and size, without waiting for the device.
+  template <class T>
+  void write(const std::vector<T>& values) const {
+    write(std::span<const T>(values));
+  }
+  /// Replaces the values with those of a tensor of the same device, type and shape, without waiting for the device.
   void copy_from(const Tensor& source) const;
 
   /// A view of `count` samples from `first` on.

@@ -6,10 +6,11 @@
 #include <vector>
 
 #include "tarn/data.hpp"
+#include "tarn/evaluation.hpp"
 #include "tarn/loss.hpp"
 #include "tarn/optimizer.hpp"
+#include "tarn/processes.hpp"
 #include "tarn/schedule.hpp"
-#include "tarn/step.hpp"
 
 namespace tarn {
 
@@ -26,60 +27,11 @@ struct Augmentation {
   void declare(Schema& schema);
 };
 
-/// One update (forward, loss, backward, optimizer) recorded for one batch size. The Trainer runs this very plan,
-/// behind its augmentation.
-class TrainingStep {
- public:
-  /// `model` must be built. `input` is the shape of a batch, or with a `share`, of this process's rows.
-  TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input, const BatchShare& share = {});
-
-  /// The batch to fill before `run`: `[N, values]`, with each sample channels first.
-  const Tensor& input() const { return input_; }
-  /// Its int32 classes `[N]`, or for the other losses a tensor like the output.
-  const Tensor& target() const { return target_; }
-  /// The loss of the last run; with a share, this process's part of it.
-  const Tensor& loss() const { return step_.outputs().front(); }
-
-  void run() { step_.run(); }
-  Step& plan() { return step_; }
-
- private:
-  Tensor input_;
-  Tensor target_;
-  Step step_;
-};
-
-/// A sample that the model gets wrong.
-struct Mistake {
-  int64_t index = 0;
-  int64_t label = 0;
-  int64_t prediction = 0;
-  /// The probability that the model gives its prediction.
-  double confidence = 0;
-};
-
-/// How a model does on a data set.
-struct Evaluation {
-  double loss = 0;
-  /// From 0 to 1.
-  double accuracy = 0;
-  /// `confusion[label][prediction]` counts samples. Empty for regression.
-  std::vector<std::vector<int64_t>> confusion{};
-  /// The worst few, the worst first.
-  std::vector<Mistake> mistakes{};
-  /// For regression, over all targets.
-  double mean_absolute_error = 0;
-};
-
-/// Runs a built model in inference mode over all of `dataset`. A single output is the logit or value of class 1.
-Evaluation evaluate(Network& network, const Dataset& dataset, const Normalization& normalization,
-                    const LossOptions& loss = CrossEntropy{});
-
 struct EpochMetrics {
   /// From 1.
   int64_t epoch = 0;
   double train_loss = 0;
-  /// Empty without a test set.
+  /// Empty without a test set. In a history, only the epoch whose weights are kept has its confusion matrix.
   std::optional<Evaluation> test{};
   /// The time that the epoch's training and test took.
   double seconds = 0;
@@ -118,7 +70,7 @@ struct FitOptions {
   bool sync_batch_norm = true;
 
   Schedule schedule{};
-  Augmentation augmentation{};
+  Augmentation augment{};
   /// Fixes the order and augmentation of the samples, and the weights and dropout of a network that is not yet built.
   uint64_t seed = 0;
   /// The folder for the model, the checkpoint, the metrics and the report. If empty, nothing is written.

@@ -74,8 +74,9 @@ void print_profile(const Json& report) {
 }  // namespace
 
 void bench(const Arguments& arguments) {
-  Model model(arguments);
+  Model model(arguments.config_or_model());
   Workload workload(model, arguments.eval);
+  workload.fill();
   const double seconds = seconds_per_step(workload.step(), model.device);
   const double samples_per_second = static_cast<double>(workload.batch_size()) / seconds;
   double flops = 0;

@@ -32,13 +32,12 @@ struct Arguments {
   bool overwrite = false;
 
   Setting config(Setting base = {}) const { return load_config(configs, overrides, std::move(base)); }
+  /// The same, where a trained model may stand for the first file.
+  Setting config_or_model() const;
 };
 
-/// The file that a MODEL argument means: itself, or the model in a run's folder.
-inline std::filesystem::path model_file(const std::filesystem::path& model) {
-  std::error_code no_folder;
-  return std::filesystem::is_directory(model, no_folder) ? model / "model.safetensors" : model;
-}
+/// Throws if writing `output` would replace one of `inputs`, or if its folder is missing.
+void check_output(const std::filesystem::path& output, const std::vector<std::filesystem::path>& inputs);
 
 void train(const Arguments& arguments);
 void eval(const Arguments& arguments);

@@ -21,7 +21,7 @@ void print_confusion(const Evaluation& scores, std::vector<std::string> names) {
   fmt::print("\nrows: true class, columns: predicted class\n{:{}}", "", width + 1 + name_width);
   for (size_t label = 0; label < classes; ++label) fmt::print("{:>{}}", label, width);
   for (size_t label = 0; label < classes; ++label) {
-    fmt::print("\n{:>{}} {:<{}}", label, width, names[label], name_width);
+    fmt::print("\n{:>{}} {:<{}}", label, width, one_line(names[label]), name_width);
     for (const int64_t count : scores.confusion[label]) fmt::print("{:>{}}", count, width);
   }
   fmt::print("\n");
@@ -30,24 +30,14 @@ void print_confusion(const Evaluation& scores, std::vector<std::string> names) {
 /// For more classes than a matrix can show.
 void print_commonest_mistakes(const Evaluation& scores, const std::vector<std::string>& names) {
   constexpr size_t kShown = 20;
-  struct Cell {
-    int64_t count;
-    size_t label;
-    size_t prediction;
+  const auto name = [&](int64_t label) {
+    return label < std::ssize(names) ? names[static_cast<size_t>(label)] : std::to_string(label);
   };
-  std::vector<Cell> cells;
-  for (size_t label = 0; label < scores.confusion.size(); ++label) {
-    for (size_t prediction = 0; prediction < scores.confusion.size(); ++prediction) {
-      const int64_t count = scores.confusion[label][prediction];
-      if (count > 0 && label != prediction) cells.push_back({count, label, prediction});
-    }
-  }
-  if (cells.empty()) return;
-  std::ranges::stable_sort(cells, std::greater(), &Cell::count);
-  cells.resize(std::min(cells.size(), kShown));
-  const auto name = [&](size_t label) { return label < names.size() ? names[label] : std::to_string(label); };
   Rows rows{{"true class", "predicted class", "samples"}};
-  for (const Cell& cell : cells) rows.push_back({name(cell.label), name(cell.prediction), std::to_string(cell.count)});
+  for (const auto& [label, prediction, count] : commonest_confusions(scores, kShown)) {
+    rows.push_back({name(label), name(prediction), std::to_string(count)});
+  }
+  if (rows.size() == 1) return;
   fmt::print("\nthe commonest mistakes\n");
   print_table(rows, 2);
 }
@@ -57,8 +47,8 @@ Setting stored_config(const ModelInfo& info, const Setting& given) {
   Setting config = info.config;
   Setting::Table data = *config["data"].get_if<Setting::Table>();
   std::erase_if(data, [&](const Setting::Entry& entry) {
-    if (entry.key == "test_labels") return given["path"] || given["test_path"];
-    return given["path"] && (entry.key == "format" || entry.key == "test_path" || entry.key == "labels");
+    if (entry.key == "test_labels_path") return given["path"] || given["test_path"];
+    return given["path"] && (entry.key == "format" || entry.key == "test_path" || entry.key == "labels_path");
   });
   config.set("data", Setting(std::move(data), info.config["data"].place()));
   return config;
@@ -77,7 +67,7 @@ void print_scores(const Evaluation& scores) {
 void eval(const Arguments& arguments) {
   constexpr size_t kLargestMatrix = 30;
   const Setting given = arguments.config();
-  const OpenModel model = open_model(model_file(arguments.model), open_device(given));
+  const LoadedModel model = load_model(arguments.model, open_device(given));
   Setting config = arguments.config(stored_config(model.info, given["data"]));
   if (given["loss"]) config.set("loss", given["loss"]);
   const Data data = load_test_data(config);

@@ -4,20 +4,21 @@
 namespace tarn::cli {
 namespace {
 
-int64_t count_weights(Layer& layer) {
-  int64_t count = 0;
-  for (const auto& [name, parameter] : layer.parameters()) {
-    if (parameter->role == Parameter::Role::Weight) count += parameter->value.shape().elements();
-  }
-  return count;
-}
-
 double flops_of(const Layer& layer, const std::vector<KernelInfo>& kernels) {
   double flops = 0;
   for (const KernelInfo& kernel : kernels) {
     if (kernel.source == layer.name() || kernel.source.starts_with(layer.name() + "/")) flops += kernel.flops;
   }
   return flops;
+}
+
+/// So that a slip shows here, and not only when training starts.
+void check_other_tables(const Setting& config) {
+  read_options<DeviceOptions>(config["device"], "[device]");
+  read_options<DataOptions>(config["data"], "[data]");
+  read_fit_options(config);
+  read_optimizer(config);
+  read_loss(config);
 }
 
 /// On the reference device, which is always there and fuses nothing.
@@ -35,22 +36,22 @@ void print_layers(const Setting& config) {
     const double flops = flops_of(layer, kernels);
     total += flops;
     rows.push_back({layer.name(), layer.type(), network.output_shape(i).sample().str(),
-                    std::to_string(count_weights(layer)), fmt::format("{:.0f}", flops)});
+                    std::to_string(layer.count_weights().all), fmt::format("{:.0f}", flops)});
   }
-  rows.push_back({"total", "", "", std::to_string(count_weights(network)), fmt::format("{:.0f}", total)});
+  rows.push_back({"total", "", "", std::to_string(network.count_weights().all), fmt::format("{:.0f}", total)});
   print_table(rows, 3);
   fmt::print("FLOPs count the convolutions and matrix products of one sample's forward pass.\n");
 }
 
-void print_plan(const Arguments& arguments) {
-  Model model(arguments);
-  Workload workload(model, arguments.eval);
+void print_plan(const Setting& config, bool inference) {
+  Model model(config);
+  Workload workload(model, inference);
   Rows rows{{"source", "kernel", "provider", "MFLOP", "MB"}};
   for (const auto& [source, operation, provider, flops, bytes] : workload.step().kernels()) {
     rows.push_back(
         {source, operation, provider, fmt::format("{:.1f}", flops / 1e6), fmt::format("{:.2f}", bytes / 1e6)});
   }
-  fmt::print("\n{} a batch of {} on {}\n", arguments.eval ? "inference on" : "training on", workload.batch_size(),
+  fmt::print("\n{} a batch of {} on {}\n", inference ? "inference on" : "training on", workload.batch_size(),
              model.device.description());
   print_table(rows, 3);
   fmt::print("{} kernels; intermediate values share {:.2f} MB\n", rows.size() - 1,
@@ -60,8 +61,10 @@ void print_plan(const Arguments& arguments) {
 }  // namespace
 
 void inspect(const Arguments& arguments) {
-  print_layers(arguments.config());
-  if (arguments.plan) print_plan(arguments);
+  const Setting config = arguments.config_or_model();
+  check_other_tables(config);
+  print_layers(config);
+  if (arguments.plan) print_plan(config, arguments.eval);
 }
 
 }  // namespace tarn::cli

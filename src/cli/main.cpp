@@ -32,7 +32,7 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* train = with_config(command("train", "Train a model", tarn::cli::train));
   train->add_option("--out", arguments.out, "The output folder; by default runs/ and the first file's name");
   train->add_option("--weights", arguments.weights,
-                    "A safetensors file to start from; tensors that do not fit are left out");
+                    "A safetensors file or a run's folder to start from; tensors that do not fit are left out");
   CLI::Option* resume = train->add_flag("--resume", arguments.resume, "Continue the run in the output folder");
   train->add_flag("--overwrite", arguments.overwrite, "Replace the run in the output folder")->excludes(resume);
 
@@ -106,6 +106,8 @@ int main(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kUserFault;
   } catch (const tarn::Error& error) {
     return report(error, kUserFault);
+  } catch (const std::bad_alloc&) {
+    return report(tarn::Error("out of memory. Use a smaller batch or model."), kUserFault);
   } catch (const std::exception& error) {
     if (std::ferror(stdout) != 0) return report(tarn::Error(kCannotPrint), kUserFault);
     return report(error, 1);

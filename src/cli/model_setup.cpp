@@ -7,9 +7,14 @@ namespace {
 
 void fill_randomly(const Tensor& tensor, auto distribution) {
   std::mt19937 generator;
-  std::vector<double> values(static_cast<size_t>(tensor.shape().elements()));
-  for (double& value : values) value = static_cast<double>(distribution(generator));
-  tensor.write<double>(values);
+  const int64_t rows = tensor.shape().batch();
+  const int64_t at_once = std::max<int64_t>((1 << 20) / tensor.shape().sample().elements(), 1);
+  for (int64_t first = 0; first < rows; first += at_once) {
+    const Tensor part = tensor.rows(first, std::min(at_once, rows - first));
+    std::vector<double> values(static_cast<size_t>(part.shape().elements()));
+    for (double& value : values) value = static_cast<double>(distribution(generator));
+    part.write(values);
+  }
 }
 
 FitOptions frozen_as_configured(Model& model) {
@@ -20,7 +25,7 @@ FitOptions frozen_as_configured(Model& model) {
 
 }  // namespace
 
-Model::Model(const Arguments& arguments) : config(arguments.config()), network(config), device(open_device(config)) {
+Model::Model(Setting settings) : config(std::move(settings)), network(config), device(open_device(config)) {
   network.build(network.sample_shape().batched(1), device, seed_of(config));
 }
 
@@ -33,27 +38,31 @@ Training::Training(Model& model)
 Workload::Workload(Model& model, bool inference) : batch_size_(read_fit_options(model.config).batch_size) {
   Network& network = model.network;
   const Shape& output = network.output_shape(network.size() - 1);
+  outputs_ = output.channels();
   if (!inference && output.rank() == 2) {
-    const Training& training = training_.emplace(model);
-    fill_randomly(training.step.input(), std::normal_distribution());
-    const int64_t last_target = training.loss.takes_classes() ? output.channels() - 1 : 1;
-    fill_randomly(training.step.target(), std::uniform_int_distribution<int64_t>(0, last_target));
-    // At a rate of zero the step does the same work, and cannot learn the one batch until its gradients vanish.
-    training_->optimizer.set_learning_rate(0);
+    input_ = training_.emplace(model).step.input();
     return;
   }
-  const Tensor input = Tensor::empty(model.device, network.sample_shape().batched(batch_size_));
-  fill_randomly(input, std::normal_distribution());
+  input_ = Tensor::empty(model.device, network.sample_shape().batched(batch_size_));
   passes_.emplace(model.device, [&] {
-    if (inference) return Tensors{network.forward(input, Mode::Inference)};
+    if (inference) return Tensors{network.forward(input_, Mode::Inference)};
     // A model that is no classifier has no loss to run, so its output serves as its gradient.
-    Tensors results{network.forward(input)};
+    Tensors results{network.forward(input_)};
     results.push_back(network.backward(results.front()));
     for (const auto& [name, parameter] : network.parameters()) {
       if (parameter->grad) results.push_back(parameter->grad);
     }
     return results;
   });
+}
+
+void Workload::fill() {
+  fill_randomly(input_, std::normal_distribution());
+  if (!training_) return;
+  const int64_t last_target = training_->loss.takes_classes() ? outputs_ - 1 : 1;
+  fill_randomly(training_->step.target(), std::uniform_int_distribution<int64_t>(0, last_target));
+  // At a rate of zero the step does the same work, and cannot learn the one batch until its gradients vanish.
+  training_->optimizer.set_learning_rate(0);
 }
 
 }  // namespace tarn::cli

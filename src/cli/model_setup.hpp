@@ -9,7 +9,7 @@ namespace tarn::cli {
 
 /// The configured network, built on the configured device.
 struct Model {
-  explicit Model(const Arguments& arguments);
+  explicit Model(Setting settings);
 
   Setting config;
   Network network;
@@ -26,16 +26,20 @@ struct Training {
   TrainingStep step;
 };
 
-/// A step of training or inference on random data, to look at or to time.
+/// A step of training or inference, to look at or to time.
 class Workload {
  public:
   Workload(Model& model, bool inference);
 
   Step& step() { return training_ ? training_->step.plan() : *passes_; }
   int64_t batch_size() const { return batch_size_; }
+  /// Gives the step random data, without which it must not run.
+  void fill();
 
  private:
   int64_t batch_size_;
+  int64_t outputs_;
+  Tensor input_;
   std::optional<Training> training_;
   std::optional<Step> passes_;
 };

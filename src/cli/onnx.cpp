@@ -15,12 +15,8 @@ Device any_device() { return open_device(DeviceOptions{.backend = "reference"});
 }  // namespace
 
 void export_model(const Arguments& arguments) {
-  const std::filesystem::path path = model_file(arguments.model);
-  std::error_code no_file;
-  if (std::filesystem::equivalent(path, arguments.onnx, no_file)) {
-    throw Error(fmt::format("{}: is the model itself. Give --onnx another file.", path.string()));
-  }
-  const OpenModel model = open_model(path, any_device());
+  check_output(arguments.onnx, {arguments.model});
+  const LoadedModel model = load_model(arguments.model, any_device());
   export_onnx(*model.network, model.info, arguments.onnx, {arguments.normalize});
   fmt::print("wrote {}, which takes {} values\n", arguments.onnx.string(), arguments.normalize ? "raw" : "normalised");
 }

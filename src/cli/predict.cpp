@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/table.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -34,7 +35,7 @@ std::string as_json(const Prediction& prediction, const Predictor& predictor) {
 }
 
 std::string as_text(const Prediction& prediction, const Predictor& predictor) {
-  std::string text = prediction.file.string();
+  std::string text = one_line(prediction.file.string());
   if (prediction.line) {
     text += fmt::format(":{}", *prediction.line);
   } else if (prediction.index) {
@@ -44,7 +45,7 @@ std::string as_text(const Prediction& prediction, const Predictor& predictor) {
   std::vector<float> left = prediction.values;
   for (size_t rank = 0; rank < std::min(kTopClasses, left.size()); ++rank) {
     const auto best = std::ranges::max_element(left);
-    text += '\t' + predictor.class_name(best - left.begin());
+    text += '\t' + one_line(predictor.class_name(best - left.begin()));
     text += predictor.gives_probabilities() ? fmt::format(" {:.1f}%", 100 * *best) : fmt::format(" {:.4g}", *best);
     *best = -INFINITY;
   }
@@ -54,7 +55,7 @@ std::string as_text(const Prediction& prediction, const Predictor& predictor) {
 }  // namespace
 
 void predict(const Arguments& arguments) {
-  const Predictor predictor(model_file(arguments.model), arguments.config());
+  const Predictor predictor(arguments.model, arguments.config());
   // Nothing is printed until every file is read, so a failure leaves no half result.
   std::vector<Prediction> predictions;
   std::vector<std::string> notes;

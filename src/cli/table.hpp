@@ -10,6 +10,13 @@ namespace tarn::cli {
 
 using Rows = std::vector<std::vector<std::string>>;
 
+/// With a space for each tab or line end, which would break the layout.
+inline std::string one_line(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter < ' '; }, ' ');
+  return text;
+}
+
 /// Prints aligned columns. The first `text_columns` are set left, and the numbers after them right.
 inline void print_table(const Rows& rows, size_t text_columns) {
   std::vector<size_t> widths;
@@ -23,7 +30,7 @@ inline void print_table(const Rows& rows, size_t text_columns) {
       line +=
           i < text_columns ? fmt::format("{:<{}}  ", row[i], widths[i]) : fmt::format("{:>{}}  ", row[i], widths[i]);
     }
-    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+    fmt::print("{}\n", one_line(line.substr(0, line.find_last_not_of(' ') + 1)));
   }
 }
 

@@ -137,7 +137,9 @@ TensorFile trace_steps(Model& model, Batch& batch, int64_t steps) {
 }  // namespace
 
 void trace(const Arguments& arguments) {
-  Model model(arguments);
+  check_output(arguments.out, arguments.configs);
+  check_output(arguments.out, {arguments.batch, arguments.weights});
+  Model model(arguments.config());
   if (!arguments.weights.empty()) load_weights(model.network, arguments.weights);
   Batch batch(arguments.batch, model.network);
   write_safetensors(arguments.out, arguments.eval        ? trace_inference(model, batch)

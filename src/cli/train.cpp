@@ -28,10 +28,29 @@ std::filesystem::path default_folder(const Arguments& arguments) {
   return numbered(arguments.resume || arguments.overwrite ? free - 1 : free);
 }
 
+/// Weights fit only samples that are prepared as theirs were, so each difference gets a line.
+void note_other_preparation(const std::filesystem::path& weights, const Data& data) {
+  Setting theirs;
+  try {
+    theirs = read_model_info(weights).config["data"];
+  } catch (const Error&) {
+    return;  // plain weights say nothing about their data
+  }
+  Setting ours = data.settings;
+  ours.set("mean", encode(data.normalization.mean));
+  ours.set("std", encode(data.normalization.std));
+  ours.set("classes", encode(data.class_names));
+  for (const char* key : {"classes", "mean", "std", "resize", "crop_fraction", "interpolation", "alpha"}) {
+    if (!theirs[key] || !ours[key] || theirs[key].str() == ours[key].str()) continue;
+    fmt::print(stderr, "the weights were trained with data.{} = {:.100}, and this run has {:.100}\n", key,
+               theirs[key].str(), ours[key].str());
+  }
+}
+
 }  // namespace
 
 void train(const Arguments& arguments) {
-  Model model(arguments);
+  Model model(arguments.config());
   Trainer trainer(model.network, model.device, read_optimizer(model.config), read_loss(model.config));
   FitOptions options = read_fit_options(model.config);
   options.out = arguments.out.empty() ? default_folder(arguments) : arguments.out;
@@ -43,6 +62,7 @@ void train(const Arguments& arguments) {
     fmt::print(stderr, "{}", load_matching_weights(model.network, arguments.weights).summary());
   }
   const Data data = load_data(model.config);
+  if (!arguments.weights.empty() && speaks) note_other_preparation(arguments.weights, data);
   catch_stop_signals();
   try {
     const auto history = trainer.fit(data, options);

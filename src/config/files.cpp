@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <system_error>
 
 #include "tensor/fail.hpp"
@@ -34,7 +35,7 @@ InputFile open_input(const std::filesystem::path& path) {
   const uint64_t size = std::filesystem::file_size(path, problem);
   if (problem) fail("{}: cannot read: {}", path.string(), problem.message());
   InputFile file{std::ifstream(path, std::ios::binary), size};
-  if (!file.stream) fail("{}: cannot read: {}", path.string(), std::generic_category().message(errno));
+  if (!file.stream) fail("{}: cannot read: {}", path.string(), system_problem());
   return file;
 }
 
@@ -60,6 +61,16 @@ void remove_partial_files(const std::filesystem::path& path) {
     if (name.starts_with(path.filename().string() + ".") && name.ends_with(kPartialSuffix))
       std::filesystem::remove(entry, ignored);
   }
+}
+
+std::string system_problem() { return std::generic_category().message(errno); }
+
+std::filesystem::path user_cache_folder(std::string_view name) {
+  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", "tarn"), std::pair("HOME", ".cache/tarn")}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder != 0) return std::filesystem::path(folder) / below / name;
+  }
+  return {};
 }
 
 }  // namespace tarn

@@ -22,4 +22,10 @@ void write_atomically(const std::filesystem::path& path, const std::vector<std::
 /// Removes what a killed `write_atomically` of `path` left behind. No other process may be writing it.
 void remove_partial_files(const std::filesystem::path& path);
 
+/// What `errno` says.
+std::string system_problem();
+
+/// `$XDG_CACHE_HOME/tarn/NAME` or `~/.cache/tarn/NAME`; empty if neither variable is set.
+std::filesystem::path user_cache_folder(std::string_view name);
+
 }  // namespace tarn

@@ -14,4 +14,7 @@ struct Launch {
 
 Launch read_launch();
 
+/// The cores that the calling thread may run on.
+int64_t usable_cores();
+
 }  // namespace tarn

@@ -69,6 +69,11 @@ void merge_by_name(Setting::List& items, const Setting& changes, const std::stri
 }  // namespace
 
 Setting::Setting() = default;
+Setting::Setting(const Setting& other) = default;
+Setting::Setting(Setting&& other) noexcept = default;
+Setting& Setting::operator=(const Setting& other) = default;
+Setting& Setting::operator=(Setting&& other) noexcept = default;
+Setting::~Setting() = default;
 
 Setting::Setting(Content content, std::string place, std::string folder)
     : content_(std::move(content)), place_(std::move(place)), folder_(std::move(folder)) {}

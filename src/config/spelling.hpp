@@ -6,6 +6,8 @@
 
 namespace tarn {
 
+/// With A to Z made small, whatever the locale.
+std::string lower_case(std::string_view text);
 bool equal_ignoring_case(std::string_view a, std::string_view b);
 
 /// A sentence for an error about `word`: the nearest of `known` if one is near, and otherwise all of them.

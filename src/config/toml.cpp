@@ -13,19 +13,46 @@ namespace {
 
 constexpr uint64_t kMaxFileBytes = 16 << 20;
 constexpr int kMaxDepth = 16;
+constexpr size_t kMaxKeys = 8192;
+constexpr const char* kTooDeep = "{}: values are nested past the limit of {} levels";
 
 struct Source {
   std::string name;
   std::string folder;
   bool has_lines = true;
+
+  std::string place(int64_t line) const { return has_lines ? fmt::format("{}:{}", name, line) : name; }
 };
 
+/// The last character of the string that starts at `start`.
+size_t end_of_string(std::string_view text, size_t start) {
+  const char quote = text[start];
+  const std::string fence(text.substr(start, 3) == std::string(3, quote) ? 3 : 1, quote);
+  size_t at = start + fence.size();
+  while (at < text.size() && !text.substr(at).starts_with(fence)) at += quote == '"' && text[at] == '\\' ? 2U : 1U;
+  return fence.size() == 1 ? at : std::min(text.find_first_not_of(quote, at), text.size()) - 1;
+}
+
+/// toml++ recurses for each part of a dotted key, with no limit of its own, so a long one must not reach it.
+toml::table parse_toml(std::string_view text, const Source& source) {
+  int dots = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '#') at = std::min(text.find('\n', at), text.size() - 1);
+    if (text[at] == ',' || text[at] == '=' || text[at] == '\n') dots = 0;
+    if (text[at] == '.' && ++dots > kMaxDepth) {
+      fail(kTooDeep, source.place(std::ranges::count(text.substr(0, at), '\n') + 1), kMaxDepth);
+    }
+    if (text[at] == '"' || text[at] == '\'') at = end_of_string(text, at);
+  }
+  return toml::parse(text);
+}
+
 Setting convert(const toml::node& node, const Source& source, int depth = 0) {
-  const std::string place =
-      source.has_lines ? fmt::format("{}:{}", source.name, node.source().begin.line) : source.name;
+  const std::string place = source.place(node.source().begin.line);
   const auto located = [&](Setting::Content content) { return Setting(std::move(content), place, source.folder); };
-  if (depth > kMaxDepth) fail("{}: values are nested past the limit of {} levels", place, kMaxDepth);
+  if (depth > kMaxDepth) fail(kTooDeep, place, kMaxDepth);
   if (const auto* table = node.as_table()) {
+    if (table->size() > kMaxKeys) fail("{}: a table is limited to {} keys", place, kMaxKeys);
     Setting result = located(Setting::Table());
     for (const auto& [key, value] : *table) {
       const Setting entry = convert(value, source, depth + 1);
@@ -53,13 +80,15 @@ Setting read_file(const std::filesystem::path& path) {
 }
 
 Setting parse_override_value(const std::string& text, const std::string& place) {
+  const Source source{place, {}, false};
+  toml::table document;
   try {
-    const toml::table document = toml::parse("value = " + text);
-    const toml::node& value = *document.get("value");
-    if (!value.is_date() && !value.is_time() && !value.is_date_time()) return convert(value, {place, {}, false});
-  } catch (const toml::parse_error&) {  // NOLINT(bugprone-empty-catch): what is not TOML is a string
+    document = parse_toml("value = " + text, source);
+  } catch (const std::runtime_error&) {
+    return Setting(text, place);  // what is not TOML is a string
   }
-  return Setting(text, place);
+  const toml::node& value = *document.get("value");
+  return value.is_date() || value.is_time() || value.is_date_time() ? Setting(text, place) : convert(value, source);
 }
 
 Setting parse_override(const std::string& assignment) {
@@ -68,6 +97,7 @@ Setting parse_override(const std::string& assignment) {
   if (equals == std::string::npos || equals == 0) fail("{}: expected KEY=VALUE, such as train.epochs=3", place);
   Setting setting = parse_override_value(assignment.substr(equals + 1), place);
   std::string path = assignment.substr(0, equals);
+  if (std::ranges::count(path, '.') > kMaxDepth) fail(kTooDeep, place, kMaxDepth);
   while (true) {
     const size_t dot = path.rfind('.');
     setting = Setting(Setting::Table{{path.substr(dot + 1), setting}}, place);
@@ -79,8 +109,9 @@ Setting parse_override(const std::string& assignment) {
 }  // namespace
 
 Setting parse_config(std::string_view text, const std::filesystem::path& name) {
+  const Source source{name.string(), name.parent_path().string()};
   try {
-    return convert(toml::parse(text), {name.string(), name.parent_path().string()});
+    return convert(parse_toml(text, source), source);
   } catch (const toml::parse_error& error) {
     fail("{}:{}: not valid TOML in UTF-8: {}", name.string(), error.source().begin.line, error.description());
   }

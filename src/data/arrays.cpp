@@ -51,7 +51,7 @@ struct Candidates {
       if (std::ranges::any_of(options.ignore, is_named)) continue;
       std::error_code absent;
       const bool is_labels = std::ranges::any_of(options.label, is_named) || array.is_labels() ||
-                             (options.labels != options.path && fs::equivalent(file, options.labels, absent));
+                             (options.labels_path != options.path && fs::equivalent(file, options.labels_path, absent));
       (is_labels ? labels : samples).push_back(std::move(array));
     }
   }
@@ -59,8 +59,8 @@ struct Candidates {
 
 NamedArray find_labels(const NamedArray& samples, const Candidates& found, const DataOptions& options) {
   std::vector<NamedArray> labels = found.labels;
-  if (!options.labels.empty() && options.labels != options.path) {
-    labels = map_arrays(options.labels);
+  if (!options.labels_path.empty() && options.labels_path != options.path) {
+    labels = map_arrays(options.labels_path);
     if (labels.size() == 1) return labels.front();
   } else if (labels.size() == 1 && found.samples.size() == 1) {
     return labels.front();
@@ -77,7 +77,8 @@ NamedArray find_labels(const NamedArray& samples, const Candidates& found, const
   });
   if (labels.size() != 1) {
     fail(
-        "{}: cannot tell which array holds its labels. Name their file in data.labels or data.test_labels, or their "
+        "{}: cannot tell which array holds its labels. Name their file in data.labels_path or data.test_labels_path, "
+        "or their "
         "tensor in data.label.",
         samples.place());
   }
@@ -115,7 +116,7 @@ std::vector<NamedArray> map_arrays(const fs::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   std::vector<NamedArray> arrays;
   if (has_extension(path, {".safetensors"})) {
-    for (const TensorEntry& entry : index_safetensors(path)) {
+    for (const TensorEntry& entry : index_safetensors(path).entries) {
       if (entry.end > file->bytes().size()) fail("{}: changed while it was being read", path.string());
       if (entry.shape.rank() == 0 || entry.shape.elements() == 0) continue;
       const std::vector sizes(entry.shape.begin(), entry.shape.end());
@@ -142,8 +143,8 @@ std::optional<Stored> read_arrays(const ReadRequest& request) {
   std::vector<NamedPart> parts;
   parts.reserve(found.samples.size());
   for (const NamedArray& array : found.samples) parts.push_back({part_of(array), array.place()});
-  if (parts.size() > 1 && found.labels.empty() && options.labels.empty()) {
-    fail("{}: no array is named as labels are, such as y or labels. Set data.label or data.labels.",
+  if (parts.size() > 1 && found.labels.empty() && options.labels_path.empty()) {
+    fail("{}: no array is named as labels are, such as y or labels. Set data.label or data.labels_path.",
          options.path.string());
   }
   const auto chosen = choose_part(parts, request);

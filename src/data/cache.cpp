@@ -13,6 +13,7 @@
 #include <cstring>
 #include <thread>
 
+#include "config/files.hpp"
 #include "data/mapped_file.hpp"
 #include "graph/random.hpp"
 #include "tensor/fail.hpp"
@@ -72,13 +73,9 @@ std::vector<std::string> split_at_nul(std::string_view text) {
 }
 
 fs::path cache_folder(const fs::path& given) {
-  if (!given.empty()) return given;
-  if (const char* cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != 0) {
-    return fs::path(cache) / "tarn" / "data";
-  }
-  const char* home = std::getenv("HOME");
-  if (home == nullptr || *home == 0) fail("neither XDG_CACHE_HOME nor HOME names a folder. Set data.cache.");
-  return fs::path(home) / ".cache" / "tarn" / "data";
+  fs::path folder = given.empty() ? user_cache_folder("data") : given;
+  if (folder.empty()) fail("neither XDG_CACHE_HOME nor HOME names a folder. Set data.cache.");
+  return folder;
 }
 
 [[noreturn]] void fail_to_write(const fs::path& path, const std::string& problem) {
@@ -248,6 +245,9 @@ Stored open_cached(const CacheRequest& request, const std::function<CacheSummary
   }
   if (auto stored = open_if_current(path, request)) return std::move(*stored);
 
+  if (const uint64_t room = fs::space(folder, problem).available; request.expected_bytes > room) {
+    fail_to_write(path, fmt::format("it needs {} MiB, and {} are free", request.expected_bytes >> 20, room >> 20));
+  }
   request.fingerprint.wait_for_clock();
   CacheWriter writer(path);
   writer.commit(build(writer), request.fingerprint.value());

@@ -90,6 +90,8 @@ struct CacheRequest {
   Fingerprint fingerprint;
   /// `data.cache`, which may be empty.
   std::filesystem::path folder;
+  /// About how large the cache will be, if that is known.
+  uint64_t expected_bytes = 0;
 };
 
 /// Maps the cache, calling `build` first if it is absent or out of date. Of several processes, one builds and the

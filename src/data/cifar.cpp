@@ -1,6 +1,7 @@
 // The binary versions of CIFAR-10 and CIFAR-100. A record is one label, or a coarse and a fine one, and an image.
 #include <algorithm>
 
+#include "config/spelling.hpp"
 #include "data/cache.hpp"
 #include "data/mapped_file.hpp"
 #include "data/readers.hpp"
@@ -14,14 +15,15 @@ namespace fs = std::filesystem;
 
 constexpr size_t kImageBytes = size_t{3} * 32 * 32;
 
-std::vector<std::string> read_class_names(const fs::path& path) {
+std::vector<std::string> read_class_names(const fs::path& path, size_t classes) {
   std::error_code absent;
   if (!fs::exists(path, absent)) return {};
   const MappedFile file(path);
   std::vector<std::string> names;
-  for (std::string_view rest = trimmed(file.text()); !rest.empty();) {
+  for (std::string_view rest = trimmed(without_byte_order_mark(file.text())); !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    if (!is_valid_name(line) || names.size() == 256) fail("{}: not a list of class names in UTF-8", path.string());
+    if (!is_valid_name(line)) fail("{}: not a list of class names in UTF-8", path.string());
+    if (names.size() == classes) fail("{}: has more lines than the {} classes", path.string(), classes);
     names.emplace_back(trimmed(line));
     rest = trimmed(rest.substr(line.size()));
   }
@@ -76,7 +78,9 @@ std::optional<Stored> read_cifar(const ReadRequest& request) {
   });
   stored.samples = stored.samples.as_samples({3, 32, 32});
   const char* names = options.coarse ? "coarse_label_names.txt" : "fine_label_names.txt";
-  stored.class_names = read_class_names(folder / (hundred ? names : "batches.meta.txt"));
+  stored.class_names = read_class_names(folder / (hundred ? names : "batches.meta.txt"), options.coarse ? 20
+                                                                                         : hundred      ? 100
+                                                                                                        : 10);
   return stored;
 }
 

@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "config/files.hpp"
+#include "config/spelling.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -93,13 +94,15 @@ Array read_array(const fs::path& path, bool as_images) {
 
 /// Finds a name like "t10k-images-idx3-ubyte.gz", as any of the usual downloads and unpackers spell it.
 std::optional<fs::path> find_file(const fs::path& folder, Split split, std::string_view content) {
-  const std::regex pattern(fmt::format(R"(([^.].*[-_.])?({})[-_.]{}[-_.]idx\d[-_.][a-z]+(\.gz)?)",
-                                       split == Split::Train ? "train" : "t10k|test", content),
-                           std::regex::icase);
+  static const std::regex pattern(
+      R"((?:[^.].*[-_.])?(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.][a-z]+(\.gz)?)");
   std::error_code problem;
   std::vector<fs::path> found;
   for (const auto& entry : fs::directory_iterator(folder, problem)) {
-    if (!entry.is_directory() && std::regex_match(entry.path().filename().string(), pattern)) found.push_back(entry);
+    const std::string name = lower_case(entry.path().filename().native());
+    std::smatch parts;
+    if (!std::regex_match(name, parts, pattern) || is_folder(entry)) continue;
+    if ((parts[1] == "train") == (split == Split::Train) && parts.str(2) == content) found.push_back(entry);
   }
   if (problem) fail("{}: cannot read the data folder: {}", folder.string(), problem.message());
   if (found.empty()) return std::nullopt;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "config/spelling.hpp"
 #include "data/readers.hpp"
 #include "data/text.hpp"
 #include "tensor/fail.hpp"

@@ -1,6 +1,7 @@
 // From a `[data]` table to data sets. What the training data decides, such as the classes and the scale, is written
 // back into the options. The test data is read with those, and so is all that the trained model is given later.
 #include <algorithm>
+#include <set>
 
 #include "data/classes.hpp"
 #include "data/normalization.hpp"
@@ -27,7 +28,12 @@ std::optional<Stored> read_format(const ReadRequest& request) {
 
 class Loader {
  public:
-  Loader(DataOptions options, LabelHints hints) : options_(std::move(options)), hints_(hints) {}
+  Loader(DataOptions options, LabelHints hints) : options_(std::move(options)), hints_(hints) {
+    std::set<std::string_view> names;
+    for (const std::string& name : options_.classes) {
+      if (!names.insert(name).second) fail("[data]: classes lists {} twice", excerpt(name));
+    }
+  }
 
   Data load_all() && {
     if (options_.path.empty()) fail("[data]: path is required");
@@ -35,6 +41,7 @@ class Loader {
     adopt(train);
     data_.train = with_classes(std::move(train));
     options_.split_of.reset();
+    options_.split_hash.clear();
     if (auto test = read_test_part()) {
       data_.test = with_classes(std::move(*test));
       check_parts_agree();
@@ -61,7 +68,9 @@ class Loader {
     data_.test = with_classes(std::move(*stored));
     if (is_test_part) return finish();
     // A split of other samples than the model was trained with would hold nothing out from it.
-    if (options_.validation > 0 && options_.split_of == data_.test->size()) {
+    const bool same_samples = options_.split_of == data_.test->size() &&
+                              (options_.split_hash.empty() || options_.split_hash == hash_some_samples(*data_.test));
+    if (options_.validation > 0 && same_samples) {
       data_.train = data_.test;
       hold_out();
       data_.train = nullptr;
@@ -90,7 +99,7 @@ class Loader {
     }
     DataOptions test = options_;
     test.path = options_.test_path;
-    test.labels = options_.test_labels;
+    test.labels_path = options_.test_labels_path;
     try {
       const std::string format = infer_format(test.path);
       if (!test.format.starts_with(format)) test.format = format;
@@ -139,12 +148,14 @@ class Loader {
 
   void hold_out() {
     const int64_t size = data_.train->size();
+    const std::string hash = hash_some_samples(*data_.train);
     const SplitData split =
         split_dataset(data_.train, options_.validation, static_cast<uint64_t>(options_.seed.value_or(0)));
     data_.train = split.kept;
     data_.test = split.held_out;
     if (data_.test == nullptr) return;
     options_.split_of = size;
+    options_.split_hash = hash;
     data_.notes.push_back(fmt::format("{} of the {} samples are held out for testing", data_.test->size(), size));
   }
 
@@ -157,7 +168,8 @@ class Loader {
     options_.std.clear();
     options_.classes.clear();
     options_.seed = options_.seed.value_or(0);
-    for (auto* path : {&options_.path, &options_.test_path, &options_.labels, &options_.test_labels, &options_.cache}) {
+    for (auto* path :
+         {&options_.path, &options_.test_path, &options_.labels_path, &options_.test_labels_path, &options_.cache}) {
       if (!path->empty()) *path = std::filesystem::weakly_canonical(std::filesystem::absolute(*path));
     }
     data_.settings = Schema::of(options_).write();
@@ -180,7 +192,5 @@ Data load_data(const Setting& config) { return Loader(read_data_options(config),
 Data load_test_data(const Setting& config) {
   return Loader(read_data_options(config), read_label_hints(config)).load_test();
 }
-
-std::shared_ptr<const Dataset> load_test_set(const Setting& config) { return load_test_data(config).test; }
 
 }  // namespace tarn

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "config/files.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -31,7 +32,5 @@ MappedFile::~MappedFile() {
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
-
-std::string system_problem() { return std::generic_category().message(errno); }
 
 }  // namespace tarn

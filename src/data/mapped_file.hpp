@@ -37,7 +37,4 @@ class Descriptor {
   int number_;
 };
 
-/// What `errno` says.
-std::string system_problem();
-
 }  // namespace tarn

@@ -8,6 +8,16 @@
 #include "tensor/numbers.hpp"
 
 namespace tarn {
+namespace {
+
+double for_channel(const std::vector<double>& values, std::string_view name, int64_t channel, int64_t channels) {
+  if (values.size() != 1 && std::ssize(values) != channels) {
+    fail("data.{} has {} values, but the samples have {} channels", name, values.size(), channels);
+  }
+  return values[values.size() == 1 ? 0 : to_size(channel)];
+}
+
+}  // namespace
 
 Normalization measure_normalization(const Dataset& dataset) { return measure_normalization(dataset, dataset.size()); }
 
@@ -44,6 +54,26 @@ Normalization measure_normalization(const Dataset& dataset, int64_t samples) {
     result.std.push_back(variance > 0 ? std::sqrt(variance) : 1);
   }
   return result;
+}
+
+Normalizer::Normalizer(const Normalization& normalization, const Shape& sample) {
+  const int64_t channels = sample.batch();
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    mean_.push_back(static_cast<float>(for_channel(normalization.mean, "mean", channel, channels)));
+    scale_.push_back(static_cast<float>(1 / for_channel(normalization.std, "std", channel, channels)));
+  }
+}
+
+void Normalizer::apply(std::span<float> sample) const {
+  const int64_t channels = std::ssize(mean_);
+  Eigen::Map<Eigen::ArrayXXf> planes(sample.data(), std::ssize(sample) / channels, channels);
+  for (int64_t c = 0; c < channels; ++c) planes.col(c) = (planes.col(c) - mean_[to_size(c)]) * scale_[to_size(c)];
+}
+
+std::vector<float> Normalizer::zeros() const {
+  std::vector<float> values(mean_.size());
+  for (size_t c = 0; c < values.size(); ++c) values[c] = -mean_[c] * scale_[c];
+  return values;
 }
 
 }  // namespace tarn

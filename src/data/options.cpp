@@ -33,6 +33,7 @@ void DataOptions::declare(Schema& schema) {
   schema.add("validation", validation, "The share to hold out if there is no test data").at_least(0).below(1);
   schema.add("seed", seed, "Chooses that share; the configuration's seed if not given");
   schema.add("split_of", split_of, "Written by training: the number of samples that the share was taken from");
+  schema.add("split_hash", split_hash, "Written by training: stands for the values of some of those samples");
   schema.add("mean", mean, "Subtracted from the values: one number or one per channel; measured if not given");
   schema.add("std", std, "Divides them after that; measured if not given").above(0);
   schema.add("classes", classes, "The names of the classes");
@@ -50,8 +51,8 @@ void DataOptions::declare(Schema& schema) {
   schema.add("header", header, "Whether a row names the columns; detected if not given");
   schema.add("separator", separator, "Detected if not given").one_of({",", ";", "\t", "|", " "});
   schema.add("decimal", decimal, "The decimal mark; detected if not given").one_of({".", ","});
-  schema.add("labels", labels, "The array file with the labels for path");
-  schema.add("test_labels", test_labels, "The array file with the labels for test_path");
+  schema.add("labels_path", labels_path, "The array file with the labels for path");
+  schema.add("test_labels_path", test_labels_path, "The array file with the labels for test_path");
   schema.add("coarse", coarse, "Use the 20 coarse classes of CIFAR-100");
 }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "data/inputs.hpp"
+#include "data/normalization.hpp"
 #include "data/readers.hpp"
 #include "tarn/devices.hpp"
 #include "tarn/ops.hpp"
@@ -15,21 +16,24 @@
 #include "tensor/numbers.hpp"
 
 namespace tarn {
-namespace {
-
-constexpr size_t kMaxBatch = 32;
-constexpr size_t kMaxBatchValues = 1 << 21;
-
-enum class Squash : uint8_t { None, Softmax, Sigmoid };
 
 /// How a model's outputs are to be read.
-struct Meaning {
+struct OutputMeaning {
+  enum class Squash : uint8_t { None, Softmax, Sigmoid };
+
   Squash squash = Squash::None;
   bool probabilities = false;
   bool classes = false;
 };
 
-Meaning meaning_of(Network& network, const Setting& config, bool regression) {
+namespace {
+
+using Squash = OutputMeaning::Squash;
+
+constexpr size_t kMaxBatch = 32;
+constexpr size_t kMaxBatchValues = 1 << 21;
+
+OutputMeaning meaning_of(Network& network, const Setting& config, bool regression) {
   const Shape& output = network.output_shape(network.size() - 1);
   const Layer* last = &network;
   while (last->type() == "network" && !last->children().empty()) last = last->children().back();
@@ -39,10 +43,10 @@ Meaning meaning_of(Network& network, const Setting& config, bool regression) {
   if (loss == LabelHints::Loss::Bce) return {Squash::Sigmoid, true, classes};
   if (loss == LabelHints::Loss::Mse) return {Squash::None, false, classes};
   if (last->type() == "sigmoid" && !config["loss"]) return {Squash::None, true, classes};
-  return classes && output.channels() > 1 ? Meaning{Squash::Softmax, true, true} : Meaning{};
+  return classes && output.channels() > 1 ? OutputMeaning{Squash::Softmax, true, true} : OutputMeaning{};
 }
 
-void interpret(std::span<const float> outputs, const Meaning& meaning, Prediction& prediction) {
+void interpret(std::span<const float> outputs, const OutputMeaning& meaning, Prediction& prediction) {
   std::vector<float>& values = prediction.values;
   values.assign(outputs.begin(), outputs.end());
   if (meaning.squash == Squash::Sigmoid) {
@@ -72,18 +76,14 @@ DataOptions options_for(const ModelInfo& info, const Setting& given) {
 class Predictor::State {
  public:
   State(const std::filesystem::path& path, const Setting& config)
-      : model_(open_model(path, open_device(config))),
+      : model_(load_model(path, open_device(config))),
         options(options_for(model_.info, config)),
         shape(options.shape),
-        meaning(meaning_of(*model_.network, model_.info.config, options.regression == true)) {
+        meaning(meaning_of(*model_.network, model_.info.config, options.regression == true)),
+        normalizer({options.mean, options.std}, shape) {
     if (shape.elements() != model_.network->sample_shape().elements()) {
       fail("{}: data.shape is {}, but the model's input is {}", path.string(), shape.str(),
            model_.network->sample_shape().str());
-    }
-    for (const auto* list : {&options.mean, &options.std}) {
-      if (list->size() != 1 && std::ssize(*list) != shape.batch()) {
-        fail("{}: data.mean and data.std need one value, or one for each of {} channels", path.string(), shape.batch());
-      }
     }
   }
 
@@ -92,12 +92,8 @@ class Predictor::State {
     if (std::ssize(sample) != shape.elements()) {
       fail("a sample of {} has {} values, got {}", shape.str(), shape.elements(), sample.size());
     }
-    const size_t cells = sample.size() / to_size(shape.batch());
-    for (size_t channel = 0; channel < to_size(shape.batch()); ++channel) {
-      const auto mean = static_cast<float>(options.mean[channel % options.mean.size()]);
-      const auto scale = static_cast<float>(1 / options.std[channel % options.std.size()]);
-      for (const float value : sample.subspan(channel * cells, cells)) batch.push_back((value - mean) * scale);
-    }
+    batch.insert(batch.end(), sample.begin(), sample.end());
+    normalizer.apply(std::span(batch).last(sample.size()));
   }
 
   /// Fills in a prediction for each sample of the batch, and empties that.
@@ -134,14 +130,15 @@ class Predictor::State {
     return pass.step.outputs().front().to_vector();
   }
 
-  OpenModel model_;
+  LoadedModel model_;
   std::mutex mutex_;
   std::map<int64_t, Pass> passes_;
 
  public:
   const DataOptions options;
   const Shape shape;
-  const Meaning meaning;
+  const OutputMeaning meaning;
+  const Normalizer normalizer;
 };
 
 Predictor::Predictor(const std::filesystem::path& model_file, const Setting& config)

@@ -1,6 +1,7 @@
 #include "data/split.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 
@@ -75,6 +76,17 @@ SplitData split_dataset(std::shared_ptr<const Dataset> all, double share, uint64
     }
   }
   return {std::make_shared<Subset>(all, held_out, true), std::make_shared<Subset>(all, held_out, false)};
+}
+
+std::string hash_some_samples(const Dataset& dataset) {
+  constexpr int64_t kSamples = 16;
+  std::vector<float> values(to_size(dataset.sample_shape().elements()));
+  uint64_t hash = 0;
+  for (int64_t i = 0; i < kSamples; ++i) {
+    dataset.read(i * dataset.size() / kSamples, values);
+    for (const float value : values) hash = random::derive(hash, std::bit_cast<uint32_t>(value));
+  }
+  return fmt::format("{:016x}", hash);
 }
 
 }  // namespace tarn

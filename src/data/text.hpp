@@ -9,10 +9,9 @@
 
 namespace tarn {
 
-/// With A to Z made small, whatever the locale.
-std::string lower_case(std::string_view text);
 /// Without spaces, tabs and line ends around it.
 std::string_view trimmed(std::string_view text);
+std::string_view without_byte_order_mark(std::string_view text);
 /// Whether `text` is one of `words`, in any letter case.
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words);
 /// Whether the path ends in one of `extensions`, such as ".png", in any letter case.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "formats/safetensors_index.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -11,10 +12,10 @@ constexpr const char* kVersionKey = "tarn.model_version";
 constexpr const char* kConfigKey = "tarn.config";
 constexpr const char* kVersion = "1";
 
-ModelInfo info_of(const TensorFile& file, const std::filesystem::path& path) {
-  const auto version = file.metadata.find(kVersionKey);
-  const auto text = file.metadata.find(kConfigKey);
-  if (version == file.metadata.end() || text == file.metadata.end()) {
+ModelInfo info_of(const std::map<std::string, std::string>& metadata, const std::filesystem::path& path) {
+  const auto version = metadata.find(kVersionKey);
+  const auto text = metadata.find(kConfigKey);
+  if (version == metadata.end() || text == metadata.end()) {
     fail("{}: holds tensors but no Tarn model. Load it as the weights of a configuration's model.", path.string());
   }
   if (version->second != kVersion) {
@@ -46,24 +47,30 @@ void save_model(Network& network, const ModelInfo& info, const std::filesystem::
 
   std::string text = fmt::format("model = {}\ndata = {}\n", model.str(), data.str());
   if (info.config["loss"]) text += fmt::format("loss = {}\n", info.config["loss"].str());
+  parse_config(text, path);  // a name that is not UTF-8 would make a file that cannot be opened
   TensorFile file = weights_of(network);
   file.metadata = {{kVersionKey, kVersion}, {kConfigKey, text}};
   write_safetensors(path, file);
 }
 
-ModelInfo read_model_info(const std::filesystem::path& path) { return info_of(read_safetensors(path), path); }
-
-OpenModel open_model(const std::filesystem::path& path, const Device& device) {
-  TensorFile file = read_safetensors(path);
-  ModelInfo info = info_of(file, path);
-  auto network = std::make_unique<Network>(info.config);
-  network->build(network->sample_shape().batched(1), device);
-  load_weights(*network, std::move(file), path.string());
-  return {std::move(network), std::move(info)};
+std::filesystem::path find_model(const std::filesystem::path& path) {
+  std::error_code no_folder;
+  return std::filesystem::is_directory(path, no_folder) ? path / "model.safetensors" : path;
 }
 
-std::unique_ptr<Network> load_model(const std::filesystem::path& path, const Device& device) {
-  return open_model(path, device).network;
+ModelInfo read_model_info(const std::filesystem::path& path) {
+  const std::filesystem::path file = find_model(path);
+  return info_of(index_safetensors(file).metadata, file);
+}
+
+LoadedModel load_model(const std::filesystem::path& path, const Device& device) {
+  const std::filesystem::path file = find_model(path);
+  TensorFile content = read_safetensors(file);
+  ModelInfo info = info_of(content.metadata, file);
+  auto network = std::make_unique<Network>(info.config);
+  network->build(network->sample_shape().batched(1), device);
+  load_weights(*network, std::move(content), file.string());
+  return {std::move(network), std::move(info)};
 }
 
 }  // namespace tarn

@@ -107,9 +107,10 @@ auto read_file(const std::filesystem::path& path, Read read) {
 
 TensorFile read_safetensors(const std::filesystem::path& path) { return read_file(path, parse); }
 
-std::vector<TensorEntry> index_safetensors(const std::filesystem::path& path) {
-  std::map<std::string, std::string> metadata;
-  return read_file(path, [&](InputFile& file) { return parse_header(file, metadata); });
+TensorIndex index_safetensors(const std::filesystem::path& path) {
+  TensorIndex index;
+  index.entries = read_file(path, [&](InputFile& file) { return parse_header(file, index.metadata); });
+  return index;
 }
 
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {

@@ -13,7 +13,12 @@ struct TensorEntry {
   uint64_t end;
 };
 
-/// Reads and checks only a file's header, for callers that map the tensors.
-std::vector<TensorEntry> index_safetensors(const std::filesystem::path& path);
+struct TensorIndex {
+  std::vector<TensorEntry> entries;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Reads and checks only a file's header.
+TensorIndex index_safetensors(const std::filesystem::path& path);
 
 }  // namespace tarn

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "tarn/model_file.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -95,7 +96,7 @@ void load_weights(Layer& layer, TensorFile file, const std::string& source) {
 }
 
 void load_weights(Layer& layer, const std::filesystem::path& path) {
-  load_weights(layer, read_safetensors(path), path.string());
+  load_weights(layer, read_safetensors(find_model(path)), path.string());
 }
 
 std::string WeightsReport::summary() const {
@@ -113,7 +114,7 @@ std::string WeightsReport::summary() const {
 }
 
 WeightsReport load_matching_weights(Layer& layer, const std::filesystem::path& path) {
-  TensorFile file = read_safetensors(path);
+  TensorFile file = read_safetensors(find_model(path));
   WeightsReport report = compare(layer, file);
   if (report.loaded.empty()) {
     fail("{}: no layer's weights match the model by name and shape.{}{}", path.string(),

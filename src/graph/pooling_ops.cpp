@@ -32,11 +32,6 @@ const Window& window_of(const Tensor& mask) {
   return *mask.window();
 }
 
-op::Pooling lp_pooling(const Window& window, double norm) {
-  if (!std::isfinite(norm) || norm <= 0) fail("norm_type must be positive and finite, got {}", norm);
-  return {.kind = PoolKind::Lp, .window = window, .norm = norm};
-}
-
 }  // namespace
 
 Pooled max_pool(const Tensor& x, const Window& window, bool with_mask) {
@@ -50,12 +45,12 @@ Tensor max_pool_grad(const Tensor& grad, const Tensor& mask) {
 }
 
 Tensor avg_pool(const Tensor& x, const Window& window, Divisor divisor) {
-  return pool({PoolKind::Average, window, divisor}, {x}, false).values;
+  return pool(average_pooling(window, divisor), {x}, false).values;
 }
 
 Tensor avg_pool_grad(const Tensor& grad, const Window& window, Divisor divisor) {
   expect("the gradient", grad, output_like(grad, window));
-  return emit_one(op::PoolGrad{{PoolKind::Average, window, divisor}}, {grad}, input_like(grad, window));
+  return emit_one(op::PoolGrad{average_pooling(window, divisor)}, {grad}, input_like(grad, window));
 }
 
 Tensor lp_pool(const Tensor& x, const Window& window, double norm) {

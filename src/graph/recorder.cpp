@@ -98,6 +98,8 @@ SourceScope::SourceScope(const std::string& source) : outer_(active_source) {
 
 SourceScope::~SourceScope() { active_source = std::move(outer_); }
 
+Tensor placeholder(const Shape& shape) { return {shape, DType::Float32, std::make_shared<Storage>()}; }
+
 const BatchShare& current_share() {
   static const BatchShare whole;
   return active_recorder != nullptr ? active_recorder->share() : whole;

@@ -55,6 +55,9 @@ class SourceScope {
   std::string outer_;
 };
 
+/// A tensor that has a shape and an identity, but no device and no values.
+Tensor placeholder(const Shape& shape);
+
 /// The share of the step that this thread is recording; the whole batch if there is none.
 const BatchShare& current_share();
 

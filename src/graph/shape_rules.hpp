@@ -1,11 +1,12 @@
 #pragma once
 
+#include <cmath>
 #include <string_view>
 
 #include "graph/recorder.hpp"
 #include "tensor/fail.hpp"
 
-/// Checks that the functions of tarn/ops.hpp share.
+/// Checks that the functions of tarn/ops.hpp and tarn/pooling.hpp share.
 namespace tarn::ops {
 
 inline void expect(std::string_view role, const Tensor& tensor, const Shape& shape, DType dtype = DType::Float32) {
@@ -18,6 +19,16 @@ inline void expect(std::string_view role, const Tensor& tensor, const Shape& sha
 inline void expect_channels(std::string_view role, const Tensor& tensor) {
   expect(role, tensor, tensor.shape());
   if (tensor.shape().rank() < 2) fail("{} needs a batch and channels, got the shape {}", role, tensor.shape().str());
+}
+
+inline op::Pooling average_pooling(const Window& window, Divisor divisor) {
+  if (divisor.fixed < 0) fail("a fixed divisor must be positive, got {}", divisor.fixed);
+  return {op::PoolKind::Average, window, divisor};
+}
+
+inline op::Pooling lp_pooling(const Window& window, double norm) {
+  if (!std::isfinite(norm) || norm <= 0) fail("norm_type must be positive and finite, got {}", norm);
+  return {.kind = op::PoolKind::Lp, .window = window, .norm = norm};
 }
 
 /// Emits an operation with one result.

@@ -42,6 +42,9 @@ void Parameter::accumulate(const Tensor& gradient) {
   grad = grad ? ops::map(grad + gradient) : gradient;
 }
 
+Layer::Layer() = default;
+Layer::~Layer() = default;
+
 template <class Action>
 auto Layer::naming_this_layer(Action action) {
   const SourceScope scope(name_);
@@ -55,7 +58,7 @@ auto Layer::naming_this_layer(Action action) {
 }
 
 Shape Layer::build(const Shape& input, const Device& device, uint64_t seed) {
-  return build_all({Tensor(input, DType::Float32, std::make_shared<Storage>())}, device, seed).front().shape();
+  return build_all({placeholder(input)}, device, seed).front().shape();
 }
 
 // Output shapes come from recording the layer's own forward pass, so no layer states a shape rule.
@@ -213,6 +216,16 @@ std::vector<NamedParameter> Layer::parameters() {
   return found;
 }
 
+WeightCount Layer::count_weights() {
+  WeightCount count;
+  for (const auto& [name, parameter] : parameters()) {
+    if (parameter->role != Parameter::Role::Weight) continue;
+    count.all += parameter->value.shape().elements();
+    if (parameter->frozen) count.frozen += parameter->value.shape().elements();
+  }
+  return count;
+}
+
 void Layer::clear_grads() {
   for (const NamedParameter& named : parameters()) named.parameter->grad = {};
 }
@@ -250,7 +263,7 @@ Parameter& Layer::add_parameter(std::string name, const Shape& shape, double val
 Parameter& Layer::add_random_parameter(std::string name, const Shape& shape, double bound) {
   const random::Stream stream = random::stream(random::derive(seed_, parameters_.size()), 0, 0);
   Parameter& parameter = add_parameter(std::move(name), shape, 0);
-  if (parameter.value.address().base == nullptr) return parameter;  // the device only counts
+  if (!device_.memory().holds_values()) return parameter;
   std::vector<float> values(to_size(shape.elements()));
   for (uint32_t i = 0; i < values.size(); ++i)
     values[i] = static_cast<float>((2 * random::uniform(stream, i) - 1) * bound);

@@ -4,10 +4,10 @@
 
 #include "config/spelling.hpp"
 #include "graph/random.hpp"
+#include "graph/recorder.hpp"
 #include "layers/weight_limit.hpp"
 #include "tarn/ops.hpp"
 #include "tarn/registry.hpp"
-#include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -148,7 +148,7 @@ Tensor Network::flow(const Tensor& x, Call call) {
 void Network::on_build(const Shapes& inputs) {
   if (nodes_.empty()) fail("has no layers");
   uint64_t position = 0;
-  flow(Tensor(inputs.front(), DType::Float32, std::make_shared<Storage>()), [&](Node& node, const Tensors& symbols) {
+  flow(placeholder(inputs.front()), [&](Node& node, const Tensors& symbols) {
     Tensors outputs = node.layer->build_all(symbols, device(), random::derive(seed(), position++), node.outputs_wanted);
     node.output_shape = outputs.front().shape();
     return outputs;

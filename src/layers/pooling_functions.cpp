@@ -1,9 +1,8 @@
 // The free pooling functions. They check the shapes that the caller sees, then work on the stored ones.
 
 #include <algorithm>
-#include <cmath>
 
-#include "graph/recorder.hpp"
+#include "graph/shape_rules.hpp"
 #include "layers/pooling_views.hpp"
 #include "tensor/fail.hpp"
 
@@ -76,16 +75,6 @@ TensorView spread(Operation operation, std::string_view role, const TensorView& 
   return call.run(std::move(operation), call.input_shape(), out).values;
 }
 
-op::Pooling averaging(const Shape& input, const WindowOptions& window, ops::Divisor divisor) {
-  if (divisor.fixed < 0) fail("a fixed divisor must be positive, got {}", divisor.fixed);
-  return {PoolKind::Average, pooling_window(window, input), divisor};
-}
-
-op::Pooling norming(const Shape& input, const WindowOptions& window, double norm) {
-  if (!(norm > 0) || std::isinf(norm)) fail("the norm must be positive and finite, got {}", norm);
-  return {PoolKind::Lp, pooling_window(window, input), {}, norm};
-}
-
 }  // namespace
 
 Shape pooled_shape(const Shape& input, const WindowOptions& window) {
@@ -105,24 +94,24 @@ TensorView max_pool_grad(const TensorView& grad, const TensorView& mask, const T
 }
 
 TensorView avg_pool(const TensorView& x, const WindowOptions& window, ops::Divisor divisor, const TensorView& out) {
-  return forward(averaging(x.shape(), window, divisor), x, out).values;
+  return forward(ops::average_pooling(pooling_window(window, x.shape()), divisor), x, out).values;
 }
 
 TensorView avg_pool_grad(const TensorView& grad, const Shape& input, const WindowOptions& window, ops::Divisor divisor,
                          const TensorView& out) {
-  const op::Pooling pooling = averaging(input, window, divisor);
+  const op::Pooling pooling = ops::average_pooling(pooling_window(window, input), divisor);
   Invocation call(grad, pooling.window);
   call.add("the gradient", grad, pooled_shape(input, window));
   return call.run(op::PoolGrad{pooling}, input, out).values;
 }
 
 TensorView lp_pool(const TensorView& x, const WindowOptions& window, double norm, const TensorView& out) {
-  return forward(norming(x.shape(), window, norm), x, out).values;
+  return forward(ops::lp_pooling(pooling_window(window, x.shape()), norm), x, out).values;
 }
 
 TensorView lp_pool_grad(const TensorView& grad, const TensorView& x, const TensorView& y, const WindowOptions& window,
                         double norm, const TensorView& out) {
-  const op::Pooling pooling = norming(x.shape(), window, norm);
+  const op::Pooling pooling = ops::lp_pooling(pooling_window(window, x.shape()), norm);
   Invocation call(grad, pooling.window);
   call.add("the gradient", grad, pooled_shape(x.shape(), window));
   call.add("the input", x, x.shape());

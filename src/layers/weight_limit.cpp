@@ -7,7 +7,7 @@
 namespace tarn {
 namespace {
 
-/// Adds up what is asked of it. Its tensors have a null address, so nothing computes their initial values.
+/// Adds up the memory that is asked of it.
 class CountingBackend : public Backend {
  public:
   explicit CountingBackend(size_t& total) : total_(total) {}
@@ -22,6 +22,7 @@ class CountingBackend : public Backend {
   void download(std::span<std::byte> /*target*/, Address /*source*/) override {}
   void copy(Address /*target*/, Address /*source*/, size_t /*bytes*/) override {}
   void synchronize() override {}
+  bool holds_values() const override { return false; }
   std::unique_ptr<Plan> plan(Graph /*graph*/) override { fail("{} runs nothing", description()); }
 
  private:

@@ -46,6 +46,8 @@ class DeviceMemory {
   virtual DType stored_type(DType dtype) const { return dtype; }
   /// Whether kernels can work on the caller's own memory.
   virtual bool shares_host_memory() const { return false; }
+  /// False for a device that only counts bytes, for which initial values need not be computed.
+  virtual bool holds_values() const { return true; }
 };
 
 /// What a Tensor points to: an allocation, the caller's memory, or a value of a recording.

@@ -1,5 +1,6 @@
 #include "tensor/host_memory.hpp"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,9 +10,10 @@ namespace tarn {
 
 size_t host_memory_limit() {
   static const size_t limit = [] {
-    const auto installed = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    size_t allowed = 0;
-    return std::ifstream("/sys/fs/cgroup/memory.max") >> allowed ? std::min(installed, allowed) : installed;
+    auto bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+    if (size_t allowed = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> allowed) bytes = std::min(bytes, allowed);
+    if (rlimit space{}; getrlimit(RLIMIT_AS, &space) == 0) bytes = std::min<size_t>(bytes, space.rlim_cur);
+    return bytes;
   }();
   return limit;
 }

@@ -47,13 +47,16 @@ Tensor Tensor::empty(const Device& device, const Shape& shape, DType dtype) {
 
 Tensor Tensor::full(const Device& device, const Shape& shape, double value, DType dtype) {
   Tensor tensor = empty(device, shape, dtype);
-  if (tensor.address().base == nullptr) return tensor;  // the device only counts
+  if (!device.memory().holds_values()) return tensor;
   const Array element = Array({}, std::vector{value}).as(stored_type(device, dtype));
-  std::vector<std::byte> bytes(tensor.bytes());
-  for (size_t at = 0; at < bytes.size(); at += element.bytes().size()) {
-    std::memcpy(&bytes[at], element.bytes().data(), element.bytes().size());
+  constexpr size_t kPieceBytes = 1 << 20;
+  std::vector<std::byte> piece(std::min(tensor.bytes(), kPieceBytes));
+  for (size_t at = 0; at < piece.size(); at += element.bytes().size()) {
+    std::memcpy(&piece[at], element.bytes().data(), element.bytes().size());
   }
-  if (!bytes.empty()) device.memory().upload(tensor.address(), bytes);
+  for (size_t at = 0; at < tensor.bytes(); at += kPieceBytes) {
+    device.memory().upload(tensor.address() + at, std::span(piece).first(std::min(kPieceBytes, tensor.bytes() - at)));
+  }
   return tensor;
 }
 

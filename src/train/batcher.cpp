@@ -1,19 +1,10 @@
 #include "train/batcher.hpp"
 
-#include <Eigen/Core>
-
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
-
-double for_channel(const std::vector<double>& values, std::string_view name, int64_t channel, int64_t channels) {
-  if (values.size() != 1 && std::ssize(values) != channels) {
-    fail("data.{} has {} values, but the samples have {} channels", name, values.size(), channels);
-  }
-  return values[values.size() == 1 ? 0 : to_size(channel)];
-}
 
 int64_t outputs_of(Network& network) {
   if (!network.is_built()) fail("call build() before using the network");
@@ -31,7 +22,8 @@ Batcher::Batcher(Network& network, const Dataset& dataset, const Normalization& 
     : dataset_(dataset),
       takes_classes_(loss.takes_classes()),
       outputs_(outputs_of(network)),
-      classes_(dataset.target_size() > 0 ? 0 : std::max<int64_t>(outputs_, takes_classes_ ? 1 : 2)) {
+      classes_(dataset.target_size() > 0 ? 0 : std::max<int64_t>(outputs_, takes_classes_ ? 1 : 2)),
+      normalizer_(normalization, dataset.sample_shape()) {
   const Shape sample = dataset.sample_shape();
   if (network.sample_shape() != sample && network.sample_shape() != Shape{sample.elements()}) {
     fail("the model's input is {}, but the data's samples are {}. Change model.input.", network.sample_shape().str(),
@@ -40,16 +32,15 @@ Batcher::Batcher(Network& network, const Dataset& dataset, const Normalization& 
   if (dataset.size() < 1) fail("the data set is empty");
   if (dataset.size() > INT32_MAX) fail("the data set has {} samples, past the limit of {}", dataset.size(), INT32_MAX);
   check_targets(loss);
-  const int64_t channels = sample.batch();
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    mean_.push_back(static_cast<float>(for_channel(normalization.mean, "mean", channel, channels)));
-    scale_.push_back(static_cast<float>(1 / for_channel(normalization.std, "std", channel, channels)));
-  }
 }
 
 void Batcher::check_targets(const Loss& loss) const {
   if (classes_ == 0) {
-    if (loss.takes_classes()) fail(R"(the data has numbers as targets, not classes. Set loss.type to "mse".)");
+    if (loss.takes_classes()) {
+      fail(
+          R"({} has numbers as targets, not classes. Set loss.type to "mse", or save one-hot labels as class numbers.)",
+          dataset_.place_of(0));
+    }
     if (dataset_.target_size() == outputs_) return;
     fail("the data has {} targets per sample, but the model has {} outputs", dataset_.target_size(), outputs_);
   }
@@ -63,16 +54,14 @@ void Batcher::check_targets(const Loss& loss) const {
 
 void Batcher::gather(std::span<const int32_t> indices, Samples& samples) const {
   const int64_t width = dataset_.sample_shape().elements();
-  const int64_t channels = std::ssize(mean_);
+
   samples.values.resize(indices.size() * to_size(width));
   samples.labels.resize(indices.size());
   samples.targets.assign(takes_classes_ ? 0 : indices.size() * to_size(outputs_), 0);
   for (size_t row = 0; row < indices.size(); ++row) {
     const auto values = std::span(samples.values).subspan(row * to_size(width), to_size(width));
     dataset_.read(indices[row], values);
-    Eigen::Map<Eigen::ArrayXXf> planes(values.data(), width / channels, channels);
-    for (int64_t c = 0; c < channels; ++c) planes.col(c) = (planes.col(c) - mean_[to_size(c)]) * scale_[to_size(c)];
-
+    normalizer_.apply(values);
     if (classes_ > 0) samples.labels[row] = static_cast<int32_t>(dataset_.label(indices[row]));
     if (takes_classes_) continue;
     const auto target = std::span(samples.targets).subspan(row * to_size(outputs_), to_size(outputs_));
@@ -82,12 +71,6 @@ void Batcher::gather(std::span<const int32_t> indices, Samples& samples) const {
       target[to_size(hot)] = 1;
     }
   }
-}
-
-std::vector<float> Batcher::zeros() const {
-  std::vector<float> values(mean_.size());
-  for (size_t c = 0; c < values.size(); ++c) values[c] = -mean_[c] * scale_[c];
-  return values;
 }
 
 }  // namespace tarn

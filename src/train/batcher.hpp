@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "data/normalization.hpp"
 #include "tarn/ops.hpp"
 #include "tarn/trainer.hpp"
 
@@ -38,8 +39,7 @@ class Batcher {
   int64_t outputs() const { return outputs_; }
   /// 0 for regression.
   int64_t classes() const { return classes_; }
-  /// What a raw zero becomes in each channel.
-  std::vector<float> zeros() const;
+  const Normalizer& normalizer() const { return normalizer_; }
 
  private:
   void check_targets(const Loss& loss) const;
@@ -48,9 +48,7 @@ class Batcher {
   bool takes_classes_;
   int64_t outputs_;
   int64_t classes_;
-  /// For each channel.
-  std::vector<float> mean_;
-  std::vector<float> scale_;
+  Normalizer normalizer_;
 };
 
 }  // namespace tarn

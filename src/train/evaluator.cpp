@@ -11,9 +11,21 @@
 namespace tarn {
 namespace {
 
-/// Fixed, so that a model scores the same whatever it was trained with.
-constexpr int64_t kBatch = 128;
 constexpr size_t kMistakesKept = 24;
+
+int64_t widest_sample(const Network& network) {
+  int64_t widest = network.sample_shape().elements();
+  for (size_t i = 0; i < network.size(); ++i) {
+    const auto* block = dynamic_cast<const Network*>(&network.layer(i));
+    widest = std::max(widest, block != nullptr ? widest_sample(*block) : network.output_shape(i).sample().elements());
+  }
+  return widest;
+}
+
+/// It depends on the model alone, so that a model scores the same whatever it was trained with.
+int64_t test_batch_size(const Network& network) {
+  return std::clamp<int64_t>((1 << 25) / widest_sample(network), 1, 128);
+}
 
 size_t predicted_class(std::span<const float> outputs, const LossOptions& loss) {
   if (outputs.size() > 1 || std::holds_alternative<CrossEntropy>(loss)) {
@@ -117,11 +129,13 @@ Evaluator::Evaluator(Network& network, const Dataset& dataset, const Normalizati
     : network_(network),
       loss_(loss),
       processes_(std::move(processes)),
-      batcher_(network, dataset, normalization, loss) {
+      batcher_(network, dataset, normalization, loss),
+      batch_size_(test_batch_size(network)) {
   constexpr int64_t kMaxClasses = 1 << 14;  // the confusion matrix then takes 2 GiB
   if (batcher_.classes() > kMaxClasses) {
     fail("the model has {} classes, past the limit of {} for a test", batcher_.classes(), kMaxClasses);
   }
+  pass_for(std::min(batch_size_, dataset.size()));  // so that a fault shows before any training
 }
 
 Evaluator::Pass& Evaluator::pass_for(int64_t rows) {
@@ -136,30 +150,23 @@ Evaluator::Pass& Evaluator::pass_for(int64_t rows) {
 
 Evaluation Evaluator::run() {
   const int64_t samples = batcher_.dataset().size();
-  const BatchShare share = BatchShare::of(processes_, ceil_div(samples, kBatch));
+  const BatchShare share = BatchShare::of(processes_, ceil_div(samples, batch_size_));
   const auto load = [&](int64_t number, Batch& batch) {
-    std::vector<int32_t> indices(to_size(std::min(kBatch, samples - number * kBatch)));
-    std::iota(indices.begin(), indices.end(), static_cast<int32_t>(number * kBatch));
+    std::vector<int32_t> indices(to_size(std::min(batch_size_, samples - number * batch_size_)));
+    std::iota(indices.begin(), indices.end(), static_cast<int32_t>(number * batch_size_));
     batcher_.gather(indices, batch.sides.front());
   };
-  Prefetcher batches(load, share.first, share.first + share.count, kBatch * network_.sample_shape().elements());
+  Prefetcher batches(load, share.first, share.first + share.count, batch_size_ * network_.sample_shape().elements());
   Tally tally(batcher_, loss_.options());
   for (int64_t number = share.first; number < share.first + share.count; ++number) {
     const Batch& batch = batches.next();
     auto& [feed, step] = pass_for(std::ssize(batch.sides.front().labels));
     feed.write(batch);
     step.run();
-    tally.add(number * kBatch, batch.sides.front(), step.outputs()[0].to_vector(), step.outputs()[1].item());
+    tally.add(number * batch_size_, batch.sides.front(), step.outputs()[0].to_vector(), step.outputs()[1].item());
   }
   tally.merge(*processes_);
   return tally.result(samples);
-}
-
-Evaluation evaluate(Network& network, const Dataset& dataset, const Normalization& normalization,
-                    const LossOptions& loss) {
-  if (!network.is_built()) fail("call build() before evaluate()");
-  const Loss function(network.device(), loss);
-  return Evaluator(network, dataset, normalization, function, single_process()).run();
 }
 
 }  // namespace tarn

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "tarn/step.hpp"
 #include "train/feed.hpp"
 
 namespace tarn {
@@ -26,6 +27,7 @@ class Evaluator {
   const Loss& loss_;
   std::shared_ptr<ProcessGroup> processes_;
   Batcher batcher_;
+  int64_t batch_size_;
   std::map<int64_t, Pass> passes_;
 };
 

@@ -2,7 +2,7 @@
 
 #include "graph/recorder.hpp"
 #include "train/augmenter.hpp"
-#include "train/training_step.hpp"
+#include "train/step_parts.hpp"
 
 namespace tarn {
 
@@ -12,7 +12,7 @@ Feed::Feed(Network& network, const Batcher& batcher, const Loss& loss, int64_t r
       input_shape_(network.sample_shape().batched(rows)) {
   const Device& device = network.device();
   if (augmentation.mixup > 0) mix_ = Tensor::full(device, {}, 1);
-  if (moves_cells(augmentation)) fill_ = Tensor(device, Array({data_shape_.channels()}, batcher.zeros()));
+  if (moves_cells(augmentation)) fill_ = Tensor(device, Array({data_shape_.channels()}, batcher.normalizer().zeros()));
   while (sides_.size() < (mix_ ? 2 : 1)) {
     sides_.push_back({make_input(network, input_shape_), make_target(network, loss, input_shape_)});
     if (fill_) sides_.back().changes = Tensor::full(device, {rows, ops::SampleChange::kNumbers}, 0, DType::Int32);

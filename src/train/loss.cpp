@@ -1,5 +1,7 @@
 #include "tarn/loss.hpp"
 
+#include <algorithm>
+
 #include "graph/recorder.hpp"
 #include "tensor/fail.hpp"
 #include "train/typed_table.hpp"
@@ -46,6 +48,7 @@ Loss::Loss(const Device& device, LossOptions options) : options_(std::move(optio
   checked_table(options_);
   const auto* entropy = std::get_if<CrossEntropy>(&options_);
   if (entropy != nullptr && !entropy->weight.empty()) {
+    if (std::ranges::max(entropy->weight) == 0) fail("loss.weight must have a value above zero");
     class_weights_ = Tensor(device, Array({std::ssize(entropy->weight)}, entropy->weight).as(DType::Float32));
   }
 }

@@ -9,7 +9,7 @@
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/prefetcher.hpp"
-#include "train/report.hpp"
+#include "train/report/report.hpp"
 #include "train/typed_table.hpp"
 
 namespace tarn {
@@ -65,7 +65,7 @@ Run::Run(Network& network, const OptimizerOptions& optimizer, const Loss& loss, 
       batcher_(network, *data.train, data.normalization, loss),
       sampler_(batcher_, options, options.processes),
       optimizer_(network, optimizer, {options.clip_grad_norm, options.clip_grad_value}),
-      updater_(network, optimizer_, batcher_, loss, options.augmentation),
+      updater_(network, optimizer_, batcher_, loss, options.augment),
       epoch_steps_(sampler_.steps_per_epoch()),
       last_step_(std::min(epoch_steps_ * options.epochs, options.max_steps > 0 ? options.max_steps : INT64_MAX)),
       progress_(options.verbose && processes_.rank() == 0, options.epochs, batcher_.classes() == 0) {
@@ -94,7 +94,7 @@ FlatSettings Run::describe(const OptimizerOptions& optimizer) const {
                                         {"model", model},
                                         {"data", fingerprint(data_)},
                                         {"train", table_of(options_)},
-                                        {"augment", table_of(options_.augmentation)},
+                                        {"augment", table_of(options_.augment)},
                                         {"loss", checked_table(loss_.options())},
                                         {"optimizer", checked_table(optimizer)},
                                         {"schedule", checked_table(options_.schedule)}}));
@@ -136,7 +136,7 @@ void Run::begin() {
     }
     state_ = restore(start, network_, optimizer_);
   }
-  if (folder_ && options_.existing == ExistingRun::Overwrite) folder_->clear();
+
   progress_.log(fmt::format("training on {} samples for {} steps, on {}{}", data_.train->size(), last_step_,
                             processes_.size() > 1 ? fmt::format("{} processes with ", processes_.size()) : "",
                             network_.device().description()));
@@ -184,7 +184,10 @@ void Run::train_epoch(Prefetcher& batches) {
     if (saves || stops || state_.step == end || updater_.losses_are_due()) {
       progress_.show(epoch, state_.step, updater_.take_losses(state_.step, state_.epoch_loss));
     }
-    if (saves || stops) save_checkpoint();
+    if (saves || stops) {
+      check_weights();
+      save_checkpoint();
+    }
     if (!stops) continue;
     any_process_stops();  // a process that left now would have the launcher kill the one that is saving
     throw Interrupted(
@@ -200,12 +203,12 @@ bool Run::any_process_stops() const {
 
 void Run::finish_epoch() {
   check_weights();
-  EpochMetrics metrics{.epoch = std::ssize(state_.history) + 1, .train_loss = state_.epoch_loss.mean()};
+  EpochMetrics& metrics = state_.history.emplace_back();
+  metrics = {.epoch = std::ssize(state_.history), .train_loss = state_.epoch_loss.mean()};
   if (evaluator_) metrics.test = evaluator_->run();
   if (metrics.test) check_finite("the test loss", metrics.test->loss, state_.step);
   metrics.seconds = std::exchange(state_.epoch_seconds, 0) + std::exchange(stopwatch_, {}).seconds();
   state_.epoch_loss = {};
-  state_.history.push_back(metrics);
 
   const bool is_kept = kept_epoch(state_.history, options_) == metrics.epoch;
   if (is_kept && options_.keep_best) state_.best_weights = weights_of(network_).arrays;
@@ -216,6 +219,11 @@ void Run::finish_epoch() {
   }
   progress_.finish_epoch(metrics);
   if (options_.on_epoch) options_.on_epoch(metrics);
+  // With many classes, a matrix for each epoch would fill the memory.
+  const int64_t kept = kept_epoch(state_.history, options_);
+  for (EpochMetrics& other : state_.history) {
+    if (other.test && other.epoch != kept) other.test->confusion = {};
+  }
 }
 
 void Run::finish() {
@@ -251,9 +259,9 @@ void Run::check_weights() const {
 
 void Run::save_checkpoint() {
   if (!folder_) return;
-  check_weights();
   state_.epoch_seconds += std::exchange(stopwatch_, {}).seconds();
   write_checkpoint(folder_->checkpoint(), capture(network_, optimizer_, state_, settings_));
+  folder_->remove_replaced_run();
 }
 
 void Run::save_model_file() const {

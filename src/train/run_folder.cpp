@@ -3,6 +3,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "config/files.hpp"
 #include "tensor/fail.hpp"
 
@@ -18,7 +20,8 @@ bool is_there(const fs::path& path) {
 
 }  // namespace
 
-RunFolder::RunFolder(fs::path path, ExistingRun existing) : path_(std::move(path)) {
+RunFolder::RunFolder(fs::path path, ExistingRun existing)
+    : path_(std::move(path)), replaces_run_(existing == ExistingRun::Overwrite) {
   lock();
   for (const fs::path& file : files()) {
     remove_partial_files(file);
@@ -45,13 +48,14 @@ void RunFolder::lock() {
   if (problem) fail("{}: cannot write to the output folder: {}", path_.string(), problem.message());
   if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) == 0) return;
   if (errno == EWOULDBLOCK) fail("{}: another run is using this folder. Choose another --out.", path_.string());
-  fail("{}: cannot lock the output folder: {}", path_.string(), std::generic_category().message(errno));
+  fail("{}: cannot lock the output folder: {}", path_.string(), system_problem());
 }
 
 bool RunFolder::has_checkpoint() const { return is_there(checkpoint()); }
 
-void RunFolder::clear() const {
-  for (const fs::path& file : files()) {
+void RunFolder::remove_replaced_run() {
+  if (!std::exchange(replaces_run_, false)) return;
+  for (const fs::path& file : {model(), metrics(), report()}) {
     std::error_code problem;
     fs::remove(file, problem);
     if (problem) fail("{}: cannot remove: {}", file.string(), problem.message());

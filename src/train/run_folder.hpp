@@ -19,8 +19,8 @@ class RunFolder {
   std::filesystem::path report() const { return path_ / "report.html"; }
 
   bool has_checkpoint() const;
-  /// Removes the files of an earlier run.
-  void clear() const;
+  /// For after a checkpoint is saved. The first call removes the other files of a run that is being overwritten.
+  void remove_replaced_run();
   void write_metrics(const std::vector<EpochMetrics>& history, bool regression) const;
 
  private:
@@ -28,6 +28,7 @@ class RunFolder {
   void lock();
 
   std::filesystem::path path_;
+  bool replaces_run_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> lock_{nullptr, std::fclose};
 };
 

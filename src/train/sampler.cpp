@@ -45,7 +45,7 @@ void Sampler::load(int64_t step, Batch& batch) {
     order_ = {};
     order_ = shuffled_order(samples_, options_.seed, epoch);
   }
-  const Augmentation& augmentation = options_.augmentation;
+  const Augmentation& augmentation = options_.augment;
   const BatchShare share = share_of(step);
   const Shape sample = batcher_.dataset().sample_shape();
   const uint64_t change_key = key_for(Purpose::Change, options_.seed, epoch);

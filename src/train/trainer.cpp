@@ -27,7 +27,7 @@ void FitOptions::declare(Schema& schema) {
 FitOptions read_fit_options(const Setting& config) {
   auto options = read_options<FitOptions>(config["train"], "[train]");
   options.schedule = read_schedule(config);
-  options.augmentation = read_options<Augmentation>(config["augment"], "[augment]");
+  options.augment = read_options<Augmentation>(config["augment"], "[augment]");
   options.seed = seed_of(config);
   return options;
 }
@@ -37,7 +37,7 @@ Trainer::Trainer(Network& network, Device device, OptimizerOptions optimizer, Lo
 
 std::vector<EpochMetrics> Trainer::fit(const Data& data, const FitOptions& options) {
   FitOptions valid = checked(options, "[train]");
-  checked(valid.augmentation, "[augment]");
+  checked(valid.augment, "[augment]");
   checked_table(valid.schedule);
   if (data.train == nullptr) fail("there is no training set");
   if (valid.existing == ExistingRun::Resume && valid.out.empty()) fail("resuming needs an output folder");

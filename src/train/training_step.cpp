@@ -1,4 +1,4 @@
-#include "train/training_step.hpp"
+#include "train/step_parts.hpp"
 
 #include "tarn/ops.hpp"
 
@@ -22,8 +22,9 @@ void average_statistics(Layer& model, const BatchShare& share) {
 
 }  // namespace
 
-Tensor make_input(const Layer& model, const Shape& input) {
-  return Tensor::full(model.device(), {input.batch(), input.sample().elements()}, 0);
+Tensor make_input(Layer& model, const Shape& input) {
+  model.build(input, model.device());  // refuses a batch that is past a limit, before memory is spent on it
+  return Tensor::empty(model.device(), {input.batch(), input.sample().elements()});
 }
 
 Tensor make_target(Layer& model, const Loss& loss, const Shape& input) {

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "train/training_step.hpp"
+#include "train/step_parts.hpp"
 
 namespace tarn {
 

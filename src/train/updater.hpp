@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "tarn/step.hpp"
 #include "tensor/stopwatch.hpp"
 #include "train/checkpoint.hpp"
 #include "train/feed.hpp"

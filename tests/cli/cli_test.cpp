@@ -51,6 +51,36 @@ TEST_CASE_FIXTURE(Workspace, "train says which tensors of the given weights it l
   CHECK(contains(tuned.err, "missing from the file: head.weight"));
 }
 
+TEST_CASE_FIXTURE(Workspace, "train says where the weights were trained on data that was prepared otherwise") {
+  output_of("tarn train stripes.toml --out first");
+  CHECK_FALSE(contains(run("tarn train stripes.toml --weights first").err, "were trained with"));
+  const Outcome other =
+      run("tarn train stripes.toml --weights first --set data.mean=3 --set 'data.classes=[\"a\", \"b\", \"c\"]'");
+  CHECK(other.status == 0);
+  CHECK(contains(other.err, R"(data.classes = ["top", "middle", "bottom"], and this run has ["a", "b", "c"])"));
+  CHECK(contains(other.err, "and this run has [3.0]"));
+}
+
+TEST_CASE_FIXTURE(Workspace, "a command that fails leaves its inputs and an earlier run whole") {
+  output_of("tarn train stripes.toml --out run");
+  const std::string model = read_file(folder / "run/model.safetensors");
+  check_fails("tarn train stripes.toml --out run --overwrite --set optimizer.lr=1e30", "at step 2", 1);
+  write_safetensors(folder / "batch", {{{"input", random_array({1, 1, 6, 6})}}, {}});
+  for (const std::string out : {"run/model.safetensors", "batch", "stripes.toml"}) {
+    check_fails("tarn trace stripes.toml --eval --batch batch --weights run --out " + out, "is an input");
+  }
+  check_fails("tarn trace stripes.toml --eval --batch batch --out no/result", "its folder does not exist");
+  CHECK(read_file(folder / "run/model.safetensors") == model);
+}
+
+TEST_CASE_FIXTURE(Workspace, "inspect takes a trained model, and checks every table") {
+  output_of("tarn train stripes.toml --out run");
+  CHECK(output_of("tarn inspect run") == output_of("tarn inspect stripes.toml"));
+  for (const std::string key : {"train.epoch", "optimizer.lrr", "data.pth", "augment.flp", "device.thread"}) {
+    check_fails("tarn inspect stripes.toml --set " + key + "=1", "Did you mean");
+  }
+}
+
 TEST_CASE_FIXTURE(Workspace, "a run that diverges exits with 1") {
   check_fails("tarn train stripes.toml --set optimizer.lr=1e30", "at step 2", 1);
   CHECK_FALSE(std::filesystem::exists(folder / "runs/stripes/model.safetensors"));
@@ -61,6 +91,7 @@ TEST_CASE_FIXTURE(Workspace, "a model that cannot fit in memory is refused befor
   for (int i = 0; i < 2000; ++i) text += "{type = 'linear', out_features = 30000},";  // 3.6 GB a layer
   folder.write("deep.toml", text + "]");
   check_fails("tarn train stripes.toml deep.toml", "deep.toml:3: the model's weights need 6866683 MiB");
+  check_fails("tarn bench stripes.toml --set train.batch_size=50000000", "past the limit");
   rusage children{};
   getrusage(RUSAGE_CHILDREN, &children);
   CHECK(children.ru_maxrss < 1 << 20);
@@ -76,6 +107,8 @@ TEST_CASE_FIXTURE(Workspace, "bad input exits with 2") {
   check_fails("tarn train stripes.toml --weights stripes.toml", "stripes.toml: not a safetensors file");
   check_fails("tarn inspect stripes.toml --set 'model.input=[1, 3, 3]'", R"(stripes.toml:9: layer "pool")");
   check_fails("tarn bench stripes.toml --set device.backend=opencl --set device.platform=99", "tarn: ");
+  check_fails("tarn train stripes.toml --set 'loss.weight=[0, 0, 0]'", "must have a value above zero");
+  check_fails(R"(tarn train stripes.toml --set 'data.classes=["a", "a", "b"]')", R"(lists "a" twice)");
   check_fails("tarn eval absent", "absent: cannot read");
   check_fails("tarn layers >/dev/full", "cannot write to standard output");
   folder.write("data/t10k-labels-idx1-ubyte", idx_file({20}, std::string(20, 3)));

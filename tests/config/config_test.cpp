@@ -70,6 +70,17 @@ TEST_CASE("a file that is no configuration is refused") {
   CHECK_FAILS("not valid TOML in UTF-8", config_of(std::string("\xff\xfes\0", 4)));
   CHECK_FAILS("given twice", config_of("seed = 1\nSeed = 2"));
   CHECK_FAILS("nested past the limit", config_of("seed = " + std::string(20, '[') + std::string(20, ']')));
+  std::string long_key = "a";
+  for (int i = 0; i < 200'000; ++i) long_key += ".a";
+  CHECK_FAILS("test.toml:2: values are nested past the limit", config_of("seed = 1\n" + long_key + " = 1"));
+  CHECK_FAILS("nested past the limit", config_of("x = '''it's''''\n[" + long_key + "]"));
+  CHECK_FAILS("nested past the limit", load_config({}, {long_key + "=1"}));
+  const std::string dots(40, '.');
+  const Setting in_strings = parse_config(R"(a = "\")" + dots + "\" # " + dots + "\nb = '''\n'" + dots + "'''", "t");
+  CHECK(in_strings["b"].str() == "\"'" + dots + '"');
+  std::string many_keys;
+  for (int i = 0; i < 9000; ++i) many_keys += "k" + std::to_string(i) + " = 1\n";
+  CHECK_FAILS("a table is limited to 8192 keys", config_of(many_keys));
 }
 
 TEST_CASE("a byte order mark, Windows line ends and capitals make no difference") {

@@ -66,7 +66,7 @@ TEST_CASE_FIXTURE(DataFolder, "samples find their labels and their part by name"
                                                {}});
   write_safetensors(path() / "d.safetensors", {{{"wave", one({1, 1}, 5)}, {"kind", one({1}, 1)}}, {}});
   for (const char* keys : {"path = 'a'", "path = 'a/X_train.npy'\ntest_path = 'a/X_test.npy'", "path = 'c.safetensors'",
-                           "path = 'b/train.npy'\ntest_path = 'b/one.npy'\ntest_labels = 'b/two.npy'",
+                           "path = 'b/train.npy'\ntest_path = 'b/one.npy'\ntest_labels_path = 'b/two.npy'",
                            "path = 'd.safetensors'\nlabel = 'kind'\ntest_path = 'a'"}) {
     INFO(keys);
     const Data data = load(keys);
@@ -104,7 +104,9 @@ TEST_CASE_FIXTURE(DataFolder, "CIFAR-10 and CIFAR-100 are read with their class 
   write("10/data_batch_1.bin", cifar_record({1}, 51));
   write("10/data_batch_2.bin", cifar_record({0}, 0) + cifar_record({1}, 0));
   write("10/test_batch.bin", cifar_record({0}, 0));
-  write("10/batches.meta.txt", "airplane\r\nautomobile\r\n\r\n");
+  write("10/batches.meta.txt",
+        "\xef\xbb\xbf"
+        "airplane\r\nautomobile\r\n\r\n");
   const Data ten = load("path = '10'");
   CHECK(labels_of(*ten.train) == Labels{1, 0, 1});
   CHECK(labels_of(*ten.test) == Labels{0});
@@ -112,6 +114,9 @@ TEST_CASE_FIXTURE(DataFolder, "CIFAR-10 and CIFAR-100 are read with their class 
   CHECK(ten.train->sample_shape() == Shape{3, 32, 32});
   CHECK(Floats{sample_of(*ten.train, 0)[1023], sample_of(*ten.train, 0)[1024]} == scaled({51, 0}));
   CHECK(contains(ten.train->place_of(2), "10/data_batch_2.bin: sample 1"));
+
+  write("10/batches.meta.txt", "Classes\n0\n1\n2\n3\n4\n5\n6\n7\n8\n9\n");
+  CHECK_FAILS("batches.meta.txt: has more lines than the 10 classes", load("path = '10'"));
 
   write("100/train.bin", cifar_record({1, 42}, 0));
   write("100/coarse_label_names.txt", "fish\nflowers\n");

@@ -28,6 +28,7 @@ TEST_CASE_FIXTURE(CsvFolder, "a table reads the same however it was saved") {
            "\"label\",\"a\",\"b\"\n\"dog\",\"1,5\",\"-2\"\n \"cat\" , \"0,25\" , 300 \n",
            "dog,1.5,-2\ncat,0.25,300\n",
            "Readings of May\ndog,1.5,-2\ncat,0.25,300\n",
+           "By size, class\nkind,a,b\ndog,1.5,-2\ncat,0.25,300\n",
            "1.5,-2,dog\n0.25,300,cat\n",
            "a,b,Y\n1.5,-2,dog\n0.25,300,cat\n",
            ",0,1,target\n0,1.5,-2,dog\n1,0.25,300,cat\n",
@@ -41,6 +42,26 @@ TEST_CASE_FIXTURE(CsvFolder, "a table reads the same however it was saved") {
     CHECK(labels_of(*data.train) == Labels{1, 0});
     CHECK(data.class_names == Names{"cat", "dog"});
   }
+}
+
+TEST_CASE_FIXTURE(CsvFolder, "a first row that could be taken for something else is not") {
+  CHECK_FAILS(R"(t.csv:1: field 1 holds "NA")", read("NA,NA,cat\n1.5,-2,dog\n0.25,300,cat\n"));
+  CHECK(read("kind,Na,Mg\ndog,1.5,-2\ncat,0.25,300\n").train->size() == 2);
+  std::string spectra = "species,400,500,600\n";
+  for (int i = 0; i < 4; ++i) spectra += "dog,1,3,2\ncat,2,1,3\n";
+  CHECK_FAILS("t.csv:1: these rising numbers could be names or values", read(spectra));
+  CHECK(read(spectra, "header = true").class_names == Names{"cat", "dog"});
+  CHECK_FAILS("past the limit of 1048576 fields", [&] {
+    std::string wide;
+    for (int i = 0; i <= 1 << 20; ++i) wide += "1,";
+    read(wide, "separator = ','");
+  }());
+}
+
+TEST_CASE_FIXTURE(CsvFolder, "a later table that shares only some names is not read by position") {
+  write("test.csv", "label,a_cm,c,b,d_cm\ndog,1,2,3,4\n");
+  CHECK_FAILS(R"(test.csv: has no column "a")",
+              read("label,a,b,c,d\ncat,1,2,3,4\ndog,4,3,2,1\n", "test_path = 'test.csv'"));
 }
 
 TEST_CASE_FIXTURE(CsvFolder, "whole numbers to 255 are pixels, and one other value makes all of them plain") {

@@ -1,9 +1,6 @@
 // The validation split and the cache, which all formats share.
 
-#include <sys/resource.h>
-
 #include <atomic>
-#include <csignal>
 #include <future>
 #include <set>
 
@@ -58,10 +55,14 @@ TEST_CASE_FIXTURE(NumberedRows, "the stored settings find the same test set agai
   given.set("seed", Setting(int64_t{7}));
   const Data data = load_data(given);
   const Setting stored = parse_config("data = " + data.settings.str(), "elsewhere/model");
-  CHECK(values_of(*load_test_set(stored)) == values_of(*data.test));
+  CHECK(values_of(*load_test_data(stored).test) == values_of(*data.test));
   CHECK(cached().size() == 1);
+  std::string as_many;
+  for (int64_t i = 0; i < data.train->size() + data.test->size(); ++i) as_many += "0,5000\n";
+  write("t.csv", as_many);
+  CHECK(has_note(load_test_data(stored), "testing on all"));
   write("t.csv", "0,1000\n1,1001\n");
-  CHECK(load_test_set(stored)->size() == 2);
+  CHECK(load_test_data(stored).test->size() == 2);
   CHECK(has_note(load_test_data(stored), "testing on all 2 samples"));
 }
 
@@ -95,18 +96,16 @@ TEST_CASE_FIXTURE(NumberedRows, "a cache that is cut short or damaged is built a
 }
 
 TEST_CASE_FIXTURE(NumberedRows, "a cache that cannot be written is an error and leaves nothing behind") {
-  rlimit before{};
-  getrlimit(RLIMIT_FSIZE, &before);
-  const rlimit small{1000, before.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &small);
-  const std::string message = error_of([&] { split(); });
-  setrlimit(RLIMIT_FSIZE, &before);
-  std::signal(SIGXFSZ, handler);
+  const std::string message = error_without_room([&] { split(); });
   CHECK(contains(message, "cannot write the cache: File too large"));
   CHECK(cached().empty());
   CHECK(cached(".partial").empty());
   CHECK(split().train->size() == 92);
+}
+
+TEST_CASE_FIXTURE(NumberedRows, "a cache that cannot fit on the disk is not begun") {
+  const CacheRequest request{path() / "t.csv", "recipe", {}, path() / "cache", uint64_t{1} << 60};
+  CHECK_FAILS("it needs 1099511627776 MiB", open_cached(request, [](CacheWriter&) { return CacheSummary(); }));
 }
 
 TEST_CASE_FIXTURE(NumberedRows, "of several that ask for a cache at once, one builds it") {

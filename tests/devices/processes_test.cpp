@@ -54,7 +54,7 @@ class ThreadGroup : public ProcessGroup {
 };
 
 struct Shared : Stripes {
-  Shared() { options.augmentation = {.flip = true, .shift = 1, .cutout = 2, .mixup = 1}; }
+  Shared() { options.augment = {.flip = true, .shift = 1, .cutout = 2, .mixup = 1}; }
 
   /// Returns the weights, on which all members must agree bit for bit.
   TensorFile train_with(size_t members, const LossOptions& loss) {

@@ -80,11 +80,18 @@ TEST_CASE("a damaged safetensors file is refused by name") {
 }
 
 TEST_CASE_FIXTURE(SavedModel, "a model file alone gives the same model back") {
-  CHECK(load_model(path, device())->forward(x, Mode::Inference).read() == net.forward(x, Mode::Inference).read());
+  const LoadedModel model = load_model(path.parent_path(), device());
+  CHECK(model.network->forward(x, Mode::Inference).read() == net.forward(x, Mode::Inference).read());
   const ModelInfo info = read_model_info(path);
   CHECK(info.normalization.mean == std::vector{0.25});
   CHECK(info.normalization.std == std::vector{2.0});
   CHECK(info.class_names == std::vector<std::string>{"Café", R"("quoted" \)"});
+}
+
+TEST_CASE_FIXTURE(SavedModel, "no class name makes a model file that cannot be opened") {
+  save_model(net, {.class_names = {"", "b"}}, path);
+  CHECK_FAILS("UTF-8", save_model(net, {.class_names = {"\xff", "b"}}, path));
+  CHECK(read_model_info(path).class_names == std::vector<std::string>{"", "b"});
 }
 
 TEST_CASE_FIXTURE(SavedModel, "a model file has PyTorch's names and layouts") {

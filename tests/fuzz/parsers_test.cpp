@@ -5,6 +5,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "data/csv/table.hpp"
 #include "data/files.hpp"
 #include "data/images/image.hpp"
 #include "devices/host_backend.hpp"
@@ -99,8 +100,24 @@ Parser safetensors_parser() {
 }
 
 void read_table(const std::string& bytes) {
-  error_of([&] { read_data("t.csv", bytes, {}, "path = 'data/t.csv'\nskip_bad = true\nlabel = [0, -1]"); });
-  read_data("t.csv", bytes, {}, "path = 'data/t.csv'");
+  const TemporaryFolder folder;
+  const auto path = folder.write("t.csv", bytes);
+  const auto read = [&](const DataOptions& options, csv::Table::Use use, bool regression) {
+    const csv::Table table(path, options, use, regression);
+    BadItems bad(options.skip_bad);
+    table.value_names();
+    table.read(bad, [&](const csv::Table::Sample& sample) {
+      if (sample.values.size() != table.value_count()) throw std::logic_error("a row has the wrong length");
+      return true;
+    });
+  };
+  using enum csv::Table::Use;
+  error_of([&] { read({.skip_bad = true, .label = {{.position = 0}, {.position = -1}}}, Training, true); });
+  error_of([&] { read({.shape = {2}, .skip_bad = true, .ignore = {{"id"}}, .columns = {"a", "b"}}, Testing, false); });
+  error_of([&] { read({.shape = {2}, .skip_bad = true, .header = true, .decimal = ","}, Prediction, false); });
+  read({}, Training, false);
+  // Writing the cache waits for the clock, so only some inputs go all the way.
+  if (bytes.size() % 16 == 0) read_data("t.csv", bytes, {}, "path = 'data/t.csv'");
 }
 
 void read_bmp(const std::string& bytes) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "formats/onnx/metadata.hpp"
 #include "formats/onnx/writer.hpp"
 #include "onnx/support.hpp"
 

@@ -230,9 +230,10 @@ TEST_CASE("tarn export and tarn import lead to a model that trains further") {
                "model = { input = [1, 6, 6], layers = [{type='flatten'}, {type='linear', out_features=3}] }");
   check("train net.toml data.toml --out run", "ok");
   check("export run --onnx net.onnx --normalize", "ok");
-  check("export run --onnx run/model.safetensors", "failed", "is the model itself");
+  check("export run --onnx run/model.safetensors", "failed", "is an input of this command");
   check("import net.onnx --out back", "ok");
   CHECK(!contains(read_file(folder / "net.onnx"), folder.path().string()));
+  CHECK(contains(read_file(folder / "back/model.toml"), "classes = [\"a\", \"b\", \"c\"]\nresize = \"crop\""));
   check("eval back data.toml", "ok");
   CHECK(tarn("eval back data.toml") == tarn("eval run"));
   check("import net.onnx --out back", "failed", "back/model.toml exists");

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "config/files.hpp"
 #include "opencl/support.hpp"
 #include "tarn/tensor.hpp"
 
@@ -50,7 +51,7 @@ std::string compiler_in(const fs::path& path) {
 }  // namespace
 
 TEST_CASE_FIXTURE(FreshCache, "a binary is found only with its source and its compiler") {
-  REQUIRE(gpu::ProgramCache::default_folder("opencl") == folder);
+  REQUIRE(user_cache_folder("opencl") == folder);
   const std::string binary("a\0b\n", 4);
   const gpu::ProgramCache cache(folder, "driver 1");
   CHECK_FALSE(cache.load("source"));

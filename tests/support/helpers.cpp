@@ -1,5 +1,9 @@
 #include "support/helpers.hpp"
 
+#include <sys/resource.h>
+
+#include <csignal>
+
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
@@ -41,6 +45,18 @@ std::string error_of(const std::function<void()>& action) {
   } catch (const Error& error) {
     return error.what();
   }
+}
+
+std::string error_without_room(const std::function<void()>& action) {
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit tight{1000, usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &tight);
+  std::string message = error_of(action);
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::signal(SIGXFSZ, handler);
+  return message;
 }
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }

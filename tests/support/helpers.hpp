@@ -21,6 +21,8 @@ namespace tarn::test {
 
 /// The message of the Error that `action` throws; empty if it throws none.
 std::string error_of(const std::function<void()>& action);
+/// The same, while no file can grow past 1,000 bytes, as on a full disk.
+std::string error_without_room(const std::function<void()>& action);
 bool contains(std::string_view text, std::string_view part);
 
 /// Values between -1 and 1.

@@ -1,6 +1,6 @@
 // report.html, written from given results.
 
-#include "train/report.hpp"
+#include "train/report/report.hpp"
 
 #include <zlib.h>
 

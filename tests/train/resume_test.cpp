@@ -1,7 +1,5 @@
-#include <sys/resource.h>
 
 #include <algorithm>
-#include <csignal>
 #include <regex>
 
 #include "support/stripes.hpp"
@@ -16,7 +14,7 @@ struct Resumable : Stripes {
     options.keep_best = true;
     options.patience = 10;
     options.schedule = CosineSchedule{.warmup_steps = 2};
-    options.augmentation = {.flip = true, .shift = 1, .cutout = 2, .mixup = 0.5};
+    options.augment = {.flip = true, .shift = 1, .cutout = 2, .mixup = 0.5};
     options.out = folder / "run";
     options.existing = ExistingRun::Resume;
   }
@@ -113,6 +111,14 @@ TEST_CASE_FIXTURE(Resumable, "resuming says what differs, and changes nothing") 
   CHECK(all_files() == before);
 }
 
+TEST_CASE_FIXTURE(Resumable, "a history holds the confusion matrix of the kept epoch alone") {
+  options.on_epoch = [](const EpochMetrics& metrics) { CHECK(metrics.test->confusion.size() == 3); };
+  train();
+  for (const EpochMetrics& metrics : history) {
+    CHECK(metrics.test->confusion.empty() == (metrics.epoch != kept_epoch(history, options)));
+  }
+}
+
 TEST_CASE_FIXTURE(Resumable, "a folder is not overwritten unasked, or shared") {
   train();
   const auto before = all_files();
@@ -160,14 +166,7 @@ TEST_CASE_FIXTURE(Resumable, "a checkpoint that is cut short or has any byte cha
 TEST_CASE_FIXTURE(Resumable, "a save that runs out of room leaves the last files whole") {
   interrupt_after(6);
   const auto before = all_files();
-  rlimit usual{};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  const rlimit tight{1000, usual.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &tight);
-  const std::string error = error_of([&] { train(); });
-  setrlimit(RLIMIT_FSIZE, &usual);
-  std::signal(SIGXFSZ, handler);
+  const std::string error = error_without_room([&] { train(); });
   CHECK(contains(error, "checkpoint.safetensors: cannot write"));
   CHECK(all_files() == before);
   train();
@@ -181,8 +180,9 @@ TEST_CASE_FIXTURE(Resumable, "the model and the checkpoint of format version 1 s
   const OptimizerOptions sgd = Sgd{.lr = 0.05, .momentum = 0.9};
   const TensorFile expected = train(sgd);
 
-  const auto model = load_model(fixtures / "model.safetensors", where);
-  const ModelInfo info = read_model_info(fixtures / "model.safetensors");
+  const LoadedModel loaded = load_model(fixtures, where);
+  const auto& model = loaded.network;
+  const ModelInfo& info = loaded.info;
   CHECK(evaluate(*model, *data.test, info.normalization).loss ==
         doctest::Approx(history.front().test.value_or(Evaluation()).loss).epsilon(1e-4));
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "support/stripes.hpp"
+#include "train/evaluator.hpp"
 
 namespace tarn::test {
 namespace {
@@ -103,6 +104,20 @@ TEST_CASE("samples are normalised before the model sees them") {
   CHECK_FAILS("data.mean has 2 values", evaluate(line, *numbers({7}, {0}), {{1.0, 2.0}, {2.0}}, Mse{}));
 }
 
+TEST_CASE("a model with wide layers is tested a few samples at a time") {
+  Sequential net;
+  net.add<Upsample>({.scale_factor = 32});
+  net.add<Conv>({.out_channels = 1024, .kernel_size = 1});
+  net.add<MaxPool>({.output_size = 1});
+  net.add<Flatten>();
+  net.add<Linear>({.out_features = 1});
+  net.build({1, 1, 4, 5}, device());
+  // All 128 at once would be past the limit on elements. Making the evaluator plans its pass, and runs nothing.
+  const auto samples = make_dataset(random_array({128, 1, 4, 5}), Array({128}, DType::Int64));
+  const Loss loss(device(), BceWithLogits{});
+  CHECK(error_of([&] { Evaluator(net, *samples, {}, loss, single_process()); }) == "");
+}
+
 TEST_CASE("a NaN loss names its step and overwrites no saved file") {
   const TemporaryFolder folder;
   FitOptions options{.batch_size = 1, .shuffle = false, .out = folder.path(), .verbose = false};
@@ -137,12 +152,10 @@ TEST_CASE("regression learns float targets, also from mixed samples") {
   for (const double mixup : {0.0, 1.0}) {
     const TemporaryFolder folder;
     Line line(0);
-    const auto history = Trainer(line, device(), Sgd{.lr = 0.5}, Mse{})
-                             .fit({samples, samples}, {.epochs = 12,
-                                                       .batch_size = 8,
-                                                       .augmentation = {.mixup = mixup},
-                                                       .out = folder.path(),
-                                                       .verbose = false});
+    const auto history =
+        Trainer(line, device(), Sgd{.lr = 0.5}, Mse{})
+            .fit({samples, samples},
+                 {.epochs = 12, .batch_size = 8, .augment = {.mixup = mixup}, .out = folder.path(), .verbose = false});
     CHECK(line.weight() == doctest::Approx(3).epsilon(1e-3));
     CHECK(history.back().test.value_or(Evaluation{.mean_absolute_error = 1}).mean_absolute_error < 1e-2);
     CHECK(contains(read_file(folder / "metrics.jsonl"), R"("test_accuracy": null, "test_mean_absolute_error": )"));
@@ -173,7 +186,7 @@ TEST_CASE("patience ends a run whose test loss rises, and the best epoch is kept
   CHECK(history.size() == 5);
   CHECK(kept_epoch(history, options) == 2);
   CHECK(line.weight() == 0.75);
-  CHECK(weights_of(*load_model(folder / "model.safetensors", device())).arrays == weights_of(line).arrays);
+  CHECK(weights_of(*load_model(folder.path(), device()).network).arrays == weights_of(line).arrays);
 
   options.out.clear();
   options.monitor = "test_accuracy";  // which is 1 from the first epoch on

@@ -82,20 +82,52 @@ bool names_label(const Row& row, const Row& typical, const DataOptions& options)
   return false;
 }
 
+bool is_all_missing(const Row& row, const Row& typical) {
+  const auto is_missing = [](std::string_view field) {
+    return is_one_of(field, {"NA", "NaN", "n/a", "#N/A", "null", "?"});
+  };
+  return static_cast<size_t>(std::ranges::count_if(row.fields, is_missing)) >= typical.numbers;
+}
+
+/// Whether a row has three or more numbers, each above the one before.
+bool rises(const Row& row) {
+  std::vector<double> numbers;
+  for (const std::string_view field : row.fields) {
+    if (const auto number = Numbers().read(field)) numbers.push_back(*number);
+  }
+  return numbers.size() > 2 && std::ranges::adjacent_find(numbers, std::greater_equal()) == numbers.end();
+}
+
+/// As in "species,400,500,600": it alone rises, and no other row has its text.
+bool could_be_numeric_names(const Row& row, const Rows& rows) {
+  constexpr size_t kTellingRows = 8;
+  const auto text = std::ranges::find_if_not(row.fields, is_number);
+  if (rows.size() < kTellingRows || text == row.fields.end() || !rises(row)) return false;
+  return std::ranges::none_of(rows, [&](const Row& other) {
+    return &other != &row && (rises(other) || std::ranges::count(other.fields, *text) > 0);
+  });
+}
+
 const Row* find_header(const Rows& rows, const Row& typical, const DataOptions& options, const std::string& source) {
   constexpr size_t kUnlikelyCount = 10;
   if (options.header == false) return nullptr;
   const Row* header = nullptr;
   for (const Row& row : rows) {
     const bool is_wide = row.filled >= typical.filled;
-    if (2 * row.filled > typical.filled && names_label(row, typical, options)) return &row;
+    if (2 * row.filled > typical.filled && names_label(row, typical, options)) {
+      if (is_wide) return &row;
+      header = &row;  // unless it is a title, and a wider row follows
+    }
     if (!is_wide) continue;
     if (row.numbers == 0) {
+      if (is_all_missing(row, typical)) break;
       header = &row;
     } else if (header == nullptr && (options.header || (row.fields[0].empty() && counts_up(row, 0)))) {
       return &row;
     } else if (header == nullptr && row.filled >= kUnlikelyCount && row.fields[0] == "0" && counts_up(row, 1)) {
       fail("{}:{}: 0, 1, 2 and so on could be names or values. Set data.header.", source, row.line);
+    } else if (header == nullptr && could_be_numeric_names(row, rows)) {
+      fail("{}:{}: these rising numbers could be names or values. Set data.header.", source, row.line);
     } else if (2 * row.numbers > typical.numbers) {
       break;
     }
@@ -110,6 +142,9 @@ Heading read_heading(std::string_view text, const DataOptions& options, const st
   const Rows rows = sample_rows(text, heading.separator);
   const Row* typical = rows.empty() ? nullptr : typical_row(rows);
   if (typical == nullptr) return heading;
+  if (typical->fields.size() == Record::kMaxFields && typical->problem != nullptr) {
+    fail("{}:{}: {}", source, typical->line, typical->problem);
+  }
   heading.width = typical->filled;
   if (const Row* header = find_header(rows, *typical, options, source)) {
     heading.first_line = header->line + 1;

@@ -16,14 +16,12 @@
 namespace tarn::csv {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-
 std::string_view checked_text(std::string_view text, const std::string& source) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) fail("{}: is in UTF-16. Save it as UTF-8.", source);
   if (text.substr(0, 256).find('\0') != std::string_view::npos) {
     fail("{}: is not text in UTF-8. Unpack it, or save it as CSV.", source);
   }
-  while (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = without_byte_order_mark(text);
   return text.substr(0, text.size() - text.ends_with('\x1a'));  // the end-of-file mark of DOS
 }
 
@@ -86,8 +84,8 @@ void Table::find_named_values() {
   for (const std::string& name : heading_.names) positions.emplace(name, positions.size());
   if (positions.size() < heading_.names.size()) positions.clear();
   const auto is_there = [&](const std::string& name) { return positions.contains(name) || find({name}); };
-  if (use_ != Use::Training && (options_.columns.empty() || heading_.names.empty() ||
-                                (!is_there(options_.columns.front()) && !is_there(options_.columns.back())))) {
+  if (use_ != Use::Training &&
+      (options_.columns.empty() || heading_.names.empty() || std::ranges::none_of(options_.columns, is_there))) {
     return;
   }
   for (const std::string& name : options_.columns) {

@@ -6,6 +6,7 @@
 #include <queue>
 #include <thread>
 
+#include "config/launch.hpp"
 #include "data/cache.hpp"
 #include "data/images/image.hpp"
 #include "data/readers.hpp"
@@ -72,11 +73,6 @@ class Walk {
   std::vector<std::pair<dev_t, ino_t>> above_;
 };
 
-size_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? to_size(CPU_COUNT(&cores)) : 1;
-}
-
 /// Collects files, decodes them side by side, and writes them in the order they came.
 class Decoding {
  public:
@@ -134,7 +130,7 @@ class Decoding {
   CacheWriter& writer_;
   BadItems& bad_;
   size_t sample_bytes_;
-  size_t threads_ = usable_cores();
+  size_t threads_ = to_size(usable_cores());
   std::vector<Job> jobs_;
   std::vector<uint8_t> samples_;
 };
@@ -236,6 +232,7 @@ std::optional<Stored> read_image_folder(const ReadRequest& request) {
                      options.cache};
   Walk(false, [&](const fs::path& file, const struct stat& status) {
     cache.fingerprint.add(std::string_view(file.native()).substr(root->native().size()), status);
+    if (has_image_extension(file)) cache.expected_bytes += to_size(shape.elements());
   })(*root);
   Stored stored = open_cached(cache, [&](CacheWriter& writer) { return decode_folder(*root, options, writer); });
   stored.samples = stored.samples.as_samples(shape);

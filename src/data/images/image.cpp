@@ -116,8 +116,12 @@ int exif_orientation(std::span<const uint8_t> exif) {
   return 1;
 }
 
+bool has_image_extension(const std::filesystem::path& path) {
+  return has_extension(path, {".png", ".jpg", ".jpeg", ".bmp"});
+}
+
 bool is_image_file(const std::filesystem::path& path) {
-  if (has_extension(path, {".png", ".jpg", ".jpeg", ".bmp"})) return true;
+  if (has_image_extension(path)) return true;
   std::string start(kSignatureBytes, ' ');
   std::ifstream(path, std::ios::binary).read(start.data(), kSignatureBytes);
   return decoder_for(start) != nullptr;

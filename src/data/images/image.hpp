@@ -36,7 +36,8 @@ Image decode_bmp(std::span<const uint8_t> file);
 /// The orientation in a block of EXIF data, which starts with its byte order; 1 if it has none.
 int exif_orientation(std::span<const uint8_t> exif);
 
-/// Whether a file has the extension of an image that can be decoded, or else starts like one.
+bool has_image_extension(const std::filesystem::path& path);
+/// Whether a file has such an extension, or else starts like an image that can be decoded.
 bool is_image_file(const std::filesystem::path& path);
 
 /// Throws if this build cannot decode JPEG and PNG.

@@ -5,7 +5,7 @@
 namespace tarn::check {
 namespace {
 
-struct Geometry {
+struct ConvGeometry {
   std::string name;
   Shape input;
   int64_t out_channels;
@@ -17,7 +17,7 @@ WindowOptions sliding(PerAxis kernel, PerAxis stride = 1, Padding padding = 0, P
   return {std::move(kernel), std::move(stride), std::move(padding), std::move(dilation)};
 }
 
-Case three_passes(const Geometry& geometry) {
+Case three_passes(const ConvGeometry& geometry) {
   return {
       "conv " + geometry.name, [geometry](Inputs& inputs) -> Tensors {
         const auto& [name, shape, out_channels, options, groups] = geometry;
@@ -32,7 +32,7 @@ Case three_passes(const Geometry& geometry) {
 }
 
 /// Convolution, rectifier and max pooling, forward and backward, as layers emit them: what devices fuse.
-Case block(const Geometry& geometry, const WindowOptions& pooling, double slope, bool training = true) {
+Case block(const ConvGeometry& geometry, const WindowOptions& pooling, double slope, bool training = true) {
   return {
       "conv block " + geometry.name, [=](Inputs& inputs) -> Tensors {
         const auto& [name, shape, out_channels, options, groups] = geometry;
@@ -69,7 +69,7 @@ void add_convolution_cases(Cases& cases) {
     cases.push_back(three_passes({name, {3, from, 7, 6}, to, sliding(3, 1, 1)}));
     cases.push_back(block({name, {3, from, 9, 8}, to, sliding(3)}, {.kernel_size = 2}, 0));
   }
-  for (const Geometry& geometry : std::vector<Geometry>{
+  for (const ConvGeometry& geometry : std::vector<ConvGeometry>{
            {"wide 3x3", {5, 32, 12, 11}, 48, sliding(3, 1, 1)},
            {"wide 3x3 unpadded", {2, 19, 14, 9}, 35, sliding(3)},
            {"wide 3x3 uneven padding", {2, 16, 8, 8}, 16, sliding(3, 1, {{0, 2}, {3, 1}})},

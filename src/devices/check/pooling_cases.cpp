@@ -5,13 +5,13 @@
 namespace tarn::check {
 namespace {
 
-struct Geometry {
+struct PoolGeometry {
   std::string name;
   Shape input;
   WindowOptions window;
 };
 
-Case max_case(const Geometry& geometry, Fill fill) {
+Case max_case(const PoolGeometry& geometry, Fill fill) {
   const std::string name = fmt::format("max_pool {}{}", geometry.name, fill == Fill::Special ? ", NaN and -inf" : "");
   return {name, [=](Inputs& inputs) -> Tensors {
             const Window window = pooling_window(geometry.window, geometry.input);
@@ -27,7 +27,7 @@ Case max_case(const Geometry& geometry, Fill fill) {
           }};
 }
 
-Case average_case(const Geometry& geometry) {
+Case average_case(const PoolGeometry& geometry) {
   return {"avg_pool " + geometry.name, [=](Inputs& inputs) {
             const Window window = pooling_window(geometry.window, geometry.input);
             const Tensor x = inputs.random(geometry.input);
@@ -40,7 +40,7 @@ Case average_case(const Geometry& geometry) {
           }};
 }
 
-Case lp_case(const Geometry& geometry) {
+Case lp_case(const PoolGeometry& geometry) {
   return {"lp_pool " + geometry.name, [=](Inputs& inputs) {
             const Window window = pooling_window(geometry.window, geometry.input);
             const Tensor x = inputs.random(geometry.input, Fill::Ties);
@@ -53,7 +53,7 @@ Case lp_case(const Geometry& geometry) {
           }};
 }
 
-Case stochastic_case(const Geometry& geometry) {
+Case stochastic_case(const PoolGeometry& geometry) {
   return {"stochastic_pool " + geometry.name, [=](Inputs& inputs) -> Tensors {
             const Window window = pooling_window(geometry.window, geometry.input);
             const Tensor x = inputs.random(geometry.input, Fill::Normal, DType::Float32, 1, -0.5);
@@ -63,7 +63,7 @@ Case stochastic_case(const Geometry& geometry) {
           }};
 }
 
-Case narrow_case(const Geometry& geometry, DType dtype) {
+Case narrow_case(const PoolGeometry& geometry, DType dtype) {
   const double one_rounding = dtype == DType::BFloat16 ? 0x1p-7 : 0x1p-10;
   return {fmt::format("pool {} {}", name_of(dtype), geometry.name),
           [=](Inputs& inputs) -> Tensors {
@@ -83,14 +83,14 @@ Case narrow_case(const Geometry& geometry, DType dtype) {
 }  // namespace
 
 void add_pooling_cases(Cases& cases) {
-  const Geometry overlapping{"3 by 2, padded, ceil", {2, 19, 8, 9}, {3, 2, 1, 1, true}};
-  const Geometry halving{"2x2", {2, 33, 6, 8}, {.kernel_size = 2}};
+  const PoolGeometry overlapping{"3 by 2, padded, ceil", {2, 19, 8, 9}, {3, 2, 1, 1, true}};
+  const PoolGeometry halving{"2x2", {2, 33, 6, 8}, {.kernel_size = 2}};
   for (const int64_t channels : {1, 3, 7, 8, 15, 16, 17}) {
-    const Geometry geometry{fmt::format("on {} channels", channels), {3, channels, 7, 22}, {.kernel_size = 2}};
+    const PoolGeometry geometry{fmt::format("on {} channels", channels), {3, channels, 7, 22}, {.kernel_size = 2}};
     cases.push_back(max_case(geometry, Fill::Ties));
     cases.push_back(average_case(geometry));
   }
-  for (const Geometry& geometry : std::vector<Geometry>{
+  for (const PoolGeometry& geometry : std::vector<PoolGeometry>{
            halving,
            overlapping,
            {"stride 1", {2, 6, 5, 6}, {.kernel_size = {2, 3}, .stride = 1}},

@@ -21,10 +21,8 @@ constexpr std::chrono::microseconds kSpinTime{200};
 }  // namespace
 
 int64_t available_cores() {
-  cpu_set_t cores;
   const int64_t fair_share = std::max<int64_t>(sysconf(_SC_NPROCESSORS_ONLN) / read_launch().local_processes, 1);
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::min<int64_t>(CPU_COUNT(&cores), fair_share)
-                                                         : fair_share;
+  return std::min(usable_cores(), fair_share);
 }
 
 Team::Team(int64_t size) : size_(size), cores_(to_size(size)) {

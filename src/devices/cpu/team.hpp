@@ -10,7 +10,7 @@
 
 namespace tarn::cpu {
 
-/// The cores that this process may use.
+/// The cores that this process may use, but no more than its share of the host's.
 int64_t available_cores();
 
 /// Threads that go through a list of phases together. The caller is thread 0.

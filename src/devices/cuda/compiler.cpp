@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "config/files.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -14,7 +15,7 @@ namespace {
 /// Leaves out the language features that no kernel uses, which saves compile time.
 constexpr const char* kMinimal = "--minimal";
 
-void check(nvrtcResult status) {
+void check_nvrtc(nvrtcResult status) {
   if (status != NVRTC_SUCCESS) fail("NVRTC failed: {}", nvrtcGetErrorString(status));
 }
 
@@ -23,16 +24,16 @@ void destroy_program(nvrtcProgram program) { nvrtcDestroyProgram(&program); }
 std::string read_from(nvrtcProgram program, nvrtcResult (*get_size)(nvrtcProgram, size_t*),
                       nvrtcResult (*get)(nvrtcProgram, char*)) {
   size_t size = 0;
-  check(get_size(program, &size));
+  check_nvrtc(get_size(program, &size));
   std::string bytes(size, '\0');
-  check(get(program, bytes.data()));
+  check_nvrtc(get(program, bytes.data()));
   return bytes;
 }
 
 std::string compiler_identity(const cudaDeviceProp& gpu) {
   int major = 0;
   int minor = 0;
-  check(nvrtcVersion(&major, &minor));
+  check_nvrtc(nvrtcVersion(&major, &minor));
   return fmt::format("{} {}.{}, NVRTC {}.{} {}", gpu.name, gpu.major, gpu.minor, major, minor, kMinimal);
 }
 
@@ -52,11 +53,11 @@ class LoadedKernel : public gpu::Launcher {
         shared_bytes_(shared_bytes),
         cubin_(std::move(cubin)) {
     const std::string loading = "loading the kernel " + source.name;
-    cuda::check(cudaLibraryLoadData(Out(library_), cubin_.data(), nullptr, nullptr, 0, nullptr, nullptr, 0), loading);
-    cuda::check(cudaLibraryGetKernel(&kernel_, library_.get(), source.name.c_str()), loading);
-    cuda::check(cudaKernelSetAttributeForDevice(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                                static_cast<int>(shared_bytes), stream.gpu()),
-                loading);
+    check(cudaLibraryLoadData(Out(library_), cubin_.data(), nullptr, nullptr, 0, nullptr, nullptr, 0), loading);
+    check(cudaLibraryGetKernel(&kernel_, library_.get(), source.name.c_str()), loading);
+    check(cudaKernelSetAttributeForDevice(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          static_cast<int>(shared_bytes), stream.gpu()),
+          loading);
   }
 
   void launch(const gpu::Grid& grid, std::span<const gpu::Argument> arguments) override {
@@ -73,7 +74,7 @@ class LoadedKernel : public gpu::Launcher {
       pointers[i] = std::visit(keep, arguments[i]);
     }
     const dim3 blocks(static_cast<unsigned>(grid[0]), static_cast<unsigned>(grid[1]), static_cast<unsigned>(grid[2]));
-    cuda::check(cudaLaunchKernel(kernel_, blocks, threads_, pointers.data(), shared_bytes_, stream_.get()), launching_);
+    check(cudaLaunchKernel(kernel_, blocks, threads_, pointers.data(), shared_bytes_, stream_.get()), launching_);
   }
 
  private:
@@ -91,7 +92,7 @@ class LoadedKernel : public gpu::Launcher {
 
 std::string compile_to_cubin(const gpu::Source& source, int capability) {
   Owned<nvrtcProgram, destroy_program> program;
-  check(nvrtcCreateProgram(Out(program), source.text.c_str(), source.name.c_str(), 0, nullptr, nullptr));
+  check_nvrtc(nvrtcCreateProgram(Out(program), source.text.c_str(), source.name.c_str(), 0, nullptr, nullptr));
   const std::string architecture = fmt::format("--gpu-architecture=sm_{}", capability);
   const std::array options{architecture.c_str(), kMinimal};
   if (const nvrtcResult status = nvrtcCompileProgram(program.get(), options.size(), options.data())) {
@@ -104,7 +105,7 @@ std::string compile_to_cubin(const gpu::Source& source, int capability) {
 Compiler::Compiler(Stream& stream)
     : stream_(stream),
       capability_(stream.properties().major * 10 + stream.properties().minor),
-      disk_(gpu::ProgramCache::default_folder("cuda"), compiler_identity(stream.properties())) {}
+      disk_(user_cache_folder("cuda"), compiler_identity(stream.properties())) {}
 
 std::shared_ptr<gpu::Launcher> Compiler::compile(const OwnKernel& kernel) {
   std::string body(own_file("common"));

@@ -9,7 +9,6 @@
 namespace tarn::cuda {
 namespace {
 
-constexpr int64_t kTensorAlignment = 16;
 constexpr size_t kMostEngines = 128;
 constexpr size_t kMostSearched = 10;
 constexpr int kTimedLaunches = 5;
@@ -131,7 +130,7 @@ void CudnnOperation::bind(Descriptor::Attribute name, const Value& value, size_t
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, sizes)
       .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides)
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, ids_.emplace_back(position))
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, kTensorAlignment);
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, int64_t{kTensorAlignment});
   descriptor.set(name, tensor.finalize());
 }
 

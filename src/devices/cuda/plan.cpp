@@ -7,7 +7,7 @@ namespace tarn::cuda {
 namespace {
 
 constexpr size_t kArenaAlignment = 256;
-constexpr uintptr_t kTensorAlignment = 16;
+
 /// Reusing memory at once would make a layer wait for the weight gradient of the layer after it.
 constexpr size_t kSlack = 12;
 /// Kernels with more traffic than this fill the GPU alone, so overlap would only cost memory.

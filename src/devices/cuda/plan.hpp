@@ -19,7 +19,7 @@ class StreamPlan : public SerialPlan {
   using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
   using Queue = std::function<void(const Bindings&)>;
 
-  /// Calls `queue` with tensors that start on 16 bytes, as cuDNN and the vector loads need.
+  /// Calls `queue` with tensors that start on `kTensorAlignment`.
   void with_aligned(const Bindings& bindings, const Queue& queue);
   /// Records, without running it, the work that `queue` puts on the stream.
   Executable capture(const std::function<void()>& queue);

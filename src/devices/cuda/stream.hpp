@@ -10,6 +10,9 @@
 
 namespace tarn::cuda {
 
+/// What cuDNN and the vector loads need of a tensor's address.
+constexpr size_t kTensorAlignment = 16;
+
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
 Event make_event(unsigned flags = cudaEventDefault);

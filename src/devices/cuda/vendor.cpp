@@ -10,7 +10,7 @@ namespace {
 /// Products that overlap need a workspace each. This is the size that NVIDIA advises before Hopper.
 constexpr size_t kCublasWorkspaceBytes = 4 << 20;
 
-void check(cublasStatus_t status, std::string_view doing) {
+void check_cublas(cublasStatus_t status, std::string_view doing) {
   if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLAS failed while {}: {}", doing, cublasGetStatusString(status));
 }
 
@@ -29,10 +29,10 @@ std::optional<Kernel> Vendor::prepare(const Graph& graph, const Node& node) {
 cublasHandle_t Vendor::cublas() {
   if (!cublas_) {
     decltype(cublas_) handle;
-    check(cublasCreate(Out(handle)), "starting");
-    check(cublasSetStream(handle.get(), compiler_.stream().get()), "starting");
-    check(cublasSetMathMode(handle.get(), options_.tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH),
-          "starting");
+    check_cublas(cublasCreate(Out(handle)), "starting");
+    check_cublas(cublasSetStream(handle.get(), compiler_.stream().get()), "starting");
+    check_cublas(cublasSetMathMode(handle.get(), options_.tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH),
+                 "starting");
     cublas_ = std::move(handle);
   }
   return cublas_.get();
@@ -49,12 +49,12 @@ Kernel Vendor::matmul(const Graph& graph, const Node& node, const op::MatMul& pr
   const auto launch = [=, handle = cublas()](const Operands& at) {
     const float one = 1;
     const float zero = 0;
-    check(cublasSetWorkspace(handle, at.workspace.pointer(), kCublasWorkspaceBytes), "multiplying matrices");
+    check_cublas(cublasSetWorkspace(handle, at.workspace.pointer(), kCublasWorkspaceBytes), "multiplying matrices");
     // cuBLAS is column-major, so it computes the transposed result from the operands in reverse.
-    check(cublasSgemm(handle, operation(product.transpose_b), operation(product.transpose_a), columns, rows, depth,
-                      &one, at.inputs[1].pointer<float>(), b_pitch, at.inputs[0].pointer<float>(), a_pitch, &zero,
-                      at.outputs[0].pointer<float>(), columns),
-          "multiplying matrices");
+    check_cublas(cublasSgemm(handle, operation(product.transpose_b), operation(product.transpose_a), columns, rows,
+                             depth, &one, at.inputs[1].pointer<float>(), b_pitch, at.inputs[0].pointer<float>(),
+                             a_pitch, &zero, at.outputs[0].pointer<float>(), columns),
+                 "multiplying matrices");
   };
   return {"cublas", launch, kCublasWorkspaceBytes};
 }

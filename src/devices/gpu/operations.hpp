@@ -5,6 +5,9 @@
 /// The launches of each operation, and the pieces that they share.
 namespace tarn::gpu {
 
+/// A few groups for each processor of a large GPU.
+constexpr int64_t kGpuGroups = 512;
+
 void add(Recipe& recipe, const op::Map& map);
 void add(Recipe& recipe, const op::Sum& sum);
 void add(Recipe& recipe, const op::Moments& moments);

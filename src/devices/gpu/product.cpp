@@ -25,8 +25,6 @@ constexpr int64_t kCpuPartFloats = 1 << 16;
 
 /// DEPTH in kernels/product_gpu.cl.
 constexpr int64_t kGpuDepth = 16;
-/// A few groups for each processor of a large GPU.
-constexpr int64_t kGpuGroups = 512;
 constexpr int64_t kGpuFewestSteps = 4 * kGpuDepth;
 
 int64_t count_of(const Digits& digits) {

@@ -4,11 +4,11 @@
 #include <fmt/core.h>
 
 #include <cstdint>
-#include <cstdlib>
 #include <fstream>
-#include <random>
 #include <sstream>
 #include <utility>
+#include "config/files.hpp"
+#include "tarn/error.hpp"
 
 namespace tarn::gpu {
 namespace {
@@ -22,21 +22,10 @@ std::string digest(std::string_view bytes) {
   return fmt::format("{:016x}", hash);
 }
 
-std::filesystem::path path_in(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
-}
-
 }  // namespace
 
 ProgramCache::ProgramCache(std::filesystem::path folder, std::string compiler)
     : folder_(std::move(folder)), compiler_(std::move(compiler)) {}
-
-std::filesystem::path ProgramCache::default_folder(std::string_view backend) {
-  if (const auto cache = path_in("XDG_CACHE_HOME"); !cache.empty()) return cache / "tarn" / backend;
-  if (const auto home = path_in("HOME"); !home.empty()) return home / ".cache" / "tarn" / backend;
-  return {};
-}
 
 std::string ProgramCache::key_of(std::string_view source) const {
   return fmt::format("\n{} {}\n{}\n{}", compiler_.size(), source.size(), compiler_, source);
@@ -60,15 +49,13 @@ std::optional<std::string> ProgramCache::load(std::string_view source) const {
 void ProgramCache::store(std::string_view source, std::string_view binary) const {
   if (folder_.empty()) return;
   const std::string key = key_of(source);
-  const std::filesystem::path path = path_of(key);
-  const std::filesystem::path draft = fmt::format("{}.{:08x}", path.string(), std::random_device()());
+  const std::string file = digest(binary) + key + std::string(binary);
   std::error_code ignored;
   std::filesystem::create_directories(folder_, ignored);
-  std::ofstream file(draft, std::ios::binary);
-  file << digest(binary) << key << binary;
-  file.close();
-  if (file) std::filesystem::rename(draft, path, ignored);
-  std::filesystem::remove(draft, ignored);
+  try {
+    write_atomically(path_of(key), {std::as_bytes(std::span(file))});
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the program is compiled again next time
+  }
 }
 
 }  // namespace tarn::gpu

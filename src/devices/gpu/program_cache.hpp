@@ -12,10 +12,8 @@ namespace tarn::gpu {
 class ProgramCache {
  public:
   /// `compiler` holds all that decides the binary besides the source: device, driver version and build options.
+  /// An empty `folder` turns caching off.
   ProgramCache(std::filesystem::path folder, std::string compiler);
-
-  /// `$XDG_CACHE_HOME/tarn/BACKEND` or `~/.cache/tarn/BACKEND`. Empty, which turns caching off, with neither.
-  static std::filesystem::path default_folder(std::string_view backend);
 
   std::optional<std::string> load(std::string_view source) const;
   void store(std::string_view source, std::string_view binary) const;

@@ -10,14 +10,12 @@ namespace tarn::gpu {
 namespace {
 
 /// A CPU's part holds about this many floats, and few enough rows to keep the rounding of a plain sum small.
-constexpr int64_t kCpuPartFloats = 8192;
-constexpr int64_t kCpuFewestRows = 32;
-constexpr int64_t kCpuMostRows = 256;
+constexpr int64_t kCpuReducedFloats = 8192;
+constexpr int64_t kCpuFewestReducedRows = 32;
+constexpr int64_t kCpuMostReducedRows = 256;
 /// A vector of a whole cache line, which is also two independent chains of additions.
 constexpr int64_t kCpuLanes = 16;
 
-/// Enough groups to fill a large GPU. Up to this many rows, a second launch costs more than it saves.
-constexpr int64_t kGpuGroups = 512;
 constexpr int64_t kGpuRowsPerThread = 8;
 constexpr int64_t kWarp = 32;
 /// The floats in the smallest unit that a GPU fetches.
@@ -38,12 +36,12 @@ void add_per_row(Recipe& recipe, Call call) {
 Reduction::Reduction(const Recipe& recipe, int64_t row_count, int64_t column_count, int64_t depth)
     : rows(row_count), columns(column_count), lanes(recipe.lanes_for(columns, kCpuLanes)), chunk(rows) {
   if (recipe.for_cpu()) {
-    const int64_t cached = std::clamp(kCpuPartFloats / columns, kCpuFewestRows, kCpuMostRows);
-    chunk = std::max(depth > 1 ? ceil_div(kCpuMostRows, depth) : cached, ceil_div(rows, Recipe::kMaxParts));
+    const int64_t cached = std::clamp(kCpuReducedFloats / columns, kCpuFewestReducedRows, kCpuMostReducedRows);
+    chunk = std::max(depth > 1 ? ceil_div(kCpuMostReducedRows, depth) : cached, ceil_div(rows, Recipe::kMaxParts));
     return;
   }
   threads = Recipe::kGpuThreads;
-  const bool in_one = rows * depth <= kGpuGroups;
+  const bool in_one = rows * depth <= kGpuGroups;  // a second launch would cost more than it saves
   const int64_t widest = in_one && rows > kWarp && columns < kGpuGroups * kSector ? kSector : kWarp;
   span = std::min(static_cast<int64_t>(std::bit_ceil(to_size(columns))), widest);
   if (in_one) return;

@@ -2,6 +2,7 @@
 
 #include <viennacl/ocl/enqueue.hpp>
 
+#include "config/files.hpp"
 #include "devices/gpu/program_cache.hpp"
 #include "tensor/fail.hpp"
 
@@ -104,7 +105,7 @@ Context::Context(const ocl::device& device) : options_("-cl-std=CL1.2 -w") {
 // ViennaCL would build the program too, but it prints a failure to standard output and leaves the log out of its error.
 Context::Program Context::program_of(const gpu::Source& source) {
   const gpu::ProgramCache cache(
-      gpu::ProgramCache::default_folder("opencl"),
+      user_cache_folder("opencl"),
       fmt::format("{}\n{}\n{}\n{}", device().name(), device().version(), device().driver_version(), options_));
   cl_device_id id = device().id();
   const auto build = [&](const Program& program) {

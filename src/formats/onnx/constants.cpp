@@ -102,7 +102,7 @@ Array shape(Call& call) {
   return {{end - start}, Ints(sizes.begin() + start, sizes.begin() + end)};
 }
 
-Array reshape(Call& call) {
+Array reshape_constant(Call& call) {
   const Shape shape(reshaped_sizes(call));
   call.graph.spend(shape.elements());
   return {shape, call.array(0).dtype(), call.array(0).bytes()};
@@ -127,7 +127,7 @@ Array gather(Call& call) {
   });
 }
 
-Array concat(Call& call) {
+Array concat_constants(Call& call) {
   const Array& first = call.array(0);
   Ints sizes = call.sizes(0);
   const size_t axis = axis_in(call.integer("axis", 0), sizes.size());
@@ -202,7 +202,7 @@ Array arithmetic(Call& call) {
   return elementwise<2>(call, call.array(0).dtype(), Formula());
 }
 
-Array cast(Call& call) {
+Array cast_constant(Call& call) {
   constexpr int64_t kBoolean = 9;
   const DType dtype = cast_target(call);
   if (call.integer("to", 0) == kBoolean) return elementwise<1>(call, DType::UInt8, [](double x) { return x != 0; });
@@ -290,9 +290,9 @@ Array transposed(Translation& graph, const Array& array, const Ints& order) {
 const std::map<std::string, Array (*)(Call&)>& constant_operators() {
   static const std::map<std::string, Array (*)(Call&)> operators{
       {"Add", arithmetic<std::plus<>>},
-      {"Cast", cast},
-      {"CastLike", cast},
-      {"Concat", concat},
+      {"Cast", cast_constant},
+      {"CastLike", cast_constant},
+      {"Concat", concat_constants},
       {"Constant", constant},
       {"ConstantOfShape", constant_of_shape},
       {"Div", arithmetic<std::divides<>>},
@@ -301,20 +301,20 @@ const std::map<std::string, Array (*)(Call&)>& constant_operators() {
        [](Call& call) {
          return expanded(call.graph, call.array(0), broadcast_sizes(call.sizes(0), call.list(1, "shape")));
        }},
-      {"Flatten", reshape},
+      {"Flatten", reshape_constant},
       {"Floor",
        [](Call& call) { return elementwise<1>(call, call.array(0).dtype(), [](double x) { return std::floor(x); }); }},
       {"Gather", gather},
       {"Identity", [](Call& call) { return copy_as(call, call.array(0).dtype()); }},
       {"Mul", arithmetic<std::multiplies<>>},
       {"Range", range},
-      {"Reshape", reshape},
+      {"Reshape", reshape_constant},
       {"Shape", shape},
       {"Slice", slice},
-      {"Squeeze", reshape},
+      {"Squeeze", reshape_constant},
       {"Sub", arithmetic<std::minus<>>},
       {"Transpose", transpose},
-      {"Unsqueeze", reshape},
+      {"Unsqueeze", reshape_constant},
       {"Where",
        [](Call& call) {
          return elementwise<3>(call, call.array(1).dtype(),

@@ -6,10 +6,11 @@
 #include <set>
 
 #include "config/files.hpp"
+#include "formats/onnx/metadata.hpp"
 #include "formats/onnx/writer.hpp"
+#include "graph/recorder.hpp"
 #include "tarn/onnx.hpp"
 #include "tarn/pooling_layers.hpp"
-#include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -243,9 +244,7 @@ class Exporter {
     rule(site);
     // The network's own record of shapes will not do: a shared block may run at several sizes.
     Tensors symbols;
-    for (const Edge& input : inputs) {
-      symbols.emplace_back(input.sample.batched(1), DType::Float32, std::make_shared<Storage>());
-    }
+    for (const Edge& input : inputs) symbols.push_back(placeholder(input.sample.batched(1)));
     return {append(writer), layer.build_all(symbols, layer.device()).front().shape().sample()};
   }
 

@@ -1,4 +1,5 @@
 #include "config/files.hpp"
+#include "formats/onnx/metadata.hpp"
 #include "formats/onnx/translation.hpp"
 #include "formats/onnx/writer.hpp"
 #include "tarn/onnx.hpp"
@@ -13,6 +14,21 @@ onnx::Model read_model(const fs::path& path, InputFile& file) {
   std::vector<std::byte> bytes(file.size);
   if (!file.stream.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes))) fail("cannot read");
   return onnx::parse(bytes, path.has_parent_path() ? path.parent_path() : ".");
+}
+
+/// What further training needs, to read its samples and classes as the model has learnt them.
+std::string data_and_loss_tables(const ModelInfo& info) {
+  std::string text = fmt::format("\n[data]\nmean = {}\nstd = {}\n", encode(info.normalization.mean).str(),
+                                 encode(info.normalization.std).str());
+  if (!info.class_names.empty()) text += fmt::format("classes = {}\n", encode(info.class_names).str());
+  for (const char* key : {"resize", "crop_fraction", "interpolation", "alpha", "pixels", "columns", "regression"}) {
+    if (const Setting& value = info.config["data"][key]) text += fmt::format("{} = {}\n", key, value.str());
+  }
+  if (const auto* loss = info.config["loss"].get_if<Setting::Table>()) {
+    text += "\n[loss]\n";
+    for (const auto& [key, value] : *loss) text += fmt::format("{} = {}\n", key, value.str());
+  }
+  return text;
 }
 
 }  // namespace
@@ -33,10 +49,7 @@ ImportedModel onnx::import_model(Model model, const Device& device, const OnnxIm
   }
   FinishedDraft draft = translation.run();
   result.toml = std::move(draft.toml);
-  if (metadata) {
-    result.toml += fmt::format("\n[data]\nmean = {}\nstd = {}\n", encode(normalization.mean).str(),
-                               encode(normalization.std).str());
-  }
+  if (metadata) result.toml += data_and_loss_tables(result.info);
   const Setting config = parse_config(result.toml, "model.toml");
   result.info.config.set("model", config["model"]);
   result.network = std::make_unique<Network>(config);

@@ -1,10 +1,8 @@
 #include "formats/onnx/translation.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include "formats/onnx/writer.hpp"
-#include "tarn/layers.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::onnx {
@@ -13,8 +11,6 @@ namespace {
 /// The import may make this many elements for each that the file holds, and a fixed allowance.
 constexpr int64_t kElementsPerStored = 8;
 constexpr int64_t kFreeElements = 1 << 23;
-/// Checking a window takes time in proportion to an axis.
-constexpr int64_t kMaxAxis = 1 << 22;
 
 Shape sample_of(const Endpoint& input, const Ints& given) {
   if (!input.is_float32) fail("the input \"{}\" must be float32", input.name);
@@ -248,93 +244,6 @@ Flow Translation::scale_and_shift(const Flow& x, const std::vector<float>& scale
 void Translation::spend(int64_t elements) {
   if (elements > budget_) fail("needs {} more values, which is past the limit for a file of this size", elements);
   budget_ -= elements;
-}
-
-const std::string& Call::input(size_t index) const {
-  if (!has(index)) fail("its input {} is missing", index);
-  return node.inputs[index];
-}
-
-const Constant& Call::constant(size_t index) const {
-  if (!is_constant(index)) fail("its input \"{}\" must be a constant", input(index));
-  return std::get<Constant>(graph.value(input(index)));
-}
-
-Array Call::weights(size_t index, const Shape& shape) const {
-  if (array(index).shape() != shape) {
-    fail("\"{}\" must have the shape {}, got {}", input(index), shape.str(), array(index).shape().str());
-  }
-  graph.spend(shape.elements());
-  return array(index).as(DType::Float32);
-}
-
-std::string Call::owner_of(size_t index) const {
-  const std::string& name = constant(index).name;
-  return name.ends_with(".weight") ? name.substr(0, name.rfind('.')) : std::string();
-}
-
-Ints Call::sizes(size_t index) const {
-  return is_constant(index) ? sizes_of(array(index).shape()) : sizes_of(graph.batch, graph.view(input(index)).shape);
-}
-
-Ints Call::list(size_t index, const std::string& name) {
-  if (!has(index)) return get(name, Ints());
-  if (array(index).shape().elements() > 2 * int64_t{Shape::kMaxRank})
-    fail("its input \"{}\" is too long", input(index));
-  return array(index).to_vector<int64_t>();
-}
-
-double Call::number(size_t index, const std::string& name, double fallback) {
-  if (!has(index)) return shortest(get(name, static_cast<float>(fallback)));
-  if (array(index).shape().elements() != 1) fail("its input \"{}\" must be one number", input(index));
-  return shortest(array(index).to_vector().front());
-}
-
-void Call::expect(const std::string& name, int64_t value) {
-  if (integer(name, value) != value) fail("{} = {} is not supported", name, integer(name, value));
-}
-
-void Call::check_all_read() const {
-  for (const auto& [name, attribute] : node.attributes) {
-    if (!read_.contains(name)) fail("the attribute {} is not supported", name);
-  }
-}
-
-Flow Call::apply(const Flow& x, const std::string& type, Setting::Table options) const {
-  return graph.add({type, x.shape, std::move(options), {x.slot}});
-}
-
-void check_sample(const Shape& sample) {
-  if (sample.rank() < 1 || sample.rank() > 4 || sample.elements() == 0) {
-    fail("a sample must have channels and up to 3 more axes, got {}", sample.str());
-  }
-  if (std::any_of(sample.begin() + 1, sample.end(), [](int64_t size) { return size > kMaxAxis; })) {
-    fail("an axis of {} is past the limit of {} cells", sample.str(), kMaxAxis);
-  }
-}
-
-size_t axis_in(int64_t axis, size_t rank) {
-  const auto count = static_cast<int64_t>(rank);
-  if (axis < -count || axis >= count) fail("a tensor of {} axes has no axis {}", rank, axis);
-  return to_size(axis < 0 ? axis + count : axis);
-}
-
-double shortest(double value) {
-  const std::string text = fmt::format("{}", static_cast<float>(value));
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  return value;
-}
-
-Setting per_axis(const Ints& values) {
-  const bool all_equal = !values.empty() && std::ranges::count(values, values.front()) == std::ssize(values);
-  return all_equal ? encode(values.front()) : encode(values);
-}
-
-Setting padding_setting(const std::vector<Padding::Sides>& axes) {
-  Padding padding;
-  padding.axes = axes;
-  if (std::ranges::count(axes, Padding::Sides(axes.front().before)) == std::ssize(axes)) padding = axes.front().before;
-  return encode(padding);
 }
 
 }  // namespace tarn::onnx

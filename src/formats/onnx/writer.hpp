@@ -64,15 +64,4 @@ void write_pooling(Writer& writer, const Pooling& pooling);
 /// The nodes that take raw values in the tensor `input` to normalised ones.
 std::vector<Node> normalization_nodes(const std::string& input, const Shape& sample, const Normalization& by);
 
-/// What a model says beside its weights.
-struct Metadata {
-  ModelInfo info;
-  /// Whether the graph starts with `normalization_nodes`.
-  bool normalizes = false;
-};
-
-void write_metadata(const Metadata& metadata, Model& model);
-/// Nothing for a file that Tarn did not write.
-std::optional<Metadata> read_metadata(const Model& model);
-
 }  // namespace tarn::onnx

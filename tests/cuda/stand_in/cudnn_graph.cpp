@@ -12,7 +12,7 @@
 
 #include "stand_in.hpp"
 
-#define REAL(name) stand_in::real<decltype(name)>("libcudnn.so.9", #name)
+#define REAL_CUDNN(name) stand_in::real<decltype(name)>("libcudnn.so.9", #name)
 
 namespace {
 
@@ -242,14 +242,14 @@ cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cu
   constexpr std::array kNeedGpu{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
                                 CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, CUDNN_BACKEND_ENGINE_DESCRIPTOR,
                                 CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
-  const cudnnStatus_t status = REAL(cudnnBackendCreateDescriptor)(type, descriptor);
+  const cudnnStatus_t status = REAL_CUDNN(cudnnBackendCreateDescriptor)(type, descriptor);
   records[*descriptor] = {type, std::ranges::count(kNeedGpu, type) == 0};
   return status;
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
   records.erase(descriptor);
-  return REAL(cudnnBackendDestroyDescriptor)(descriptor);
+  return REAL_CUDNN(cudnnBackendDestroyDescriptor)(descriptor);
 }
 
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name name, cudnnBackendAttributeType_t type,
@@ -261,13 +261,13 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name
   std::vector<int64_t>& values = record.attributes[name] = std::vector<int64_t>(static_cast<size_t>(count));
   std::memcpy(values.data(), elements, values.size() * (is_wide ? 8 : 4));
   if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR && !record.child(name).finalized) return CUDNN_STATUS_BAD_PARAM;
-  return record.is_real ? REAL(cudnnBackendSetAttribute)(descriptor, name, type, count, elements)
+  return record.is_real ? REAL_CUDNN(cudnnBackendSetAttribute)(descriptor, name, type, count, elements)
                         : CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   Record& record = records.at(descriptor);
-  const cudnnStatus_t status = record.is_real ? REAL(cudnnBackendFinalize)(descriptor) : CUDNN_STATUS_SUCCESS;
+  const cudnnStatus_t status = record.is_real ? REAL_CUDNN(cudnnBackendFinalize)(descriptor) : CUDNN_STATUS_SUCCESS;
   record.finalized = status == CUDNN_STATUS_SUCCESS;
   return status;
 }

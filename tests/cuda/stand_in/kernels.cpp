@@ -21,7 +21,7 @@
 #include "host_kernel.hpp"
 #include "stand_in.hpp"
 
-#define REAL(name) stand_in::real<decltype(name)>("libnvrtc.so.13", #name)
+#define REAL_NVRTC(name) stand_in::real<decltype(name)>("libnvrtc.so.13", #name)
 
 struct CUkern_st {
   const HostKernel* host;
@@ -108,7 +108,7 @@ void run_block(const HostKernel& kernel, unsigned threads, size_t shared_bytes) 
 
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char* name, int count,
                                const char* const* headers, const char* const* header_names) {
-  const nvrtcResult status = REAL(nvrtcCreateProgram)(program, source, name, count, headers, header_names);
+  const nvrtcResult status = REAL_NVRTC(nvrtcCreateProgram)(program, source, name, count, headers, header_names);
   std::string text = source + ("\nEXPORT_KERNEL(" + std::string(name) + ")\n");
   if (const size_t at = text.find("  extern __shared__"); at != std::string::npos) text.insert(at, "//");
   programs[*program] = {text};
@@ -120,7 +120,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   const TemporaryFile input;
   std::ofstream(input.path) << programs.at(program).source;
   FILE* compiler = popen((STAND_IN_COMPILE " '" + input.path + "' -o '" + output.path + "'").c_str(), "r");
-  const nvrtcResult status = REAL(nvrtcCompileProgram)(program, count, options);
+  const nvrtcResult status = REAL_NVRTC(nvrtcCompileProgram)(program, count, options);
   if (pclose(compiler) != 0 && status == NVRTC_SUCCESS) return NVRTC_ERROR_INTERNAL_ERROR;
   std::ostringstream bytes;
   bytes << std::ifstream(output.path, std::ios::binary).rdbuf();

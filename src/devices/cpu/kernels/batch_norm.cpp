@@ -10,13 +10,13 @@
 
 #include "devices/cpu/kernels/kernels.hpp"
 #include "devices/cpu/kernels/totals.hpp"
-#include "tensor/device_memory.hpp"
+#include "graph/recorder.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::cpu {
 namespace {
 
-constexpr const char* kProvider = "tarn batch norm";
+constexpr const char* kBatchNormProvider = "tarn batch norm";
 
 /// The parts that a formula's inputs play. From kScale on, they have a value per channel and a row of the scratch.
 enum Role : uint8_t { kX, kGrad, kScale, kShift, kFirst, kSecond, kThird, kRoles };
@@ -99,7 +99,7 @@ std::optional<Cast> recognize(const Graph& graph, const Node& node, const Progra
   const auto gate = std::ranges::find(program.code, Opcode::RectifyGrad, &Instruction::opcode);
   const double slope = gate != program.code.end() ? gate->constant : 0;
   Tensors roles;
-  while (roles.size() < kRoles) roles.emplace_back(Shape{}, DType::Float32, std::make_shared<Storage>());
+  while (roles.size() < kRoles) roles.push_back(placeholder({}));
   const Expr affine = roles[kX] * roles[kScale] + roles[kShift];
   std::vector<Expr> grads{roles[kGrad], rectify_grad(roles[kGrad], affine, slope)};
   if (slope >= 0) grads.push_back(rectify_grad(roles[kGrad], rectify(affine, slope), slope));
@@ -123,7 +123,7 @@ std::optional<Cast> recognize(const Graph& graph, const Node& node, const Progra
 }
 
 Task task_for(const Node& node, const TaskList& list, const Shape& shape, const RowLayout& layout) {
-  Task task{describe(list.graph, node, kProvider), shape.batch()};
+  Task task{describe(list.graph, node, kBatchNormProvider), shape.batch()};
   for (const ValueId input : node.inputs)
     task.uses.push_back(list.graph.values[input].shape == shape ? read_slice(input) : read_whole(input));
   task.scratch_floats = layout.scratch_floats();

@@ -7,7 +7,7 @@
 namespace tarn::cpu {
 namespace {
 
-constexpr const char* kProvider = "tarn depthwise";
+constexpr const char* kDepthwiseProvider = "tarn depthwise";
 
 }  // namespace
 
@@ -17,7 +17,7 @@ Sweep depthwise_sweep(const op::Convolution& conv, Direction direction, simd::Is
   const int64_t pitch = round_up(channels, isa.lanes);
   const Patches patches = make_patches(conv, direction, pitch);
 
-  Sweep sweep{kProvider, {1, taps * pitch}, patches.canvas.scratch_floats()};
+  Sweep sweep{kDepthwiseProvider, {1, taps * pitch}, patches.canvas.scratch_floats()};
   sweep.packing.run = [=](const float* weights, int64_t /*part*/, float* packed, float* /*scratch*/) {
     for (const PatchGroup& group : patches.groups) {
       for (const int64_t tap : group.tap_numbers) {
@@ -45,7 +45,7 @@ WeightGrad depthwise_weight_grad(const op::Convolution& conv, simd::Isa isa) {
   const int64_t pitch = round_up(channels, isa.lanes);
   const Patches patches = make_patches(conv, Direction::Forward, pitch);
 
-  WeightGrad method{kProvider, taps * pitch, patches.canvas.scratch_floats()};
+  WeightGrad method{kDepthwiseProvider, taps * pitch, patches.canvas.scratch_floats()};
   method.add_samples = [=](const Call& call) {
     const PatchGroup& group = patches.groups.front();
     for (int64_t i = 0; i < call.count; ++i) {

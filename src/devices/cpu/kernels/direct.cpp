@@ -10,7 +10,7 @@
 namespace tarn::cpu {
 namespace {
 
-constexpr const char* kProvider = "tarn direct";
+constexpr const char* kDirectProvider = "tarn direct";
 
 /// The cells that the weight gradient takes at once, so that a panel of their gradients stays in the first-level cache.
 int64_t block_cells(int64_t panel_width) { return std::max<int64_t>(4096 / panel_width, 128); }
@@ -28,7 +28,7 @@ Sweep direct_sweep(const op::Convolution& conv, Direction direction, simd::Isa i
     group.taps = nest(group.taps, multiples(roles.sources, 1));
   }
 
-  Sweep sweep{kProvider, {ceil_div(roles.results, width), panel_floats}, patches.canvas.scratch_floats()};
+  Sweep sweep{kDirectProvider, {ceil_div(roles.results, width), panel_floats}, patches.canvas.scratch_floats()};
   sweep.packing.run = [=](const float* weights, int64_t panel, float* packed, float* /*scratch*/) {
     for (const int64_t tap : tap_order) {
       roles.pack_tap(weights, tap, panel * width, width, packed);
@@ -62,7 +62,7 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, simd::Isa isa) {
   const int64_t block = ceil_div(cells, ceil_div(cells, block_cells(width)));
   const OffsetTable sum_rows = multiples(std::ssize(patch), pitch);
 
-  WeightGrad method{kProvider, Shape{std::ssize(patch), pitch}.elements(),
+  WeightGrad method{kDirectProvider, Shape{std::ssize(patch), pitch}.elements(),
                     canvas.scratch_floats() + block * round_up(channels, width)};
   method.add_samples = [=](const Call& call) {
     for (int64_t i = 0; i < call.count; ++i) {

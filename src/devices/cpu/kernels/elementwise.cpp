@@ -10,11 +10,9 @@
 namespace tarn::cpu {
 namespace {
 
-constexpr const char* kProvider = "tarn";
-
 /// A task that reads the node's inputs as a formula of `setup.shape` does, whose broadcasts it notes in `setup`.
 Task formula_task(const Node& node, const TaskList& list, Interpreter::Setup& setup) {
-  Task task{describe(list.graph, node, kProvider), setup.shape.rank() > 1 ? setup.shape.batch() : 1};
+  Task task{describe(list.graph, node, "tarn"), setup.shape.rank() > 1 ? setup.shape.batch() : 1};
   for (const ValueId input : node.inputs) {
     const Broadcast kind = setup.inputs.emplace_back(broadcast_of(list.graph.values[input].shape, setup.shape));
     task.uses.push_back(kind == Broadcast::None || kind == Broadcast::SampleChannel ? read_slice(input)

@@ -18,7 +18,7 @@ namespace {
 
 using simd::Term;
 
-constexpr const char* kProvider = "tarn sparse";
+constexpr const char* kSparseProvider = "tarn sparse";
 constexpr int64_t kTermFloats = sizeof(Term) / sizeof(float);
 
 /// 1 or 0, from the bits: a branch here would be mispredicted every other time.
@@ -76,8 +76,8 @@ WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
   const int64_t group = std::clamp<int64_t>(12288 / g.canvas_floats, 1, std::max<int64_t>(kBlockCells / g.cells(), 1));
   const OffsetTable windows = nest(multiples(group, g.canvas_floats), g.windows);
 
-  WeightGrad method{kProvider, g.channels * g.weight_floats(), group * g.canvas_floats + kBlockCells * kTermFloats,
-                    group};
+  WeightGrad method{kSparseProvider, g.channels * g.weight_floats(),
+                    group * g.canvas_floats + kBlockCells * kTermFloats, group};
   method.add_samples = [=, add_sum = simd::sparse_sum_routine(isa)](const Call& call) {
     auto* const terms = reinterpret_cast<Term*>(call.scratch + group * g.canvas_floats);
     const int32_t* const positions = g.positions.data();
@@ -130,8 +130,8 @@ Packing pack_runs(const Geometry& g) {
 }
 
 void add_sparse_input_grad(const Node& node, TaskList& list, const Geometry& g) {
-  Task task = list.per_sample(node, kProvider);
-  task.uses[1] = read_whole(add_packing(node, list, pack_runs(g), kProvider));
+  Task task = list.per_sample(node, kSparseProvider);
+  task.uses[1] = read_whole(add_packing(node, list, pack_runs(g), kSparseProvider));
   task.scratch_floats = g.canvas_floats + std::ssize(g.positions) * g.channels * kTermFloats;
   task.wanted_units = 1;
   task.run = [g, add_sum = simd::sparse_sum_routine(list.isa)](const Call& call) {

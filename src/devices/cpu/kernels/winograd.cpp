@@ -17,7 +17,7 @@ namespace {
 
 constexpr int64_t kTileOutputs = simd::kTileOutputs;
 
-constexpr const char* kProvider = "tarn winograd";
+constexpr const char* kWinogradProvider = "tarn winograd";
 
 int64_t tile_side(int64_t kernel) { return kTileOutputs + kernel - 1; }
 
@@ -226,7 +226,7 @@ Sweep winograd_sweep(const op::Convolution& conv, Direction direction, simd::Isa
   const int64_t width = simd::panel_width(isa, roles.results);
   const int64_t row_floats = tiling.width.output * roles.results;
 
-  Sweep sweep{kProvider, pack_points(roles, tiling.width.kernel, direction, width, isa),
+  Sweep sweep{kWinogradProvider, pack_points(roles, tiling.width.kernel, direction, width, isa),
               inputs.floats() + products.floats() + canvas.scratch_floats(),
               std::max<int64_t>(block_tiles / tiling.count(), 1)};
   sweep.run = [=, origins = tiling.origins(canvas), output_tiles = tiling.output_tiles(roles.results),
@@ -270,7 +270,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa) {
   const int64_t width = simd::panel_width(isa, conv.in_channels);
   const int64_t taps = conv.window.taps();
 
-  WeightGrad method{kProvider, sums.floats(),
+  WeightGrad method{kWinogradProvider, sums.floats(),
                     inputs.floats() + grads.floats() + input_canvas.scratch_floats() + grad_canvas.scratch_floats(),
                     std::max<int64_t>(block_tiles / tiling.count(), 1)};
   method.add_samples = [=, input_origins = tiling.origins(input_canvas), grad_origins = tiling.origins(grad_canvas),

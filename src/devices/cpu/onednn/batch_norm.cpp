@@ -16,8 +16,6 @@ namespace {
 
 using Flags = dnnl::normalization_flags;
 
-constexpr int64_t kChunkFloats = 32 << 10;
-
 Flags given_statistics() { return Flags::use_global_stats | Flags::use_scale | Flags::use_shift; }
 
 struct Batch {

@@ -7,6 +7,8 @@
 namespace tarn::cpu::onednn {
 
 constexpr const char* kProvider = "onednn";
+/// The input of one call of a memory-bound primitive, so that it stays in cache.
+constexpr int64_t kChunkFloats = 32 << 10;
 
 bool add_convolution(const Node& node, TaskList& list);
 bool add_pooling(const Node& node, TaskList& list);

@@ -15,7 +15,6 @@
 namespace tarn::cpu::onednn {
 namespace {
 
-constexpr int64_t kChunkFloats = 32 << 10;
 /// In floats. Below it, every byte offset within a sample fits the 32 bits that oneDNN's generated code may give it.
 constexpr int64_t kSampleLimit = 1 << 29;
 

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "tensor/numbers.hpp"
-#include "train/report_parts.hpp"
+#include "train/report/parts.hpp"
 
 namespace tarn::html {
 namespace {
@@ -123,26 +123,13 @@ std::string scores_card(const Data& data, std::vector<ClassScore> scores) {
 }
 
 /// A picture of the matrix has no room for names, so these come with it.
-std::string pairs_card(const Data& data, const Matrix& confusion) {
-  struct Pair {
-    int64_t count;
-    int64_t label;
-    int64_t prediction;
-  };
-  std::vector<Pair> pairs;
-  for (int64_t row = 0; row < std::ssize(confusion); ++row) {
-    for (int64_t column = 0; column < std::ssize(confusion); ++column) {
-      const int64_t count = confusion[to_size(row)][to_size(column)];
-      if (row != column && count > 0) pairs.push_back({count, row, column});
-    }
-  }
-  if (pairs.empty()) return {};
-  std::ranges::stable_sort(pairs, std::greater(), &Pair::count);
+std::string pairs_card(const Data& data, const Evaluation& scores) {
   std::string rows;
-  for (const auto& [count, label, prediction] : std::span(pairs).first(std::min(pairs.size(), kMaxPairs))) {
+  for (const auto& [label, prediction, count] : commonest_confusions(scores, kMaxPairs)) {
     rows += fmt::format("<tr><td class=\"text\">{}<td class=\"text\">{}<td>{}\n", class_name(data, label),
                         class_name(data, prediction), grouped(count));
   }
+  if (rows.empty()) return {};
   return fmt::format(R"(<figure class="card"><h3>Confused most often</h3><table><tr><th class="text">True class)"
                      "<th class=\"text\">Predicted<th>Samples{}</table></figure>\n",
                      rows);
@@ -157,7 +144,7 @@ std::string classes_section(const Data& data, const Evaluation& scores) {
   const bool pictured = std::ssize(confusion) > kMaxTableClasses;
   return fmt::format(R"(<h2>Classes</h2><div class="pair{}">{}{}{}</div>)",
                      classes.size() > 12 && !pictured ? " stacked" : "", matrix_card(data, confusion, classes),
-                     scores_card(data, classes), pictured ? pairs_card(data, confusion) : "");
+                     scores_card(data, classes), pictured ? pairs_card(data, scores) : "");
 }
 
 }  // namespace tarn::html

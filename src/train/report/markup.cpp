@@ -8,7 +8,7 @@
 
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
-#include "train/report_parts.hpp"
+#include "train/report/parts.hpp"
 
 namespace tarn::html {
 namespace {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "tarn/trainer.hpp"
+#include "tarn/training_step.hpp"
 
 namespace tarn {
 
 /// A batch as `[N, values]`: the host then copies it as it is, and the device moves the channels.
-Tensor make_input(const Layer& model, const Shape& input);
+Tensor make_input(Layer& model, const Shape& input);
 Tensor make_target(Layer& model, const Loss& loss, const Shape& input);
 
 /// Records `forward`, which runs the model and the loss, then backward and the optimizer. The output is the loss.

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "tensor/numbers.hpp"
-#include "train/report_parts.hpp"
+#include "train/report/parts.hpp"
 
 namespace tarn::html {
 namespace {

@@ -1,6 +1,6 @@
 // The frame of report.html, its headline figures and its table of layers.
 
-#include "train/report.hpp"
+#include "train/report/report.hpp"
 
 #include <fmt/format.h>
 
@@ -8,8 +8,8 @@
 
 #include "config/files.hpp"
 #include "tarn/registry.hpp"
-#include "train/report_parts.hpp"
-#include "train/report_style.hpp"
+#include "train/report/parts.hpp"
+#include "train/report/style.hpp"
 
 namespace tarn {
 namespace html {
@@ -22,21 +22,6 @@ constexpr std::string_view kHead = R"(<!DOCTYPE html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 )";
-
-struct WeightCount {
-  int64_t all = 0;
-  int64_t frozen = 0;
-};
-
-WeightCount count_weights(Layer& layer) {
-  WeightCount count;
-  for (const auto& [name, parameter] : layer.parameters()) {
-    if (parameter->role != Parameter::Role::Weight) continue;
-    count.all += parameter->value.shape().elements();
-    if (parameter->frozen) count.frozen += parameter->value.shape().elements();
-  }
-  return count;
-}
 
 std::string duration(double seconds) {
   if (seconds < 100) return fmt::format("{:.1f} s", seconds);
@@ -68,7 +53,7 @@ std::string headline_figures(const Report& report, const EpochMetrics& kept) {
   }
   add("Train loss", rounded(kept.train_loss));
   add("Epoch kept", fmt::format("{} of {}", kept.epoch, report.history.back().epoch));
-  add("Parameters", grouped(count_weights(report.network).all));
+  add("Parameters", grouped(report.network.count_weights().all));
   double seconds = 0;
   for (const EpochMetrics& metrics : report.history) seconds += metrics.seconds;
   add("Time", duration(seconds));
@@ -102,7 +87,7 @@ std::string layer_rows(const Network& network, const std::string& prefix, const 
     }
     std::vector<std::string> options = chosen_options(layer, types);
     if (!wiring.inputs.empty()) options.push_back("inputs=" + encode(wiring.inputs).str());
-    const WeightCount weights = count_weights(layer);
+    const WeightCount weights = layer.count_weights();
     rows +=
         fmt::format(R"(<tr><td class="name">{}<td class="name">{}<td class="name">{}<td>{}{})"
                     "<td class=\"text options\">{}\n",
@@ -114,7 +99,7 @@ std::string layer_rows(const Network& network, const std::string& prefix, const 
 }
 
 std::string layers_section(Network& network) {
-  const WeightCount weights = count_weights(network);
+  const WeightCount weights = network.count_weights();
   return fmt::format(
       R"(<h2>Layers</h2><div class="card scroll whole"><table><tr><th class="name">Name<th class="name">Type)"
       R"(<th class="name">Output<th>Parameters<th class="text">Options other than the defaults)"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "train/report_parts.hpp"
+#include "train/report/parts.hpp"
 
 namespace tarn::html {
 namespace {

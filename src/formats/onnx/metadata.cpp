@@ -1,0 +1,56 @@
+#include "formats/onnx/metadata.hpp"
+
+#include "tensor/fail.hpp"
+
+namespace tarn::onnx {
+
+// A TOML list of numbers or strings, as Setting writes it, is JSON too.
+void write_metadata(const Metadata& metadata, Model& model) {
+  const ModelInfo& info = metadata.info;
+  model.metadata["tarn.input"] = metadata.normalizes ? "raw" : "normalized";
+  model.metadata["tarn.mean"] = encode(info.normalization.mean).str();
+  model.metadata["tarn.std"] = encode(info.normalization.std).str();
+  if (!info.class_names.empty()) model.metadata["tarn.classes"] = encode(info.class_names).str();
+  for (const std::string table : {"data", "loss"}) {
+    const auto* entries = info.config[table].get_if<Setting::Table>();
+    if (entries == nullptr) continue;
+    Setting::Table rest = *entries;
+    // The first three have keys of their own. Where the data lay is no business of those who receive the model.
+    for (const char* key :
+         {"mean", "std", "classes", "path", "test_path", "labels_path", "test_labels_path", "cache"}) {
+      std::erase_if(rest, [&](const auto& entry) { return entry.key == key; });
+    }
+    if (!rest.empty()) model.metadata["tarn." + table] = Setting(std::move(rest)).str();
+  }
+}
+
+std::optional<Metadata> read_metadata(const Model& model) {
+  const auto input = model.metadata.find("tarn.input");
+  if (input == model.metadata.end()) return std::nullopt;
+  const auto entry = [&](const std::string& key) {
+    const auto text = model.metadata.find("tarn." + key);
+    return text == model.metadata.end() ? Setting() : parse_config("value = " + text->second, text->first)["value"];
+  };
+  Metadata metadata{.info = {}, .normalizes = input->second == "raw"};
+  ModelInfo& info = metadata.info;
+  Schema schema;
+  schema.add("mean", info.normalization.mean, "").required();
+  schema.add("std", info.normalization.std, "").required().above(0);
+  schema.add("classes", info.class_names, "");
+  schema.read(Setting(Setting::Table{{"mean", entry("mean")}, {"std", entry("std")}, {"classes", entry("classes")}}),
+              "the metadata");
+  if (info.normalization.mean.empty() || info.normalization.std.empty()) fail("the metadata's mean or std is empty");
+  for (const std::string table : {"data", "loss"}) {
+    const Setting value = entry(table);
+    if (!value) continue;
+    // It goes into the model file as text, which must read back the same.
+    const bool is_table = value.get_if<Setting::Table>() != nullptr;
+    if (!is_table || parse_config("value = " + value.str(), "tarn." + table)["value"].str() != value.str()) {
+      value.fail("must be a table with plain keys");
+    }
+    info.config.set(table, value);
+  }
+  return metadata;
+}
+
+}  // namespace tarn::onnx

@@ -10,6 +10,7 @@ option(TARN_WITH_IMAGES "Read JPEG, PNG and BMP files if the decoders are found"
 option(TARN_WITH_ONNX "Export and import ONNX if ONNX and protobuf are found" ON)
 option(TARN_WITH_MPI "Train over several processes if MPI is found" ON)
 option(TARN_STATIC "Build a static library, with its modules in it" OFF)
+option(TARN_UNITY "Compile the files of each folder as one" ON)
 option(TARN_WERROR "Treat warnings as errors" OFF)
 option(TARN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TARN_FUZZ "Instrument the library for libFuzzer; needs clang" OFF)

@@ -12,6 +12,8 @@ endif()
 
 add_library(tarn_cpu_simd OBJECT)
 tarn_sources(tarn_cpu_simd simd)
+# Highway makes each file include itself once for each instruction set.
+set_target_properties(tarn_cpu_simd PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(tarn_cpu_simd PRIVATE tarn_internal hwy::hwy)
 # The kernels keep arrays of vectors, so they need a fixed width of four lanes or more.
 target_compile_definitions(tarn_cpu_simd PRIVATE
@@ -20,8 +22,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(tarn_cpu_simd PRIVATE -mssse3)
 endif()
 
-add_library(tarn_cpu OBJECT backend.cpp plan.cpp schedule.cpp task.cpp team.cpp)
-tarn_sources(tarn_cpu kernels onednn)
+add_library(tarn_cpu OBJECT)
+tarn_sources(tarn_cpu . kernels onednn)
 target_include_directories(tarn_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 # Tarn has no OpenMP code, but tells oneDNN's runtime to stay on the calling thread.
 target_link_libraries(tarn_cpu PRIVATE tarn_internal ${DNNL_LIBRARY} gomp)

@@ -12,7 +12,8 @@ endif()
 
 add_library(tarn_cuda_libraries INTERFACE)
 target_include_directories(tarn_cuda_libraries SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
-target_link_libraries(tarn_cuda_libraries INTERFACE CUDA::cudart CUDA::nvrtc CUDA::cublas ${CUDNN_LIBRARY})
+# The target CUDA::nvrtc would add the driver, which the module must be able to miss.
+target_link_libraries(tarn_cuda_libraries INTERFACE CUDA::cudart ${CUDA_nvrtc_LIBRARY} CUDA::cublas ${CUDNN_LIBRARY})
 
 # The tests link these too.
 add_library(tarn_cuda_parts OBJECT)

@@ -157,6 +157,8 @@ Window pooling_window(const WindowOptions& options, const Shape& input) {
         fail("window {} of {} holds no cell of the {} input. Use less padding or dilation.", index + 1, axis.output,
              plane_of(input));
       }
+      // Only the last window is left to miss the input, unless gaps between taps can straddle it.
+      if (axis.dilation == 1 || axis.origin(index) >= 0) index = std::max(index, axis.output - 2);
     }
   }
   return window;

@@ -165,6 +165,32 @@ TEST_CASE("every parser reads its seeds, and reads or refuses them when damaged"
 
 extern "C" int LLVMFuzzerRunDriver(int* count, char*** arguments, int (*read)(const uint8_t*, size_t));
 
+/// The words of a model's configuration and numbers near the limits, which changing bytes would rarely hit on.
+std::string config_dictionary() {
+  std::vector<std::string> words{"-1",
+                                 "0",
+                                 "1e308",
+                                 "nan",
+                                 "65536",
+                                 "2147483647",
+                                 "9223372036854775807",
+                                 "true",
+                                 "'same'",
+                                 "[[1, 0], [0, -1]]",
+                                 "name = 'a', ",
+                                 "inputs = ['input', 'a'], ",
+                                 "layers = "};
+  for (const LayerType& type : layer_types()) {
+    words.push_back("{ type = '" + type.name + "' }, ");
+    type.show_options([&](const Schema& schema) {
+      for (const Option& option : schema.options()) words.push_back(option.name() + " = 2, ");
+    });
+  }
+  std::string text;
+  for (const std::string& word : words) text += '"' + word + "\"\n";
+  return text;
+}
+
 // TARN_FUZZ holds a parser's name, the corpus folder or a file to repeat, and libFuzzer's flags.
 TEST_CASE("libFuzzer" * doctest::skip()) {
   const char* line = std::getenv("TARN_FUZZ");
@@ -177,6 +203,8 @@ TEST_CASE("libFuzzer" * doctest::skip()) {
   for (size_t i = 0; std::filesystem::is_directory(words[1]) && i < parser->seeds.size(); ++i) {
     std::ofstream(words[1] + "/seed-" + std::to_string(i), std::ios::binary) << parser->seeds[i];
   }
+  const TemporaryFolder folder;
+  if (words[0] == "config") words.push_back("-dict=" + folder.write("words", config_dictionary()).string());
   std::vector<char*> pointers;
   for (std::string& word : words) pointers.push_back(word.data());
   int count = static_cast<int>(pointers.size());

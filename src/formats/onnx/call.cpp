@@ -64,7 +64,7 @@ Flow Call::apply(const Flow& x, const std::string& type, Setting::Table options)
 }
 
 void check_sample(const Shape& sample) {
-  constexpr int64_t kMaxAxis = 1 << 22;  // checking a window takes time in proportion to an axis
+  constexpr int64_t kMaxAxis = 1 << 22;  // checking a dilated window can take time in proportion to an axis
   if (sample.rank() < 1 || sample.rank() > 4 || sample.elements() == 0) {
     fail("a sample must have channels and up to 3 more axes, got {}", sample.str());
   }

@@ -33,7 +33,8 @@ if(TARN_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# Adds every source file in the given folders to a target. A folder's files are compiled as one, which halves the build.
+# Adds every source file in the given folders to a target. A folder's files are compiled as one, so that they share
+# the templates that they instantiate.
 function(tarn_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${TARN_UNITY} UNITY_BUILD_MODE GROUP)
   foreach(folder IN LISTS ARGN)

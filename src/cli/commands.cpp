@@ -9,7 +9,10 @@ namespace fs = std::filesystem;
 Setting Arguments::config_or_model() const {
   const fs::path first = find_model(configs.front());
   if (first.extension() != ".safetensors") return config();
-  return load_config({configs.begin() + 1, configs.end()}, overrides, read_model_info(first).config);
+  const std::vector<fs::path> others(configs.begin() + 1, configs.end());
+  Setting merged = load_config(others, overrides, read_model_info(first).config);
+  if (const Setting given = load_config(others, overrides); given["loss"]) merged.set("loss", given["loss"]);
+  return merged;
 }
 
 void check_output(const fs::path& output, const std::vector<fs::path>& inputs) {

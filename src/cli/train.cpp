@@ -37,8 +37,11 @@ void note_other_preparation(const std::filesystem::path& weights, const Data& da
     return;  // plain weights say nothing about their data
   }
   Setting ours = data.settings;
-  ours.set("mean", encode(data.normalization.mean));
-  ours.set("std", encode(data.normalization.std));
+  // A model that does not know its normalisation, such as an imported one, holds the neutral one.
+  if (theirs["mean"].str() != "[0.0]" || theirs["std"].str() != "[1.0]") {
+    ours.set("mean", encode(data.normalization.mean));
+    ours.set("std", encode(data.normalization.std));
+  }
   ours.set("classes", encode(data.class_names));
   for (const char* key : {"classes", "mean", "std", "resize", "crop_fraction", "interpolation", "alpha"}) {
     if (!theirs[key] || !ours[key] || theirs[key].str() == ours[key].str()) continue;

@@ -59,6 +59,8 @@ TEST_CASE_FIXTURE(Workspace, "train says where the weights were trained on data 
   CHECK(other.status == 0);
   CHECK(contains(other.err, R"(data.classes = ["top", "middle", "bottom"], and this run has ["a", "b", "c"])"));
   CHECK(contains(other.err, "and this run has [3.0]"));
+  save_model(*load_model(folder / "first", device()).network, {}, folder / "unknown");
+  CHECK_FALSE(contains(run("tarn train stripes.toml --weights unknown").err, "were trained with"));
 }
 
 TEST_CASE_FIXTURE(Workspace, "a command that fails leaves its inputs and an earlier run whole") {

@@ -46,7 +46,9 @@ TEST_CASE_FIXTURE(CsvFolder, "a table reads the same however it was saved") {
 
 TEST_CASE_FIXTURE(CsvFolder, "a first row that could be taken for something else is not") {
   CHECK_FAILS(R"(t.csv:1: field 1 holds "NA")", read("NA,NA,cat\n1.5,-2,dog\n0.25,300,cat\n"));
-  CHECK(read("kind,Na,Mg\ndog,1.5,-2\ncat,0.25,300\n").train->size() == 2);
+  CHECK(read("kind,Na\ndog,1.5\ncat,0.25\n").train->size() == 2);
+  CHECK(read("kind,NA\ndog,1.5\ncat,0.25\n", "header = true").train->size() == 2);
+  CHECK_FAILS("t.csv:2: the row has 4 fields", read("label,a,b,\ntarget,1,2,3\ndog,3,2,1\n"));
   std::string spectra = "species,400,500,600\n";
   for (int i = 0; i < 4; ++i) spectra += "dog,1,3,2\ncat,2,1,3\n";
   CHECK_FAILS("t.csv:1: these rising numbers could be names or values", read(spectra));

@@ -234,6 +234,8 @@ TEST_CASE("tarn export and tarn import lead to a model that trains further") {
   check("import net.onnx --out back", "ok");
   CHECK(!contains(read_file(folder / "net.onnx"), folder.path().string()));
   CHECK(contains(read_file(folder / "back/model.toml"), "classes = [\"a\", \"b\", \"c\"]\nresize = \"crop\""));
+  check("inspect back/model.toml --set loss.type=mse", "ok");
+  check("inspect run --set loss.type=mse", "ok");
   check("eval back data.toml", "ok");
   CHECK(tarn("eval back data.toml") == tarn("eval run"));
   check("import net.onnx --out back", "failed", "back/model.toml exists");

@@ -83,10 +83,10 @@ bool names_label(const Row& row, const Row& typical, const DataOptions& options)
 }
 
 bool is_all_missing(const Row& row, const Row& typical) {
-  const auto is_missing = [](std::string_view field) {
-    return is_one_of(field, {"NA", "NaN", "n/a", "#N/A", "null", "?"});
-  };
-  return static_cast<size_t>(std::ranges::count_if(row.fields, is_missing)) >= typical.numbers;
+  // The letter case counts: "Na" is sodium.
+  constexpr std::array<std::string_view, 9> kMarks{"NA", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL", "?"};
+  const auto is_mark = [&](std::string_view field) { return std::ranges::count(kMarks, field) > 0; };
+  return static_cast<size_t>(std::ranges::count_if(row.fields, is_mark)) >= typical.numbers;
 }
 
 /// Whether a row has three or more numbers, each above the one before.
@@ -112,15 +112,18 @@ const Row* find_header(const Rows& rows, const Row& typical, const DataOptions& 
   constexpr size_t kUnlikelyCount = 10;
   if (options.header == false) return nullptr;
   const Row* header = nullptr;
+  bool names_labels = false;
   for (const Row& row : rows) {
     const bool is_wide = row.filled >= typical.filled;
+    if (names_labels && 2 * row.numbers > typical.numbers) break;
     if (2 * row.filled > typical.filled && names_label(row, typical, options)) {
       if (is_wide) return &row;
-      header = &row;  // unless it is a title, and a wider row follows
+      header = &row;  // unless it is a title, and a wider row of names follows
+      names_labels = true;
     }
     if (!is_wide) continue;
     if (row.numbers == 0) {
-      if (is_all_missing(row, typical)) break;
+      if (options.header != true && is_all_missing(row, typical)) break;
       header = &row;
     } else if (header == nullptr && (options.header || (row.fields[0].empty() && counts_up(row, 0)))) {
       return &row;

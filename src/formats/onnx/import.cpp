@@ -26,7 +26,10 @@ std::string data_and_loss_tables(const ModelInfo& info) {
   }
   if (const auto* loss = info.config["loss"].get_if<Setting::Table>()) {
     text += "\n[loss]\n";
-    for (const auto& [key, value] : *loss) text += fmt::format("{} = {}\n", key, value.str());
+    for (const auto& [key, value] : *loss) {
+      // Zero is the default, and a key of one loss would keep a later file from choosing another.
+      if (value.str() != "0.0") text += fmt::format("{} = {}\n", key, value.str());
+    }
   }
   return text;
 }

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "tarn/error.hpp"
+#include "tarn/model_file.hpp"
+
 namespace tarn::cli {
 
 namespace fs = std::filesystem;

@@ -1,5 +1,7 @@
 // Trains on a table, and runs tarn predict and tarn eval as a user would.
 
+#include <algorithm>
+
 #include "cli/workspace.hpp"
 
 namespace tarn::test {

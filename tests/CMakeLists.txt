@@ -62,6 +62,13 @@ if(TARN_HAS_CPU)
   add_test(NAME cpu COMMAND cpu_tests)
 endif()
 
+if(TARN_HAS_MPI AND NOT TARN_SANITIZE) # Open MPI leaks
+  tarn_test_program(mpi mpi)
+  target_link_libraries(mpi_tests PRIVATE MPI::MPI_CXX)
+  add_dependencies(mpi_tests tarn_cli)
+  add_test(NAME mpi COMMAND mpi_tests --set=device.backend=reference)
+endif()
+
 add_subdirectory(docs)
 add_subdirectory(onnx)
 

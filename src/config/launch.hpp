@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "tensor/parallel.hpp"
+
 namespace tarn {
 
 /// What `mpirun` or `srun` says about this process through the environment.
@@ -13,8 +15,5 @@ struct Launch {
 };
 
 Launch read_launch();
-
-/// The cores that the calling thread may run on.
-int64_t usable_cores();
 
 }  // namespace tarn

@@ -1,6 +1,7 @@
 // The rewrites that edit element-wise programs.
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "graph/rewrites.hpp"
@@ -88,7 +89,64 @@ bool can_inline(const Graph& graph, size_t producer, size_t consumer) {
          std::ranges::all_of(from.outputs, only_consumer_reads) && graph.can_delay(producer, consumer);
 }
 
+/// Makes `node` read the result of one of its instructions from a Map of its own, and returns that Map.
+Node extract(Graph& graph, Node& node, size_t instruction) {
+  Program& program = *program_of(node);
+  Node part{op::Map{{program.code, {instruction}}, domain_of(node)}, node.inputs, {}, node.source};
+  ProgramBuilder::rebuild(part);
+  part.outputs = {graph.add_value(domain_of(node))};
+  program.code[instruction] = {Opcode::Input, {node.inputs.size()}};
+  node.inputs.push_back(part.outputs.front());
+  ProgramBuilder::rebuild(node);
+  return part;
+}
+
+/// The instruction that depends on the most inputs, if that is from 2 to `most`.
+std::optional<size_t> widest_instruction(const Program& program, size_t most) {
+  std::vector<std::set<size_t>> needs(program.code.size());
+  std::optional<size_t> widest;
+  for (size_t index = 0; index < needs.size(); ++index) {
+    const auto& [opcode, operands, constant] = program.code[index];
+    if (opcode == Opcode::Input) needs[index] = {operands[0]};
+    for (size_t i = 0; i < arity(opcode); ++i)
+      needs[index].insert(needs[operands[i]].begin(), needs[operands[i]].end());
+    if (needs[index].size() <= most && needs[index].size() > (widest ? needs[*widest].size() : 1)) widest = index;
+  }
+  return widest;
+}
+
+/// Appends to the graph nodes of at most `most` tensors that do what `node` does.
+void append_split(Graph& graph, Node node, size_t most) {
+  while (program_of(node) != nullptr && node.inputs.size() + node.outputs.size() > most) {
+    const auto widest = node.outputs.size() == 1 ? widest_instruction(*program_of(node), most - 1) : std::nullopt;
+    if (widest) {
+      graph.nodes.push_back(extract(graph, node, *widest));
+      continue;
+    }
+    // Each result gets a node. One that overwrites an input waits in a copy until the others have read that.
+    std::vector<Node> copies;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      Node single = node;
+      program_of(single)->results = {program_of(node)->results[i]};
+      single.outputs = {node.outputs[i]};
+      ProgramBuilder::rebuild(single);
+      if (node.reads(node.outputs[i])) {
+        single.outputs = {graph.add_value(domain_of(node))};
+        copies.push_back({op::Map{{{{Opcode::Input}}, {0}}, domain_of(node)}, single.outputs, {node.outputs[i]}});
+      }
+      append_split(graph, std::move(single), most);
+    }
+    graph.nodes.insert(graph.nodes.end(), copies.begin(), copies.end());
+    return;
+  }
+  graph.nodes.push_back(std::move(node));
+}
+
 }  // namespace
+
+void split_wide_formulas(Graph& graph, size_t most) {
+  for (Node& node : std::exchange(graph.nodes, {})) append_split(graph, std::move(node), most);
+}
 
 void drop_dead_work(Graph& graph) {
   std::vector<bool> used;

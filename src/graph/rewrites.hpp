@@ -13,6 +13,9 @@ void drop_dead_work(Graph& graph);
 /// Replaces BatchNorm and BatchNormGrad by Moments, Sum and Map, and with a `share`, exchanges.
 void lower_batch_norm(Graph& graph, const BatchShare& share = {});
 
+/// Cuts each Map and Sum that has more than `most` inputs and outputs into several.
+void split_wide_formulas(Graph& graph, size_t most);
+
 /// Whether a device wants a fused operation on a batch of this size.
 using AcceptFusion = std::function<bool(const Operation& fused, int64_t batch)>;
 

@@ -4,6 +4,7 @@
 
 #include "graph/memory_plan.hpp"
 #include "tensor/numbers.hpp"
+#include "tensor/parallel.hpp"
 #include "tensor/stopwatch.hpp"
 
 namespace tarn {
@@ -39,7 +40,12 @@ Kernel prepare_exchange(Backend& backend, const Graph& graph, const Node& node) 
 
 SerialPlan::SerialPlan(Backend& backend, Graph graph, const std::function<Kernel(const Graph&, const Node&)>& prepare,
                        size_t alignment, size_t slack)
-    : backend_(backend), graph_(std::move(graph)) {
+    : backend_(backend), graph_(std::move(graph)), kernels_(graph_.nodes.size()) {
+  for_each_in_parallel(kernels_.size(), [&](size_t index) {
+    const Node& node = graph_.nodes[index];
+    kernels_[index] =
+        node.as<op::Exchange>() != nullptr ? prepare_exchange(backend, graph_, node) : prepare(graph_, node);
+  });
   std::vector<Lifetime> lifetimes(graph_.values.size());
   for (size_t time = 0; time < graph_.nodes.size(); ++time) {
     const Node& node = graph_.nodes[time];
@@ -49,9 +55,7 @@ SerialPlan::SerialPlan(Backend& backend, Graph graph, const std::function<Kernel
       const size_t bytes = to_size(value.shape.elements()) * size_of(backend.stored_type(value.dtype));
       if (!value.binding) lifetimes[output] = {bytes, time, time};
     }
-    kernels_.push_back(node.as<op::Exchange>() != nullptr ? prepare_exchange(backend, graph_, node)
-                                                          : prepare(graph_, node));
-    lifetimes.push_back({kernels_.back().workspace_bytes, time, time});
+    lifetimes.push_back({kernels_[time].workspace_bytes, time, time});
     operands_.resize(std::max(operands_.size(), node.inputs.size() + node.outputs.size()));
   }
   for (Lifetime& lifetime : lifetimes) lifetime.last += slack;

@@ -23,8 +23,8 @@ struct Kernel {
 /// The plan of a device that runs one kernel per node, one after the other.
 class SerialPlan : public Plan {
  public:
-  /// Prepares every node, and places values and workspaces in the arena at multiples of `alignment`. Memory
-  /// rests for `slack` nodes before it is used again, so that a device may overlap independent kernels.
+  /// Prepares the nodes on all cores, and places values and workspaces in the arena at multiples of `alignment`.
+  /// Memory rests for `slack` nodes before it is used again, so that a device may overlap independent kernels.
   SerialPlan(Backend& backend, Graph graph, const std::function<Kernel(const Graph&, const Node&)>& prepare,
              size_t alignment, size_t slack = 0);
 

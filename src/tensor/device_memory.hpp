@@ -39,6 +39,7 @@ class DeviceMemory {
   virtual void upload(Address target, std::span<const std::byte> source) = 0;
   /// Waits for the values.
   virtual void download(std::span<std::byte> target, Address source) = 0;
+  /// The two ranges do not overlap, unless they are the caller's own memory.
   virtual void copy(Address target, Address source, size_t bytes) = 0;
   virtual void synchronize() = 0;
 

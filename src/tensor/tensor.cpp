@@ -1,5 +1,6 @@
 #include "tarn/tensor.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -124,7 +125,14 @@ void Tensor::copy_from(const Tensor& source) const {
          name_of(dtype_), shape_.str());
   }
   ++storage_->writes;
-  if (!is(source)) device().memory().copy(address(), source.address(), bytes());
+  if (is(source)) return;
+  const auto [low, high] = std::minmax(offset_, source.offset_);
+  if (storage_ == source.storage_ && high - low < bytes()) {  // no GPU copies between overlapping ranges
+    const Tensor between = empty(device(), shape_, dtype_);
+    between.copy_from(source);
+    return copy_from(between);
+  }
+  device().memory().copy(address(), source.address(), bytes());
 }
 
 Tensor Tensor::rows(int64_t first, int64_t count) const {

@@ -135,8 +135,6 @@ TEST_CASE("views need no alignment") {
   });
   for (int i = 0; i < 4; ++i) rotate.run();
   CHECK(values.to_vector() == std::vector<float>{0, 1, 2, 5, 3, 4, 6, 7, 8, 9, 10, 11});
-  values.rows(1, 3).copy_from(values.rows(0, 3));
-  CHECK(values.to_vector() == std::vector<float>{0, 1, 2, 0, 1, 2, 5, 3, 4, 6, 7, 8});
 }
 
 TEST_CASE("an upload may be larger than all the pinned memory") {

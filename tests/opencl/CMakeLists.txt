@@ -1,5 +1,6 @@
 tarn_test_program(opencl .)
 target_link_libraries(opencl_tests PRIVATE tarn_gpu)
+set_target_properties(opencl_tests PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(opencl_tests tarn_cli)
 
 tarn_device_test(opencl-cpu-tiles device.backend=opencl device.tiles=cpu)

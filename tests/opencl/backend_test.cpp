@@ -80,6 +80,12 @@ TEST_CASE("under vendor, ViennaCL multiplies matrices") {
   CHECK(step.outputs().front().read().to_vector<float>() == std::vector<float>{107, 210, 115, 222});
 }
 
+TEST_CASE("a formula may have more operands than a kernel has arguments") {
+  Expr total = 0;
+  for (int i = 1; i <= 100; ++i) total = total + Tensor::full(device(), {1}, i);
+  CHECK(ops::map(total).item() == 5050);
+}
+
 TEST_CASE("threads with handles of their own share the driver") {
   constexpr int kAdditions = 300;
   std::array<float, 2> totals{};

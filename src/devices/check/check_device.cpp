@@ -10,6 +10,7 @@
 #include "graph/rewrites.hpp"
 #include "tarn/devices.hpp"
 #include "tensor/fail.hpp"
+#include "tensor/parallel.hpp"
 
 namespace tarn::check {
 namespace {
@@ -147,10 +148,11 @@ std::vector<tarn::CheckResult> tarn::check_device(const Device& device, const st
   check::add_pooling_cases(cases);
   check::add_convolution_cases(cases);
   const Device reference = open_device(DeviceOptions{.backend = "reference"});
-  std::vector<CheckResult> results;
-  for (const check::Case& test : cases) {
-    if (test.name.find(filter) == std::string::npos) continue;
-    results.push_back({test.name, check::run_case(test, device, reference)});
-  }
+  std::erase_if(cases, [&](const check::Case& test) { return test.name.find(filter) == std::string::npos; });
+  std::vector<CheckResult> results(cases.size());
+  // Most of the time goes into compiling kernels.
+  for_each_in_parallel(cases.size(), [&](size_t i) {
+    results[i] = {cases[i].name, check::run_case(cases[i], device, reference)};
+  });
   return results;
 }

@@ -45,6 +45,18 @@ Tensors update_in_place(Inputs& inputs) {
   return {ops::map(before + weight)};
 }
 
+/// More tensors than the arguments of one OpenCL kernel can name.
+Tensors many_operands(Inputs& inputs) {
+  Tensors parts(130);
+  Expr total = 0;
+  for (Tensor& part : parts) total = total * 0.5 + (part = inputs.random({2, 3}));
+  std::vector<ops::Assignment> rotation;
+  for (size_t i = 0; i < 40; ++i) rotation.push_back({parts[i], parts[(i + 1) % 40]});
+  const Tensors results{ops::map(total), ops::sum(total)};
+  ops::assign(rotation);
+  return results;
+}
+
 Tensors batch_norm(Inputs& inputs, const Shape& shape, double offset) {
   const Tensor x = inputs.random(shape, Fill::Normal, DType::Float32, 1, offset);
   const Tensor weight = inputs.random({shape.channels()});
@@ -113,6 +125,7 @@ Tensors random_numbers(Inputs& inputs) {
 void add_elementwise_cases(Cases& cases) {
   cases.push_back({"map functions", every_function});
   cases.push_back({"map in place", update_in_place});
+  cases.push_back({"map of many operands", many_operands});
   cases.push_back({"uniform", random_numbers, 0});
   for (const Shape& shape : {Shape{24, 2, 3}, Shape{24, 1, 6, 9}, Shape{24, 3, 4, 5, 7}}) {
     cases.push_back({"augment " + shape.str(), [=](Inputs& inputs) { return augment(inputs, shape); }, 0});

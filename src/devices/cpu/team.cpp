@@ -11,6 +11,7 @@
 #include "devices/cpu/simd/isa.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
+#include "tensor/parallel.hpp"
 
 namespace tarn::cpu {
 namespace {

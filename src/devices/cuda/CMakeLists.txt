@@ -1,19 +1,39 @@
 # The module libtarn_cuda.so. It is host code only: NVRTC compiles the kernels when they are first used.
 if(TARN_WITH_CUDA)
   find_package(CUDAToolkit 13 QUIET GLOBAL)
-  # CUDNN_ROOT may name a folder with include/ and lib/, such as that of the pip wheel.
-  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDNN_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS})
-  find_library(CUDNN_LIBRARY libcudnn.so.9 HINTS ${CUDNN_ROOT}/lib ${CUDAToolkit_LIBRARY_DIR})
 endif()
-tarn_decide(CUDA "the CUDA toolkit 13 and cuDNN 9" CUDAToolkit_FOUND CUDNN_INCLUDE_DIR CUDNN_LIBRARY)
+
+# A toolkit may lack any of these libraries. Each is then looked for under <NAME>_ROOT, and among NVIDIA's pip wheels.
+set(found_parts CUDAToolkit_FOUND)
+set(missing "")
+function(tarn_find_cuda_library name header file)
+  string(TOUPPER ${name} key)
+  find_path(${key}_INCLUDE_DIR ${header} HINTS ${${key}_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS} PATHS ${wheels}
+            PATH_SUFFIXES include)
+  find_library(${key}_LIBRARY ${file} HINTS ${${key}_ROOT}/lib ${CUDAToolkit_LIBRARY_DIR} PATHS ${wheels}
+               PATH_SUFFIXES lib)
+  set(found_parts ${found_parts} ${key}_INCLUDE_DIR ${key}_LIBRARY PARENT_SCOPE)
+  if(NOT ${key}_INCLUDE_DIR OR NOT ${key}_LIBRARY)
+    set(missing "${missing} (${name} is missing)" PARENT_SCOPE)
+  endif()
+endfunction()
+if(CUDAToolkit_FOUND)
+  execute_process(COMMAND python3 -c "import nvidia; print(*nvidia.__path__, sep='/*;', end='/*')"
+                  OUTPUT_VARIABLE wheels ERROR_QUIET)
+  file(GLOB wheels ${wheels})
+  tarn_find_cuda_library(cuDNN cudnn_graph.h libcudnn.so.9)
+  tarn_find_cuda_library(cuBLAS cublas_v2.h libcublas.so.13)
+  tarn_find_cuda_library(NVRTC nvrtc.h libnvrtc.so.13)
+endif()
+tarn_decide(CUDA "the CUDA toolkit 13, cuDNN 9, cuBLAS and NVRTC${missing}" ${found_parts})
 if(NOT TARN_HAS_CUDA)
   return()
 endif()
 
 add_library(tarn_cuda_libraries INTERFACE)
-target_include_directories(tarn_cuda_libraries SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
-# The target CUDA::nvrtc would add the driver, which the module must be able to miss.
-target_link_libraries(tarn_cuda_libraries INTERFACE CUDA::cudart ${CUDA_nvrtc_LIBRARY} CUDA::cublas ${CUDNN_LIBRARY})
+target_include_directories(tarn_cuda_libraries SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR}
+                                                                ${CUBLAS_INCLUDE_DIR} ${NVRTC_INCLUDE_DIR})
+target_link_libraries(tarn_cuda_libraries INTERFACE CUDA::cudart ${NVRTC_LIBRARY} ${CUBLAS_LIBRARY} ${CUDNN_LIBRARY})
 
 # The tests link these too.
 add_library(tarn_cuda_parts OBJECT)

@@ -7,7 +7,6 @@
 #include "devices/cuda/products.hpp"
 #include "devices/cuda/vendor.hpp"
 #include "devices/gpu/prepare.hpp"
-#include "graph/rewrites.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn::cuda {
@@ -56,13 +55,7 @@ class CudaBackend : public Backend {
   void synchronize() override { stream_.synchronize(); }
 
   std::unique_ptr<Plan> plan(Graph graph) override {
-    if (!vendor_only() || !cudnn_takes_every_batch_norm(graph)) {
-      gpu::rewrite(graph, options_.fusion);
-    } else if (options_.fusion) {
-      shrink_around_max_pool(graph);
-      fuse_maps(graph);
-    }
-    const auto lock = stream_.enter();
+    gpu::rewrite(graph, options_.fusion, !vendor_only() || !cudnn_takes_every_batch_norm(graph));
     return std::make_unique<StreamPlan>(*this, stream_, graph, std::bind_front(&CudaBackend::prepare, this));
   }
 
@@ -79,6 +72,7 @@ class CudaBackend : public Backend {
   }
 
   Kernel prepare(const Graph& graph, const Node& node) {
+    stream_.make_current();  // this runs on any thread
     std::optional<Kernel> kernel;
     if (!has_empty_operand(graph, node)) {
       if (vendor_only() || suits_vendor(graph, node)) kernel = vendor_.prepare(graph, node);

@@ -120,14 +120,14 @@ std::shared_ptr<gpu::Launcher> Compiler::compile(const OwnKernel& kernel) {
 }
 
 std::shared_ptr<gpu::Launcher> Compiler::load(const gpu::Source& source, size_t shared_bytes) {
-  if (const auto known = loaded_.find(source.text); known != loaded_.end()) return known->second;
-  std::optional<std::string> cubin = disk_.load(source.text);
-  if (!cubin) {
-    cubin = compile_to_cubin(source, capability_);
-    disk_.store(source.text, *cubin);
-  }
-  auto kernel = std::make_shared<LoadedKernel>(stream_, source, std::move(*cubin), shared_bytes);
-  return loaded_[source.text] = kernel;
+  return loaded_.find_or_build(source, [&] {
+    std::optional<std::string> cubin = disk_.load(source.text);
+    if (!cubin) {
+      cubin = compile_to_cubin(source, capability_);
+      disk_.store(source.text, *cubin);
+    }
+    return std::make_shared<LoadedKernel>(stream_, source, std::move(*cubin), shared_bytes);
+  });
 }
 
 void launch_over(gpu::Launcher& launcher, int64_t count, std::initializer_list<gpu::Argument> arguments) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 
 #include "devices/cuda/stream.hpp"
 #include "devices/gpu/program_cache.hpp"
@@ -44,7 +43,7 @@ class Compiler : public gpu::Compiler {
   Stream& stream_;
   int capability_;
   gpu::ProgramCache disk_;
-  std::unordered_map<std::string, std::shared_ptr<gpu::Launcher>> loaded_;
+  gpu::BuiltKernels loaded_;
 };
 
 /// Launches a kernel with one thread for each of `count` elements; `count` becomes its last argument.

@@ -49,7 +49,7 @@ bool Vendor::normalizes(const Shape& shape) {
 
 Kernel Vendor::batch_norm(const Shape& shape, double eps) {
   const Normalization norm(compiler_, shape, true);
-  const auto launch = [norm, eps, handle = cudnn()](const Operands& at) {
+  const auto launch = [norm, eps, handle = cudnn().handle.get()](const Operands& at) {
     check(cudnnBatchNormalizationForwardTraining(
               handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, norm.values.get(), at.inputs[0].pointer(),
               norm.values.get(), at.outputs[0].pointer(), norm.per_channel.get(), at.inputs[1].pointer(),
@@ -62,7 +62,7 @@ Kernel Vendor::batch_norm(const Shape& shape, double eps) {
 
 Kernel Vendor::batch_norm_grad(const Shape& shape, double eps) {
   const Normalization norm(compiler_, shape, false);
-  const auto launch = [norm, eps, handle = cudnn()](const Operands& at) {
+  const auto launch = [norm, eps, handle = cudnn().handle.get()](const Operands& at) {
     launch_over(*norm.convert, norm.channels, {at.inputs[4], at.workspace, static_cast<float>(eps)});
     check(cudnnBatchNormalizationBackward(handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, &kOne, &kZero,
                                           norm.values.get(), at.inputs[1].pointer(), norm.values.get(),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "config/files.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -14,31 +15,56 @@ constexpr size_t kMostSearched = 10;
 constexpr int kTimedLaunches = 5;
 constexpr int64_t kMostWorkspaceBytes = 1 << 30;
 
-bool is_allowed(const Descriptor& config, bool tf32) {
+template <class Note>
+std::vector<Note> notes_of(const Descriptor& config, Descriptor::Attribute name, cudnnBackendAttributeType_t type) {
+  constexpr size_t kMostNotes = 32;
+  std::vector<Note> notes(kMostNotes);
   const auto engine = config.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
-  std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  notes.resize(
-      engine.at(0).read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.data(), notes.size()));
-  return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
+  notes.resize(engine.at(0).read(name, type, notes.data(), notes.size()));
+  return notes;
+}
+
+bool is_allowed(const Descriptor& config, bool may_round) {
+  using Note = cudnnBackendNumericalNote_t;
+  const auto notes = notes_of<Note>(config, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
+  return std::ranges::none_of(notes, [&](Note note) {
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: return true;
-      // Winograd's large tiles lose several bits too.
+      case CUDNN_NUMERICAL_NOTE_FFT:
       case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
       case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13:
-      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !tf32;
+      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !may_round;
       default: return false;
     }
   });
 }
 
-std::optional<Kernel> kernel_of(cudnnHandle_t handle, const Descriptor& config, const std::vector<int64_t>& ids) {
-  Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-  plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
-      .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
+/// The execution plan of an engine. If that compiles at run time, the plan is kept on disk under `key`.
+std::optional<Descriptor> plan_of(const Cudnn& cudnn, const Descriptor& config, const std::string& key) {
+  constexpr Descriptor::Attribute kSaved = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+  const auto start = [&] {
+    return Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, cudnn.handle.get());
+  };
+  const auto notes =
+      notes_of<cudnnBackendBehaviorNote_t>(config, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
+  const bool compiles = std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
+  if (const auto saved = compiles ? cudnn.compiled.load(key) : std::nullopt) {
+    try {
+      return start().set(kSaved, CUDNN_TYPE_CHAR, std::vector(saved->begin(), saved->end())).finalize();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is compiled again
+    }
+  }
+  const Descriptor plan = start().set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
   // An engine that the heuristics offer may still refuse the problem, with any status.
   if (cudnnBackendFinalize(plan.get()) != CUDNN_STATUS_SUCCESS) return std::nullopt;
+  if (const std::string saved = compiles ? plan.text(kSaved) : ""; !saved.empty()) cudnn.compiled.store(key, saved);
+  return plan;
+}
+
+std::optional<Kernel> kernel_of(cudnnHandle_t handle, const Descriptor& plan, const std::vector<int64_t>& ids) {
   int64_t workspace = 0;
   plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &workspace, 1);
   if (workspace > kMostWorkspaceBytes) return std::nullopt;
@@ -68,20 +94,34 @@ void check(cudnnStatus_t status, std::string_view doing) {
   fail("cuDNN failed while {}: {}. {}", doing, cudnnGetErrorString(status), detail.data());
 }
 
-Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
+Cudnn::Cudnn(Stream& on)
+    : stream(on),
+      compiled(user_cache_folder("cuda"), fmt::format("{} with {} multiprocessors, cuDNN {}", on.properties().name,
+                                                      on.properties().multiProcessorCount, cudnnGetVersion())) {
+  check(cudnnCreate(Out(handle)), "starting");
+  check(cudnnSetStream(handle.get(), stream.get()), "starting");
+}
+
+Descriptor::Descriptor(cudnnBackendDescriptorType_t type) : content_(std::to_string(type)) {
   Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor> handle;
   check(cudnnBackendCreateDescriptor(type, Out(handle)), "creating a descriptor");
   handle_ = std::move(handle);
 }
 
-Descriptor& Descriptor::set(Attribute name, cudnnBackendAttributeType_t type, const void* elements, size_t count) {
+Descriptor& Descriptor::set(Attribute name, cudnnBackendAttributeType_t type, const void* elements, size_t count,
+                            size_t width) {
   check(cudnnBackendSetAttribute(get(), name, type, static_cast<int64_t>(count), elements), "filling a descriptor");
+  content_ += fmt::format(" {} {} ", static_cast<int>(name), count);
+  content_.append(static_cast<const char*>(elements), count * width);
   return *this;
 }
 
 Descriptor& Descriptor::set(Attribute name, const Descriptor& other) {
   referred_.push_back(other);
-  return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, other.get());
+  const cudnnBackendDescriptor_t handle = other.get();
+  set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, &handle, 1, 0);
+  content_ += "(" + other.content_ + ")";
+  return *this;
 }
 
 Descriptor& Descriptor::finalize() {
@@ -101,6 +141,14 @@ size_t Descriptor::read(Attribute name, cudnnBackendAttributeType_t type, void* 
   check(cudnnBackendGetAttribute(get(), name, type, static_cast<int64_t>(most), &count, elements),
         "reading a descriptor");
   return std::min(to_size(count), most);
+}
+
+std::string Descriptor::text(Attribute name) const {
+  int64_t size = 0;
+  if (cudnnBackendGetAttribute(get(), name, CUDNN_TYPE_CHAR, 0, &size, nullptr) != CUDNN_STATUS_SUCCESS) return {};
+  std::string text(to_size(size), '\0');
+  read(name, CUDNN_TYPE_CHAR, text.data(), text.size());
+  return text;
 }
 
 std::vector<Descriptor> Descriptor::children(Attribute name, cudnnBackendDescriptorType_t type, size_t most) const {
@@ -135,6 +183,7 @@ void CudnnOperation::bind(Descriptor::Attribute name, const Value& value, size_t
 }
 
 double CudnnOperation::seconds_for(const Kernel& kernel, Stream& stream) const {
+  const auto lock = stream.enter();
   std::vector<Buffer> buffers;
   const auto zeros_like = [&](const std::vector<ValueId>& values) {
     std::vector<Address> addresses;
@@ -158,7 +207,8 @@ double CudnnOperation::seconds_for(const Kernel& kernel, Stream& stream) const {
   return seconds_between(start, end);
 }
 
-std::optional<Kernel> CudnnOperation::plan(cudnnHandle_t handle, Stream& stream, const DeviceOptions& options) {
+std::optional<Kernel> CudnnOperation::plan(const Cudnn& cudnn, EngineChoice choice) {
+  cudnnHandle_t handle = cudnn.handle.get();
   if (!descriptor.try_finalize()) return std::nullopt;
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle).set(CUDNN_ATTR_OPERATIONGRAPH_OPS, descriptor);
@@ -172,12 +222,15 @@ std::optional<Kernel> CudnnOperation::plan(cudnnHandle_t handle, Stream& stream,
     heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
         .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
     if (!heuristics.try_finalize()) continue;
-    for (const Descriptor& config :
-         heuristics.children(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostEngines)) {
-      auto kernel = is_allowed(config, options.tf32) ? kernel_of(handle, config, ids_) : std::nullopt;
+    for (size_t rank = 0; const Descriptor& config : heuristics.children(
+                              CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostEngines)) {
+      const std::string key =
+          fmt::format("engine {} of mode {} for {}", rank++, static_cast<int>(mode), descriptor.content());
+      const auto plan = is_allowed(config, choice.may_round) ? plan_of(cudnn, config, key) : std::nullopt;
+      auto kernel = plan ? kernel_of(handle, *plan, ids_) : std::nullopt;
       if (!kernel) continue;
-      if (!options.search) return kernel;
-      if (const double seconds = seconds_for(*kernel, stream); seconds < shortest) {
+      if (!choice.search) return kernel;
+      if (const double seconds = seconds_for(*kernel, cudnn.stream); seconds < shortest) {
         shortest = seconds;
         fastest = std::move(kernel);
       }

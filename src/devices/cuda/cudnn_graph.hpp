@@ -6,13 +6,30 @@
 #include <vector>
 
 #include "devices/cuda/stream.hpp"
+#include "devices/gpu/program_cache.hpp"
 #include "graph/serial_plan.hpp"
-#include "tarn/devices.hpp"
 
 /// A thin layer over cuDNN's graph API.
 namespace tarn::cuda {
 
 void check(cudnnStatus_t status, std::string_view doing);
+
+/// The library, started on a stream. Threads may plan with it side by side.
+struct Cudnn {
+  explicit Cudnn(Stream& on);
+
+  Stream& stream;
+  Owned<cudnnHandle_t, cudnnDestroy> handle;
+  /// The plans whose kernels cuDNN compiled at run time.
+  gpu::ProgramCache compiled;
+};
+
+struct EngineChoice {
+  /// Allows the engines that use tensor cores or transforms, which lose bits in products.
+  bool may_round = false;
+  /// Takes the fastest of the first few engines, and not the first.
+  bool search = false;
+};
 
 /// A descriptor, and the descriptors that it refers to. Copies share them.
 class Descriptor {
@@ -23,11 +40,11 @@ class Descriptor {
 
   template <class T>
   Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, const std::vector<T>& values) {
-    return set(name, type, values.data(), values.size());
+    return set(name, type, values.data(), values.size(), sizeof(T));
   }
   template <class T>
   Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, T value) {
-    return set(name, type, &value, 1);
+    return set(name, type, &value, 1, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a handle
   }
   Descriptor& set(Attribute name, const Descriptor& other);
 
@@ -39,11 +56,17 @@ class Descriptor {
   size_t read(Attribute name, cudnnBackendAttributeType_t type, void* elements, size_t most) const;
   std::vector<Descriptor> children(Attribute name, cudnnBackendDescriptorType_t type, size_t most) const;
 
+  /// Empty if cuDNN has no such text for the descriptor.
+  std::string text(Attribute name) const;
+
+  /// All that was set, also in the descriptors that this one refers to. Equal bytes mean equal descriptors.
+  const std::string& content() const { return content_; }
   cudnnBackendDescriptor_t get() const { return handle_.get(); }
 
  private:
-  Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, const void* elements, size_t count);
+  Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, const void* elements, size_t count, size_t width);
 
+  std::string content_;
   std::vector<Descriptor> referred_;
   std::shared_ptr<std::remove_pointer_t<cudnnBackendDescriptor_t>> handle_;
 };
@@ -59,9 +82,8 @@ class CudnnOperation {
     bind(name, graph_.output(node_, index), node_.inputs.size() + index);
   }
 
-  /// A kernel from the first engine that cuDNN's heuristics offer and the options allow, or with `search` the fastest.
-  /// Empty if there is no such engine.
-  std::optional<Kernel> plan(cudnnHandle_t handle, Stream& stream, const DeviceOptions& options);
+  /// A kernel from the first engine that cuDNN's heuristics offer and `choice` allows. Empty if there is none.
+  std::optional<Kernel> plan(const Cudnn& cudnn, EngineChoice choice);
 
   Descriptor descriptor;
 

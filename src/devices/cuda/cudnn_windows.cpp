@@ -31,6 +31,10 @@ constexpr std::array<PassNames, 3> kPasses{{
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
 }};
 
+/// The only engine that writes a mask or takes a pooling's gradient carries the note TENSOR_CORE, but a pooling has no
+/// product for it to round. Each of its variants takes seconds to compile, so there is no search.
+constexpr EngineChoice kPoolingEngines{.may_round = true};
+
 /// cuDNN takes two or three spatial axes.
 int64_t rank_of(const Window& window) { return std::max(window.rank, 2); }
 
@@ -110,16 +114,6 @@ Descriptor describe(const op::Convolution& conv) {
 
 }  // namespace
 
-cudnnHandle_t Vendor::cudnn() {
-  if (!cudnn_) {
-    decltype(cudnn_) handle;
-    check(cudnnCreate(Out(handle)), "starting");
-    check(cudnnSetStream(handle.get(), compiler_.stream().get()), "starting");
-    cudnn_ = std::move(handle);
-  }
-  return cudnn_.get();
-}
-
 std::optional<Kernel> Vendor::convolution(const Graph& graph, const Node& node) {
   const std::optional<ConvolutionPass> task = convolution_pass(graph, node);
   if (!task || std::ranges::any_of(task->conv.window.axes, crops)) return std::nullopt;
@@ -131,7 +125,7 @@ std::optional<Kernel> Vendor::convolution(const Graph& graph, const Node& node) 
   operation.bind_input(names.first, 0);
   operation.bind_input(names.second, 1);
   operation.bind_output(names.result, 0);
-  return operation.plan(cudnn(), compiler_.stream(), options_);
+  return operation.plan(cudnn(), {.may_round = options_.tf32, .search = options_.search});
 }
 
 std::optional<Kernel> Vendor::pooling(const Graph& graph, const Node& node, const op::Pooling& pool) {
@@ -149,7 +143,7 @@ std::optional<Kernel> Vendor::pooling(const Graph& graph, const Node& node, cons
     backward.bind_input(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DYDESC, 0);
     if (is_max) backward.bind_input(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_IDXDESC, 1);
     backward.bind_output(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DXDESC, 0);
-    return backward.plan(cudnn(), compiler_.stream(), options_);
+    return backward.plan(cudnn(), kPoolingEngines);
   }
 
   const bool has_mask = node.outputs.size() > 1;
@@ -160,7 +154,7 @@ std::optional<Kernel> Vendor::pooling(const Graph& graph, const Node& node, cons
   forward.bind_input(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC, 0);
   forward.bind_output(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_YDESC, 0);
   if (has_mask) forward.bind_output(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_IDXDESC, 1);
-  std::optional<Kernel> kernel = forward.plan(cudnn(), compiler_.stream(), options_);
+  std::optional<Kernel> kernel = forward.plan(cudnn(), kPoolingEngines);
   if (!kernel || !is_max) return kernel;
 
   const auto mask_bytes = static_cast<int64_t>(has_mask ? size_of(op::mask_type(pool.window)) : 0);

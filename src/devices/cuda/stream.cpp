@@ -69,7 +69,7 @@ Stream::~Stream() {
 
 std::unique_lock<std::recursive_mutex> Stream::enter() {
   std::unique_lock lock(mutex_);
-  check(cudaSetDevice(gpu_), "choosing the GPU");
+  make_current();
   return lock;
 }
 
@@ -113,13 +113,6 @@ void Stream::download(std::span<std::byte> target, Address source) {
 
 void Stream::copy(Address target, Address source, size_t bytes) {
   const auto lock = enter();
-  const auto distance = static_cast<size_t>(std::abs(target.pointer() - source.pointer()));
-  if (target.base == source.base && distance < bytes) {  // views of one tensor, and CUDA forbids overlap
-    const Buffer between = make_buffer(*this, bytes);
-    copy({between.get()}, source, bytes);
-    copy(target, {between.get()}, bytes);
-    return;
-  }
   check(cudaMemcpyAsync(target.pointer(), source.pointer(), bytes, cudaMemcpyDeviceToDevice, get()), "copying");
 }
 

@@ -29,6 +29,7 @@ class Stream {
   explicit Stream(int gpu);
   ~Stream();
 
+  void make_current() const { check(cudaSetDevice(gpu_), "choosing the GPU"); }
   /// Makes the GPU current and keeps other threads off the stream, where they might join a capture.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> enter();
 

@@ -26,7 +26,13 @@ std::optional<Kernel> Vendor::prepare(const Graph& graph, const Node& node) {
   return kernel ? std::optional(with_bias(std::move(*kernel), graph, node)) : std::nullopt;
 }
 
+const Cudnn& Vendor::cudnn() {
+  const std::lock_guard lock(starting_);
+  return cudnn_ ? *cudnn_ : cudnn_.emplace(compiler_.stream());
+}
+
 cublasHandle_t Vendor::cublas() {
+  const std::lock_guard lock(starting_);
   if (!cublas_) {
     decltype(cublas_) handle;
     check_cublas(cublasCreate(Out(handle)), "starting");

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cublas_v2.h>
-#include <cudnn.h>
 
+#include <mutex>
 #include <optional>
 
 #include "devices/cuda/compiler.hpp"
+#include "devices/cuda/cudnn_graph.hpp"
 #include "graph/serial_plan.hpp"
 #include "tarn/devices.hpp"
 
@@ -30,12 +31,13 @@ class Vendor {
   /// Makes a kernel add the node's third input, if there is one, to each row of its output.
   Kernel with_bias(Kernel kernel, const Graph& graph, const Node& node);
 
-  cudnnHandle_t cudnn();
+  const Cudnn& cudnn();
   cublasHandle_t cublas();
 
   Compiler& compiler_;
   DeviceOptions options_;
-  Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
+  std::mutex starting_;
+  std::optional<Cudnn> cudnn_;
   Owned<cublasHandle_t, cublasDestroy> cublas_;
 };
 

@@ -3,8 +3,10 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <variant>
 
 #include "tensor/device_memory.hpp"
@@ -36,7 +38,8 @@ struct Source {
 /// A compiled kernel.
 class Launcher {
  public:
-  /// No launch has more arguments than this.
+  /// All that OpenCL guarantees for a kernel's arguments, where an Address takes 16 bytes.
+  static constexpr size_t kMaxArgumentBytes = 1024;
   static constexpr size_t kMaxArguments = 128;
 
   virtual ~Launcher() = default;
@@ -50,8 +53,32 @@ class Compiler {
 
   virtual Dialect dialect() const = 0;
   virtual Tiles tiles() const = 0;
-  /// Many nodes ask for the same text, so keep what was compiled. Throws an Error with the compiler's log.
+  /// Several threads call it at once. Throws an Error with the compiler's log.
   virtual std::shared_ptr<Launcher> compile(const Source& source) = 0;
+};
+
+/// The kernels that a compiler has built, since many nodes ask for the same text.
+class BuiltKernels {
+ public:
+  /// Calls `build` unless the source is known. Only threads that ask for the same source wait for it.
+  template <class Build>
+  std::shared_ptr<Launcher> find_or_build(const Source& source, const Build& build) {
+    std::unique_lock lock(mutex_);
+    Entry& entry = entries_[source.text];
+    lock = std::unique_lock(entry.mutex, std::defer_lock);
+    lock.lock();
+    if (!entry.launcher) entry.launcher = build();
+    return entry.launcher;
+  }
+
+ private:
+  struct Entry {
+    std::mutex mutex;
+    std::shared_ptr<Launcher> launcher;
+  };
+
+  std::mutex mutex_;
+  std::unordered_map<std::string, Entry> entries_;
 };
 
 }  // namespace tarn::gpu

@@ -5,8 +5,10 @@
 
 namespace tarn::gpu {
 
-void rewrite(Graph& graph, bool fusion) {
-  lower_batch_norm(graph);
+void rewrite(Graph& graph, bool fusion, bool lowers_batch_norm) {
+  constexpr size_t kMostTensors = 56;  // leaves 128 bytes of arguments for constants and sizes
+  if (lowers_batch_norm) lower_batch_norm(graph);
+  split_wide_formulas(graph, kMostTensors);
   if (!fusion) return;
   shrink_around_max_pool(graph);
   fuse_maps(graph);

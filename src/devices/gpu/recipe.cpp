@@ -79,7 +79,9 @@ void Recipe::add(const Call& call) {
       pass(size);
     }
   }
-  if (parameters.size() > Launcher::kMaxArguments) {
+  size_t bytes = 0;
+  for (const Parameter& parameter : parameters) bytes += std::holds_alternative<Place>(parameter) ? 16 : 4;
+  if (parameters.size() > Launcher::kMaxArguments || bytes > Launcher::kMaxArgumentBytes) {
     fail("{} has too many operands for one kernel. Split its formulas.", name_of(node_.operation));
   }
   body += '\n';

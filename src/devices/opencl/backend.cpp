@@ -100,7 +100,7 @@ class OpenClBackend : public Backend, public gpu::Compiler {
   }
 
   void copy(Address target, Address source, size_t bytes) override {
-    if (bytes == 0 || target == source) return;
+    if (bytes == 0) return;
     with_driver("copy on the device", [&] {
       check(clEnqueueCopyBuffer(context_.queue(), buffer_of(source), buffer_of(target), source.offset, target.offset,
                                 bytes, 0, nullptr, nullptr));

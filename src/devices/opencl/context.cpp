@@ -1,9 +1,9 @@
 #include "devices/opencl/context.hpp"
 
+#include <map>
 #include <viennacl/ocl/enqueue.hpp>
 
 #include "config/files.hpp"
-#include "devices/gpu/program_cache.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn::opencl {
@@ -63,6 +63,12 @@ std::string binary_of(cl_program program) {
   return binary;
 }
 
+std::string build_options(const ocl::device& device) {
+  // Without exact division, an average of integers may miss a tie, and round the wrong way.
+  const bool divides_exactly = (device.single_fp_config() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  return divides_exactly ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
+}
+
 }  // namespace
 
 std::mutex& driver_mutex() {
@@ -91,28 +97,26 @@ Context& Context::of(const ocl::device& device) {
   });
 }
 
-Context::Context(const ocl::device& device) : options_("-cl-std=CL1.2 -w") {
+Context::Context(const ocl::device& device)
+    : options_(build_options(device)),
+      device_name_(device.name()),
+      most_threads_(device.max_work_group_size()),
+      disk_(user_cache_folder("opencl"),
+            fmt::format("{}\n{}\n{}\n{}", device_name_, device.version(), device.driver_version(), options_)) {
   context_.add_device(device);
   context_.init();
   context_.add_queue(device);
   context_.cache_path("");  // ViennaCL's own cache ignores build options, and does not write atomically
-  // Without this, an average of integers may miss a tie, and round the wrong way.
-  if ((device.single_fp_config() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
-    options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
-  }
 }
 
 // ViennaCL would build the program too, but it prints a failure to standard output and leaves the log out of its error.
 Context::Program Context::program_of(const gpu::Source& source) {
-  const gpu::ProgramCache cache(
-      user_cache_folder("opencl"),
-      fmt::format("{}\n{}\n{}\n{}", device().name(), device().version(), device().driver_version(), options_));
   cl_device_id id = device().id();
   const auto build = [&](const Program& program) {
     return clBuildProgram(program.get(), 1, &id, options_.c_str(), nullptr, nullptr);
   };
   cl_int status = CL_SUCCESS;
-  if (const auto binary = cache.load(source.text)) {
+  if (const auto binary = disk_.load(source.text)) {
     const size_t size = binary->size();
     const auto* bytes = reinterpret_cast<const unsigned char*>(binary->data());
     const Program cached(clCreateProgramWithBinary(context_.handle().get(), 1, &id, &size, &bytes, nullptr, &status),
@@ -124,27 +128,28 @@ Context::Program Context::program_of(const gpu::Source& source) {
   check(status);
   status = build(program);
   if (status == CL_BUILD_PROGRAM_FAILURE) {
-    fail("the OpenCL kernel {} does not compile for {}:\n{}", source.name, device().name(), build_log(program, id));
+    fail("the OpenCL kernel {} does not compile for {}:\n{}", source.name, device_name_, build_log(program, id));
   }
   check(status);
-  cache.store(source.text, binary_of(program));
+  disk_.store(source.text, binary_of(program));
   return program;
 }
 
 std::shared_ptr<gpu::Launcher> Context::compile(const gpu::Source& source) {
-  return with_driver("build the kernel " + source.name, [&] {
-    if (const auto known = kernels_.find(source.text); known != kernels_.end()) return known->second;
-    if (source.threads > device().max_work_group_size()) {
-      fail("{} cannot run {} threads in a group. Set device.tiles = \"cpu\".", device().name(), source.threads);
-    }
-    Program built = program_of(source);
-    built.inc();  // for the reference that the context takes over
-    ocl::program& program = context_.add_program(built.get(), source.name);
-    cl_int status = CL_SUCCESS;
-    cl_kernel kernel = clCreateKernel(built.get(), source.name.c_str(), &status);
-    check(status);
-    return kernels_[source.text] =
-               std::make_shared<KernelLauncher>(context_, program.add_kernel(kernel, source.name), source.threads);
+  if (source.threads > most_threads_) {
+    fail("{} cannot run {} threads in a group. Set device.tiles = \"cpu\".", device_name_, source.threads);
+  }
+  return kernels_.find_or_build(source, [&] {
+    const std::string action = "build the kernel " + source.name;
+    Program built = translating(action, [&] { return program_of(source); });
+    return with_driver(action, [&] {
+      built.inc();  // for the reference that the context takes over
+      ocl::program& program = context_.add_program(built.get(), source.name);
+      cl_int status = CL_SUCCESS;
+      cl_kernel kernel = clCreateKernel(built.get(), source.name.c_str(), &status);
+      check(status);
+      return std::make_shared<KernelLauncher>(context_, program.add_kernel(kernel, source.name), source.threads);
+    });
   });
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <map>
 #include <mutex>
 #include <string>
-#include <viennacl/ocl/backend.hpp>
 
 #include "devices/gpu/compiler.hpp"
+#include "devices/gpu/program_cache.hpp"
+#include "devices/opencl/viennacl.hpp"
 #include "tarn/error.hpp"
 
 namespace tarn::opencl {
@@ -16,10 +16,9 @@ std::mutex& driver_mutex();
 /// Throws the Error for an exception of ViennaCL's.
 [[noreturn]] void translate(std::string_view action, const std::exception& exception);
 
-/// Runs `calls` under the lock. `action` completes "OpenCL failed to ...".
+/// Runs `calls`, and turns what ViennaCL throws into an Error. `action` completes "OpenCL failed to ...".
 template <class Calls>
-auto with_driver(std::string_view action, const Calls& calls) {
-  const std::lock_guard lock(driver_mutex());
+auto translating(std::string_view action, const Calls& calls) {
   try {
     return calls();
   } catch (const Error&) {
@@ -27,6 +26,13 @@ auto with_driver(std::string_view action, const Calls& calls) {
   } catch (const std::exception& exception) {
     translate(action, exception);
   }
+}
+
+/// The same under the lock.
+template <class Calls>
+auto with_driver(std::string_view action, const Calls& calls) {
+  const std::lock_guard lock(driver_mutex());
+  return translating(action, calls);
 }
 
 /// Turns a status into one of ViennaCL's exceptions, for `with_driver` to catch.
@@ -52,11 +58,15 @@ class Context {
 
   explicit Context(const viennacl::ocl::device& device);
 
+  /// It needs no lock, so that programs build side by side.
   Program program_of(const gpu::Source& source);
 
   viennacl::ocl::context context_;
   std::string options_;
-  std::map<std::string, std::shared_ptr<gpu::Launcher>> kernels_;
+  std::string device_name_;
+  size_t most_threads_;
+  gpu::ProgramCache disk_;
+  gpu::BuiltKernels kernels_;
 };
 
 }  // namespace tarn::opencl

@@ -1,6 +1,6 @@
 if(TARN_WITH_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI QUIET COMPONENTS CXX)
+  find_package(MPI QUIET COMPONENTS CXX GLOBAL)
 endif()
 tarn_decide(MPI "an MPI library" MPI_CXX_FOUND)
 if(NOT TARN_HAS_MPI)

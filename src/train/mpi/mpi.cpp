@@ -32,8 +32,21 @@ void finalize(int exit_status, void* /*argument*/) {
   if (exit_status == 0 && !abandoned && is_done == 0) MPI_Finalize();
 }
 
+/// Tarn calls MPI only on the thread that runs the training, which the level that MPI granted may not allow.
+void check_thread() {
+  int level = 0;
+  int is_main = 0;
+  check(MPI_Query_thread(&level));
+  check(MPI_Is_thread_main(&is_main));
+  if (level >= MPI_THREAD_SERIALIZED || is_main != 0) return;
+  fail(
+      "MPI may be called only from the thread that started it. Train on that thread, or start MPI with "
+      "MPI_Init_thread and MPI_THREAD_SERIALIZED.");
+}
+
 template <class T, class Send>
 void in_messages(std::span<T> items, Send send) {
+  check_thread();
   for (size_t first = 0; first < items.size(); first += kLongestMessage) {
     check(send(&items[first], static_cast<int>(std::min(kLongestMessage, items.size() - first))));
   }
@@ -49,6 +62,7 @@ class MpiGroup : public ProcessGroup {
       check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
       on_exit(finalize, nullptr);
     }
+    check_thread();
     // A communicator of its own keeps Tarn's messages, and its way with errors, apart from the program's.
     check(MPI_Comm_dup(MPI_COMM_WORLD, &all_));
     check(MPI_Comm_set_errhandler(all_, MPI_ERRORS_RETURN));
@@ -77,6 +91,7 @@ class MpiGroup : public ProcessGroup {
   }
 
   void finish_sums() override {
+    check_thread();
     check(MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE));
     requests_.clear();
   }

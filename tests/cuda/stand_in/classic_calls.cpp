@@ -14,6 +14,8 @@ struct cudnnContext {
 };
 struct cublasContext {
   cudaStream_t stream = nullptr;
+  /// TF32 spoils the results, so that it shows where nobody asked for it.
+  double error = 0;
 };
 
 namespace {
@@ -142,7 +144,10 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasSetMathMode(cublasHandle_t /*handle*/, cublasMath_t /*mode*/) { return CUBLAS_STATUS_SUCCESS; }
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+  handle->error = mode == CUBLAS_TF32_TENSOR_OP_MATH ? 1e-3 : 0;
+  return CUBLAS_STATUS_SUCCESS;
+}
 
 cublasStatus_t cublasSetWorkspace(cublasHandle_t /*handle*/, void* workspace, size_t bytes) {
   const bool good = reinterpret_cast<uintptr_t>(workspace) % 256 == 0 && stand_in::on_device(workspace, bytes);
@@ -154,7 +159,10 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t a_form, cubl
                            const float* beta, float* c, int c_pitch) {
   const bool a_plain = a_form == CUBLAS_OP_N;
   const bool b_plain = b_form == CUBLAS_OP_N;
-  const auto work = [=] {
+  const auto holds = [](const float* matrix, int rows, int columns, int pitch) {
+    return pitch >= rows && stand_in::on_device(matrix, static_cast<size_t>((columns - 1) * pitch + rows) * 4);
+  };
+  const auto work = [=, error = handle->error] {
     for (int i = 0; i < m * n; ++i) {
       const int row = i % m;
       const int column = i / m;
@@ -163,10 +171,10 @@ cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t a_form, cubl
         sum += double{a[a_plain ? row + j * a_pitch : j + row * a_pitch]} *
                b[b_plain ? j + column * b_pitch : column + j * b_pitch];
       }
-      put(c, row + column * c_pitch, sum);
+      put(c, row + column * c_pitch, sum * (1 + error));
     }
   };
-  const bool good =
-      overwrites(alpha, beta) && a_pitch >= (a_plain ? m : k) && b_pitch >= (b_plain ? k : n) && c_pitch >= m;
+  const bool good = overwrites(alpha, beta) && holds(a, a_plain ? m : k, a_plain ? k : m, a_pitch) &&
+                    holds(b, b_plain ? k : n, b_plain ? n : k, b_pitch) && holds(c, m, n, c_pitch);
   return good && stand_in::enqueue(handle->stream, work) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
 }

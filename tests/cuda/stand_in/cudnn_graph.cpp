@@ -1,310 +1,182 @@
-// cuDNN's graph API. The real cuDNN checks every descriptor up to the operation, which it can do with no driver. From
-// the operation graph on it needs a GPU, so those descriptors exist only here.
-
-#include <cudnn.h>
+// cuDNN's graph API. The real cuDNN checks every descriptor, offers the engines and builds the plans, for an H100 that
+// it is told about in place of a handle. The stand-in only notes what each plan is for, so that it can execute it.
+//
+// STAND_IN_COMPILES says what becomes of the engines that take seconds to compile: "skip" takes it on trust that they
+// do, and "never" refuses them, so that only saved plans serve.
 
 #include <algorithm>
-#include <array>
+#include <cstdlib>
 #include <cstring>
-#include <limits>
 #include <map>
-#include <vector>
 
+#include "h100.hpp"
+#include "record.hpp"
 #include "stand_in.hpp"
 
 #define REAL_CUDNN(name) stand_in::real<decltype(name)>("libcudnn.so.9", #name)
 
 namespace {
 
-using Name = cudnnBackendAttributeName_t;
-using Sizes = std::array<int64_t, 3>;
+using stand_in::Name;
+using stand_in::Record;
 
-constexpr int64_t kWorkspaceBytes = 512;
+constexpr Name kSavedPlan = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
 
-/// The engines that the heuristics offer, in order. Those with a note spoil their results, so a wrong choice shows.
-const std::array<std::vector<cudnnBackendNumericalNote_t>, 3> kEngines{
-    {{CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}, {CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, {}}};
-constexpr std::array<double, 3> kEngineErrors{0.5, 1e-3, 0};
-
-struct Record;
 std::map<const void*, Record> records;
 
-struct Record {
-  cudnnBackendDescriptorType_t type;
-  bool is_real;
-  bool finalized = false;
-  size_t engine = 0;
-  /// Numbers, enumerators and pointers alike.
-  std::map<Name, std::vector<int64_t>> attributes{};
-
-  int64_t number(Name name) const { return attributes.at(name).at(0); }
-  void* pointer(Name name, size_t index = 0) const {
-    void* pointer = nullptr;
-    std::memcpy(&pointer, &attributes.at(name).at(index), sizeof pointer);
-    return pointer;
-  }
-  const Record& child(Name name) const { return records.at(pointer(name)); }
-  /// The values for depth, height and width, with `absent` for the depth of an image.
-  Sizes spatial(Name name, int64_t absent, size_t skipped = 0) const {
-    const std::vector<int64_t>& all = attributes.at(name);
-    return {all.size() - skipped == 3 ? all[skipped] : absent, all[all.size() - 2], all.back()};
-  }
-};
-
-struct Tensor {
-  void* data = nullptr;
-  int64_t type = 0;
-  int64_t batch = 0, channels = 0, batch_stride = 0, channel_stride = 0;
-  Sizes sizes{}, strides{};
-
-  int64_t elements() const { return batch * channels * sizes[0] * sizes[1] * sizes[2]; }
-  int64_t index(int64_t n, int64_t c, const Sizes& at) const {
-    return n * batch_stride + c * channel_stride + at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2];
-  }
-  float& operator[](int64_t i) const { return static_cast<float*>(data)[i]; }
-  int64_t tap(int64_t i) const {
-    return type == CUDNN_DATA_INT8 ? int64_t{static_cast<int8_t*>(data)[i]} : static_cast<int32_t*>(data)[i];
-  }
-  void set_tap(int64_t i, int64_t tap) const {
-    if (type == CUDNN_DATA_INT8) static_cast<int8_t*>(data)[i] = static_cast<int8_t>(tap);
-    if (type == CUDNN_DATA_INT32) static_cast<int32_t*>(data)[i] = static_cast<int32_t>(tap);
-  }
-};
-
-template <class Visit>
-void for_each_cell(const Sizes& sizes, Visit visit) {
-  for (int64_t i = 0; i < sizes[0] * sizes[1] * sizes[2]; ++i) {
-    visit(Sizes{i / sizes[2] / sizes[1], i / sizes[2] % sizes[1], i % sizes[2]}, i);
-  }
+/// Only the thread that owns a descriptor touches its record.
+Record& record_of(const void* descriptor) {
+  const auto lock = stand_in::lock();
+  return records[descriptor];
 }
 
-struct Window {
-  Sizes kernel, stride, dilation, before, after;
-
-  bool gives(const Tensor& x, const Tensor& y) const {
-    return std::ranges::all_of(std::array<size_t, 3>{0, 1, 2}, [&](size_t i) {
-      return y.sizes[i] == (x.sizes[i] + before[i] + after[i] - dilation[i] * (kernel[i] - 1) - 1) / stride[i] + 1;
-    });
-  }
-
-  /// Calls `visit(input cell, tap, tap's number)` for the taps of an output cell that lie on the input.
-  template <class Visit>
-  void for_each_tap(const Tensor& x, const Sizes& output, Visit visit) const {
-    for_each_cell(kernel, [&](const Sizes& tap, int64_t number) {
-      Sizes cell{};
-      for (size_t i = 0; i < 3; ++i) {
-        cell[i] = output[i] * stride[i] - before[i] + tap[i] * dilation[i];
-        if (cell[i] < 0 || cell[i] >= x.sizes[i]) return;
-      }
-      visit(cell, tap, number);
-    });
-  }
-};
-
-template <class Visit>
-void for_each_output(const Tensor& y, Visit visit) {
-  for (int64_t i = 0; i < y.batch * y.channels; ++i) {
-    for_each_cell(y.sizes, [&](const Sizes& cell, int64_t) { visit(i / y.channels, i % y.channels, cell); });
-  }
-}
-
-/// One operation with its memory. `work` stays empty if cuDNN would refuse it.
-class Execution {
- public:
-  Execution(const Record& operation, const Record& pack, double error) : operation_(operation), pack_(pack) {
-    switch (operation.type) {
-#define NAMES(pass, x, w, y)                                                                                  \
-  CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_CONV_DESC, tensor(CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##x), \
-      tensor(CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##w), tensor(CUDNN_ATTR_OPERATION_CONVOLUTION_##pass##_##y)
-      case CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR: convolve(NAMES(FORWARD, X, W, Y), 2, error); break;
-      case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR:
-        convolve(NAMES(BWD_DATA, DX, W, DY), 0, error);
-        break;
-      case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR:
-        convolve(NAMES(BWD_FILTER, X, DW, DY), 1, error);
-        break;
-#undef NAMES
-      case CUDNN_BACKEND_OPERATION_RESAMPLE_FWD_DESCRIPTOR:
-        resample(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_DESC, tensor(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC),
-                 tensor(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_YDESC), tensor(CUDNN_ATTR_OPERATION_RESAMPLE_FWD_IDXDESC),
-                 true);
-        break;
-      default:
-        resample(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DESC, tensor(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DXDESC),
-                 tensor(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DYDESC), tensor(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_IDXDESC),
-                 false);
-    }
-    if (!memory_is_good_) work = nullptr;
-  }
-
-  std::function<void()> work;
-
- private:
-  Tensor tensor(Name name) {
-    if (!operation_.attributes.contains(name)) return {};
-    const Record& described = operation_.child(name);
-    const auto& ids = pack_.attributes.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-    const auto position = std::ranges::find(ids, described.number(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin();
-    const auto& sizes = described.attributes.at(CUDNN_ATTR_TENSOR_DIMENSIONS);
-    const auto& strides = described.attributes.at(CUDNN_ATTR_TENSOR_STRIDES);
-    const Tensor made{pack_.pointer(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, static_cast<size_t>(position)),
-                      described.number(CUDNN_ATTR_TENSOR_DATA_TYPE),
-                      sizes[0],
-                      sizes[1],
-                      strides[0],
-                      strides[1],
-                      described.spatial(CUDNN_ATTR_TENSOR_DIMENSIONS, 1, 2),
-                      described.spatial(CUDNN_ATTR_TENSOR_STRIDES, 0, 2)};
-    const auto bytes = static_cast<size_t>(made.elements() * (made.type == CUDNN_DATA_INT8 ? 1 : 4));
-    memory_is_good_ = memory_is_good_ && sizes.size() >= 4 && stand_in::on_device(made.data, bytes) &&
-                      reinterpret_cast<intptr_t>(made.data) % described.number(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0;
+cudnnStatus_t describe_gpu(cudnnBackendDescriptor_t descriptor, Name name) {
+  static const cudnnBackendDescriptor_t gpu = [] {
+    const std::string text = stand_in::h100().dump();
+    cudnnBackendDescriptor_t made = nullptr;
+    REAL_CUDNN(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &made);
+    REAL_CUDNN(cudnnBackendSetAttribute)
+    (made, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, std::ssize(text), text.data());
+    REAL_CUDNN(cudnnBackendFinalize)(made);
     return made;
-  }
+  }();
+  return REAL_CUDNN(cudnnBackendSetAttribute)(descriptor, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &gpu);
+}
 
-  /// Each of x, w and y is a sum of products of the other two. `result` says which is wanted.
-  void convolve(Name name, const Tensor& x, const Tensor& w, const Tensor& y, size_t result, double error) {
-    const Record& conv = operation_.child(name);
-    const Window window{w.sizes, conv.spatial(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, 1),
-                        conv.spatial(CUDNN_ATTR_CONVOLUTION_DILATIONS, 1),
-                        conv.spatial(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, 0),
-                        conv.spatial(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, 0)};
-    if (!window.gives(x, y) || conv.number(CUDNN_ATTR_CONVOLUTION_CONV_MODE) != CUDNN_CROSS_CORRELATION) return;
-    work = [=] {
-      const std::array tensors{x, w, y};
-      const size_t a = (result + 1) % 3;
-      const size_t b = (result + 2) % 3;
-      std::vector<double> sums(static_cast<size_t>(tensors[result].elements()));
-      for_each_output(y, [&](int64_t n, int64_t out, const Sizes& output) {
-        const int64_t first = out / (y.channels / (x.channels / w.channels)) * w.channels;
-        window.for_each_tap(x, output, [&](const Sizes& cell, const Sizes& tap, int64_t) {
-          for (int64_t c = 0; c < w.channels; ++c) {
-            const std::array at{x.index(n, first + c, cell), w.index(out, c, tap), y.index(n, out, output)};
-            sums[static_cast<size_t>(at[result])] += double{tensors[a][at[a]]} * tensors[b][at[b]];
-          }
-        });
-      });
-      for (int64_t i = 0; const double sum : sums) tensors[result][i++] = static_cast<float>(sum * (1 + error));
-    };
-  }
+/// Whether the engine of a configuration carries a note.
+bool has_note(cudnnBackendDescriptor_t config, Name name, cudnnBackendAttributeType_t type, int note) {
+  const auto get = REAL_CUDNN(cudnnBackendGetAttribute);
+  cudnnBackendDescriptor_t engine = nullptr;
+  REAL_CUDNN(cudnnBackendCreateDescriptor)(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine);
+  std::array<int, 32> notes{};
+  int64_t count = 0;
+  get(config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine);
+  get(engine, name, type, notes.size(), &count, notes.data());
+  REAL_CUDNN(cudnnBackendDestroyDescriptor)(engine);
+  return std::count(notes.begin(), notes.begin() + count, note) > 0;
+}
 
-  void resample(Name name, const Tensor& x, const Tensor& y, const Tensor& indices, bool forward) {
-    const Record& pool = operation_.child(name);
-    const Window window{pool.spatial(CUDNN_ATTR_RESAMPLE_WINDOW_DIMS, 1),
-                        pool.spatial(CUDNN_ATTR_RESAMPLE_STRIDES, 1),
-                        {1, 1, 1},
-                        pool.spatial(CUDNN_ATTR_RESAMPLE_PRE_PADDINGS, 0),
-                        pool.spatial(CUDNN_ATTR_RESAMPLE_POST_PADDINGS, 0)};
-    const int64_t mode = pool.number(CUDNN_ATTR_RESAMPLE_MODE);
-    const bool is_max = mode == CUDNN_RESAMPLE_MAXPOOL;
-    const int64_t taps = window.kernel[0] * window.kernel[1] * window.kernel[2];
-    const bool indices_fit =
-        indices.data == nullptr ? forward || !is_max : is_max && (indices.type != CUDNN_DATA_INT8 || taps <= 128);
-    const bool pads_well =
-        pool.number(CUDNN_ATTR_RESAMPLE_PADDING_MODE) == (is_max ? CUDNN_NEG_INF_PAD : CUDNN_ZERO_PAD);
-    if (!window.gives(x, y) || !indices_fit || !pads_well) return;
-    work = [=] {
-      if (!forward) std::fill_n(&x[0], x.elements(), 0.0F);
-      for_each_output(y, [&](int64_t n, int64_t c, const Sizes& output) {
-        const int64_t at = y.index(n, c, output);
-        int64_t divisor = mode == CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING ? taps : 0;
-        if (divisor == 0) window.for_each_tap(x, output, [&](auto&&...) { ++divisor; });
-        // Where the documentation is silent, this gives the answers that need the repair pass.
-        if (forward) y[at] = is_max ? std::numeric_limits<float>::lowest() : 0;
-        if (forward) indices.set_tap(at, 0);
-        window.for_each_tap(x, output, [&](const Sizes& cell, const Sizes&, int64_t tap) {
-          float& value = x[x.index(n, c, cell)];
-          if (!is_max) {
-            (forward ? y[at] : value) += (forward ? value : y[at]) / static_cast<float>(divisor);
-          } else if (!forward) {
-            if (indices.tap(at) < 0) __builtin_trap();
-            value += indices.tap(at) == tap ? y[at] : 0;
-          } else if (value > y[at]) {
-            y[at] = value;
-            indices.set_tap(at, tap);
-          }
-        });
-      });
-    };
-  }
+/// An engine with a note spoils its results, so that a wrong choice shows.
+double error_of(cudnnBackendDescriptor_t config) {
+  const auto is = [&](int note) {
+    return has_note(config, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, note);
+  };
+  if (is(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) return 0.5;
+  return is(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) || is(CUDNN_NUMERICAL_NOTE_FFT) ? 1e-3 : 0;
+}
 
-  const Record& operation_;
-  const Record& pack_;
-  bool memory_is_good_ = true;
-};
-
-const Record& operation_of(const Record& config) {
-  return config.child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH).child(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+/// A saved plan is the stand-in's record, a line break, and the real cuDNN's text.
+std::string saved_plan(cudnnBackendDescriptor_t plan) {
+  const auto get = REAL_CUDNN(cudnnBackendGetAttribute);
+  int64_t size = 0;
+  if (get(plan, kSavedPlan, CUDNN_TYPE_CHAR, 0, &size, nullptr) != CUDNN_STATUS_SUCCESS) return {};
+  std::string text(static_cast<size_t>(size), '\0');
+  get(plan, kSavedPlan, CUDNN_TYPE_CHAR, size, &size, text.data());
+  return record_of(plan).attributes.dump() + '\n' + text;
 }
 
 }  // namespace
 
+// The calls that cuDNN makes to the driver when it has compiled a kernel. CMakeLists.txt makes all others fail.
+extern "C" {
+int stand_in_no_driver() { return cudaErrorStubLibrary; }
+int cuLibraryUnload() { return 0; }
+int cuLibraryLoadData(void** library) { return (*library = library) == nullptr; }
+int cuLibraryGetKernel(void** kernel) { return cuLibraryLoadData(kernel); }
+}
+
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t* descriptor) {
-  constexpr std::array kNeedGpu{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
-                                CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, CUDNN_BACKEND_ENGINE_DESCRIPTOR,
-                                CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
   const cudnnStatus_t status = REAL_CUDNN(cudnnBackendCreateDescriptor)(type, descriptor);
-  records[*descriptor] = {type, std::ranges::count(kNeedGpu, type) == 0};
-  return status;
+  record_of(*descriptor).attributes = {{"type", type}};
+  return type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR ? describe_gpu(*descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP)
+                                                     : status;
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
-  records.erase(descriptor);
+  stand_in::lock(), records.erase(descriptor);
   return REAL_CUDNN(cudnnBackendDestroyDescriptor)(descriptor);
 }
 
 cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, Name name, cudnnBackendAttributeType_t type,
                                        int64_t count, const void* elements) {
-  Record& record = records.at(descriptor);
-  if (record.finalized) return CUDNN_STATUS_NOT_INITIALIZED;
-  const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_VOID_PTR ||
-                       type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
-  std::vector<int64_t>& values = record.attributes[name] = std::vector<int64_t>(static_cast<size_t>(count));
-  std::memcpy(values.data(), elements, values.size() * (is_wide ? 8 : 4));
-  if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR && !record.child(name).finalized) return CUDNN_STATUS_BAD_PARAM;
-  return record.is_real ? REAL_CUDNN(cudnnBackendSetAttribute)(descriptor, name, type, count, elements)
-                        : CUDNN_STATUS_SUCCESS;
+  const auto set = REAL_CUDNN(cudnnBackendSetAttribute);
+  if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
+  if (name == CUDNN_ATTR_EXECUTION_PLAN_HANDLE) return describe_gpu(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
+  nlohmann::json& attributes = record_of(descriptor).attributes;
+  if (name == kSavedPlan) {
+    const std::string_view text(static_cast<const char*>(elements), static_cast<size_t>(count));
+    const size_t real = text.find('\n') + 1;
+    attributes = nlohmann::json::parse(text.substr(0, real));
+    attributes["compiles"] = false;
+    return set(descriptor, name, type, std::ssize(text.substr(real)), text.data() + real);
+  }
+  if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+    cudnnBackendDescriptor_t other = *static_cast<const cudnnBackendDescriptor_t*>(elements);
+    attributes[Record::key(name)] = record_of(other).attributes;
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) {
+      attributes["error"] = error_of(other);
+      attributes["compiles"] = has_note(other, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
+                                        CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
+    }
+  } else if (type != CUDNN_TYPE_CHAR && type != CUDNN_TYPE_BOOLEAN) {
+    const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_VOID_PTR;
+    std::vector<int64_t> values(static_cast<size_t>(count));
+    std::memcpy(values.data(), elements, values.size() * (is_wide ? 8 : 4));
+    attributes[Record::key(name)] = values;
+  }
+  return set(descriptor, name, type, count, elements);
 }
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
-  Record& record = records.at(descriptor);
-  const cudnnStatus_t status = record.is_real ? REAL_CUDNN(cudnnBackendFinalize)(descriptor) : CUDNN_STATUS_SUCCESS;
-  record.finalized = status == CUDNN_STATUS_SUCCESS;
+  nlohmann::json& attributes = record_of(descriptor).attributes;
+  const char* policy = std::getenv("STAND_IN_COMPILES");
+  const bool is_spared = policy != nullptr && attributes.contains("compiles") && attributes["compiles"];
+  const cudnnStatus_t status = !is_spared                           ? REAL_CUDNN(cudnnBackendFinalize)(descriptor)
+                               : std::string_view(policy) == "skip" ? CUDNN_STATUS_SUCCESS
+                                                                    : CUDNN_STATUS_NOT_SUPPORTED;
+  attributes["finalized"] = status == CUDNN_STATUS_SUCCESS;
+  attributes["trusted"] = is_spared;
   return status;
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Name name,
-                                       cudnnBackendAttributeType_t /*type*/, int64_t most, int64_t* count,
-                                       void* elements) {
-  const Record& record = records.at(descriptor);
-  if (!record.finalized) return CUDNN_STATUS_NOT_INITIALIZED;
-  *count = 1;
-  if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
-    *static_cast<int64_t*>(elements) = kWorkspaceBytes;
-  } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
-    *count = std::ssize(kEngines[record.engine]);
-    std::ranges::copy(kEngines[record.engine], static_cast<cudnnBackendNumericalNote_t*>(elements));
-  } else if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS || name == CUDNN_ATTR_ENGINECFG_ENGINE) {
-    *count = std::min(most, std::ssize(kEngines));
-    for (size_t i = 0; i < static_cast<size_t>(*count); ++i) {
-      Record& child = records.at(static_cast<cudnnBackendDescriptor_t*>(elements)[i]);
-      child = {child.type, false, true, record.engine + i, record.attributes};
-    }
-  } else {
-    return CUDNN_STATUS_BAD_PARAM;
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, Name name, cudnnBackendAttributeType_t type,
+                                       int64_t most, int64_t* count, void* elements) {
+  if (name == kSavedPlan) {
+    const std::string text = saved_plan(descriptor);
+    *count = std::ssize(text);
+    text.copy(static_cast<char*>(elements), static_cast<size_t>(most));
+    return text.empty() ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
   }
-  return CUDNN_STATUS_SUCCESS;
+  const Record& record = record_of(descriptor);
+  if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE && record.attributes.at("trusted")) {
+    *static_cast<int64_t*>(elements) = 0;
+    *count = 1;
+    return CUDNN_STATUS_SUCCESS;
+  }
+  const cudnnStatus_t status = REAL_CUDNN(cudnnBackendGetAttribute)(descriptor, name, type, most, count, elements);
+  for (int64_t i = 0; name == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < std::min(*count, most); ++i) {
+    record_of(static_cast<cudnnBackendDescriptor_t*>(elements)[i]) = record;
+  }
+  return status;
 }
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
                                   cudnnBackendDescriptor_t variants) {
-  const Record& pack = records.at(variants);
-  const Record& config = records.at(plan).child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
-  const Execution execution(operation_of(config), pack, kEngineErrors[config.engine]);
+  const Record& pack = record_of(variants);
+  const Record& planned = record_of(plan);
+  const Record operation = planned.child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
+                               .child(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH)
+                               .child(CUDNN_ATTR_OPERATIONGRAPH_OPS);
+  const auto work = work_of(operation, pack, planned.attributes.at("error"));
+  int64_t bytes = 0;
+  int64_t count = 0;
+  cudnnBackendGetAttribute(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count, &bytes);
   void* workspace = pack.pointer(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   cudaStream_t stream = nullptr;
   cudnnGetStream(handle, &stream);
-  const bool good = pack.finalized && records.at(plan).finalized && execution.work &&
-                    cudaMemsetAsync(workspace, 0xff, kWorkspaceBytes, stream) == cudaSuccess &&
-                    stand_in::enqueue(stream, execution.work);
+  const bool good =
+      pack.attributes.contains("finalized") && planned.attributes.at("finalized") && work &&
+      (bytes == 0 || cudaMemsetAsync(workspace, 0xff, static_cast<size_t>(bytes), stream) == cudaSuccess) &&
+      stand_in::enqueue(stream, work);
   return good ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }

@@ -20,4 +20,4 @@ struct HostKernel {
 };
 
 constexpr unsigned kMostArguments = 128;
-constexpr unsigned kMostSharedBytes = 64 << 10;
+constexpr unsigned kMostSharedBytes = 227 << 10;

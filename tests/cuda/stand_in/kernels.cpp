@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csetjmp>
 #include <cstring>
 #include <filesystem>
@@ -42,12 +43,17 @@ struct Program {
   /// The size of the shared object, and its bytes.
   std::string binary{};
 };
-std::map<nvrtcProgram, Program> programs;
+
+Program& program_of(nvrtcProgram handle) {
+  static std::map<nvrtcProgram, Program> programs;
+  const auto lock = stand_in::lock();
+  return programs[handle];
+}
 
 struct TemporaryFile {
   ~TemporaryFile() { std::filesystem::remove(path); }
 
-  static inline int made = 0;
+  static inline std::atomic<int> made = 0;
   std::string path = std::filesystem::temp_directory_path() /
                      ("tarn-stand-in-" + std::to_string(getpid()) + "-" + std::to_string(made++));
 };
@@ -87,21 +93,23 @@ void fiber_main() {
   setcontext(&context);
 }
 
-/// Only the shared memory that the launch asked for is poisoned, and the rest must stay as it is.
+/// Only the shared memory that the launch asked for is poisoned, and what follows must stay as it is. Every other
+/// block runs its threads from last to first, so that a missing barrier shows whichever way the data flows.
 void run_block(const HostKernel& kernel, unsigned threads, size_t shared_bytes) {
   auto* shared = reinterpret_cast<char*>(kernel.dynamic_shared);
   std::memset(shared, 0xff, shared_bytes);
   for (unsigned i = 0; i < threads; ++i) fibers[i].finished = false;
   for (bool running = true; std::exchange(running, false);) {
-    for (unsigned i = 0; i < threads; ++i) {
+    for (unsigned turn = 0; turn < threads; ++turn) {
+      const unsigned i = kernel.block->x % 2 == 0 ? threads - 1 - turn : turn;
       if (fibers[i].finished) continue;
       kernel.thread->x = i;
       advance(fibers[i]);
       running = true;
     }
   }
-  if (shared_bytes > 0 && std::any_of(shared + shared_bytes, shared + kMostSharedBytes, std::identity()))
-    __builtin_trap();
+  const size_t watched = std::min<size_t>(2 * shared_bytes, kMostSharedBytes);
+  if (std::any_of(shared + shared_bytes, shared + watched, std::identity())) __builtin_trap();
 }
 
 }  // namespace
@@ -111,30 +119,30 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
   const nvrtcResult status = REAL_NVRTC(nvrtcCreateProgram)(program, source, name, count, headers, header_names);
   std::string text = source + ("\nEXPORT_KERNEL(" + std::string(name) + ")\n");
   if (const size_t at = text.find("  extern __shared__"); at != std::string::npos) text.insert(at, "//");
-  programs[*program] = {text};
+  program_of(*program) = {text};
   return status;
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
   const TemporaryFile output;
   const TemporaryFile input;
-  std::ofstream(input.path) << programs.at(program).source;
+  std::ofstream(input.path) << program_of(program).source;
   FILE* compiler = popen((STAND_IN_COMPILE " '" + input.path + "' -o '" + output.path + "'").c_str(), "r");
   const nvrtcResult status = REAL_NVRTC(nvrtcCompileProgram)(program, count, options);
   if (pclose(compiler) != 0 && status == NVRTC_SUCCESS) return NVRTC_ERROR_INTERNAL_ERROR;
   std::ostringstream bytes;
   bytes << std::ifstream(output.path, std::ios::binary).rdbuf();
-  programs.at(program).binary = std::to_string(bytes.view().size()) + bytes.str();
+  program_of(program).binary = std::to_string(bytes.view().size()) + bytes.str();
   return status;
 }
 
 nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
-  *size = programs.at(program).binary.size();
+  *size = program_of(program).binary.size();
   return NVRTC_SUCCESS;
 }
 
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* bytes) {
-  std::ranges::copy(programs.at(program).binary, bytes);
+  std::ranges::copy(program_of(program).binary, bytes);
   return NVRTC_SUCCESS;
 }
 
@@ -180,7 +188,7 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
   const auto work = [=, &host = *kernel] {
     *host.barrier = yield;
     thread_body = [&] { host.run(packed.data()); };
-    for (unsigned i = 0; i < grid.x * grid.y * grid.z; ++i) {
+    for (unsigned i = grid.x * grid.y * grid.z; i-- > 0;) {
       *host.block = {i % grid.x, i / grid.x % grid.y, i / grid.x / grid.y};
       run_block(host, block.x, shared_bytes);
     }

@@ -13,6 +13,7 @@
 #include <optional>
 #include <vector>
 
+#include "h100.hpp"
 #include "stand_in.hpp"
 
 struct CUgraphNode_st {
@@ -30,7 +31,8 @@ struct CUstream_st {
   std::vector<cudaGraphNode_t> ends;
 };
 struct CUevent_st {
-  std::chrono::steady_clock::time_point time;
+  std::optional<std::chrono::steady_clock::time_point> time;
+  bool is_timed = true;
   bool pending = false;
 };
 struct CUmemPoolHandle_st {};
@@ -49,12 +51,14 @@ Allocations pinned_memory;
 std::deque<std::function<void()>> queue;
 
 bool within(const Allocations& allocations, const void* pointer, size_t bytes) {
+  const auto lock = stand_in::lock();
   const auto* begin = static_cast<const char*>(pointer);
   auto found = allocations.upper_bound(begin);
   return found-- != allocations.begin() && begin + bytes <= found->first + found->second;
 }
 
 void run_until(const std::function<bool()>& done) {
+  const auto lock = stand_in::lock();
   for (; !queue.empty() && !done(); queue.pop_front()) queue.front()();
 }
 
@@ -66,6 +70,7 @@ void run_all() {
 cudaError_t allocate(Allocations& allocations, void** pointer, size_t bytes) {
   if (bytes > kMemoryBytes) return cudaErrorMemoryAllocation;
   *pointer = std::memset(std::aligned_alloc(kAlignment, (bytes / kAlignment + 1) * kAlignment), 0xff, bytes);
+  const auto lock = stand_in::lock();
   allocations[static_cast<char*>(*pointer)] = bytes;
   return cudaSuccess;
 }
@@ -80,10 +85,11 @@ cudaError_t create(T** handle) {
   return cudaSuccess;
 }
 
+/// As in CUDA, this waits for nothing, and the queued work that needs the handle keeps it.
 template <class T>
 cudaError_t destroy(T* handle) {
-  run_all();
-  delete handle;
+  const auto lock = stand_in::lock();
+  queue.emplace_back([handle] { delete handle; });
   return cudaSuccess;
 }
 
@@ -94,6 +100,7 @@ bool stand_in::on_device(const void* pointer, size_t bytes) { return within(devi
 bool stand_in::enqueue(void* handle, std::function<void()> work) {
   auto* stream = static_cast<cudaStream_t>(handle);
   if (stream == nullptr) return false;
+  const auto lock = stand_in::lock();
   if (stream->capture) {
     const auto node = std::make_shared<CUgraphNode_st>(CUgraphNode_st{std::move(work), stream->ends});
     stream->capture->nodes.push_back(node);
@@ -118,8 +125,9 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* gpu, int device) {
   std::snprintf(gpu->name, sizeof gpu->name, "test stand-in, not a GPU");
   gpu->major = 9;
   gpu->totalGlobalMem = kMemoryBytes;
-  gpu->multiProcessorCount = 8;
-  gpu->sharedMemPerMultiprocessor = gpu->sharedMemPerBlockOptin = 64 << 10;
+  gpu->multiProcessorCount = stand_in::kMultiprocessors;
+  gpu->sharedMemPerBlockOptin = stand_in::kSharedBytesPerBlock;
+  gpu->sharedMemPerMultiprocessor = stand_in::kSharedBytesPerBlock + stand_in::kReservedSharedBytes;
   return cudaSetDevice(device);
 }
 
@@ -149,6 +157,7 @@ cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t bytes, cudaMemPool_t 
 }
 
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  const auto lock = stand_in::lock();
   if (device_memory.erase(static_cast<char*>(pointer)) == 0) return cudaErrorInvalidValue;
   return submit(stream, [pointer] { std::free(pointer); });
 }
@@ -158,6 +167,7 @@ cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned /*flags*/) {
 }
 
 cudaError_t cudaFreeHost(void* pointer) {
+  const auto lock = stand_in::lock();
   if (pinned_memory.erase(static_cast<char*>(pointer)) == 0) return cudaErrorInvalidValue;
   run_all();
   std::free(pointer);
@@ -179,14 +189,19 @@ cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t 
   return submit(stream, [=] { std::memset(target, value, bytes); });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) { return create(event); }
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  *event = new CUevent_st{{}, (flags & cudaEventDisableTiming) == 0};
+  return cudaSuccess;
+}
+
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(event); }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) { return cudaEventRecordWithFlags(event, stream); }
 
 cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
   if ((flags == cudaEventRecordExternal) != stream->capture.has_value()) return cudaErrorIllegalState;
+  const auto lock = stand_in::lock();
   event->pending = true;
-  return submit(stream, [event] { *event = {std::chrono::steady_clock::now()}; });
+  return submit(stream, [event] { *event = {std::chrono::steady_clock::now(), event->is_timed}; });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
@@ -195,8 +210,10 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
-  return start->pending || end->pending ? cudaErrorNotReady : cudaSuccess;
+  if (start->pending || end->pending) return cudaErrorNotReady;
+  if (!start->time || !end->time || !start->is_timed || !end->is_timed) return cudaErrorInvalidResourceHandle;
+  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {

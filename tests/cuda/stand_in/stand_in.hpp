@@ -4,10 +4,17 @@
 
 #include <cstddef>
 #include <functional>
+#include <mutex>
 
 /// A test-only imitation of the CUDA, cuDNN and cuBLAS calls that the backend makes, loaded with LD_PRELOAD. It
 /// computes on the host from their documented meaning and refuses what they refuse. A run on it is not a run on a GPU.
 namespace stand_in {
+
+/// Guards what all threads share.
+inline std::unique_lock<std::recursive_mutex> lock() {
+  static std::recursive_mutex mutex;
+  return std::unique_lock(mutex);
+}
 
 /// Whether the bytes lie within one allocation of device memory.
 bool on_device(const void* pointer, size_t bytes);

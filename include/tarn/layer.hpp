@@ -57,9 +57,9 @@ class Frame {
   size_t outputs_wanted() const { return outputs_wanted_; }
   const Shapes& input_shapes() const { return input_shapes_; }
 
-  /// Keeps tensors for `backward`.
-  void save(Tensors tensors) { saved_ = std::move(tensors); }
-  const Tensor& saved(size_t index = 0) const { return saved_.at(index); }
+  /// Keeps tensors for `backward`, with the values that they have now.
+  void save(Tensors tensors);
+  const Tensor& saved(size_t index = 0) const { return *saved_.at(index); }
 
  private:
   friend class Layer;
@@ -68,7 +68,7 @@ class Frame {
   size_t outputs_wanted_ = 1;
   Shapes input_shapes_;
   Shape output_shape_;
-  Tensors saved_;
+  std::vector<std::shared_ptr<const Tensor>> saved_;
   /// The stack depth of each layer inside this one before the call, to return to after an exception.
   std::vector<size_t> inner_depths_;
 };

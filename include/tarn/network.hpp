@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -69,17 +70,19 @@ class Network : public Layer {
     Wiring wiring;
     std::vector<Source> sources{};
     size_t outputs_wanted = 1;
+    /// The position of the last node that reads it, after which its outputs are freed.
+    size_t last_reader = 0;
     Shape output_shape{};
     /// Whether the layer stands at an earlier position too.
     bool repeated = false;
   };
 
-  std::vector<std::string> slot_names() const;
   size_t slot_of(const std::string& name) const;
   template <class Call>
   Tensor flow(const Tensor& x, Call call);
 
   std::vector<Node> nodes_;
+  std::map<std::string, size_t> slots_{{"input", 0}};
   std::optional<Shape> sample_shape_;
 };
 

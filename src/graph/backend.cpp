@@ -15,6 +15,12 @@ size_t hash_of(const Graph& graph) {
   return hash;
 }
 
+int64_t cells_of(const Graph& graph) {
+  int64_t most = 0;
+  for (const Value& value : graph.values) most = std::max(most, value.shape.cells());
+  return most;
+}
+
 }  // namespace
 
 void Backend::run_eagerly(const Graph& graph, std::span<const Address> tensors) {
@@ -26,7 +32,11 @@ void Backend::run_eagerly(const Graph& graph, std::span<const Address> tensors) 
     cache_.splice(cache_.begin(), cache_, cached);
   } else {
     cache_.push_front({hash, graph, plan(graph)});
-    if (cache_.size() > kMaxCachedPlans) cache_.pop_back();
+    int64_t cells = 0;
+    for (const CachedPlan& entry : cache_) cells += cells_of(entry.graph);
+    for (; cache_.size() > kMaxCachedPlans || (cells > kMaxCachedCells && cache_.size() > 1); cache_.pop_back()) {
+      cells -= cells_of(cache_.back().graph);
+    }
   }
   Plan& chosen = *cache_.front().plan;
   if (chosen.arena_bytes() > eager_arena_bytes_) {

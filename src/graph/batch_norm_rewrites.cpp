@@ -1,10 +1,12 @@
 // The rewrites that turn batch norm into simpler operations, or into a convolution's weights.
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/recorder.hpp"
 #include "graph/rewrites.hpp"
 #include "graph/sharing.hpp"
+#include "graph/uses.hpp"
 
 namespace tarn {
 namespace {
@@ -84,15 +86,18 @@ void lower_batch_norm(Graph& graph, const BatchShare& share) {
 }
 
 void fold_batch_norm(Graph& graph) {
+  Uses uses(graph);
+  std::vector<std::vector<Node>> foldings(graph.nodes.size());
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node affine = graph.nodes[index];
-    if (!is_channel_affine(graph, affine) || !graph.has_one_use(affine.inputs[0])) continue;
-    const size_t conv_index = graph.writer(affine.inputs[0], index).value();
+    if (!is_channel_affine(graph, affine) || !uses.has_one_use(affine.inputs[0])) continue;
+    const size_t conv_index = uses.writer(affine.inputs[0], index).value();
     Node conv = graph.nodes[conv_index];
-    if (conv.as<op::Conv>() == nullptr || !graph.input(conv, 1).steady || !graph.can_delay(conv_index, index)) continue;
+    if (conv.as<op::Conv>() == nullptr || !graph.input(conv, 1).steady || !uses.can_delay(conv_index, index)) continue;
 
     const ValueId weight = graph.add_value(Shape(graph.input(conv, 1).shape));
-    std::vector<Node> folding{{op::ScaleFilters{}, {conv.inputs[1], affine.inputs[1]}, {weight}, affine.source}};
+    std::vector<Node>& folding = foldings[index];
+    folding.push_back({op::ScaleFilters{}, {conv.inputs[1], affine.inputs[1]}, {weight}, affine.source});
     ValueId bias = affine.inputs[2];
     if (conv.inputs.size() > 2) {
       const Shape channels = graph.values[bias].shape;
@@ -103,7 +108,11 @@ void fold_batch_norm(Graph& graph) {
                          affine.source});
     }
     graph.nodes[index] = {conv.operation, {conv.inputs[0], weight, bias}, affine.outputs, conv.source};
-    graph.nodes.insert(graph.nodes.begin() + static_cast<ptrdiff_t>(index), folding.begin(), folding.end());
+    uses.update(index);
+  }
+  for (size_t index = 0; Node & node : std::exchange(graph.nodes, {})) {
+    std::ranges::move(foldings[index++], std::back_inserter(graph.nodes));
+    graph.nodes.push_back(std::move(node));
   }
   drop_dead_work(graph);
 }

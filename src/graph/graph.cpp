@@ -41,28 +41,14 @@ ValueId Graph::add_value(const Shape& shape, DType dtype) {
   return values.size() - 1;
 }
 
-std::vector<size_t> Graph::readers(ValueId value) const {
-  std::vector<size_t> found;
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    if (nodes[i].reads(value)) found.push_back(i);
+std::vector<bool> written_bindings(const Graph& graph) {
+  std::vector<bool> written(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) {
+      if (const auto& binding = graph.values[output].binding) written[*binding] = true;
+    }
   }
-  return found;
-}
-
-std::optional<size_t> Graph::writer(ValueId value, size_t reader) const {
-  for (size_t i = reader; i-- > 0;) {
-    if (nodes[i].writes(value)) return i;
-  }
-  return std::nullopt;
-}
-
-bool Graph::has_one_use(ValueId value) const { return !values[value].binding && readers(value).size() == 1; }
-
-bool Graph::can_delay(size_t from, size_t to) const {
-  return std::ranges::none_of(nodes[from].inputs, [&](ValueId input) {
-    const auto last = values[input].binding ? writer(input, to) : std::nullopt;
-    return last && *last >= from;
-  });
+  return written;
 }
 
 std::string name_of(const Operation& operation) {
@@ -83,6 +69,22 @@ KernelInfo describe(const Graph& graph, const Node& node, std::string provider) 
   for (const ValueId value : node.inputs) bytes += graph.values[value].bytes();
   for (const ValueId value : node.outputs) bytes += graph.values[value].bytes();
   return {node.source, name_of(node.operation), std::move(provider), flops_of(graph, node), static_cast<double>(bytes)};
+}
+
+bool has_long_sums(const Graph& graph, const Node& node) {
+  // A pooling's terms often have one sign, so its errors add up. Those of the others mostly cancel.
+  constexpr int64_t kPooledTerms = 1 << 9;
+  constexpr int64_t kOtherTerms = 1 << 16;
+  const Shape& first = graph.input(node, 0).shape;
+  if (const auto* pool = node.as<op::Pool>())
+    return pool->kind != op::PoolKind::Max && pool->window.taps() > kPooledTerms;
+  if (const auto* pool = node.as<op::PoolGrad>()) {
+    return pool->window.output_cells() * pool->window.taps() > kPooledTerms * pool->window.input_cells();
+  }
+  if (node.as<op::MatMul>() != nullptr) return first.elements() / graph.output(node, 0).shape[0] > kOtherTerms;
+  const bool sums_cells = node.as<op::ConvWeightGrad>() != nullptr || node.as<op::BatchNorm>() != nullptr ||
+                          node.as<op::BatchNormGrad>() != nullptr;
+  return sums_cells && first.cells() > kOtherTerms;
 }
 
 void refuse(const Graph& graph, const Node& node, std::string_view backend) {

@@ -53,23 +53,20 @@ struct Graph {
   const Value& input(const Node& node, size_t index) const { return values[node.inputs[index]]; }
   const Value& output(const Node& node, size_t index) const { return values[node.outputs[index]]; }
 
-  /// The indices of the nodes that read `value`.
-  std::vector<size_t> readers(ValueId value) const;
-  /// The index of the last node before `reader` that writes `value`.
-  std::optional<size_t> writer(ValueId value, size_t reader) const;
-  /// Whether `value` is in the arena and exactly one node reads it.
-  bool has_one_use(ValueId value) const;
-  /// Whether node `from` would read the same inputs if it ran just before the later node `to`.
-  bool can_delay(size_t from, size_t to) const;
-
   bool operator==(const Graph&) const = default;
 };
+
+/// For each binding, whether a node writes it.
+std::vector<bool> written_bindings(const Graph& graph);
 
 /// The operation's name, with the kind for a pooling: "conv", "max_pool_grad".
 std::string name_of(const Operation& operation);
 
 /// The name, arithmetic and traffic of a node.
 KernelInfo describe(const Graph& graph, const Node& node, std::string provider = {});
+
+/// Whether a result takes so many terms of one sample that a plain float32 sum would be far off.
+bool has_long_sums(const Graph& graph, const Node& node);
 
 /// Throws the Error for an operation that a device cannot run.
 [[noreturn]] void refuse(const Graph& graph, const Node& node, std::string_view backend);

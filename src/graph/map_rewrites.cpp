@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/rewrites.hpp"
+#include "graph/uses.hpp"
 
 namespace tarn {
 namespace {
@@ -80,13 +81,14 @@ void drop_unused_outputs(Node& node, const std::vector<bool>& used) {
   }
 }
 
-bool can_inline(const Graph& graph, size_t producer, size_t consumer) {
+bool can_inline(const Uses& uses, size_t producer, size_t consumer) {
+  const Graph& graph = uses.graph;
   const Node& from = graph.nodes[producer];
   const Node& into = graph.nodes[consumer];
-  const auto only_consumer_reads = [&](ValueId value) { return graph.has_one_use(value) && into.reads(value); };
+  const auto only_consumer_reads = [&](ValueId value) { return uses.has_one_use(value) && into.reads(value); };
   return from.as<op::Map>() != nullptr && domain_of(from) == domain_of(into) &&
          from.inputs.size() + into.inputs.size() <= kMaxFusedInputs &&
-         std::ranges::all_of(from.outputs, only_consumer_reads) && graph.can_delay(producer, consumer);
+         std::ranges::all_of(from.outputs, only_consumer_reads) && uses.can_delay(producer, consumer);
 }
 
 /// Makes `node` read the result of one of its instructions from a Map of its own, and returns that Map.
@@ -162,13 +164,15 @@ void drop_dead_work(Graph& graph) {
 }
 
 void fuse_maps(Graph& graph) {
+  Uses uses(graph);
   for (size_t consumer = 0; consumer < graph.nodes.size(); ++consumer) {
     Node& node = graph.nodes[consumer];
     if (program_of(node) == nullptr) continue;
     for (const ValueId input : std::vector(node.inputs)) {
-      const auto producer = graph.writer(input, consumer);
-      if (!producer || !can_inline(graph, *producer, consumer)) continue;
+      const auto producer = uses.writer(input, consumer);
+      if (!producer || !can_inline(uses, *producer, consumer)) continue;
       ProgramBuilder::rebuild(node, &graph.nodes[*producer]);
+      uses.update(consumer);
       graph.nodes[*producer].inputs.clear();  // it is dead now, and must not count as a reader
     }
   }
@@ -177,28 +181,33 @@ void fuse_maps(Graph& graph) {
 
 void repeat_relu_test(Graph& graph) {
   static const Program gate{{{Opcode::Input, {0}}, {Opcode::Input, {1}}, {Opcode::RectifyGrad, {0, 1}}}, {2}};
+  Uses uses(graph);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     Node& node = graph.nodes[index];
     if (node.as<op::Map>() == nullptr || graph.values[node.outputs[0]].binding) continue;
     Program without_slope = *program_of(node);
     without_slope.code.back().constant = 0;
     if (without_slope != gate || graph.values[node.inputs[1]].binding) continue;
-    const size_t tested = graph.writer(node.inputs[1], index).value();
+    const size_t tested = uses.writer(node.inputs[1], index).value();
     Node& activation = graph.nodes[tested];
     if (activation.as<op::Map>() == nullptr || domain_of(activation) != domain_of(node)) continue;
     const auto is_full = [&](ValueId value) { return graph.values[value].shape == domain_of(node); };
     if (std::ranges::count_if(activation.inputs, is_full) != 1) continue;
 
     const ValueId source = *std::ranges::find_if(activation.inputs, is_full);
-    const std::vector<size_t> readers = graph.readers(node.outputs[0]);
+    const std::vector<size_t> readers = uses.readers(node.outputs[0]);
     const bool all_can_repeat = std::ranges::all_of(readers, [&](size_t at) {
       Node& reader = graph.nodes[at];
       return program_of(reader) != nullptr && domain_of(reader) == domain_of(node) && reader.reads(source) &&
-             graph.can_delay(tested, at) && graph.can_delay(index, at);
+             uses.can_delay(tested, at) && uses.can_delay(index, at);
     });
     if (!all_can_repeat) continue;
     ProgramBuilder::rebuild(node, &activation);
-    for (const size_t at : readers) ProgramBuilder::rebuild(graph.nodes[at], &node);
+    uses.update(index);
+    for (const size_t at : readers) {
+      ProgramBuilder::rebuild(graph.nodes[at], &node);
+      uses.update(at);
+    }
   }
   drop_dead_work(graph);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 #include <utility>
 
 #include "graph/backend.hpp"
@@ -13,16 +14,6 @@ namespace {
 thread_local Recorder* active_recorder = nullptr;
 thread_local std::string active_source;
 std::atomic<uint64_t> recordings{0};
-
-bool overlap(const Tensor& a, const Tensor& b) {
-  const Address first = a.address();
-  const Address second = b.address();
-  if (a.device().memory().shares_host_memory()) {
-    return first.pointer() < second.pointer() + b.bytes() && second.pointer() < first.pointer() + a.bytes();
-  }
-  return first.base == second.base && first.offset < second.offset + b.bytes() &&
-         second.offset < first.offset + a.bytes();
-}
 
 }  // namespace
 
@@ -44,8 +35,8 @@ ValueId Recorder::value_of(const Tensor& tensor) {
     fail("a tensor on {} meets tensors of another device handle, {}. Open the device once and share it.",
          tensor.device().description(), device_.description());
   }
-  for (size_t i = 0; i < bound_.size(); ++i) {
-    if (bound_[i].is(tensor)) return bound_values_[i];
+  for (auto [entry, end] = bindings_.equal_range(&tensor.storage()); entry != end; ++entry) {
+    if (bound_[*graph_.values[entry->second].binding].is(tensor)) return entry->second;
   }
   const ValueId value = graph_.add_value(tensor.shape(), tensor.dtype());
   bind(value, tensor);
@@ -55,7 +46,7 @@ ValueId Recorder::value_of(const Tensor& tensor) {
 void Recorder::bind(ValueId value, const Tensor& tensor) {
   graph_.values[value].binding = bound_.size();
   bound_.push_back(tensor);
-  bound_values_.push_back(value);
+  bindings_.emplace(&tensor.storage(), value);
 }
 
 Tensor Recorder::tensor_of(ValueId value) const {
@@ -84,10 +75,18 @@ void Recorder::append(Operation operation, const Tensors& inputs, const Tensors&
 }
 
 void Recorder::check_no_overlap() const {
-  for (size_t i = 0; i < bound_.size(); ++i) {
-    if (!graph_.writer(bound_values_[i], graph_.nodes.size())) continue;
-    for (size_t j = 0; j < bound_.size(); ++j) {
-      if (i != j && overlap(bound_[i], bound_[j])) fail("a tensor that is written shares memory with another operand");
+  const std::vector<bool> written = written_bindings(graph_);
+  const auto start_of = [&](size_t i) {
+    const Address at = bound_[i].address();
+    return device_.memory().shares_host_memory() ? std::pair<void*, size_t>(at.pointer(), 0)
+                                                 : std::pair(at.base, at.offset);
+  };
+  std::vector<size_t> order(bound_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, start_of);
+  for (auto early = order.begin(); early != order.end(); ++early) {
+    for (auto late = early + 1; late != order.end() && overlap(bound_[*early], bound_[*late]); ++late) {
+      if (written[*early] || written[*late]) fail("a tensor that is written shares memory with another operand");
     }
   }
 }
@@ -99,6 +98,8 @@ SourceScope::SourceScope(const std::string& source) : outer_(active_source) {
 SourceScope::~SourceScope() { active_source = std::move(outer_); }
 
 Tensor placeholder(const Shape& shape) { return {shape, DType::Float32, std::make_shared<Storage>()}; }
+
+bool is_recording() { return active_recorder != nullptr; }
 
 const BatchShare& current_share() {
   static const BatchShare whole;
@@ -117,6 +118,9 @@ Tensors emit(Operation operation, const Tensors& inputs, const std::vector<Value
 }
 
 void emit_into(Operation operation, const Tensors& inputs, const Tensors& outputs) {
+  for (const Tensor& output : outputs) {
+    if (!output.is_symbolic()) output.storage().begin_write(output, is_recording());
+  }
   if (active_recorder != nullptr) {
     active_recorder->append(std::move(operation), inputs, outputs);
     return;
@@ -131,7 +135,6 @@ void emit_into(Operation operation, const Tensors& inputs, const Tensors& output
     for (const Tensor& tensor : recorder.bound()) addresses.push_back(tensor.address());
   }
   graph.nodes.front().source.clear();  // so that layers of one shape share a plan
-  for (const Tensor& output : outputs) ++output.storage().writes;
   backend_of(device).run_eagerly(graph, addresses);
 }
 

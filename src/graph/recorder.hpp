@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/graph.hpp"
@@ -40,7 +41,7 @@ class Recorder {
   uint64_t number_;
   Recorder* outer_;
   Tensors bound_;
-  std::vector<ValueId> bound_values_;
+  std::unordered_multimap<const Storage*, ValueId> bindings_;
 };
 
 /// While it lives, recorded operations name `source` as their origin. Nested scopes give "block/conv".
@@ -57,6 +58,9 @@ class SourceScope {
 
 /// A tensor that has a shape and an identity, but no device and no values.
 Tensor placeholder(const Shape& shape);
+
+/// Whether this thread records its operations instead of running them.
+bool is_recording();
 
 /// The share of the step that this thread is recording; the whole batch if there is none.
 const BatchShare& current_share();

@@ -1,9 +1,11 @@
 #include "graph/sharing.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/recorder.hpp"
 #include "graph/shape_rules.hpp"
+#include "graph/uses.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
@@ -78,16 +80,21 @@ Operation sum_now(const BatchShare& share, size_t vectors, int64_t length) {
 }
 
 void start_exchanges_early(Graph& graph) {
-  const auto at = [&](size_t index) { return graph.nodes.begin() + static_cast<ptrdiff_t>(index); };
+  const Uses uses(graph);
+  // Odd places lie just after a node. Buckets that are ready together keep their order.
+  std::vector<std::pair<size_t, size_t>> places;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    size_t& place = places.emplace_back(2 * index, index).first;
     const auto* start = graph.nodes[index].as<op::Exchange>();
     if (start == nullptr || !start->in_background) continue;
-    size_t ready = 0;
+    place = 0;
     for (const ValueId input : graph.nodes[index].inputs) {
-      if (const auto writer = graph.writer(input, index)) ready = std::max(ready, *writer + 1);
+      if (const auto writer = uses.writer(input, index)) place = std::max(place, places[*writer].first | 1);
     }
-    std::rotate(at(ready), at(index), at(index + 1));
   }
+  std::ranges::sort(places);
+  std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (const auto& [place, index] : places) graph.nodes.push_back(std::move(nodes[index]));
 }
 
 int64_t ops::whole_batch(int64_t rows) { return current_share().processes ? current_share().total : rows; }

@@ -16,19 +16,19 @@ struct Step::State {
   std::shared_ptr<Storage> arena;
   std::unique_ptr<Plan> plan;
 
-  std::vector<const Storage*> written;
+  Tensors written;
   std::vector<const Storage*> steady;
   /// The writes to the steady tensors, all counted together, at the last run.
   std::optional<uint64_t> steady_writes;
 
   void sort_bound_tensors(Graph& graph) {
-    for (ValueId id = 0; id < graph.values.size(); ++id) {
-      Value& value = graph.values[id];
+    const std::vector<bool> writes = written_bindings(graph);
+    for (Value& value : graph.values) {
       if (!value.binding) continue;
       const Storage& storage = bound[*value.binding].storage();
-      const bool is_written = graph.writer(id, graph.nodes.size()).has_value();
+      const bool is_written = writes[*value.binding];
       value.steady = storage.is_parameter && !is_written;
-      if (is_written) written.push_back(&storage);
+      if (is_written) written.push_back(bound[*value.binding]);
       if (value.steady) steady.push_back(&storage);
     }
   }
@@ -36,7 +36,7 @@ struct Step::State {
   Bindings begin_run() {
     uint64_t writes = 0;
     for (const Storage* storage : steady) writes += storage->writes;
-    for (const Storage* storage : written) ++storage->writes;
+    for (const Tensor& tensor : written) tensor.storage().begin_write(tensor);
     return {addresses, {arena->base}, std::exchange(steady_writes, writes) == writes};
   }
 };

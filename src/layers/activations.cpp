@@ -7,7 +7,7 @@ namespace tarn {
 namespace {
 
 /// Saves `tensor` and returns it. Saving the output, where the gradient follows from it, frees the input.
-Tensor keep(Frame& frame, Tensor tensor) {
+Tensor saving(Frame& frame, Tensor tensor) {
   frame.save({tensor});
   return tensor;
 }
@@ -31,7 +31,7 @@ Tensor Identity::on_forward(const Tensor& x, Frame& /*frame*/) { return x; }
 
 Tensor Identity::on_backward(const Tensor& grad, const Frame& /*frame*/) { return grad; }
 
-Tensor Relu::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::map(rectify(x))); }
+Tensor Relu::on_forward(const Tensor& x, Frame& frame) { return saving(frame, ops::map(rectify(x))); }
 
 Tensor Relu::on_backward(const Tensor& grad, const Frame& frame) { return ops::map(rectify_grad(grad, frame.saved())); }
 
@@ -47,28 +47,28 @@ Tensor LeakyRelu::on_backward(const Tensor& grad, const Frame& frame) {
   return ops::map(rectify_grad(grad, frame.saved(), options().negative_slope));
 }
 
-Tensor Sigmoid::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::map(sigmoid(x))); }
+Tensor Sigmoid::on_forward(const Tensor& x, Frame& frame) { return saving(frame, ops::map(sigmoid(x))); }
 
 Tensor Sigmoid::on_backward(const Tensor& grad, const Frame& frame) {
   const Tensor& y = frame.saved();
   return ops::map(grad * y * (1 - y));
 }
 
-Tensor Tanh::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::map(tanh(x))); }
+Tensor Tanh::on_forward(const Tensor& x, Frame& frame) { return saving(frame, ops::map(tanh(x))); }
 
 Tensor Tanh::on_backward(const Tensor& grad, const Frame& frame) {
   const Tensor& y = frame.saved();
   return ops::map(grad * (1 - y * y));
 }
 
-Tensor Gelu::on_forward(const Tensor& x, Frame& frame) { return ops::map(keep(frame, x) * normal_distribution(x)); }
+Tensor Gelu::on_forward(const Tensor& x, Frame& frame) { return ops::map(saving(frame, x) * normal_distribution(x)); }
 
 Tensor Gelu::on_backward(const Tensor& grad, const Frame& frame) {
   const Tensor& x = frame.saved();
   return ops::map(grad * (x * normal_density(x) + normal_distribution(x)));
 }
 
-Tensor Silu::on_forward(const Tensor& x, Frame& frame) { return ops::map(keep(frame, x) * sigmoid(x)); }
+Tensor Silu::on_forward(const Tensor& x, Frame& frame) { return ops::map(saving(frame, x) * sigmoid(x)); }
 
 Tensor Silu::on_backward(const Tensor& grad, const Frame& frame) {
   const Tensor& x = frame.saved();
@@ -84,33 +84,33 @@ void HardtanhOptions::declare(Schema& schema) {
 Tensor Hardtanh::on_forward(const Tensor& x, Frame& frame) {
   const auto [low, high] = options();
   if (low >= high) fail("min_val = {} must be below max_val = {}", low, high);
-  return keep(frame, ops::map(clamped(x, low, high)));
+  return saving(frame, ops::map(clamped(x, low, high)));
 }
 
 Tensor Hardtanh::on_backward(const Tensor& grad, const Frame& frame) {
   return ops::map(clamped_grad(grad, frame.saved(), options().min_val, options().max_val));
 }
 
-Tensor Relu6::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::map(clamped(x, 0, 6))); }
+Tensor Relu6::on_forward(const Tensor& x, Frame& frame) { return saving(frame, ops::map(clamped(x, 0, 6))); }
 
 Tensor Relu6::on_backward(const Tensor& grad, const Frame& frame) {
   return ops::map(clamped_grad(grad, frame.saved(), 0, 6));
 }
 
-Tensor Hardsigmoid::on_forward(const Tensor& x, Frame& frame) { return ops::map(hard_sigmoid(keep(frame, x))); }
+Tensor Hardsigmoid::on_forward(const Tensor& x, Frame& frame) { return ops::map(hard_sigmoid(saving(frame, x))); }
 
 Tensor Hardsigmoid::on_backward(const Tensor& grad, const Frame& frame) {
   return ops::map(clamped_grad(grad / 6, frame.saved(), -3, 3));
 }
 
-Tensor Hardswish::on_forward(const Tensor& x, Frame& frame) { return ops::map(keep(frame, x) * hard_sigmoid(x)); }
+Tensor Hardswish::on_forward(const Tensor& x, Frame& frame) { return ops::map(saving(frame, x) * hard_sigmoid(x)); }
 
 Tensor Hardswish::on_backward(const Tensor& grad, const Frame& frame) {
   const Tensor& x = frame.saved();
   return ops::map(where(x > -3, where(x < 3, grad * (x / 3 + 0.5), grad), 0));
 }
 
-Tensor Softmax::on_forward(const Tensor& x, Frame& frame) { return keep(frame, ops::softmax(x)); }
+Tensor Softmax::on_forward(const Tensor& x, Frame& frame) { return saving(frame, ops::softmax(x)); }
 
 Tensor Softmax::on_backward(const Tensor& grad, const Frame& frame) { return ops::softmax_grad(grad, frame.saved()); }
 

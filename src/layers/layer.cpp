@@ -1,8 +1,11 @@
 #include "tarn/layer.hpp"
 
 #include <algorithm>
+#include <map>
+#include <unordered_set>
 
 #include "config/spelling.hpp"
+#include "graph/kept.hpp"
 #include "graph/random.hpp"
 #include "graph/recorder.hpp"
 #include "tensor/device_memory.hpp"
@@ -40,6 +43,12 @@ void Parameter::accumulate(const Tensor& gradient) {
     fail("the gradient of {} must have the shape {}, got {}", name, value.shape().str(), gradient.shape().str());
   }
   grad = grad ? ops::map(grad + gradient) : gradient;
+}
+
+void Frame::save(Tensors tensors) {
+  saved_.clear();
+  for (Tensor& tensor : tensors)
+    saved_.push_back(training() ? keep(tensor) : std::make_shared<Tensor>(std::move(tensor)));
 }
 
 Layer::Layer() = default;
@@ -163,19 +172,18 @@ void Layer::discard_frame() {
 }
 
 size_t Layer::stack_bytes() const {
-  Tensors held;
+  std::map<const Storage*, size_t> held;
   const auto collect = [&](const Layer* layer) {
     for (const Frame& frame : layer->stack_) {
-      for (const Tensor& tensor : frame.saved_) {
-        const bool known = std::ranges::any_of(held, [&](const Tensor& other) { return other.is(tensor); });
-        if (tensor && !known) held.push_back(tensor);
+      for (const auto& tensor : frame.saved_) {
+        if (*tensor) held[&tensor->storage()] = std::max(held[&tensor->storage()], tensor->bytes());
       }
     }
   };
   collect(this);
   std::ranges::for_each(descendants(), collect);
   size_t bytes = 0;
-  for (const Tensor& tensor : held) bytes += tensor.bytes();
+  for (const auto& [storage, size] : held) bytes += size;
   return bytes;
 }
 
@@ -207,10 +215,10 @@ std::vector<Layer*> Layer::descendants() const {
 std::vector<NamedParameter> Layer::parameters() {
   std::vector<NamedParameter> found;
   for (Parameter& parameter : parameters_) found.push_back({parameter.name, &parameter});
+  std::unordered_set<const Parameter*> seen;
   for (Layer* child : children()) {
     for (const auto& [name, parameter] : child->parameters()) {
-      if (std::ranges::find(found, parameter, &NamedParameter::parameter) != found.end()) continue;
-      found.push_back({child->name_ + "." + name, parameter});
+      if (seen.insert(parameter).second) found.push_back({child->name_ + "." + name, parameter});
     }
   }
   return found;

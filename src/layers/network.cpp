@@ -67,10 +67,10 @@ Layer& Network::add(std::shared_ptr<Layer> layer, Wiring wiring) {
   if (wiring.name.empty()) wiring.name = std::to_string(nodes_.size());
   if (layer->name().empty()) layer->set_name(wiring.name);
   Node node{std::move(layer), std::move(wiring)};
-  node.repeated = std::ranges::find(nodes_, node.layer, &Node::layer) != nodes_.end();
+  node.repeated = node.layer.use_count() > 1 && std::ranges::find(nodes_, node.layer, &Node::layer) != nodes_.end();
   try {
     if (nodes_.size() == kMaxLayers) fail("a network is limited to {} layers", kMaxLayers);
-    if (std::ranges::count(slot_names(), node.wiring.name) > 0) fail("the name is taken. Choose another.");
+    if (slots_.contains(node.wiring.name)) fail("the name is taken. Choose another.");
     if (node.wiring.inputs.empty()) node.sources.push_back({nodes_.size(), 0});
     for (const std::string& input : node.wiring.inputs) node.sources.push_back({slot_of(input), 0});
     for (const Port& port : node.layer->extra_inputs()) {
@@ -82,20 +82,18 @@ Layer& Network::add(std::shared_ptr<Layer> layer, Wiring wiring) {
   } catch (const Error& error) {
     fail("{}: {}", node.layer->title(), error.what());
   }
+  for (const Source& source : node.sources) {
+    if (source.slot > 0) nodes_[source.slot - 1].last_reader = nodes_.size();
+  }
+  slots_[node.wiring.name] = nodes_.size() + 1;
   return *nodes_.emplace_back(std::move(node)).layer;
 }
 
-std::vector<std::string> Network::slot_names() const {
+size_t Network::slot_of(const std::string& name) const {
+  if (const auto found = slots_.find(name); found != slots_.end()) return found->second;
   std::vector<std::string> names{"input"};
   for (const Node& node : nodes_) names.push_back(node.wiring.name);
-  return names;
-}
-
-size_t Network::slot_of(const std::string& name) const {
-  const std::vector<std::string> names = slot_names();
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) fail("no earlier layer is named \"{}\". {}", name, suggest(name, names));
-  return static_cast<size_t>(found - names.begin());
+  fail("no earlier layer is named \"{}\". {}", name, suggest(name, names));
 }
 
 Layer& Network::operator[](const std::string& name) const {
@@ -140,6 +138,9 @@ Tensor Network::flow(const Tensor& x, Call call) {
   for (Node& node : nodes_) {
     Tensors inputs;
     for (const Source& source : node.sources) inputs.push_back(slots[source.slot][source.output]);
+    for (const Source& source : node.sources) {
+      if (source.slot > 0 && nodes_[source.slot - 1].last_reader == slots.size() - 1) slots[source.slot].clear();
+    }
     slots.push_back(call(node, inputs));
   }
   return slots.back().front();

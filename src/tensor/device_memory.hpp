@@ -2,13 +2,18 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "tarn/array.hpp"
 #include "tarn/device.hpp"
 
 namespace tarn {
+
+class Tensor;
 
 /// A place in a device's memory: an allocation (a pointer, or a handle such as `cl_mem`) and a byte offset.
 struct Address {
@@ -39,7 +44,7 @@ class DeviceMemory {
   virtual void upload(Address target, std::span<const std::byte> source) = 0;
   /// Waits for the values.
   virtual void download(std::span<std::byte> target, Address source) = 0;
-  /// The two ranges do not overlap, unless they are the caller's own memory.
+  /// The two ranges do not overlap.
   virtual void copy(Address target, Address source, size_t bytes) = 0;
   virtual void synchronize() = 0;
 
@@ -53,12 +58,23 @@ class DeviceMemory {
 
 /// What a Tensor points to: an allocation, the caller's memory, or a value of a recording.
 struct Storage {
+  class Watcher {
+   public:
+    virtual ~Watcher() = default;
+    /// Returns whether it has seen enough.
+    virtual bool before_write(const Tensor& written, bool is_recorded) = 0;
+  };
+
   Storage() = default;
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage() {
     if (owner != nullptr) owner->release(base);
   }
+
+  void watch(std::weak_ptr<Watcher> watcher) const;
+  /// Every write, run or recorded, calls this first with the view that it writes.
+  void begin_write(const Tensor& written, bool is_recorded = false) const;
 
   Device device;
   void* base = nullptr;
@@ -71,7 +87,14 @@ struct Storage {
   /// until its count of writes moves on.
   mutable bool is_parameter = false;
   mutable uint64_t writes = 0;
+
+ private:
+  mutable std::mutex watchers_mutex_;
+  mutable std::vector<std::weak_ptr<Watcher>> watchers_;
 };
+
+/// Whether two real tensors share memory.
+bool overlap(const Tensor& a, const Tensor& b);
 
 /// A new allocation on `device`.
 std::shared_ptr<Storage> allocate_storage(const Device& device, size_t bytes);

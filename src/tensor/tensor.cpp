@@ -35,6 +35,31 @@ DType stored_type(const Device& device, DType dtype) { return device ? device.me
 
 }  // namespace
 
+void Storage::watch(std::weak_ptr<Watcher> watcher) const {
+  const std::lock_guard lock(watchers_mutex_);
+  if (watchers_.size() == watchers_.capacity()) std::erase_if(watchers_, [](const auto& old) { return old.expired(); });
+  watchers_.push_back(std::move(watcher));
+}
+
+void Storage::begin_write(const Tensor& written, bool is_recorded) const {
+  const std::lock_guard lock(watchers_mutex_);
+  std::erase_if(watchers_, [&](const std::weak_ptr<Watcher>& watcher) {
+    const auto alive = watcher.lock();
+    return alive == nullptr || alive->before_write(written, is_recorded);
+  });
+  ++writes;
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  const Address first = a.address();
+  const Address second = b.address();
+  if (a.device().memory().shares_host_memory()) {
+    return first.pointer() < second.pointer() + b.bytes() && second.pointer() < first.pointer() + a.bytes();
+  }
+  return first.base == second.base && first.offset < second.offset + b.bytes() &&
+         second.offset < first.offset + a.bytes();
+}
+
 Tensor::Tensor(const Shape& shape, DType dtype, std::shared_ptr<Storage> storage)
     : shape_(shape), dtype_(dtype), storage_(std::move(storage)) {}
 
@@ -107,7 +132,7 @@ void Tensor::write(const Array& values) const {
 
 void Tensor::write(DType dtype, std::span<const std::byte> bytes) const {
   const Address target = address();
-  ++storage_->writes;
+  storage_->begin_write(*this);
   const DType stored = stored_type(device(), dtype_);
   if (bytes.empty() && shape_.elements() == 0) return;
   if (dtype == stored && has_one_layout(shape_) && bytes.size() == this->bytes()) {
@@ -124,10 +149,9 @@ void Tensor::copy_from(const Tensor& source) const {
     fail("cannot copy {} {} into {} {}: device, type and shape must match", name_of(source.dtype_), source.shape_.str(),
          name_of(dtype_), shape_.str());
   }
-  ++storage_->writes;
   if (is(source)) return;
-  const auto [low, high] = std::minmax(offset_, source.offset_);
-  if (storage_ == source.storage_ && high - low < bytes()) {  // no GPU copies between overlapping ranges
+  storage_->begin_write(*this);
+  if (overlap(*this, source)) {  // no GPU copies between overlapping ranges
     const Tensor between = empty(device(), shape_, dtype_);
     between.copy_from(source);
     return copy_from(between);

@@ -57,8 +57,8 @@ foreach(run first second)
 endforeach()
 set_tests_properties(cuda/stand-in/cudnn-pooling-second PROPERTIES DEPENDS cuda/stand-in/cudnn-pooling-first)
 
-add_test(NAME cuda/incomplete-toolkit COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/incomplete_toolkit ${CUDAToolkit_LIBRARY_DIR}
-                                              ${CUDAToolkit_BIN_DIR})
+cmake_path(GET CUDA_cudart_LIBRARY PARENT_PATH libraries)
+add_test(NAME cuda/incomplete-toolkit COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/incomplete_toolkit ${libraries} ${CUDAToolkit_BIN_DIR})
 
 add_test(NAME cuda/absent COMMAND sh -c [["$0" bench zoo/lenet5.toml devices/cuda.toml 2>&1; echo "status $?"]]
                                   $<TARGET_FILE:tarn_cli> WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/configs)

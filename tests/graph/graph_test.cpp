@@ -121,6 +121,12 @@ TEST_CASE("eager calls reuse their plans, up to a limit") {
   CHECK(backend_of(fresh).cached_plans() == Backend::kMaxCachedPlans);
 }
 
+TEST_CASE("the plans of large images count for more") {
+  const Device fresh = open_device(device_options());
+  for (int64_t i = 0; i < 12; ++i) ops::map(Tensor::full(fresh, {1, 1, Backend::kMaxCachedCells / 8 - i}, 1) + 1);
+  CHECK(backend_of(fresh).cached_plans() == 8);
+}
+
 TEST_CASE("unused operations and masks are dropped, and writes are kept") {
   const Tensor x = random_tensor({1, 2, 4});
   const Tensor counter = Tensor::full(device(), {}, 0, DType::Int64);

@@ -1,6 +1,9 @@
 // The rules of the stack of frames.
 
+#include <algorithm>
+
 #include "support/helpers.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace tarn::test {
 namespace {
@@ -153,6 +156,69 @@ TEST_CASE("a branch that nothing reads leaves no frame") {
   net.build({2, 3}, device());
   net.backward(net.forward(random_tensor({2, 3})));
   CHECK_NOTHROW(net.finish_step());
+}
+
+TEST_CASE_FIXTURE(Block, "backward sees the input as it was in forward, however it was written since") {
+  net.forward(x);
+  net.backward(grad);
+  const Array expected = weight_grad().read();
+  net.clear_grads();
+  const Tensor other = random_tensor(x.shape(), 7);
+  std::vector<float> own_memory(x.bytes() / sizeof(float));
+  const Tensor wrapped = Tensor::wrap(device(), own_memory.data(), x.shape());
+  wrapped.copy_from(x);
+  Step doubling(device(), [&] {
+    ops::assign({{x, x * 2}});
+    return Tensors{};
+  });
+
+  SUBCASE("write") { net.forward(x), x.write(other.read()); }
+  SUBCASE("copy_from a part") { net.forward(x), x.rows(1, 1).copy_from(other.rows(0, 1)); }
+  SUBCASE("assign") { net.forward(x), ops::assign({{x, other}}); }
+  SUBCASE("a step") { net.forward(x), doubling.run(); }
+  SUBCASE("the caller's own memory") { net.forward(wrapped), std::ranges::fill(own_memory, 1.0F); }
+  net.backward(grad);
+  CHECK(weight_grad().read() == expected);
+}
+
+TEST_CASE_FIXTURE(Block, "so it does within a recorded step") {
+  net.forward(x);
+  net.backward(grad);
+  const Array expected = weight_grad().read();
+  net.clear_grads();
+  Step step(device(), [&] {
+    net.forward(x);
+    ops::assign({{x, x * 2}});
+    net.backward(grad);
+    return Tensors{weight_grad()};
+  });
+  step.run();
+  CHECK(relative_error(step.outputs()[0].read(), expected) < 1e-5);
+}
+
+TEST_CASE("inference frees each output after its last reader") {
+  struct Spy : LayerWith<Faulty> {
+    Tensor on_forward(const Tensor& x, Frame& /*frame*/) override { return action(x); }
+    std::function<Tensor(const Tensor&)> action;
+  };
+  const auto first = std::make_shared<Spy>();
+  const auto last = std::make_shared<Spy>();
+  Network net;
+  net.add(first);
+  net.add<Tanh>();
+  net.add(last);
+  std::weak_ptr<Storage> early;
+  first->action = [&](const Tensor& x) {
+    auto storage = allocate_storage(device(), x.bytes());
+    early = storage;
+    return Tensor(x.shape(), x.dtype(), std::move(storage));
+  };
+  last->action = [&](const Tensor& x) { return x; };
+  net.build({2, 3}, device());
+  bool was_freed = false;
+  last->action = [&](const Tensor& x) { return was_freed = early.expired(), x; };
+  net.forward(random_tensor({2, 3}), Mode::Inference);
+  CHECK(was_freed);
 }
 
 }  // namespace tarn::test

@@ -17,6 +17,8 @@ enum class Fill : uint8_t {
   Special,
   /// Uniform in [0, 1).
   Unit,
+  /// Like a scanned page: 0.9, with a few of 0.1. The errors of a long sum of these do not cancel.
+  Page,
 };
 
 /// Gives a case its inputs, with the same values on every device.
@@ -45,6 +47,7 @@ using Cases = std::vector<Case>;
 void add_convolution_cases(Cases& cases);
 void add_pooling_cases(Cases& cases);
 void add_elementwise_cases(Cases& cases);
+void add_long_sum_cases(Cases& cases);
 
 /// Runs one case on `device` and on `reference`, and returns the first difference, or nothing.
 std::string run_case(const Case& test, const Device& device, const Device& reference);

@@ -109,6 +109,7 @@ double draw(Fill fill, double first, double second) {
     case Fill::Special:
       if (second < 0.05) return std::numeric_limits<double>::quiet_NaN();
       return whole <= 0 ? -std::numeric_limits<double>::infinity() : whole;
+    case Fill::Page: return first < 0.05 ? 0.1 : 0.9;
     default: return first;
   }
 }
@@ -147,6 +148,7 @@ std::vector<tarn::CheckResult> tarn::check_device(const Device& device, const st
   check::add_elementwise_cases(cases);
   check::add_pooling_cases(cases);
   check::add_convolution_cases(cases);
+  check::add_long_sum_cases(cases);
   const Device reference = open_device(DeviceOptions{.backend = "reference"});
   std::erase_if(cases, [&](const check::Case& test) { return test.name.find(filter) == std::string::npos; });
   std::vector<CheckResult> results(cases.size());

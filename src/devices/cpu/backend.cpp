@@ -13,12 +13,11 @@
 namespace tarn::cpu {
 namespace {
 
-/// Each list is in order of preference.
+/// In order of preference.
 constexpr std::array kOwnKernels{
     add_batch_norm,    add_map,         add_sum,           add_matmul,  add_convolution,    add_scale_filters,
     add_conv_pool,     add_sparse_grad, add_plane_pooling, add_pooling, add_scalar_pooling, add_softmax,
     add_cross_entropy, add_rearranging, add_random,        add_augment, add_exchange};
-constexpr std::array kVendorKernels{add_onednn};
 
 class MultiplyAddJob : public Team::Job {
  public:
@@ -39,10 +38,7 @@ class CpuBackend : public HostBackend {
       : isa_(simd::choose_isa(options.isa)),
         vendor_(options.kernels == "vendor"),
         fusion_(options.fusion),
-        team_(options.threads > 0 ? options.threads : available_cores()) {
-    candidates_.assign(kOwnKernels.begin(), kOwnKernels.end());
-    candidates_.insert(vendor_ ? candidates_.begin() : candidates_.end(), kVendorKernels.begin(), kVendorKernels.end());
-  }
+        team_(options.threads > 0 ? options.threads : available_cores()) {}
 
   std::string description() const override {
     return fmt::format("cpu ({} thread{}, {}{})", team_.size(), team_.size() == 1 ? "" : "s", isa_.name,
@@ -59,7 +55,11 @@ class CpuBackend : public HostBackend {
   }
 
   std::unique_ptr<Plan> plan(Graph graph) override {
-    if (!vendor_) lower_batch_norm(graph);
+    const auto is_long_norm = [&](const Node& node) {
+      return has_long_sums(graph, node) &&
+             (node.as<op::BatchNorm>() != nullptr || node.as<op::BatchNormGrad>() != nullptr);
+    };
+    if (!vendor_ || std::ranges::any_of(graph.nodes, is_long_norm)) lower_batch_norm(graph);
     if (fusion_) {
       fold_batch_norm(graph);
       shrink_around_max_pool(graph);
@@ -73,8 +73,10 @@ class CpuBackend : public HostBackend {
     }
     TaskList list(graph, isa_, team_.size());
     for (const Node& node : graph.nodes) {
-      const bool taken = std::ranges::any_of(candidates_, [&](Candidate candidate) { return candidate(node, list); });
-      if (!taken) refuse(graph, node, "cpu");
+      const auto takes = [&](Candidate candidate) { return candidate(node, list); };
+      // oneDNN adds up in plain float32.
+      if (vendor_ && !has_long_sums(graph, node) && add_onednn(node, list)) continue;
+      if (!std::ranges::any_of(kOwnKernels, takes) && !add_onednn(node, list)) refuse(graph, node, "cpu");
     }
     return std::make_unique<ThreadedPlan>(make_schedule(std::move(list), fusion_), team_, graph.replayed);
   }
@@ -84,7 +86,6 @@ class CpuBackend : public HostBackend {
   bool vendor_;
   bool fusion_;
   Team team_;
-  std::vector<Candidate> candidates_;
 };
 
 }  // namespace

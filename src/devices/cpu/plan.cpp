@@ -114,12 +114,7 @@ std::vector<KernelInfo> ThreadedPlan::kernels() const {
   return infos;
 }
 
-void ThreadedPlan::execute(const Run& run) {
-  if (parallel_) return team_.run(run);
-  for (size_t phase = 0; phase < run.phases(); ++phase) {
-    for (int64_t thread = 0; thread < team_.size(); ++thread) run.run(phase, thread);
-  }
-}
+void ThreadedPlan::execute(const Run& run) { parallel_ ? team_.run(run) : team_.run_alone(run); }
 
 void ThreadedPlan::run(const Bindings& bindings) { execute(Run(*this, bindings, nullptr)); }
 

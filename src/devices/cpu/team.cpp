@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <memory>
 #include <utility>
 
 #include "config/launch.hpp"
@@ -36,7 +37,15 @@ Team::Team(int64_t size) : size_(size), cores_(to_size(size)) {
   }
 }
 
-Team::~Team() { stop(); }
+Team::~Team() {
+  if (has_threads()) {
+    stop();
+    return;
+  }
+  // Destroying these would wait for threads that are not here.
+  for (std::thread& worker : workers_) std::construct_at(&worker);
+  std::construct_at(&wake_);
+}
 
 void Team::stop() {
   job_ = nullptr;
@@ -44,8 +53,14 @@ void Team::stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
+void Team::run_alone(const Job& job) const {
+  for (size_t phase = 0; phase < job.phases(); ++phase) {
+    for (int64_t thread = 0; thread < size_; ++thread) job.run(phase, thread);
+  }
+}
+
 void Team::run(const Job& job) {
-  if (job.phases() == 0) return;
+  if (job.phases() == 0 || !has_threads()) return run_alone(job);
   const std::lock_guard lock(job_mutex_);
   job_ = &job;
   barrier(0);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
@@ -28,10 +30,14 @@ class Team {
 
   int64_t size() const { return size_; }
 
+  /// Does every thread's share of each phase on the calling one.
+  void run_alone(const Job& job) const;
   /// Runs each phase on every thread, with a barrier after it. Rethrows the first exception.
   void run(const Job& job);
 
  private:
+  /// False in a forked child, where the caller then does all the work.
+  bool has_threads() const { return getpid() == process_; }
   void serve(int64_t thread);
   void work(int64_t thread);
   void barrier(int64_t thread);
@@ -39,6 +45,7 @@ class Team {
   void stop();
 
   int64_t size_;
+  pid_t process_ = getpid();
   /// The core on which each thread last came to a barrier.
   std::vector<std::atomic<int>> cores_;
   std::vector<std::thread> workers_;

@@ -78,9 +78,9 @@ std::optional<Resampling> resampling_of(const op::Pooling& pool) {
 
 /// A mask from stochastic pooling, or from outside the graph, may hold `no_winner`, which cuDNN does not define.
 bool has_every_winner(const Graph& graph, ValueId mask) {
-  const auto writer = graph.writer(mask, graph.nodes.size());
-  const auto* pool = writer ? graph.nodes[*writer].as<op::Pool>() : nullptr;
-  return pool != nullptr && pool->kind == op::PoolKind::Max;
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.writes(mask) && node.as<op::Pool>() != nullptr && node.as<op::Pool>()->kind == op::PoolKind::Max;
+  });
 }
 
 Descriptor describe(const Resampling& resampling) {
@@ -131,7 +131,7 @@ std::optional<Kernel> Vendor::convolution(const Graph& graph, const Node& node) 
 std::optional<Kernel> Vendor::pooling(const Graph& graph, const Node& node, const op::Pooling& pool) {
   const std::optional<Resampling> resampling = resampling_of(pool);
   const Value& result = graph.output(node, 0);
-  if (!resampling || result.dtype != DType::Float32) return std::nullopt;
+  if (!resampling || result.dtype != DType::Float32 || has_long_sums(graph, node)) return std::nullopt;
   const bool is_max = pool.kind == op::PoolKind::Max;
 
   if (node.as<op::PoolGrad>() != nullptr) {

@@ -70,10 +70,10 @@ void StreamPlan::with_aligned(const Bindings& bindings, const Queue& queue) {
     stream_.copy({buffer.get()}, std::exchange(tensors[*value.binding], {buffer.get()}), value.bytes());
   }
   queue({tensors, bindings.arena});
-  for (ValueId id = 0; id < graph().values.size(); ++id) {
-    const auto& binding = graph().values[id].binding;
-    if (!binding || is_aligned(bindings.tensors[*binding]) || !graph().writer(id, graph().nodes.size())) continue;
-    stream_.copy(bindings.tensors[*binding], tensors[*binding], graph().values[id].bytes());
+  const std::vector<bool> written = written_bindings(graph());
+  for (const Value& value : graph().values) {
+    if (!value.binding || is_aligned(bindings.tensors[*value.binding]) || !written[*value.binding]) continue;
+    stream_.copy(bindings.tensors[*value.binding], tensors[*value.binding], value.bytes());
   }
 }
 

@@ -21,7 +21,8 @@ Call pooling_call(const Recipe& recipe, std::string kernel, const Window& window
                     {"BFLOAT16", code_of(DType::BFloat16)},
                     {"INT8", code_of(DType::Int8)},
                     {"ELEMENT_TYPE", code_of(recipe.output_value(0).dtype)},
-                    {"WIDE_MASK", op::mask_type(window) == DType::Int32}};
+                    {"WIDE_MASK", op::mask_type(window) == DType::Int32},
+                    {"LONG_WINDOWS", recipe.has_long_sums()}};
   if (outputs > 1) call.sizes.push_back({"HAS_MASK", recipe.outputs() > 1});
   describe_window(call, window);
   return call;

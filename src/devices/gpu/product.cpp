@@ -15,6 +15,8 @@ namespace {
 /// The parts of a split product take at most this many floats.
 constexpr int64_t kMaxPartialFloats = 1 << 24;
 
+constexpr int64_t kCarrySteps = 1024;
+
 /// The vectors of C in registers: with those of A and B they fill the sixteen of AVX2.
 constexpr int64_t kCpuAccumulators = 12;
 /// More rows would need more pointers than there are registers.
@@ -123,7 +125,8 @@ void add_product(Recipe& recipe, const Product& product) {
   const Place target = parts > 1 ? recipe.workspace(parts * length) : product.c;
 
   call.parameters = {product.a, product.b, product.bias.value_or(product.b), target};
-  call.constants.push_back({"TILE_ROWS", tiling.rows});
+  const bool is_long = count_of(product.steps) / parts > 4 * kCarrySteps;
+  call.constants.insert(call.constants.end(), {{"TILE_ROWS", tiling.rows}, {"CARRY_STEPS", is_long ? kCarrySteps : 0}});
   call.counts = {{"ROWS", rows},          {"ROW_TILES", row_tiles}, {"STEPS", tiling.steps},
                  {"CHUNK", tiling.chunk}, {"C_PART", length},       {"A_START", product.a_start}};
   call.sizes.insert(call.sizes.end(), {{"COLUMNS", product.columns},

@@ -49,6 +49,7 @@ class Recipe {
   Recipe(Compiler& compiler, const Graph& graph, const Node& node);
 
   bool for_cpu() const { return compiler_.tiles() == Tiles::Cpu; }
+  bool has_long_sums() const { return tarn::has_long_sums(graph_, node_); }
   /// The widest vector of up to `widest` floats that fits in a row. Always 1 for a GPU.
   int64_t lanes_for(int64_t columns, int64_t widest = 8) const;
 

@@ -64,7 +64,9 @@ class OpenClBackend : public Backend, public gpu::Compiler {
         context_(Context::of(choose_device(options))),
         tiles_(tiles_for(context_.device(), options)) {}
   // A driver may still be compiling or running when the process starts to exit.
-  ~OpenClBackend() override { clFinish(context_.queue()); }
+  ~OpenClBackend() override {
+    if (!is_forked()) clFinish(context_.queue());
+  }
 
   std::string description() const override { return describe(context_.device(), options_); }
 
@@ -81,7 +83,9 @@ class OpenClBackend : public Backend, public gpu::Compiler {
     });
   }
 
-  void release(void* base) noexcept override { clReleaseMemObject(buffer_of({base})); }
+  void release(void* base) noexcept override {
+    if (!is_forked()) clReleaseMemObject(buffer_of({base}));
+  }
 
   void upload(Address target, std::span<const std::byte> source) override {
     if (source.empty()) return;
@@ -114,7 +118,8 @@ class OpenClBackend : public Backend, public gpu::Compiler {
   std::unique_ptr<Plan> plan(Graph graph) override {
     gpu::rewrite(graph, options_.fusion);
     const auto prepare = [this](const Graph& rewritten, const Node& node) {
-      const bool is_vendors = options_.kernels == "vendor" && node.as<op::MatMul>() != nullptr;
+      const bool is_vendors =
+          options_.kernels == "vendor" && node.as<op::MatMul>() != nullptr && !has_long_sums(rewritten, node);
       return is_vendors ? prepare_vendor_product(context_, *this, rewritten, node)
                         : gpu::prepare(*this, rewritten, node);
     };

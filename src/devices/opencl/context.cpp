@@ -1,9 +1,12 @@
 #include "devices/opencl/context.hpp"
 
+#include <unistd.h>
+
 #include <map>
 #include <viennacl/ocl/enqueue.hpp>
 
 #include "config/files.hpp"
+#include "devices/gpu/program_cache.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn::opencl {
@@ -76,6 +79,11 @@ std::mutex& driver_mutex() {
   return mutex;
 }
 
+bool is_forked() {
+  static const pid_t starter = getpid();
+  return getpid() != starter;
+}
+
 void translate(std::string_view action, const std::exception& exception) {
   // ViennaCL's messages run over several lines, of which only the status says anything.
   std::string_view status = exception.what();
@@ -101,8 +109,7 @@ Context::Context(const ocl::device& device)
     : options_(build_options(device)),
       device_name_(device.name()),
       most_threads_(device.max_work_group_size()),
-      disk_(user_cache_folder("opencl"),
-            fmt::format("{}\n{}\n{}\n{}", device_name_, device.version(), device.driver_version(), options_)) {
+      compiler_(fmt::format("{}\n{}\n{}\n{}", device_name_, device.version(), device.driver_version(), options_)) {
   context_.add_device(device);
   context_.init();
   context_.add_queue(device);
@@ -111,12 +118,13 @@ Context::Context(const ocl::device& device)
 
 // ViennaCL would build the program too, but it prints a failure to standard output and leaves the log out of its error.
 Context::Program Context::program_of(const gpu::Source& source) {
+  const gpu::ProgramCache cache(user_cache_folder("opencl"), compiler_);
   cl_device_id id = device().id();
   const auto build = [&](const Program& program) {
     return clBuildProgram(program.get(), 1, &id, options_.c_str(), nullptr, nullptr);
   };
   cl_int status = CL_SUCCESS;
-  if (const auto binary = disk_.load(source.text)) {
+  if (const auto binary = cache.load(source.text)) {
     const size_t size = binary->size();
     const auto* bytes = reinterpret_cast<const unsigned char*>(binary->data());
     const Program cached(clCreateProgramWithBinary(context_.handle().get(), 1, &id, &size, &bytes, nullptr, &status),
@@ -131,7 +139,7 @@ Context::Program Context::program_of(const gpu::Source& source) {
     fail("the OpenCL kernel {} does not compile for {}:\n{}", source.name, device_name_, build_log(program, id));
   }
   check(status);
-  disk_.store(source.text, binary_of(program));
+  cache.store(source.text, binary_of(program));
   return program;
 }
 

@@ -4,14 +4,16 @@
 #include <string>
 
 #include "devices/gpu/compiler.hpp"
-#include "devices/gpu/program_cache.hpp"
 #include "devices/opencl/viennacl.hpp"
-#include "tarn/error.hpp"
+#include "tensor/fail.hpp"
 
 namespace tarn::opencl {
 
 /// ViennaCL keeps unlocked static tables, and its kernels carry their arguments, so one thread at a time uses it.
 std::mutex& driver_mutex();
+
+/// Whether this is a forked child of the process that started the driver, whose threads it then lacks.
+bool is_forked();
 
 /// Throws the Error for an exception of ViennaCL's.
 [[noreturn]] void translate(std::string_view action, const std::exception& exception);
@@ -19,6 +21,7 @@ std::mutex& driver_mutex();
 /// Runs `calls`, and turns what ViennaCL throws into an Error. `action` completes "OpenCL failed to ...".
 template <class Calls>
 auto translating(std::string_view action, const Calls& calls) {
+  if (is_forked()) fail("OpenCL cannot {} in a forked child. Fork before the first use of OpenCL.", action);
   try {
     return calls();
   } catch (const Error&) {
@@ -65,7 +68,8 @@ class Context {
   std::string options_;
   std::string device_name_;
   size_t most_threads_;
-  gpu::ProgramCache disk_;
+  /// All that decides a binary besides its source.
+  std::string compiler_;
   gpu::BuiltKernels kernels_;
 };
 

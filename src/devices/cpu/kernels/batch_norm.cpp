@@ -1,7 +1,7 @@
 // The formulas that `lower_batch_norm` makes, in one pass each where the interpreter would take three or four.
 //
 // A ReLU after the batch norm costs no pass of its own in backward: its test is repeated from x, which is read anyway.
-// Sums are float32 within a call and float64 across calls and threads.
+// Sums are float32 over a few hundred terms, and float64 beyond.
 
 #include "devices/cpu/simd/batch_norm.hpp"
 
@@ -65,20 +65,26 @@ class RowLayout {
             cast.slope};
   }
 
-  /// Sums around the center in row kFirst, and calls `add(channel, sum, product)`.
-  void sum(simd::Isa isa, const Call& call, const simd::NormRows& rows, auto add) const {
+  /// Sums around the center in row kFirst, and calls `add(channel, sum, product)` for each stretch of rows.
+  void sum(simd::Isa isa, const Call& call, simd::NormRows rows, auto add) const {
+    constexpr int64_t kStretchRows = 256;
     float* const sums = row(call, kSecond);
     float* const products = row(call, kThird);
-    std::fill_n(sums, 2 * pitch(), 0.0F);
-    simd::add_centered_sums(isa, rows, row(call, kFirst), sums, products);
-    for (int64_t c = 0; c < channels_; ++c) {
-      double sum = 0;
-      double product = 0;
-      for (int64_t at = c; at < width_; at += channels_) {
-        sum += sums[at];
-        product += products[at];
+    for (int64_t left = rows.elements; left > 0; left -= rows.elements) {
+      rows.elements = std::min(left, kStretchRows * width_);
+      std::fill_n(sums, 2 * pitch(), 0.0F);
+      simd::add_centered_sums(isa, rows, row(call, kFirst), sums, products);
+      for (int64_t c = 0; c < channels_; ++c) {
+        double sum = 0;
+        double product = 0;
+        for (int64_t at = c; at < width_; at += channels_) {
+          sum += sums[at];
+          product += products[at];
+        }
+        add(c, sum, product);
       }
-      add(c, sum, product);
+      rows.x += rows.elements;
+      if (rows.grad != nullptr) rows.grad += rows.elements;
     }
   }
 
@@ -151,10 +157,14 @@ void add_moments(const Node& node, TaskList& list) {
     layout.repeat(call, kFirst, center);
     auto* const totals = call.at<double>(1);
     layout.sum(isa, call, layout.rows_of_x(call), [&](int64_t c, double offsets, double squares) {
-      const double shifted = static_cast<double>(cells) * center[c];
-      totals[c] += offsets + shifted;
-      totals[channels + c] += squares + center[c] * (2 * offsets + shifted);
+      totals[c] += offsets;
+      totals[channels + c] += squares + 2 * offsets * center[c];
     });
+    for (int64_t c = 0; c < channels; ++c) {
+      const double shifted = static_cast<double>(cells) * center[c];
+      totals[c] += shifted;
+      totals[channels + c] += shifted * center[c];
+    }
   };
   list.add(std::move(task));
   const auto count = static_cast<double>(shape.batch() * shape.cells());

@@ -67,15 +67,15 @@ bool add_cross_entropy(const Node& node, TaskList& list) {
       const int64_t label = call.at<int32_t>(1)[i];
       const auto target = [&](int64_t c) { return weight(c) * (c == label ? spread + kept : spread); };
       const auto [largest, log_sum] = softmax(logits, classes, grad);
-      float value = 0;
-      float total = 0;
+      double value = 0;
+      double total = 0;
       for (int64_t c = 0; c < classes; ++c) {
         if (target(c) != 0) value += target(c) * (log_sum - (logits[c] - largest));
         total += target(c);
       }
-      for (int64_t c = 0; c < classes; ++c) grad[c] = (grad[c] * total - target(c)) * scale;
+      for (int64_t c = 0; c < classes; ++c) grad[c] = (grad[c] * static_cast<float>(total) - target(c)) * scale;
       const bool known = label >= 0 && label < classes;
-      call.at(first_output)[i] = known ? value * scale : std::numeric_limits<float>::quiet_NaN();
+      call.at(first_output)[i] = known ? static_cast<float>(value) * scale : std::numeric_limits<float>::quiet_NaN();
       call.at(first_output + 2)[i] = known ? weight(label) : 0;
     }
   };

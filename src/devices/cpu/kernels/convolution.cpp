@@ -3,6 +3,7 @@
 #include "devices/cpu/kernels/convolution.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "devices/cpu/kernels/kernels.hpp"
 
@@ -71,15 +72,25 @@ BufferId add_packing(const Node& node, TaskList& list, const Packing& packing, c
   return packed;
 }
 
+void Carry::count(int64_t cells) const {
+  if (sums == nullptr || (sums[2 * floats] += static_cast<float>(cells)) < kCells) return;
+  for (int64_t i = 0; i < floats; ++i) sums[floats + i] += std::exchange(sums[i], 0.0F);
+  sums[2 * floats] = 0;
+}
+
 void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method) {
-  const int64_t samples = list.graph.input(node, 0).shape.batch();
+  const Shape& grad = list.graph.input(node, 0).shape;
   const KernelInfo info = describe(list.graph, node, method.provider);
-  const Partials sums = list.add_partials(samples * (method.heeds_part ? list.parts_per_unit(samples, info.flops) : 1),
-                                          to_size(method.sum_floats) * sizeof(float));
+  const int64_t units = grad.batch() * (method.heeds_part ? list.parts_per_unit(grad.batch(), info.flops) : 1);
+  const int64_t floats = method.sum_floats;
+  const bool carries = grad.batch() * grad.cells() / std::min(units, list.threads) > 8 * Carry::kCells;
+  const Partials sums = list.add_partials(units, to_size(carries ? 2 * floats + 1 : floats) * sizeof(float));
   Task task{info,
-            samples,
+            grad.batch(),
             {read_slice(node.inputs[0]), read_slice(node.inputs[1]), sums.add_to()},
-            method.add_samples,
+            [=, add = method.add_samples](const Call& call) {
+              add(call, {carries ? call.at(2) : nullptr, floats});
+            },
             method.scratch_floats,
             method.wanted_samples};
   if (node.inputs.size() > 2) task.uses.push_back(read_slice(node.inputs[2]));
@@ -87,11 +98,13 @@ void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method)
 
   // Split by output channel, like the optimizer's pass, which therefore follows without a barrier.
   const Shape& shape = list.graph.output(node, 0).shape;
-  const auto run = [sums, add = method.add_channel, length = shape.sample().elements()](const Call& call) {
+  const auto run = [=, add = method.add_channel, length = shape.sample().elements()](const Call& call) {
     std::fill_n(call.at(1), call.count * length, 0.0F);
     for (int64_t thread = 0; thread < sums.copies; ++thread) {
-      for (int64_t i = 0; i < call.count; ++i)
+      for (int64_t i = 0; i < call.count; ++i) {
         add(sums.copy(call.at(0), thread), call.first + i, call.at(1) + i * length);
+        if (carries) add(sums.copy(call.at(0), thread) + floats, call.first + i, call.at(1) + i * length);
+      }
     }
   };
   list.add({TaskList::side_work(node, "sum_threads", method.provider, sums.copies * method.sum_floats),

@@ -41,6 +41,18 @@ struct Sweep {
   std::function<void(const Samples& samples, const float* packed, simd::Epilogue epilogue, float* scratch)> run{};
 };
 
+/// Keeps a thread's sums of a weight gradient from taking too many terms, by moving them on to a second set.
+struct Carry {
+  static constexpr int64_t kCells = 1 << 13;
+
+  /// Notes that the sums took the terms of that many cells.
+  void count(int64_t cells) const;
+
+  /// The sums, then the second set, then the count. Null if there are few cells in all.
+  float* sums = nullptr;
+  int64_t floats = 0;
+};
+
 /// A weight gradient. Each thread adds its samples into sums of the method's own layout.
 struct WeightGrad {
   std::string provider;
@@ -48,7 +60,7 @@ struct WeightGrad {
   int64_t scratch_floats = 0;
   int64_t wanted_samples = 1;
   /// Reads the call's operands: the gradient, x, the sums, and any further input of the node.
-  std::function<void(const Call& call)> add_samples{};
+  std::function<void(const Call& call, const Carry& carry)> add_samples{};
   /// Adds one thread's sums for an output channel to that channel's weights, `[tap][in]`.
   std::function<void(const float* sums, int64_t channel, float* weights)> add_channel{};
   /// Whether `add_samples` can do a part of a sample.

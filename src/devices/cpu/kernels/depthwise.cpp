@@ -46,14 +46,18 @@ WeightGrad depthwise_weight_grad(const op::Convolution& conv, simd::Isa isa) {
   const Patches patches = make_patches(conv, Direction::Forward, pitch);
 
   WeightGrad method{kDepthwiseProvider, taps * pitch, patches.canvas.scratch_floats()};
-  method.add_samples = [=](const Call& call) {
+  method.add_samples = [=](const Call& call, const Carry& carry) {
     const PatchGroup& group = patches.groups.front();
+    const int64_t cells = std::ssize(group.origins);
     for (int64_t i = 0; i < call.count; ++i) {
       const float* image = patches.canvas.view(call.at(1) + i * patches.canvas.sample_floats(), call.scratch);
-      const float* grad =
-          call.at(0) + i * patches.result_floats + call.part.first(std::ssize(group.origins)) * channels;
-      simd::depthwise_weight_grad(isa, {image, call.part.of(group.origins), group.taps, channels, pitch}, grad,
-                                  call.at(2));
+      for (int64_t first = call.part.first(cells), end = first + call.part.size(cells); first < end;
+           first += Carry::kCells) {
+        const int64_t count = std::min(Carry::kCells, end - first);
+        simd::depthwise_weight_grad(isa, {image, part_of(group.origins, first, count), group.taps, channels, pitch},
+                                    call.at(0) + i * patches.result_floats + first * channels, call.at(2));
+        carry.count(count);
+      }
     }
   };
   method.add_channel = [=](const float* sums, int64_t channel, float* weights) {

@@ -64,7 +64,7 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, simd::Isa isa) {
 
   WeightGrad method{kDirectProvider, Shape{std::ssize(patch), pitch}.elements(),
                     canvas.scratch_floats() + block * round_up(channels, width)};
-  method.add_samples = [=](const Call& call) {
+  method.add_samples = [=](const Call& call, const Carry& carry) {
     for (int64_t i = 0; i < call.count; ++i) {
       const float* image = canvas.view(call.at(1) + i * canvas.sample_floats(), call.scratch);
       for (int64_t first = call.part.first(cells), end = first + call.part.size(cells); first < end; first += block) {
@@ -73,6 +73,7 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, simd::Isa isa) {
                                                      channels, width, call.scratch + canvas.scratch_floats());
         simd::multiply(isa,
                        {image, patch, part_of(origins, first, count), grads, call.at(2), sum_rows, pitch, {}, true});
+        carry.count(count);
       }
     }
   };

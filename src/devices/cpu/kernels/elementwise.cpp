@@ -1,4 +1,4 @@
-// Map and Sum, on the interpreter. Sums are float32 within a call and float64 across calls and threads.
+// Map and Sum, on the interpreter. Sums are float32 over a few hundred terms, and float64 beyond.
 
 #include <algorithm>
 
@@ -64,10 +64,8 @@ bool add_sum(const Node& node, TaskList& list) {
   task.uses.push_back(partials.add_to());
   task.scratch_floats = interpreter.scratch_floats();
   task.run = [=, per_unit = sum->shape.elements() / task.units](const Call& call) {
-    interpreter.run(call.operands, call.count * per_unit, call.scratch);
-    auto* const totals = call.at<double>(call.operands.size() - 1);
-    for (size_t i = 0; i < results; ++i)
-      interpreter.add_sums(i, call.count * per_unit, call.scratch, {totals + i * width, width});
+    interpreter.run(call.operands, call.count * per_unit, call.scratch,
+                    {call.at<double>(call.operands.size() - 1), results * width});
   };
   list.add(std::move(task));
   add_total(node, list, partials, static_cast<int64_t>(width),

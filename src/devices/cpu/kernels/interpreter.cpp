@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "tensor/numbers.hpp"
 
@@ -154,7 +155,10 @@ void Interpreter::fill(const Fill& fill, std::span<std::byte* const> operands, i
   for (; done < count; done *= 2) std::copy_n(block, std::min(done, count - done), block + done);
 }
 
-void Interpreter::run(std::span<std::byte* const> operands, int64_t elements, float* scratch) const {
+void Interpreter::run(std::span<std::byte* const> operands, int64_t elements, float* scratch,
+                      std::span<double> totals) const {
+  constexpr int64_t kBlocksPerCarry = 256;
+  int64_t blocks = 0;
   const bool by_sample = std::ranges::count(setup_.inputs, Broadcast::SampleChannel) > 0;
   const int64_t stretch = by_sample ? setup_.shape.elements() / setup_.shape.batch() : elements;
   for (const size_t block : sum_blocks_) std::fill_n(scratch + static_cast<int64_t>(block) * block_, block_, 0.0F);
@@ -170,14 +174,19 @@ void Interpreter::run(std::span<std::byte* const> operands, int64_t elements, fl
       for (const auto& [routine, from, constant, to] : steps_) {
         routine(pointer(from[0]), pointer(from[1]), pointer(from[2]), constant, pointer(to), count);
       }
+      if (++blocks % kBlocksPerCarry == 0) carry(block_elements_, scratch, totals);
     }
   }
+  carry(std::min(elements, block_elements_), scratch, totals);
 }
 
-void Interpreter::add_sums(size_t result, int64_t elements, const float* scratch, std::span<double> totals) const {
-  const float* sums = scratch + static_cast<int64_t>(sum_blocks_[result]) * block_;
-  for (const float* end = sums + std::min(elements, block_elements_); sums < end;) {
-    for (double& total : totals) total += *sums++;
+void Interpreter::carry(int64_t count, float* scratch, std::span<double> totals) const {
+  for (size_t result = 0; result < sum_blocks_.size(); ++result) {
+    const size_t width = totals.size() / sum_blocks_.size();
+    float* sums = scratch + static_cast<int64_t>(sum_blocks_[result]) * block_;
+    for (const float* end = sums + count; sums < end;) {
+      for (double& total : totals.subspan(result * width, width)) total += std::exchange(*sums++, 0.0F);
+    }
   }
 }
 

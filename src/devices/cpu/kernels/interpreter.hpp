@@ -28,11 +28,9 @@ class Interpreter {
 
   int64_t scratch_floats() const { return blocks_ * block_; }
 
-  /// Runs over `elements` elements, which are whole samples. `operands` point at the first of them.
-  void run(std::span<std::byte* const> operands, int64_t elements, float* scratch) const;
-
-  /// After `run`, adds a summed result to `totals`, which has an entry per channel or just one.
-  void add_sums(size_t result, int64_t elements, const float* scratch, std::span<double> totals) const;
+  /// Runs over `elements` elements, which are whole samples. `operands` point at the first of them. Summed results are
+  /// added to `totals`, which has for each an entry per channel or just one.
+  void run(std::span<std::byte* const> operands, int64_t elements, float* scratch, std::span<double> totals = {}) const;
 
  private:
   /// A whole operand, or a block of the scratch memory.
@@ -57,6 +55,9 @@ class Interpreter {
 
   void fill(const Fill& fill, std::span<std::byte* const> operands, int64_t sample, int64_t count,
             float* scratch) const;
+
+  /// Moves the first `count` floats of each block of sums into the totals.
+  void carry(int64_t count, float* scratch, std::span<double> totals) const;
 
   Setup setup_;
   int64_t block_ = 0;

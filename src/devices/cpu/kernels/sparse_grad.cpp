@@ -78,7 +78,7 @@ WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
 
   WeightGrad method{kSparseProvider, g.channels * g.weight_floats(),
                     group * g.canvas_floats + kBlockCells * kTermFloats, group};
-  method.add_samples = [=, add_sum = simd::sparse_sum_routine(isa)](const Call& call) {
+  method.add_samples = [=, add_sum = simd::sparse_sum_routine(isa)](const Call& call, const Carry& carry) {
     auto* const terms = reinterpret_cast<Term*>(call.scratch + group * g.canvas_floats);
     const int32_t* const positions = g.positions.data();
     const int64_t channels = g.channels;
@@ -107,6 +107,7 @@ WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
                    call.at(2) + channel * g.weight_floats(),
                    g.weight_vectors});
         }
+        carry.count(std::ssize(block));
       }
     }
   };

@@ -274,7 +274,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa) {
                     inputs.floats() + grads.floats() + input_canvas.scratch_floats() + grad_canvas.scratch_floats(),
                     std::max<int64_t>(block_tiles / tiling.count(), 1)};
   method.add_samples = [=, input_origins = tiling.origins(input_canvas), grad_origins = tiling.origins(grad_canvas),
-                        out_channels = multiples(conv.out_channels, 1)](const Call& call) {
+                        out_channels = multiples(conv.out_channels, 1)](const Call& call, const Carry& carry) {
     float* const grad_values = call.scratch + inputs.floats();
     float* const canvases = grad_values + grads.floats();
     TileReader grad_reader(grad_canvas, grad_origins, call.at(0), canvases);
@@ -297,6 +297,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa) {
                              {},
                              true});
       }
+      carry.count(count * kTileOutputs * kTileOutputs);
     });
   };
   method.add_channel = [=, transform = kernel_transform(tiling.width.kernel), transform_rows = multiples(taps, 1),

@@ -121,11 +121,13 @@ WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& pas
   WeightGrad method{kProvider, count, scratchpad_at + scratchpad_floats, chunk};
   method.heeds_part = false;  // a primitive takes whole samples
   method.add_samples = [=, grad = sample_floats(list.graph.input(node, 0)),
-                        x = sample_floats(list.graph.input(node, 1))](const Call& call) {
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
+                        x = sample_floats(list.graph.input(node, 1)),
+                        cells = list.graph.input(node, 0).shape.cells()](const Call& call, const Carry& carry) {
+    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       primitive.run({call.at(0) + first * grad, call.at(1) + first * x, call.scratch}, call.scratch + scratchpad_at);
       if (reorder) reorder->run({call.scratch, call.scratch + plain_at}, call.scratch + scratchpad_at);
       add_to(call.at(2), call.scratch + plain_at, count);
+      carry.count(samples * cells);
     });
   };
   method.add_channel = [length = sample_floats(list.graph.output(node, 0))](const float* sums, int64_t channel,

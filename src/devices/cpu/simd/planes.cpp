@@ -92,9 +92,11 @@ HWY_INLINE void apply_to_run(const PlaneStencil& stencil, PlaneStencil::Run run,
     const int64_t source = run.first.base + cell * stencil.source_step;
     const int64_t result = run.result + cell * stencil.result_step;
     uint8_t* const own_mask = mask != nullptr ? mask + (Rule == StencilRule::Max ? result : source) : nullptr;
+    const auto sum = [=, from = operands.source + source, step = stencil.source_step](auto few)
+                         HWY_ATTR { return Lanes::template sum<Rule>(few, from, step, own_mask); };
     const auto values = Rule == StencilRule::Max
                             ? Lanes::maximum(taps, operands.source + source, stencil.source_step, own_mask)
-                            : Lanes::template sum<Rule>(taps, operands.source + source, stencil.source_step, own_mask);
+                            : sum_pairwise(taps, sum);
     Lanes::write(Lanes::in_order(Lanes::kValues, values), operands.result + result, stencil.result_step);
   }
 }

@@ -59,7 +59,7 @@ struct Rules {
     }
   }
 
-  static HWY_INLINE Values masked_sum(auto taps, const float* source, const Mask* mask) {
+  static HWY_INLINE Values masked_sum(Taps taps, const float* source, const Mask* mask) {
     Values sum = hn::Zero(kValues);
     for (const Stencil::Tap& tap : taps) {
       const auto won = hn::RebindMask(kValues, hn::Eq(positions(mask + tap.offset), hn::Set(kPositions, tap.position)));
@@ -82,9 +82,10 @@ struct Rules {
         const int64_t c = std::min(next, channels - kWidth);
         Values value;
         if constexpr (Rule == StencilRule::WeightedSum) {
-          value = weighted_sum(taps, source + base + c);
+          value = sum_pairwise(Taps(taps), [=](Taps few) HWY_ATTR { return weighted_sum(few, source + base + c); });
         } else if constexpr (Rule == StencilRule::MaskedSum) {
-          value = masked_sum(taps, source + base + c, mask + base + c);
+          value = sum_pairwise(Taps(taps),
+                               [=](Taps few) HWY_ATTR { return masked_sum(few, source + base + c, mask + base + c); });
         } else {
           value = max(taps, source + base + c, mask != nullptr ? mask + start + c : nullptr);
           if (Rule == StencilRule::RectifiedMax) value = hn::IfThenZeroElse(hn::Lt(value, hn::Zero(kValues)), value);

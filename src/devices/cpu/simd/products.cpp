@@ -132,7 +132,7 @@ void pack_panels(const float* source, int64_t stride, int64_t rows, int64_t colu
 
 /// Here the lanes run along the depth, so neither factor needs packing.
 template <int Rows, int Columns>
-HWY_INLINE void dot_tile(const RowProducts& p, int64_t row, int64_t column) {
+HWY_INLINE void dot_stretch(const RowProducts& p, int64_t row, int64_t column, int64_t first, int64_t end) {
   const float* const a = p.a + row * p.depth;
   const float* b[Columns];
   Vector sums[Rows][Columns];
@@ -148,16 +148,25 @@ HWY_INLINE void dot_tile(const RowProducts& p, int64_t row, int64_t column) {
       TARN_UNROLL for (int i = 0; i < Rows; ++i) sums[i][j] = hn::MulAdd(left[i], right, sums[i][j]);
     }
   };
-  int64_t k = 0;
-  for (; k + kLanes <= p.depth; k += kLanes) add(k, kLanes);
-  if (k < p.depth) add(k, p.depth - k);
+  int64_t k = first;
+  for (; k + kLanes <= end; k += kLanes) add(k, kLanes);
+  if (k < end) add(k, end - k);
   TARN_UNROLL for (int j = 0; j < Columns; ++j) {
     if (column + j >= p.b_rows) break;
     const float bias = p.bias != nullptr ? p.bias[column + j] : 0;
     TARN_UNROLL for (int i = 0; i < Rows; ++i) {
-      p.c[(row + i) * p.c_stride + column + j] = hn::GetLane(hn::SumOfLanes(kFloats, sums[i][j])) + bias;
+      float& result = p.c[(row + i) * p.c_stride + column + j];
+      result = hn::GetLane(hn::SumOfLanes(kFloats, sums[i][j])) + (first == 0 ? bias : result);
     }
   }
+}
+
+/// In stretches, so that no float takes too many terms.
+template <int Rows, int Columns>
+HWY_INLINE void dot_tile(const RowProducts& p, int64_t row, int64_t column) {
+  constexpr int64_t kStretch = 1024 * kLanes;
+  for (int64_t k = 0; k < p.depth; k += kStretch)
+    dot_stretch<Rows, Columns>(p, row, column, k, std::min(k + kStretch, p.depth));
 }
 
 void multiply_rows(const RowProducts& p) {

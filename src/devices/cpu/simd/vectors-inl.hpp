@@ -40,6 +40,21 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to);
 /// ReLU that keeps NaN.
 HWY_INLINE Vector rectified(Vector x) { return hn::IfThenZeroElse(x < zero(), x); }
 
+/// The result of `sum_few`, a vector, over all of `terms`. Long ranges are halved, which keeps the rounding small.
+template <class Terms, class SumFew>
+auto sum_pairwise(Terms terms, const SumFew& sum_few) -> decltype(sum_few(terms));
+
+template <class Terms, class SumFew>
+HWY_NOINLINE auto sum_halves(Terms terms, const SumFew sum_few) -> decltype(sum_few(terms)) {
+  return sum_pairwise(terms.first(terms.size() / 2), sum_few) + sum_pairwise(terms.subspan(terms.size() / 2), sum_few);
+}
+
+template <class Terms, class SumFew>
+HWY_INLINE auto sum_pairwise(Terms terms, const SumFew& sum_few) -> decltype(sum_few(terms)) {
+  constexpr size_t kFew = 128;
+  return HWY_LIKELY(terms.size() <= kFew) ? sum_few(terms) : sum_halves(terms, sum_few);
+}
+
 /// Loads the first `count` lanes, or all if there are fewer, and zeroes the rest.
 HWY_INLINE Vector load_first(const float* from, int64_t count) {
   if (HWY_LIKELY(count >= kLanes)) return load(from);

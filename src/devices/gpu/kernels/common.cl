@@ -17,6 +17,18 @@ typedef VECTOR(int) intv;
 #define MINUS_INFINITY AS_FLOAT(0xff800000u)
 #define NOT_A_NUMBER AS_FLOAT(0x7fc00000u)
 
+// A float32 sum loses the terms that are small beside its total. If `is_long`, this one carries what each addition lost
+// into the next, by Kahan's method.
+#define LONG_SUM 256
+#define FINITE(value) (fabs(value) < -MINUS_INFINITY)
+#define DECLARE_SUM(type, name) type name = (type)(0.0f), name##_lost = (type)(0.0f)
+#define ADD_TO(type, name, term, is_long)                                                 \
+  do {                                                                                    \
+    const type part_ = (is_long) ? (term) - name##_lost : (term), sum_ = name + part_;    \
+    if (is_long) name##_lost = FINITE(sum_) ? (sum_ - name) - part_ : (type)(0.0f);       \
+    name = sum_;                                                                          \
+  } while (0)
+
 // Stores the lanes `pitch` elements apart.
 FUNCTION void scatter(floatv value, GLOBAL float *target, int pitch) {
   float lanes[LANES];

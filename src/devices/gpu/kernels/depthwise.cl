@@ -53,10 +53,11 @@ KERNEL depthwise_weight_grad(IN(float, grad), IN(float, source), OUT(float, resu
       const int cell_z = origin_of(depth, z) + tap / width.taps / height.taps * depth.dilation;
       const int cell_y = origin_of(height, y) + tap / width.taps % height.taps * height.dilation;
       if (cell_z < 0 || cell_z >= depth.input || cell_y < 0 || cell_y >= height.input) continue;
-      floatv along = ZEROS;
+      DECLARE_SUM(floatv, along);
       UNROLL_BY_4 for (int i = begin; i < end; ++i) {
-        along += LOAD(grad + (line * width.output + i) * COLUMNS + channel) *
-                 LOAD(source + ROW_AT(input, cell_z, cell_y, i * width.stride + shift) * COLUMNS + channel);
+        const floatv term = LOAD(grad + (line * width.output + i) * COLUMNS + channel) *
+                            LOAD(source + ROW_AT(input, cell_z, cell_y, i * width.stride + shift) * COLUMNS + channel);
+        ADD_TO(floatv, along, term, width.output > LONG_SUM);
       }
       total += along;
     }

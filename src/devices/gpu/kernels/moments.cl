@@ -18,14 +18,14 @@ KERNEL moments(IN(float, x), IN(float, variances), OUT(float, mean), OUT(float, 
   DECLARE_SCRATCH;
   FOR_TILE(column, GROUP_X) {
     const floatv pivot = LOAD(x + PART_BEGIN * COLUMNS + column);
-    floatv total = ZEROS;
-    UNROLL_BY_4 FOR_PART(row) total += WEIGHT(row) * (LOAD(x + row * COLUMNS + column) - pivot);
+    DECLARE_SUM(floatv, total);
+    UNROLL_BY_4 FOR_PART(row) ADD_ROW(total, WEIGHT(row) * (LOAD(x + row * COLUMNS + column) - pivot));
     const floatv center = pivot + GROUP_SUM(total) / TOTAL_WEIGHT;
 
-    floatv squares = ZEROS;
+    DECLARE_SUM(floatv, squares);
     UNROLL_BY_4 FOR_PART(row) {
       const floatv distance = LOAD(x + row * COLUMNS + column) - center;
-      squares += WEIGHT(row) * (distance * distance + OWN_VARIANCE(row * COLUMNS + column));
+      ADD_ROW(squares, WEIGHT(row) * (distance * distance + OWN_VARIANCE(row * COLUMNS + column)));
     }
     squares = GROUP_SUM(squares);
     if (OWNS(GROUP_X)) {

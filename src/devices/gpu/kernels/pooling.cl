@@ -12,6 +12,8 @@
 #define AT (row * COLUMNS + channel)
 #define VALUE READ(source + TAP_ROW * COLUMNS + channel)
 #define WINDOW_AT (WINDOW_ROW * COLUMNS + channel)
+// One term for each tap of a window, or for each window over a cell.
+#define ADD(type, name, term) ADD_TO(type, name, term, LONG_WINDOWS)
 
 FUNCTION float divisor_of(Reach z, Reach y, Reach x, float fixed, int with_padding) {
   if (fixed != 0.0f) return fixed;
@@ -51,8 +53,8 @@ KERNEL avg_pool(IN(element, source), OUT(element, result), float fixed SIZES) {
     DECLARE_REACH;
     const float divisor = divisor_of(rz, ry, rx, fixed, WITH_PADDING);
     FOR_COLUMNS(channel) {
-      floatv total = ZEROS;
-      FOR_TAPS total += VALUE;
+      DECLARE_SUM(floatv, total);
+      FOR_TAPS ADD(floatv, total, VALUE);
       WRITE(total / divisor, result + AT);
     }
   }
@@ -67,19 +69,19 @@ KERNEL lp_pool(IN(element, source), OUT(element, result), float norm SIZES) {
     LOCATE(row, output);
     DECLARE_REACH;
     FOR_COLUMNS(channel) {
-      float total = 0.0f;
+      DECLARE_SUM(float, total);
       float largest = 0.0f;
       FOR_TAPS {
         const float size = fabs(VALUE);
-        total += size;
+        ADD(float, total, size);
         largest = fmax(largest, size);
       }
       // Powers of the values over the largest cannot overflow. Zero, infinity and NaN are already in `total`.
       if (norm != 1.0f && total > 0.0f && largest < -MINUS_INFINITY) {
-        float powers = 0.0f;
+        DECLARE_SUM(float, powers);
         FOR_TAPS {
           const float share = fabs(VALUE) / largest;
-          powers += norm == 2.0f ? share * share : pow(share, norm);
+          ADD(float, powers, norm == 2.0f ? share * share : pow(share, norm));
         }
         total = largest * (norm == 2.0f ? sqrt(powers) : pow(powers, 1.0f / norm));
       }
@@ -126,12 +128,12 @@ KERNEL stochastic_mean_pool(IN(float, source), OUT(float, result) SIZES) {
     LOCATE(row, output);
     DECLARE_REACH;
     FOR_COLUMNS(channel) {
-      float total = 0.0f;
-      float squares = 0.0f;
+      DECLARE_SUM(float, total);
+      DECLARE_SUM(float, squares);
       FOR_TAPS {
         const float positive = fmax(VALUE, 0.0f);
-        total += positive;
-        squares += positive * positive;
+        ADD(float, total, positive);
+        ADD(float, squares, positive * positive);
       }
       result[AT] = total > 0.0f ? squares / total : 0.0f;
     }
@@ -142,10 +144,10 @@ KERNEL stochastic_mean_pool(IN(float, source), OUT(float, result) SIZES) {
 #if defined(KERNEL_max_pool_grad) || defined(KERNEL_unpool)
 // Where several windows chose a cell, the gradient adds them up and unpooling keeps the last.
 #ifdef KERNEL_unpool
-#define JOINED(earlier, value) (value)
+#define JOIN_IN(total, chosen, value) total = (chosen) ? (value) : total
 KERNEL unpool(IN(float, source), IN(MASK, mask), OUT(float, result) SIZES) {
 #else
-#define JOINED(earlier, value) ((earlier) + (value))
+#define JOIN_IN(total, chosen, value) ADD(floatv, total, (chosen) ? (value) : ZEROS)
 KERNEL max_pool_grad(IN(float, source), IN(MASK, mask), OUT(float, result) SIZES) {
 #endif
   BIND(source); BIND(mask); BIND(result);
@@ -154,10 +156,10 @@ KERNEL max_pool_grad(IN(float, source), IN(MASK, mask), OUT(float, result) SIZES
     LOCATE(row, input);
     DECLARE_COVER;
     FOR_COLUMNS(channel) {
-      floatv total = ZEROS;
+      DECLARE_SUM(floatv, total);
       FOR_WINDOWS {
         const floatv value = LOAD(source + WINDOW_AT);
-        total = CONVERT(int, LOAD(mask + WINDOW_AT)) == TAP ? JOINED(total, value) : total;
+        JOIN_IN(total, CONVERT(int, LOAD(mask + WINDOW_AT)) == TAP, value);
       }
       STORE(total, result + AT);
     }
@@ -173,11 +175,11 @@ KERNEL avg_pool_grad(IN(float, grad), OUT(float, result), float fixed SIZES) {
     LOCATE(row, input);
     DECLARE_COVER;
     FOR_COLUMNS(channel) {
-      floatv total = ZEROS;
+      DECLARE_SUM(floatv, total);
       FOR_WINDOWS {
         const float divisor =
             divisor_of(reach_of(depth, oz), reach_of(height, oy), reach_of(width, ox), fixed, WITH_PADDING);
-        total += LOAD(grad + WINDOW_AT) * (1.0f / divisor);
+        ADD(floatv, total, LOAD(grad + WINDOW_AT) * (1.0f / divisor));
       }
       STORE(total, result + AT);
     }
@@ -194,11 +196,11 @@ KERNEL lp_pool_grad(IN(float, grad), IN(float, source), IN(float, pooled), OUT(f
     DECLARE_COVER;
     FOR_COLUMNS(channel) {
       const float value = source[AT];
-      float total = 0.0f;
+      DECLARE_SUM(float, total);
       FOR_WINDOWS {
         const float whole = pooled[WINDOW_AT];
         const float share = norm == 2.0f ? fabs(value) / whole : pow(fabs(value) / whole, norm - 1.0f);
-        total += grad[WINDOW_AT] * (value == 0.0f || whole == 0.0f ? 0.0f : copysign(share, value));
+        ADD(float, total, grad[WINDOW_AT] * (value == 0.0f || whole == 0.0f ? 0.0f : copysign(share, value)));
       }
       result[AT] = total;
     }

@@ -19,3 +19,12 @@
   b += (group) * B_GROUP;                       \
   bias += HAS_BIAS ? (group) * COLUMNS : 0;     \
   c += (group) * C_GROUP + GROUP_Y * C_PART
+
+// In a long part, the totals move on to a second set every CARRY_STEPS steps, so that no float takes too many terms.
+#define CARRY(height, width, from, to)       \
+  UNROLL for (int r = 0; r < height; ++r) {  \
+    UNROLL for (int v = 0; v < width; ++v) { \
+      to[r][v] += from[r][v];                \
+      from[r][v] = ZEROS;                    \
+    }                                        \
+  }

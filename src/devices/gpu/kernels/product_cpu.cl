@@ -16,12 +16,13 @@ KERNEL product(PRODUCT_TENSORS SIZES) {
   const int last_column = panel == PANELS - 1 ? COLUMNS : (panel + 1) * PANEL;
   for (int column = panel * PANEL; column < last_column; column += VECTORS * LANES) {
     int columns[VECTORS];
-    floatv totals[TILE_ROWS][VECTORS];
+    floatv totals[TILE_ROWS][VECTORS], carried[TILE_ROWS][VECTORS];
+    int steps = 0;
     UNROLL for (int v = 0; v < VECTORS; ++v) {
       columns[v] = min(column + v * LANES, COLUMNS - LANES);
       floatv start = ZEROS;
       if (HAS_BIAS && GROUP_Y == 0) start = LOAD(bias + columns[v]);
-      UNROLL for (int r = 0; r < TILE_ROWS; ++r) totals[r][v] = start;
+      UNROLL for (int r = 0; r < TILE_ROWS; ++r) totals[r][v] = start, carried[r][v] = ZEROS;
     }
 
     const int outer_end = min((GROUP_Y + 1) * CHUNK, STEPS);
@@ -38,7 +39,11 @@ KERNEL product(PRODUCT_TENSORS SIZES) {
                 const floatv left = (floatv)(a_rows[r][a_step]);
                 UNROLL for (int v = 0; v < VECTORS; ++v) totals[r][v] += left * right[v];
               }
+#if CARRY_STEPS
+              if (++steps % CARRY_STEPS == 0) CARRY(TILE_ROWS, VECTORS, totals, carried)
+#endif
             }
+    if (CARRY_STEPS) CARRY(TILE_ROWS, VECTORS, carried, totals)
 
     UNROLL for (int r = 0; r < TILE_ROWS; ++r) {
       if (first_row + r >= ROWS) continue;

@@ -40,9 +40,9 @@ KERNEL product(PRODUCT_TENSORS SIZES) {
   const int own_row = THREAD / ACROSS * THREAD_ROWS;
   const int own_column = THREAD % ACROSS;
 
-  float totals[THREAD_ROWS][4];
+  float totals[THREAD_ROWS][4], carried[THREAD_ROWS][4];
   UNROLL for (int r = 0; r < THREAD_ROWS; ++r) {
-    UNROLL for (int j = 0; j < 4; ++j) totals[r][j] = 0.0f;
+    UNROLL for (int j = 0; j < 4; ++j) totals[r][j] = carried[r][j] = 0.0f;
   }
 
   // Each round fetches the slab at `next`, and multiplies the one before it.
@@ -68,6 +68,9 @@ KERNEL product(PRODUCT_TENSORS SIZES) {
         }
       }
     }
+#if CARRY_STEPS
+    if (next % CARRY_STEPS == 0) CARRY(THREAD_ROWS, 4, totals, carried)
+#endif
     BARRIER;
     UNROLL for (int i = 0; i < A_LOADS; ++i) a_slab[A_STEP(i)][A_ROW(i)] = a_next[i];
     // A thread's columns are ACROSS apart in C, so that neighbours store to neighbouring addresses.
@@ -76,6 +79,7 @@ KERNEL product(PRODUCT_TENSORS SIZES) {
     }
     BARRIER;
   }
+  if (CARRY_STEPS) CARRY(THREAD_ROWS, 4, carried, totals)
 
   UNROLL for (int j = 0; j < 4; ++j) {
     const int column = first_column + own_column + j * ACROSS;

@@ -3,6 +3,7 @@
 
 #define PART_BEGIN (GROUP_Y * CHUNK)
 #define PART_ROWS min(CHUNK, ROWS - PART_BEGIN)
+#define ADD_ROW(name, term) ADD_TO(floatv, name, term, CHUNK > LONG_SUM * (THREADS / SPAN))
 #define FOR_PART(row) for (int row = PART_BEGIN + THREAD / SPAN; row < PART_BEGIN + PART_ROWS; row += THREADS / SPAN)
 
 #if THREADS == 1

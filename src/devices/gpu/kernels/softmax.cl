@@ -1,14 +1,15 @@
 // Softmax, its gradient and cross-entropy. One group takes one row, and its threads take turns along the CLASSES.
 
 #define FOR_CLASSES(c) for (int c = THREAD; c < CLASSES; c += THREADS)
+#define ADD_CLASS(name, term) ADD_TO(float, name, term, CLASSES > LONG_SUM * THREADS)
 
 // Declares `top`, the row's largest value, and `total`, the sum of exp(value - top).
 #define NORMALIZE(row)                          \
   float top = MINUS_INFINITY;                   \
   FOR_CLASSES(c) top = fmax(top, row[c]);       \
   top = GROUP_MAX(top);                         \
-  float total = 0.0f;                           \
-  FOR_CLASSES(c) total += exp(row[c] - top);    \
+  DECLARE_SUM(float, total);                    \
+  FOR_CLASSES(c) ADD_CLASS(total, exp(row[c] - top)); \
   total = GROUP_SUM(total)
 
 #ifdef KERNEL_softmax
@@ -26,8 +27,8 @@ KERNEL softmax_grad(IN(float, grad), IN(float, y), OUT(float, result) SIZES) {
   BIND(grad); BIND(y); BIND(result);
   DECLARE_SCRATCH;
   const int row = GROUP_X * CLASSES;
-  float along = 0.0f;
-  FOR_CLASSES(c) along += grad[row + c] * y[row + c];
+  DECLARE_SUM(float, along);
+  FOR_CLASSES(c) ADD_CLASS(along, grad[row + c] * y[row + c]);
   along = GROUP_SUM(along);
   FOR_CLASSES(c) result[row + c] = y[row + c] * (grad[row + c] - along);
 }
@@ -46,12 +47,12 @@ KERNEL cross_entropy(IN(float, logits), IN(int, labels), IN(float, class_weights
   const int label = labels[GROUP_X];
   NORMALIZE(logits);
   const float log_total = log(total);
-  float loss = 0.0f;
-  float mass = 0.0f;
+  DECLARE_SUM(float, loss);
+  DECLARE_SUM(float, mass);
   FOR_CLASSES(c) {
     const float target = TARGET(c);
-    if (target != 0.0f) loss -= target * (logits[c] - top - log_total);
-    mass += target;
+    if (target != 0.0f) ADD_CLASS(loss, target * (log_total - (logits[c] - top)));
+    ADD_CLASS(mass, target);
   }
   loss = GROUP_SUM(loss);
   mass = GROUP_SUM(mass);

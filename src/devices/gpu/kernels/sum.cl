@@ -1,7 +1,7 @@
 // Sums formulas down the columns, and writes one row for each part. The generated macros are those of map.cl.
 
-#define START(index, value) floatv total##index = ZEROS;
-#define ADD(index, value) total##index += value;
+#define START(index, value) DECLARE_SUM(floatv, total##index);
+#define ADD(index, value) ADD_ROW(total##index, value);
 #define FINISH(index, value)                \
   total##index = GROUP_SUM(total##index);   \
   if (OWNS(GROUP_X)) STORE(total##index, out##index + GROUP_Y * COLUMNS + column);

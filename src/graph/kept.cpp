@@ -1,0 +1,43 @@
+#include "graph/kept.hpp"
+
+#include "graph/recorder.hpp"
+#include "tarn/ops.hpp"
+#include "tensor/device_memory.hpp"
+
+namespace tarn {
+namespace {
+
+struct Kept : Storage::Watcher {
+  explicit Kept(Tensor values) : tensor(std::move(values)), is_recorded(is_recording()) {}
+
+  /// A step sees its own writes in order, and others only between its runs.
+  bool before_write(const Tensor& written, bool write_is_recorded) override {
+    if (write_is_recorded != is_recorded || !overlap(tensor, written)) return false;
+    copy();
+    return true;
+  }
+
+  void copy() {
+    const Tensor original = tensor;
+    tensor = is_recorded ? ops::map(original) : Tensor::empty(original.device(), original.shape(), original.dtype());
+    if (!is_recorded) tensor.copy_from(original);
+    if (original.window() != nullptr) tensor = tensor.as_mask_of(std::make_shared<Window>(*original.window()));
+  }
+
+  Tensor tensor;
+  bool is_recorded;
+};
+
+}  // namespace
+
+std::shared_ptr<const Tensor> keep(const Tensor& tensor) {
+  const auto kept = std::make_shared<Kept>(tensor);
+  if (tensor && !tensor.is_symbolic()) {
+    // Writes to the caller's own memory cannot be seen.
+    const bool is_callers = tensor.storage().owner == nullptr;
+    is_callers && !kept->is_recorded ? kept->copy() : tensor.storage().watch(kept);
+  }
+  return {kept, &kept->tensor};
+}
+
+}  // namespace tarn

@@ -56,7 +56,7 @@ Normalization measure_normalization(const Dataset& dataset);
 /// Reads the MNIST-style files, plain or gzipped, in `folder`, and measures the training set's normalisation.
 Data load_idx(const std::filesystem::path& folder);
 
-/// A column of a table, or a tensor of a safetensors file.
+/// A column of a table, or an array of a safetensors or .npz file.
 struct Column {
   std::string name{};
   /// Used if there is no name: from 0, or from -1 for the last.
@@ -103,6 +103,15 @@ struct DataOptions {
 
   // CIFAR-100
   bool coarse = false;
+
+  /// For tables, and for arrays that fit `shape` in either order.
+  std::optional<bool> channels_last{};
+  /// The label that stands for each class, where labels are numbers but not positions from 0.
+  std::vector<int64_t> label_numbers{};
+
+  // Written by training
+  std::optional<int64_t> label_position{};
+  std::vector<double> trained_range{};
 
   void declare(Schema& schema);
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,6 +25,11 @@ struct Prediction {
   std::optional<int64_t> index{};
   /// Its line in a table.
   std::optional<int64_t> line{};
+  /// Whether the sample has values far outside the range of the training data, as it would in other units.
+  bool out_of_range = false;
+
+  /// For example "cat.jpg", "rows.csv:7" or "samples.npy[5]".
+  std::string place() const;
 };
 
 /// A trained model with its preprocessing. Several threads may use one at once; they take turns only on the device.
@@ -37,9 +43,12 @@ class Predictor {
 
   /// For one sample, as `Dataset::read` gives it: channels first, not normalised, with pixels from 0 to 1.
   Prediction predict(std::span<const float> sample) const;
-  /// For an image, the images in and below a folder, or the samples of a .npy, safetensors or CSV file. With
-  /// `data.skip_bad`, lines about what was left out are added to `notes`.
+  /// For an image, the images in and below a folder, or the samples of a .npy, .npz, safetensors or CSV file. Lines
+  /// about what was guessed, left out or out of range are added to `notes`.
   std::vector<Prediction> predict(const std::filesystem::path& path, std::vector<std::string>* notes = nullptr) const;
+  /// The same, but hands the results to `take` in order as they come, and holds only one batch.
+  void predict_each(const std::filesystem::path& path, const std::function<void(Prediction)>& take,
+                    std::vector<std::string>* notes = nullptr) const;
 
   const Shape& sample_shape() const;
   /// The name of a class, or its number if the model has no names.

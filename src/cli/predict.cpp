@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
@@ -13,6 +14,8 @@ namespace tarn::cli {
 namespace {
 
 constexpr size_t kTopClasses = 3;
+/// Results are printed in pieces of this size, so a short job that fails leaves no half result.
+constexpr size_t kPieceBytes = 1 << 16;
 
 /// Bytes that are not UTF-8 become the replacement character.
 std::string json_string(const std::string& text) {
@@ -35,17 +38,12 @@ std::string as_json(const Prediction& prediction, const Predictor& predictor) {
 }
 
 std::string as_text(const Prediction& prediction, const Predictor& predictor) {
-  std::string text = one_line(prediction.file.string());
-  if (prediction.line) {
-    text += fmt::format(":{}", *prediction.line);
-  } else if (prediction.index) {
-    text += fmt::format("[{}]", *prediction.index);
-  }
+  std::string text = text_cell(prediction.place());
   if (!prediction.label) return fmt::format("{}\t{:.6g}", text, fmt::join(prediction.values, "\t"));
   std::vector<float> left = prediction.values;
   for (size_t rank = 0; rank < std::min(kTopClasses, left.size()); ++rank) {
     const auto best = std::ranges::max_element(left);
-    text += '\t' + one_line(predictor.class_name(best - left.begin()));
+    text += '\t' + text_cell(predictor.class_name(best - left.begin()));
     text += predictor.gives_probabilities() ? fmt::format(" {:.1f}%", 100 * *best) : fmt::format(" {:.4g}", *best);
     *best = -INFINITY;
   }
@@ -56,22 +54,19 @@ std::string as_text(const Prediction& prediction, const Predictor& predictor) {
 
 void predict(const Arguments& arguments) {
   const Predictor predictor(arguments.model, arguments.config());
-  // Nothing is printed until every file is read, so a failure leaves no half result.
-  std::vector<Prediction> predictions;
-  std::vector<std::string> notes;
+  std::string piece = arguments.json ? "[" : "";
+  const char* comma = "";
+  const auto add = [&](const Prediction& prediction) {
+    piece += arguments.json ? fmt::format("{}\n  {}", std::exchange(comma, ","), as_json(prediction, predictor))
+                            : as_text(prediction, predictor) + '\n';
+    if (piece.size() >= kPieceBytes) fmt::print("{}", std::exchange(piece, {}));
+  };
   for (const auto& file : arguments.files) {
-    std::ranges::move(predictor.predict(file, &notes), std::back_inserter(predictions));
+    std::vector<std::string> notes;
+    predictor.predict_each(file, add, &notes);
+    for (const std::string& note : notes) fmt::print(stderr, "{}\n", note);
   }
-  for (const std::string& note : notes) fmt::print(stderr, "{}\n", note);
-  if (!arguments.json) {
-    for (const Prediction& prediction : predictions) fmt::print("{}\n", as_text(prediction, predictor));
-    return;
-  }
-  fmt::print("[");
-  for (const Prediction& prediction : predictions) {
-    fmt::print("{}\n  {}", &prediction == predictions.data() ? "" : ",", as_json(prediction, predictor));
-  }
-  fmt::print("\n]\n");
+  fmt::print("{}{}", piece, arguments.json ? "\n]\n" : "");
 }
 
 }  // namespace tarn::cli

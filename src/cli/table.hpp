@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace tarn::cli {
@@ -17,10 +18,18 @@ inline std::string one_line(std::string text) {
   return text;
 }
 
+/// On one line, and after an apostrophe if a spreadsheet would take it for a formula, or unquote it into one.
+inline std::string text_cell(std::string text) {
+  text = one_line(std::move(text));
+  const size_t start = text.find_first_not_of(' ');
+  return text != "-" && start != std::string::npos && start == text.find_first_of("=+-@\"") ? "'" + text : text;
+}
+
 /// Prints aligned columns. The first `text_columns` are set left, and the numbers after them right.
-inline void print_table(const Rows& rows, size_t text_columns) {
+inline void print_table(Rows rows, size_t text_columns) {
   std::vector<size_t> widths;
-  for (const auto& row : rows) {
+  for (auto& row : rows) {
+    for (size_t i = 0; i < std::min(text_columns, row.size()); ++i) row[i] = text_cell(std::move(row[i]));
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }

@@ -1,4 +1,6 @@
 tarn_sources(tarn . csv images)
+tarn_link(tarn_utf8proc tarn_zip)
+target_link_libraries(tarn_internal INTERFACE tarn_zip) # tests write archives
 
 if(TARN_WITH_IMAGES)
   find_package(JPEG QUIET)

@@ -1,5 +1,7 @@
 #include "data/array_view.hpp"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -122,20 +124,46 @@ double ArrayView::first_of(int64_t row) const {
   return with_number_type(type_, [&]<class T>(T) { return static_cast<double>(load<T>(start, type_.big_endian)); });
 }
 
-ArrayView ArrayView::as_samples(const Shape& shape) const {
+std::string ArrayView::text_of(int64_t row) const {
+  const std::byte* start = start_of(row);
+  std::string text;
+  if (type_.kind == Kind::Utf8) text.assign(reinterpret_cast<const char*>(start), type_.size);
+  for (size_t at = 0; type_.kind == Kind::Utf32 && at < type_.size; at += 4) {
+    const auto character = load<int32_t>(start + at, type_.big_endian);
+    if (!utf8proc_codepoint_valid(character)) return {};
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    text.append(bytes.data(), bytes.data() + utf8proc_encode_char(character, bytes.data()));
+  }
+  return text.substr(0, text.find_last_not_of('\0') + 1);
+}
+
+bool ArrayView::fits_channels_first(const Shape& shape) const {
+  const std::vector<int64_t> given = sizes_above_one(shape_);
+  const std::vector<int64_t> wanted = sizes_above_one(shape);
+  return given == wanted || ((given.size() <= 1 || wanted.size() <= 1) && shape_.elements() == shape.elements());
+}
+
+bool ArrayView::fits_channels_last(const Shape& shape) const {
+  std::vector<int64_t> wanted = sizes_above_one(shape);
+  if (shape.batch() == 1 || wanted.size() < 2 || shape_.elements() != shape.elements()) return false;
+  std::rotate(wanted.begin(), wanted.begin() + 1, wanted.end());
+  return axes_.size() == 1 || (sizes_above_one(shape_) == wanted && axes_.back().size == shape.batch());
+}
+
+ArrayView ArrayView::as_samples(const Shape& shape, bool channels_last) const {
   ArrayView result = *this;
   result.shape_ = shape;
-  const std::vector<int64_t> given = sizes_above_one(shape_);
-  std::vector<int64_t> wanted = sizes_above_one(shape);
-  const bool flat = given.size() <= 1 || wanted.size() <= 1;
-  if (given == wanted || (flat && shape_.elements() == shape.elements())) return result;
-
-  if (shape.batch() > 1 && shape.rank() == shape_.rank()) {
-    std::rotate(wanted.begin(), wanted.begin() + 1, wanted.end());
-    std::rotate(result.axes_.begin(), result.axes_.end() - 1, result.axes_.end());
-    if (given == wanted && result.axes_.front().size == shape.batch()) return result;
+  const bool last_fits = fits_channels_last(shape);
+  if (fits_channels_first(shape) && !(channels_last && last_fits)) return result;
+  if (!last_fits) {
+    fail("holds {}, which are not samples of {}, with channels first or last. Change model.input.", str(), shape.str());
   }
-  fail("holds {}, which are not samples of {}, with channels first or last. Change model.input.", str(), shape.str());
+  if (axes_.size() == 1) {
+    const int64_t stride = axes_.front().stride;
+    result.axes_ = {{shape.elements() / shape.batch(), stride * shape.batch()}, {shape.batch(), stride}};
+  }
+  std::rotate(result.axes_.begin(), result.axes_.end() - 1, result.axes_.end());
+  return result;
 }
 
 ArrayView ArrayView::with_one_channel() const {

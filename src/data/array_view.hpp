@@ -33,9 +33,15 @@ class ArrayView {
   void read(int64_t row, std::span<float> values, float scale = 1) const;
   /// A row's first number.
   double first_of(int64_t row) const;
+  /// In an array of text, which has no numbers to read, a row's first text in UTF-8.
+  std::string text_of(int64_t row) const;
 
+  /// Whether the rows are samples of `shape`, which has several channels, if those are taken to be first or last.
+  bool fits_channels_first(const Shape& shape) const;
+  bool fits_channels_last(const Shape& shape) const;
   /// This view with each row read as one sample of `shape`, channels first. Throws if it cannot be one.
-  ArrayView as_samples(const Shape& shape) const;
+  /// `channels_last` decides if the rows fit both ways.
+  ArrayView as_samples(const Shape& shape, bool channels_last = false) const;
   /// Puts the axis of channels in front of rows that lack one.
   ArrayView with_one_channel() const;
   /// This whole view as a single row.

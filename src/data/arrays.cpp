@@ -1,14 +1,16 @@
-// Arrays in .npy and safetensors files. They are mapped and read in place. Samples find their labels by name: "X_train"
-// goes with "y_train", and "train" or "train_images" with "train_labels".
+// Arrays in .npy, .npz and safetensors files. Samples find their labels by name: "X_train" goes with "y_train", and
+// "train" or "train_images" with "train_labels".
 #include <algorithm>
-#include <cmath>
+#include <array>
+#include <functional>
 
+#include "data/array_labels.hpp"
 #include "data/mapped_file.hpp"
 #include "data/readers.hpp"
 #include "data/text.hpp"
+#include "formats/npz.hpp"
 #include "formats/safetensors_index.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
@@ -34,11 +36,23 @@ std::vector<std::string> shared_words(const fs::path& file, const std::string& t
   return words;
 }
 
-PartName part_of(const NamedArray& array) {
-  for (const std::string& word : words_of(array.tensor + " " + array.file.stem().string())) {
-    if (part_named(word) != PartName::None) return part_named(word);
+NamedPart part_of(const NamedArray& array) {
+  const std::string name = array.tensor + " " + array.file.stem().string();
+  NamedPart named{PartName::None, part_hinted(name), array.place()};
+  for (const std::string& word : words_of(name)) {
+    if (named.part == PartName::None) named.part = part_named(word);
   }
-  return PartName::None;
+  return named;
+}
+
+bool is_listed(const std::string& tensor, const std::vector<Column>& columns) {
+  return !tensor.empty() && std::ranges::count(columns, tensor, &Column::name) > 0;
+}
+
+/// The names that numpy.savez(file, samples, labels) gives. The labels have fewer axes.
+bool is_unnamed_pair(const std::vector<NamedArray>& arrays) {
+  return arrays.size() == 2 && arrays[0].tensor == "arr_0" && arrays[1].tensor == "arr_1" &&
+         arrays[0].view.row_shape().rank() > arrays[1].view.row_shape().rank();
 }
 
 struct Candidates {
@@ -46,13 +60,14 @@ struct Candidates {
   std::vector<NamedArray> labels;
 
   void add(const fs::path& file, const DataOptions& options) {
-    for (NamedArray& array : map_arrays(file)) {
-      const auto is_named = [&](const Column& column) { return !column.name.empty() && column.name == array.tensor; };
-      if (std::ranges::any_of(options.ignore, is_named)) continue;
-      std::error_code absent;
-      const bool is_labels = std::ranges::any_of(options.label, is_named) || array.is_labels() ||
-                             (options.labels_path != options.path && fs::equivalent(file, options.labels_path, absent));
-      (is_labels ? labels : samples).push_back(std::move(array));
+    std::error_code absent;
+    const bool is_label_file = options.labels_path != options.path && fs::equivalent(file, options.labels_path, absent);
+    for (NamedArray& array : map_arrays(file, options)) {
+      if (is_label_file || array.is_chosen_label(options) || array.is_labels()) {
+        labels.push_back(std::move(array));
+      } else if (!array.view.type().is_text()) {
+        samples.push_back(std::move(array));
+      }
     }
   }
 };
@@ -60,73 +75,84 @@ struct Candidates {
 NamedArray find_labels(const NamedArray& samples, const Candidates& found, const DataOptions& options) {
   std::vector<NamedArray> labels = found.labels;
   if (!options.labels_path.empty() && options.labels_path != options.path) {
-    labels = map_arrays(options.labels_path);
+    labels = map_arrays(options.labels_path, options);
     if (labels.size() == 1) return labels.front();
   } else if (labels.size() == 1 && found.samples.size() == 1) {
-    return labels.front();
+    const std::array parts{part_of(samples).part, part_of(labels.front()).part};
+    if (parts[0] == parts[1] || std::ranges::count(parts, PartName::None) > 0) return labels.front();
   } else if (labels.empty()) {
     const auto is_partner = [&](const fs::directory_entry& entry) {
       return is_array_file(entry) && std::ranges::any_of(words_of(entry.path().stem().native()), is_label_word) &&
              shared_words(entry) == shared_words(samples.file);
     };
     const auto beside = list_folder(fs::absolute(samples.file).parent_path(), is_partner);
-    if (beside.size() == 1) labels = map_arrays(beside.front());
+    if (beside.size() == 1) labels = map_arrays(beside.front(), options);
   }
+  const auto narrow = [&](const auto& keep) {
+    if (std::ranges::any_of(labels, keep)) std::erase_if(labels, std::not_fn(keep));
+  };
+  const auto is_chosen = [&](const NamedArray& array) { return array.is_chosen_label(options); };
+  const auto is_in_same_file = [&](const NamedArray& array) { return array.file == samples.file; };
+  const bool alone = std::ranges::count_if(found.samples, is_in_same_file) == 1;
   std::erase_if(labels, [&](const NamedArray& array) {
+    if (is_chosen(array) && alone && is_in_same_file(array)) return false;
     return !array.is_labels() || shared_words(array.file, array.tensor) != shared_words(samples.file, samples.tensor);
   });
+  narrow(is_chosen);
+  // An array such as "classes" may only list their names.
+  narrow([&](const NamedArray& array) { return array.view.rows() == samples.view.rows(); });
   if (labels.size() != 1) {
     fail(
         "{}: cannot tell which array holds its labels. Name their file in data.labels_path or data.test_labels_path, "
-        "or their "
-        "tensor in data.label.",
+        "or their tensor in data.label.",
         samples.place());
   }
   return labels.front();
 }
 
-/// The first row with a number for which `is_bad` holds.
-template <class Predicate>
-std::optional<int64_t> find_row(const ArrayView& array, Predicate is_bad) {
-  if (!array.type().is_floating()) return std::nullopt;
-  std::vector<float> values(to_size(array.row_shape().elements()));
-  for (int64_t row = 0; row < array.rows(); ++row) {
-    array.read(row, values);
-    if (std::ranges::count_if(values, is_bad) > 0) return row;
-  }
-  return std::nullopt;
+ArrayView view_of(const NpyArray& array, std::shared_ptr<const void> owner) {
+  return {std::move(owner), array.values, array.type, array.sizes, array.fortran_order};
 }
 
-bool holds_targets(const NamedArray& labels, const ReadRequest& request) {
-  const auto fraction = find_row(labels.view, [](float value) { return value != std::floor(value); });
-  const bool likely = labels.view.row_shape().elements() > 1 || fraction || request.hints.wants_one_number() ||
-                      (labels.view.type().is_floating() && request.hints.loss != LabelHints::Loss::CrossEntropy);
-  const bool regression = request.options.regression.value_or(likely);
-  if (fraction && !regression) fail("{}: the label of sample {} is not a whole number", labels.place(), *fraction);
-  return regression;
+std::vector<NamedArray> unpack_arrays(const fs::path& path, const DataOptions& options) {
+  std::vector<NamedArray> arrays;
+  for (const NpzMember& member : read_npz(path, [&](const auto& name) { return !is_listed(name, options.ignore); })) {
+    try {
+      const NpyArray array = parse_npy(member.bytes);
+      if (!array.sizes.empty()) arrays.push_back({path, member.name, view_of(array, member.owner)});
+    } catch (const Error& error) {
+      fail("{} (which data.ignore can leave out): {}", excerpt(member.name), error.what());
+    }
+  }
+  if (is_unnamed_pair(arrays) && options.label.empty()) arrays.back().follows_samples = true;
+  return arrays;
 }
 
 }  // namespace
+
+bool NamedArray::is_chosen_label(const DataOptions& options) const {
+  return follows_samples || is_listed(tensor, options.label);
+}
 
 bool NamedArray::is_labels() const {
   return std::ranges::any_of(words_of(tensor.empty() ? file.stem().string() : tensor), is_label_word);
 }
 
-std::vector<NamedArray> map_arrays(const fs::path& path) {
+std::vector<NamedArray> map_arrays(const fs::path& path, const DataOptions& options) {
   const auto file = std::make_shared<const MappedFile>(path);
   std::vector<NamedArray> arrays;
   if (has_extension(path, {".safetensors"})) {
     for (const TensorEntry& entry : index_safetensors(path).entries) {
       if (entry.end > file->bytes().size()) fail("{}: changed while it was being read", path.string());
-      if (entry.shape.rank() == 0 || entry.shape.elements() == 0) continue;
+      if (entry.shape.rank() == 0 || entry.shape.elements() == 0 || is_listed(entry.name, options.ignore)) continue;
       const std::vector sizes(entry.shape.begin(), entry.shape.end());
       arrays.push_back({path, entry.name, {file, file->bytes().subspan(entry.begin), number_type(entry.dtype), sizes}});
     }
     return arrays;
   }
   try {
-    const NpyArray array = parse_npy(file->bytes());
-    arrays.push_back({path, {}, {file, array.values, array.type, array.sizes, array.fortran_order}});
+    if (has_extension(path, {".npz"})) return unpack_arrays(path, options);
+    arrays.push_back({path, {}, view_of(parse_npy(file->bytes()), file)});
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
@@ -142,7 +168,7 @@ std::optional<Stored> read_arrays(const ReadRequest& request) {
   }
   std::vector<NamedPart> parts;
   parts.reserve(found.samples.size());
-  for (const NamedArray& array : found.samples) parts.push_back({part_of(array), array.place()});
+  for (const NamedArray& array : found.samples) parts.push_back(part_of(array));
   if (parts.size() > 1 && found.labels.empty() && options.labels_path.empty()) {
     fail("{}: no array is named as labels are, such as y or labels. Set data.label or data.labels_path.",
          options.path.string());
@@ -153,13 +179,12 @@ std::optional<Stored> read_arrays(const ReadRequest& request) {
 
   const NamedArray& samples = found.samples[*chosen];
   const NamedArray labels = find_labels(samples, found, options);
-  for (const NamedArray* array : {&samples, &labels}) {
-    if (const auto row = find_row(array->view, [](float value) { return !std::isfinite(value); })) {
-      fail("{}: sample {} holds NaN or infinity", array->place(), *row);
-    }
+  if (request.for_training && options.labels_path.empty() && options.label.empty()) {
+    request.notes.push_back(fmt::format("the labels of {} are {}", samples.place(), labels.place()));
   }
-  Stored stored = pair_arrays(samples.view, labels.view, holds_targets(labels, request), labels.place());
-  shape_samples(stored, options, samples.place());
+  check_finite(samples);
+  Stored stored = label_samples(samples.view, labels, request);
+  shape_samples(stored, options, samples.place(), request.notes);
   return stored;
 }
 

@@ -4,13 +4,17 @@
 
 namespace tarn {
 
+/// Fills in `options.classes` and `options.label_numbers` from the training data, where they are needed and not given.
+void adopt_classes(const Stored& train, const LabelHints& hints, DataOptions& options, std::vector<std::string>& notes);
+
 /// The class names for data that has not been given any. Empty if its labels simply count from 0.
 std::vector<std::string> find_class_names(const Stored& stored, const LabelHints& hints);
 
-/// The class of each of the label names. Throws, with its place, for a label that is no class.
-std::vector<int64_t> match_classes(const Stored& stored, const std::vector<std::string>& class_names);
+/// The samples with their classes. Throws, with its place, for a label that is no class.
+std::shared_ptr<Dataset> with_classes(Stored stored, const DataOptions& options, std::vector<std::string>& notes);
 
-/// Throws if the labels have more names than the model has classes, and names the rarest, which may be a slip.
-void check_class_count(const Stored& stored, const LabelHints& hints);
+/// Notes if the data has only one class or target and, for training data, which classes it lacks.
+void note_missing_classes(const Dataset& dataset, Split split, const std::vector<std::string>& class_names,
+                          const LabelHints& hints, std::vector<std::string>& notes);
 
 }  // namespace tarn

@@ -1,12 +1,14 @@
 #include "data/inputs.hpp"
 
 #include <algorithm>
-#include <cmath>
 
+#include "data/array_labels.hpp"
+#include "data/cache.hpp"
 #include "data/csv/table.hpp"
 #include "data/images/image.hpp"
 #include "data/readers.hpp"
 #include "data/text.hpp"
+#include "data/units.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -31,54 +33,68 @@ void take_image(const fs::path& path, const DataOptions& options, BadItems& bad,
   take(values, {.file = path});
 }
 
-void take_rows(const fs::path& path, const DataOptions& options, BadItems& bad, const TakeSample& take) {
+float scale_of_rows(const csv::Table& table, const fs::path& path, const DataOptions& options,
+                    std::vector<std::string>& notes) {
+  if (options.pixels) return *options.pixels ? kPixelScale : 1;
+  UnitEvidence evidence{kFloatType};
+  BadItems later(true);
+  table.read(later, [&](const csv::Table::Sample& sample) {
+    evidence.add(sample.values);
+    return true;
+  });
+  if (evidence.whole) evidence.type = kInt32Type;
+  return guess_scale(evidence, options, path.string(), notes);
+}
+
+void take_rows(const fs::path& path, const DataOptions& options, BadItems& bad, std::vector<std::string>& notes,
+               const TakeSample& take) {
   const csv::Table table(path, options, csv::Table::Use::Prediction);
-  // A model that has seen no table has no scale for one. If it takes images, whole numbers are taken as their pixels.
-  bool pixels = options.pixels.value_or(options.shape.size() == 3 || options.format != "auto");
-  if (pixels && !options.pixels) {
-    BadItems later(true);
-    table.read(later, [&](const csv::Table::Sample& sample) { return pixels = csv::are_bytes(sample.values); });
-  }
+  std::ranges::copy(table.notes(), std::back_inserter(notes));
+  const float scale = scale_of_rows(table, path, options, notes);
+  std::vector<float> row(table.value_count());
+  std::vector<float> values(row.size());
+  Stored stored{.samples = {nullptr, std::as_bytes(std::span(row)), kFloatType, {1, std::ssize(row)}}};
+  shape_samples(stored, options, path.string(), notes);
   int64_t index = 0;
-  const int64_t bad_before = bad.count();
   table.read(bad, [&](const csv::Table::Sample& sample) {
-    std::vector<float> values = sample.values;
-    for (float& value : values) value *= pixels ? kPixelScale : 1;
-    take(values, {.file = path, .index = index++ + bad.count() - bad_before, .line = sample.line});
+    std::ranges::copy(sample.values, row.begin());
+    stored.samples.read(0, values, scale);
+    take(values, {.file = path, .index = index++ + bad.count(), .line = sample.line});
     return true;
   });
 }
 
-void take_array(const fs::path& path, const DataOptions& options, const TakeSample& take) {
-  std::vector<NamedArray> arrays = map_arrays(path);
-  if (arrays.size() > 1)
-    std::erase_if(arrays, [&](const NamedArray& array) {
-      const auto is_named = [&](const Column& column) { return column.name == array.tensor; };
-      return array.is_labels() || std::ranges::any_of(options.label, is_named) ||
-             std::ranges::any_of(options.ignore, is_named);
-    });
-  if (arrays.size() != 1) {
-    fail("{}: has {} tensors that could be samples. List all but one in data.ignore.", path.string(), arrays.size());
+void take_array(const fs::path& path, const DataOptions& options, std::vector<std::string>& notes,
+                const TakeSample& take) {
+  std::vector<NamedArray> arrays = map_arrays(path, options);
+  const bool several = arrays.size() > 1;
+  std::erase_if(arrays, [&](const NamedArray& array) {
+    return array.view.type().is_text() || (several && (array.is_labels() || array.is_chosen_label(options)));
+  });
+  if (arrays.empty()) fail("{}: has no array of numbers that could be samples", path.string());
+  if (arrays.size() > 1) {
+    std::vector<std::string> names(arrays.size());
+    std::ranges::transform(arrays, names.begin(), &NamedArray::tensor);
+    fail("{}: has {} tensors that could be samples ({}). List all but one in data.ignore.", path.string(),
+         arrays.size(), some_of(names));
   }
+  NamedArray& array = arrays.front();
   std::vector<float> values(to_size(Shape(options.shape).elements()));
-  Stored stored{.samples = arrays.front().view};
-  const int64_t rows = stored.samples.rows();
-  if (rows > 1 && rows * stored.samples.row_shape().elements() == std::ssize(values)) {
-    stored.samples = stored.samples.as_one_row();
+  if (array.view.rows() > 1 && array.view.rows() * array.view.row_shape().elements() == std::ssize(values)) {
+    array.view = array.view.as_one_row();
   }
-  shape_samples(stored, options, arrays.front().place());
+  Stored stored{.samples = array.view};
+  shape_samples(stored, options, array.place(), notes);
+  check_finite(array);
+  adopt_scale(stored, options, notes);
   for (int64_t index = 0; index < stored.samples.rows(); ++index) {
     stored.samples.read(index, values, stored.scale);
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-      fail("{}: sample {} holds NaN or infinity", arrays.front().place(), index);
-    }
     take(values, {.file = path, .index = index});
   }
 }
 
-}  // namespace
-
-void read_inputs(const fs::path& path, const DataOptions& options, BadItems& bad, const TakeSample& take) {
+void take_any(const fs::path& path, const DataOptions& options, BadItems& bad, std::vector<std::string>& notes,
+              const TakeSample& take) {
   if (is_folder(path)) {
     bool found = false;
     for_each_image(path, [&](const fs::path& file) {
@@ -91,12 +107,21 @@ void read_inputs(const fs::path& path, const DataOptions& options, BadItems& bad
   std::error_code problem;
   if (!fs::exists(fs::status(path, problem))) fail("{}: cannot read: {}", path.string(), problem.message());
   const std::string_view format = format_of_file(path);
-  if (format == "npy" || format == "safetensors") return take_array(path, options, take);
+  if (format == "npy" || format == "safetensors") return take_array(path, options, notes, take);
   if (format != "csv" && is_image_file(path)) return take_image(path, options, bad, take);
   if (format == "csv" || options.format == "csv" || has_extension(path, {".txt"})) {
-    return take_rows(path, options, bad, take);
+    return take_rows(path, options, bad, notes, take);
   }
-  fail("{}: not a JPEG, PNG or BMP image, and not a .npy, .safetensors or .csv file", path.string());
+  fail("{}: not a JPEG, PNG or BMP image, and not a .npy, .npz, .safetensors or .csv file", path.string());
+}
+
+}  // namespace
+
+void read_inputs(const fs::path& path, const DataOptions& options, std::vector<std::string>& notes,
+                 const TakeSample& take) {
+  BadItems bad(options.skip_bad);
+  take_any(path, options, bad, notes, take);
+  std::ranges::move(bad.notes(), std::back_inserter(notes));
 }
 
 }  // namespace tarn

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/cache.hpp"
+#include "tarn/data.hpp"
 #include "tarn/predict.hpp"
 
 namespace tarn {
@@ -9,6 +9,7 @@ namespace tarn {
 using TakeSample = std::function<void(std::span<const float>, Prediction)>;
 
 /// Reads the unlabelled samples of a file or folder the way that a model's training data was read.
-void read_inputs(const std::filesystem::path& path, const DataOptions& options, BadItems& bad, const TakeSample& take);
+void read_inputs(const std::filesystem::path& path, const DataOptions& options, std::vector<std::string>& notes,
+                 const TakeSample& take);
 
 }  // namespace tarn

@@ -1,5 +1,6 @@
 // What the names of files and folders say about a data set.
 #include <algorithm>
+#include <regex>
 #include <set>
 
 #include "config/spelling.hpp"
@@ -10,6 +11,40 @@
 namespace tarn {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+/// Positions among the candidates.
+struct SortedParts {
+  std::optional<size_t> train;
+  std::optional<size_t> validation;
+  std::optional<size_t> test;
+};
+
+/// Throws if two candidates are named alike for a part that `split` needs.
+SortedParts sort_parts(const std::vector<NamedPart>& candidates, Split split) {
+  const auto only = [&](PartName NamedPart::*kind, PartName part, bool needed) -> std::optional<size_t> {
+    const auto first = std::ranges::find(candidates, part, kind);
+    if (first == candidates.end()) return std::nullopt;
+    const auto other = std::ranges::find(first + 1, candidates.end(), part, kind);
+    if (other == candidates.end()) return static_cast<size_t>(first - candidates.begin());
+    if (!needed) return std::nullopt;
+    fail("{} and {} could both be meant. Name one in data.path or data.test_path.", first->name, other->name);
+  };
+  const bool training = split == Split::Train;
+  SortedParts parts{only(&NamedPart::part, PartName::Train, training),
+                    only(&NamedPart::part, PartName::Validation, !training),
+                    only(&NamedPart::part, PartName::Test, !training)};
+  if (!parts.train) parts.train = only(&NamedPart::hinted, PartName::Train, training);
+  if (!parts.train) parts.train = only(&NamedPart::part, PartName::None, training);
+  if (!parts.validation && !parts.test) {
+    parts.validation = only(&NamedPart::hinted, PartName::Validation, false);
+    parts.test = only(&NamedPart::hinted, PartName::Test, false);
+  }
+  return parts;
+}
+
+}  // namespace
 
 bool is_hidden(std::string_view name) {
   return name.starts_with('.') || is_one_of(name, {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"});
@@ -50,29 +85,39 @@ PartName part_named(std::string_view word) {
   return is_one_of(word, {"test", "testing", "t10k"}) ? PartName::Test : PartName::None;
 }
 
+PartName part_hinted(std::string_view name) {
+  static const std::regex pattern(
+      R"([xy]?(?:(train(?:ing)?)|(val(?:id(?:ation)?)?|dev|eval(?:uation)?)|test(?:ing)?|holdout))"
+      R"((?:set|data(?:set)?|images|imgs|[xy])?\d*)");
+  constexpr size_t kLongestWord = 32;
+  for (const std::string& word : words_of(name)) {
+    std::smatch match;
+    if (word.size() > kLongestWord || !std::regex_match(word, match, pattern)) continue;
+    if (match[1].matched) return PartName::Train;
+    return match[2].matched ? PartName::Validation : PartName::Test;
+  }
+  return PartName::None;
+}
+
 std::optional<size_t> choose_part(const std::vector<NamedPart>& candidates, const ReadRequest& request) {
-  const auto only = [&](PartName part) -> std::optional<size_t> {
-    const auto first = std::ranges::find(candidates, part, &NamedPart::part);
-    if (first == candidates.end()) return std::nullopt;
-    if (const auto other = std::ranges::find(first + 1, candidates.end(), part, &NamedPart::part);
-        other != candidates.end()) {
-      fail("{} and {} could both be meant. Name one in data.path or data.test_path.", first->name, other->name);
-    }
-    return static_cast<size_t>(first - candidates.begin());
-  };
-  if (request.split == Split::Train) {
-    if (candidates.size() == 1) return 0;
-    if (const auto train = only(PartName::Train)) return train;
-    return only(PartName::None);
+  if (candidates.size() == 1) return request.split == Split::Train ? std::optional<size_t>(0) : std::nullopt;
+  const auto [train, validation, test] = sort_parts(candidates, request.split);
+  if (request.split == Split::Test) {
+    const auto chosen = validation ? validation : test;
+    if (!chosen) return std::nullopt;
+    request.notes.push_back("testing on " + candidates[*chosen].name);
+    if (validation && test) request.notes.back() += "; set data.test_path to test on " + candidates[*test].name;
+    return chosen;
   }
-  if (candidates.size() == 1) return std::nullopt;
-  const auto validation = only(PartName::Validation);
-  const auto test = only(PartName::Test);
-  if (validation && test) {
-    request.notes.push_back(fmt::format("testing on {}; set data.test_path to test on {}", candidates[*validation].name,
-                                        candidates[*test].name));
+  if (!train || !request.for_training) return train;
+  std::vector<std::string> unused;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    const bool may_be_tested = candidates[i].part > PartName::Train || i == validation || i == test;
+    if (i != train && !may_be_tested) unused.push_back(candidates[i].name);
   }
-  return validation ? validation : test;
+  request.notes.push_back("training on " + candidates[*train].name);
+  if (!unused.empty()) request.notes.back() += "; used only if data.test_path names it: " + some_of(unused);
+  return train;
 }
 
 std::string_view format_of_file(const fs::path& file) {
@@ -117,7 +162,7 @@ std::string infer_format(const fs::path& path) {
   if (formats.empty() && folders > 0) return "images";
   if (formats.size() == 1) return std::string(*formats.begin());
   if (formats.empty()) {
-    fail("{}: found no folders of images, one for each class, and no IDX, CIFAR, CSV, .npy or safetensors files",
+    fail("{}: found no folders of images, one for each class, and no IDX, CIFAR, CSV, .npy, .npz or safetensors files",
          path.string());
   }
   fail("{}: could be read as {} or as {}. Set data.format.", path.string(), *formats.begin(), *formats.rbegin());

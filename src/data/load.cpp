@@ -7,7 +7,9 @@
 #include "data/normalization.hpp"
 #include "data/split.hpp"
 #include "data/text.hpp"
+#include "data/units.hpp"
 #include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
@@ -33,24 +35,27 @@ class Loader {
     for (const std::string& name : options_.classes) {
       if (!names.insert(name).second) fail("[data]: classes lists {} twice", excerpt(name));
     }
+    const std::vector<int64_t>& numbers = options_.label_numbers;
+    if (std::set(numbers.begin(), numbers.end()).size() != numbers.size() ||
+        (!numbers.empty() && !names.empty() && numbers.size() != names.size())) {
+      fail("[data]: label_numbers must have a different number for each class");
+    }
   }
 
   Data load_all() && {
     if (options_.path.empty()) fail("[data]: path is required");
     Stored train = read_training_part(true);
     adopt(train);
-    data_.train = with_classes(std::move(train));
+    data_.train = take_part(std::move(train), Split::Train);
     options_.split_of.reset();
     options_.split_hash.clear();
-    if (auto test = read_test_part()) {
-      data_.test = with_classes(std::move(*test));
+    std::optional<Stored> test = read_test_part();
+    if (!test && options_.validation > 0) hold_out();
+    measure_training_part();
+    if (test) {
+      data_.test = take_part(std::move(*test), Split::Test);
       check_parts_agree();
-    } else if (options_.validation > 0) {
-      hold_out();
-    }
-    if (options_.mean.empty() || options_.std.empty()) {
-      const int64_t enough = std::max(kMeasuredValues / data_.train->sample_shape().elements(), kFewestMeasuredSamples);
-      data_.normalization = measure_normalization(*data_.train, std::min(data_.train->size(), enough));
+      compare_test_range();
     }
     return finish();
   }
@@ -63,9 +68,14 @@ class Loader {
     const auto is_text = [](const std::string& name) { return !whole_number(name); };
     if (options_.classes.empty() && std::ranges::any_of(stored->label_names, is_text)) {
       options_.classes = find_class_names(*stored, hints_);
+      if (hints_.outputs > 0 && std::ssize(options_.classes) != hints_.classes()) {
+        fail("{}: the data has {} classes, and the model has {} without names. List those in data.classes.",
+             stored->place_of(0), options_.classes.size(), hints_.classes());
+      }
       data_.notes.emplace_back("data.classes is not set, so the classes are taken in the order of their names");
     }
-    data_.test = with_classes(std::move(*stored));
+    data_.test = take_part(std::move(*stored), Split::Test);
+    compare_test_range();
     if (is_test_part) return finish();
     // A split of other samples than the model was trained with would hold nothing out from it.
     const bool same_samples = options_.split_of == data_.test->size() &&
@@ -113,25 +123,64 @@ class Loader {
   void adopt(const Stored& train) {
     const Shape& shape = train.samples.row_shape();
     options_.shape.assign(shape.begin(), shape.end());
-    if (train.regression) options_.regression = true;
+    if (train.regression || is_array_format(options_.format)) options_.regression = train.regression;
     if (!train.columns.empty()) options_.columns = train.columns;
-    if (options_.format == "csv" && !options_.pixels && train.scale != 1 && !options_.mean.empty()) {
-      data_.notes.emplace_back("the values are divided by 255 before data.mean applies, unless data.pixels = false");
+    options_.label_position = train.label_position;
+    const bool divided = train.scale != 1;
+    if (divided && !options_.pixels && !train.source_without_unit.empty()) {
+      data_.notes.push_back(
+          fmt::format("the values are whole numbers from 0 to 255, so they are divided by 255{}, "
+                      "unless data.pixels = false",
+                      options_.mean.empty() ? "" : " before data.mean applies"));
     }
-    if (options_.format == "csv" || train.samples.type() != kByteType) options_.pixels = train.scale != 1;
+    if (options_.format == "csv" || train.samples.type() != kByteType) {
+      options_.pixels = divided;
+    } else if (train.source_without_unit.empty()) {
+      options_.pixels.reset();  // it did not apply, so it must not to later arrays
+    }
     if (train.regression) {
       options_.classes.clear();
-    } else if (options_.classes.empty()) {
-      check_class_count(train, hints_);
-      options_.classes = find_class_names(train, hints_);
+    } else {
+      adopt_classes(train, hints_, options_, data_.notes);
     }
   }
 
-  std::shared_ptr<Dataset> with_classes(Stored stored) {
+  std::shared_ptr<Dataset> take_part(Stored stored, Split split) {
     data_.skipped += stored.skipped;
     data_.notes.insert(data_.notes.end(), stored.notes.begin(), stored.notes.end());
-    std::vector<int64_t> classes = match_classes(stored, options_.classes);
-    return as_dataset(std::move(stored), std::move(classes));
+    if (split == Split::Test) adopt_scale(stored, options_, data_.notes);
+    std::shared_ptr<Dataset> part = with_classes(std::move(stored), options_, data_.notes);
+    note_missing_classes(*part, split, options_.classes, hints_, data_.notes);
+    return part;
+  }
+
+  void measure_training_part() {
+    constexpr double kWidestRange = 100;
+    constexpr double kNarrowestRange = 0.05;
+    const Dataset& train = *data_.train;
+    const int64_t samples =
+        std::min(train.size(), std::max(kMeasuredValues / train.sample_shape().elements(), kFewestMeasuredSamples));
+    const bool given = !options_.mean.empty() && !options_.std.empty();
+    const Normalization measured = given ? Normalization() : measure_normalization(train, samples);
+    if (options_.mean.empty()) options_.mean = measured.mean;
+    if (options_.std.empty()) options_.std = measured.std;
+    const auto& range = options_.trained_range = measure_range(train, {options_.mean, options_.std}, samples);
+    if (given && !range.empty() && (range[1] - range[0] > kWidestRange || range[1] - range[0] < kNarrowestRange)) {
+      data_.notes.push_back(fmt::format(
+          "warning: data.mean and data.std bring the values to between {:.4g} and {:.4g}. Check them, and data.pixels.",
+          range[0], range[1]));
+    }
+  }
+
+  void compare_test_range() {
+    const TrainedRange range(options_);
+    RangeWatch watch(range);
+    std::vector<float> values(to_size(data_.test->sample_shape().elements()));
+    for (int64_t index = 0; index < data_.test->size(); ++index) {
+      data_.test->read(index, values);
+      watch.add(values, [&] { return data_.test->place_of(index); });
+    }
+    watch.report("the test data", data_.notes);
   }
 
   void check_parts_agree() const {

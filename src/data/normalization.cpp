@@ -19,6 +19,13 @@ double for_channel(const std::vector<double>& values, std::string_view name, int
 
 }  // namespace
 
+int64_t spread_index(int64_t taken, int64_t samples, int64_t size) {
+  // A random one of each stretch, since a fixed step could keep meeting the same class.
+  const int64_t first = taken * size / samples;
+  const size_t stretch = to_size((taken + 1) * size / samples - first);
+  return first + static_cast<int64_t>(random::derive(0, to_size(taken)) % stretch);
+}
+
 Normalization measure_normalization(const Dataset& dataset) { return measure_normalization(dataset, dataset.size()); }
 
 Normalization measure_normalization(const Dataset& dataset, int64_t samples) {
@@ -33,10 +40,7 @@ Normalization measure_normalization(const Dataset& dataset, int64_t samples) {
   std::vector<double> squares(sums.size());
   Eigen::ArrayXd offsets(shape.cells());
   for (int64_t taken = 0; taken < samples; ++taken) {
-    // A random one of each stretch, since a fixed step could keep meeting the same class.
-    const int64_t first = taken * dataset.size() / samples;
-    const size_t stretch = to_size((taken + 1) * dataset.size() / samples - first);
-    const int64_t index = first + static_cast<int64_t>(random::derive(0, to_size(taken)) % stretch);
+    const int64_t index = spread_index(taken, samples, dataset.size());
     dataset.read(index, values);
     for (size_t channel = 0; channel < sums.size(); ++channel) {
       offsets = Eigen::ArrayXf::Map(&values[channel * cells], shape.cells()).cast<double>() - origin[channel * cells];

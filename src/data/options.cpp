@@ -54,6 +54,11 @@ void DataOptions::declare(Schema& schema) {
   schema.add("labels_path", labels_path, "The array file with the labels for path");
   schema.add("test_labels_path", test_labels_path, "The array file with the labels for test_path");
   schema.add("coarse", coarse, "Use the 20 coarse classes of CIFAR-100");
+  schema.add("channels_last", channels_last, "Whether rows, and arrays that fit both ways, have their channels last");
+  schema.add("label_numbers", label_numbers, "The label that stands for each class, if they do not count from 0");
+  schema.add("label_position", label_position, "Written by training: how many value columns came before the label")
+      .at_least(0);
+  schema.add("trained_range", trained_range, "Written by training: the lowest and highest normalised value");
 }
 
 DataOptions read_data_options(const Setting& config) {

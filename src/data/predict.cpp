@@ -9,6 +9,7 @@
 #include "data/inputs.hpp"
 #include "data/normalization.hpp"
 #include "data/readers.hpp"
+#include "data/units.hpp"
 #include "tarn/devices.hpp"
 #include "tarn/ops.hpp"
 #include "tarn/step.hpp"
@@ -73,6 +74,11 @@ DataOptions options_for(const ModelInfo& info, const Setting& given) {
 
 }  // namespace
 
+std::string Prediction::place() const {
+  if (line) return fmt::format("{}:{}", file.string(), *line);
+  return index ? fmt::format("{}[{}]", file.string(), *index) : file.string();
+}
+
 class Predictor::State {
  public:
   State(const std::filesystem::path& path, const Setting& config)
@@ -80,7 +86,8 @@ class Predictor::State {
         options(options_for(model_.info, config)),
         shape(options.shape),
         meaning(meaning_of(*model_.network, model_.info.config, options.regression == true)),
-        normalizer({options.mean, options.std}, shape) {
+        normalizer({options.mean, options.std}, shape),
+        range(options) {
     if (shape.elements() != model_.network->sample_shape().elements()) {
       fail("{}: data.shape is {}, but the model's input is {}", path.string(), shape.str(),
            model_.network->sample_shape().str());
@@ -139,6 +146,7 @@ class Predictor::State {
   const Shape shape;
   const OutputMeaning meaning;
   const Normalizer normalizer;
+  const TrainedRange range;
 };
 
 Predictor::Predictor(const std::filesystem::path& model_file, const Setting& config)
@@ -151,24 +159,39 @@ Prediction Predictor::predict(std::span<const float> sample) const {
   std::vector<float> batch;
   Prediction prediction;
   state_->add(sample, batch);
+  prediction.out_of_range = state_->range.is_far(sample);
   state_->run(batch, {&prediction, 1});
   return prediction;
 }
 
 std::vector<Prediction> Predictor::predict(const std::filesystem::path& path, std::vector<std::string>* notes) const {
   std::vector<Prediction> predictions;
+  predict_each(
+      path, [&](Prediction prediction) { predictions.push_back(std::move(prediction)); }, notes);
+  return predictions;
+}
+
+void Predictor::predict_each(const std::filesystem::path& path, const std::function<void(Prediction)>& take,
+                             std::vector<std::string>* notes) const {
+  std::vector<std::string> unwanted;
+  std::vector<std::string>& lines = notes != nullptr ? *notes : unwanted;
+  std::vector<Prediction> waiting;
   std::vector<float> batch;
-  size_t waiting = 0;
-  const auto run = [&] { state_->run(batch, std::span(predictions).last(std::exchange(waiting, 0))); };
-  BadItems bad(state_->options.skip_bad);
-  read_inputs(path, state_->options, bad, [&](std::span<const float> sample, Prediction origin) {
+  const auto run = [&] {
+    state_->run(batch, waiting);
+    for (Prediction& prediction : waiting) take(std::move(prediction));
+    waiting.clear();
+  };
+  RangeWatch watch(state_->range);
+  read_inputs(path, state_->options, lines, [&](std::span<const float> sample, Prediction origin) {
     state_->add(sample, batch);
-    predictions.push_back(std::move(origin));
-    if (++waiting == kMaxBatch || (std::has_single_bit(waiting) && batch.size() > kMaxBatchValues / 2)) run();
+    origin.out_of_range = watch.add(sample, [&] { return origin.place(); });
+    waiting.push_back(std::move(origin));
+    const size_t count = waiting.size();
+    if (count == kMaxBatch || (std::has_single_bit(count) && batch.size() > kMaxBatchValues / 2)) run();
   });
   run();
-  if (notes != nullptr) std::ranges::move(bad.notes(), std::back_inserter(*notes));
-  return predictions;
+  watch.report(path.string(), lines);
 }
 
 const Shape& Predictor::sample_shape() const { return state_->shape; }

@@ -52,11 +52,15 @@ std::string_view format_of_file(const std::filesystem::path& file);
 /// Which part a name such as "train", "X_test" or "val.csv" stands for.
 enum class PartName : uint8_t { None, Train, Validation, Test };
 PartName part_named(std::string_view word);
+/// Which part a longer name such as "seg_train", "TestSet" or "val2017" suggests.
+PartName part_hinted(std::string_view name);
 /// The lower-case words of a name, as split at all but letters and digits.
 std::vector<std::string> words_of(std::string_view name);
 
 struct NamedPart {
   PartName part;
+  /// Counts only if no candidate has that `part`.
+  PartName hinted;
   std::string name;
 };
 /// The position of the candidate to read for `request.split`. Validation data goes before test data.
@@ -70,20 +74,26 @@ bool is_hidden(std::string_view name);
 bool is_folder(const std::filesystem::path& path);
 
 /// Gives samples the shape of `options.shape` and the scale of `options.pixels`. Errors name `source`.
-void shape_samples(Stored& stored, const DataOptions& options, const std::string& source);
+void shape_samples(Stored& stored, const DataOptions& options, const std::string& source,
+                   std::vector<std::string>& notes);
 
-/// An array in a .npy or safetensors file, which stays mapped.
+/// An array in a .npy, .npz or safetensors file, which stays mapped or in memory.
 struct NamedArray {
   std::filesystem::path file;
   /// Empty in a .npy file.
   std::string tensor;
   ArrayView view;
+  /// Whether it is the second of a pair without names.
+  bool follows_samples = false;
 
   std::string place() const { return tensor.empty() ? file.string() : file.string() + ": \"" + tensor + '"'; }
+  /// Whether `options.label` names it, or its place marks it as the labels.
+  bool is_chosen_label(const DataOptions& options) const;
   /// Whether it is named as labels are.
   bool is_labels() const;
 };
-std::vector<NamedArray> map_arrays(const std::filesystem::path& file);
+/// The arrays of a file, but for those in `options.ignore`.
+std::vector<NamedArray> map_arrays(const std::filesystem::path& file, const DataOptions& options);
 
 /// Calls `visit` for each image in and below `folder`, in the order of their names.
 void for_each_image(const std::filesystem::path& folder,

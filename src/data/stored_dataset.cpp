@@ -1,5 +1,7 @@
 #include "data/stored_dataset.hpp"
 
+#include <map>
+
 #include "data/readers.hpp"
 #include "tensor/elements.hpp"
 #include "tensor/fail.hpp"
@@ -42,6 +44,26 @@ std::shared_ptr<Dataset> as_dataset(Stored stored, std::vector<int64_t> classes)
   return std::make_shared<StoredDataset>(std::move(stored), std::move(classes));
 }
 
+void name_labels(Stored& stored, const std::function<std::string(int64_t)>& name_of_row) {
+  std::map<std::string, int32_t> known;
+  std::vector<int32_t> positions;
+  for (int64_t row = 0; row < stored.labels.rows(); ++row) {
+    const auto [entry, is_new] = known.try_emplace(name_of_row(row), static_cast<int32_t>(known.size()));
+    if (is_new) stored.label_names.push_back(entry->first);
+    positions.push_back(entry->second);
+  }
+  stored.labels = ArrayView(Array({std::ssize(positions)}, positions));
+}
+
+std::vector<int64_t> count_labels(const Stored& stored) {
+  std::vector<int64_t> counts(stored.label_names.size());
+  for (int64_t row = 0; row < stored.labels.rows(); ++row) {
+    const double label = stored.labels.first_of(row);
+    if (label >= 0 && label < static_cast<double>(counts.size())) ++counts[static_cast<size_t>(label)];
+  }
+  return counts;
+}
+
 Stored pair_arrays(ArrayView samples, ArrayView labels, bool regression, std::string source) {
   if (samples.row_shape().rank() < 1 || samples.rows() == 0 || samples.row_shape().elements() == 0) {
     fail("{}: there are no samples in {}", source, samples.str());
@@ -60,13 +82,21 @@ Stored pair_arrays(ArrayView samples, ArrayView labels, bool regression, std::st
           .place_of = std::move(place_of)};
 }
 
-void shape_samples(Stored& stored, const DataOptions& options, const std::string& source) {
+void shape_samples(Stored& stored, const DataOptions& options, const std::string& source,
+                   std::vector<std::string>& notes) {
   // Fewer whole numbers than an 8x8 image has are more likely separate measurements.
   constexpr int64_t kFewestPixels = 64;
   const bool pixels = options.pixels.value_or(stored.samples.type() == kByteType);
   stored.scale = pixels ? kPixelScale : 1;
+  stored.source_without_unit = source;
   try {
-    if (!options.shape.empty()) stored.samples = stored.samples.as_samples(Shape(options.shape));
+    const Shape wanted(options.shape);
+    if (!options.channels_last && stored.samples.fits_channels_last(wanted)) {
+      notes.push_back(source + (stored.samples.fits_channels_first(wanted)
+                                    ? ": the channels are taken to come first, unless data.channels_last = true"
+                                    : ": by its shape, the channels come last"));
+    }
+    if (!options.shape.empty()) stored.samples = stored.samples.as_samples(wanted, options.channels_last == true);
   } catch (const Error& error) {
     fail("{}: {}", source, error.what());
   }

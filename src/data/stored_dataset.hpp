@@ -23,7 +23,16 @@ struct Stored {
   std::vector<std::string> columns{};
   int64_t skipped = 0;
   std::vector<std::string> notes{};
+  /// For a table, how many of its value columns come before the label.
+  std::optional<int64_t> label_position{};
+  /// The array or table, if the samples are from one. Those do not say whether they are pixels.
+  std::string source_without_unit{};
 };
+
+/// Gives labels that have no names the ones that `name_of_row` returns.
+void name_labels(Stored& stored, const std::function<std::string(int64_t)>& name_of_row);
+/// The number of samples for each of the label names.
+std::vector<int64_t> count_labels(const Stored& stored);
 
 /// `classes` has the class for each of the label names.
 std::shared_ptr<Dataset> as_dataset(Stored stored, std::vector<int64_t> classes = {});

@@ -1,7 +1,13 @@
 #include "data/text.hpp"
 
+#include <fmt/format.h>
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
+#include <memory>
+#include <span>
 
 #include "config/spelling.hpp"
 #include "tarn/config.hpp"
@@ -41,6 +47,14 @@ bool is_valid_name(std::string_view text) {
   }
 }
 
+std::string composed(std::string_view text) {
+  utf8proc_uint8_t* bytes = nullptr;
+  const auto size = utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &bytes,
+                                 static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+  const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
+  return size < 0 ? std::string(text) : std::string(bytes, bytes + size);
+}
+
 std::optional<int64_t> whole_number(std::string_view text) {
   int64_t number = 0;
   const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -51,6 +65,13 @@ std::optional<int64_t> whole_number(std::string_view text) {
 std::string excerpt(std::string_view text) {
   constexpr size_t kLength = 40;
   return Setting(std::string(text.substr(0, kLength)) + (text.size() > kLength ? "..." : "")).str();
+}
+
+std::string some_of(const std::vector<std::string>& items) {
+  constexpr size_t kShown = 5;
+  const size_t shown = std::min(items.size(), kShown);
+  return fmt::format("{}{}", fmt::join(std::span(items).first(shown), ", "),
+                     shown < items.size() ? fmt::format(" and {} more", items.size() - shown) : "");
 }
 
 }  // namespace tarn

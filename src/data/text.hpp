@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tarn {
 
@@ -18,8 +19,12 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> wo
 bool has_extension(const std::filesystem::path& path, std::initializer_list<std::string_view> extensions);
 /// Whether a model file can hold `text` as a name: it is UTF-8, not empty and without NUL.
 bool is_valid_name(std::string_view text);
+/// In Unicode's form NFC, in which a letter and its accent are one character. Text that is not UTF-8 stays as it is.
+std::string composed(std::string_view text);
 std::optional<int64_t> whole_number(std::string_view text);
 /// The start of `text` in quotes, for an error.
 std::string excerpt(std::string_view text);
+/// The first few items with commas between them, and the number of the others.
+std::string some_of(const std::vector<std::string>& items);
 
 }  // namespace tarn

@@ -40,7 +40,14 @@ NumberType parse_type(std::string_view text) {
     if (text[0] == 'i') return {NumberType::Kind::Signed, size, swapped};
     if (text[0] == 'f' && size > 1) return {NumberType::Kind::Float, size, swapped};
   }
-  fail("the element type \"{}\" is not supported. Save integers or floating-point numbers.", text);
+  if (text.starts_with('U') || text.starts_with('S')) {
+    uint32_t length = 0;
+    std::from_chars(text.data() + 1, text.data() + text.size(), length);
+    if (length > 0 && text[0] == 'S') return {NumberType::Kind::Utf8, length};
+    if (length > 0) return {NumberType::Kind::Utf32, size_t{4} * length, big_endian};
+  }
+  if (text == "O") fail("the element type \"O\" is not supported. Save it with astype(str) or astype(float).");
+  fail("the element type \"{}\" is not supported. Save integers, floating-point numbers or text.", text);
 }
 
 std::vector<int64_t> parse_sizes(std::string_view text) {
@@ -61,7 +68,7 @@ std::vector<int64_t> parse_sizes(std::string_view text) {
 
 NpyArray parse_npy(std::span<const std::byte> file) {
   std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
-  if (text.starts_with("PK")) fail("is a zip archive, such as .npz. Unzip it to get the .npy files.");
+  if (text.starts_with("PK")) fail("is a zip archive. Unzip it, or end its name in .npz.");
   if (!text.starts_with(kMagic)) fail("not a .npy file");
   if (text.size() < kMagic.size() + 6) fail("truncated within its header");
   const int version = static_cast<uint8_t>(text[kMagic.size()]);

@@ -9,13 +9,15 @@ namespace tarn {
 
 /// How a file stores a number. Unlike DType, it covers what can be read but not computed with.
 struct NumberType {
-  enum class Kind : uint8_t { Bool, Unsigned, Signed, Float, BFloat };
+  /// The last two are text that is padded with zeros to `size` bytes.
+  enum class Kind : uint8_t { Bool, Unsigned, Signed, Float, BFloat, Utf8, Utf32 };
 
   Kind kind = Kind::Float;
   size_t size = 4;
   bool big_endian = false;
 
   bool is_floating() const { return kind == Kind::Float || kind == Kind::BFloat; }
+  bool is_text() const { return kind == Kind::Utf8 || kind == Kind::Utf32; }
   bool operator==(const NumberType&) const = default;
 };
 

@@ -47,6 +47,25 @@ TEST_CASE_FIXTURE(TrainedOnTable, "a tab or a line end in a class's name does no
   CHECK(std::ranges::count(lines, '\t') == 4);
 }
 
+TEST_CASE_FIXTURE(TrainedOnTable, "names of classes and files cannot become formulas in a spreadsheet") {
+  folder.write("project/t.csv", "kind,left,right\n=cmd,1,2\n@sum,2,1\n");
+  folder.write("+new.csv", "1,2\n");
+  output_of("tarn train project/t.toml --out run");
+  check_prints("tarn predict run +new.csv", {"'+new.csv:1\t", "\t'=cmd ", "\t'@sum "});
+  check_prints("tarn predict run +new.csv --json", {R"("file": "+new.csv")", R"("class": "=cmd")"});
+}
+
+TEST_CASE_FIXTURE(TrainedOnTable, "predict prints a long job as it goes") {
+  output_of("tarn train project/t.toml --out run");
+  std::string rows;
+  for (int i = 0; i < 5000; ++i) rows += "2,0.5\n";
+  folder.write("long.csv", rows);
+  CHECK(std::ranges::count(output_of("tarn predict run long.csv --json"), '{') == 5000);
+  const Outcome stopped = run("tarn predict run long.csv absent.csv");
+  CHECK(stopped.status == 2);
+  CHECK(stopped.out.starts_with("long.csv:1\thigh "));
+}
+
 TEST_CASE_FIXTURE(TrainedOnTable, "eval finds the held-out rows, and maps other data to the model's classes") {
   output_of("tarn train project/t.toml --out run");
   check_prints("tarn eval run", {"1 high    0 2\n"});

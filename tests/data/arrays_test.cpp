@@ -89,6 +89,98 @@ TEST_CASE_FIXTURE(ArrayFolder, "floating-point labels are targets, unless they a
   CHECK(targets_of(*make_dataset(Array({1, 1}, Floats{0}), Array({1}, Floats{7}))) == Floats{7});
 }
 
+TEST_CASE_FIXTURE(ArrayFolder, "labels may be one-hot, text, counted from 1, or -1 and 1") {
+  const std::string samples = npy_file("|i1", "3, 1", {1, 2, 3});
+  const auto with_labels = [&](const std::string& labels, const std::string& keys = "") {
+    write("y.npy", labels);
+    return read(samples, keys + "\n" + model_with(2, "1"));
+  };
+  const std::vector<std::pair<std::string, Names>> forms{
+      {npy_file("<f4", "3, 2", bytes_of<float>({0, 1, 1, 0, 0, 1})), {}},
+      {npy_file("|b1", "3, 2", {0, 1, 1, 0, 0, 1}), {}},
+      {npy_file("|S2", "3,", {'n', 'o', 'a', 0, 'n', 'o'}), {"a", "no"}},
+      {npy_file(">U2", "3, 1", bytes_of<int>({0xe9, 0, 'a', 'b', 'e', 0x301}, true)), {"ab", "\u00e9"}},
+      {npy_file("|u1", "3,", {2, 1, 2}), {"1", "2"}},
+      {npy_file("<f4", "3,", bytes_of<float>({1, -1, 1})), {"-1", "1"}}};
+  for (const auto& [labels, names] : forms) {
+    const Data data = with_labels(labels);
+    CHECK(labels_of(*data.train) == Labels{1, 0, 1});
+    CHECK(data.class_names == names);
+  }
+  CHECK(labels_of(*read(samples, model_with(1, "1") + "[loss]\ntype = 'bce_with_logits'").train) == Labels{1, 0, 1});
+  CHECK(labels_of(*with_labels(forms[4].first, "classes = ['no', 'yes']").train) == Labels{1, 0, 1});
+  CHECK(targets_of(*with_labels(forms[0].first, "[loss]\ntype = 'mse'").train) == Floats{0, 1, 1, 0, 0, 1});
+  CHECK_FAILS("sample 2 is not one-hot", with_labels(npy_file("|i1", "3, 2", {0, 1, 1, 0, 1, 1})));
+  CHECK_FAILS("sample 1 is empty", with_labels(npy_file("|S1", "3,", {'a', 0, 'b'})));
+}
+
+TEST_CASE_FIXTURE(ArrayFolder, "test labels are numbered as the training labels were") {
+  write("x_test.npy", npy_file("|i1", "1, 1", {1}));
+  const auto tested = [&](const std::string& labels, char test, const std::string& keys = "") {
+    write("y.npy", npy_file("|i1", "2,", labels));
+    write("y_test.npy", npy_file("|i1", "1,", {test}));
+    const Data data = read(npy_file("|i1", "2, 1", {1, 2}), "test_path = 'x_test.npy'\n" + keys + model_with(2, "1"));
+    Setting stored = parse_config("data = " + data.settings.str(), "model");
+    CHECK(labels_of(*load_test_data(stored).test) == labels_of(*data.test));
+    return data.test->label(0);
+  };
+  CHECK(tested({1, 2}, 1) == 0);
+  CHECK(tested({1, 2}, 1, "classes = ['a', 'b']\n") == 0);
+  CHECK(tested({0, 1}, 1, "classes = ['1', '2']\n") == 1);
+  CHECK(tested({2, 2}, 1, "classes = ['1', '2']\n") == 0);
+  CHECK(tested({1, 1}, 1, "classes = ['a', 'b']\nlabel_numbers = [1, 2]\n") == 0);
+  CHECK_FAILS("the label 0 is not one of those that stand for the classes, 1, 2", tested({1, 2}, 0));
+}
+
+TEST_CASE_FIXTURE(ArrayFolder, "test samples are scaled as the training samples were, whatever their type") {
+  write("y_test.npy", npy_file("|i1", "1,", {0}));
+  const std::string bytes = npy_file("|u1", "2, 2", {0, 100, 120, 20});
+  for (const std::string& file :
+       {npy_file("|u1", "1, 2", {51, 102}), npy_file("<i8", "1, 2", bytes_of<int64_t>({51, 102})),
+        npy_file("<f4", "1, 2", bytes_of<float>({51, 102})),
+        npy_file("<f4", "1, 2", bytes_of({scaled({51})[0], scaled({102})[0]}))}) {
+    write("x_test.npy", file);
+    CHECK(values_of(*read(bytes, "test_path = 'x_test.npy'").test) == scaled({51, 102}));
+  }
+}
+
+TEST_CASE_FIXTURE(ArrayFolder, "where both orders of axes fit, a note names the key that decides") {
+  const std::string values{1, 2, 3, 4, 0, 0, 0, 0};
+  for (const char* sizes : {"2, 2, 2", "2, 4"}) {
+    const std::string file = npy_file("|i1", sizes, values);
+    CHECK(has_note(read(file, "shape = [2, 2]"), "data.channels_last"));
+    CHECK(sample_of(*read(file, "shape = [2, 2]").train, 0) == Floats{1, 2, 3, 4});
+    CHECK(sample_of(*read(file, "shape = [2, 2]\nchannels_last = true").train, 0) == Floats{1, 3, 2, 4});
+  }
+}
+
+TEST_CASE_FIXTURE(DataFolder, "a .npz archive is read stored or deflated, and its damage is noticed") {
+  const std::string x = npy_file("|i1", "2, 2", "abcd");
+  const std::string y = npy_file("|i1", "2,", {1, 0});
+  const auto read = [&](const std::string& file, const std::string& keys = "") {
+    write("d.npz", file);
+    return load("path = 'd.npz'\n" + keys);
+  };
+  for (const bool deflated : {false, true}) {
+    const Data data = read(npz_file({{"x_train", x}, {"y_train", y}, {"x_test", x}, {"y_test", y}}, deflated));
+    CHECK(values_of(*data.train) == Floats{97, 98, 99, 100});
+    CHECK(labels_of(*data.test) == Labels{1, 0});
+  }
+  CHECK(labels_of(*read(npz_file({{"arr_0", x}, {"arr_1", y}})).train) == Labels{1, 0});
+  const std::string names = npy_file("|S1", "3,", "abc");
+  CHECK(labels_of(*read(npz_file({{"x", x}, {"y", y}, {"classes", names}, {"files", names}})).train) == Labels{1, 0});
+  const std::string others = npy_file("|i1", "2,", {0, 1});
+  CHECK(labels_of(*read(npz_file({{"x", x}, {"kind", y}, {"class", others}}), "label = 'kind'").train) == Labels{1, 0});
+  CHECK_FAILS("cannot tell which array holds its labels", read(npz_file({{"x_train", x}, {"y_test", y}})));
+  const std::string objects = npz_file({{"x", x}, {"y", y}, {"meta", npy_file("|O", "1,", "")}});
+  CHECK_FAILS(R"(d.npz: "meta" (which data.ignore can leave out))", read(objects));
+  CHECK(read(objects, "ignore = 'meta'").train->size() == 2);
+
+  std::string file = npz_file({{"x", x}, {"y", y}}, false);
+  CHECK_FAILS("d.npz: cannot be read as a .npz archive", read(file.substr(0, file.size() / 2)));
+  CHECK_FAILS("d.npz: x.npy is damaged", read(file.replace(file.find("abcd"), 1, "z")));
+}
+
 TEST_CASE_FIXTURE(ArrayFolder, "faults of arrays name the file") {
   const std::string good = npy_file("<f4", "2, 1", bytes_of<float>({1, 2}));
   for (size_t length = 0; length < good.size(); ++length) CHECK_FAILS("x.npy: ", read(good.substr(0, length)));

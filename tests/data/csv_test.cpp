@@ -10,11 +10,6 @@ struct CsvFolder : DataFolder {
   }
 };
 
-std::string model_with(int outputs, const std::string& input = "2") {
-  return "[model]\ninput = [" + input + "]\nlayers = [{type = 'linear', out_features = " + std::to_string(outputs) +
-         "}]\n";
-}
-
 }  // namespace
 
 TEST_CASE_FIXTURE(CsvFolder, "a table reads the same however it was saved") {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <zip.h>
+
 #include <algorithm>
+#include <map>
 #include <random>
 
 #include "support/helpers.hpp"
@@ -22,6 +25,11 @@ struct DataFolder : TemporaryFolder {
     return load_data(config("validation = 0\n" + keys, tables));
   }
 };
+
+inline std::string model_with(int outputs, const std::string& input = "2") {
+  return "[model]\ninput = [" + input + "]\nlayers = [{type = 'linear', out_features = " + std::to_string(outputs) +
+         "}]\n";
+}
 
 inline Floats sample_of(const Dataset& dataset, int64_t index) {
   Floats values(static_cast<size_t>(dataset.sample_shape().elements()));
@@ -75,6 +83,19 @@ inline std::string npy_file(const std::string& type, const std::string& shape, c
   const std::string header = "{'descr': '" + type + "', 'fortran_order': " + (fortran_order ? "True" : "False") +
                              ", 'shape': (" + shape + "), }\n";
   return "\x93NUMPY" + bytes_of<uint16_t>({1, static_cast<uint16_t>(header.size())}) + header + values;
+}
+
+/// From the .npy file for each name.
+inline std::string npz_file(const std::map<std::string, std::string>& arrays, bool deflated = true) {
+  const TemporaryFolder folder;
+  zip_t* archive = zip_open((folder / "archive").c_str(), ZIP_CREATE, nullptr);
+  for (const auto& [name, file] : arrays) {
+    const auto index =
+        zip_file_add(archive, (name + ".npy").c_str(), zip_source_buffer(archive, file.data(), file.size(), 0), 0);
+    zip_set_file_compression(archive, static_cast<zip_uint64_t>(index), deflated ? ZIP_CM_DEFLATE : ZIP_CM_STORE, 0);
+  }
+  zip_close(archive);
+  return read_file(folder / "archive");
 }
 
 /// `rows` are as the file has them, padding included; `table` is the palette or the masks.

@@ -79,6 +79,44 @@ TEST_CASE_FIXTURE(Models, "every kind of file gives a model the same sample") {
   CHECK_FAILS("a.gif: not a JPEG, PNG or BMP image", predictor.predict(write("a.gif", "GIF89a")));
 }
 
+TEST_CASE_FIXTURE(Models, "the same numbers predict the same whatever their type") {
+  const std::vector files{write("a.npy", npy_file("|u1", "1, 2", {51, 102})),
+                          write("b.npy", npy_file("<i8", "1, 2", bytes_of<int64_t>({51, 102}))),
+                          write("c.npz", npz_file({{"x", npy_file("<f8", "1, 2", bytes_of<double>({51, 102}))}})),
+                          write("d.csv", "51.0,102.0")};
+  const Predictor on_bytes = make("[2]", kRegression + "data.format = 'npy'");
+  const Predictor on_large_values = make("[2]", kRegression, "", {{80}, {2}});
+  for (const auto& file : files) {
+    INFO(file);
+    CHECK(on_bytes.predict(file).at(0).values == scaled({51, 102}));
+    CHECK(on_large_values.predict(file).at(0).values == Floats{-14.5, 11});
+  }
+  CHECK(on_bytes.predict(write("t.csv", "51.5,102")).at(0).values == scaled({51.5, 102}));
+  CHECK(on_bytes.predict(write("t.csv", "0.5,1")).at(0).values == Floats{0.5, 1});
+}
+
+TEST_CASE_FIXTURE(Models, "values in other units than the training data are marked and noted") {
+  const Predictor predictor =
+      make("[2]", kRegression + "data.pixels = false\ndata.trained_range = [-1, 1]", "", {{0.5}, {0.5}});
+  Names notes;
+  CHECK_FALSE(predictor.predict(write("t.csv", "0,1.5"), &notes).at(0).out_of_range);
+  CHECK(notes.empty());
+  CHECK(predictor.predict(write("t.csv", "0,1\n0,200"), &notes).at(1).out_of_range);
+  CHECK(contains(notes.at(0), "1 of 2 samples have values far outside the range of the training data"));
+  predictor.predict(write("t.csv", "0.001,0.003"), &notes);
+  CHECK(contains(notes.at(1), "far smaller"));
+  CHECK(predictor.predict(Floats{0, -9}).out_of_range);
+}
+
+TEST_CASE_FIXTURE(Models, "results are handed over before the rest of a file is read") {
+  std::string rows;
+  for (int row = 0; row < 64; ++row) rows += "1,2\n";
+  int64_t taken = 0;
+  const auto take = [&](const Prediction& prediction) { CHECK(prediction.index == taken++); };
+  CHECK_FAILS("t.csv:65: ", make("[2]").predict_each(write("t.csv", rows + "1,x\n"), take));
+  CHECK(taken == 64);
+}
+
 TEST_CASE_FIXTURE(Models, "threads share a predictor") {
   const Predictor predictor = make("[1]", kRegression);
   const auto count_right = [&](float value) {

@@ -19,7 +19,7 @@ std::optional<fs::path> find_table(const ReadRequest& request) {
   if (!is_folder(path)) return request.split == Split::Train ? std::optional(path) : std::nullopt;
   std::vector<NamedPart> parts;
   for (const fs::path& file : list_folder(path, [](const fs::path& entry) { return format_of_file(entry) == "csv"; })) {
-    NamedPart& part = parts.emplace_back(NamedPart{PartName::None, file});
+    NamedPart& part = parts.emplace_back(NamedPart{PartName::None, part_hinted(file.stem().native()), file});
     for (const std::string& word : words_of(file.stem().native())) part.part = std::max(part.part, part_named(word));
   }
   if (const auto chosen = choose_part(parts, request)) return parts[*chosen].name;
@@ -71,13 +71,14 @@ std::optional<Stored> read_csv(const ReadRequest& request) {
   const auto use = request.for_training ? csv::Table::Use::Training : csv::Table::Use::Testing;
   Fingerprint fingerprint;
   fingerprint.add(*path);
-  const csv::Table table(*path, options, use, regression);
+  const csv::Table table(*path, options, use, regression, request.hints.classes());
   const CacheRequest cache{*path, table.recipe(), fingerprint, options.cache};
   if (!table.has_labels()) {
     if (request.split == Split::Train) fail("{}: has no column of labels to test with", path->string());
     request.notes.push_back(path->string() + " has no labels, so it is not used for testing");
     return std::nullopt;
   }
+  std::ranges::copy(table.notes(), std::back_inserter(request.notes));
   Stored stored = open_cached(cache, [&](CacheWriter& writer) {
     CacheSummary summary{.sample_values = static_cast<int64_t>(table.value_count()),
                          .targets = regression ? static_cast<int64_t>(table.label_count()) : 0,
@@ -91,7 +92,8 @@ std::optional<Stored> read_csv(const ReadRequest& request) {
     }
     return summary;
   });
-  shape_samples(stored, options, path->string());
+  stored.label_position = table.label_position();
+  shape_samples(stored, options, path->string(), request.notes);
   return stored;
 }
 

@@ -98,9 +98,20 @@ bool rises(const Row& row) {
   return numbers.size() > 2 && std::ranges::adjacent_find(numbers, std::greater_equal()) == numbers.end();
 }
 
+/// As in "0,1,2,3": it is too long to be chance, or other rows have numbers of another kind.
+bool could_be_counted_names(const Row& row, const Rows& rows) {
+  constexpr size_t kUnlikelyCount = 10;
+  if (row.fields[0] != "0" || !counts_up(row, 1)) return false;
+  const auto is_small = [&](std::string_view field) {
+    const auto number = whole_number(field);
+    return number && *number >= 0 && *number < std::ssize(row.fields);
+  };
+  const auto is_alike = [&](const Row& other) { return &other != &row && std::ranges::all_of(other.fields, is_small); };
+  return row.filled >= kUnlikelyCount || (rows.size() >= kTellingRows && std::ranges::none_of(rows, is_alike));
+}
+
 /// As in "species,400,500,600": it alone rises, and no other row has its text.
 bool could_be_numeric_names(const Row& row, const Rows& rows) {
-  constexpr size_t kTellingRows = 8;
   const auto text = std::ranges::find_if_not(row.fields, is_number);
   if (rows.size() < kTellingRows || text == row.fields.end() || !rises(row)) return false;
   return std::ranges::none_of(rows, [&](const Row& other) {
@@ -109,7 +120,6 @@ bool could_be_numeric_names(const Row& row, const Rows& rows) {
 }
 
 const Row* find_header(const Rows& rows, const Row& typical, const DataOptions& options, const std::string& source) {
-  constexpr size_t kUnlikelyCount = 10;
   if (options.header == false) return nullptr;
   const Row* header = nullptr;
   bool names_labels = false;
@@ -127,7 +137,7 @@ const Row* find_header(const Rows& rows, const Row& typical, const DataOptions& 
       header = &row;
     } else if (header == nullptr && (options.header || (row.fields[0].empty() && counts_up(row, 0)))) {
       return &row;
-    } else if (header == nullptr && row.filled >= kUnlikelyCount && row.fields[0] == "0" && counts_up(row, 1)) {
+    } else if (header == nullptr && could_be_counted_names(row, rows)) {
       fail("{}:{}: 0, 1, 2 and so on could be names or values. Set data.header.", source, row.line);
     } else if (header == nullptr && could_be_numeric_names(row, rows)) {
       fail("{}:{}: these rising numbers could be names or values. Set data.header.", source, row.line);

@@ -23,6 +23,9 @@ struct Heading {
 /// Errors name `source`.
 Heading read_heading(std::string_view text, const DataOptions& options, const std::string& source);
 
+/// Fewer rows show nothing about their columns.
+constexpr size_t kTellingRows = 8;
+
 /// The names that mark a column of labels, likeliest first.
 constexpr std::array<std::string_view, 5> kLabelNames{"label", "labels", "class", "target", "y"};
 

@@ -9,6 +9,8 @@
 #include <utility>
 
 #include "config/spelling.hpp"
+#include "data/csv/label.hpp"
+#include "data/readers.hpp"
 #include "data/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -28,17 +30,26 @@ std::string_view checked_text(std::string_view text, const std::string& source) 
 /// Names that tools give to a column of row numbers.
 bool is_row_number(std::string_view name) { return is_one_of(name, {"", "id", "Unnamed: 0"}); }
 
+/// The same for "Sepal Length" and "sepal_length".
+std::string loose_name(std::string_view name) { return fmt::format("{}", fmt::join(words_of(composed(name)), " ")); }
+
 }  // namespace
 
-Table::Table(const std::filesystem::path& path, const DataOptions& options, Use use, bool regression)
+Table::Table(const std::filesystem::path& path, const DataOptions& options, Use use, bool regression, int64_t classes)
     : source_(path.string()),
       options_(options),
       use_(use),
       regression_(regression),
+      classes_(options.classes.empty() ? classes : std::ssize(options.classes)),
       file_(path),
       text_(checked_text(file_.text(), source_)),
       heading_(read_heading(text_, options, source_)) {
   if (heading_.width == 0) fail("{}: found no rows of numbers", source_);
+  if (use == Use::Training && !options.header && (heading_.names.empty() || heading_.first_line > 2)) {
+    note(fmt::format("the samples start on line {}, {} header (data.header)", heading_.first_line,
+                     heading_.names.empty() ? "with no" : "after the"));
+  }
+  index_names();
   choose_columns();
   const Shape shape(options.shape);
   if (values_.empty() || (!options.shape.empty() && std::ssize(values_) != shape.elements())) {
@@ -47,21 +58,27 @@ Table::Table(const std::filesystem::path& path, const DataOptions& options, Use 
         "data.ignore.",
         source_, values_.size(), shape.str(), shape.elements());
   }
+  if (use == Use::Training && options.columns.empty() && counts_rows(text_, heading_, values_.front())) {
+    note(describe(values_.front()) + " counts the rows, but is read as a value. If it is none, list it in data.ignore");
+  }
+}
+
+void Table::index_names() {
+  for (size_t column = 0; column < heading_.names.size(); ++column) {
+    exact_names_.emplace(heading_.names[column], column);
+    loose_names_.emplace(loose_name(heading_.names[column]), column);
+  }
 }
 
 std::optional<size_t> Table::find(const Column& column) const {
-  const std::vector<std::string>& names = heading_.names;
   if (column.name.empty()) {
     const auto width = static_cast<int64_t>(heading_.width);
     if (column.position < -width || column.position >= width) return std::nullopt;
     return to_size((column.position + width) % width);
   }
-  auto name = std::ranges::find(names, column.name);
-  if (name == names.end()) {
-    name =
-        std::ranges::find_if(names, [&](const std::string& other) { return equal_ignoring_case(other, column.name); });
-  }
-  return name == names.end() ? std::nullopt : std::optional(to_size(name - names.begin()));
+  if (exact_names_.contains(column.name)) return exact_names_.lower_bound(column.name)->second;
+  const std::string loose = loose_name(column.name);
+  return loose_names_.contains(loose) ? std::optional(loose_names_.lower_bound(loose)->second) : std::nullopt;
 }
 
 size_t Table::require(const Column& column, std::string_view key) const {
@@ -80,35 +97,66 @@ std::string Table::describe(size_t column) const {
 
 /// A later file may order the columns otherwise. If it shares none of their names, their order has to do.
 void Table::find_named_values() {
-  std::map<std::string_view, size_t> positions;
-  for (const std::string& name : heading_.names) positions.emplace(name, positions.size());
-  if (positions.size() < heading_.names.size()) positions.clear();
-  const auto is_there = [&](const std::string& name) { return positions.contains(name) || find({name}); };
-  if (use_ != Use::Training &&
-      (options_.columns.empty() || heading_.names.empty() || std::ranges::none_of(options_.columns, is_there))) {
-    return;
+  const auto is_there = [&](const std::string& name) { return !name.empty() && find({name}); };
+  if (use_ != Use::Training && (options_.columns.empty() || heading_.names.empty())) return;
+  if (use_ != Use::Training && std::ranges::none_of(options_.columns, is_there)) {
+    return note(
+        fmt::format("warning: it has none of the model's columns ({}), so its own ({}) are taken in their order. "
+                    "To order them otherwise, list them in data.columns",
+                    some_of(options_.columns), some_of(heading_.names)));
   }
+  std::vector<bool> used(heading_.width);
   for (const std::string& name : options_.columns) {
-    const auto position = positions.find(name);
-    values_.push_back(position != positions.end() ? position->second : require({name}, "columns"));
+    const size_t column = values_.emplace_back(require({name}, "columns"));
+    if (exact_names_.count(heading_.names[column]) > 1 || (used[column] && heading_.names[column] != name)) {
+      fail("{}: cannot tell which column is {}. Give each its own name.", source_, excerpt(name));
+    }
+    used[column] = true;
   }
+}
+
+void Table::leave_out_row_numbers(std::vector<bool>& taken) {
+  if (heading_.names.empty()) return;
+  const auto leave_out = [&](size_t column) {
+    taken[column] = true;
+    const auto is_it = [&](const Column& label) { return find(label) == column; };
+    if (use_ == Use::Training && std::ranges::none_of(options_.label, is_it)) {
+      note(describe(column) + " is taken to number the rows, and left out");
+    }
+  };
+  for (size_t column = 0; column < heading_.width; ++column) {
+    if (!taken[column] && is_row_number(heading_.names[column])) leave_out(column);
+  }
+  // A first column of any name may do so too, if the model has no place for it.
+  const int64_t needed = std::max<int64_t>(std::ssize(options_.label), 1) + Shape(options_.shape).elements();
+  const bool surplus = !options_.shape.empty() && std::ranges::count(taken, false) + std::ssize(values_) > needed;
+  if (surplus && !taken[0] && counts_rows(text_, heading_, 0)) leave_out(0);
 }
 
 void Table::choose_labels(const std::vector<bool>& taken) {
   for (const Column& column : options_.label) labels_.push_back(require(column, "label"));
   if (!labels_.empty()) return;
-  std::vector<size_t> likely;
-  for (const std::string_view name : kLabelNames) {
-    if (const auto column = find({std::string(name)})) likely.push_back(*column);
+  LabelSearch search{text_, heading_, options_, {}, regression_, classes_};
+  for (size_t column = 0; column < heading_.width; ++column) {
+    if (!taken[column]) search.free.push_back(column);
   }
-  const auto is_free = [&](size_t column) { return !taken[column]; };
-  if (std::ranges::count_if(heading_.text_columns, is_free) == 1) {
-    likely.push_back(*std::ranges::find_if(heading_.text_columns, is_free));
+  if (search.free.empty()) fail("{}: no column is left for the label", source_);
+  std::optional<LabelGuess> guess = find_marked_label(search);
+  if (!guess && use_ != Use::Training && values_.empty()) {
+    const size_t position = std::min(to_size(options_.label_position.value_or(0)), search.free.size() - 1);
+    guess = {search.free[position], options_.label_position ? "it was there in training" : "it comes first"};
   }
-  for (size_t column = 0; column < heading_.width; ++column) likely.push_back(column);
-  const auto first = std::ranges::find_if(likely, is_free);
-  if (first == likely.end()) fail("{}: no column is left for the label", source_);
-  labels_ = {*first};
+  if (!guess) guess = infer_label(search);
+  if (!guess) {
+    fail(
+        "{}: cannot tell whether the label is {}, {} or another. Set data.label to its name or position: 0 is the "
+        "first, and -1 the last.",
+        source_, describe(search.free.front()), describe(search.free.back()));
+  }
+  labels_ = {guess->column};
+  if (use_ == Use::Training || (search.free.size() > 1 && !find({"label"}))) {
+    note(fmt::format("{} is taken as the label, because {} (data.label)", describe(guess->column), guess->reason));
+  }
 }
 
 void Table::choose_columns() {
@@ -122,7 +170,7 @@ void Table::choose_columns() {
     const bool applies = column.name.empty() ? heading_.width != wanted && find(column) : find(column).has_value();
     if (use_ == Use::Training || applies) taken[require(column, "ignore")] = true;
   }
-  for (size_t i = 0; i < heading_.names.size(); ++i) taken[i] = taken[i] || is_row_number(heading_.names[i]);
+  leave_out_row_numbers(taken);
 
   const auto spare = [&] { return to_size(std::ranges::count(taken, false)); };
   const bool label_found = std::ranges::all_of(options_.label, [&](const Column& column) { return !!find(column); });
@@ -135,7 +183,12 @@ void Table::choose_columns() {
   // Columns of text are remarks if the others are just what the model takes.
   const auto texts = std::ranges::count_if(heading_.text_columns, [&](size_t column) { return !taken[column]; });
   if (!options_.shape.empty() && spare() == wanted + to_size(texts)) {
-    for (const size_t column : heading_.text_columns) taken[column] = true;
+    std::vector<std::string> remarks;
+    for (const size_t column : heading_.text_columns) {
+      if (!taken[column]) remarks.push_back(describe(column));
+      taken[column] = true;
+    }
+    if (use_ == Use::Training && texts > 0) note("left out for holding text: " + some_of(remarks));
   }
   for (size_t column = 0; column < heading_.width && !named; ++column) {
     if (!taken[column]) values_.push_back(column);
@@ -149,6 +202,10 @@ std::vector<std::string> Table::value_names() const {
   const bool usable =
       std::ranges::all_of(names, is_valid_name) && std::set(names.begin(), names.end()).size() == names.size();
   return usable ? names : std::vector<std::string>();
+}
+
+int64_t Table::label_position() const {
+  return std::ranges::count_if(values_, [&](size_t column) { return column < labels_.front(); });
 }
 
 std::string Table::recipe() const {
@@ -188,7 +245,7 @@ std::string Table::parse(const Record& record, Numbers& numbers, Sample& sample)
   if (number && *number == std::floor(*number)) {
     sample.label = fmt::format("{:.0f}", *number);  // tools write the class 3 as 3.0
   } else if (number && options_.regression != false) {
-    return fmt::format("the label {} is not a class. For regression, set data.regression = true",
+    return fmt::format("the label {} is not a class. Name another column in data.label, or set data.regression = true",
                        excerpt(sample.label));
   }
   return {};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "data/cache.hpp"
 #include "data/csv/heading.hpp"
 #include "data/mapped_file.hpp"
@@ -20,8 +22,9 @@ class Table {
     std::string label;
   };
 
-  /// With `regression`, the label columns hold numbers.
-  Table(const std::filesystem::path& path, const DataOptions& options, Use use, bool regression = false);
+  /// With `regression`, the label columns hold numbers. `classes` counts the model's, if they are known.
+  Table(const std::filesystem::path& path, const DataOptions& options, Use use, bool regression = false,
+        int64_t classes = 0);
 
   /// False for a test file that has only the value columns.
   bool has_labels() const { return !labels_.empty(); }
@@ -29,6 +32,10 @@ class Table {
   size_t label_count() const { return labels_.size(); }
   /// The names of the value columns, if the header tells them apart.
   std::vector<std::string> value_names() const;
+  /// How many of the value columns come before the first label.
+  int64_t label_position() const;
+  /// What was guessed about the header and the columns.
+  const std::vector<std::string>& notes() const { return notes_; }
   /// All that decides, beside the text, what `read` gives.
   std::string recipe() const;
 
@@ -39,9 +46,12 @@ class Table {
   std::optional<size_t> find(const Column& column) const;
   size_t require(const Column& column, std::string_view key) const;
   std::string describe(size_t column) const;
+  void index_names();
   void find_named_values();
+  void leave_out_row_numbers(std::vector<bool>& taken);
   void choose_labels(const std::vector<bool>& taken);
   void choose_columns();
+  void note(const std::string& text) { notes_.push_back(source_ + ": " + text); }
   /// Returns the problem, if there is one.
   std::string parse(const Record& record, Numbers& numbers, Sample& sample) const;
 
@@ -49,11 +59,16 @@ class Table {
   const DataOptions& options_;
   Use use_;
   bool regression_;
+  int64_t classes_;
   MappedFile file_;
   std::string_view text_;
   Heading heading_;
+  /// The columns by their names as written, and without regard to case, spacing and Unicode form.
+  std::multimap<std::string, size_t> exact_names_;
+  std::multimap<std::string, size_t> loose_names_;
   std::vector<size_t> values_;
   std::vector<size_t> labels_;
+  std::vector<std::string> notes_;
 };
 
 /// Whether every value is a whole number from 0 to 255.

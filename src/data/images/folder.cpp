@@ -1,14 +1,15 @@
 // A folder of images, with a subfolder for each class. It is walked once to see whether the cache is current, and if
-// not, again in the order of the names to decode it. Neither walk holds more than a bounded number of names.
+// not, again in the order of the names to decode it.
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <queue>
+#include <set>
 #include <thread>
 
 #include "config/launch.hpp"
 #include "data/cache.hpp"
 #include "data/images/image.hpp"
+#include "data/images/parts.hpp"
 #include "data/readers.hpp"
 #include "data/text.hpp"
 #include "tensor/fail.hpp"
@@ -22,23 +23,16 @@ namespace fs = std::filesystem;
 using Visit = std::function<void(const fs::path&)>;
 
 constexpr size_t kMaxDepth = 64;
-constexpr size_t kNamesAtOnce = 16384;
 
-/// A large folder is listed several times, each time for the next `kNamesAtOnce` names.
+/// Holds only the names, since a path takes several times the memory.
 void list_in_order(const fs::path& folder, const Visit& visit) {
-  for (std::string done;;) {
-    std::priority_queue<std::string> next;
-    list_folder(folder, [&](const fs::directory_entry& entry) {
-      if (std::string name = entry.path().filename(); name > done) next.push(std::move(name));
-      if (next.size() > kNamesAtOnce) next.pop();
-      return false;
-    });
-    std::vector<std::string> names;
-    for (; !next.empty(); next.pop()) names.push_back(next.top());
-    std::for_each(names.rbegin(), names.rend(), [&](const std::string& name) { visit(folder / name); });
-    if (names.size() < kNamesAtOnce) return;
-    done = names.front();
-  }
+  std::vector<std::string> names;
+  list_folder(folder, [&](const fs::directory_entry& entry) {
+    names.push_back(entry.path().filename());
+    return false;
+  });
+  std::ranges::sort(names);
+  for (const std::string& name : names) visit(folder / name);
 }
 
 /// Visits the files in and below a folder. It follows links, except those that lead back up.
@@ -184,32 +178,36 @@ CacheSummary decode_folder(const fs::path& root, const DataOptions& options, Cac
   return summary;
 }
 
-std::vector<fs::path> subfolders(const fs::path& folder) {
-  return list_folder(folder, [](const fs::directory_entry& entry) {
-    std::error_code broken_link;
-    return entry.is_directory(broken_link);
-  });
+bool holds_pictures(const fs::path& folder) {
+  bool found = false;
+  Walk(false, [&](const fs::path& file, const struct stat& /*status*/) {
+    found = found || is_image_file(file) ||
+            has_extension(file, {".tif", ".tiff", ".gif", ".webp", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".ppm",
+                                 ".pgm", ".pbm", ".tga", ".svg", ".dcm", ".dng", ".cr2", ".nef"});
+  })(folder);
+  return found;
 }
 
-/// The folder that holds the classes of the wanted part.
-std::optional<fs::path> find_root(const ReadRequest& request) {
-  const fs::path path = request.options.path.has_filename() ? request.options.path : request.options.path.parent_path();
-  const std::vector<fs::path> folders = subfolders(path);
-  std::vector<NamedPart> parts;
-  for (const fs::path& folder : folders) {
-    const PartName part = part_named(folder.filename().native());
-    if (part != PartName::None) parts.push_back({part, folder});
+/// Throws for a folder that gave no samples, if it has pictures or the model has an output to spare for it.
+void check_every_class_was_read(const fs::path& root, const Stored& stored, const ReadRequest& request) {
+  const std::vector<int64_t> counts = count_labels(stored);
+  std::set<std::string> read;
+  for (size_t label = 0; label < counts.size(); ++label) {
+    if (counts[label] > 0) read.insert(composed(stored.label_names[label]));
   }
-  // Beside "bus" and "car", "train" is a class.
-  const auto train = std::ranges::find(parts, PartName::Train, &NamedPart::part);
-  const bool divided = train != parts.end() && (parts.size() > 1 || folders.size() == 1);
-  if (!divided) return request.split == Split::Train ? std::optional(path) : std::nullopt;
-  const auto chosen = choose_part(parts, request);
-  if (!chosen) return std::nullopt;
-  const fs::path root = parts[*chosen].name;
-  if (request.split == Split::Train || !subfolders(root).empty()) return root;
-  request.notes.push_back(root.string() + " has no class folders, so it is not used for testing");
-  return std::nullopt;
+  const auto is_number = [](const std::string& name) { return whole_number(name).has_value(); };
+  const bool lacks_classes = request.options.classes.empty() && std::ssize(read) < request.hints.classes() &&
+                             !std::ranges::all_of(read, is_number);
+  for (const fs::path& folder : subfolders(root)) {
+    if (read.contains(composed(folder.filename().native()))) continue;
+    const bool unread = holds_pictures(folder);
+    const std::string problem =
+        fmt::format("{}: this class has no JPEG, PNG or BMP image that can be read", folder.string());
+    if (request.for_training && (unread || lacks_classes)) {
+      fail("{}. Convert or replace its files, or move the folder away.", problem);
+    }
+    if (unread) request.notes.push_back("warning: " + problem);
+  }
 }
 
 }  // namespace
@@ -222,7 +220,7 @@ void for_each_image(const fs::path& folder, const Visit& visit) {
 
 std::optional<Stored> read_image_folder(const ReadRequest& request) {
   const DataOptions& options = request.options;
-  const std::optional<fs::path> root = find_root(request);
+  const std::optional<fs::path> root = find_class_root(request);
   if (!root) return std::nullopt;
   const Shape shape = image_shape(options);
   CacheRequest cache{*root,
@@ -237,6 +235,7 @@ std::optional<Stored> read_image_folder(const ReadRequest& request) {
   Stored stored = open_cached(cache, [&](CacheWriter& writer) { return decode_folder(*root, options, writer); });
   stored.samples = stored.samples.as_samples(shape);
   stored.class_names = stored.label_names;
+  check_every_class_was_read(*root, stored, request);
   return stored;
 }
 

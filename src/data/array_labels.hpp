@@ -1,0 +1,13 @@
+#pragma once
+
+#include "data/readers.hpp"
+
+namespace tarn {
+
+/// Joins samples with their labels, which may be numbers, text, one-hot rows or targets for regression.
+Stored label_samples(const ArrayView& samples, const NamedArray& labels, const ReadRequest& request);
+
+/// Throws if an array holds NaN or infinity.
+void check_finite(const NamedArray& array);
+
+}  // namespace tarn

@@ -1,0 +1,132 @@
+// Tells the folders that are classes from those that are parts of a data set, or only wrap it.
+#include "data/images/parts.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "config/spelling.hpp"
+#include "data/images/image.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Folders = std::vector<fs::path>;
+
+std::string folder_key(const fs::path& folder) { return lower_case(composed(folder.filename().native())); }
+
+bool has_known_class(const Folders& folders, const DataOptions& options) {
+  std::set<std::string> classes;
+  for (const std::string& name : options.classes) classes.insert(lower_case(composed(name)));
+  return std::ranges::any_of(folders, [&](const fs::path& folder) { return classes.contains(folder_key(folder)); });
+}
+
+/// Goes down through folders that hold just one other, as in the train/train/ that unpacking an archive leaves.
+fs::path unwrapped(fs::path folder, const DataOptions& options) {
+  const auto is_image = [](const fs::directory_entry& entry) { return has_image_extension(entry); };
+  for (Folders inner = subfolders(folder); inner.size() == 1; inner = subfolders(folder)) {
+    std::error_code unreadable;
+    if (has_known_class(inner, options) || fs::equivalent(folder, inner[0], unreadable)) break;
+    const bool repeats =
+        folder_key(inner[0]) == folder_key(folder) && part_hinted(folder.filename().native()) != PartName::None;
+    if (!repeats && (subfolders(inner[0]).empty() || !list_folder(inner[0], is_image).empty())) break;
+    folder = inner[0];
+  }
+  return folder;
+}
+
+/// Beside "bus" and "car", "train" is a class, and so are "freight_train" and "test_tube".
+bool are_parts(const std::vector<NamedPart>& parts, const Folders& folders, const DataOptions& options) {
+  const auto count = [&](PartName NamedPart::*kind, PartName part) { return std::ranges::count(parts, part, kind); };
+  const auto others = [&](PartName NamedPart::*kind) {
+    return count(kind, PartName::Validation) + count(kind, PartName::Test);
+  };
+  if (count(&NamedPart::part, PartName::Train) > 0 && others(&NamedPart::part) > 0) return true;
+  const auto train = std::ranges::find(parts, PartName::Train, &NamedPart::hinted);
+  if (train == parts.end() || others(&NamedPart::hinted) == 0 || has_known_class(folders, options)) return false;
+  if (count(&NamedPart::hinted, PartName::None) == 0) return true;
+  const auto has_subfolders = [](const NamedPart& part) { return !subfolders(part.name).empty(); };
+  return has_subfolders(*train) && (parts.size() <= 4 || !std::ranges::all_of(parts, has_subfolders));
+}
+
+/// Throws if the classes could as well be the subfolders that most of `folders` have in common.
+void check_level_of_classes(const fs::path& root, const ReadRequest& request) {
+  const Folders folders = subfolders(root);
+  if (has_known_class(folders, request.options)) return;
+  std::set<std::string> outer;
+  for (const fs::path& folder : folders) outer.insert(folder_key(folder));
+  std::map<std::string, size_t> inner;
+  for (const fs::path& folder : folders) {
+    size_t copies = 0;
+    for (const fs::path& subfolder : subfolders(unwrapped(folder, request.options))) {
+      ++inner[folder_key(subfolder)];
+      copies += outer.count(folder_key(subfolder));
+    }
+    if (copies > 1 && copies + 1 == folders.size()) {
+      fail("{}: seems to be a copy of the classes beside it. Move it away, or list the classes in data.classes.",
+           folder.string());
+    }
+  }
+  std::vector<std::string> shared;
+  for (const auto& [name, count] : inner) {
+    if (count > 1 && 2 * count > folders.size()) shared.push_back(name);
+  }
+  if (shared.size() < 2) return;
+  const int64_t classes = request.hints.classes();
+  const auto is_part = [](const std::string& name) { return part_hinted(name) != PartName::None; };
+  const bool outer_fit =
+      std::ssize(folders) == classes && std::ssize(inner) != classes && !std::ranges::all_of(outer, is_part);
+  const std::string outer_names = some_of({outer.begin(), outer.end()});
+  if (!outer_fit && !std::ranges::all_of(shared, is_part)) {
+    fail(
+        "{}: the classes could be its folders ({}) or the ones inside each ({}). For the former, list them in "
+        "data.classes. For the latter, name the training folder in data.path and the test folder in data.test_path.",
+        root.string(), outer_names, some_of(shared));
+  }
+  request.notes.push_back(
+      fmt::format("{}: the classes are its folders ({}), and those inside each ({}) are read as one", root.string(),
+                  outer_names, some_of(shared)));
+}
+
+std::optional<fs::path> find_part(const fs::path& path, const ReadRequest& request) {
+  const Folders folders = subfolders(path);
+  std::vector<NamedPart> parts;
+  for (const fs::path& folder : folders) {
+    const std::string name = folder.filename();
+    parts.push_back({part_named(name), part_hinted(name), folder});
+  }
+  if (!are_parts(parts, folders, request.options)) {
+    return request.split == Split::Train ? std::optional(path) : std::nullopt;
+  }
+  const auto chosen = choose_part(parts, request);
+  return chosen ? std::optional(unwrapped(folders[*chosen], request.options)) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<fs::path> subfolders(const fs::path& folder) {
+  return list_folder(folder, [](const fs::directory_entry& entry) {
+    std::error_code broken_link;
+    return entry.is_directory(broken_link);
+  });
+}
+
+std::optional<fs::path> find_class_root(const ReadRequest& request) {
+  const fs::path path = request.options.path.has_filename() ? request.options.path : request.options.path.parent_path();
+  const fs::path top = unwrapped(path, request.options);
+  std::optional<fs::path> root = find_part(top, request);
+  if (!root) return std::nullopt;
+  if (request.split == Split::Test && subfolders(*root).empty()) {
+    request.notes.push_back(root->string() + " has no class folders, so it is not used for testing");
+    return std::nullopt;
+  }
+  if (*root == top && top != path) request.notes.push_back("the class folders are in " + top.string());
+  if (request.for_training) check_level_of_classes(*root, request);
+  return root;
+}
+
+}  // namespace tarn

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cmath>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "data/stored_dataset.hpp"
+
+namespace tarn {
+
+/// What a set of values spans.
+struct Extent {
+  float lowest = INFINITY;
+  float highest = -INFINITY;
+
+  void add(std::span<const float> values);
+};
+
+/// What a file's numbers show of their unit.
+struct UnitEvidence {
+  NumberType type{};
+  Extent extent{};
+  bool whole = true;
+
+  void add(std::span<const float> values);
+};
+
+/// The factor that brings a file's numbers to the unit of the training data, for a model without `data.pixels`.
+float guess_scale(const UnitEvidence& evidence, const DataOptions& model, const std::string& source,
+                  std::vector<std::string>& notes);
+/// Sets that factor for an array or a table that is not the training data.
+void adopt_scale(Stored& stored, const DataOptions& model, std::vector<std::string>& notes);
+
+/// The value of `data.trained_range`, from `samples` of the samples.
+std::vector<double> measure_range(const Dataset& dataset, const Normalization& normalization, int64_t samples);
+
+/// Compares samples with the values that a model was trained on, as far as the model's options tell them.
+class TrainedRange {
+ public:
+  explicit TrainedRange(const DataOptions& model);
+
+  /// Whether a raw sample has a value that is further from its channel's range than that range is wide.
+  bool is_far(std::span<const float> sample) const;
+  /// Whether the values could all be in some channel, once multiplied by `scale`.
+  bool admits(const Extent& extent, float scale) const;
+  /// Whether the values are a tiny share of the usual size, as after one division too many.
+  bool dwarfs(const Extent& extent) const;
+
+ private:
+  /// For each channel, or one for all. Empty if nothing is known.
+  std::vector<Extent> limits_;
+  double usual_size_ = 0;
+};
+
+/// Sums up how the samples of one source compare with the training data.
+class RangeWatch {
+ public:
+  explicit RangeWatch(const TrainedRange& range) : range_(range) {}
+
+  /// Takes a raw sample, and returns whether it is far out. `place` is called for the first that is.
+  bool add(std::span<const float> sample, const std::function<std::string()>& place);
+  void report(const std::string& source, std::vector<std::string>& notes) const;
+
+ private:
+  const TrainedRange& range_;
+  Extent extent_;
+  int64_t samples_ = 0;
+  int64_t far_ = 0;
+  std::string first_far_;
+};
+
+}  // namespace tarn

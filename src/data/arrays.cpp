@@ -28,9 +28,24 @@ bool is_sample_word(std::string_view word) {
 
 bool is_array_file(const fs::path& path) { return has_extension(path, {".npy", ".npz", ".safetensors"}); }
 
+/// The words of an array's name, of which "trainX" and "ytest" have two.
+std::vector<std::string> array_words(std::string_view name) {
+  std::vector<std::string> words;
+  for (const std::string& word : words_of(name)) {
+    const size_t letter = word.find_first_of("xy");
+    const std::string rest = letter == 0 ? word.substr(1) : word.substr(0, word.size() - 1);
+    if (letter != std::string::npos && part_named(rest) != PartName::None) {
+      words.insert(words.end(), {word.substr(letter, 1), rest});
+    } else {
+      words.push_back(word);
+    }
+  }
+  return words;
+}
+
 /// The words of a name that samples and their labels share.
 std::vector<std::string> shared_words(const fs::path& file, const std::string& tensor = {}) {
-  std::vector<std::string> words = words_of(file.stem().string() + " " + tensor);
+  std::vector<std::string> words = array_words(file.stem().string() + " " + tensor);
   std::erase_if(words, [](const std::string& word) { return is_label_word(word) || is_sample_word(word); });
   std::ranges::sort(words);
   return words;
@@ -39,7 +54,7 @@ std::vector<std::string> shared_words(const fs::path& file, const std::string& t
 NamedPart part_of(const NamedArray& array) {
   const std::string name = array.tensor + " " + array.file.stem().string();
   NamedPart named{PartName::None, part_hinted(name), array.place()};
-  for (const std::string& word : words_of(name)) {
+  for (const std::string& word : array_words(name)) {
     if (named.part == PartName::None) named.part = part_named(word);
   }
   return named;
@@ -49,10 +64,10 @@ bool is_listed(const std::string& tensor, const std::vector<Column>& columns) {
   return !tensor.empty() && std::ranges::count(columns, tensor, &Column::name) > 0;
 }
 
-/// The names that numpy.savez(file, samples, labels) gives. The labels have fewer axes.
+/// The names that numpy.savez(file, samples, labels) gives. The labels have the shorter rows.
 bool is_unnamed_pair(const std::vector<NamedArray>& arrays) {
   return arrays.size() == 2 && arrays[0].tensor == "arr_0" && arrays[1].tensor == "arr_1" &&
-         arrays[0].view.row_shape().rank() > arrays[1].view.row_shape().rank();
+         arrays[0].view.row_shape().elements() > arrays[1].view.row_shape().elements();
 }
 
 struct Candidates {
@@ -82,7 +97,7 @@ NamedArray find_labels(const NamedArray& samples, const Candidates& found, const
     if (parts[0] == parts[1] || std::ranges::count(parts, PartName::None) > 0) return labels.front();
   } else if (labels.empty()) {
     const auto is_partner = [&](const fs::directory_entry& entry) {
-      return is_array_file(entry) && std::ranges::any_of(words_of(entry.path().stem().native()), is_label_word) &&
+      return is_array_file(entry) && std::ranges::any_of(array_words(entry.path().stem().native()), is_label_word) &&
              shared_words(entry) == shared_words(samples.file);
     };
     const auto beside = list_folder(fs::absolute(samples.file).parent_path(), is_partner);
@@ -135,7 +150,7 @@ bool NamedArray::is_chosen_label(const DataOptions& options) const {
 }
 
 bool NamedArray::is_labels() const {
-  return std::ranges::any_of(words_of(tensor.empty() ? file.stem().string() : tensor), is_label_word);
+  return std::ranges::any_of(array_words(tensor.empty() ? file.stem().string() : tensor), is_label_word);
 }
 
 std::vector<NamedArray> map_arrays(const fs::path& path, const DataOptions& options) {

@@ -2,6 +2,7 @@
 
 #include <Eigen/Core>
 #include <algorithm>
+#include <array>
 
 #include "data/normalization.hpp"
 #include "tensor/fail.hpp"
@@ -21,16 +22,26 @@ bool spans_bytes(const UnitEvidence& evidence) {
   return evidence.whole && evidence.extent.lowest >= 0 && evidence.extent.highest <= 255;
 }
 
-bool needs_dividing(const UnitEvidence& evidence, const DataOptions& model) {
-  // Resampled pixels may overshoot 1 a little.
+/// For a model trained on bytes, whether values that are not integers count to 255, and not to 1.
+bool count_as_bytes(const Extent& extent, const TrainedRange& range) {
+  // Resampled pixels overshoot a little at both ends.
   constexpr float kAboveAnyFraction = 1.5;
+  constexpr float kUndershoot = 0.25;
+  // Where the bytes were all small, as flags are, a 1 is many times their range and so is one of them.
+  constexpr float kManyTimes = 10;
+  if (extent.lowest < -kUndershoot * extent.highest) return false;
+  return extent.highest > kAboveAnyFraction || extent.highest > kManyTimes * range.hull().highest;
+}
+
+bool needs_dividing(const UnitEvidence& evidence, const DataOptions& model) {
   const Extent& extent = evidence.extent;
   const bool integers = !evidence.type.is_floating() && evidence.type.kind != NumberType::Kind::Bool;
-  const bool on_bytes = was_trained_on_bytes(model);
-  if (on_bytes && evidence.whole && (integers || extent.highest > 1)) return true;
   const TrainedRange range(model);
-  if (range.admits(extent, 1) != range.admits(extent, kPixelScale)) return range.admits(extent, kPixelScale);
-  if (on_bytes) return extent.lowest >= 0 && extent.highest > kAboveAnyFraction;
+  if (was_trained_on_bytes(model)) return integers || count_as_bytes(extent, range);
+  const auto fits = [&](float scale) {
+    return extent.lowest * scale >= range.hull().lowest && extent.highest * scale <= range.hull().highest;
+  };
+  if (spans_bytes(evidence) && fits(1) != fits(kPixelScale)) return fits(kPixelScale);
   const bool takes_pixels = model.shape.size() == 3 || model.format != "auto";
   return evidence.type == kByteType || (takes_pixels && integers && spans_bytes(evidence));
 }
@@ -91,7 +102,10 @@ TrainedRange::TrainedRange(const DataOptions& model) {
   const bool recorded = !model.trained_range.empty();
   if (recorded && model.trained_range.size() != 2) fail("[data]: trained_range must be two numbers");
   const bool neutral = model.mean == std::vector{0.0} && model.std == std::vector{1.0};
-  if (model.mean.empty() || model.std.empty() || (neutral && !recorded)) return;
+  if (model.mean.empty() || model.std.empty() || (neutral && !recorded)) {
+    hull_ = {-INFINITY, INFINITY};
+    return;
+  }
   const double lowest = recorded ? model.trained_range[0] : -kAssumedDeviations;
   const double highest = recorded ? model.trained_range[1] : kAssumedDeviations;
   const double margin = std::max(highest - lowest, kNarrowest);
@@ -101,6 +115,10 @@ TrainedRange::TrainedRange(const DataOptions& model) {
     const double deviation = model.std[channel % model.std.size()];
     limits_.push_back({static_cast<float>(mean + deviation * (lowest - margin)),
                        static_cast<float>(mean + deviation * (highest + margin))});
+    // A constant channel is given a deviation of 1, which says nothing about the unit.
+    const auto constant = static_cast<float>(mean);
+    hull_.add(deviation == 1 && model.std.size() > 1 ? std::array{constant, constant}
+                                                     : std::array{limits_.back().lowest, limits_.back().highest});
     sizes.push_back(std::hypot(mean, deviation * std::min(highest - lowest, 1.0)));
   }
   const auto median = sizes.begin() + std::ssize(sizes) / 2;
@@ -116,11 +134,6 @@ bool TrainedRange::is_far(std::span<const float> sample) const {
     if (extent.lowest < limits_[channel].lowest || extent.highest > limits_[channel].highest) return true;
   }
   return false;
-}
-
-bool TrainedRange::admits(const Extent& extent, float scale) const {
-  return std::ranges::any_of(limits_, [&](const Extent& limit) { return extent.lowest * scale >= limit.lowest; }) &&
-         std::ranges::any_of(limits_, [&](const Extent& limit) { return extent.highest * scale <= limit.highest; });
 }
 
 bool TrainedRange::dwarfs(const Extent& extent) const {

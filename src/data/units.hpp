@@ -42,14 +42,15 @@ class TrainedRange {
 
   /// Whether a raw sample has a value that is further from its channel's range than that range is wide.
   bool is_far(std::span<const float> sample) const;
-  /// Whether the values could all be in some channel, once multiplied by `scale`.
-  bool admits(const Extent& extent, float scale) const;
+  /// Covers what is not far in the channels that vary, and the value of the others. Endless if nothing is known.
+  const Extent& hull() const { return hull_; }
   /// Whether the values are a tiny share of the usual size, as after one division too many.
   bool dwarfs(const Extent& extent) const;
 
  private:
   /// For each channel, or one for all. Empty if nothing is known.
   std::vector<Extent> limits_;
+  Extent hull_;
   double usual_size_ = 0;
 };
 

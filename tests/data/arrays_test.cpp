@@ -142,6 +142,9 @@ TEST_CASE_FIXTURE(ArrayFolder, "test samples are scaled as the training samples 
     write("x_test.npy", file);
     CHECK(values_of(*read(bytes, "test_path = 'x_test.npy'").test) == scaled({51, 102}));
   }
+  write("x_test.npy", npy_file("<f4", "1, 2", bytes_of<float>({0, 1})));
+  CHECK(values_of(*read(bytes, "test_path = 'x_test.npy'").test) == Floats{0, 1});
+  CHECK(values_of(*read(npy_file("|u1", "2, 2", {0, 1, 0, 0}), "test_path = 'x_test.npy'").test) == scaled({0, 1}));
 }
 
 TEST_CASE_FIXTURE(ArrayFolder, "where both orders of axes fit, a note names the key that decides") {
@@ -167,6 +170,7 @@ TEST_CASE_FIXTURE(DataFolder, "a .npz archive is read stored or deflated, and it
     CHECK(labels_of(*data.test) == Labels{1, 0});
   }
   CHECK(labels_of(*read(npz_file({{"arr_0", x}, {"arr_1", y}})).train) == Labels{1, 0});
+  CHECK(read(npz_file({{"trainX", x}, {"trainY", y}, {"Xtest", x}, {"ytest", y}})).test->size() == 2);
   const std::string names = npy_file("|S1", "3,", "abc");
   CHECK(labels_of(*read(npz_file({{"x", x}, {"y", y}, {"classes", names}, {"files", names}})).train) == Labels{1, 0});
   const std::string others = npy_file("|i1", "2,", {0, 1});

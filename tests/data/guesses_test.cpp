@@ -47,6 +47,10 @@ TEST_CASE_FIXTURE(GuessedTable, "a label column that is in doubt needs data.labe
   CHECK_FAILS(R"(whether the label is column "one", column "three" or another. Set data.label)", read(both));
   CHECK(labels_of(*read(both, "label = -1").train) == cycle);
   CHECK_FAILS("Set data.label", read(table("", [](int i) { return fmt::format("0,{},{}.5", i % 3, i); })));
+  CHECK_FAILS("Set data.label",
+              read(table("sex,grade,age", [](int i) { return fmt::format("{},{},0.5", i % 2, i % 3); })));
+  CHECK_FAILS(R"(could be "class" or "target")", read("class,a,target\n1,2,0\n"));
+  CHECK_FAILS(R"(If the label is not column "file", set data.label)", read("file,a,b,which\nf.png,1,2,0\n"));
   const auto numbers = [](int i) { return fmt::format("{}.5,2,{}.25", i, i); };
   CHECK_FAILS("Set data.label", read(table("area,rooms,rent", numbers), "", mse));
   CHECK(targets_of(*read(table("x1,x2,rent", numbers), "", mse).train).at(1) == 1.25F);

@@ -54,7 +54,7 @@ Likeness likeness_of(const std::set<double>& values, size_t rows, const LabelSea
     return number && values.contains(static_cast<double>(*number));
   });
   const bool valid = named == count || (*values.begin() >= 0 && *values.rbegin() <= room);
-  if (count == 1) return valid && !names.empty() ? Likeness::SomeClasses : Likeness::None;
+  if (count == 1) return valid && !names.empty() ? Likeness::FewValues : Likeness::None;
   if (count == search.classes) return Likeness::AllClasses;
   if (valid && search.classes == 0) return Likeness::AllClasses;
   if (valid) return Likeness::SomeClasses;
@@ -116,7 +116,21 @@ bool suggests_label(const LabelSearch& search, size_t column) {
                           "result", "response", "price"});
 }
 
+/// Whether a named column between the first and the last holds all classes. Among many, one would by chance.
+bool has_inner_fit(const LabelSearch& search) {
+  constexpr size_t kMostColumns = 32;
+  if (search.heading.names.empty() || search.free.size() > kMostColumns) return false;
+  return std::any_of(search.free.begin() + 1, search.free.end() - 1,
+                     [&](size_t column) { return profile_of(search, column).likeness == Likeness::AllClasses; });
+}
+
 }  // namespace
+
+bool has_rival_names(const LabelSearch& search) {
+  const auto target = column_called(search, "target");
+  return target && !std::ranges::binary_search(search.heading.text_columns, *target) &&
+         column_called(search, "class") && !column_called(search, "label") && !column_called(search, "labels");
+}
 
 bool counts_rows(std::string_view text, const Heading& heading, size_t column) {
   constexpr size_t kEnough = 64;
@@ -167,7 +181,11 @@ std::optional<LabelGuess> infer_label(const LabelSearch& search) {
     const bool customary = search.heading.names.empty() && front.likeness != Likeness::None;
     return customary || front.rows < kTellingRows ? std::optional(by_default) : std::nullopt;
   }
-  if (front.likeness > back.likeness) return LabelGuess{first, kFits};
+  if (front.likeness > back.likeness) {
+    const bool has_rival =
+        front.likeness != Likeness::AllClasses && front.rows >= kTellingRows && has_inner_fit(search);
+    return has_rival ? std::nullopt : std::optional(LabelGuess{first, kFits});
+  }
   if (front.rows < kTellingRows) return by_default;
   if (front.likeness == Likeness::None && back.likeness >= Likeness::SomeClasses) return LabelGuess{last, kFits};
   // If neither fits, reading the first names the row at fault.

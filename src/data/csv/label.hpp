@@ -22,6 +22,8 @@ struct LabelGuess {
   std::string_view reason;
 };
 
+/// Whether there is both a "class" and a "target" of numbers, either of which could be the label.
+bool has_rival_names(const LabelSearch& search);
 /// The column that is called as labels are, or is the only one of text.
 std::optional<LabelGuess> find_marked_label(const LabelSearch& search);
 /// The column that the other names and the values single out. Nothing if they leave a doubt.

@@ -53,10 +53,12 @@ Table::Table(const std::filesystem::path& path, const DataOptions& options, Use 
   choose_columns();
   const Shape shape(options.shape);
   if (values_.empty() || (!options.shape.empty() && std::ssize(values_) != shape.elements())) {
+    const bool guessed = options.label.empty() && has_labels();
     fail(
         "{}: has {} columns of values, but a sample of {} needs {}. Change model.input, or list columns in "
-        "data.ignore.",
-        source_, values_.size(), shape.str(), shape.elements());
+        "data.ignore.{}",
+        source_, values_.size(), shape.str(), shape.elements(),
+        guessed ? fmt::format(" If the label is not {}, set data.label.", describe(labels_.front())) : "");
   }
   if (use == Use::Training && options.columns.empty() && counts_rows(text_, heading_, values_.front())) {
     note(describe(values_.front()) + " counts the rows, but is read as a value. If it is none, list it in data.ignore");
@@ -141,6 +143,9 @@ void Table::choose_labels(const std::vector<bool>& taken) {
     if (!taken[column]) search.free.push_back(column);
   }
   if (search.free.empty()) fail("{}: no column is left for the label", source_);
+  if (use_ == Use::Training && has_rival_names(search)) {
+    fail(R"({}: the label could be "class" or "target". Set data.label.)", source_);
+  }
   std::optional<LabelGuess> guess = find_marked_label(search);
   if (!guess && use_ != Use::Training && values_.empty()) {
     const size_t position = std::min(to_size(options_.label_position.value_or(0)), search.free.size() - 1);

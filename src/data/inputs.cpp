@@ -1,6 +1,7 @@
 #include "data/inputs.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "data/array_labels.hpp"
 #include "data/cache.hpp"

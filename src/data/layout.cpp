@@ -35,7 +35,8 @@ SortedParts sort_parts(const std::vector<NamedPart>& candidates, Split split) {
   SortedParts parts{only(&NamedPart::part, PartName::Train, training),
                     only(&NamedPart::part, PartName::Validation, !training),
                     only(&NamedPart::part, PartName::Test, !training)};
-  if (!parts.train) parts.train = only(&NamedPart::hinted, PartName::Train, training);
+  if (parts.train) return parts;
+  parts.train = only(&NamedPart::hinted, PartName::Train, training);
   if (!parts.train) parts.train = only(&NamedPart::part, PartName::None, training);
   if (!parts.validation && !parts.test) {
     parts.validation = only(&NamedPart::hinted, PartName::Validation, false);

@@ -59,7 +59,7 @@ std::vector<std::string> words_of(std::string_view name);
 
 struct NamedPart {
   PartName part;
-  /// Counts only if no candidate has that `part`.
+  /// Counts only if no candidate is the training `part`. Beside train.csv, eval_results.csv is not test data.
   PartName hinted;
   std::string name;
 };

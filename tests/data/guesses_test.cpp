@@ -134,6 +134,8 @@ TEST_CASE_FIXTURE(GuessedTable, "files are parts by longer names too, and unused
   CHECK(labels_of(*data.train) == Labels{0, 1});
   CHECK(labels_of(*data.test) == Labels{1});
   CHECK(has_note(data, "more.csv"));
+  write("other/train.csv", "0,1,2\n1,3,4\n"), write("other/eval_results.csv", "epoch,loss\n1,0.5\n");
+  CHECK(has_note(load("path = 'other'"), "eval_results.csv"));
 }
 
 #ifdef TARN_HAS_IMAGES
@@ -160,6 +162,7 @@ TEST_CASE_FIXTURE(GuessedFolders, "folders of parts are known by many names, als
   for (const Names& parts : {Names{"training_set", "test_set"},
                              {"seg_train/seg_train", "seg_test/seg_test"},
                              {"train/train", "valid"},
+                             {"train", "test_set"},
                              {"TrainData", "eval", "extra"},
                              {"archive/train2017", "archive/val2017"}}) {
     INFO(parts[0]);

@@ -1,5 +1,6 @@
 // Tables as data sets. They are parsed once, into the cache.
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "data/csv/table.hpp"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <set>
 
@@ -27,7 +28,8 @@ std::vector<std::string_view> sample_column(std::string_view text, const Heading
     const size_t end = std::min(text.find_first_of("\r\n", start + kStretchBytes), text.size());
     Records records(text.substr(start, end - start), heading.separator);
     for (Record record; records.next(record);) {
-      const bool is_row = (start > 0 || record.line >= heading.first_line) && record.filled == heading.width;
+      const bool is_row = (start > 0 || record.line >= heading.first_line) && record.filled <= heading.width &&
+                          record.fields.size() >= heading.width;
       if (is_row && !record.fields[column].empty()) fields.push_back(record.fields[column]);
     }
     start = text.find_first_of("\r\n", start + step);

@@ -102,6 +102,10 @@ std::optional<fs::path> find_part(const fs::path& path, const ReadRequest& reque
   if (!are_parts(parts, folders, request.options)) {
     return request.split == Split::Train ? std::optional(path) : std::nullopt;
   }
+  // The folders are known to be parts, so the hints can be trusted.
+  if (std::ranges::none_of(parts, [](const NamedPart& named) { return named.part > PartName::Train; })) {
+    for (NamedPart& named : parts) named.part = named.hinted > PartName::Train ? named.hinted : named.part;
+  }
   const auto chosen = choose_part(parts, request);
   return chosen ? std::optional(unwrapped(folders[*chosen], request.options)) : std::nullopt;
 }

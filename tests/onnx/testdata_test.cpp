@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <sstream>
 
 #include "formats/onnx/translation.hpp"
 #include "onnx/support.hpp"
@@ -58,17 +57,12 @@ void run_imported(onnx::Model model, const fs::path& data) {
   check_equal(output, read_arrays(data, "output").at(0), tolerance);
 }
 
-/// The words of the error for each case in the table of docs/onnx.md.
-std::map<std::string, std::string> documented_refusals() {
-  const std::string page = read_file(TARN_SOURCE_DIR "/docs/onnx.md");
-  std::istringstream lines(page.substr(page.find("| The error says |")));
+/// The words of the error for each case that is refused.
+std::map<std::string, std::string> listed_refusals() {
+  const Setting list = parse_config(read_file(TARN_SOURCE_DIR "/tests/onnx/refused_cases.toml"), "refused_cases.toml");
   std::map<std::string, std::string> reasons;
-  for (std::string line; std::getline(lines, line) && line.starts_with('|');) {
-    const size_t middle = line.find(" | ");
-    std::istringstream cell(line.substr(middle));
-    for (std::string name; std::getline(cell, name, '`') && std::getline(cell, name, '`');) {
-      reasons[name] = line.substr(2, middle - 2);
-    }
+  for (const auto& [reason, cases] : *list.get_if<Setting::Table>()) {
+    for (const Setting& name : items_of(cases)) reasons[*name.get_if<std::string>()] = reason;
   }
   return reasons;
 }
@@ -134,22 +128,22 @@ void run_function(const onnx::Model& model, const fs::path& data) {
 
 TEST_SUITE_BEGIN("testdata");
 
-TEST_CASE("each of ONNX's cases of supported operators passes, or is refused as the docs say") {
+TEST_CASE("each of ONNX's cases of supported operators passes, or is refused for the listed reason") {
   const auto is_layer = [](const onnx::Node& node) { return onnx::layer_operators().contains(node.op); };
   const auto is_known = [&](const onnx::Node& node) {
     return is_layer(node) || onnx::constant_operators().contains(node.op);
   };
-  std::map<std::string, std::string> refusals = documented_refusals();
+  std::map<std::string, std::string> refusals = listed_refusals();
   int passed = 0;
   for_each_case([&](const std::string& name, const onnx::Model& model, const fs::path& data) {
     if (!std::ranges::all_of(model.nodes, is_known) || std::ranges::none_of(model.nodes, is_layer)) return;
     const std::string error = error_of([&] { run_imported(model, data); });
     const auto reason = refusals.extract(name);
-    const bool as_documented = reason ? contains(error, reason.mapped()) : error.empty();
-    CHECK_MESSAGE(as_documented, name, ": ", error.empty() ? "is not refused" : error);
+    const bool as_listed = reason ? contains(error, reason.mapped()) : error.empty();
+    CHECK_MESSAGE(as_listed, name, ": ", error.empty() ? "is not refused" : error);
     passed += error.empty() ? 1 : 0;
   });
-  for (const auto& [name, reason] : refusals) FAIL_CHECK("the docs list ", name, ", which is no such case");
+  for (const auto& [name, reason] : refusals) FAIL_CHECK("the list has ", name, ", which is no such case");
   MESSAGE(passed, " cases pass");
   CHECK(contains(read_file(TARN_SOURCE_DIR "/docs/onnx.md"), fmt::format(" {} pass", passed)));
 }

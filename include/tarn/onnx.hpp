@@ -34,6 +34,8 @@ struct ImportedModel {
   ModelInfo info;
   /// The network as a configuration file.
   std::string toml;
+  /// The files that it was read from.
+  std::vector<std::filesystem::path> sources{};
 };
 
 /// Reads an ONNX file, and any weights that it keeps in files beside it. Throws, naming the node, at anything that
@@ -44,7 +46,9 @@ ImportedModel import_onnx(const std::filesystem::path& path, const Device& devic
 /// The same for a file's content, which must hold all its weights.
 ImportedModel from_onnx(std::span<const std::byte> bytes, const Device& device, const OnnxImportOptions& options = {});
 
-/// Writes `model.toml` and `model.safetensors` into `folder`. Throws if either exists, unless `overwrite`.
+/// Writes `model.toml` and `model.safetensors` into `folder`. Throws if either exists, unless `overwrite`, and
+/// in any case if it is one of the model's sources or belongs to a training run. Neither changes unless both can be
+/// written.
 void save_imported(const ImportedModel& model, const std::filesystem::path& folder, bool overwrite = false);
 
 }  // namespace tarn

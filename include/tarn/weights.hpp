@@ -13,7 +13,8 @@ namespace tarn {
 TensorFile weights_of(Layer& layer);
 
 /// Sets a built layer's weights and statistics from a safetensors file. If a tensor is missing, left over or of
-/// another shape, it throws and changes nothing.
+/// another shape, it throws and changes nothing. Left-over tensors of types that Tarn does not read, such as masks, are
+/// ignored.
 void load_weights(Layer& layer, const std::filesystem::path& path);
 /// The same from tensors in memory. Errors name `source`.
 void load_weights(Layer& layer, TensorFile file, const std::string& source);

@@ -5,8 +5,8 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <system_error>
+#include <utility>
 
 #include "tensor/fail.hpp"
 
@@ -28,6 +28,25 @@ void sync_folder_of(const std::filesystem::path& path) {
   close(folder);
 }
 
+[[noreturn]] void fail_writing(const std::filesystem::path& path, int cause) {
+  fail("{}: cannot write: {}", path.string(), std::generic_category().message(cause));
+}
+
+/// Returns 0, or the `errno` of what failed.
+int write_pieces(const std::filesystem::path& path, const char* mode,
+                 const std::vector<std::span<const std::byte>>& pieces) {
+  const WriteSignalGuard guard;
+  std::FILE* file = std::fopen(path.c_str(), mode);
+  if (file == nullptr) return errno;
+  bool good = true;
+  for (const auto piece : pieces) {
+    good = good && (piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file) == 1);
+  }
+  const int cause = good && std::fflush(file) == 0 && fsync(fileno(file)) == 0 ? 0 : errno;
+  std::fclose(file);
+  return cause;
+}
+
 }  // namespace
 
 InputFile open_input(const std::filesystem::path& path) {
@@ -39,19 +58,57 @@ InputFile open_input(const std::filesystem::path& path) {
   return file;
 }
 
-void write_atomically(const std::filesystem::path& path, const std::vector<std::span<const std::byte>>& pieces) {
-  const std::string partial = fmt::format("{}.{}{}", path.string(), gettid(), kPartialSuffix);
-  std::FILE* file = std::fopen(partial.c_str(), "wb");
-  bool good = file != nullptr;
-  for (const auto piece : pieces) {
-    good = good && (piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file) == 1);
+WriteSignalGuard::WriteSignalGuard() {
+  sigset_t before{};
+  pthread_sigmask(SIG_BLOCK, nullptr, &before);
+  sigemptyset(&blocked_);
+  for (const int signal : {SIGXFSZ, SIGPIPE}) {
+    if (sigismember(&before, signal) == 0) sigaddset(&blocked_, signal);
   }
-  good = good && std::fflush(file) == 0 && fsync(fileno(file)) == 0 && std::rename(partial.c_str(), path.c_str()) == 0;
-  const int cause = errno;
-  if (file != nullptr) std::fclose(file);
-  if (good) return sync_folder_of(path);
-  std::remove(partial.c_str());
-  fail("{}: cannot write: {}", path.string(), std::generic_category().message(cause));
+  pthread_sigmask(SIG_BLOCK, &blocked_, nullptr);
+}
+
+WriteSignalGuard::~WriteSignalGuard() {
+  const timespec no_wait{};
+  while (sigtimedwait(&blocked_, nullptr, &no_wait) > 0) {
+  }
+  pthread_sigmask(SIG_UNBLOCK, &blocked_, nullptr);
+}
+
+DraftFile::DraftFile(std::filesystem::path path, const std::vector<std::span<const std::byte>>& pieces)
+    : path_(std::move(path)), draft_(fmt::format("{}.{}{}", path_.string(), gettid(), kPartialSuffix)) {
+  std::error_code absent;
+  // Renaming would put a file in the place of a device or a pipe.
+  if (const auto old = std::filesystem::status(path_, absent); exists(old) && !is_regular_file(old)) {
+    fail("{}: cannot write: it is not a regular file", path_.string());
+  }
+  if (const int cause = write_pieces(draft_, "wbe", pieces)) {
+    std::remove(draft_.c_str());
+    fail_writing(path_, cause);
+  }
+}
+
+DraftFile::~DraftFile() { std::remove(draft_.c_str()); }
+
+void DraftFile::commit() const { move_file(draft_, path_); }
+
+void write_atomically(const std::filesystem::path& path, const std::vector<std::span<const std::byte>>& pieces) {
+  DraftFile(path, pieces).commit();
+}
+
+void move_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0) fail_writing(to, errno);
+  sync_folder_of(to);
+}
+
+void append_to_file(const std::filesystem::path& path, std::string_view text) {
+  std::error_code problem;
+  const uint64_t size = std::filesystem::file_size(path, problem);
+  if (const int cause = write_pieces(path, "abe", {std::as_bytes(std::span(text))})) {
+    const WriteSignalGuard guard;
+    std::filesystem::resize_file(path, problem ? 0 : size, problem);
+    fail_writing(path, cause);
+  }
 }
 
 void remove_partial_files(const std::filesystem::path& path) {
@@ -64,13 +121,5 @@ void remove_partial_files(const std::filesystem::path& path) {
 }
 
 std::string system_problem() { return std::generic_category().message(errno); }
-
-std::filesystem::path user_cache_folder(std::string_view name) {
-  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", "tarn"), std::pair("HOME", ".cache/tarn")}) {
-    const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder != 0) return std::filesystem::path(folder) / below / name;
-  }
-  return {};
-}
 
 }  // namespace tarn

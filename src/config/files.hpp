@@ -1,9 +1,13 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace tarn {
@@ -16,8 +20,43 @@ struct InputFile {
 /// Opens a file for binary reading, or throws an Error that names it and the cause.
 InputFile open_input(const std::filesystem::path& path);
 
+/// While it lives, a write of this thread past the limit on file sizes, or into a closed pipe, fails as on a full
+/// disk. The system would otherwise kill the program, whose signal handlers are not the library's to change.
+class WriteSignalGuard {
+ public:
+  WriteSignalGuard();
+  WriteSignalGuard(const WriteSignalGuard&) = delete;
+  WriteSignalGuard& operator=(const WriteSignalGuard&) = delete;
+  ~WriteSignalGuard();
+
+ private:
+  /// Those that were not blocked before.
+  sigset_t blocked_{};
+};
+
+/// A file that is whole and on the disk, beside the one that it is to replace. Unless committed, it is removed.
+class DraftFile {
+ public:
+  DraftFile(std::filesystem::path path, const std::vector<std::span<const std::byte>>& pieces);
+  DraftFile(const DraftFile&) = delete;
+  DraftFile& operator=(const DraftFile&) = delete;
+  ~DraftFile();
+
+  void commit() const;
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path draft_;
+};
+
 /// Writes `pieces` to a file that takes the place of `path` only once it is whole and on the disk.
 void write_atomically(const std::filesystem::path& path, const std::vector<std::span<const std::byte>>& pieces);
+
+/// Renames a file, so that the new name outlives a power cut.
+void move_file(const std::filesystem::path& from, const std::filesystem::path& to);
+
+/// Adds all of `text` to the end of a file, or throws and adds nothing.
+void append_to_file(const std::filesystem::path& path, std::string_view text);
 
 /// Removes what a killed `write_atomically` of `path` left behind. No other process may be writing it.
 void remove_partial_files(const std::filesystem::path& path);
@@ -27,5 +66,14 @@ std::string system_problem();
 
 /// `$XDG_CACHE_HOME/tarn/NAME` or `~/.cache/tarn/NAME`; empty if neither variable is set.
 std::filesystem::path user_cache_folder(std::string_view name);
+
+/// Whether `file` is named as caches are: 16 hexadecimal digits and `suffix`.
+bool has_cache_name(const std::filesystem::path& file, std::string_view suffix);
+
+/// Removes the caches in `folder` that were read longest ago, until the rest fit `$TARN_CACHE_LIMIT`. A cache is a file
+/// of this user with such a name, whose first bytes `is_own` accepts if it is given. One that is locked with `flock`
+/// stays. Throws only if the variable is not a size.
+void trim_cache(const std::filesystem::path& folder, std::string_view suffix,
+                const std::function<bool(std::string_view start)>& is_own = {});
 
 }  // namespace tarn

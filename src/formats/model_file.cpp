@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "formats/safetensors_index.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -41,15 +40,20 @@ void save_model(Network& network, const ModelInfo& info, const std::filesystem::
   model.set("input", encode(std::vector(network.sample_shape().begin(), network.sample_shape().end())));
   model.merge(network.settings());
   Setting data = info.config["data"];
+  data.set("mean", encode(0.0));
+  data.set("std", encode(1.0));
+  if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
+  const auto config_text = [&] {
+    const Setting& loss = info.config["loss"];
+    return fmt::format("model = {}\ndata = {}\n{}", model.str(), data.str(), loss ? "loss = " + loss.str() + "\n" : "");
+  };
+  // A name that is not UTF-8 would make a file that cannot be opened. The normalisation cannot, and may
+  // have millions of numbers, so it comes after the check.
+  parse_config(config_text(), path);
   data.set("mean", encode(info.normalization.mean));
   data.set("std", encode(info.normalization.std));
-  if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
-
-  std::string text = fmt::format("model = {}\ndata = {}\n", model.str(), data.str());
-  if (info.config["loss"]) text += fmt::format("loss = {}\n", info.config["loss"].str());
-  parse_config(text, path);  // a name that is not UTF-8 would make a file that cannot be opened
   TensorFile file = weights_of(network);
-  file.metadata = {{kVersionKey, kVersion}, {kConfigKey, text}};
+  file.metadata = {{kVersionKey, kVersion}, {kConfigKey, config_text()}};
   write_safetensors(path, file);
 }
 
@@ -60,7 +64,7 @@ std::filesystem::path find_model(const std::filesystem::path& path) {
 
 ModelInfo read_model_info(const std::filesystem::path& path) {
   const std::filesystem::path file = find_model(path);
-  return info_of(index_safetensors(file).metadata, file);
+  return info_of(read_safetensors_metadata(file), file);
 }
 
 LoadedModel load_model(const std::filesystem::path& path, const Device& device) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "config/files.hpp"
 #include "formats/safetensors_index.hpp"
@@ -16,25 +17,39 @@ using Json = nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little, "the format is little-endian");
 
-constexpr uint64_t kMaxHeaderBytes = 16 << 20;
+/// A model's metadata has a name, a mean and a deviation for each of up to a million columns.
+constexpr uint64_t kMaxHeaderBytes = 1 << 30;
+/// Each takes many times its bytes in memory, which a long string does not.
+constexpr int64_t kMaxHeaderItems = 1 << 23;
 /// In the order of DType.
 constexpr std::array<std::string_view, 8> kTypeNames{"F32", "F64", "F16", "BF16", "I64", "I32", "I8", "U8"};
 
-TensorEntry parse_entry(const std::string& name, const Json& fields) try {
-  const auto type_name = fields.at("dtype").get<std::string>();
-  const auto* const type = std::ranges::find(kTypeNames, type_name);
-  if (type == kTypeNames.end()) fail("the element type {} is not supported", type_name);
+/// What a header says of a tensor.
+struct Described {
+  std::string type;
+  uint64_t begin;
+  uint64_t end;
+  /// These are set only if Tarn reads the type.
+  std::optional<DType> dtype{};
+  Shape shape{};
+};
+
+Described describe_tensor(const std::string& name, const Json& fields) try {
   const auto whole_numbers = [&](const char* key) {
     if (!std::ranges::all_of(fields.at(key), &Json::is_number_unsigned)) fail("its {} must be whole numbers", key);
     return fields.at(key);
   };
   const auto [begin, end] = whole_numbers("data_offsets").get<std::array<uint64_t, 2>>();
-  TensorEntry entry{name, Shape(whole_numbers("shape").get<std::vector<int64_t>>()),
-                    static_cast<DType>(type - kTypeNames.begin()), begin, end};
-  if (end < begin || end - begin != to_size(entry.shape.elements()) * size_of(entry.dtype)) {
-    fail("bytes {} to {} do not hold {} {}", begin, end, type_name, entry.shape.str());
+  Described tensor{.type = fields.at("dtype").get<std::string>(), .begin = begin, .end = end};
+  if (end < begin) fail("bytes {} to {} do not hold a tensor", begin, end);
+  const auto* const type = std::ranges::find(kTypeNames, tensor.type);
+  if (type == kTypeNames.end()) return tensor;
+  tensor.shape = Shape(whole_numbers("shape").get<std::vector<int64_t>>());
+  tensor.dtype = static_cast<DType>(type - kTypeNames.begin());
+  if (end - begin != to_size(tensor.shape.elements()) * size_of(*tensor.dtype)) {
+    fail("bytes {} to {} do not hold {} {}", begin, end, tensor.type, tensor.shape.str());
   }
-  return entry;
+  return tensor;
 } catch (const std::exception& error) {
   fail("tensor \"{}\": {}", name, error.what());
 }
@@ -43,49 +58,81 @@ void read_exactly(InputFile& file, void* target, uint64_t bytes) {
   if (!file.stream.read(static_cast<char*>(target), static_cast<std::streamsize>(bytes))) fail("cannot read all of it");
 }
 
-/// Leaves the file at the first tensor.
-std::vector<TensorEntry> parse_header(InputFile& file, std::map<std::string, std::string>& metadata) {
-  uint64_t header_bytes = 0;
-  if (file.size < sizeof header_bytes) fail("too short for a safetensors file: {} bytes", file.size);
-  read_exactly(file, &header_bytes, sizeof header_bytes);
-  if (header_bytes > kMaxHeaderBytes) fail("not a safetensors file, or its header is past the limit of 16 MiB");
-  if (header_bytes > file.size - sizeof header_bytes) fail("truncated within its header");
-  std::string text(header_bytes, ' ');
-  read_exactly(file, text.data(), header_bytes);
-  if (text.find('\0') != std::string::npos) fail("its header holds a zero byte");  // the parser would stop there
-  const Json header = Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-    if (depth > 4) fail("its header is nested too deeply");
-    return true;
-  });
-  if (!header.is_object()) fail("its header is not a JSON object");
+std::string read_header_text(InputFile& file) {
+  constexpr uint64_t kPiece = 1 << 20;
+  uint64_t bytes = 0;
+  if (file.size < sizeof bytes) fail("too short for a safetensors file: {} bytes", file.size);
+  read_exactly(file, &bytes, sizeof bytes);
+  if (bytes > kMaxHeaderBytes) fail("not a safetensors file, or its header is past the limit of 1 GiB");
+  if (bytes > file.size - sizeof bytes) fail("truncated within its header");
+  // In pieces, so that a damaged length is noticed before memory is spent on it.
+  std::string text;
+  while (text.size() < bytes) {
+    const size_t start = text.size();
+    text.resize(std::min(start + kPiece, bytes));
+    read_exactly(file, &text[start], text.size() - start);
+    if (text.find('\0', start) != std::string::npos) fail("its header holds a zero byte");  // the parser would stop
+  }
+  return text;
+}
 
-  std::vector<TensorEntry> entries;
-  for (const auto& item : header.items()) {
-    if (item.key() != "__metadata__") {
-      entries.push_back(parse_entry(item.key(), item.value()));
-    } else if (!item.value().is_null()) {
-      item.value().get_to(metadata);
+std::map<std::string, Described> parse_header_text(const std::string& text,
+                                                   std::map<std::string, std::string>& metadata) {
+  std::map<std::string, Described> tensors;
+  std::string name;
+  int64_t items = 0;
+  // Each entry is taken out as it ends, since the parser walks all that it has kept after every object.
+  const Json rest = Json::parse(text, [&](int depth, Json::parse_event_t event, Json& value) {
+    using Event = Json::parse_event_t;
+    if (depth > 4) fail("its header is nested too deeply");
+    if (++items > kMaxHeaderItems) fail("its header is past the limit of {} items", kMaxHeaderItems);
+    if (depth != 1 || event == Event::object_start || event == Event::array_start) return true;
+    if (event == Event::key) {
+      value.get_to(name);
+      return true;
+    }
+    if (name != "__metadata__") {
+      tensors.insert_or_assign(name, describe_tensor(name, value));
+    } else if (!value.is_null()) {
+      value.get_to(metadata);
+    }
+    return false;
+  });
+  if (!rest.is_object()) fail("its header is not a JSON object");
+  return tensors;
+}
+
+TensorIndex parse_header(InputFile& file) {
+  TensorIndex index;
+  const std::string text = read_header_text(file);
+  const auto named = parse_header_text(text, index.metadata);
+  std::vector<std::pair<std::string, Described>> tensors(named.begin(), named.end());
+  std::ranges::sort(tensors, {}, [](const auto& tensor) { return std::pair(tensor.second.begin, tensor.second.end); });
+  const uint64_t start = sizeof(uint64_t) + text.size();
+  const uint64_t data_bytes = file.size - start;
+  uint64_t position = 0;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.begin != position) fail("tensor \"{}\" overlaps the one before it, or leaves a gap", name);
+    if (tensor.end > data_bytes) fail("truncated: tensor \"{}\" lacks {} bytes", name, tensor.end - data_bytes);
+    position = tensor.end;
+    if (tensor.dtype) {
+      index.entries.push_back({name, tensor.shape, *tensor.dtype, start + tensor.begin, start + tensor.end});
+    } else {
+      index.unread[name] = tensor.type;
     }
   }
-  std::ranges::sort(entries, {}, [](const TensorEntry& entry) { return std::pair(entry.begin, entry.end); });
-  const uint64_t data_bytes = file.size - sizeof header_bytes - header_bytes;
-  uint64_t position = 0;
-  for (const TensorEntry& entry : entries) {
-    if (entry.begin != position) fail("tensor \"{}\" overlaps the one before it, or leaves a gap", entry.name);
-    if (entry.end > data_bytes) fail("truncated: tensor \"{}\" lacks {} bytes", entry.name, entry.end - data_bytes);
-    position = entry.end;
+  if (index.entries.empty() && !tensors.empty()) {
+    fail("tensor \"{}\": the element type {} is not supported", tensors.front().first, tensors.front().second.type);
   }
-  for (TensorEntry& entry : entries) {
-    entry.begin += sizeof header_bytes + header_bytes;
-    entry.end += sizeof header_bytes + header_bytes;
-  }
-  return entries;
+  return index;
 }
 
 TensorFile parse(InputFile& file) {
-  TensorFile result;
-  for (const TensorEntry& entry : parse_header(file, result.metadata)) {
+  TensorIndex index = parse_header(file);
+  TensorFile result{{}, std::move(index.metadata), std::move(index.unread)};
+  for (const TensorEntry& entry : index.entries) {
     Array& array = result.arrays[entry.name] = Array(entry.shape, entry.dtype);
+    file.stream.seekg(static_cast<std::streamoff>(entry.begin));
     read_exactly(file, array.bytes().data(), array.bytes().size());
   }
   return result;
@@ -107,10 +154,10 @@ auto read_file(const std::filesystem::path& path, Read read) {
 
 TensorFile read_safetensors(const std::filesystem::path& path) { return read_file(path, parse); }
 
-TensorIndex index_safetensors(const std::filesystem::path& path) {
-  TensorIndex index;
-  index.entries = read_file(path, [&](InputFile& file) { return parse_header(file, index.metadata); });
-  return index;
+TensorIndex index_safetensors(const std::filesystem::path& path) { return read_file(path, parse_header); }
+
+std::map<std::string, std::string> read_safetensors_metadata(const std::filesystem::path& path) {
+  return index_safetensors(path).metadata;
 }
 
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {
@@ -133,6 +180,7 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
   std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
   text.resize(round_up<size_t>(text.size(), 8), ' ');
   const uint64_t header_bytes = text.size();
+  if (header_bytes > kMaxHeaderBytes) fail("{}: cannot write: its header is past the limit of 1 GiB", path.string());
   pieces[0] = std::as_bytes(std::span(&header_bytes, 1));
   pieces[1] = std::as_bytes(std::span(text));
   write_atomically(path, pieces);

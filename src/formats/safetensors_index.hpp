@@ -16,6 +16,8 @@ struct TensorEntry {
 struct TensorIndex {
   std::vector<TensorEntry> entries;
   std::map<std::string, std::string> metadata;
+  /// As in a TensorFile. These have no entry.
+  std::map<std::string, std::string> unread;
 };
 
 /// Reads and checks only a file's header.

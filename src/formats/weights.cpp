@@ -28,7 +28,7 @@ std::vector<NamedParameter> saved_parameters(Layer& layer) {
 std::string owner_of(const std::string& name) { return name.substr(0, name.rfind('.') + 1); }
 
 /// Sorts the tensors of both sides, and changes nothing.
-WeightsReport compare(Layer& layer, const TensorFile& file) {
+WeightsReport compare(Layer& layer, const TensorFile& file, const std::string& source) {
   if (!layer.is_built()) fail("{}: call build() before loading weights", layer.title());
   WeightsReport report;
   std::vector<std::string> fitting;
@@ -36,6 +36,10 @@ WeightsReport compare(Layer& layer, const TensorFile& file) {
   std::set<std::string> unfit_owners;
   for (const auto& [name, parameter] : saved_parameters(layer)) {
     names.insert(name);
+    if (const auto unread = file.unread.find(name); unread != file.unread.end()) {
+      fail("{}: tensor \"{}\": the element type {} is not supported. Save it as float32.", source, name,
+           unread->second);
+    }
     const auto entry = file.arrays.find(name);
     if (entry == file.arrays.end()) {
       if (parameter->name != "num_batches_tracked") report.missing.push_back(name);  // PyTorch does without it too
@@ -87,7 +91,7 @@ TensorFile weights_of(Layer& layer) {
 }
 
 void load_weights(Layer& layer, TensorFile file, const std::string& source) {
-  const WeightsReport report = compare(layer, file);
+  const WeightsReport report = compare(layer, file, source);
   if (!report.other_shape.empty()) fail("{}: {}", source, described(report.other_shape.front()));
   if (const std::string faults = name_faults(report); !faults.empty()) {
     fail("{}: the weights do not match the model.{}", source, faults);
@@ -115,7 +119,8 @@ std::string WeightsReport::summary() const {
 
 WeightsReport load_matching_weights(Layer& layer, const std::filesystem::path& path) {
   TensorFile file = read_safetensors(find_model(path));
-  WeightsReport report = compare(layer, file);
+  WeightsReport report = compare(layer, file, path.string());
+  for (const auto& [name, type] : file.unread) report.unused.push_back(name);
   if (report.loaded.empty()) {
     fail("{}: no layer's weights match the model by name and shape.{}{}", path.string(),
          report.other_shape.empty() ? "" : " " + described(report.other_shape.front()) + ".", name_faults(report));

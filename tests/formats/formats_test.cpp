@@ -1,5 +1,9 @@
-#include <cstring>
+#include <sys/stat.h>
 
+#include <cstring>
+#include <set>
+
+#include "formats/content_hash.hpp"
 #include "support/helpers.hpp"
 
 namespace tarn::test {
@@ -77,6 +81,52 @@ TEST_CASE("a damaged safetensors file is refused by name") {
   CHECK_FAILS("leaves a gap", read(one_tensor("F32", "[1]", "[4,8]")));
   CHECK_FAILS("past the limit", read(one_tensor("U8", "[4294967296,4294967296]", "[0,0]")));
   CHECK_FAILS("truncated", read(one_tensor("F64", "[2000000000]", "[0,16000000000]")));
+}
+
+TEST_CASE("tensors of types that Tarn does not use are passed over, unless the model needs one") {
+  const TemporaryFolder folder;
+  const auto with_extra = [&](const std::string& name, const std::string& type) {
+    const std::string header = R"({")" + name + R"(":{"dtype":")" + type + R"(","shape":[4],"data_offsets":[0,4]},)" +
+                               R"("0.weight":{"dtype":"F32","shape":[1,1],"data_offsets":[4,8]}})";
+    return folder.write("file", raw_file(header, 4) + std::string("\0\0\0\x40", 4));
+  };
+  Network net;
+  net.add<Linear>({.out_features = 1, .bias = false});
+  net.build({1, 1}, device());
+  for (const std::string type : {"BOOL", "F8_E4M3"}) {
+    CHECK(read_safetensors(with_extra("mask", type)).unread.at("mask") == type);
+    load_weights(net, folder / "file");
+    CHECK(weights_of(net).arrays.at("0.weight").to_vector() == std::vector<float>{2});
+    CHECK(load_matching_weights(net, folder / "file").unused == std::vector<std::string>{"mask"});
+  }
+  Network biased;
+  biased.add<Linear>({.out_features = 1});
+  biased.build({1, 1}, device());
+  CHECK_FAILS(R"("0.bias": the element type F8_E5M2)", load_matching_weights(biased, with_extra("0.bias", "F8_E5M2")));
+}
+
+TEST_CASE("a file is not put in the place of a pipe") {
+  const TemporaryFolder folder;
+  REQUIRE(mkfifo((folder / "pipe").c_str(), 0600) == 0);
+  CHECK_FAILS("not a regular file", write_safetensors(folder / "pipe", {}));
+  CHECK(is_fifo(folder / "pipe"));
+}
+
+TEST_CASE("the content hash tells lengths, places and bits apart") {
+  std::set<uint64_t> hashes;
+  std::vector<std::byte> bytes;
+  for (; bytes.size() < 150; bytes.emplace_back()) hashes.insert(content_hash(bytes));
+  for (std::byte& byte : bytes) {
+    for (byte = std::byte{1}; byte != std::byte{0}; byte <<= 1) hashes.insert(content_hash(bytes));
+  }
+  CHECK(hashes.size() == 150 * 9);
+  // Saved checkpoints would no longer resume if this changed.
+  CHECK(content_hash(std::vector(100, std::byte{7}), 3) == 0x5617533a1c7e0ca6U);
+}
+
+TEST_CASE_FIXTURE(SavedModel, "a model whose header is past 16 MiB opens") {
+  edit([&](TensorFile& file) { file.metadata["note"] = std::string(17 << 20, 'a'); });
+  CHECK(load_model(path, device()).info.normalization.std == std::vector{2.0});
 }
 
 TEST_CASE_FIXTURE(SavedModel, "a model file alone gives the same model back") {

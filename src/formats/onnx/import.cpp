@@ -39,6 +39,7 @@ std::string data_and_loss_tables(const ModelInfo& info) {
 ImportedModel onnx::import_model(Model model, const Device& device, const OnnxImportOptions& options) {
   Translation translation(model, options.input);
   ImportedModel result;
+  result.sources = model.weight_files;
   const auto metadata = read_metadata(model);
   if (metadata) result.info = metadata->info;
   Normalization& normalization = result.info.normalization;
@@ -64,7 +65,9 @@ ImportedModel onnx::import_model(Model model, const Device& device, const OnnxIm
 ImportedModel import_onnx(const fs::path& path, const Device& device, const OnnxImportOptions& options) {
   InputFile file = open_input(path);
   try {
-    return onnx::import_model(read_model(path, file), device, options);
+    ImportedModel model = onnx::import_model(read_model(path, file), device, options);
+    model.sources.push_back(path);
+    return model;
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
@@ -82,15 +85,23 @@ void save_imported(const ImportedModel& model, const fs::path& folder, bool over
   const fs::path config = folder / "model.toml";
   const fs::path weights = folder / "model.safetensors";
   std::error_code problem;
+  if (fs::exists(folder / "checkpoint.safetensors", problem)) {
+    fail("{}: holds a training run, whose model an import must not replace. Choose another folder.", folder.string());
+  }
   for (const fs::path& path : {config, weights}) {
+    for (const fs::path& source : model.sources) {
+      if (fs::equivalent(source, path, problem))
+        fail("{}: is an input of this import. Choose another folder.", path.string());
+    }
     if (!overwrite && fs::exists(fs::symlink_status(path, problem))) {
       fail("{} exists. Choose another folder, or replace it with --overwrite.", path.string());
     }
   }
   fs::create_directories(folder, problem);
   if (problem) fail("{}: cannot create the folder: {}", folder.string(), problem.message());
+  const DraftFile draft(config, {std::as_bytes(std::span(model.toml))});
   save_model(*model.network, model.info, weights);
-  write_atomically(config, {std::as_bytes(std::span(model.toml))});
+  draft.commit();
 }
 
 }  // namespace tarn

@@ -59,6 +59,8 @@ struct Model {
   std::vector<Endpoint> inputs;
   std::vector<Endpoint> outputs;
   std::map<std::string, std::string> metadata;
+  /// The files that held external weights.
+  std::vector<std::filesystem::path> weight_files;
 };
 
 constexpr const char* kProducer = "tarn";

@@ -65,6 +65,13 @@ class ExternalData {
     return array;
   }
 
+  std::vector<fs::path> files_read() const {
+    std::vector<fs::path> files;
+    files.reserve(bytes_read_.size());
+    for (const auto& [path, bytes] : bytes_read_) files.push_back(path);
+    return files;
+  }
+
  private:
   static uint64_t number(const std::string& text) {
     uint64_t value = 0;
@@ -228,6 +235,7 @@ Model parse(std::span<const std::byte> bytes, const fs::path& folder) {
   }
   for (const auto& output : graph.output()) model.outputs.push_back(read_endpoint(output));
   for (const auto& entry : message.metadata_props()) model.metadata[entry.key()] = entry.value();
+  model.weight_files = external.files_read();
   return model;
 }
 

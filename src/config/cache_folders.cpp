@@ -1,0 +1,98 @@
+// Where caches lie, and how large they may grow together.
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <utility>
+
+#include "config/files.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+struct CacheFile {
+  std::filesystem::path path;
+  uint64_t bytes;
+  /// Seconds and nanoseconds.
+  std::pair<int64_t, int64_t> last_use;
+};
+
+uint64_t cache_limit() {
+  constexpr uint64_t kDefault = uint64_t{16} << 30;
+  constexpr std::array<std::string_view, 5> kUnits{"", "K", "M", "G", "T"};
+  const char* variable = std::getenv("TARN_CACHE_LIMIT");
+  if (variable == nullptr || *variable == 0) return kDefault;
+  const std::string_view text = variable;
+  uint64_t number = 0;
+  const auto [rest, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto* const unit = std::ranges::find(kUnits, std::string_view(rest));
+  if (problem != std::errc() || unit == kUnits.end()) {
+    fail("TARN_CACHE_LIMIT must be a whole number of bytes, or one with K, M, G or T such as 500M, got \"{}\"", text);
+  }
+  const auto shift = 10 * (unit - kUnits.begin());
+  return std::min(number, UINT64_MAX >> shift) << shift;
+}
+
+/// Removes the file unless it is in use, and says whether it did.
+bool remove_unless_locked(const std::filesystem::path& path) {
+  const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  if (file < 0) return false;
+  const bool removed = flock(file, LOCK_EX | LOCK_NB) == 0 && unlink(path.c_str()) == 0;
+  close(file);
+  return removed;
+}
+
+/// Reading them does not count as a use.
+std::string first_bytes_of(const std::filesystem::path& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOATIME);
+  if (file < 0) return {};
+  std::string start(256, 0);
+  start.resize(static_cast<size_t>(std::max<ssize_t>(read(file, start.data(), start.size()), 0)));
+  close(file);
+  return start;
+}
+
+}  // namespace
+
+std::filesystem::path user_cache_folder(std::string_view name) {
+  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", "tarn"), std::pair("HOME", ".cache/tarn")}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder != 0) return std::filesystem::path(folder) / below / name;
+  }
+  return {};
+}
+
+bool has_cache_name(const std::filesystem::path& file, std::string_view suffix) {
+  constexpr size_t kDigits = 16;
+  const std::string name = file.filename();
+  return name.find_first_not_of("0123456789abcdef") == kDigits && name.substr(kDigits) == suffix;
+}
+
+void trim_cache(const std::filesystem::path& folder, std::string_view suffix,
+                const std::function<bool(std::string_view start)>& is_own) {
+  const uint64_t limit = cache_limit();
+  std::vector<CacheFile> files;
+  uint64_t total = 0;
+  std::error_code unreadable;
+  for (std::filesystem::directory_iterator entry(folder, unreadable); entry != end(entry);
+       entry.increment(unreadable)) {
+    const std::filesystem::path& path = entry->path();
+    struct stat status {};
+    if (!has_cache_name(path, suffix) || lstat(path.c_str(), &status) != 0) continue;
+    if (!S_ISREG(status.st_mode) || status.st_uid != geteuid() || (is_own && !is_own(first_bytes_of(path)))) continue;
+    files.push_back({path, static_cast<uint64_t>(status.st_size), {status.st_atim.tv_sec, status.st_atim.tv_nsec}});
+    total += files.back().bytes;
+  }
+  std::ranges::sort(files, {}, &CacheFile::last_use);
+  for (const CacheFile& file : files) {
+    if (total > limit && remove_unless_locked(file.path)) total -= file.bytes;
+  }
+}
+
+}  // namespace tarn

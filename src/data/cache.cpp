@@ -14,7 +14,9 @@
 #include <thread>
 
 #include "config/files.hpp"
+#include "data/cache_locks.hpp"
 #include "data/mapped_file.hpp"
+#include "formats/content_hash.hpp"
 #include "graph/random.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -25,7 +27,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Change it whenever the layout, or what a reader makes of a file, changes.
-constexpr uint64_t kVersion = 1;
+constexpr uint64_t kVersion = 2;
+constexpr std::string_view kCacheSuffix = ".cache";
 
 enum Section : uint8_t { kSamples, kLabels, kPlaceEnds, kPlaces, kLabelNames, kColumns, kNotes, kSections };
 
@@ -39,19 +42,43 @@ struct Header {
   std::array<uint64_t, kSections> section_bytes;
   /// Of all before it.
   uint64_t checksum;
+  /// Of all after the header.
+  uint64_t content_checksum;
   /// Puts the samples on a cache line.
-  std::array<uint64_t, 2> padding;
+  uint64_t padding;
 };
 static_assert(sizeof(Header) == 128);
 
 uint64_t hash_of(std::string_view text) {
-  uint64_t hash = kVersion;
+  uint64_t hash = 1;  // the same in every version, so that older caches are recognised and replaced
   for (const char c : text) hash = random::derive(hash, static_cast<uint8_t>(c));
   return hash;
 }
 
 uint64_t checksum_of(const Header& header) {
   return hash_of({reinterpret_cast<const char*>(&header), offsetof(Header, checksum)});
+}
+
+/// The header of a cache of any version, if `start` begins with one.
+std::optional<Header> header_in(std::string_view start) {
+  Header header{};
+  if (start.size() < sizeof header) return std::nullopt;
+  std::memcpy(&header, start.data(), sizeof header);
+  return header.checksum == checksum_of(header) ? std::optional(header) : std::nullopt;
+}
+
+uint64_t with_version(uint64_t fingerprint) { return random::derive(fingerprint, kVersion); }
+
+/// Nothing if the file cannot be read, which through a mapping would be a signal.
+std::optional<uint64_t> content_checksum_of(int file) {
+  std::vector<std::byte> buffer(1 << 18);
+  uint64_t hash = 0;
+  for (off_t offset = sizeof(Header);;) {
+    const ssize_t got = pread(file, buffer.data(), buffer.size(), offset);
+    if (got <= 0) return got == 0 ? std::optional(hash) : std::nullopt;
+    hash = content_hash({buffer.data(), to_size(got)}, hash);
+    offset += got;
+  }
 }
 
 int64_t nanoseconds(const timespec& time) {
@@ -82,16 +109,34 @@ fs::path cache_folder(const fs::path& given) {
   fail("{}: cannot write the cache: {}. Set data.cache to another folder.", path.string(), problem);
 }
 
-/// Nothing if the file is absent, cut short or out of date.
+/// A mapped cache, and the shared lock that keeps `trim_cache` from removing it.
+struct CacheInUse {
+  explicit CacheInUse(const fs::path& path) : lock(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
+
+  Descriptor lock;
+  std::optional<MappedFile> mapping;
+};
+
+/// Nothing if the file is absent, damaged or out of date.
 std::optional<Stored> open_if_current(const fs::path& path, const CacheRequest& request) {
-  if (access(path.c_str(), R_OK) != 0) return std::nullopt;
-  const auto file = std::make_shared<const MappedFile>(path);
-  Header header{};
-  if (file->text().size() < sizeof header) return std::nullopt;
-  std::memcpy(&header, file->text().data(), sizeof header);
-  if (header.checksum != checksum_of(header) || header.fingerprint != request.fingerprint.value()) return std::nullopt;
+  const auto file = std::make_shared<CacheInUse>(path);
+  const int descriptor = file->lock.get();
+  if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
+    fail("{}: cannot read: {}", path.string(), system_problem());
+  }
+  if (descriptor < 0) return std::nullopt;
+  wait_for_lock(descriptor, LOCK_SH);  // where there are no locks, nothing is trimmed either
+  if (was_removed(file->lock)) return std::nullopt;
+  const std::string_view text = file->mapping.emplace(path).text();
+  const std::optional<Header> found = header_in(text);
+  if (!found || found->fingerprint != with_version(request.fingerprint.value())) return std::nullopt;
+  const Header& header = *found;
+  if (content_checksum_of(descriptor) != header.content_checksum) return std::nullopt;
+  // Most systems record a read once a day at most.
+  futimens(descriptor, std::array<timespec, 2>{{{0, UTIME_NOW}, {0, UTIME_OMIT}}}.data());
+
   std::array<std::string_view, kSections> sections;
-  std::string_view rest = file->text().substr(sizeof header);
+  std::string_view rest = text.substr(sizeof header);
   for (size_t i = 0; i < kSections; ++i) {
     if (header.section_bytes[i] > rest.size()) return std::nullopt;
     sections[i] = rest.substr(0, header.section_bytes[i]);
@@ -197,8 +242,13 @@ void CacheWriter::add(std::span<const std::byte> sample, int32_t label, std::str
 }
 
 void CacheWriter::commit(const CacheSummary& summary, uint64_t fingerprint) {
-  Header header{fingerprint, rows_, summary.sample_values, summary.bytes ? 1 : 4, summary.targets, summary.skipped, {},
-                0,           {}};
+  Header header{};
+  header.fingerprint = with_version(fingerprint);
+  header.rows = rows_;
+  header.sample_values = summary.sample_values;
+  header.value_bytes = summary.bytes ? 1 : 4;
+  header.targets = summary.targets;
+  header.skipped = summary.skipped;
   const File& draft = files_[kSamples];
   header.section_bytes[kSamples] = to_size(rows_ * header.sample_values * header.value_bytes);
   const auto append = [&](size_t section, std::span<const std::byte> bytes) {
@@ -218,17 +268,48 @@ void CacheWriter::commit(const CacheSummary& summary, uint64_t fingerprint) {
     ++section;
   }
   header.checksum = checksum_of(header);
-  check(std::fseek(draft.get(), 0, SEEK_SET) == 0);
+  check(std::fflush(draft.get()) == 0 && std::fseek(draft.get(), 0, SEEK_SET) == 0);
+  const std::optional<uint64_t> content = content_checksum_of(fileno(draft.get()));
+  check(content.has_value());
+  header.content_checksum = content.value_or(0);
   write(draft, bytes_of(header));
   check(std::fflush(draft.get()) == 0 && fsync(fileno(draft.get())) == 0 &&
-        std::rename(draft_.c_str(), path_.c_str()) == 0);
+        wait_for_lock(fileno(draft.get()), LOCK_SH) && std::rename(draft_.c_str(), path_.c_str()) == 0);
 }
+
+namespace {
+
+Stored build_unless_built(const fs::path& path, const CacheRequest& request,
+                          const std::function<CacheSummary(CacheWriter&)>& build) {
+  const auto lock = lock_for_building(path);
+  if (lock == nullptr) fail_to_write(path, system_problem());
+  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+
+  std::error_code unknown;
+  if (const uint64_t room = fs::space(path.parent_path(), unknown).available; request.expected_bytes > room) {
+    fail_to_write(path, fmt::format("it needs {} MiB, and {} are free", request.expected_bytes >> 20, room >> 20));
+  }
+  request.fingerprint.wait_for_clock();
+  const WriteSignalGuard guard;
+  CacheWriter writer(path);
+  writer.commit(build(writer), request.fingerprint.value());
+  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+  fail("{}: the cache was removed or damaged while it was being built", path.string());
+}
+
+void tidy_cache_folder(const fs::path& folder) {
+  remove_build_leftovers(folder);
+  trim_cache(folder, kCacheSuffix, [](std::string_view start) { return header_in(start).has_value(); });
+}
+
+}  // namespace
 
 Stored open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build) {
   std::error_code problem;
   const fs::path folder = cache_folder(request.folder);
   const fs::path source = fs::weakly_canonical(request.source, problem);
-  const fs::path path = folder / fmt::format("{:016x}.cache", hash_of(source.string() + '\n' + request.recipe));
+  const fs::path path =
+      folder / fmt::format("{:016x}{}", hash_of(source.string() + '\n' + request.recipe), kCacheSuffix);
   if (auto stored = open_if_current(path, request)) return std::move(*stored);
 
   if (!request.folder.empty() &&
@@ -237,22 +318,11 @@ Stored open_cached(const CacheRequest& request, const std::function<CacheSummary
   }
   fs::create_directories(folder, problem);
   if (problem) fail_to_write(folder, problem.message());
-  // The system releases the lock however the process ends.
-  const Descriptor lock(open((path.string() + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (lock.get() < 0) fail_to_write(path, system_problem());
-  while (flock(lock.get(), LOCK_EX) != 0) {
-    if (errno != EINTR) fail_to_write(path, system_problem());
-  }
-  if (auto stored = open_if_current(path, request)) return std::move(*stored);
-
-  if (const uint64_t room = fs::space(folder, problem).available; request.expected_bytes > room) {
-    fail_to_write(path, fmt::format("it needs {} MiB, and {} are free", request.expected_bytes >> 20, room >> 20));
-  }
-  request.fingerprint.wait_for_clock();
-  CacheWriter writer(path);
-  writer.commit(build(writer), request.fingerprint.value());
-  if (auto stored = open_if_current(path, request)) return std::move(*stored);
-  fail("{}: the cache was removed while it was being built", path.string());
+  // Only a build trims. Otherwise a large training part would push out its test part on every run.
+  tidy_cache_folder(folder);
+  Stored stored = build_unless_built(path, request, build);
+  tidy_cache_folder(folder);
+  return stored;
 }
 
 }  // namespace tarn

@@ -65,7 +65,7 @@ class CacheWriter {
   /// Forgets the rows so far.
   void restart();
   int64_t rows() const { return rows_; }
-  /// Puts the file in its place.
+  /// Puts the file in its place, where it counts as in use while the writer lives.
   void commit(const CacheSummary& summary, uint64_t fingerprint);
 
  private:
@@ -94,8 +94,8 @@ struct CacheRequest {
   uint64_t expected_bytes = 0;
 };
 
-/// Maps the cache, calling `build` first if it is absent or out of date. Of several processes, one builds and the
-/// others wait. Samples come as flat rows.
+/// Maps the cache, calling `build` first if it is absent, damaged or out of date. Of several processes, one builds
+/// and the others wait. A build trims the folder. Samples come as flat rows.
 Stored open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build);
 
 }  // namespace tarn

@@ -16,31 +16,43 @@ struct Mistake {
   double confidence = 0;
 };
 
-/// How a model does on a data set.
-struct Evaluation {
-  double loss = 0;
-  /// From 0 to 1.
-  double accuracy = 0;
-  /// `confusion[label][prediction]` counts samples. Empty for regression.
-  std::vector<std::vector<int64_t>> confusion{};
-  /// The worst few, the worst first.
-  std::vector<Mistake> mistakes{};
-  /// For regression, over all targets.
-  double mean_absolute_error = 0;
-};
-
-/// Runs a built model in inference mode over all of `dataset`. A single output is the logit or value of class 1.
-Evaluation evaluate(Network& network, const Dataset& dataset, const Normalization& normalization,
-                    const LossOptions& loss = CrossEntropy{});
-
-/// A cell of the confusion matrix, off its diagonal.
+/// A cell of the confusion matrix.
 struct Confusion {
   int64_t label = 0;
   int64_t prediction = 0;
   int64_t count = 0;
 };
 
-/// Up to `most` of the cells that are not zero, the largest first.
+/// A confusion matrix as its cells that are not zero, by label and then by prediction.
+struct SparseConfusion {
+  /// 0 for regression.
+  int64_t classes = 0;
+  std::vector<Confusion> cells{};
+};
+
+/// Whether an Evaluation gets the whole `confusion` matrix, which takes 8 bytes for each pair of classes, beside
+/// `sparse_confusion`.
+enum class ConfusionForm : uint8_t { Dense, Sparse };
+
+/// How a model does on a data set.
+struct Evaluation {
+  double loss = 0;
+  /// From 0 to 1.
+  double accuracy = 0;
+  /// `confusion[label][prediction]` counts samples. Empty for regression, and with `ConfusionForm::Sparse`.
+  std::vector<std::vector<int64_t>> confusion{};
+  /// The worst few, the worst first.
+  std::vector<Mistake> mistakes{};
+  /// For regression, over all targets.
+  double mean_absolute_error = 0;
+  SparseConfusion sparse_confusion{};
+};
+
+/// Runs a built model in inference mode over all of `dataset`. A single output is the logit or value of class 1.
+Evaluation evaluate(Network& network, const Dataset& dataset, const Normalization& normalization,
+                    const LossOptions& loss = CrossEntropy{}, ConfusionForm form = ConfusionForm::Dense);
+
+/// Up to `most` of the cells off the diagonal that are not zero, the largest first.
 std::vector<Confusion> commonest_confusions(const Evaluation& scores, size_t most);
 
 }  // namespace tarn

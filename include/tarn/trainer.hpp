@@ -42,6 +42,7 @@ enum class ExistingRun : uint8_t {
   Refuse,
   /// Continue from its checkpoint. In an empty folder, start from the beginning.
   Resume,
+  /// Replace it once the new run has saved a model.
   Overwrite,
 };
 
@@ -83,6 +84,8 @@ struct FitOptions {
   std::function<bool()> should_stop{};
   /// By default `launched_processes()`. Only process 0 writes and logs.
   std::shared_ptr<ProcessGroup> processes{};
+  /// Of the scores that `on_epoch` gets, and of the kept epoch's.
+  ConfusionForm confusion = ConfusionForm::Dense;
 
   void declare(Schema& schema);
 };

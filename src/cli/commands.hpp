@@ -36,9 +36,6 @@ struct Arguments {
   Setting config_or_model() const;
 };
 
-/// Throws if writing `output` would replace one of `inputs`, or if its folder is missing.
-void check_output(const std::filesystem::path& output, const std::vector<std::filesystem::path>& inputs);
-
 void train(const Arguments& arguments);
 void eval(const Arguments& arguments);
 void predict(const Arguments& arguments);

@@ -8,21 +8,23 @@
 namespace tarn::cli {
 namespace {
 
-void print_confusion(const Evaluation& scores, std::vector<std::string> names) {
-  const size_t classes = scores.confusion.size();
+void print_confusion(const SparseConfusion& confusion, std::vector<std::string> names) {
+  const auto classes = static_cast<size_t>(confusion.classes);
   names.resize(classes);
   size_t name_width = 0;
-  int64_t largest = std::ssize(names);
-  for (size_t label = 0; label < classes; ++label) {
-    name_width = std::max(name_width, names[label].size());
-    largest = std::max(largest, std::ranges::max(scores.confusion[label]));
+  for (const std::string& name : names) name_width = std::max(name_width, name.size());
+  int64_t largest = confusion.classes;
+  std::vector counts(classes, std::vector<int64_t>(classes));
+  for (const auto& [label, prediction, count] : confusion.cells) {
+    counts[static_cast<size_t>(label)][static_cast<size_t>(prediction)] = count;
+    largest = std::max(largest, count);
   }
   const size_t width = std::to_string(largest).size() + 1;
   fmt::print("\nrows: true class, columns: predicted class\n{:{}}", "", width + 1 + name_width);
   for (size_t label = 0; label < classes; ++label) fmt::print("{:>{}}", label, width);
   for (size_t label = 0; label < classes; ++label) {
     fmt::print("\n{:>{}} {:<{}}", label, width, one_line(names[label]), name_width);
-    for (const int64_t count : scores.confusion[label]) fmt::print("{:>{}}", count, width);
+    for (const int64_t count : counts[label]) fmt::print("{:>{}}", count, width);
   }
   fmt::print("\n");
 }
@@ -57,7 +59,7 @@ Setting stored_config(const ModelInfo& info, const Setting& given) {
 }  // namespace
 
 void print_scores(const Evaluation& scores) {
-  if (scores.confusion.empty()) {
+  if (scores.sparse_confusion.classes == 0) {
     fmt::print("test loss            {:.6g}\nmean absolute error  {:.6g}\n", scores.loss, scores.mean_absolute_error);
   } else {
     fmt::print("test loss      {:.4f}\ntest accuracy  {:.2f}%\n", scores.loss, 100 * scores.accuracy);
@@ -65,19 +67,27 @@ void print_scores(const Evaluation& scores) {
 }
 
 void eval(const Arguments& arguments) {
-  constexpr size_t kLargestMatrix = 30;
+  constexpr int64_t kLargestMatrix = 30;
   const Setting given = arguments.config();
   const LoadedModel model = load_model(arguments.model, open_device(given));
   Setting config = arguments.config(stored_config(model.info, given["data"]));
   if (given["loss"]) config.set("loss", given["loss"]);
   const Data data = load_test_data(config);
   for (const std::string& note : data.notes) fmt::print(stderr, "{}\n", note);
-  const Evaluation scores = evaluate(*model.network, *data.test, data.normalization, read_loss(config));
+  const Evaluation scores =
+      evaluate(*model.network, *data.test, data.normalization, read_loss(config), ConfusionForm::Sparse);
+  const int64_t classes = scores.sparse_confusion.classes;
+  if (!config["data"]["classes"] && !data.class_names.empty() && std::ssize(data.class_names) < classes) {
+    throw Error(
+        fmt::format("the data has {} of the model's {} classes, and the model does not name them. List all {} in "
+                    "data.classes, in the order of its outputs.",
+                    data.class_names.size(), classes, classes));
+  }
   print_scores(scores);
-  if (scores.confusion.size() > kLargestMatrix) {
+  if (classes > kLargestMatrix) {
     print_commonest_mistakes(scores, data.class_names);
-  } else if (!scores.confusion.empty()) {
-    print_confusion(scores, data.class_names);
+  } else if (classes > 0) {
+    print_confusion(scores.sparse_confusion, data.class_names);
   }
 }
 

@@ -1,6 +1,9 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
+#include <system_error>
 
 #include "cli/commands.hpp"
 #include "tarn/error.hpp"
@@ -11,7 +14,6 @@ namespace {
 using tarn::cli::Arguments;
 
 constexpr int kUserFault = 2;
-constexpr const char* kCannotPrint = "cannot write to standard output";
 
 void declare_commands(CLI::App& app, Arguments& arguments) {
   const auto command = [&](const char* name, const char* help, void (*run)(const Arguments&)) {
@@ -81,35 +83,46 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
   command("layers", "Every layer with its options and defaults", tarn::cli::layers);
 }
 
-int report(const std::exception& error, int status) {
-  fmt::print(stderr, "tarn: {}\n", error.what());
+/// Does not throw, though standard error may be what failed.
+int report(const std::string& message, int status) {
+  std::fputs(("tarn: " + message + "\n").c_str(), stderr);
   return status;
+}
+
+int run_command(int argc, char** argv) {
+  CLI::App app("Train small convolutional networks.", "tarn");
+  Arguments arguments;
+  declare_commands(app, arguments);
+  app.set_version_flag("--version", fmt::format("tarn {}", tarn::version()));
+  app.require_subcommand(0, 1);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kUserFault;
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  fmt::print(stderr, "{}", app.help());
+  return kUserFault;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  CLI::App app("Train small convolutional networks.", "tarn");
-  Arguments arguments;
+  // Such writes then fail as on a full disk, also those of drivers.
+  for (const int signal : {SIGXFSZ, SIGPIPE}) std::signal(signal, SIG_IGN);
   try {
-    declare_commands(app, arguments);
-    app.set_version_flag("--version", fmt::format("tarn {}", tarn::version()));
-    app.require_subcommand(0, 1);
-    app.parse(argc, argv);
-    if (app.get_subcommands().empty()) {
-      fmt::print(stderr, "{}", app.help());
-      return kUserFault;
-    }
-    if (std::fflush(stdout) != 0) throw tarn::Error(kCannotPrint);
-    return 0;
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kUserFault;
+    const int status = run_command(argc, argv);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw std::system_error(errno, std::generic_category());
+    return std::ferror(stderr) != 0 ? kUserFault : status;
   } catch (const tarn::Error& error) {
-    return report(error, kUserFault);
+    return report(error.what(), kUserFault);
   } catch (const std::bad_alloc&) {
-    return report(tarn::Error("out of memory. Use a smaller batch or model."), kUserFault);
+    return report("out of memory. Use a smaller batch or model.", kUserFault);
+  } catch (const std::system_error& refusal) {
+    const bool printing = std::ferror(stdout) != 0;
+    return report(printing ? "cannot write to standard output: " + refusal.code().message() : refusal.what(),
+                  kUserFault);
   } catch (const std::exception& error) {
-    if (std::ferror(stdout) != 0) return report(tarn::Error(kCannotPrint), kUserFault);
-    return report(error, 1);
+    return report(error.what(), 1);
   }
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "tarn/devices.hpp"
 #include "tarn/error.hpp"
 
@@ -15,8 +16,12 @@ Device any_device() { return open_device(DeviceOptions{.backend = "reference"});
 }  // namespace
 
 void export_model(const Arguments& arguments) {
-  check_output(arguments.onnx, {arguments.model});
+  check_output(arguments.onnx, {find_model(arguments.model)});
+  if (holds_tensors(arguments.onnx)) {
+    throw Error(fmt::format("{}: is a safetensors file. Write to another file.", arguments.onnx.string()));
+  }
   const LoadedModel model = load_model(arguments.model, any_device());
+  check_is_no_input(arguments.onnx, data_paths(model.info.config));
   export_onnx(*model.network, model.info, arguments.onnx, {arguments.normalize});
   fmt::print("wrote {}, which takes {} values\n", arguments.onnx.string(), arguments.normalize ? "raw" : "normalised");
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/model_setup.hpp"
+#include "cli/outputs.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -18,7 +19,12 @@ class Batch {
     take("input", network.sample_shape().batched(rows_), DType::Float32);
   }
 
-  bool has(const std::string& name) const { return file_.arrays.contains(name); }
+  bool has(const std::string& name) const {
+    if (const auto unread = file_.unread.find(name); unread != file_.unread.end()) {
+      fail(fmt::format("tensor \"{}\": the element type {} is not supported", name, unread->second));
+    }
+    return file_.arrays.contains(name);
+  }
   const Array& input() const { return file_.arrays.at("input"); }
   const Array& grad_output() { return take("grad_output", output_, DType::Float32); }
 
@@ -137,9 +143,10 @@ TensorFile trace_steps(Model& model, Batch& batch, int64_t steps) {
 }  // namespace
 
 void trace(const Arguments& arguments) {
-  check_output(arguments.out, arguments.configs);
-  check_output(arguments.out, {arguments.batch, arguments.weights});
+  check_is_no_input(arguments.out, arguments.configs);
+  check_output(arguments.out, {arguments.batch, find_model(arguments.weights)});
   Model model(arguments.config());
+  check_is_no_input(arguments.out, data_paths(model.config));
   if (!arguments.weights.empty()) load_weights(model.network, arguments.weights);
   Batch batch(arguments.batch, model.network);
   write_safetensors(arguments.out, arguments.eval        ? trace_inference(model, batch)

@@ -1,9 +1,16 @@
 #include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <array>
 #include <atomic>
+#include <cerrno>
 #include <csignal>
+#include <optional>
 
+#include "cli/fine_tuning.hpp"
 #include "cli/model_setup.hpp"
+#include "cli/outputs.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -18,36 +25,70 @@ void catch_stop_signals() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-/// Of runs/NAME, runs/NAME-2 and so on: the first that is free, or to continue or replace a run, the one before it.
-std::filesystem::path default_folder(const Arguments& arguments) {
-  const auto numbered = [&](int number) {
-    return "runs/" + arguments.configs.front().stem().string() + (number > 1 ? fmt::format("-{}", number) : "");
-  };
-  int free = 1;
-  for (std::error_code unreadable; std::filesystem::exists(numbered(free), unreadable);) ++free;
-  return numbered(arguments.resume || arguments.overwrite ? free - 1 : free);
+/// runs/NAME, runs/NAME-2 and so on.
+std::filesystem::path numbered_folder(const Arguments& arguments, int number) {
+  return "runs/" + arguments.configs.front().stem().string() + (number > 1 ? fmt::format("-{}", number) : "");
 }
 
-/// Weights fit only samples that are prepared as theirs were, so each difference gets a line.
-void note_other_preparation(const std::filesystem::path& weights, const Data& data) {
-  Setting theirs;
-  try {
-    theirs = read_model_info(weights).config["data"];
-  } catch (const Error&) {
-    return;  // plain weights say nothing about their data
+std::filesystem::path last_folder_in_use(const Arguments& arguments) {
+  int last = 1;
+  for (std::error_code unreadable; exists(numbered_folder(arguments, last + 1), unreadable);) ++last;
+  return numbered_folder(arguments, last);
+}
+
+/// The first numbered folder that is free. Only one of several runs can create it, so each gets its own.
+class NewFolder {
+ public:
+  explicit NewFolder(const Arguments& arguments) {
+    for (int number = 1;; ++number) {
+      path_ = numbered_folder(arguments, number);
+      std::error_code problem;
+      create_directories(path_.parent_path(), problem);
+      if (!problem && mkdir(path_.c_str(), 0777) == 0) return;
+      if (!problem && errno == EEXIST) continue;
+      if (!problem) problem.assign(errno, std::generic_category());
+      throw Error(fmt::format("{}: cannot write to the output folder: {}", path_.string(), problem.message()));
+    }
   }
-  Setting ours = data.settings;
-  // A model that does not know its normalisation, such as an imported one, holds the neutral one.
-  if (theirs["mean"].str() != "[0.0]" || theirs["std"].str() != "[1.0]") {
-    ours.set("mean", encode(data.normalization.mean));
-    ours.set("std", encode(data.normalization.std));
+  NewFolder(const NewFolder&) = delete;
+  NewFolder& operator=(const NewFolder&) = delete;
+  /// Frees the name if the run never began.
+  ~NewFolder() { rmdir(path_.c_str()); }
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+/// Only the first process reads the weights, but all must number the classes alike.
+void share_classes(TrainedClasses& classes, ProcessGroup& processes) {
+  std::string names = classes.names.empty() ? "" : "names = " + encode(classes.names).str();
+  std::array<int64_t, 2> sizes{classes.count, std::ssize(names)};
+  processes.broadcast(std::as_writable_bytes(std::span(sizes)));
+  names.resize(static_cast<size_t>(sizes[1]));
+  processes.broadcast(std::as_writable_bytes(std::span(names)));
+  classes = {sizes[0]};
+  if (!names.empty()) decode(parse_config(names, "the classes")["names"], classes.names);
+}
+
+/// Loads `--weights`, and then the data to go with them.
+Data load_weights_and_data(const Arguments& arguments, Model& model, const std::filesystem::path& out,
+                           ProcessGroup& processes) {
+  Setting trained_data;
+  TrainedClasses classes;
+  if (processes.rank() == 0 && !arguments.weights.empty()) {
+    const WeightsReport report = load_matching_weights(model.network, arguments.weights);
+    fmt::print(stderr, "{}", report.summary());
+    trained_data = trained_data_table(arguments.weights);
+    if (has_loaded_head(model.network, report)) classes = classes_of(model.network, trained_data);
+  } else if (processes.rank() == 0 && arguments.resume) {
+    if (const Setting so_far = trained_data_table(out)) classes = classes_of(model.network, so_far);
   }
-  ours.set("classes", encode(data.class_names));
-  for (const char* key : {"classes", "mean", "std", "resize", "crop_fraction", "interpolation", "alpha"}) {
-    if (!theirs[key] || !ours[key] || theirs[key].str() == ours[key].str()) continue;
-    fmt::print(stderr, "the weights were trained with data.{} = {:.100}, and this run has {:.100}\n", key,
-               theirs[key].str(), ours[key].str());
-  }
+  share_classes(classes, processes);
+  Data data = load_data_for(model.config, classes);
+  if (trained_data) note_other_preparation(trained_data, data);
+  return data;
 }
 
 }  // namespace
@@ -56,16 +97,22 @@ void train(const Arguments& arguments) {
   Model model(arguments.config());
   Trainer trainer(model.network, model.device, read_optimizer(model.config), read_loss(model.config));
   FitOptions options = read_fit_options(model.config);
-  options.out = arguments.out.empty() ? default_folder(arguments) : arguments.out;
   if (arguments.resume) options.existing = ExistingRun::Resume;
   if (arguments.overwrite) options.existing = ExistingRun::Overwrite;
+  options.out = arguments.out.empty() ? last_folder_in_use(arguments) : arguments.out;
   options.should_stop = [] { return stop_requested.load(); };
-  const bool speaks = launched_processes()->rank() == 0;
-  if (!arguments.weights.empty() && speaks) {
-    fmt::print(stderr, "{}", load_matching_weights(model.network, arguments.weights).summary());
+  options.processes = launched_processes();
+  options.confusion = ConfusionForm::Sparse;
+  const bool speaks = options.processes->rank() == 0;
+  const Data data = load_weights_and_data(arguments, model, options.out, *options.processes);
+  std::optional<NewFolder> new_folder;
+  if (speaks && arguments.out.empty() && options.existing == ExistingRun::Refuse) {
+    options.out = new_folder.emplace(arguments).path();
   }
-  const Data data = load_data(model.config);
-  if (!arguments.weights.empty() && speaks) note_other_preparation(arguments.weights, data);
+  for (const char* name : kRunFiles) {
+    check_is_no_input(options.out / name, arguments.configs);
+    check_is_no_input(options.out / name, data_paths(model.config));
+  }
   catch_stop_signals();
   try {
     const auto history = trainer.fit(data, options);

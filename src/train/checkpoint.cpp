@@ -61,8 +61,9 @@ Array read_exactly(const Tensor& tensor) {
 
 Array history_array(const std::vector<EpochMetrics>& history) {
   std::vector<double> rows;
+  const Evaluation untested{.loss = NAN};
   for (const EpochMetrics& epoch : history) {
-    const Evaluation test = epoch.test.value_or(Evaluation{.loss = NAN});
+    const Evaluation& test = epoch.test ? *epoch.test : untested;
     rows.insert(rows.end(), {epoch.train_loss, epoch.seconds, test.loss, test.accuracy, test.mean_absolute_error});
   }
   return {{std::ssize(history), kHistoryColumns}, rows};
@@ -126,10 +127,14 @@ std::vector<std::string> differences(const FlatSettings& then, const FlatSetting
   std::vector<std::string> phrases;
   for (const auto& entry : all) {
     const auto value = [&](const FlatSettings& side) {
-      return side.contains(entry.first) ? side.at(entry.first) : "not set";
+      return side.contains(entry.first) ? std::string_view(side.at(entry.first)) : "not set";
+    };
+    const auto shown = [&](const FlatSettings& side) {
+      constexpr size_t kLongest = 200;
+      return fmt::format("{:.{}}{}", value(side), kLongest, value(side).size() > kLongest ? "..." : "");
     };
     if (value(then) != value(now))
-      phrases.push_back(fmt::format("{} was {} and is {}", entry.first, value(then), value(now)));
+      phrases.push_back(fmt::format("{} was {} and is {}", entry.first, shown(then), shown(now)));
   }
   return phrases;
 }

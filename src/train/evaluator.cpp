@@ -1,10 +1,12 @@
 #include "train/evaluator.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <utility>
 
-#include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/prefetcher.hpp"
 
@@ -45,14 +47,27 @@ double confidence_in(size_t prediction, std::span<const float> outputs, const Lo
   return outputs.size() == 1 && prediction == 0 ? 1 - yes : yes;
 }
 
+/// The rows of all processes. Each fills its own part of a list, so a sum gathers them.
+template <size_t Width>
+std::vector<std::array<double, Width>> gather_rows(const std::vector<std::array<double, Width>>& own,
+                                                   ProcessGroup& processes) {
+  std::vector<double> counts(to_size(processes.size()));
+  counts[to_size(processes.rank())] = static_cast<double>(own.size());
+  processes.sum(counts);
+  const auto rows_before = [&](int64_t rank) {
+    return std::llround(std::reduce(counts.begin(), counts.begin() + rank));
+  };
+  std::vector<std::array<double, Width>> all(to_size(rows_before(processes.size())));
+  std::ranges::copy(own, all.begin() + rows_before(processes.rank()));
+  if (!all.empty()) processes.sum({all.front().data(), Width * all.size()});
+  return all;
+}
+
 /// Adds up the results of batches.
 class Tally {
  public:
   Tally(const Batcher& batcher, const LossOptions& loss)
-      : loss_(loss),
-        classes_(to_size(batcher.classes())),
-        width_(to_size(batcher.outputs())),
-        sums_(kConfusion + classes_ * classes_) {}
+      : loss_(loss), classes_(to_size(batcher.classes())), width_(to_size(batcher.outputs())) {}
 
   void add(int64_t first, const Samples& samples, std::span<const float> outputs, double mean_loss) {
     const auto* entropy = std::get_if<CrossEntropy>(&loss_);
@@ -70,15 +85,19 @@ class Tally {
 
   void merge(ProcessGroup& processes) {
     processes.sum(sums_);
-    // Each process fills its own slots, so the sum gathers them. An empty slot's label equals its prediction.
-    std::vector<std::array<double, 4>> slots(kMistakesKept * to_size(processes.size()));
-    auto slot = slots.begin() + static_cast<int64_t>(kMistakesKept) * processes.rank();
-    for (const auto& [index, label, prediction, confidence] : std::exchange(mistakes_, {})) {
-      *slot++ = {static_cast<double>(index), static_cast<double>(label), static_cast<double>(prediction), confidence};
+    std::vector<std::array<double, 3>> cells;
+    for (const auto& [cell, count] : std::exchange(confusion_, {})) {
+      cells.push_back({static_cast<double>(cell.first), static_cast<double>(cell.second), static_cast<double>(count)});
     }
-    processes.sum({slots.front().data(), 4 * slots.size()});
-    for (const auto& [index, label, prediction, confidence] : slots) {
-      if (label == prediction) continue;
+    for (const auto& [label, prediction, count] : gather_rows(cells, processes)) {
+      confusion_[{std::llround(label), std::llround(prediction)}] += std::llround(count);
+    }
+    std::vector<std::array<double, 4>> worst;
+    for (const auto& [index, label, prediction, confidence] : std::exchange(mistakes_, {})) {
+      worst.push_back(
+          {static_cast<double>(index), static_cast<double>(label), static_cast<double>(prediction), confidence});
+    }
+    for (const auto& [index, label, prediction, confidence] : gather_rows(worst, processes)) {
       mistakes_.push_back({std::llround(index), std::llround(label), std::llround(prediction), confidence});
     }
     keep_worst();
@@ -86,10 +105,10 @@ class Tally {
 
   Evaluation result(int64_t samples) const {
     Evaluation scores{.loss = sums_[kWeight] > 0 ? sums_[kLoss] / sums_[kWeight] : 0, .mistakes = mistakes_};
-    for (size_t label = 0; label < classes_; ++label) {
-      const auto row = std::span(sums_).subspan(kConfusion + label * classes_, classes_);
-      scores.confusion.emplace_back(row.begin(), row.end());
-      scores.accuracy += row[label];
+    scores.sparse_confusion.classes = static_cast<int64_t>(classes_);
+    for (const auto& [cell, count] : confusion_) {
+      scores.sparse_confusion.cells.push_back({cell.first, cell.second, count});
+      if (cell.first == cell.second) scores.accuracy += static_cast<double>(count);
     }
     scores.accuracy /= static_cast<double>(samples);
     scores.mean_absolute_error = sums_[kError] / static_cast<double>(to_size(samples) * width_);
@@ -98,11 +117,11 @@ class Tally {
 
  private:
   /// Places in `sums_`.
-  enum : uint8_t { kLoss, kWeight, kError, kConfusion };
+  enum : uint8_t { kLoss, kWeight, kError, kSums };
 
   void classify(int64_t index, size_t label, std::span<const float> outputs) {
     const size_t prediction = predicted_class(outputs, loss_);
-    ++sums_[kConfusion + label * classes_ + prediction];
+    ++confusion_[{static_cast<int64_t>(label), static_cast<int64_t>(prediction)}];
     if (prediction == label) return;
     const double confidence = confidence_in(prediction, outputs, loss_);
     if (std::isnan(confidence)) return;
@@ -118,7 +137,9 @@ class Tally {
   const LossOptions& loss_;
   size_t classes_;
   size_t width_;
-  std::vector<double> sums_;
+  std::array<double, kSums> sums_{};
+  /// By label and prediction.
+  std::map<std::pair<int64_t, int64_t>, int64_t> confusion_;
   std::vector<Mistake> mistakes_;
 };
 
@@ -131,10 +152,6 @@ Evaluator::Evaluator(Network& network, const Dataset& dataset, const Normalizati
       processes_(std::move(processes)),
       batcher_(network, dataset, normalization, loss),
       batch_size_(test_batch_size(network)) {
-  constexpr int64_t kMaxClasses = 1 << 14;  // the confusion matrix then takes 2 GiB
-  if (batcher_.classes() > kMaxClasses) {
-    fail("the model has {} classes, past the limit of {} for a test", batcher_.classes(), kMaxClasses);
-  }
   pass_for(std::min(batch_size_, dataset.size()));  // so that a fault shows before any training
 }
 

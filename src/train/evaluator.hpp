@@ -13,6 +13,9 @@ class Evaluator {
   Evaluator(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
             std::shared_ptr<ProcessGroup> processes);
 
+  /// 0 for regression.
+  int64_t classes() const { return batcher_.classes(); }
+  /// The confusion matrix comes in its sparse form alone.
   Evaluation run();
 
  private:

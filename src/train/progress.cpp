@@ -6,6 +6,8 @@
 
 #include <cmath>
 
+#include "config/files.hpp"
+
 namespace tarn {
 namespace {
 
@@ -32,6 +34,7 @@ void Progress::clear_bar() {
 }
 
 void Progress::log(const std::string& message) {
+  const WriteSignalGuard guard;
   clear_bar();
   if (logger_) logger_->info(message);
 }

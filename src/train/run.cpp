@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/random.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
+#include "train/confusion.hpp"
+#include "train/data_identity.hpp"
 #include "train/prefetcher.hpp"
 #include "train/report/report.hpp"
 #include "train/typed_table.hpp"
@@ -18,41 +19,67 @@ namespace {
 /// They say only when a run ends or saves, so a resumed run may change them.
 constexpr std::array kFreeSettings{"train.epochs", "train.max_steps", "train.patience", "train.checkpoint_every"};
 
+FlatSettings with_free_settings(FlatSettings saved, const FlatSettings& now) {
+  for (const char* name : kFreeSettings) saved[name] = now.at(name);
+  return saved;
+}
+
+/// Checkpoints of Tarn 0.1.0 lack these hashes, so they are taken to be as they are now.
+FlatSettings completed(FlatSettings saved, const FlatSettings& now) {
+  for (const char* name : {"data.sample_hash", "data.target_hash", "data.test_sample_hash", "data.test_target_hash",
+                           "data.test_label_hash"}) {
+    if (const auto hash = now.find(name); hash != now.end()) saved.insert(*hash);
+  }
+  return saved;
+}
+
 template <class Options>
 Setting table_of(Options options) {
   return Schema::of(options).write();
 }
 
-/// Tells data sets apart without reading their samples.
-Setting fingerprint(const Data& data) {
-  uint64_t labels = 0;
-  for (int64_t index = 0; data.train->target_size() == 0 && index < data.train->size(); ++index) {
-    labels = random::derive(labels, to_size(data.train->label(index)));
+void check_class_names(const Data& data, int64_t classes) {
+  const int64_t named = std::ssize(data.class_names);
+  if (named == 0 || named == classes) return;
+  if (classes == 0) fail("the data names {} classes, but its samples have numbers as targets", named);
+  const std::string fault = fmt::format("the data names {} classes, but the model has {}.", named, classes);
+  if (named > classes) fail("{} Give its last layer {} outputs, or list fewer in data.classes.", fault, named);
+  if (data.skipped > 0) {
+    fail("{} A class may have lost all its samples among the {} that were skipped. Mend those first.", fault,
+         data.skipped);
   }
-  return Setting(Setting::Table{{"samples", encode(data.train->size())},
-                                {"test_samples", encode(data.test != nullptr ? data.test->size() : 0)},
-                                {"label_hash", encode(fmt::format("{:016x}", labels))},
-                                {"mean", encode(data.normalization.mean)},
-                                {"std", encode(data.normalization.std)}});
+  fail("{} If these are only some of its classes, list all {} in data.classes.{}", fault, classes,
+       named > 1 ? fmt::format(" If they are all, give its last layer {} outputs.", named) : "");
 }
 
-int64_t best_epoch(const std::vector<EpochMetrics>& history, const FitOptions& options) {
-  int64_t best = 0;
-  double lowest = std::numeric_limits<double>::infinity();
-  for (const EpochMetrics& metrics : history) {
-    if (!metrics.test) continue;
-    const double score = options.monitor == "test_loss" ? metrics.test->loss : -metrics.test->accuracy;
-    if (score >= lowest - options.min_delta) continue;
-    lowest = score;
-    best = metrics.epoch;
+[[noreturn]] void refuse_to_resume(const std::filesystem::path& checkpoint, std::vector<std::string> phrases) {
+  constexpr size_t kMostShown = 12;
+  if (phrases.size() > kMostShown) {
+    phrases[kMostShown] = fmt::format("and {} more", phrases.size() - kMostShown);
+    phrases.resize(kMostShown + 1);
   }
-  return best;
+  fail(
+      "{}: cannot resume with this configuration:\n  {}\nSet these back, or start a new run with this file as "
+      "--weights.",
+      checkpoint.string(), fmt::join(phrases, "\n  "));
 }
 
 }  // namespace
 
+BestEpoch::BestEpoch(const std::vector<EpochMetrics>& history, const FitOptions& options) {
+  for (const EpochMetrics& metrics : history) add(metrics, options);
+}
+
+void BestEpoch::add(const EpochMetrics& metrics, const FitOptions& options) {
+  if (!metrics.test) return;
+  const double score = options.monitor == "test_loss" ? metrics.test->loss : -metrics.test->accuracy;
+  if (score >= score_ - options.min_delta) return;
+  score_ = score;
+  number_ = metrics.epoch;
+}
+
 int64_t kept_epoch(const std::vector<EpochMetrics>& history, const FitOptions& options) {
-  return options.keep_best ? best_epoch(history, options) : std::ssize(history);
+  return options.keep_best ? BestEpoch(history, options).number() : std::ssize(history);
 }
 
 Run::Run(Network& network, const OptimizerOptions& optimizer, const Loss& loss, const Data& data,
@@ -69,15 +96,15 @@ Run::Run(Network& network, const OptimizerOptions& optimizer, const Loss& loss, 
       epoch_steps_(sampler_.steps_per_epoch()),
       last_step_(std::min(epoch_steps_ * options.epochs, options.max_steps > 0 ? options.max_steps : INT64_MAX)),
       progress_(options.verbose && processes_.rank() == 0, options.epochs, batcher_.classes() == 0) {
-  if (!data.class_names.empty() && std::ssize(data.class_names) != batcher_.classes()) {
-    fail("the data names {} classes, but the model has {}. Change its last layer's size.", data.class_names.size(),
-         batcher_.classes());
-  }
+  check_class_names(data, batcher_.classes());
   if (data.test == nullptr && (options.keep_best || options.patience > 0)) {
     fail("train.keep_best and train.patience need a test or validation set");
   }
   if (options.monitor == "test_accuracy" && batcher_.classes() == 0) fail("train.monitor: regression has no accuracy");
-  if (data.test != nullptr) evaluator_.emplace(network, *data.test, data.normalization, loss, options.processes);
+  if (data.test != nullptr) {
+    check_confusion_size(batcher_.classes(), options.confusion);
+    evaluator_.emplace(network, *data.test, data.normalization, loss, options.processes);
+  }
   updater_.prepare(sampler_.share_of(0));
   settings_ = describe(optimizer);
   if (!options.out.empty() && processes_.rank() == 0) folder_.emplace(options.out, options.existing);
@@ -89,10 +116,14 @@ FlatSettings Run::describe(const OptimizerOptions& optimizer) const {
     if (parameter->frozen) frozen.push_back(name);
   }
   Setting model(Setting::Table{{"input", encode(network_.sample_shape().str())}, {"frozen", encode(frozen)}});
-  if (!options_.out.empty()) model.merge(network_.settings());  // throws if the network could not be saved
+  Setting data = outline_of(data_);
+  if (!options_.out.empty()) {
+    model.merge(network_.settings());  // throws if the network could not be saved
+    data.merge(content_hashes(data_));
+  }
   return flatten(Setting(Setting::Table{{"seed", encode(static_cast<int64_t>(options_.seed))},
                                         {"model", model},
-                                        {"data", fingerprint(data_)},
+                                        {"data", data},
                                         {"train", table_of(options_)},
                                         {"augment", table_of(options_.augment)},
                                         {"loss", checked_table(loss_.options())},
@@ -116,18 +147,7 @@ std::vector<EpochMetrics> Run::train() {
 
 void Run::begin() {
   for (const std::string& note : data_.notes) progress_.log(note);
-  if (folder_ && options_.existing == ExistingRun::Resume && folder_->has_checkpoint()) {
-    const TensorFile checkpoint = read_checkpoint(folder_->checkpoint());
-    check_same_run(settings_in(checkpoint), folder_->checkpoint().string() + ": cannot resume with this configuration");
-    state_ = restore(checkpoint, network_, optimizer_);
-    if (state_.step > last_step_) {
-      fail("{}: is at step {}, but this configuration ends at step {}", folder_->checkpoint().string(), state_.step,
-           last_step_);
-    }
-    progress_.log(fmt::format("resuming after step {}", state_.step));
-  } else if (folder_ && options_.existing == ExistingRun::Resume) {
-    progress_.log("there is no checkpoint yet, so the run starts from the beginning");
-  }
+  if (folder_ && options_.existing == ExistingRun::Resume) resume(*folder_);
   if (processes_.size() > 1) {
     TensorFile start = capture(network_, optimizer_, state_, settings_);
     broadcast(start, processes_);
@@ -136,6 +156,7 @@ void Run::begin() {
     }
     state_ = restore(start, network_, optimizer_);
   }
+  best_ = BestEpoch(state_.history, options_);
 
   progress_.log(fmt::format("training on {} samples for {} steps, on {}{}", data_.train->size(), last_step_,
                             processes_.size() > 1 ? fmt::format("{} processes with ", processes_.size()) : "",
@@ -144,26 +165,32 @@ void Run::begin() {
   stopwatch_ = {};
 }
 
-void Run::check_same_run(const FlatSettings& saved, const std::string& source) {
-  constexpr size_t kMostShown = 12;
-  FlatSettings adopted = saved;
-  for (const char* name : kFreeSettings) adopted[name] = settings_.at(name);
-  std::vector<std::string> phrases = differences(adopted, settings_);
-  if (phrases.size() > kMostShown) {
-    phrases[kMostShown] = fmt::format("and {} more", phrases.size() - kMostShown);
-    phrases.resize(kMostShown + 1);
+// After an overwriting run has stopped early there are two checkpoints, and the configuration says which is meant.
+void Run::resume(RunFolder& folder) {
+  const std::vector<std::filesystem::path> paths = folder.checkpoints();
+  if (paths.empty()) return progress_.log("there is no checkpoint yet, so the run starts from the beginning");
+  std::vector<std::string> against_newest;
+  for (const std::filesystem::path& path : paths) {
+    const TensorFile checkpoint = read_checkpoint(path);
+    const FlatSettings saved = completed(settings_in(checkpoint), settings_);
+    if (auto phrases = differences(with_free_settings(saved, settings_), settings_); !phrases.empty()) {
+      if (against_newest.empty()) against_newest = std::move(phrases);
+      continue;
+    }
+    state_ = restore(checkpoint, network_, optimizer_);
+    if (state_.step > last_step_) {
+      fail("{}: is at step {}, but this configuration ends at step {}", path.string(), state_.step, last_step_);
+    }
+    folder.continue_from(path);
+    for (const std::string& phrase : differences(saved, settings_)) progress_.log(phrase);
+    return progress_.log(fmt::format("resuming after step {}", state_.step));
   }
-  if (!phrases.empty()) {
-    fail("{}:\n  {}\nSet these back, or start a new run with this file as --weights.", source,
-         fmt::join(phrases, "\n  "));
-  }
-  for (const std::string& phrase : differences(saved, adopted)) progress_.log(phrase);
+  refuse_to_resume(paths.front(), against_newest);
 }
 
 bool Run::is_finished() const {
   const int64_t epochs = std::ssize(state_.history);
-  return epochs * epoch_steps_ >= last_step_ ||
-         (options_.patience > 0 && epochs - best_epoch(state_.history, options_) >= options_.patience);
+  return epochs * epoch_steps_ >= last_step_ || (options_.patience > 0 && epochs - best_.number() >= options_.patience);
 }
 
 void Run::train_epoch(Prefetcher& batches) {
@@ -203,6 +230,7 @@ bool Run::any_process_stops() const {
 
 void Run::finish_epoch() {
   check_weights();
+  const int64_t kept_before = kept();
   EpochMetrics& metrics = state_.history.emplace_back();
   metrics = {.epoch = std::ssize(state_.history), .train_loss = state_.epoch_loss.mean()};
   if (evaluator_) metrics.test = evaluator_->run();
@@ -210,42 +238,49 @@ void Run::finish_epoch() {
   metrics.seconds = std::exchange(state_.epoch_seconds, 0) + std::exchange(stopwatch_, {}).seconds();
   state_.epoch_loss = {};
 
-  const bool is_kept = kept_epoch(state_.history, options_) == metrics.epoch;
+  best_.add(metrics, options_);
+  const bool is_kept = kept() == metrics.epoch;
   if (is_kept && options_.keep_best) state_.best_weights = weights_of(network_).arrays;
   if (state_.step == metrics.epoch * epoch_steps_) save_checkpoint();
   if (folder_ && !is_finished()) {
+    if (is_kept) save_model_file(*folder_);
     folder_->write_metrics(state_.history, batcher_.classes() == 0);
-    if (is_kept) save_model_file();
   }
   progress_.finish_epoch(metrics);
-  if (options_.on_epoch) options_.on_epoch(metrics);
-  // With many classes, a matrix for each epoch would fill the memory.
-  const int64_t kept = kept_epoch(state_.history, options_);
-  for (EpochMetrics& other : state_.history) {
-    if (other.test && other.epoch != kept) other.test->confusion = {};
+  if (options_.on_epoch) {
+    EpochMetrics shown = metrics;
+    if (shown.test) fill_confusion(*shown.test, options_.confusion);
+    options_.on_epoch(shown);
+  }
+  // A matrix for each epoch would fill the memory.
+  if (const int64_t dropped = is_kept ? kept_before : metrics.epoch; dropped > 0) {
+    if (auto& scores = state_.history[to_size(dropped - 1)].test) scores->sparse_confusion = {};
   }
 }
 
 void Run::finish() {
-  const int64_t kept = kept_epoch(state_.history, options_);
   if (state_.step < last_step_) progress_.log(fmt::format("no gain for {} epochs, so the run ends", options_.patience));
-  if (kept < std::ssize(state_.history)) {
+  if (kept() < std::ssize(state_.history)) {
     load_weights(network_, {state_.best_weights, {}}, "the best epoch");
-    progress_.log(fmt::format("keeping the weights of epoch {}", kept));
+    progress_.log(fmt::format("keeping the weights of epoch {}", kept()));
   }
   // A checkpoint holds an epoch's scores without their details.
-  std::optional<Evaluation>& scores = state_.history.at(to_size(kept - 1)).test;
-  if (evaluator_ && scores && scores->confusion.empty() && batcher_.classes() > 0) {
+  std::optional<Evaluation>& scores = state_.history.at(to_size(kept() - 1)).test;
+  if (evaluator_ && scores && scores->sparse_confusion.classes == 0 && batcher_.classes() > 0) {
     Evaluation again = evaluator_->run();
-    scores->confusion = std::move(again.confusion);
+    scores->sparse_confusion = std::move(again.sparse_confusion);
     scores->mistakes = std::move(again.mistakes);
   }
-  if (!folder_) return;
-  folder_->write_metrics(state_.history, batcher_.classes() == 0);
-  save_model_file();
+  if (folder_) save_results(*folder_);
+  if (scores) fill_confusion(*scores, options_.confusion);
+}
+
+void Run::save_results(RunFolder& folder) {
+  save_model_file(folder);
+  folder.write_metrics(state_.history, batcher_.classes() == 0);
   const std::string title = (std::filesystem::absolute(options_.out) / "").lexically_normal().parent_path().filename();
-  write_report(folder_->report(), {title, network_, data_, state_.history, kept});
-  progress_.log(fmt::format("saved {} and {}", folder_->model().string(), folder_->report().filename().string()));
+  write_report(folder.report(), {title, network_, data_, state_.history, kept()});
+  progress_.log(fmt::format("saved {} and {}", folder.model().string(), folder.report().filename().string()));
 }
 
 // The last update has no loss after it that would show a fault.
@@ -261,12 +296,12 @@ void Run::save_checkpoint() {
   if (!folder_) return;
   state_.epoch_seconds += std::exchange(stopwatch_, {}).seconds();
   write_checkpoint(folder_->checkpoint(), capture(network_, optimizer_, state_, settings_));
-  folder_->remove_replaced_run();
 }
 
-void Run::save_model_file() const {
+void Run::save_model_file(RunFolder& folder) const {
   const Setting config(Setting::Table{{"data", data_.settings}, {"loss", checked_table(loss_.options())}});
-  save_model(network_, {data_.normalization, data_.class_names, config}, folder_->model());
+  save_model(network_, {data_.normalization, data_.class_names, config}, folder.model());
+  folder.take_over();
 }
 
 }  // namespace tarn

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include "train/evaluator.hpp"
 #include "train/progress.hpp"
 #include "train/run_folder.hpp"
@@ -9,6 +11,21 @@
 namespace tarn {
 
 class Prefetcher;
+
+/// Follows which epoch of a run is the best so far.
+class BestEpoch {
+ public:
+  BestEpoch() = default;
+  BestEpoch(const std::vector<EpochMetrics>& history, const FitOptions& options);
+
+  void add(const EpochMetrics& metrics, const FitOptions& options);
+  /// From 1; 0 if no epoch was tested.
+  int64_t number() const { return number_; }
+
+ private:
+  int64_t number_ = 0;
+  double score_ = std::numeric_limits<double>::infinity();
+};
 
 /// One call of `Trainer::fit`, on one of its processes.
 class Run {
@@ -22,16 +39,18 @@ class Run {
  private:
   FlatSettings describe(const OptimizerOptions& optimizer) const;
   void begin();
-  void check_same_run(const FlatSettings& saved, const std::string& source);
+  void resume(RunFolder& folder);
+  int64_t kept() const { return options_.keep_best ? best_.number() : std::ssize(state_.history); }
   bool is_finished() const;
   void train_epoch(Prefetcher& batches);
   bool any_process_stops() const;
   void finish_epoch();
   void finish();
+  void save_results(RunFolder& folder);
 
   void check_weights() const;
   void save_checkpoint();
-  void save_model_file() const;
+  void save_model_file(RunFolder& folder) const;
 
   Network& network_;
   const Loss& loss_;
@@ -50,6 +69,7 @@ class Run {
   std::optional<RunFolder> folder_;
   Progress progress_;
   RunState state_;
+  BestEpoch best_;
   /// Since `state_.epoch_seconds` was last brought up to date.
   Stopwatch stopwatch_;
 };

@@ -18,21 +18,28 @@ bool is_there(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, unreadable));
 }
 
+void remove_run_file(const fs::path& file) {
+  std::error_code problem;
+  fs::remove(file, problem);
+  if (problem) fail("{}: cannot remove: {}", file.string(), problem.message());
+}
+
 }  // namespace
 
-RunFolder::RunFolder(fs::path path, ExistingRun existing)
-    : path_(std::move(path)), replaces_run_(existing == ExistingRun::Overwrite) {
+RunFolder::RunFolder(fs::path path, ExistingRun existing) : path_(std::move(path)) {
   lock();
-  for (const fs::path& file : files()) {
+  for (const fs::path& file : {usual_checkpoint(), next_checkpoint(), model(), metrics(), report()}) {
     remove_partial_files(file);
-    if (!is_there(file) || existing == ExistingRun::Overwrite) continue;
+    if (!is_there(file)) continue;
+    is_replacing_ = existing == ExistingRun::Overwrite;
+    if (is_replacing_) continue;
     if (existing == ExistingRun::Refuse) {
       fail(
           "{}: holds another run's {}. Continue it with --resume, replace it with --overwrite, or choose another "
           "--out.",
           path_.string(), file.filename().string());
     }
-    if (!has_checkpoint()) {
+    if (checkpoints().empty()) {
       fail("{}: has no checkpoint to resume from, and a new run would replace its {}", path_.string(),
            file.filename().string());
     }
@@ -51,27 +58,37 @@ void RunFolder::lock() {
   fail("{}: cannot lock the output folder: {}", path_.string(), system_problem());
 }
 
-bool RunFolder::has_checkpoint() const { return is_there(checkpoint()); }
-
-void RunFolder::remove_replaced_run() {
-  if (!std::exchange(replaces_run_, false)) return;
-  for (const fs::path& file : {model(), metrics(), report()}) {
-    std::error_code problem;
-    fs::remove(file, problem);
-    if (problem) fail("{}: cannot remove: {}", file.string(), problem.message());
-  }
+std::vector<fs::path> RunFolder::checkpoints() const {
+  std::vector<fs::path> files{next_checkpoint(), usual_checkpoint()};
+  std::erase_if(files, [](const fs::path& file) { return !is_there(file); });
+  return files;
 }
 
-void RunFolder::write_metrics(const std::vector<EpochMetrics>& history, bool regression) const {
+void RunFolder::take_over() {
+  if (!is_replacing_) return remove_run_file(next_checkpoint());
+  remove_run_file(metrics());
+  remove_run_file(report());
+  move_file(next_checkpoint(), usual_checkpoint());
+  is_replacing_ = false;
+}
+
+void RunFolder::write_metrics(const std::vector<EpochMetrics>& history, bool regression) {
+  if (is_replacing_) return;
+  if (!is_there(metrics())) epochs_written_ = 0;
   std::string lines;
-  for (const auto& [epoch, train_loss, test, seconds] : history) {
+  for (const auto& [epoch, train_loss, test, seconds] : std::span(history).subspan(epochs_written_)) {
     lines += fmt::format(R"({{"epoch": {}, "train_loss": {}, "test_loss": {}, "test_accuracy": {}, )", epoch,
                          train_loss, test ? fmt::format("{}", test->loss) : "null",
                          test && !regression ? fmt::format("{}", test->accuracy) : "null");
     if (test && regression) lines += fmt::format(R"("test_mean_absolute_error": {}, )", test->mean_absolute_error);
     lines += fmt::format("\"seconds\": {:.3f}}}\n", seconds);
   }
-  write_atomically(metrics(), {std::as_bytes(std::span(lines))});
+  if (epochs_written_ == 0) {
+    write_atomically(metrics(), {std::as_bytes(std::span(lines))});
+  } else {
+    append_to_file(metrics(), lines);
+  }
+  epochs_written_ = history.size();
 }
 
 }  // namespace tarn

@@ -240,9 +240,39 @@ TEST_CASE("tarn export and tarn import lead to a model that trains further") {
   CHECK(tarn("eval back data.toml") == tarn("eval run"));
   check("import net.onnx --out back", "failed", "back/model.toml exists");
   check("import net.onnx --out back --overwrite", "ok");
+  check("import net.onnx --out run --overwrite", "failed", "holds a training run");
+  for (const std::string name : {"checkpoint.safetensors", "metrics.jsonl", "../back/model.toml"}) {
+    check("export run --onnx run/" + name, "failed", "another file of a run");
+  }
+  write_safetensors(folder / "weights", {{{"w", random_array({1})}}, {}});
+  check("export run --onnx weights", "failed", "is a safetensors file");
   check("import net.toml --out other", "failed", "net.toml: is no ONNX");
   CHECK(!std::filesystem::exists(folder / "other"));
   check("train back/model.toml data.toml --weights back/model.safetensors --out more", "ok", "100.00%");
+}
+
+TEST_CASE("an import replaces both of its files or neither, and never its source") {
+  const TemporaryFolder folder;
+  const auto imported = [&](int64_t outputs, const std::string& name) {
+    Network net;
+    net.add<Linear>({.out_features = outputs});
+    net.build({1, 400}, reference());
+    export_onnx(net, {}, folder / name);
+    return import_onnx(folder / name, reference());
+  };
+  const auto saved = [&] { return read_file(folder / "model.toml") + read_file(folder / "model.safetensors"); };
+  save_imported(imported(2, "first.onnx"), folder.path());
+  const std::string before = saved();
+  const ImportedModel second = imported(3, "second.onnx");
+  CHECK(contains(error_without_room([&] { save_imported(second, folder.path(), true); }), "File too large"));
+  CHECK(saved() == before);
+
+  const std::string weights = read_file(folder / "model.safetensors");
+  std::filesystem::remove(folder / "model.toml");
+  std::filesystem::create_directory(folder / "model.toml");
+  CHECK_FAILS("model.toml: cannot write", save_imported(second, folder.path(), true));
+  CHECK(read_file(folder / "model.safetensors") == weights);
+  CHECK_FAILS("is an input", save_imported(imported(2, "model.safetensors"), folder.path(), true));
 }
 
 }  // namespace tarn::test

@@ -1,6 +1,7 @@
 // What a program that embeds Tarn may rely on.
 
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <cfenv>
 #include <clocale>
@@ -8,6 +9,7 @@
 #include <future>
 #include <locale>
 
+#include "config/files.hpp"
 #include "support/stripes.hpp"
 
 namespace tarn::test {
@@ -70,6 +72,41 @@ TEST_CASE_FIXTURE(Stripes, "a run leaves the host's state alone, and does not de
   CHECK(std::setlocale(LC_ALL, nullptr) == c_locale);
   CHECK((std::locale::global(usual) == commas));
   CHECK(read_file(folder / "commas/model.safetensors") == read_file(folder / "plain/model.safetensors"));
+}
+
+TEST_CASE_FIXTURE(Stripes, "a limit on file sizes is an Error, in a program that does not handle its signal") {
+  const auto error_with_signal = [](const std::function<void()>& action) {
+    return error_without_room([&] {
+      std::signal(SIGXFSZ, SIG_DFL);
+      action();
+    });
+  };
+  options.out = folder / "run";
+  CHECK(contains(error_with_signal([&] { train(); }), "checkpoint.safetensors: cannot write: File too large"));
+
+  std::string table = "label,x\n";
+  for (int row = 0; row < 500; ++row) table += std::to_string(row % 2) + "," + std::to_string(row) + "\n";
+  const DataOptions rows{.path = folder.write("t.csv", table), .cache = folder / "cache"};
+  CHECK(contains(error_with_signal([&] { load_data(rows); }), "cannot write the cache: File too large"));
+
+  const auto lines = folder.write("lines", "whole\n");
+  CHECK(contains(error_with_signal([&] { append_to_file(lines, std::string(2000, 'x')); }), "File too large"));
+  CHECK(read_file(lines) == "whole\n");
+}
+
+TEST_CASE_FIXTURE(Stripes, "a log that nobody reads does not end the program") {
+  std::array<int, 2> ends{};
+  REQUIRE(pipe(ends.data()) == 0);
+  const int usual = dup(STDERR_FILENO);
+  dup2(ends[1], STDERR_FILENO);
+  for (const int end : ends) close(end);
+  options.verbose = true;
+  const std::string error = error_of([&] { train(); });
+  dup2(usual, STDERR_FILENO);
+  close(usual);
+  std::clearerr(stderr);
+  CHECK(error == "");
+  CHECK(history.size() == 4);
 }
 
 }  // namespace tarn::test

@@ -1,5 +1,5 @@
-
 #include <algorithm>
+#include <atomic>
 #include <regex>
 
 #include "support/stripes.hpp"
@@ -33,6 +33,18 @@ struct Resumable : Stripes {
     for (const auto& entry : std::filesystem::directory_iterator(options.out)) files[entry.path()] = read_file(entry);
     return files;
   }
+};
+
+/// Samples whose values differ with each read.
+struct Noisy : Dataset {
+  int64_t size() const override { return 50; }
+  Shape sample_shape() const override { return {1, 6, 6}; }
+  int64_t label(int64_t index) const override { return index % 3; }
+  void read(int64_t /*index*/, std::span<float> values) const override {
+    std::ranges::fill(values, static_cast<float>(++reads) / 1000);
+  }
+
+  mutable std::atomic<int> reads = 0;
 };
 
 }  // namespace
@@ -109,6 +121,61 @@ TEST_CASE_FIXTURE(Resumable, "resuming says what differs, and changes nothing") 
                 Trainer(*other, where, Adam{.lr = 0.02}).fit(data, options));
   }
   CHECK(all_files() == before);
+}
+
+TEST_CASE_FIXTURE(Resumable, "resuming notices one changed sample, label or target in either part") {
+  const auto part = [](bool regression, float last_value, float last_label) {
+    Array samples = random_array({100, 1, 6, 6});
+    samples.values<float>().back() = last_value;
+    Array labels(regression ? Shape{100, 3} : Shape{100}, DType::Float32);
+    labels.values<float>().back() = last_label;
+    return make_dataset(samples, regression ? labels : labels.as(DType::Int64));
+  };
+  options.epochs = 1;
+  for (const bool regression : {false, true}) {
+    options.out = folder / (regression ? "targets" : "labels");
+    data.train = data.test = part(regression, 0, 0);
+    train(Sgd{}, Mse{});
+    for (const std::string prefix : {"data.", "data.test_"}) {
+      auto& changed = prefix == "data." ? data.train : data.test;
+      changed = part(regression, 1, 0);
+      CHECK_FAILS(prefix + "sample_hash was", train(Sgd{}, Mse{}));
+      changed = part(regression, 0, 1);
+      CHECK_FAILS(prefix + (regression ? "target_hash was" : "label_hash was"), train(Sgd{}, Mse{}));
+      changed = part(regression, 0, 0);
+    }
+    CHECK(error_of([&] { train(Sgd{}, Mse{}); }) == "");
+  }
+}
+
+TEST_CASE_FIXTURE(Resumable, "a data set that changes its samples as it reads them can be resumed") {
+  data.train = std::make_shared<Noisy>();
+  interrupt_after(6);
+  train();
+  CHECK(history.size() == 4);
+}
+
+TEST_CASE_FIXTURE(Resumable, "an overwritten run stays whole until the new one has a model, and either can go on") {
+  train();
+  const auto old_run = all_files();
+  options.existing = ExistingRun::Overwrite;
+  interrupt_after(2, Sgd{});
+  for (const auto& [path, content] : old_run) CHECK(read_file(path) == content);
+
+  options.existing = ExistingRun::Resume;
+  CHECK_FAILS("checkpoint.next.safetensors: cannot resume", train(Sgd{.lr = 0.5}));
+  SUBCASE("the new one") {
+    interrupt_after(3, Sgd{});
+    CHECK(std::ranges::count(metrics(), '\n') == 1);
+    CHECK_FALSE(exists(options.out / "report.html"));
+    CHECK(file("model.safetensors") != old_run.at(options.out / "model.safetensors"));
+    CHECK_FAILS("checkpoint.safetensors: cannot resume", train());
+  }
+  SUBCASE("the old one") {
+    train();
+    CHECK(file("model.safetensors") == old_run.at(options.out / "model.safetensors"));
+  }
+  CHECK_FALSE(exists(options.out / "checkpoint.next.safetensors"));
 }
 
 TEST_CASE_FIXTURE(Resumable, "a history holds the confusion matrix of the kept epoch alone") {

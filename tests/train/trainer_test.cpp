@@ -123,14 +123,18 @@ TEST_CASE("a NaN loss names its step and overwrites no saved file") {
   FitOptions options{.batch_size = 1, .shuffle = false, .out = folder.path(), .verbose = false};
   Line line(0);
   Trainer trainer(line, device(), Sgd{}, Mse{});
-  std::vector<float> values(100, 1);
+  const std::vector<float> values(100, 1);
   trainer.fit({numbers(values, std::vector(100, 1))}, options);
   const auto saved = [&] {
     return read_file(folder / "model.safetensors") + read_file(folder / "checkpoint.safetensors");
   };
   const std::string before = saved();
 
-  values[69] = NAN;
+  int steps = 0;
+  options.should_stop = [&] {
+    if (++steps == 69) line.parameters().front().parameter->value.write(std::vector{NAN});
+    return false;
+  };
   options.epochs = 2;
   options.existing = ExistingRun::Resume;
   CHECK_THROWS_WITH_AS(trainer.fit({numbers(values, std::vector(100, 1))}, options),
@@ -246,6 +250,33 @@ TEST_CASE_FIXTURE(Stripes, "faults are found before the first step") {
     CHECK_FAILS("cannot write to the output folder", train());
   }
   CHECK(steps_taken() == 0);
+}
+
+TEST_CASE("a sparse confusion matrix has a cell for each sample at most, however many classes there are") {
+  constexpr int64_t kClasses = 100'000;
+  Sequential net;
+  net.add<Linear>({.out_features = kClasses});
+  const auto samples = make_dataset(random_array({4, 2}), Array({4}, std::vector<int64_t>{0, 7, 7, kClasses - 1}));
+  Trainer trainer(net, device(), Sgd{});
+  CHECK_FAILS("Use ConfusionForm::Sparse", trainer.fit({samples, samples}, {.verbose = false}));
+  const auto history =
+      trainer.fit({samples, samples}, {.epochs = 2, .verbose = false, .confusion = ConfusionForm::Sparse});
+  CHECK(history.front().test.value_or(Evaluation()).sparse_confusion.cells.empty());
+  const Evaluation scores = history.back().test.value_or(Evaluation());
+  CHECK(scores.confusion.empty());
+  CHECK(scores.sparse_confusion.classes == kClasses);
+  std::map<int64_t, int64_t> by_label;
+  for (const Confusion& cell : scores.sparse_confusion.cells) by_label[cell.label] += cell.count;
+  CHECK(by_label == std::map<int64_t, int64_t>{{0, 1}, {7, 2}, {kClasses - 1, 1}});
+}
+
+TEST_CASE_FIXTURE(Stripes, "class names that do not fit the model get the advice that fits") {
+  data.class_names = {"a", "b", "c", "d"};
+  CHECK_FAILS("Give its last layer 4 outputs", train());
+  data.class_names = {"a", "b"};
+  CHECK_FAILS("list all 3 in data.classes. If they are all, give its last layer 2 outputs", train());
+  data.skipped = 6;
+  CHECK_FAILS("lost all its samples among the 6 that were skipped", train());
 }
 
 }  // namespace tarn::test

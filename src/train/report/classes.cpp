@@ -7,12 +7,11 @@
 #include <numeric>
 
 #include "tensor/numbers.hpp"
+#include "train/confusion.hpp"
 #include "train/report/parts.hpp"
 
 namespace tarn::html {
 namespace {
-
-using Matrix = std::vector<std::vector<int64_t>>;
 
 /// Up to this many classes the matrix is a table of counts; past it, a picture.
 constexpr int64_t kMaxTableClasses = 26;
@@ -34,20 +33,29 @@ double share(int64_t part, int64_t whole) {
 /// The opacity of a cell. The root keeps rare mistakes visible beside the diagonal.
 double shade(int64_t count, int64_t samples) { return std::sqrt(share(count, samples)); }
 
-std::vector<ClassScore> class_scores(const Matrix& confusion) {
-  std::vector<ClassScore> scores(confusion.size());
-  for (size_t row = 0; row < confusion.size(); ++row) {
-    scores[row].label = static_cast<int64_t>(row);
-    scores[row].right = confusion[row][row];
-    for (size_t column = 0; column < confusion.size(); ++column) {
-      scores[row].samples += confusion[row][column];
-      scores[column].predictions += confusion[row][column];
-    }
+std::vector<ClassScore> class_scores(const SparseConfusion& confusion) {
+  std::vector<ClassScore> scores(to_size(confusion.classes));
+  for (int64_t label = 0; label < confusion.classes; ++label) scores[to_size(label)].label = label;
+  for (const auto& [label, prediction, count] : confusion.cells) {
+    scores[to_size(label)].samples += count;
+    scores[to_size(prediction)].predictions += count;
+    if (label == prediction) scores[to_size(label)].right = count;
   }
   return scores;
 }
 
-std::string matrix_table(const Data& data, const Matrix& confusion, const std::vector<ClassScore>& scores) {
+/// The matrix with each `block` by `block` cells added up.
+std::vector<std::vector<int64_t>> block_sums(const SparseConfusion& confusion, int64_t block) {
+  const size_t side = to_size(ceil_div(confusion.classes, block));
+  std::vector sums(side, std::vector<int64_t>(side));
+  for (const auto& [label, prediction, count] : confusion.cells) {
+    sums[to_size(label / block)][to_size(prediction / block)] += count;
+  }
+  return sums;
+}
+
+std::string matrix_table(const Data& data, const SparseConfusion& confusion, const std::vector<ClassScore>& scores) {
+  const auto counts = block_sums(confusion, 1);
   std::string table = "<tr><td>";
   for (const ClassScore& score : scores) {
     table += fmt::format(R"(<th scope="col" title="{0}"><span>{0}</span>)", class_name(data, score.label));
@@ -55,7 +63,7 @@ std::string matrix_table(const Data& data, const Matrix& confusion, const std::v
   for (const ClassScore& score : scores) {
     table += fmt::format("\n<tr><th scope=\"row\" title=\"{0}\"><span>{0}</span>", class_name(data, score.label));
     for (int64_t column = 0; column < std::ssize(scores); ++column) {
-      const int64_t count = confusion[to_size(score.label)][to_size(column)];
+      const int64_t count = counts[to_size(score.label)][to_size(column)];
       const double opacity = shade(count, score.samples);
       table += count == 0 ? "<td>"
                           : fmt::format(R"(<td class="{}{}" style="--shade:{:.2f}">{})",
@@ -68,20 +76,17 @@ std::string matrix_table(const Data& data, const Matrix& confusion, const std::v
 }
 
 /// Each pixel stands for `block` by `block` cells.
-std::string matrix_picture(const Matrix& confusion, const std::vector<ClassScore>& scores, int64_t block) {
+std::string matrix_picture(const SparseConfusion& confusion, const std::vector<ClassScore>& scores, int64_t block) {
   constexpr std::array<uint8_t, 3> kRight{37, 99, 190};
   constexpr std::array<uint8_t, 3> kWrong{214, 84, 30};
-  const int64_t side = ceil_div(std::ssize(confusion), block);
+  const auto sums = block_sums(confusion, block);
+  const int64_t side = std::ssize(sums);
   Pixels pixels{side, side, 4};
-  for (int64_t first = 0; first < std::ssize(confusion); first += block) {
-    std::vector<int64_t> counts(to_size(side));
+  for (int64_t first = 0; first < confusion.classes; first += block) {
+    const std::vector<int64_t>& counts = sums[to_size(first / block)];
     int64_t right = 0;
-    for (size_t row = to_size(first); row < std::min(to_size(first + block), confusion.size()); ++row) {
-      for (size_t column = 0; column < confusion.size(); ++column) {
-        counts[column / to_size(block)] += confusion[row][column];
-      }
-      right += scores[row].right;
-    }
+    for (int64_t row = first; row < std::min(first + block, confusion.classes); ++row)
+      right += scores[to_size(row)].right;
     const int64_t samples = std::accumulate(counts.begin(), counts.end(), int64_t{0});
     for (int64_t column = 0; column < side; ++column) {
       const int64_t count = counts[to_size(column)];
@@ -93,8 +98,8 @@ std::string matrix_picture(const Matrix& confusion, const std::vector<ClassScore
   return image(pixels, "The confusion matrix");
 }
 
-std::string matrix_card(const Data& data, const Matrix& confusion, const std::vector<ClassScore>& scores) {
-  const int64_t classes = std::ssize(confusion);
+std::string matrix_card(const Data& data, const SparseConfusion& confusion, const std::vector<ClassScore>& scores) {
+  const int64_t classes = confusion.classes;
   const int64_t block = ceil_div(classes, kMaxPictureSide);
   return fmt::format(
       R"(<figure class="card confusion"><h3>Confusion matrix</h3>{}<figcaption>Rows are the true classes, and columns )"
@@ -138,10 +143,10 @@ std::string pairs_card(const Data& data, const Evaluation& scores) {
 }  // namespace
 
 std::string classes_section(const Data& data, const Evaluation& scores) {
-  const Matrix& confusion = scores.confusion;
-  if (confusion.empty()) return {};
+  const SparseConfusion confusion = sparse_confusion_of(scores);
+  if (confusion.classes == 0) return {};
   const std::vector<ClassScore> classes = class_scores(confusion);
-  const bool pictured = std::ssize(confusion) > kMaxTableClasses;
+  const bool pictured = confusion.classes > kMaxTableClasses;
   return fmt::format(R"(<h2>Classes</h2><div class="pair{}">{}{}{}</div>)",
                      classes.size() > 12 && !pictured ? " stacked" : "", matrix_card(data, confusion, classes),
                      scores_card(data, classes), pictured ? pairs_card(data, scores) : "");

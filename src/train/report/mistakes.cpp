@@ -142,7 +142,7 @@ std::string plot_of(std::span<const float> values, const Layout& layout) {
 }  // namespace
 
 std::string mistakes_section(const Report& report, const Evaluation& scores) {
-  if (scores.confusion.empty() || scores.mistakes.empty() || report.data.test == nullptr) return {};
+  if (is_regression(report) || scores.mistakes.empty() || report.data.test == nullptr) return {};
   const Dataset& samples = *report.data.test;
   const Layout layout = layout_of(samples.sample_shape(), report.network.sample_shape());
   std::vector<float> values(to_size(samples.sample_shape().elements()));

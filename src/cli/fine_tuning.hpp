@@ -1,0 +1,31 @@
+#pragma once
+
+#include "cli/model_setup.hpp"
+
+/// What `tarn train` takes from given weights beside their values.
+namespace tarn::cli {
+
+/// The classes that a trained model's outputs stand for.
+struct TrainedClasses {
+  /// 0 if there is no such model.
+  int64_t count = 0;
+  /// Empty if they are known only by number.
+  std::vector<std::string> names{};
+};
+
+/// The `[data]` table of a Tarn model; nothing for plain weights.
+Setting trained_data_table(const std::filesystem::path& weights);
+
+/// Whether the last layer that has weights was loaded.
+bool has_loaded_head(Network& network, const WeightsReport& report);
+
+/// The classes of a network whose head was trained on data with this table.
+TrainedClasses classes_of(const Network& network, const Setting& trained_data);
+
+/// Reads the configured data. If it has only some of the trained classes, and no others, it takes them all.
+Data load_data_for(const Setting& config, const TrainedClasses& trained);
+
+/// Weights fit only samples that are prepared as theirs were, so each difference gets a line.
+void note_other_preparation(const Setting& trained_data, const Data& data);
+
+}  // namespace tarn::cli

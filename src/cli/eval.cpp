@@ -23,7 +23,7 @@ void print_confusion(const SparseConfusion& confusion, std::vector<std::string> 
   fmt::print("\nrows: true class, columns: predicted class\n{:{}}", "", width + 1 + name_width);
   for (size_t label = 0; label < classes; ++label) fmt::print("{:>{}}", label, width);
   for (size_t label = 0; label < classes; ++label) {
-    fmt::print("\n{:>{}} {:<{}}", label, width, one_line(names[label]), name_width);
+    fmt::print("\n{:>{}} {:<{}}", label, width, text_cell(names[label]), name_width);
     for (const int64_t count : counts[label]) fmt::print("{:>{}}", count, width);
   }
   fmt::print("\n");

@@ -23,7 +23,9 @@ bool needs_trained_classes(const Data& data, const TrainedClasses& trained) {
 std::optional<Data> load_with_classes(Setting config, const TrainedClasses& trained) {
   std::vector<std::string> names = trained.names;
   while (std::ssize(names) < trained.count) names.push_back(std::to_string(names.size()));
-  config.merge(Setting(Setting::Table{{"data", Setting(Setting::Table{{"classes", encode(names)}})}}));
+  Setting table(Setting::Table{{"classes", encode(names)}});
+  if (!trained.numbers.empty() && !config["data"]["label_numbers"]) table.set("label_numbers", encode(trained.numbers));
+  config.merge(Setting(Setting::Table{{"data", table}}));
   try {
     Data data = load_data(config);
     data.notes.push_back(
@@ -55,6 +57,7 @@ bool has_loaded_head(Network& network, const WeightsReport& report) {
 TrainedClasses classes_of(const Network& network, const Setting& trained_data) {
   TrainedClasses classes{std::max<int64_t>(network.output_shape(network.size() - 1).channels(), 2)};
   if (trained_data["classes"]) decode(trained_data["classes"], classes.names);
+  if (trained_data["label_numbers"]) decode(trained_data["label_numbers"], classes.numbers);
   return classes.names.empty() || std::ssize(classes.names) == classes.count ? classes : TrainedClasses();
 }
 

@@ -11,6 +11,8 @@ struct TrainedClasses {
   int64_t count = 0;
   /// Empty if they are known only by number.
   std::vector<std::string> names{};
+  /// The label that stands for each; empty if they count from 0.
+  std::vector<int64_t> numbers{};
 };
 
 /// The `[data]` table of a Tarn model; nothing for plain weights.

@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -63,13 +62,16 @@ class NewFolder {
 
 /// Only the first process reads the weights, but all must number the classes alike.
 void share_classes(TrainedClasses& classes, ProcessGroup& processes) {
-  std::string names = classes.names.empty() ? "" : "names = " + encode(classes.names).str();
-  std::array<int64_t, 2> sizes{classes.count, std::ssize(names)};
-  processes.broadcast(std::as_writable_bytes(std::span(sizes)));
-  names.resize(static_cast<size_t>(sizes[1]));
-  processes.broadcast(std::as_writable_bytes(std::span(names)));
-  classes = {sizes[0]};
-  if (!names.empty()) decode(parse_config(names, "the classes")["names"], classes.names);
+  Schema schema;
+  schema.add("count", classes.count, "");
+  schema.add("names", classes.names, "");
+  schema.add("numbers", classes.numbers, "");
+  std::string text = "classes = " + schema.write().str();
+  size_t size = text.size();
+  processes.broadcast(std::as_writable_bytes(std::span(&size, 1)));
+  text.resize(size);
+  processes.broadcast(std::as_writable_bytes(std::span(text)));
+  if (processes.rank() > 0) schema.read(parse_config(text, "the classes")["classes"], "the classes");
 }
 
 /// Loads `--weights`, and then the data to go with them.

@@ -2,8 +2,6 @@
 
 #include <cstdint>
 
-#include "tensor/parallel.hpp"
-
 namespace tarn {
 
 /// What `mpirun` or `srun` says about this process through the environment.

@@ -38,7 +38,7 @@ void Batcher::check_targets(const Loss& loss) const {
   if (classes_ == 0) {
     if (loss.takes_classes()) {
       fail(
-          R"({} has numbers as targets, not classes. Set loss.type to "mse", or save one-hot labels as class numbers.)",
+          R"({} has numbers as targets, not classes. Set loss.type to "mse", or, for one-hot labels, data.regression to false.)",
           dataset_.place_of(0));
     }
     if (dataset_.target_size() == outputs_) return;
@@ -47,8 +47,10 @@ void Batcher::check_targets(const Loss& loss) const {
   for (int64_t index = 0; index < dataset_.size(); ++index) {
     const int64_t label = dataset_.label(index);
     if (label >= 0 && label < classes_) continue;
-    fail("{} has the label {}, but the model's {} outputs stand for labels 0 to {}", dataset_.place_of(index), label,
-         outputs_, classes_ - 1);
+    fail(
+        "{} has the label {}, but the model's {} outputs stand for labels 0 to {}. If the labels do not count from 0, "
+        "set data.label_numbers.",
+        dataset_.place_of(index), label, outputs_, classes_ - 1);
   }
 }
 

@@ -1,12 +1,9 @@
 // A folder of images, with a subfolder for each class. It is walked once to see whether the cache is current, and if
 // not, again in the order of the names to decode it.
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <set>
 #include <thread>
 
-#include "config/launch.hpp"
 #include "data/cache.hpp"
 #include "data/images/image.hpp"
 #include "data/images/parts.hpp"
@@ -14,6 +11,7 @@
 #include "data/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
+#include "tensor/parallel.hpp"
 
 namespace tarn {
 namespace {
@@ -86,20 +84,13 @@ class Decoding {
 
   void flush() {
     samples_.resize(jobs_.size() * sample_bytes_);
-    std::atomic<size_t> next = 0;
-    const auto work = [&] {
-      for (size_t i = next++; i < jobs_.size(); i = next++) {
-        try {
-          read_image(jobs_[i].path, options_, sample(i));
-        } catch (const Error& error) {
-          jobs_[i].problem = error.what();
-        }
+    for_each_in_parallel(jobs_.size(), [&](size_t i) {
+      try {
+        read_image(jobs_[i].path, options_, sample(i));
+      } catch (const Error& error) {
+        jobs_[i].problem = error.what();
       }
-    };
-    std::vector<std::future<void>> others(std::min(threads_, std::max<size_t>(jobs_.size(), 1)) - 1);
-    for (auto& other : others) other = std::async(std::launch::async, work);
-    work();
-    for (auto& other : others) other.get();
+    });
     for (size_t i = 0; i < jobs_.size(); ++i) {
       if (jobs_[i].problem.empty()) {
         writer_.add(std::as_bytes(sample(i)), jobs_[i].label, jobs_[i].path.substr(root_length_));

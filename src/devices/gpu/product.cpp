@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "devices/gpu/operations.hpp"
 #include "tensor/numbers.hpp"
@@ -15,7 +16,8 @@ namespace {
 /// The parts of a split product take at most this many floats.
 constexpr int64_t kMaxPartialFloats = 1 << 24;
 
-constexpr int64_t kCarrySteps = 1024;
+/// From this many steps on, a part adds them up in about as many stretches as each has steps.
+constexpr int64_t kLongSteps = 1 << 16;
 
 /// The vectors of C in registers: with those of A and B they fill the sixteen of AVX2.
 constexpr int64_t kCpuAccumulators = 12;
@@ -125,8 +127,10 @@ void add_product(Recipe& recipe, const Product& product) {
   const Place target = parts > 1 ? recipe.workspace(parts * length) : product.c;
 
   call.parameters = {product.a, product.b, product.bias.value_or(product.b), target};
-  const bool is_long = count_of(product.steps) / parts > 4 * kCarrySteps;
-  call.constants.insert(call.constants.end(), {{"TILE_ROWS", tiling.rows}, {"CARRY_STEPS", is_long ? kCarrySteps : 0}});
+  const int64_t steps = count_of(product.steps);
+  const auto stretch = std::max<int64_t>(int64_t{1} << (std::bit_width(to_size(steps / parts)) / 2), kGpuDepth);
+  call.constants.insert(call.constants.end(),
+                        {{"TILE_ROWS", tiling.rows}, {"CARRY_STEPS", steps > kLongSteps ? stretch : 0}});
   call.counts = {{"ROWS", rows},          {"ROW_TILES", row_tiles}, {"STEPS", tiling.steps},
                  {"CHUNK", tiling.chunk}, {"C_PART", length},       {"A_START", product.a_start}};
   call.sizes.insert(call.sizes.end(), {{"COLUMNS", product.columns},

@@ -54,6 +54,7 @@ void ProgramCache::store(std::string_view source, std::string_view binary) const
   std::filesystem::create_directories(folder_, ignored);
   try {
     write_atomically(path_of(key), {std::as_bytes(std::span(file))});
+    trim_cache(folder_, ".bin");
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the program is compiled again next time
   }
 }

@@ -16,7 +16,8 @@ struct PReluOptions {
   void declare(tarn::Schema& schema) { schema.add("init", init, "The first slope").at_least(0).at_most(1); }
 };
 
-/// A ReLU that learns each channel's slope below zero. It is made of operations, so it runs on every device.
+/// A ReLU that learns each channel's slope below zero. It is made of operations, so it runs on every device,
+/// and its gradient follows. Registering it replaces the built-in type of that name.
 class PRelu : public tarn::LayerWith<PRelu, PReluOptions> {
  public:
   static constexpr const char* kType = "prelu";
@@ -24,21 +25,12 @@ class PRelu : public tarn::LayerWith<PRelu, PReluOptions> {
 
  private:
   void on_build(const tarn::Shapes& inputs) override {
-    slope_ = &add_parameter("weight", {inputs.front().channels()}, options().init);
+    slope_ = add_parameter("weight", {inputs.front().channels()}, options().init).value;
   }
 
-  Tensor on_forward(const Tensor& x, tarn::Frame& frame) override {
-    frame.save({x});
-    return ops::map(where(x > 0, x, x * slope_->value));
-  }
+  Tensor on_forward(const Tensor& x, tarn::Frame& /*frame*/) override { return ops::map(where(x > 0, x, x * slope_)); }
 
-  Tensor on_backward(const Tensor& grad, const tarn::Frame& frame) override {
-    const Tensor& x = frame.saved();
-    slope_->accumulate(ops::channel_sums({grad * minimum(x, 0)}).front());
-    return ops::map(where(x > 0, grad, grad * slope_->value));
-  }
-
-  tarn::Parameter* slope_ = nullptr;
+  Tensor slope_;
 };
 
 void check_gradient() {

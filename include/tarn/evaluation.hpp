@@ -43,7 +43,7 @@ struct Evaluation {
   std::vector<std::vector<int64_t>> confusion{};
   /// The worst few, the worst first.
   std::vector<Mistake> mistakes{};
-  /// For regression, over all targets.
+  /// For regression, over all targets. For a class per cell, the share of cells that are wrong.
   double mean_absolute_error = 0;
   SparseConfusion sparse_confusion{};
 };

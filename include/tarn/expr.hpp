@@ -9,8 +9,7 @@ namespace tarn {
 /// An element-wise formula over tensors and numbers, such as `x * sigmoid(x)`. Writing one computes nothing;
 /// `ops::map` runs it as one kernel on any device.
 ///
-/// The largest tensor sets the shape. The others may have that shape, be scalars, hold one value per channel (`[C]`)
-/// or one per sample and channel (`[N, C, 1, ...]`).
+/// Among tensors of one rank, any axis of size 1 broadcasts. So does a scalar, and a vector holds a value per channel.
 class Expr {
  public:
   struct Term;
@@ -53,4 +52,14 @@ Expr rectify(const Expr& x, double slope = 0);
 /// `grad` where `x` is positive, `grad * slope` elsewhere.
 Expr rectify_grad(const Expr& grad, const Expr& x, double slope = 0);
 
+namespace ops {
+
+/// `log(1 + exp(x))`, without overflow.
+Expr softplus(const Expr& x);
+/// `x`, limited to a range. Its gradient is zero at the bounds too.
+Expr clamp(const Expr& x, const Expr& low, const Expr& high);
+/// For a positive base.
+Expr power(const Expr& base, double exponent);
+
+}  // namespace ops
 }  // namespace tarn

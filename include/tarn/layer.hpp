@@ -9,6 +9,8 @@
 
 namespace tarn {
 
+class Tape;
+
 using Shapes = std::vector<Shape>;
 
 enum class Mode : uint8_t { Training, Inference };
@@ -48,7 +50,8 @@ struct WeightCount {
   int64_t frozen = 0;
 };
 
-/// What one call of `forward` leaves for its `backward`.
+/// What one call of `forward` leaves for its `backward`: a tape of the operations that ran, with only the tensors that
+/// their gradients need.
 class Frame {
  public:
   Mode mode() const { return mode_; }
@@ -57,9 +60,11 @@ class Frame {
   size_t outputs_wanted() const { return outputs_wanted_; }
   const Shapes& input_shapes() const { return input_shapes_; }
 
-  /// Keeps tensors for `backward`, with the values that they have now.
+  /// Keeps tensors for an `on_backward`, with the values that they have now.
   void save(Tensors tensors);
   const Tensor& saved(size_t index = 0) const { return *saved_.at(index); }
+  /// During `backward`, the gradient of each output; no tensor for one that has none.
+  const Tensors& output_grads() const { return output_grads_; }
 
  private:
   friend class Layer;
@@ -67,7 +72,12 @@ class Frame {
   Mode mode_ = Mode::Inference;
   size_t outputs_wanted_ = 1;
   Shapes input_shapes_;
-  Shape output_shape_;
+  Shapes output_shapes_;
+  std::shared_ptr<Tape> tape_;
+  /// The marks that the inputs and outputs have on the tape.
+  std::vector<uint64_t> input_marks_;
+  std::vector<uint64_t> output_marks_;
+  Tensors output_grads_;
   std::vector<std::shared_ptr<const Tensor>> saved_;
   /// The stack depth of each layer inside this one before the call, to return to after an exception.
   std::vector<size_t> inner_depths_;
@@ -95,9 +105,11 @@ class Layer {
   /// Takes the gradient of the latest output, adds to the parameters' gradients and returns that of the input.
   Tensor backward(const Tensor& grad);
 
-  /// The same for several inputs or outputs. Only the first output has a gradient.
+  /// The same for several inputs or outputs. An input that no gradient reaches gets no tensor.
   Tensors forward_all(const Tensors& inputs, Mode mode = Mode::Training, size_t outputs = 1);
-  Tensors backward_all(const Tensor& grad);
+  Tensors backward_all(const Tensor& grad) { return backward_from({grad}); }
+  /// As `backward_all`, with a gradient or no tensor for each of the first outputs.
+  Tensors backward_from(Tensors grads);
   /// As `build`, taking only the shapes of `inputs`. The results are symbolic.
   Tensors build_all(const Tensors& inputs, const Device& device, uint64_t seed = 0, size_t outputs = 1);
 
@@ -141,11 +153,11 @@ class Layer {
  protected:
   /// Creates the parameters.
   virtual void on_build(const Shapes& /*inputs*/) {}
-  /// A layer with one input overrides these two...
+  /// A layer is one of these two: the first for one input and output.
   virtual Tensor on_forward(const Tensor& x, Frame& frame);
-  virtual Tensor on_backward(const Tensor& grad, const Frame& frame);
-  /// ...and one with several inputs or outputs these. An input without a gradient gets no tensor.
   virtual Tensors on_forward_all(const Tensors& inputs, Frame& frame);
+  /// These run the frame's tape, unless a layer overrides one. `grad` is that of the first output.
+  virtual Tensor on_backward(const Tensor& grad, const Frame& frame);
   virtual Tensors on_backward_all(const Tensor& grad, const Frame& frame);
 
   /// Adds a parameter with `value` in every element. Counts are int64.
@@ -166,6 +178,10 @@ class Layer {
   template <class Action>
   auto naming_this_layer(Action action);
   std::vector<Layer*> descendants() const;
+  /// The weights that training changes, here and in the layers inside.
+  std::vector<Parameter*> learned_weights();
+  /// Runs `on_forward_all` on the frame's tape.
+  Tensors forward_on_tape(const Tensors& inputs, Frame& frame);
   void unwind(const Frame& frame);
 
   std::string name_;

@@ -1,15 +1,60 @@
 #pragma once
 
+#include <concepts>
+#include <optional>
+
 #include "tarn/layer.hpp"
 #include "tarn/ops.hpp"
 
 /// The built-in layers, pooling aside. Options, their defaults and the initial weights are PyTorch's.
 namespace tarn {
 
+/// One factor for all spatial axes, or one for each. Empty means not given.
+struct Factors {
+  template <std::convertible_to<double>... Numbers>
+  Factors(Numbers... each) : values{static_cast<double>(each)...} {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Factors(const PerAxis& whole) : values(whole.values.begin(), whole.values.end()) {}
+
+  bool empty() const { return values.empty(); }
+
+  std::vector<double> values;
+};
+
 void decode(const Setting& setting, PerAxis& value);
 void decode(const Setting& setting, Padding& value);
+void decode(const Setting& setting, Factors& value);
 Setting encode(const PerAxis& value);
 Setting encode(const Padding& value);
+Setting encode(const Factors& value);
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments name types
+
+/// Declares a layer. The arguments after its type's name are its private members.
+#define TARN_LAYER(Name, Options, type_name, ...)   \
+  class Name : public LayerWith<Name, Options> {    \
+   public:                                          \
+    static constexpr const char* kType = type_name; \
+    using LayerWith::LayerWith;                     \
+                                                    \
+   private:                                         \
+    __VA_ARGS__;                                    \
+  }
+#define TARN_FORWARD Tensor on_forward(const Tensor& x, Frame& frame) override
+#define TARN_FORWARD_ALL Tensors on_forward_all(const Tensors& inputs, Frame& frame) override
+#define TARN_BUILD void on_build(const Shapes& inputs) override
+
+/// A layer with one input and no parameters.
+#define TARN_PLAIN_LAYER(Name, Options, type_name) TARN_LAYER(Name, Options, type_name, TARN_FORWARD)
+/// One that may have a weight and a bias.
+#define TARN_LEARNING_LAYER(Name, Options, type_name) \
+  TARN_LAYER(Name, Options, type_name, TARN_BUILD; TARN_FORWARD; Tensor weight_; Tensor bias_)
+/// One that draws random numbers.
+#define TARN_RANDOM_LAYER(Name, Options, type_name) TARN_LAYER(Name, Options, type_name, TARN_BUILD; TARN_FORWARD)
+/// One with several inputs.
+#define TARN_JOINING_LAYER(Name, Options, type_name) TARN_LAYER(Name, Options, type_name, TARN_FORWARD_ALL)
+
+// Products
 
 struct ConvOptions {
   int64_t out_channels = 0;
@@ -19,25 +64,28 @@ struct ConvOptions {
   PerAxis dilation = 1;
   int64_t groups = 1;
   bool bias = true;
+  /// "zeros", "reflect", "replicate" or "circular".
+  std::string padding_mode = "zeros";
 
   void declare(Schema& schema);
 };
-
 /// Convolution over 1 to 3 spatial axes.
-class Conv : public LayerWith<Conv, ConvOptions> {
- public:
-  static constexpr const char* kType = "conv";
-  using LayerWith::LayerWith;
+TARN_LEARNING_LAYER(Conv, ConvOptions, "conv");
 
- private:
-  void on_build(const Shapes& inputs) override;
-  Tensor on_forward(const Tensor& x, Frame& frame) override;
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
-  Window window(const Shape& input) const;
+struct ConvTransposeOptions {
+  int64_t out_channels = 0;
+  PerAxis kernel_size{};
+  PerAxis stride = 1;
+  Padding padding{};
+  PerAxis output_padding = 0;
+  PerAxis dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
 
-  Parameter* weight_ = nullptr;
-  Parameter* bias_ = nullptr;
+  void declare(Schema& schema);
 };
+/// The transpose of a convolution. Its weight is `[in, out / groups, ...]`.
+TARN_LEARNING_LAYER(ConvTranspose, ConvTransposeOptions, "conv_transpose");
 
 struct LinearOptions {
   int64_t out_features = 0;
@@ -45,46 +93,38 @@ struct LinearOptions {
 
   void declare(Schema& schema);
 };
-
 /// A fully connected layer on `[batch, features]`.
-class Linear : public LayerWith<Linear, LinearOptions> {
- public:
-  static constexpr const char* kType = "linear";
-  using LayerWith::LayerWith;
+TARN_LEARNING_LAYER(Linear, LinearOptions, "linear");
 
- private:
-  void on_build(const Shapes& inputs) override;
-  Tensor on_forward(const Tensor& x, Frame& frame) override;
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
+struct AttentionOptions {
+  int64_t num_heads = 0;
 
-  Parameter* weight_ = nullptr;
-  Parameter* bias_ = nullptr;
+  void declare(Schema& schema);
 };
+/// Self-attention among a sample's cells.
+TARN_LAYER(Attention, AttentionOptions, "attention", TARN_BUILD; TARN_FORWARD; Tensor in_weight_; Tensor in_bias_;
+           Tensor out_weight_; Tensor out_bias_);
+
+struct ScaleOptions {
+  double init = 1;
+
+  void declare(Schema& schema);
+};
+/// A learned factor for each channel.
+TARN_LEARNING_LAYER(Scale, ScaleOptions, "scale");
+
+// Normalisation
 
 struct BatchNormOptions {
   double eps = 1e-5;
   double momentum = 0.1;
+  bool affine = true;
 
   void declare(Schema& schema);
 };
-
 /// Normalises each channel: by the batch's statistics in training, by their running averages in inference.
-class BatchNorm : public LayerWith<BatchNorm, BatchNormOptions> {
- public:
-  static constexpr const char* kType = "batch_norm";
-  using LayerWith::LayerWith;
-
- private:
-  void on_build(const Shapes& inputs) override;
-  Tensor on_forward(const Tensor& x, Frame& frame) override;
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
-
-  Parameter* weight_ = nullptr;
-  Parameter* bias_ = nullptr;
-  Parameter* running_mean_ = nullptr;
-  Tensor running_var_;
-  Tensor batches_tracked_;
-};
+TARN_LAYER(BatchNorm, BatchNormOptions, "batch_norm", TARN_BUILD; TARN_FORWARD; Tensor weight_; Tensor bias_;
+           Parameter* running_mean_ = nullptr; Tensor running_var_; Tensor batches_tracked_);
 
 struct GroupNormOptions {
   int64_t num_groups = 0;
@@ -93,38 +133,54 @@ struct GroupNormOptions {
 
   void declare(Schema& schema);
 };
-
 /// Normalises each group of channels within each sample, the same in training and in inference.
-class GroupNorm : public LayerWith<GroupNorm, GroupNormOptions> {
- public:
-  static constexpr const char* kType = "group_norm";
-  using LayerWith::LayerWith;
+TARN_LEARNING_LAYER(GroupNorm, GroupNormOptions, "group_norm");
 
- private:
-  void on_build(const Shapes& inputs) override;
-  Tensor on_forward(const Tensor& x, Frame& frame) override;
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
+struct InstanceNormOptions {
+  double eps = 1e-5;
+  bool affine = false;
 
-  Parameter* weight_ = nullptr;
-  Parameter* bias_ = nullptr;
+  void declare(Schema& schema);
 };
+/// Normalises each channel within each sample.
+TARN_LEARNING_LAYER(InstanceNorm, InstanceNormOptions, "instance_norm");
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments name types
+struct LayerNormOptions {
+  double eps = 1e-5;
 
-/// Declares a layer that has one input and no parameters.
-#define TARN_PLAIN_LAYER(Name, Options, type_name)                       \
-  class Name : public LayerWith<Name, Options> {                         \
-   public:                                                               \
-    static constexpr const char* kType = type_name;                      \
-    using LayerWith::LayerWith;                                          \
-                                                                         \
-   private:                                                              \
-    Tensor on_forward(const Tensor& x, Frame& frame) override;           \
-    Tensor on_backward(const Tensor& grad, const Frame& frame) override; \
-  }
+  void declare(Schema& schema);
+};
+/// Normalises the channels of each cell.
+TARN_LEARNING_LAYER(LayerNorm, LayerNormOptions, "layer_norm");
+
+struct LrnOptions {
+  int64_t size = 0;
+  double alpha = 1e-4;
+  double beta = 0.75;
+  double k = 1;
+
+  void declare(Schema& schema);
+};
+/// Local response normalisation across neighbouring channels.
+TARN_PLAIN_LAYER(Lrn, LrnOptions, "lrn");
+
+// Activations
 
 struct LeakyReluOptions {
   double negative_slope = 0.01;
+
+  void declare(Schema& schema);
+};
+
+struct PReluOptions {
+  int64_t num_parameters = 1;
+  double init = 0.25;
+
+  void declare(Schema& schema);
+};
+
+struct EluOptions {
+  double alpha = 1;
 
   void declare(Schema& schema);
 };
@@ -136,37 +192,18 @@ struct HardtanhOptions {
   void declare(Schema& schema);
 };
 
-struct LrnOptions {
-  int64_t size = 0;
-  double alpha = 1e-4;
-  double beta = 0.75;
-  double k = 1;
-
-  void declare(Schema& schema);
-};
-
-struct UpsampleOptions {
-  PerAxis scale_factor{};
-  /// "nearest", or any of "linear", "bilinear" and "trilinear", which mean the same.
-  std::string mode = "nearest";
-
-  void declare(Schema& schema);
-};
-
-struct ReshapeOptions {
-  std::vector<int64_t> shape{};
-
-  void declare(Schema& schema);
-};
-
 TARN_PLAIN_LAYER(Identity, NoOptions, "identity");
 TARN_PLAIN_LAYER(Relu, NoOptions, "relu");
 TARN_PLAIN_LAYER(LeakyRelu, LeakyReluOptions, "leaky_relu");
+TARN_LEARNING_LAYER(PRelu, PReluOptions, "prelu");
+TARN_PLAIN_LAYER(Elu, EluOptions, "elu");
 TARN_PLAIN_LAYER(Sigmoid, NoOptions, "sigmoid");
 TARN_PLAIN_LAYER(Tanh, NoOptions, "tanh");
 /// The exact form, with the error function.
 TARN_PLAIN_LAYER(Gelu, NoOptions, "gelu");
 TARN_PLAIN_LAYER(Silu, NoOptions, "silu");
+TARN_PLAIN_LAYER(Mish, NoOptions, "mish");
+TARN_PLAIN_LAYER(Softplus, NoOptions, "softplus");
 TARN_PLAIN_LAYER(Hardtanh, HardtanhOptions, "hardtanh");
 TARN_PLAIN_LAYER(Relu6, NoOptions, "relu6");
 TARN_PLAIN_LAYER(Hardsigmoid, NoOptions, "hardsigmoid");
@@ -174,55 +211,104 @@ TARN_PLAIN_LAYER(Hardswish, NoOptions, "hardswish");
 /// Over the channels.
 TARN_PLAIN_LAYER(Softmax, NoOptions, "softmax");
 TARN_PLAIN_LAYER(LogSoftmax, NoOptions, "log_softmax");
-/// Local response normalisation across neighbouring channels.
-TARN_PLAIN_LAYER(Lrn, LrnOptions, "lrn");
-/// Enlarges by whole factors. Linear interpolation is that of `align_corners=False`.
-TARN_PLAIN_LAYER(Upsample, UpsampleOptions, "upsample");
-/// To `[batch, features]`, ordering the features channels first.
-TARN_PLAIN_LAYER(Flatten, NoOptions, "flatten");
-/// Gives each sample a new shape, keeping the channels-first order of its values.
-TARN_PLAIN_LAYER(Reshape, ReshapeOptions, "reshape");
+
+// Dropout
 
 struct DropoutOptions {
   double p = 0.5;
 
   void declare(Schema& schema);
 };
-
 /// In training, zeroes each value with probability `p` and scales the rest by `1 / (1 - p)`.
-class Dropout : public LayerWith<Dropout, DropoutOptions> {
- public:
-  static constexpr const char* kType = "dropout";
-  using LayerWith::LayerWith;
+TARN_RANDOM_LAYER(Dropout, DropoutOptions, "dropout");
+/// The same for whole channels of a sample.
+TARN_RANDOM_LAYER(ChannelDropout, DropoutOptions, "channel_dropout");
+/// The same for whole samples.
+TARN_RANDOM_LAYER(DropPath, DropoutOptions, "drop_path");
 
- private:
-  void on_build(const Shapes& inputs) override;
-  Tensor on_forward(const Tensor& x, Frame& frame) override;
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
-  Tensor drop(const Tensor& values, const Tensor& uniform) const;
+// Sizes
+
+struct UpsampleOptions {
+  Factors scale_factor{};
+  /// "nearest", or any of "linear", "bilinear" and "trilinear", which mean the same.
+  std::string mode = "nearest";
+  PerAxis size{};
+  bool align_corners = false;
+
+  void declare(Schema& schema);
 };
+/// Resizes by `scale_factor`, to `size`, or to the size of a second input.
+TARN_JOINING_LAYER(Upsample, UpsampleOptions, "upsample");
 
-/// Declares a layer that joins several inputs.
-#define TARN_JOINING_LAYER(Name, type_name)                                   \
-  class Name : public LayerWith<Name> {                                       \
-   public:                                                                    \
-    static constexpr const char* kType = type_name;                           \
-    using LayerWith::LayerWith;                                               \
-                                                                              \
-   private:                                                                   \
-    Tensors on_forward_all(const Tensors& inputs, Frame& frame) override;     \
-    Tensors on_backward_all(const Tensor& grad, const Frame& frame) override; \
-  }
+struct PadOptions {
+  Padding padding{};
+  /// "constant", "reflect", "replicate" or "circular".
+  std::string mode = "constant";
+  double value = 0;
 
-/// The sum of the inputs. One of shape `[N, C, 1, ...]` spreads over the cells of the others.
-TARN_JOINING_LAYER(Add, "add");
-/// The product of the inputs, which spread as for Add.
-TARN_JOINING_LAYER(Mul, "mul");
+  void declare(Schema& schema);
+};
+TARN_PLAIN_LAYER(Pad, PadOptions, "pad");
+
+struct PixelShuffleOptions {
+  int64_t upscale_factor = 0;
+
+  void declare(Schema& schema);
+};
+/// Spreads groups of channels over blocks of cells.
+TARN_PLAIN_LAYER(PixelShuffle, PixelShuffleOptions, "pixel_shuffle");
+
+struct PixelUnshuffleOptions {
+  int64_t downscale_factor = 0;
+
+  void declare(Schema& schema);
+};
+TARN_PLAIN_LAYER(PixelUnshuffle, PixelUnshuffleOptions, "pixel_unshuffle");
+
+// Structure
+
+/// To `[batch, features]`, ordering the features channels first.
+TARN_PLAIN_LAYER(Flatten, NoOptions, "flatten");
+
+struct ReshapeOptions {
+  std::vector<int64_t> shape{};
+
+  void declare(Schema& schema);
+};
+/// Gives each sample a new shape, keeping the channels-first order of its values.
+TARN_PLAIN_LAYER(Reshape, ReshapeOptions, "reshape");
+
+struct PermuteOptions {
+  std::vector<int64_t> dims{};
+
+  void declare(Schema& schema);
+};
+TARN_PLAIN_LAYER(Permute, PermuteOptions, "permute");
+
+struct NarrowOptions {
+  int64_t start = 0;
+  int64_t length = 0;
+
+  void declare(Schema& schema);
+};
+/// Keeps some adjacent channels.
+TARN_PLAIN_LAYER(Narrow, NarrowOptions, "narrow");
+
+/// The sum, the difference and the product of the inputs, whose axes of size 1 broadcast.
+TARN_JOINING_LAYER(Add, NoOptions, "add");
+TARN_JOINING_LAYER(Sub, NoOptions, "sub");
+TARN_JOINING_LAYER(Mul, NoOptions, "mul");
 /// The inputs' channels, joined.
-TARN_JOINING_LAYER(Concat, "concat");
+TARN_JOINING_LAYER(Concat, NoOptions, "concat");
 
-#undef TARN_PLAIN_LAYER
 #undef TARN_JOINING_LAYER
+#undef TARN_RANDOM_LAYER
+#undef TARN_LEARNING_LAYER
+#undef TARN_PLAIN_LAYER
+#undef TARN_BUILD
+#undef TARN_FORWARD_ALL
+#undef TARN_FORWARD
+#undef TARN_LAYER
 // NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace tarn

@@ -1,36 +1,108 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <variant>
 #include <vector>
 
 #include "tarn/options.hpp"
 #include "tarn/tensor.hpp"
 
+/// Each loss is a mean over samples and cells. Its target is either int32 classes, in the output's shape without the
+/// channels, or float32 values in the output's shape.
 namespace tarn {
 
-/// On logits `[N, classes]` and int32 classes `[N]`.
+/// On logits and classes.
 struct CrossEntropy {
   static constexpr const char* kType = "cross_entropy";
   double label_smoothing = 0;
   /// One weight per class, or none.
   std::vector<double> weight{};
+  std::optional<int64_t> ignore_index{};
 
   void declare(Schema& schema);
 };
 
-/// The mean squared error against a target of the output's shape.
+/// The mean squared error.
 struct Mse {
   static constexpr const char* kType = "mse";
   void declare(Schema& /*schema*/) {}
 };
 
-/// Binary cross-entropy on logits, against targets from 0 to 1 of the output's shape.
+/// Binary cross-entropy on logits, against values from 0 to 1.
 struct BceWithLogits {
   static constexpr const char* kType = "bce_with_logits";
+  /// One weight, or one per channel, or none.
+  std::vector<double> pos_weight{};
+
+  void declare(Schema& schema);
+};
+
+/// The mean absolute error.
+struct L1 {
+  static constexpr const char* kType = "l1";
   void declare(Schema& /*schema*/) {}
 };
 
-using LossOptions = std::variant<CrossEntropy, Mse, BceWithLogits>;
+/// The absolute error, which turns into the squared one below `beta`.
+struct SmoothL1 {
+  static constexpr const char* kType = "smooth_l1";
+  double beta = 1;
+
+  void declare(Schema& schema);
+};
+
+/// One minus the overlap of probabilities and target, for each sample and channel. On logits and classes, or if
+/// `binary`, on logits and values from 0 to 1.
+struct Dice {
+  static constexpr const char* kType = "dice";
+  bool binary = false;
+  double smooth = 1;
+  std::optional<int64_t> ignore_index{};
+
+  void declare(Schema& schema);
+};
+
+/// Cross-entropy, or if `binary` its binary form, in which the cells that are already right count for less.
+struct Focal {
+  static constexpr const char* kType = "focal";
+  bool binary = false;
+  double gamma = 2;
+  std::optional<double> alpha{};
+  std::optional<int64_t> ignore_index{};
+
+  void declare(Schema& schema);
+};
+
+/// A loss of your own, written forward only.
+struct CustomLoss {
+  static constexpr const char* kType = "custom";
+  /// Gives a scalar that is a mean over the samples.
+  std::function<Tensor(const Tensor& output, const Tensor& target)> function{};
+  bool takes_classes = false;
+
+  void declare(Schema& schema);
+};
+
+struct LossTerm;
+
+/// Losses that take one kind of target, each times a factor.
+struct LossSum {
+  static constexpr const char* kType = "sum";
+  std::vector<LossTerm> terms;
+
+  void declare(Schema& schema);
+};
+
+using LossOptions = std::variant<CrossEntropy, Mse, BceWithLogits, L1, SmoothL1, Dice, Focal, LossSum, CustomLoss>;
+
+struct LossTerm {
+  LossOptions loss;
+  double factor = 1;
+};
+
+void decode(const Setting& setting, LossTerm& term);
+Setting encode(const LossTerm& term);
 
 /// The `[loss]` table of a configuration; cross-entropy if there is none.
 LossOptions read_loss(const Setting& config);
@@ -50,12 +122,21 @@ class Loss {
   LossResult operator()(const Tensor& output, const Tensor& target) const;
 
   const LossOptions& options() const { return options_; }
-  /// Whether the target is a class per sample, and not a tensor like the output.
-  bool takes_classes() const { return std::holds_alternative<CrossEntropy>(options_); }
+  /// Whether the target is a class per sample or cell, and not a tensor like the output.
+  bool takes_classes() const { return takes_classes_; }
+  /// Whether every term leaves out the cells of this class.
+  bool ignores(double label) const;
+  /// The shape of the target for an output.
+  Shape target_shape(const Shape& output) const;
 
  private:
+  Tensor value_of(const Tensor& output, const Tensor& target) const;
+
   LossOptions options_;
-  Tensor class_weights_;
+  bool takes_classes_ = false;
+  /// Of the classes, or of the positive targets.
+  Tensor weights_;
+  std::vector<Loss> terms_;
 };
 
 }  // namespace tarn

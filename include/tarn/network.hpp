@@ -37,6 +37,13 @@ class Network : public Layer {
   /// Appends the layers that a list of tables describes.
   void add_all(const Setting& layers);
 
+  /// Names a further input of `forward_all`, for the layers that are added later.
+  void add_input(const std::string& name);
+  /// Names the layers whose outputs `forward_all` gives, in place of the last.
+  void set_outputs(const std::vector<std::string>& names);
+  /// Whether either was called.
+  bool has_named_ends() const { return inputs_ > 1 || !outputs_.empty(); }
+
   size_t size() const { return nodes_.size(); }
   Layer& layer(size_t position) const { return *nodes_.at(position).layer; }
   const Wiring& wiring(size_t position) const { return nodes_.at(position).wiring; }
@@ -50,17 +57,22 @@ class Network : public Layer {
   const Shape& output_shape(size_t position) const { return nodes_.at(position).output_shape; }
 
   std::string type() const override { return "network"; }
-  /// A table with the list of `layers`. Throws if one layer is used twice, which a table cannot say.
+  /// A table with the list of `layers`. Throws at what a table cannot say: a layer that is used twice, further inputs
+  /// or chosen outputs.
   Setting settings() const override;
   std::vector<Layer*> children() const override;
 
  protected:
   void on_build(const Shapes& inputs) override;
   Tensor on_forward(const Tensor& x, Frame& frame) override;
+  Tensors on_forward_all(const Tensors& inputs, Frame& frame) override;
+  /// These follow the wiring and not the tape, so that a subclass's own `on_backward` can call them for just the
+  /// layers.
   Tensor on_backward(const Tensor& grad, const Frame& frame) override;
+  Tensors on_backward_all(const Tensor& grad, const Frame& frame) override;
 
  private:
-  /// An output of a node. Slot 0 is the network's input and slot `i + 1` is node `i`.
+  /// An output of a node. Slot 0 holds the network's inputs and slot `i + 1` is node `i`.
   struct Source {
     size_t slot;
     size_t output;
@@ -77,12 +89,18 @@ class Network : public Layer {
     bool repeated = false;
   };
 
-  size_t slot_of(const std::string& name) const;
+  Source source_of(const std::string& name) const;
+  std::vector<Source> outputs() const { return outputs_.empty() ? std::vector<Source>{{nodes_.size(), 0}} : outputs_; }
+  bool has_one_way() const { return inputs_ == 1 && outputs_.size() <= 1; }
+  Tensors flow_forward(const Tensors& inputs, Mode mode);
+  Tensors flow_back(const Tensors& output_grads);
   template <class Call>
-  Tensor flow(const Tensor& x, Call call);
+  Tensors flow(const Tensors& inputs, Call call);
 
   std::vector<Node> nodes_;
-  std::map<std::string, size_t> slots_{{"input", 0}};
+  std::map<std::string, Source> named_{{"input", {0, 0}}};
+  size_t inputs_ = 1;
+  std::vector<Source> outputs_;
   std::optional<Shape> sample_shape_;
 };
 

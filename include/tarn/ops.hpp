@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -8,8 +9,14 @@
 #include "tarn/tensor.hpp"
 #include "tarn/window.hpp"
 
-/// The operations that layers are made of. Each runs at once, or joins the step that is being recorded.
+/// The operations that layers are made of. Each runs at once, or joins the step that is being recorded. In a training
+/// `forward`, each also notes on the frame's tape what its gradient needs.
 namespace tarn::ops {
+
+/// Axes by number. Negative ones count from the last.
+using Axes = std::vector<int>;
+/// All axes after the channels.
+Axes cell_axes(const Tensor& x);
 
 /// Evaluates a formula.
 Tensor map(const Expr& formula);
@@ -28,6 +35,22 @@ Tensor sum(const Expr& formula);
 /// The sum of each formula over all axes but the channels, as `[C]`.
 Tensors channel_sums(const std::vector<Expr>& formulas);
 
+Tensor mean(const Expr& formula);
+/// Reductions over some axes, which stay with a size of 1. Equal maxima share their gradient.
+Tensor sum(const Expr& formula, const Axes& axes);
+Tensor mean(const Expr& formula, const Axes& axes);
+Tensor max(const Expr& formula, const Axes& axes);
+
+struct Moments {
+  Tensor mean;
+  /// The biased variance.
+  Tensor variance;
+};
+Moments moments(const Tensor& x, const Axes& axes);
+
+/// The same values, through which no gradient passes.
+Tensor detach(const Tensor& x);
+
 /// Convolution with weights `[out, in / groups, ...]`; `bias` may be no tensor.
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window, int64_t groups = 1);
 Tensor conv_input_grad(const Tensor& grad, const Tensor& weight, const Window& window, int64_t groups = 1);
@@ -37,7 +60,8 @@ struct Transposed {
   bool a = false;
   bool b = false;
 };
-/// The product of two matrices, plus `bias` on every row if given.
+/// The product of two matrices, plus `bias` on every row if given. Tensors of more axes hold a matrix in their last
+/// two for each entry of the others, and take no bias.
 Tensor matmul(const Tensor& a, const Tensor& b, Transposed transposed = {}, const Tensor& bias = {});
 
 /// Pooled values, and for each the position of its winner within the window.
@@ -88,8 +112,9 @@ int64_t batch_norm_count(const Tensor& x);
 NormalizedGrads batch_norm_grad(const Tensor& grad, const Tensor& x, const Tensor& weight, const Tensor& mean,
                                 const Tensor& variance, double eps);
 
-/// Softmax over the channels.
-Tensor softmax(const Tensor& x);
+/// Softmax over the channels, or along another axis.
+Tensor softmax(const Tensor& x, int axis = 1);
+Tensor log_softmax(const Tensor& x, int axis = 1);
 Tensor softmax_grad(const Tensor& grad, const Tensor& y);
 
 struct SampleLosses {
@@ -98,13 +123,39 @@ struct SampleLosses {
   /// The weight of each sample's class.
   Tensor weights;
 };
-/// The cross-entropy of each row of `logits` against an int32 class, and its gradient, both times `scale`.
-/// `class_weights` may be no tensor. A class out of range gives a loss of NaN.
+/// The cross-entropy of each cell of `logits` against an int32 class, and its gradient, both times `scale`. `classes`
+/// lacks the channel axis; the losses and weights have it at size 1 if there are cells. `class_weights` may be no
+/// tensor. A class out of range gives a loss of NaN, unless it is the ignored one.
 SampleLosses cross_entropy(const Tensor& logits, const Tensor& classes, const Tensor& class_weights,
-                           double label_smoothing, double scale);
+                           double label_smoothing, double scale, std::optional<int64_t> ignore_index = {});
+/// A tensor of `shape` with 1 in the channel of each cell's class: all 0 for the ignored one, NaN for one out of range.
+Tensor one_hot(const Tensor& classes, const Shape& shape, std::optional<int64_t> ignore_index = {});
 
-/// The same values in another shape with the same batch size, in channels-first order.
+/// The same values in another shape, in channels-first order.
 Tensor reshape(const Tensor& x, const Shape& shape);
+/// Axis `i` of the result is axis `order[i]` of `x`.
+Tensor permute(const Tensor& x, const Axes& order);
+/// Repeats `x` along its axes of size 1.
+Tensor expand(const Tensor& x, const Shape& shape);
+
+/// The cells with these numbers along an axis.
+Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& cells);
+Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count, int64_t step = 1);
+
+enum class PadMode : uint8_t { Constant, Reflect, Replicate, Circular };
+/// Adds cells at both ends of an axis. A negative number crops.
+Tensor pad(const Tensor& x, int axis, Padding::Sides sides, PadMode mode = PadMode::Constant, double value = 0);
+
+/// As in PyTorch's `interpolate`.
+struct Interpolation {
+  bool linear = false;
+  bool align_corners = false;
+  /// The new cells for each old one, if that is not just the ratio of the sizes.
+  std::optional<double> scale{};
+};
+/// Brings an axis to `size` cells.
+Tensor resize(const Tensor& x, int axis, int64_t size, const Interpolation& how = {});
+
 /// Joins tensors along the channels.
 Tensor concat(const Tensors& parts);
 Tensor slice_channels(const Tensor& x, int64_t first, int64_t count);

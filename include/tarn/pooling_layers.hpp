@@ -30,11 +30,6 @@ class PickingPool : public LayerWith<Self, PoolOptions> {
   Array indices(IndexConvention convention = IndexConvention::PyTorch) const {
     return mask_indices(mask(), convention);
   }
-
- private:
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override {
-    return ops::max_pool_grad(grad, frame.saved());
-  }
 };
 
 /// The largest value of each window.
@@ -79,8 +74,6 @@ class AvgPool : public LayerWith<AvgPool, AvgPoolOptions> {
 
  private:
   Tensor on_forward(const Tensor& x, Frame& frame) override;
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
-  ops::Divisor divisor() const;
 };
 
 struct LpPoolOptions {
@@ -103,7 +96,6 @@ class LpPool : public LayerWith<LpPool, LpPoolOptions> {
 
  private:
   Tensor on_forward(const Tensor& x, Frame& frame) override;
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
 };
 
 struct MaxUnpoolOptions {
@@ -123,7 +115,6 @@ class MaxUnpool : public LayerWith<MaxUnpool, MaxUnpoolOptions> {
 
  private:
   Tensors on_forward_all(const Tensors& inputs, Frame& frame) override;
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
 };
 
 }  // namespace tarn

@@ -33,7 +33,8 @@ LayerType layer_type(std::string help) {
           }};
 }
 
-/// Adds a kind of layer. Throws if the name is taken.
+/// Adds a kind of layer. Throws if the name is taken, but takes the place of a built-in layer that was added after
+/// 0.1.0.
 void register_layer(LayerType type);
 
 /// Lets configurations and model files use `L` under `L::kType`.

@@ -73,6 +73,10 @@ class Tensor {
   /// This tensor, marked as a mask of `window`.
   Tensor as_mask_of(std::shared_ptr<const Window> window) const;
 
+  /// What tells this handle from others on a tape; 0 for none.
+  uint64_t mark() const { return mark_; }
+  Tensor marked(uint64_t mark) const;
+
   /// Whether both handles name the same values.
   bool is(const Tensor& other) const;
   /// Where the values lie, for backends. Throws if the tensor is symbolic.
@@ -86,6 +90,7 @@ class Tensor {
   DType dtype_ = DType::Float32;
   std::shared_ptr<Storage> storage_;
   size_t offset_ = 0;
+  uint64_t mark_ = 0;
   std::shared_ptr<const Window> window_;
 };
 

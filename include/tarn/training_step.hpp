@@ -15,7 +15,7 @@ class TrainingStep {
 
   /// The batch to fill before `run`: `[N, values]`, with each sample channels first.
   const Tensor& input() const { return input_; }
-  /// Its int32 classes `[N]`, or for the other losses a tensor like the output.
+  /// Its int32 classes, `[N]` or with the output's cells, or for the other losses a tensor like the output.
   const Tensor& target() const { return target_; }
   /// The loss of the last run; with a share, this process's part of it.
   const Tensor& loss() const { return step_.outputs().front(); }

@@ -37,23 +37,13 @@ Training::Training(Model& model)
 
 Workload::Workload(Model& model, bool inference) : batch_size_(read_fit_options(model.config).batch_size) {
   Network& network = model.network;
-  const Shape& output = network.output_shape(network.size() - 1);
-  outputs_ = output.channels();
-  if (!inference && output.rank() == 2) {
+  outputs_ = network.output_shape(network.size() - 1).channels();
+  if (!inference) {
     input_ = training_.emplace(model).step.input();
     return;
   }
   input_ = Tensor::empty(model.device, network.sample_shape().batched(batch_size_));
-  passes_.emplace(model.device, [&] {
-    if (inference) return Tensors{network.forward(input_, Mode::Inference)};
-    // A model that is no classifier has no loss to run, so its output serves as its gradient.
-    Tensors results{network.forward(input_)};
-    results.push_back(network.backward(results.front()));
-    for (const auto& [name, parameter] : network.parameters()) {
-      if (parameter->grad) results.push_back(parameter->grad);
-    }
-    return results;
-  });
+  passes_.emplace(model.device, [&] { return Tensors{network.forward(input_, Mode::Inference)}; });
 }
 
 void Workload::fill() {

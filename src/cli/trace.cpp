@@ -28,13 +28,16 @@ class Batch {
   const Array& input() const { return file_.arrays.at("input"); }
   const Array& grad_output() { return take("grad_output", output_, DType::Float32); }
 
-  const Array& target() {
-    const Array& target = take("target", {rows_}, DType::Int32);
-    for (int64_t row = 0; const int32_t label : target.values<int32_t>()) {
-      if (label < 0 || label >= output_.channels()) {
-        fail(fmt::format("target {} in row {} is no class from 0 to {}", label, row, output_.channels() - 1));
+  const Array& target(const Loss& loss) {
+    const Array& target =
+        take("target", loss.target_shape(output_), loss.takes_classes() ? DType::Int32 : DType::Float32);
+    if (!loss.takes_classes()) return target;
+    for (int64_t index = 0; const int32_t label : target.values<int32_t>()) {
+      if ((label < 0 || label >= output_.channels()) && !loss.ignores(label)) {
+        fail(fmt::format("target {} in row {} is no class from 0 to {}", label, index / output_.cells(),
+                         output_.channels() - 1));
       }
-      ++row;
+      ++index;
     }
     return target;
   }
@@ -91,7 +94,8 @@ TensorFile trace_gradients(Model& model, Batch& batch) {
   if (batch.has("target") == batch.has("grad_output")) batch.fail(R"(needs either "target" or "grad_output")");
   Network& network = model.network;
   const Tensor input(model.device, batch.input());
-  const Tensor given(model.device, batch.has("target") ? batch.target() : batch.grad_output());
+  const Loss function(model.device, read_loss(model.config));
+  const Tensor given(model.device, batch.has("target") ? batch.target(function) : batch.grad_output());
   return run_once(model.device, [&] {
     const Tensor output = network.forward(input);
     NamedTensors results{{"output", output}};
@@ -100,7 +104,7 @@ TensorFile trace_gradients(Model& model, Batch& batch) {
       if (pool != nullptr && pool->name() != std::to_string(i))
         results.emplace_back(pool->name() + ".indices", pool->mask());
     }
-    const LossResult loss = batch.has("target") ? Loss(model.device)(output, given) : LossResult{{}, given};
+    const LossResult loss = batch.has("target") ? function(output, given) : LossResult{{}, given};
     if (loss.value) results.emplace_back("loss", loss.value);
     results.emplace_back("grad.input", network.backward(loss.grad));
     for (const auto& [name, parameter] : network.parameters()) {
@@ -126,12 +130,12 @@ void write_rows(const Tensor& tensor, const Array& all, int64_t first) {
 
 TensorFile trace_steps(Model& model, Batch& batch, int64_t steps) {
   Training training(model);
-  if (!training.loss.takes_classes()) model.config["loss"].fail("trace --steps trains with cross_entropy only");
-  const Array& target = batch.target();
+  const Array& target = batch.target(training.loss);
   const Tensor losses = Tensor::empty(model.device, {steps});
   for (int64_t step = 0; step < steps; ++step) {
     write_rows<float>(training.step.input(), batch.input(), step * training.options.batch_size);
-    write_rows<int32_t>(training.step.target(), target, step * training.options.batch_size);
+    (training.loss.takes_classes() ? write_rows<int32_t> : write_rows<float>)(training.step.target(), target,
+                                                                              step * training.options.batch_size);
     training.step.run();
     losses.rows(step, 1).copy_from(training.step.loss());
   }

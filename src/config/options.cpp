@@ -81,6 +81,11 @@ Option& Option::below(double bound) {
   return *this;
 }
 
+Option& Option::omitted_at(Setting value) {
+  omitted_ = std::move(value);
+  return *this;
+}
+
 Option& Option::one_of(std::vector<std::string> choices) {
   choices_ = std::move(choices);
   return *this;
@@ -139,7 +144,8 @@ void Schema::read(const Setting& table, std::string_view subject, const std::vec
 Setting Schema::write() const {
   Setting table{Setting::Table()};
   for (const Option& option : options_) {
-    if (Setting value = option.value()) table.set(option.name_, std::move(value));
+    Setting value = option.value();
+    if (value && !(option.omitted_ && value.str() == option.omitted_.str())) table.set(option.name_, std::move(value));
   }
   return table;
 }

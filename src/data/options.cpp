@@ -10,6 +10,16 @@ bool has_type(const Setting& table, std::string_view type) {
   return given != nullptr && is_one_of(*given, {type});
 }
 
+LabelHints::Loss kind_of_loss(const Setting& loss) {
+  const auto is_set = [&](const char* key) { return loss[key].get_if<bool>() != nullptr && *loss[key].get_if<bool>(); };
+  if (const auto terms = items_of(loss["terms"]); has_type(loss, "sum") && !terms.empty())
+    return kind_of_loss(terms.front());
+  if (has_type(loss, "bce_with_logits") || is_set("binary")) return LabelHints::Loss::Bce;
+  const bool compares_values = has_type(loss, "mse") || has_type(loss, "l1") || has_type(loss, "smooth_l1") ||
+                               (has_type(loss, "custom") && !is_set("takes_classes"));
+  return compares_values ? LabelHints::Loss::Mse : LabelHints::Loss::CrossEntropy;
+}
+
 }  // namespace
 
 void decode(const Setting& setting, Column& column) {
@@ -74,9 +84,7 @@ DataOptions read_data_options(const Setting& config) {
 }
 
 LabelHints read_label_hints(const Setting& config) {
-  LabelHints hints{.loss = LabelHints::Loss::CrossEntropy};
-  if (has_type(config["loss"], "mse")) hints.loss = LabelHints::Loss::Mse;
-  if (has_type(config["loss"], "bce_with_logits")) hints.loss = LabelHints::Loss::Bce;
+  LabelHints hints{.loss = kind_of_loss(config["loss"])};
   for (const Setting& layer : items_of(config["model"]["layers"])) {
     if (const auto* features = layer["out_features"].get_if<int64_t>()) {
       hints.outputs = *features;

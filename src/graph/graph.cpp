@@ -17,6 +17,8 @@ double flops_of(const Graph& graph, const Node& node) {
           return flops_of(operation.conv, graph.input(node, 0).shape.batch());
         } else if constexpr (std::is_same_v<op::MatMul, Op>) {
           return 2 * static_cast<double>(graph.input(node, 0).shape.elements() * graph.output(node, 0).shape[1]);
+        } else if constexpr (std::is_same_v<op::BatchMatMul, Op>) {
+          return 2 * static_cast<double>(graph.input(node, 0).shape.elements() * graph.output(node, 0).shape[2]);
         } else {
           return 0.0;
         }

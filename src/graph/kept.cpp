@@ -1,6 +1,7 @@
 #include "graph/kept.hpp"
 
 #include "graph/recorder.hpp"
+#include "graph/tape.hpp"
 #include "tarn/ops.hpp"
 #include "tensor/device_memory.hpp"
 
@@ -18,6 +19,7 @@ struct Kept : Storage::Watcher {
   }
 
   void copy() {
+    const Tape::Scope untaped(nullptr);
     const Tensor original = tensor;
     tensor = is_recorded ? ops::map(original) : Tensor::empty(original.device(), original.shape(), original.dtype());
     if (!is_recorded) tensor.copy_from(original);
@@ -31,7 +33,7 @@ struct Kept : Storage::Watcher {
 }  // namespace
 
 std::shared_ptr<const Tensor> keep(const Tensor& tensor) {
-  const auto kept = std::make_shared<Kept>(tensor);
+  const auto kept = std::make_shared<Kept>(tensor.marked(0));
   if (tensor && !tensor.is_symbolic()) {
     // Writes to the caller's own memory cannot be seen.
     const bool is_callers = tensor.storage().owner == nullptr;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <variant>
 
+#include "graph/layout.hpp"
 #include "graph/program.hpp"
 #include "tarn/ops.hpp"
 
@@ -71,6 +72,11 @@ struct MatMul {
   bool transpose_a = false;
   bool transpose_b = false;
   bool operator==(const MatMul&) const = default;
+};
+
+/// a, b -> a b for each sample, all `[N, rows, columns]`. Each matrix is therefore stored transposed.
+struct BatchMatMul : MatMul {
+  static constexpr const char* kName = "batch_matmul";
 };
 
 /// A mask holds each winner's tap: uint8 for up to 255 taps, otherwise int32.
@@ -154,20 +160,49 @@ struct SoftmaxGrad {
   bool operator==(const SoftmaxGrad&) const = default;
 };
 
-/// logits, int32 classes, [class weights] -> losses, the gradient of logits, the weight of each sample's class
+/// logits, int32 classes, [class weights] -> for each cell its loss, the gradient of its logits, and the weight of its
+/// class. All three are zero for an ignored class.
 struct CrossEntropy {
   static constexpr const char* kName = "cross_entropy";
   double label_smoothing = 0;
   double scale = 1;
+  std::optional<int32_t> ignore_index{};
   bool operator==(const CrossEntropy&) const = default;
 };
 
-/// x -> y: each sample, a row-major matrix of `rows` by `columns`, transposed
-struct Transpose {
-  static constexpr const char* kName = "transpose";
-  int64_t rows = 0;
-  int64_t columns = 0;
-  bool operator==(const Transpose&) const = default;
+/// x -> the elements that a walk through x meets, in that order. It takes int32 too.
+struct Rearrange {
+  static constexpr const char* kName = "rearrange";
+  /// It either meets each element once, or only repeats some, with steps of zero.
+  Walk walk;
+  /// The axes, if this permutes them. Only the export reads it.
+  ops::Axes order{};
+  bool operator==(const Rearrange&) const = default;
+};
+
+/// x -> the sum or the maximum along the span's length. NaN is the largest value.
+struct Reduce {
+  static constexpr const char* kName = "reduce";
+  Span span;
+  bool is_max = false;
+  bool operator==(const Reduce&) const = default;
+};
+
+/// A sparse matrix from the cells along an axis to new ones. Cell `i` takes the terms from `starts[i]` to the next.
+struct AxisTerms {
+  std::vector<int32_t> starts{0};
+  std::vector<int32_t> sources{};
+  std::vector<double> weights{};
+};
+
+/// x, int32 starts, int32 sources, weights -> the weighted sums along `axis`, or `fill` where there is no term
+struct Resample {
+  static constexpr const char* kName = "resample";
+  int axis = 0;
+  double fill = 0;
+  /// The operands on the host, for the gradient rule. Kernels do not read it.
+  std::shared_ptr<const AxisTerms> terms;
+  bool operator==(const Resample& other) const { return axis == other.axis && fill == other.fill; }
 };
 
 /// parts... -> their channels joined
@@ -248,10 +283,11 @@ struct ConvPoolWeightGrad : PooledConvolution {
 
 namespace tarn {
 
-using Operation = std::variant<op::Map, op::Sum, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul, op::Pool,
-                               op::PoolGrad, op::Unpool, op::UnpoolGrad, op::BatchNorm, op::BatchNormGrad, op::Moments,
-                               op::Softmax, op::SoftmaxGrad, op::CrossEntropy, op::Transpose, op::Concat, op::Slice,
-                               op::Uniform, op::Increment, op::Augment, op::Exchange, op::ConvPool,
-                               op::ConvPoolInputGrad, op::ConvPoolWeightGrad, op::ScaleFilters>;
+using Operation =
+    std::variant<op::Map, op::Sum, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul, op::BatchMatMul,
+                 op::Pool, op::PoolGrad, op::Unpool, op::UnpoolGrad, op::BatchNorm, op::BatchNormGrad, op::Moments,
+                 op::Softmax, op::SoftmaxGrad, op::CrossEntropy, op::Rearrange, op::Reduce, op::Resample, op::Concat,
+                 op::Slice, op::Uniform, op::Increment, op::Augment, op::Exchange, op::ConvPool, op::ConvPoolInputGrad,
+                 op::ConvPoolWeightGrad, op::ScaleFilters>;
 
 }  // namespace tarn

@@ -1,23 +1,14 @@
 #include "tarn/ops.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "graph/shape_rules.hpp"
+#include "tensor/numbers.hpp"
 
 namespace tarn::ops {
 namespace {
-
-/// The shape of the largest tensor, after checking that the others spread over it.
-Shape common_shape(const Tensors& tensors) {
-  if (tensors.empty()) fail("a formula needs at least one tensor");
-  const auto size = [](const Tensor& tensor) { return std::pair(tensor.shape().rank(), tensor.shape().elements()); };
-  const Shape shape = std::ranges::max_element(tensors, {}, size)->shape();
-  for (const Tensor& tensor : tensors) {
-    expect("a tensor in a formula", tensor, tensor.shape());
-    broadcast_of(tensor.shape(), shape);
-  }
-  return shape;
-}
 
 op::Convolution convolution(const Window& window, int64_t in_channels, int64_t out_channels, int64_t groups) {
   if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0) {
@@ -40,49 +31,29 @@ Tensors with_optional(Tensors inputs, std::string_view role, const Tensor& optio
   return inputs;
 }
 
-Tensor transpose(const Tensor& x, int64_t rows, int64_t columns, const Shape& shape) {
-  return emit_one(op::Transpose{rows, columns}, {x}, shape);
+Tensor batch_matmul(const Tensor& a, const Tensor& b, Transposed transposed) {
+  const int rank = a.shape().rank();
+  if (b.shape().rank() != rank || !std::equal(a.shape().begin(), a.shape().end() - 2, b.shape().begin())) {
+    fail("the matrices of {} and {} do not pair up", a.shape().str(), b.shape().str());
+  }
+  const auto stacked = [&](const Tensor& x) {
+    const int64_t rows = x.shape()[rank - 2];
+    const int64_t columns = x.shape()[rank - 1];
+    return reshape(x, {x.shape().elements() / std::max<int64_t>(rows * columns, 1), rows, columns});
+  };
+  const Tensor left = stacked(a);
+  const Tensor right = stacked(b);
+  const int64_t count = left.shape()[0];
+  const int64_t rows = left.shape()[transposed.a ? 2 : 1];
+  const int64_t depth = right.shape()[transposed.b ? 2 : 1];
+  const int64_t columns = right.shape()[transposed.b ? 1 : 2];
+  expect("the left matrices", left, transposed.a ? Shape{count, depth, rows} : Shape{count, rows, depth});
+  expect("the right matrices", right, right.shape());
+  const Tensor product = emit_one(op::BatchMatMul{{transposed.a, transposed.b}}, {left, right}, {count, rows, columns});
+  return reshape(product, a.shape().with(rank - 2, 1).with(rank - 1, columns).with(rank - 2, rows));
 }
 
 }  // namespace
-
-Tensor map(const Expr& formula) { return map_all({formula}).front(); }
-
-Tensors map_all(const std::vector<Expr>& formulas) {
-  auto [program, inputs] = compile_formulas(formulas);
-  const Shape shape = common_shape(inputs);
-  return emit(op::Map{std::move(program), shape}, inputs, std::vector<Value>(formulas.size(), {shape}));
-}
-
-void assign(const std::vector<Assignment>& assignments) {
-  if (assignments.empty()) return;
-  Tensors targets;
-  std::vector<Expr> formulas;
-  for (const auto& [target, value] : assignments) {
-    if (target.is_symbolic()) fail("cannot assign to a recorded tensor; only tensors made outside the step change");
-    targets.push_back(target);
-    formulas.push_back(value);
-  }
-  auto [program, inputs] = compile_formulas(formulas);
-  Tensors all = inputs;
-  all.push_back(targets.front());
-  const Shape shape = common_shape(all);
-  for (const Tensor& target : targets) expect("the target of an assignment", target, shape);
-  emit_into(op::Map{std::move(program), shape}, inputs, targets);
-}
-
-Tensor sum(const Expr& formula) {
-  auto [program, inputs] = compile_formulas({&formula, 1});
-  return emit_one(op::Sum{std::move(program), common_shape(inputs), false}, inputs, {});
-}
-
-Tensors channel_sums(const std::vector<Expr>& formulas) {
-  auto [program, inputs] = compile_formulas(formulas);
-  const Shape shape = common_shape(inputs);
-  if (shape.rank() < 2) fail("a sum per channel needs a batch and channels, got the shape {}", shape.str());
-  return emit(op::Sum{std::move(program), shape, true}, inputs,
-              std::vector<Value>(formulas.size(), {Shape{shape.channels()}}));
-}
 
 Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window, int64_t groups) {
   const auto conv = convolution(window, weight.shape().channels() * groups, weight.shape().batch(), groups);
@@ -108,6 +79,7 @@ Tensor conv_weight_grad(const Tensor& grad, const Tensor& x, const Window& windo
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b, Transposed transposed, const Tensor& bias) {
+  if (a.shape().rank() > 2 && !bias) return batch_matmul(a, b, transposed);
   if (a.shape().rank() != 2 || b.shape().rank() != 2) {
     fail("a matrix product needs two matrices, got {} and {}", a.shape().str(), b.shape().str());
   }
@@ -145,9 +117,19 @@ NormalizedGrads batch_norm_grad(const Tensor& grad, const Tensor& x, const Tenso
   return {results[0], results[1], results[2]};
 }
 
-Tensor softmax(const Tensor& x) {
+Tensor softmax(const Tensor& x, int axis) {
   expect_channels("the input", x);
-  return emit_one(op::Softmax{}, {x}, x.shape());
+  if (axis_of(x.shape(), axis) == 1) return emit_one(op::Softmax{}, {x}, x.shape());
+  Axes swap(to_size(x.shape().rank()));
+  std::iota(swap.begin(), swap.end(), 0);
+  std::swap(swap[1], swap[to_size(axis_of(x.shape(), axis))]);
+  return permute(softmax(permute(x, swap)), swap);
+}
+
+// Not log(softmax(x)), which is infinite once a probability underflows.
+Tensor log_softmax(const Tensor& x, int axis) {
+  const Expr shifted = x - max(detach(x), {axis});
+  return map(shifted - map(log(sum(exp(shifted), {axis}))));
 }
 
 Tensor softmax_grad(const Tensor& grad, const Tensor& y) {
@@ -157,45 +139,25 @@ Tensor softmax_grad(const Tensor& grad, const Tensor& y) {
 }
 
 SampleLosses cross_entropy(const Tensor& logits, const Tensor& classes, const Tensor& class_weights,
-                           double label_smoothing, double scale) {
-  const Shape samples{logits.shape().batch()};
-  expect("the logits", logits, {samples[0], logits.shape().channels()});
-  expect("the classes", classes, samples, DType::Int32);
-  const Tensors results = emit(op::CrossEntropy{label_smoothing, scale},
-                               with_optional({logits, classes}, "the class weights", class_weights, logits.shape()[1]),
-                               {{samples}, {logits.shape()}, {samples}});
-  return {results[0], results[1], results[2]};
+                           double label_smoothing, double scale, std::optional<int64_t> ignore_index) {
+  expect_channels("the logits", logits);
+  const Shape& shape = logits.shape();
+  const Shape per_cell = shape.sample().sample().batched(shape.batch());
+  expect("the classes", classes, shape.rank() == 2 ? Shape{shape.batch()} : per_cell, DType::Int32);
+  if (ignore_index && !std::in_range<int32_t>(*ignore_index)) fail("ignore_index = {} is no int32", *ignore_index);
+  const Shape cells = shape.rank() == 2 ? classes.shape() : shape.with(1, 1);
+  const Tensors results =
+      emit(op::CrossEntropy{label_smoothing, scale, std::optional<int32_t>(ignore_index)},
+           with_optional({logits, reshape(classes, cells)}, "the class weights", class_weights, shape[1]),
+           {{cells}, {shape}, {cells}});
+  return {results[0], detach(results[1]), detach(results[2])};
 }
 
-Tensor reshape(const Tensor& x, const Shape& shape) {
-  expect_channels("the input", x);
-  const Shape& from = x.shape();
-  if (shape.rank() < 2 || shape.batch() != from.batch() || shape.elements() != from.elements()) {
-    fail("cannot reshape {} to {}: the batch and the element count must stay", from.str(), shape.str());
-  }
-  if (shape == from) return x;
-  if (shape.cells() == 1) return transpose(x, from.cells(), from.channels(), shape);
-  const Tensor flat = from.cells() == 1 ? x : reshape(x, {from.batch(), from.channels() * from.cells()});
-  return transpose(flat, shape.channels(), shape.cells(), shape);
-}
-
-Tensor concat(const Tensors& parts) {
-  if (parts.empty()) fail("there is nothing to join");
-  int64_t channels = 0;
-  for (const Tensor& part : parts) {
-    expect_channels("each part", part);
-    expect("each part", part, parts.front().shape().with(1, part.shape().channels()));
-    channels += part.shape().channels();
-  }
-  return emit_one(op::Concat{}, parts, parts.front().shape().with(1, channels));
-}
-
-Tensor slice_channels(const Tensor& x, int64_t first, int64_t count) {
-  expect_channels("the input", x);
-  if (first < 0 || count < 1 || count > x.shape().channels() - first) {
-    fail("{} channels from channel {} on are not within the shape {}", count, first, x.shape().str());
-  }
-  return emit_one(op::Slice{first}, {x}, x.shape().with(1, count));
+// Of equal logits, only that of the cell's class has a gradient below its probability.
+Tensor one_hot(const Tensor& classes, const Shape& shape, std::optional<int64_t> ignore_index) {
+  const auto [losses, grad, counted] = cross_entropy(zeros(shape, classes.device()), classes, {}, 0, 1, ignore_index);
+  const Tensor ones = reshape(map(losses * 0 + counted), shape.with(1, 1));
+  return map((grad < 0.5 / static_cast<double>(shape.channels())) * ones);
 }
 
 Tensor uniform(const Shape& shape, uint64_t key, const Tensor& counter) {

@@ -16,10 +16,6 @@ struct Expr::Term {
 
 namespace {
 
-Expr apply(Opcode opcode, std::vector<Expr> operands, double constant = 0) {
-  return Expr(std::make_shared<const Expr::Term>(Expr::Term{opcode, std::move(operands), constant}));
-}
-
 class Compiler {
  public:
   size_t visit(const Expr::Term& term) {
@@ -30,12 +26,13 @@ class Compiler {
     return done_[&term] = compiled.program.append(instruction);
   }
 
+  bool keeps_marks = false;
   CompiledFormulas compiled;
 
  private:
   size_t input_number(const Tensor& tensor) {
     for (size_t i = 0; i < compiled.inputs.size(); ++i) {
-      if (compiled.inputs[i].is(tensor)) return i;
+      if (compiled.inputs[i].is(tensor) && (!keeps_marks || compiled.inputs[i].mark() == tensor.mark())) return i;
     }
     compiled.inputs.push_back(tensor);
     return compiled.inputs.size() - 1;
@@ -46,31 +43,41 @@ class Compiler {
 
 }  // namespace
 
+Expr formula_of(Opcode opcode, std::vector<Expr> operands, double constant) {
+  return Expr(std::make_shared<const Expr::Term>(Expr::Term{opcode, std::move(operands), constant}));
+}
+
 Expr::Expr(const Tensor& tensor)
     : term_(std::make_shared<const Term>(Term{.opcode = Opcode::Input, .tensor = tensor})) {}
-Expr::Expr(double constant) : Expr(apply(Opcode::Constant, {}, constant)) {}
+Expr::Expr(double constant) : Expr(formula_of(Opcode::Constant, {}, constant)) {}
 
-Expr operator+(const Expr& a, const Expr& b) { return apply(Opcode::Add, {a, b}); }
-Expr operator-(const Expr& a, const Expr& b) { return apply(Opcode::Subtract, {a, b}); }
-Expr operator*(const Expr& a, const Expr& b) { return apply(Opcode::Multiply, {a, b}); }
-Expr operator/(const Expr& a, const Expr& b) { return apply(Opcode::Divide, {a, b}); }
+Expr operator+(const Expr& a, const Expr& b) { return formula_of(Opcode::Add, {a, b}); }
+Expr operator-(const Expr& a, const Expr& b) { return formula_of(Opcode::Subtract, {a, b}); }
+Expr operator*(const Expr& a, const Expr& b) { return formula_of(Opcode::Multiply, {a, b}); }
+Expr operator/(const Expr& a, const Expr& b) { return formula_of(Opcode::Divide, {a, b}); }
 Expr operator-(const Expr& a) { return a * -1.0; }
-Expr operator<(const Expr& a, const Expr& b) { return apply(Opcode::Less, {a, b}); }
+Expr operator<(const Expr& a, const Expr& b) { return formula_of(Opcode::Less, {a, b}); }
 Expr operator>(const Expr& a, const Expr& b) { return b < a; }
-Expr where(const Expr& condition, const Expr& a, const Expr& b) { return apply(Opcode::Select, {condition, a, b}); }
+Expr where(const Expr& condition, const Expr& a, const Expr& b) {
+  return formula_of(Opcode::Select, {condition, a, b});
+}
 Expr minimum(const Expr& a, const Expr& b) { return where(b < a, b, a); }
 Expr maximum(const Expr& a, const Expr& b) { return where(b > a, b, a); }
-Expr abs(const Expr& x) { return apply(Opcode::Abs, {x}); }
-Expr sqrt(const Expr& x) { return apply(Opcode::Sqrt, {x}); }
-Expr exp(const Expr& x) { return apply(Opcode::Exp, {x}); }
-Expr log(const Expr& x) { return apply(Opcode::Log, {x}); }
-Expr tanh(const Expr& x) { return apply(Opcode::Tanh, {x}); }
-Expr erf(const Expr& x) { return apply(Opcode::Erf, {x}); }
-Expr sigmoid(const Expr& x) { return apply(Opcode::Sigmoid, {x}); }
-Expr rectify(const Expr& x, double slope) { return apply(Opcode::Rectify, {x}, slope); }
+Expr abs(const Expr& x) { return formula_of(Opcode::Abs, {x}); }
+Expr sqrt(const Expr& x) { return formula_of(Opcode::Sqrt, {x}); }
+Expr exp(const Expr& x) { return formula_of(Opcode::Exp, {x}); }
+Expr log(const Expr& x) { return formula_of(Opcode::Log, {x}); }
+Expr tanh(const Expr& x) { return formula_of(Opcode::Tanh, {x}); }
+Expr erf(const Expr& x) { return formula_of(Opcode::Erf, {x}); }
+Expr sigmoid(const Expr& x) { return formula_of(Opcode::Sigmoid, {x}); }
+Expr rectify(const Expr& x, double slope) { return formula_of(Opcode::Rectify, {x}, slope); }
 Expr rectify_grad(const Expr& grad, const Expr& x, double slope) {
-  return apply(Opcode::RectifyGrad, {grad, x}, slope);
+  return formula_of(Opcode::RectifyGrad, {grad, x}, slope);
 }
+
+Expr ops::softplus(const Expr& x) { return formula_of(Opcode::Softplus, {x}); }
+Expr ops::clamp(const Expr& x, const Expr& low, const Expr& high) { return formula_of(Opcode::Clamp, {x, low, high}); }
+Expr ops::power(const Expr& base, double exponent) { return exp(log(base) * exponent); }
 
 size_t arity(Opcode opcode) {
   switch (opcode) {
@@ -82,7 +89,8 @@ size_t arity(Opcode opcode) {
     case Opcode::Divide:
     case Opcode::Less:
     case Opcode::RectifyGrad: return 2;
-    case Opcode::Select: return 3;
+    case Opcode::Select:
+    case Opcode::Clamp: return 3;
     default: return 1;
   }
 }
@@ -93,7 +101,7 @@ size_t Program::append(const Instruction& instruction) {
   return index;
 }
 
-Broadcast broadcast_of(const Shape& input, const Shape& shape) {
+std::optional<Broadcast> simple_broadcast(const Shape& input, const Shape& shape) {
   if (input == shape) return Broadcast::None;
   if (input.rank() == 0) return Broadcast::Scalar;
   if (shape.rank() > 1 && input == Shape{shape.channels()}) return Broadcast::Channel;
@@ -101,11 +109,17 @@ Broadcast broadcast_of(const Shape& input, const Shape& shape) {
       input.channels() == shape.channels()) {
     return Broadcast::SampleChannel;
   }
+  return std::nullopt;
+}
+
+Broadcast broadcast_of(const Shape& input, const Shape& shape) {
+  if (const auto kind = simple_broadcast(input, shape)) return *kind;
   fail("the shapes {} and {} do not match", shape.str(), input.str());
 }
 
-CompiledFormulas compile_formulas(std::span<const Expr> formulas) {
+CompiledFormulas compile_formulas(std::span<const Expr> formulas, bool keeps_marks) {
   Compiler compiler;
+  compiler.keeps_marks = keeps_marks;
   for (const Expr& formula : formulas) {
     const size_t result = compiler.visit(formula.term());
     compiler.compiled.program.results.push_back(result);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,6 +27,8 @@ enum class Opcode : uint8_t {
   Tanh,         //
   Erf,          //
   Sigmoid,      // 1 / (1 + exp(-a))
+  Softplus,     // log(1 + exp(a))
+  Clamp,        // a < b ? b : (a > c ? c : a)
   Rectify,      // a < 0 ? (k == 0 ? 0 : a * k) : a
   RectifyGrad,  // b > 0 ? a : (k == 0 ? 0 : a * k)
 };
@@ -64,11 +67,18 @@ enum class Broadcast : uint8_t {
 /// How `input` spreads over `shape`. Throws if it does not.
 Broadcast broadcast_of(const Shape& input, const Shape& shape);
 
+/// The same, or nothing if `input` would have to be expanded first.
+std::optional<Broadcast> simple_broadcast(const Shape& input, const Shape& shape);
+
+/// The formula of one instruction.
+Expr formula_of(Opcode opcode, std::vector<Expr> operands, double constant = 0);
+
 struct CompiledFormulas {
   Program program;
   Tensors inputs;
 };
 
-CompiledFormulas compile_formulas(std::span<const Expr> formulas);
+/// With `keeps_marks`, handles to one tensor that a tape tells apart are separate inputs.
+CompiledFormulas compile_formulas(std::span<const Expr> formulas, bool keeps_marks = false);
 
 }  // namespace tarn

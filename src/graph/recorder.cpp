@@ -106,14 +106,15 @@ const BatchShare& current_share() {
   return active_recorder != nullptr ? active_recorder->share() : whole;
 }
 
-Tensors emit(Operation operation, const Tensors& inputs, const std::vector<Value>& results) {
+Tensors emit(const Operation& operation, const Tensors& inputs, const std::vector<Value>& results) {
   Tensors outputs;
   for (const Value& result : results) {
     outputs.push_back(active_recorder != nullptr
                           ? active_recorder->tensor_of(active_recorder->graph().add_value(result.shape, result.dtype))
                           : Tensor::empty(inputs.front().device(), result.shape, result.dtype));
   }
-  emit_into(std::move(operation), inputs, outputs);
+  emit_into(operation, inputs, outputs);
+  if (Tape::active() != nullptr) Tape::active()->record(operation, inputs, outputs);
   return outputs;
 }
 

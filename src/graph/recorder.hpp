@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/graph.hpp"
+#include "graph/tape.hpp"
 
 namespace tarn {
 
@@ -40,6 +41,8 @@ class Recorder {
   BatchShare share_;
   uint64_t number_;
   Recorder* outer_;
+  /// What is recorded does not belong to a forward pass that may be under way outside.
+  Tape::Scope untaped_{nullptr};
   Tensors bound_;
   std::unordered_multimap<const Storage*, ValueId> bindings_;
 };
@@ -66,7 +69,7 @@ bool is_recording();
 const BatchShare& current_share();
 
 /// Runs or records an operation that gives new tensors.
-Tensors emit(Operation operation, const Tensors& inputs, const std::vector<Value>& results);
+Tensors emit(const Operation& operation, const Tensors& inputs, const std::vector<Value>& results);
 /// Runs or records an operation that writes existing tensors.
 void emit_into(Operation operation, const Tensors& inputs, const Tensors& outputs);
 

@@ -31,9 +31,29 @@ inline op::Pooling lp_pooling(const Window& window, double norm) {
   return {.kind = op::PoolKind::Lp, .window = window, .norm = norm};
 }
 
+/// An axis counted from the front.
+inline int axis_of(const Shape& shape, int axis) {
+  if (axis < -shape.rank() || axis >= shape.rank()) fail("the shape {} has no axis {}", shape.str(), axis);
+  return axis < 0 ? axis + shape.rank() : axis;
+}
+
+/// Formulas over a given shape, which may be larger than all their tensors, and their sums.
+Tensors map_over(const Shape& shape, const std::vector<Expr>& formulas);
+Tensors sum_over(const Shape& shape, const std::vector<Expr>& formulas, bool per_channel);
+inline Tensor zeros(const Shape& shape, const Device& device) {
+  return map_over(shape, {Tensor::full(device, {}, 0)}).front();
+}
+
+/// The tensor that a formula merely names, if it does.
+std::optional<Tensor> named_tensor(const Expr& formula);
+
+/// Applies a sparse matrix along an axis.
+Tensor resample(const Tensor& x, int axis, std::shared_ptr<const op::AxisTerms> terms, double fill = 0);
+
 /// Emits an operation with one result.
-inline Tensor emit_one(Operation operation, const Tensors& inputs, const Shape& shape, DType dtype = DType::Float32) {
-  return emit(std::move(operation), inputs, {{shape, dtype}}).front();
+inline Tensor emit_one(const Operation& operation, const Tensors& inputs, const Shape& shape,
+                       DType dtype = DType::Float32) {
+  return emit(operation, inputs, {{shape, dtype}}).front();
 }
 
 }  // namespace tarn::ops

@@ -2,15 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_set>
 
-#include "config/spelling.hpp"
 #include "graph/kept.hpp"
-#include "graph/random.hpp"
-#include "graph/recorder.hpp"
+#include "graph/shape_rules.hpp"
+#include "graph/tape.hpp"
 #include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
@@ -37,13 +34,6 @@ Tensor stand_in(Recorder& recorder, const Tensor& tensor) {
 }
 
 }  // namespace
-
-void Parameter::accumulate(const Tensor& gradient) {
-  if (gradient.shape() != value.shape()) {
-    fail("the gradient of {} must have the shape {}, got {}", name, value.shape().str(), gradient.shape().str());
-  }
-  grad = grad ? ops::map(grad + gradient) : gradient;
-}
 
 void Frame::save(Tensors tensors) {
   saved_.clear();
@@ -112,10 +102,18 @@ Tensors Layer::forward_all(const Tensors& inputs, Mode mode, size_t outputs) {
     frame.input_shapes_ = shapes_of(inputs);
     for (const Layer* inner : descendants()) frame.inner_depths_.push_back(inner->stack_depth());
     try {
-      Tensors results = on_forward_all(inputs, frame);
-      if (results.size() < std::max<size_t>(outputs, 1)) fail("has no mask, or other second output, to give");
-      frame.output_shape_ = results.front().shape();
-      if (frame.training()) stack_.push_back(std::move(frame));
+      Tensors results = frame.training() ? forward_on_tape(inputs, frame) : on_forward_all(inputs, frame);
+      if (results.size() < std::max<size_t>(outputs, 1)) fail("has no mask, or other further output, to give");
+      if (!frame.training()) return results;
+      stack_.push_back(std::move(frame));
+      // For a layer around this one, the whole call is one entry of its tape.
+      if (Tape::active() != nullptr) {
+        Tape::active()->record_call(inputs, results, [this](const Tensors& grads) {
+          if (std::ranges::any_of(grads, &Tensor::operator bool)) return backward_from(grads);
+          discard_frame();
+          return Tensors();
+        });
+      }
       return results;
     } catch (...) {
       unwind(frame);
@@ -124,18 +122,41 @@ Tensors Layer::forward_all(const Tensors& inputs, Mode mode, size_t outputs) {
   });
 }
 
-Tensors Layer::backward_all(const Tensor& grad) {
+Tensors Layer::forward_on_tape(const Tensors& inputs, Frame& frame) {
+  Tape& tape = *(frame.tape_ = std::make_shared<Tape>());
+  for (const Parameter* weight : learned_weights()) tape.watch_weight(weight->value);
+  Tensors watched;
+  for (const Tensor& input : inputs)
+    frame.input_marks_.push_back(tape.mark_of(watched.emplace_back(tape.watch(input))));
+  const Tape::Scope scope(&tape);
+  Tensors results = on_forward_all(watched, frame);
+  for (const Tensor& result : results) {
+    frame.output_shapes_.push_back(result.shape());
+    frame.output_marks_.push_back(tape.mark_of(result));
+  }
+  return results;
+}
+
+Tensors Layer::backward_from(Tensors grads) {
   return naming_this_layer([&] {
-    const Shape& expected = top_frame().output_shape_;
-    if (!grad || grad.shape() != expected) {
-      fail("the gradient must have the output's shape {}, got {}", expected.str(), grad ? grad.shape().str() : "none");
+    const Shapes& expected = top_frame().output_shapes_;
+    if (grads.size() > expected.size()) fail("has {} outputs, but got {} gradients", expected.size(), grads.size());
+    const bool has_any = std::ranges::any_of(grads, &Tensor::operator bool);
+    grads.resize(expected.size());
+    for (size_t i = 0; i < grads.size(); ++i) {
+      if (has_any && (!grads[i] || grads[i].shape() == expected[i])) continue;
+      fail("the gradient must have the output's shape {}, got {}", expected[i].str(),
+           has_any ? grads[i].shape().str() : "none");
     }
-    const Frame frame = std::move(stack_.back());
+    Frame frame = std::move(stack_.back());
     stack_.pop_back();
+    frame.output_grads_ = std::move(grads);
     try {
-      Tensors grads = on_backward_all(grad, frame);
-      grads.resize(frame.input_shapes_.size());
-      return grads;
+      const Tape::Scope untaped(nullptr);
+      const Tensor& first = frame.output_grads_.front();
+      Tensors results = on_backward_all(first ? first : ops::zeros(frame.output_shapes_.front(), device_), frame);
+      results.resize(frame.input_shapes_.size());
+      return results;
     } catch (...) {
       unwind(frame);
       throw;
@@ -145,14 +166,28 @@ Tensors Layer::backward_all(const Tensor& grad) {
 
 Tensor Layer::on_forward(const Tensor& /*x*/, Frame& /*frame*/) { fail("has no on_forward"); }
 
-Tensor Layer::on_backward(const Tensor& /*grad*/, const Frame& /*frame*/) { fail("has no on_backward"); }
+Tensor Layer::on_backward(const Tensor& grad, const Frame& frame) {
+  Tape& tape = *frame.tape_;
+  for (size_t i = 0; i < frame.output_marks_.size(); ++i) {
+    if (frame.output_grads_[i]) tape.add_gradient(frame.output_marks_[i], i == 0 ? grad : frame.output_grads_[i]);
+  }
+  tape.run_backward();
+  for (Parameter* weight : learned_weights()) {
+    if (const Tensor gradient = tape.gradient(tape.mark_of(weight->value))) weight->accumulate(gradient);
+  }
+  return tape.gradient(frame.input_marks_.front());
+}
 
 Tensors Layer::on_forward_all(const Tensors& inputs, Frame& frame) {
   if (inputs.size() != 1) fail("takes one input, got {}. Join them with add, mul or concat.", inputs.size());
   return {on_forward(inputs.front(), frame)};
 }
 
-Tensors Layer::on_backward_all(const Tensor& grad, const Frame& frame) { return {on_backward(grad, frame)}; }
+Tensors Layer::on_backward_all(const Tensor& grad, const Frame& frame) {
+  Tensors grads{on_backward(grad, frame)};
+  for (const uint64_t mark : std::span(frame.input_marks_).subspan(1)) grads.push_back(frame.tape_->gradient(mark));
+  return grads;
+}
 
 const Frame& Layer::top_frame() const {
   if (stack_.empty()) fail("the stack is empty. Each backward() needs an earlier forward() in training mode.");
@@ -175,8 +210,11 @@ size_t Layer::stack_bytes() const {
   std::map<const Storage*, size_t> held;
   const auto collect = [&](const Layer* layer) {
     for (const Frame& frame : layer->stack_) {
-      for (const auto& tensor : frame.saved_) {
-        if (*tensor) held[&tensor->storage()] = std::max(held[&tensor->storage()], tensor->bytes());
+      auto tensors = frame.saved_;
+      for (const auto& kept : frame.tape_->kept()) tensors.push_back(kept.lock());
+      for (const auto& tensor : tensors) {
+        if (tensor == nullptr || !*tensor || tensor->storage().is_parameter) continue;
+        held[&tensor->storage()] = std::max(held[&tensor->storage()], tensor->bytes());
       }
     }
   };
@@ -212,46 +250,6 @@ std::vector<Layer*> Layer::descendants() const {
   return found;
 }
 
-std::vector<NamedParameter> Layer::parameters() {
-  std::vector<NamedParameter> found;
-  for (Parameter& parameter : parameters_) found.push_back({parameter.name, &parameter});
-  std::unordered_set<const Parameter*> seen;
-  for (Layer* child : children()) {
-    for (const auto& [name, parameter] : child->parameters()) {
-      if (seen.insert(parameter).second) found.push_back({child->name_ + "." + name, parameter});
-    }
-  }
-  return found;
-}
-
-WeightCount Layer::count_weights() {
-  WeightCount count;
-  for (const auto& [name, parameter] : parameters()) {
-    if (parameter->role != Parameter::Role::Weight) continue;
-    count.all += parameter->value.shape().elements();
-    if (parameter->frozen) count.frozen += parameter->value.shape().elements();
-  }
-  return count;
-}
-
-void Layer::clear_grads() {
-  for (const NamedParameter& named : parameters()) named.parameter->grad = {};
-}
-
-void Layer::freeze(const std::string& prefix, bool frozen) {
-  if (!built_) fail("{}: call build() before freeze()", title());
-  std::vector<std::string> owners;
-  bool found = prefix.empty();
-  for (const auto& [name, parameter] : parameters()) {
-    const std::string owner = name.substr(0, name.rfind('.'));
-    if (owners.empty() || owners.back() != owner) owners.push_back(owner);
-    if (!prefix.empty() && !(name + ".").starts_with(prefix + ".")) continue;
-    parameter->frozen = frozen;
-    found = true;
-  }
-  if (!found) fail("cannot freeze \"{}\": no layer with weights has that name. {}", prefix, suggest(prefix, owners));
-}
-
 void Layer::set_name(std::string name, std::string place) {
   name_ = std::move(name);
   place_ = std::move(place);
@@ -260,34 +258,6 @@ void Layer::set_name(std::string name, std::string place) {
 std::string Layer::title() const {
   const std::string what = name_.empty() ? type() : fmt::format("layer \"{}\" ({})", name_, type());
   return place_.empty() ? what : place_ + ": " + what;
-}
-
-Parameter& Layer::add_parameter(std::string name, const Shape& shape, double value, Parameter::Role role, DType dtype) {
-  const Tensor tensor = Tensor::full(device_, shape, value, dtype);
-  tensor.storage().is_parameter = true;
-  return parameters_.emplace_back(Parameter{std::move(name), role, tensor, {}});
-}
-
-Parameter& Layer::add_random_parameter(std::string name, const Shape& shape, double bound) {
-  const random::Stream stream = random::stream(random::derive(seed_, parameters_.size()), 0, 0);
-  Parameter& parameter = add_parameter(std::move(name), shape, 0);
-  if (!device_.memory().holds_values()) return parameter;
-  std::vector<float> values(to_size(shape.elements()));
-  for (uint32_t i = 0; i < values.size(); ++i)
-    values[i] = static_cast<float>((2 * random::uniform(stream, i) - 1) * bound);
-  parameter.value.write<float>(values);
-  return parameter;
-}
-
-void Layer::add_random_state() {
-  random_calls_ = &add_parameter("random_calls", {}, 0, Parameter::Role::Counter, DType::Int64);
-}
-
-Tensor Layer::random_uniform(const Shape& shape) {
-  if (random_calls_ == nullptr) fail("call add_random_state() in on_build() before using random_uniform()");
-  Tensor numbers = ops::uniform(shape, random::derive(~seed_, 0), random_calls_->value);
-  ops::increment(random_calls_->value);
-  return numbers;
 }
 
 }  // namespace tarn

@@ -1,6 +1,8 @@
 #include "tarn/network.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "config/spelling.hpp"
 #include "graph/random.hpp"
@@ -70,11 +72,11 @@ Layer& Network::add(std::shared_ptr<Layer> layer, Wiring wiring) {
   node.repeated = node.layer.use_count() > 1 && std::ranges::find(nodes_, node.layer, &Node::layer) != nodes_.end();
   try {
     if (nodes_.size() == kMaxLayers) fail("a network is limited to {} layers", kMaxLayers);
-    if (slots_.contains(node.wiring.name)) fail("the name is taken. Choose another.");
+    if (named_.contains(node.wiring.name)) fail("the name is taken. Choose another.");
     if (node.wiring.inputs.empty()) node.sources.push_back({nodes_.size(), 0});
-    for (const std::string& input : node.wiring.inputs) node.sources.push_back({slot_of(input), 0});
+    for (const std::string& input : node.wiring.inputs) node.sources.push_back(source_of(input));
     for (const Port& port : node.layer->extra_inputs()) {
-      const Source& source = node.sources.emplace_back(Source{slot_of(port.layer), port.output});
+      const Source& source = node.sources.emplace_back(Source{source_of(port.layer).slot, port.output});
       if (source.slot == 0) fail("the network's input has no mask. Name a pooling layer.");
       size_t& wanted = nodes_[source.slot - 1].outputs_wanted;
       wanted = std::max(wanted, port.output + 1);
@@ -85,20 +87,33 @@ Layer& Network::add(std::shared_ptr<Layer> layer, Wiring wiring) {
   for (const Source& source : node.sources) {
     if (source.slot > 0) nodes_[source.slot - 1].last_reader = nodes_.size();
   }
-  slots_[node.wiring.name] = nodes_.size() + 1;
+  named_[node.wiring.name] = {nodes_.size() + 1, 0};
   return *nodes_.emplace_back(std::move(node)).layer;
 }
 
-size_t Network::slot_of(const std::string& name) const {
-  if (const auto found = slots_.find(name); found != slots_.end()) return found->second;
+void Network::add_input(const std::string& name) {
+  if (is_built()) fail("{}: cannot add an input after build()", title());
+  if (!named_.try_emplace(name, Source{0, inputs_}).second) fail("{}: the name \"{}\" is taken", title(), name);
+  ++inputs_;
+}
+
+void Network::set_outputs(const std::vector<std::string>& names) {
+  if (is_built()) fail("{}: cannot choose the outputs after build()", title());
+  std::vector<Source> sources(names.size());
+  std::ranges::transform(names, sources.begin(), std::bind_front(&Network::source_of, this));
+  outputs_ = std::move(sources);
+}
+
+Network::Source Network::source_of(const std::string& name) const {
+  if (const auto found = named_.find(name); found != named_.end()) return found->second;
   std::vector<std::string> names{"input"};
   for (const Node& node : nodes_) names.push_back(node.wiring.name);
   fail("no earlier layer is named \"{}\". {}", name, suggest(name, names));
 }
 
 Layer& Network::operator[](const std::string& name) const {
-  const size_t slot = slot_of(name);
-  if (slot == 0) fail("\"input\" is no layer");
+  const size_t slot = source_of(name).slot;
+  if (slot == 0) fail("\"{}\" is an input, and no layer", name);
   return layer(slot - 1);
 }
 
@@ -108,6 +123,9 @@ const Shape& Network::sample_shape() const {
 }
 
 Setting Network::settings() const {
+  if (has_named_ends()) {
+    fail("a model file cannot say further inputs or chosen outputs. Save weights_of() the network instead.");
+  }
   Setting::List tables;
   for (const Node& node : nodes_) {
     if (node.repeated) {
@@ -133,23 +151,32 @@ std::vector<Layer*> Network::children() const {
 }
 
 template <class Call>
-Tensor Network::flow(const Tensor& x, Call call) {
-  std::vector<Tensors> slots{{x}};
+Tensors Network::flow(const Tensors& inputs, Call call) {
+  if (inputs.size() != inputs_) fail("takes {} input{}, got {}", inputs_, inputs_ == 1 ? "" : "s", inputs.size());
+  const std::vector<Source> ends = outputs();
+  std::vector<Tensors> slots{inputs};
+  const auto read = [&](const std::vector<Source>& sources) {
+    Tensors tensors;
+    for (const Source& source : sources) tensors.push_back(slots[source.slot][source.output]);
+    return tensors;
+  };
   for (Node& node : nodes_) {
-    Tensors inputs;
-    for (const Source& source : node.sources) inputs.push_back(slots[source.slot][source.output]);
-    for (const Source& source : node.sources) {
-      if (source.slot > 0 && nodes_[source.slot - 1].last_reader == slots.size() - 1) slots[source.slot].clear();
+    const Tensors operands = read(node.sources);
+    for (const auto& [slot, output] : node.sources) {
+      const bool is_spent = slot > 0 && nodes_[slot - 1].last_reader == slots.size() - 1;
+      if (is_spent && std::ranges::count(ends, slot, &Source::slot) == 0) slots[slot].clear();
     }
-    slots.push_back(call(node, inputs));
+    slots.push_back(call(node, operands));
   }
-  return slots.back().front();
+  return read(ends);
 }
 
 void Network::on_build(const Shapes& inputs) {
   if (nodes_.empty()) fail("has no layers");
+  Tensors placeholders(inputs.size());
+  std::ranges::transform(inputs, placeholders.begin(), placeholder);
   uint64_t position = 0;
-  flow(placeholder(inputs.front()), [&](Node& node, const Tensors& symbols) {
+  flow(placeholders, [&](Node& node, const Tensors& symbols) {
     Tensors outputs = node.layer->build_all(symbols, device(), random::derive(seed(), position++), node.outputs_wanted);
     node.output_shape = outputs.front().shape();
     return outputs;
@@ -157,29 +184,46 @@ void Network::on_build(const Shapes& inputs) {
   sample_shape_ = inputs.front().sample();
 }
 
-Tensor Network::on_forward(const Tensor& x, Frame& frame) {
-  return flow(x, [&](Node& node, const Tensors& inputs) {
-    return node.layer->forward_all(inputs, frame.mode(), node.outputs_wanted);
+Tensors Network::flow_forward(const Tensors& inputs, Mode mode) {
+  return flow(inputs, [&](Node& node, const Tensors& operands) {
+    return node.layer->forward_all(operands, mode, node.outputs_wanted);
   });
 }
 
-Tensor Network::on_backward(const Tensor& grad, const Frame& /*frame*/) {
-  Tensors grads(nodes_.size() + 1);
-  grads.back() = grad;
+Tensors Network::flow_back(const Tensors& output_grads) {
+  std::vector<Tensors> grads(nodes_.size() + 1);
+  const auto add = [&](const std::vector<Source>& sources, const Tensors& terms) {
+    for (size_t i = 0; i < terms.size(); ++i) {
+      if (!terms[i]) continue;
+      Tensors& totals = grads[sources[i].slot];
+      totals.resize(std::max(totals.size(), sources[i].output + 1));
+      Tensor& total = totals[sources[i].output];
+      total = total ? ops::map(total + terms[i]) : terms[i];
+    }
+  };
+  add(outputs(), output_grads);
   for (size_t position = nodes_.size(); position-- > 0;) {
     const Node& node = nodes_[position];
-    const Tensor output_grad = std::move(grads[position + 1]);
-    if (!output_grad) {
+    if (grads[position + 1].empty()) {
       node.layer->discard_frame();
-      continue;
-    }
-    const Tensors input_grads = node.layer->backward_all(output_grad);
-    for (size_t i = 0; i < input_grads.size(); ++i) {
-      Tensor& total = grads[node.sources[i].slot];
-      if (input_grads[i]) total = total ? ops::map(total + input_grads[i]) : input_grads[i];
+    } else {
+      add(node.sources, node.layer->backward_from(std::exchange(grads[position + 1], {})));
     }
   }
+  grads.front().resize(inputs_);
   return grads.front();
+}
+
+Tensor Network::on_forward(const Tensor& x, Frame& frame) { return flow_forward({x}, frame.mode()).front(); }
+
+Tensors Network::on_forward_all(const Tensors& inputs, Frame& frame) {
+  return has_one_way() ? Layer::on_forward_all(inputs, frame) : flow_forward(inputs, frame.mode());
+}
+
+Tensor Network::on_backward(const Tensor& grad, const Frame& /*frame*/) { return flow_back({grad}).front(); }
+
+Tensors Network::on_backward_all(const Tensor& grad, const Frame& frame) {
+  return has_one_way() ? Tensors{on_backward(grad, frame)} : flow_back(frame.output_grads());
 }
 
 }  // namespace tarn

@@ -55,14 +55,9 @@ void AvgPoolOptions::declare(Schema& schema) {
   schema.add("divisor_override", divisor_override, "A fixed divisor").at_least(1);
 }
 
-ops::Divisor AvgPool::divisor() const { return {options().count_include_pad, options().divisor_override.value_or(0)}; }
-
 Tensor AvgPool::on_forward(const Tensor& x, Frame& frame) {
-  return ops::avg_pool(x, window_for(options(), frame), divisor());
-}
-
-Tensor AvgPool::on_backward(const Tensor& grad, const Frame& frame) {
-  return ops::avg_pool_grad(grad, window_for(options(), frame), divisor());
+  return ops::avg_pool(x, window_for(options(), frame),
+                       {options().count_include_pad, options().divisor_override.value_or(0)});
 }
 
 void LpPoolOptions::declare(Schema& schema) {
@@ -71,15 +66,7 @@ void LpPoolOptions::declare(Schema& schema) {
 }
 
 Tensor LpPool::on_forward(const Tensor& x, Frame& frame) {
-  frame.save({x});
   return ops::lp_pool(x, window_for(options(), frame), options().norm_type);
-}
-
-// The output is computed again, since the caller may have overwritten it.
-Tensor LpPool::on_backward(const Tensor& grad, const Frame& frame) {
-  const Window window = window_for(options(), frame);
-  const double norm = options().norm_type;
-  return ops::lp_pool_grad(grad, frame.saved(), ops::lp_pool(frame.saved(), window, norm), window, norm);
 }
 
 void MaxUnpoolOptions::declare(Schema& schema) {
@@ -90,16 +77,11 @@ std::vector<Port> MaxUnpool::extra_inputs() const {
   return options().pool.empty() ? std::vector<Port>() : std::vector<Port>{{options().pool, 1}};
 }
 
-Tensors MaxUnpool::on_forward_all(const Tensors& inputs, Frame& frame) {
+Tensors MaxUnpool::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
   if (inputs.size() != 2 || inputs.back().window() == nullptr) {
     fail("takes one input and a mask. Set pool to the name of an earlier max_pool.");
   }
-  frame.save({inputs.back()});
   return {ops::max_unpool(inputs.front(), inputs.back())};
-}
-
-Tensor MaxUnpool::on_backward(const Tensor& grad, const Frame& frame) {
-  return ops::max_unpool_grad(grad, frame.saved());
 }
 
 }  // namespace tarn

@@ -39,7 +39,7 @@ class Invocation {
       if (with_mask) outputs.push_back(Tensor::empty(out.tensor().device(), results[1].shape, results[1].dtype));
       emit_into(std::move(operation), inputs_, outputs);
     } else {
-      outputs = emit(std::move(operation), inputs_, results);
+      outputs = emit(operation, inputs_, results);
     }
     return {first_.like_this(outputs[0]),
             with_mask ? first_.like_this(outputs[1].as_mask_of(std::make_shared<Window>(window_))) : TensorView()};

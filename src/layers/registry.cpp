@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "config/spelling.hpp"
 #include "tarn/network.hpp"
@@ -38,7 +39,7 @@ std::vector<LayerType>& registry() {
       layer_type<LpPool>("The Lp norm of each window"),
       layer_type<StochasticPool>("A cell of each window, drawn in proportion to its value"),
       layer_type<MaxUnpool>("Puts values back where a max_pool found its winners"),
-      layer_type<Upsample>("Enlarges 1 to 3 spatial axes by whole factors"),
+      layer_type<Upsample>("Resizes 1 to 3 spatial axes: by factors, to a size, or to that of a second input"),
       layer_type<Relu>("max(x, 0)"),
       layer_type<LeakyRelu>("x where it is positive, otherwise x times a slope"),
       layer_type<Relu6>("x, limited to the range from 0 to 6"),
@@ -55,20 +56,52 @@ std::vector<LayerType>& registry() {
       layer_type<Flatten>("All of a sample as one vector, channels first"),
       layer_type<Reshape>("The values of a sample in a new shape, channels first"),
       layer_type<Identity>("The input as it is"),
-      layer_type<Add>("The sum of two or more inputs. One of shape [C, 1, 1] spreads over the cells of the others"),
-      layer_type<Mul>("The product of two or more inputs, which spread as for add"),
+      layer_type<Add>("The sum of two or more inputs. Any axis of size 1 broadcasts"),
+      layer_type<Mul>("The product of two or more inputs, which broadcast as for add"),
       layer_type<Concat>("The channels of two or more inputs, joined"),
       nested_network(),
+      // Programs may have used the names from here on for layers of their own.
+      layer_type<ConvTranspose>("The transpose of a convolution, which enlarges by its stride"),
+      layer_type<Attention>("Self-attention among a sample's cells, with the parameters of nn.MultiheadAttention"),
+      layer_type<InstanceNorm>("Normalises each channel within each sample"),
+      layer_type<LayerNorm>("Normalises the channels of each cell"),
+      layer_type<Scale>("A learned factor for each channel"),
+      layer_type<PRelu>("x where it is positive, otherwise x times a learned slope"),
+      layer_type<Elu>("x where it is positive, otherwise alpha * (exp(x) - 1)"),
+      layer_type<Mish>("x times tanh(softplus(x))"),
+      layer_type<Softplus>("log(1 + exp(x))"),
+      layer_type<ChannelDropout>("Dropout of whole channels of a sample"),
+      layer_type<DropPath>("Dropout of whole samples, for the branch of a residual block"),
+      layer_type<Pad>("Adds cells around 1 to 3 spatial axes"),
+      layer_type<PixelShuffle>("Spreads groups of channels over blocks of cells"),
+      layer_type<PixelUnshuffle>("Gathers blocks of cells into channels"),
+      layer_type<Permute>("The axes in another order"),
+      layer_type<Narrow>("Some adjacent channels"),
+      layer_type<Sub>("The first input minus the second, which broadcast as for add"),
   };
   return types;
+}
+
+/// The built-in names that a program's registration may still take.
+std::set<std::string>& yielding_names() {
+  static std::set<std::string> names = [] {
+    std::set<std::string> later;
+    for (auto type = registry().rbegin(); type->name != "network"; ++type) later.insert(type->name);
+    return later;
+  }();
+  return names;
 }
 
 }  // namespace
 
 void register_layer(LayerType type) {
   const std::lock_guard lock(registry_mutex);
-  for (const LayerType& known : registry()) {
-    if (equal_ignoring_case(known.name, type.name)) fail("a layer type \"{}\" is already registered", type.name);
+  std::set<std::string>& yielding = yielding_names();
+  const auto known = std::ranges::find_if(
+      registry(), [&](const LayerType& each) { return equal_ignoring_case(each.name, type.name); });
+  if (known != registry().end()) {
+    if (yielding.erase(known->name) == 0) fail("a layer type \"{}\" is already registered", type.name);
+    registry().erase(known);
   }
   registry().push_back(std::move(type));
 }

@@ -10,20 +10,10 @@ void expect_several(const Tensors& inputs) {
   if (inputs.size() < 2) fail(R"(needs two or more inputs. List them, as in inputs = ["a", "b"].)");
 }
 
-/// The gradient of an input, summed over the cells if the input was spread over them.
-Tensor gathered(const Tensor& grad, const Shape& input) {
-  if (grad.shape() == input) return grad;
-  return ops::avg_pool(grad, pooling_window({.output_size = 1}, grad.shape()), {.fixed = 1});
-}
-
 }  // namespace
 
 Tensor Flatten::on_forward(const Tensor& x, Frame& /*frame*/) {
   return ops::reshape(x, {x.shape().batch(), x.shape().sample().elements()});
-}
-
-Tensor Flatten::on_backward(const Tensor& grad, const Frame& frame) {
-  return ops::reshape(grad, frame.input_shapes().front());
 }
 
 void ReshapeOptions::declare(Schema& schema) {
@@ -34,8 +24,25 @@ Tensor Reshape::on_forward(const Tensor& x, Frame& /*frame*/) {
   return ops::reshape(x, Shape(options().shape).batched(x.shape().batch()));
 }
 
-Tensor Reshape::on_backward(const Tensor& grad, const Frame& frame) {
-  return ops::reshape(grad, frame.input_shapes().front());
+void PermuteOptions::declare(Schema& schema) {
+  schema.add("dims", dims, "For each axis of the output, that of the input. The batch, 0, stays first")
+      .required()
+      .at_least(0)
+      .below(Shape::kMaxRank);
+}
+
+Tensor Permute::on_forward(const Tensor& x, Frame& /*frame*/) {
+  if (options().dims.empty() || options().dims.front() != 0) fail("dims must start with 0, the batch");
+  return ops::permute(x, {options().dims.begin(), options().dims.end()});
+}
+
+void NarrowOptions::declare(Schema& schema) {
+  schema.add("start", start, "The first channel to keep").at_least(0);
+  schema.add("length", length, "How many channels to keep").required().at_least(1);
+}
+
+Tensor Narrow::on_forward(const Tensor& x, Frame& /*frame*/) {
+  return ops::slice_channels(x, options().start, options().length);
 }
 
 Tensors Add::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
@@ -45,46 +52,22 @@ Tensors Add::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
   return {total};
 }
 
-Tensors Add::on_backward_all(const Tensor& grad, const Frame& frame) {
-  Tensors grads;
-  for (const Shape& input : frame.input_shapes()) grads.push_back(gathered(grad, input));
-  return grads;
+Tensors Sub::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
+  expect_several(inputs);
+  if (inputs.size() > 2) fail("takes two inputs, got {}", inputs.size());
+  return {ops::map(inputs[0] - inputs[1])};
 }
 
-Tensors Mul::on_forward_all(const Tensors& inputs, Frame& frame) {
+Tensors Mul::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
   expect_several(inputs);
-  frame.save(inputs);
   Tensor product = inputs.front();
   for (size_t i = 1; i < inputs.size(); ++i) product = ops::map(product * inputs[i]);
   return {product};
 }
 
-Tensors Mul::on_backward_all(const Tensor& grad, const Frame& frame) {
-  const Shapes& shapes = frame.input_shapes();
-  Tensors grads;
-  for (size_t i = 0; i < shapes.size(); ++i) {
-    Tensor product = grad;
-    for (size_t other = 0; other < shapes.size(); ++other) {
-      if (other != i) product = ops::map(product * frame.saved(other));
-    }
-    grads.push_back(gathered(product, shapes[i]));
-  }
-  return grads;
-}
-
 Tensors Concat::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
   expect_several(inputs);
   return {ops::concat(inputs)};
-}
-
-Tensors Concat::on_backward_all(const Tensor& grad, const Frame& frame) {
-  Tensors grads;
-  int64_t first = 0;
-  for (const Shape& input : frame.input_shapes()) {
-    grads.push_back(ops::slice_channels(grad, first, input.channels()));
-    first += input.channels();
-  }
-  return grads;
 }
 
 }  // namespace tarn

@@ -1,5 +1,8 @@
 // How per-axis numbers and padding are written in a configuration.
 
+#include <algorithm>
+#include <cmath>
+
 #include "config/spelling.hpp"
 #include "tarn/layers.hpp"
 #include "tensor/fail.hpp"
@@ -13,6 +16,20 @@ void decode(const Setting& setting, PerAxis& value) {
 
 Setting encode(const PerAxis& value) {
   return value.values.size() == 1 ? encode(value.values.front()) : encode(value.values);
+}
+
+void decode(const Setting& setting, Factors& value) {
+  decode(setting, value.values);
+  if (value.empty()) fail("must be one number, or one per axis, got []");
+}
+
+Setting encode(const Factors& value) {
+  const auto is_whole = [](double factor) { return std::abs(factor) < INT32_MAX && factor == std::floor(factor); };
+  if (!std::ranges::all_of(value.values, is_whole))
+    return value.values.size() == 1 ? encode(value.values.front()) : encode(value.values);
+  PerAxis whole;
+  whole.values.assign(value.values.begin(), value.values.end());
+  return encode(whole);
 }
 
 void decode(const Setting& setting, Padding& value) {

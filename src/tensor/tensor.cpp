@@ -175,6 +175,12 @@ Tensor Tensor::as_mask_of(std::shared_ptr<const Window> window) const {
   return mask;
 }
 
+Tensor Tensor::marked(uint64_t mark) const {
+  Tensor handle = *this;
+  handle.mark_ = mark;
+  return handle;
+}
+
 bool Tensor::is(const Tensor& other) const {
   return storage_ == other.storage_ && offset_ == other.offset_ && shape_ == other.shape_;
 }

@@ -12,7 +12,7 @@ namespace tarn {
 struct Samples {
   std::vector<float> values;
   std::vector<int32_t> labels;
-  /// For the losses that take no classes.
+  /// For all but one class per sample.
   std::vector<float> targets;
   std::vector<ops::SampleChange> changes;
 };
@@ -28,8 +28,7 @@ struct Batch {
 /// Gathers samples of a data set for a network and a loss.
 class Batcher {
  public:
-  /// Throws unless the data suits the built network, which must give one vector per sample. With a loss that takes no
-  /// classes, a single output stands for two.
+  /// Throws unless the data suits the built network. With a loss that takes no classes, a single output stands for two.
   Batcher(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss);
 
   /// May run on another thread than the network.
@@ -37,15 +36,22 @@ class Batcher {
 
   const Dataset& dataset() const { return dataset_; }
   int64_t outputs() const { return outputs_; }
-  /// 0 for regression.
+  bool has_cells() const { return output_.rank() > 2; }
+  /// Whether each target number is the class of one of the output's cells.
+  bool has_cell_classes() const { return takes_classes_ && has_cells(); }
+  /// 0 unless each sample has one class.
   int64_t classes() const { return classes_; }
   const Normalizer& normalizer() const { return normalizer_; }
 
  private:
-  void check_targets(const Loss& loss) const;
+  void check_targets() const;
+  void check_cell_classes(int64_t index, std::span<const float> target) const;
 
   const Dataset& dataset_;
+  const Loss& loss_;
   bool takes_classes_;
+  /// For one sample.
+  Shape output_;
   int64_t outputs_;
   int64_t classes_;
   Normalizer normalizer_;

@@ -29,21 +29,33 @@ int64_t test_batch_size(const Network& network) {
   return std::clamp<int64_t>((1 << 25) / widest_sample(network), 1, 128);
 }
 
-size_t predicted_class(std::span<const float> outputs, const LossOptions& loss) {
-  if (outputs.size() > 1 || std::holds_alternative<CrossEntropy>(loss)) {
-    return static_cast<size_t>(std::ranges::max_element(outputs) - outputs.begin());
-  }
-  return outputs.front() > (std::holds_alternative<Mse>(loss) ? 0.5F : 0.0F) ? 1 : 0;
+/// What a loss makes of the outputs of a classifier.
+enum class Outputs : uint8_t { SoftmaxLogits, SigmoidLogits, Values };
+
+Outputs outputs_under(const Loss& loss) {
+  if (loss.takes_classes()) return Outputs::SoftmaxLogits;
+  const LossOptions* first = &loss.options();
+  while (const auto* sum = std::get_if<LossSum>(first)) first = &sum->terms.front().loss;
+  const bool squashes = std::holds_alternative<BceWithLogits>(*first) || std::holds_alternative<Dice>(*first) ||
+                        std::holds_alternative<Focal>(*first);
+  return squashes ? Outputs::SigmoidLogits : Outputs::Values;
 }
 
-double confidence_in(size_t prediction, std::span<const float> outputs, const LossOptions& loss) {
+size_t predicted_class(std::span<const float> outputs, Outputs kind) {
+  if (outputs.size() > 1 || kind == Outputs::SoftmaxLogits) {
+    return static_cast<size_t>(std::ranges::max_element(outputs) - outputs.begin());
+  }
+  return outputs.front() > (kind == Outputs::Values ? 0.5F : 0.0F) ? 1 : 0;
+}
+
+double confidence_in(size_t prediction, std::span<const float> outputs, Outputs kind) {
   const double largest = std::ranges::max(outputs);
-  if (std::holds_alternative<CrossEntropy>(loss)) {
+  if (kind == Outputs::SoftmaxLogits) {
     double total = 0;
     for (const float output : outputs) total += std::exp(output - largest);
     return 1 / total;
   }
-  const double yes = std::holds_alternative<Mse>(loss) ? std::clamp(largest, 0.0, 1.0) : 1 / (1 + std::exp(-largest));
+  const double yes = kind == Outputs::Values ? std::clamp(largest, 0.0, 1.0) : 1 / (1 + std::exp(-largest));
   return outputs.size() == 1 && prediction == 0 ? 1 - yes : yes;
 }
 
@@ -66,20 +78,28 @@ std::vector<std::array<double, Width>> gather_rows(const std::vector<std::array<
 /// Adds up the results of batches.
 class Tally {
  public:
-  Tally(const Batcher& batcher, const LossOptions& loss)
-      : loss_(loss), classes_(to_size(batcher.classes())), width_(to_size(batcher.outputs())) {}
+  Tally(const Batcher& batcher, const Loss& loss)
+      : loss_(loss),
+        kind_(outputs_under(loss)),
+        classes_(to_size(batcher.classes())),
+        width_(to_size(batcher.outputs())) {}
 
   void add(int64_t first, const Samples& samples, std::span<const float> outputs, double mean_loss) {
-    const auto* entropy = std::get_if<CrossEntropy>(&loss_);
+    const auto* entropy = std::get_if<CrossEntropy>(&loss_.options());
     for (size_t row = 0; row < samples.labels.size(); ++row) {
       const size_t label = to_size(samples.labels[row]);
-      const double weight = entropy == nullptr || entropy->weight.empty() ? 1 : entropy->weight[label];
+      if (classes_ > 0 && loss_.ignores(samples.labels[row])) continue;
+      const double weight = classes_ == 0 || entropy == nullptr || entropy->weight.empty() ? 1 : entropy->weight[label];
       sums_[kLoss] += mean_loss * weight;
       sums_[kWeight] += weight;
       if (classes_ > 0) classify(first + static_cast<int64_t>(row), label, outputs.subspan(row * width_, width_));
     }
-    for (size_t i = 0; classes_ == 0 && i < outputs.size(); ++i)
-      sums_[kError] += std::abs(outputs[i] - samples.targets[i]);
+    if (classes_ == 0 && loss_.takes_classes()) {
+      count_wrong_cells(outputs, samples.targets);
+    } else if (classes_ == 0) {
+      for (size_t i = 0; i < outputs.size(); ++i) sums_[kError] += std::abs(outputs[i] - samples.targets[i]);
+      sums_[kCompared] += static_cast<double>(outputs.size());
+    }
     keep_worst();
   }
 
@@ -103,27 +123,43 @@ class Tally {
     keep_worst();
   }
 
-  Evaluation result(int64_t samples) const {
+  Evaluation result() const {
     Evaluation scores{.loss = sums_[kWeight] > 0 ? sums_[kLoss] / sums_[kWeight] : 0, .mistakes = mistakes_};
     scores.sparse_confusion.classes = static_cast<int64_t>(classes_);
     for (const auto& [cell, count] : confusion_) {
       scores.sparse_confusion.cells.push_back({cell.first, cell.second, count});
       if (cell.first == cell.second) scores.accuracy += static_cast<double>(count);
     }
-    scores.accuracy /= static_cast<double>(samples);
-    scores.mean_absolute_error = sums_[kError] / static_cast<double>(to_size(samples) * width_);
+    const double compared = std::max(sums_[kCompared], 1.0);
+    scores.mean_absolute_error = sums_[kError] / compared;
+    scores.accuracy =
+        classes_ == 0 && loss_.takes_classes() ? 1 - scores.mean_absolute_error : scores.accuracy / compared;
     return scores;
   }
 
  private:
   /// Places in `sums_`.
-  enum : uint8_t { kLoss, kWeight, kError, kSums };
+  enum : uint8_t { kLoss, kWeight, kError, kCompared, kSums };
+
+  void count_wrong_cells(std::span<const float> outputs, std::span<const float> labels) {
+    const size_t classes = outputs.size() / labels.size();
+    const size_t cells = width_ / classes;
+    for (size_t i = 0; i < labels.size(); ++i) {
+      if (loss_.ignores(labels[i])) continue;
+      const auto logit = [&](size_t label) { return outputs[i / cells * width_ + label * cells + i % cells]; };
+      size_t best = 0;
+      for (size_t label = 1; label < classes; ++label) best = logit(label) > logit(best) ? label : best;
+      sums_[kError] += static_cast<float>(best) != labels[i] ? 1 : 0;
+      ++sums_[kCompared];
+    }
+  }
 
   void classify(int64_t index, size_t label, std::span<const float> outputs) {
-    const size_t prediction = predicted_class(outputs, loss_);
+    const size_t prediction = predicted_class(outputs, kind_);
+    ++sums_[kCompared];
     ++confusion_[{static_cast<int64_t>(label), static_cast<int64_t>(prediction)}];
     if (prediction == label) return;
-    const double confidence = confidence_in(prediction, outputs, loss_);
+    const double confidence = confidence_in(prediction, outputs, kind_);
     if (std::isnan(confidence)) return;
     mistakes_.push_back({index, static_cast<int64_t>(label), static_cast<int64_t>(prediction), confidence});
   }
@@ -134,7 +170,8 @@ class Tally {
     mistakes_.resize(std::min(mistakes_.size(), kMistakesKept));
   }
 
-  const LossOptions& loss_;
+  const Loss& loss_;
+  Outputs kind_;
   size_t classes_;
   size_t width_;
   std::array<double, kSums> sums_{};
@@ -174,7 +211,7 @@ Evaluation Evaluator::run() {
     batcher_.gather(indices, batch.sides.front());
   };
   Prefetcher batches(load, share.first, share.first + share.count, batch_size_ * network_.sample_shape().elements());
-  Tally tally(batcher_, loss_.options());
+  Tally tally(batcher_, loss_);
   for (int64_t number = share.first; number < share.first + share.count; ++number) {
     const Batch& batch = batches.next();
     auto& [feed, step] = pass_for(std::ssize(batch.sides.front().labels));
@@ -183,7 +220,7 @@ Evaluation Evaluator::run() {
     tally.add(number * batch_size_, batch.sides.front(), step.outputs()[0].to_vector(), step.outputs()[1].item());
   }
   tally.merge(*processes_);
-  return tally.result(samples);
+  return tally.result();
 }
 
 }  // namespace tarn

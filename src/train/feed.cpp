@@ -24,7 +24,7 @@ void Feed::write(const Batch& batch) const {
     const auto& [values, target, changes] = sides_[i];
     const Samples& samples = batch.sides.at(i);
     values.write<float>(samples.values);
-    loss_.takes_classes() ? target.write<int32_t>(samples.labels) : target.write<float>(samples.targets);
+    samples.targets.empty() ? target.write<int32_t>(samples.labels) : target.write<float>(samples.targets);
     if (!changes) continue;
     changes.write<int32_t>({reinterpret_cast<const int32_t*>(samples.changes.data()),
                             samples.changes.size() * ops::SampleChange::kNumbers});

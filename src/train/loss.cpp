@@ -1,75 +1,185 @@
+// The losses, written forward only. Where processes share a batch, each gives this process's part of the mean.
+
 #include "tarn/loss.hpp"
 
 #include <algorithm>
 
 #include "graph/recorder.hpp"
+#include "graph/tape.hpp"
 #include "tensor/fail.hpp"
 #include "train/typed_table.hpp"
 
 namespace tarn {
 namespace {
 
-LossResult cross_entropy(const Tensor& logits, const Tensor& classes, const Tensor& class_weights, double smoothing) {
-  if (logits.shape().rank() != 2) {
-    fail("cross-entropy needs one logit per class, but the model gives {} per sample. End it with flatten or linear.",
-         logits.shape().sample().str());
+struct LossOperands {
+  const Tensor& output;
+  const Tensor& target;
+  const Tensor& weights;
+
+  /// What each of this process's `count` terms weighs in the mean.
+  double share_of(int64_t count) const {
+    const int64_t rows = output.shape().batch();
+    return static_cast<double>(rows) / static_cast<double>(count * ops::whole_batch(rows));
   }
-  if (!class_weights) {
-    const double share = 1 / static_cast<double>(ops::whole_batch(logits.shape()[0]));
-    const auto samples = ops::cross_entropy(logits, classes, {}, smoothing, share);
-    return {ops::sum(samples.losses), samples.grad};
+  Tensor mean(const Expr& per_value) const { return ops::sum(per_value * share_of(output.shape().elements())); }
+};
+
+/// A batch of only weightless or ignored classes teaches nothing; it must not end the run with 0 / 0.
+Tensor inverse_total(const Tensor& weights) {
+  const Tensor total = ops::sum_over_processes({ops::sum(weights)}).front();
+  return ops::map(where(total, 1 / total, 0));
+}
+
+LossResult cross_entropy(const CrossEntropy& loss, const LossOperands& at) {
+  const Shape& shape = at.output.shape();
+  if (at.weights && at.weights.shape()[0] != shape[1]) {
+    fail("loss.weight has {} values, but the model has {} outputs", at.weights.shape()[0], shape[1]);
   }
-  if (class_weights.shape()[0] != logits.shape()[1]) {
-    fail("loss.weight has {} values, but the model has {} outputs", class_weights.shape()[0], logits.shape()[1]);
+  const bool all_count_alike = !at.weights && !loss.ignore_index;
+  const auto cells =
+      ops::cross_entropy(at.output, at.target, at.weights, loss.label_smoothing,
+                         all_count_alike ? at.share_of(shape.batch() * shape.cells()) : 1, loss.ignore_index);
+  if (all_count_alike) return {ops::sum(cells.losses), cells.grad};
+  const Tensor scale = inverse_total(cells.weights);
+  return {ops::sum(cells.losses * scale), ops::map(cells.grad * scale)};
+}
+
+Expr binary_entropy(const Expr& logit, const Expr& target, const Expr& positive_weight = 1) {
+  return (1 - target) * logit + ((positive_weight - 1) * target + 1) * ops::softplus(-logit);
+}
+
+Tensor value(const CrossEntropy& loss, const LossOperands& at) { return cross_entropy(loss, at).value; }
+
+Tensor value(const Mse& /*loss*/, const LossOperands& at) {
+  return at.mean((at.output - at.target) * (at.output - at.target));
+}
+
+Tensor value(const L1& /*loss*/, const LossOperands& at) { return at.mean(abs(at.output - at.target)); }
+
+Tensor value(const SmoothL1& loss, const LossOperands& at) {
+  if (loss.beta == 0) return value(L1{}, at);
+  const Expr error = abs(at.output - at.target);
+  return at.mean(where(error < loss.beta, error * error * (0.5 / loss.beta), error - 0.5 * loss.beta));
+}
+
+Tensor value(const BceWithLogits& /*loss*/, const LossOperands& at) {
+  if (!at.weights) return at.mean(binary_entropy(at.output, at.target));
+  if (const int64_t count = at.weights.shape()[0]; count != 1 && count != at.output.shape().channels()) {
+    fail("loss.pos_weight has {} values, but the model has {} outputs", count, at.output.shape().channels());
   }
-  const auto samples = ops::cross_entropy(logits, classes, class_weights, smoothing, 1);
-  // A batch of only weightless classes teaches nothing; it must not end the run with 0 / 0.
-  const Tensor weight = ops::sum_over_processes({ops::sum(samples.weights)}).front();
-  const Tensor scale = ops::map(where(weight, 1 / weight, 0));
-  return {ops::sum(samples.losses * scale), ops::map(samples.grad * scale)};
+  return at.mean(binary_entropy(at.output, at.target, at.weights));
+}
+
+Tensor value(const Dice& loss, const LossOperands& at) {
+  const Tensor truth = loss.binary ? at.target : ops::one_hot(at.target, at.output.shape(), loss.ignore_index);
+  Expr belief = loss.binary ? sigmoid(at.output) : ops::softmax(at.output);
+  if (loss.ignore_index) belief = belief * ops::sum(truth, {1});
+  const ops::Axes cells = ops::cell_axes(truth);
+  const Tensor overlap = ops::sum(belief * truth, cells);
+  const Expr score = (2 * overlap + loss.smooth) / (ops::sum(belief + truth, cells) + loss.smooth);
+  return ops::sum((1 - score) * at.share_of(overlap.shape().elements()));
+}
+
+Tensor value(const Focal& loss, const LossOperands& at) {
+  const auto focus = [&](const Expr& right) { return ops::power(maximum(1 - right, 1e-12), loss.gamma); };
+  if (!loss.binary) {
+    const auto cells = ops::cross_entropy(at.output, at.target, {}, 0, 1, loss.ignore_index);
+    return ops::sum(focus(exp(-cells.losses)) * cells.losses * inverse_total(cells.weights));
+  }
+  const auto blend = [&](const Expr& positive) { return positive * at.target + (1 - positive) * (1 - at.target); };
+  return at.mean(binary_entropy(at.output, at.target) * focus(blend(sigmoid(at.output))) *
+                 (loss.alpha ? blend(*loss.alpha) : 1));
+}
+
+Tensor value(const CustomLoss& loss, const LossOperands& at) {
+  const Tensor mean = loss.function(at.output, at.target);
+  if (!mean || mean.shape().rank() != 0) fail("a loss must give a scalar, such as that of ops::mean");
+  return ops::map(mean * at.share_of(1));
+}
+
+Tensor upload_weights(const Device& device, const std::vector<double>& weights) {
+  return weights.empty() ? Tensor() : Tensor(device, Array({std::ssize(weights)}, weights).as(DType::Float32));
 }
 
 }  // namespace
 
-void CrossEntropy::declare(Schema& schema) {
-  schema.add("label_smoothing", label_smoothing, "The share of the target spread over all classes")
-      .at_least(0)
-      .at_most(1);
-  schema.add("weight", weight, "One weight per class").at_least(0);
-}
-
-LossOptions read_loss(const Setting& config) {
-  LossOptions options;
-  read_typed_table(config, "loss", options);
-  return options;
-}
-
 Loss::Loss(const Device& device, LossOptions options) : options_(std::move(options)) {
   checked_table(options_);
-  const auto* entropy = std::get_if<CrossEntropy>(&options_);
-  if (entropy != nullptr && !entropy->weight.empty()) {
-    if (std::ranges::max(entropy->weight) == 0) fail("loss.weight must have a value above zero");
-    class_weights_ = Tensor(device, Array({std::ssize(entropy->weight)}, entropy->weight).as(DType::Float32));
-  }
+  const auto prepare = [&]<class Kind>(const Kind& loss) {
+    if constexpr (std::is_same_v<Kind, CrossEntropy>) {
+      if (!loss.weight.empty() && std::ranges::max(loss.weight) == 0) fail("loss.weight must have a value above zero");
+      weights_ = upload_weights(device, loss.weight);
+      takes_classes_ = true;
+    } else if constexpr (std::is_same_v<Kind, BceWithLogits>) {
+      weights_ = upload_weights(device, loss.pos_weight);
+    } else if constexpr (std::is_same_v<Kind, Dice> || std::is_same_v<Kind, Focal>) {
+      if (loss.binary && loss.ignore_index) fail("loss.ignore_index names a class, and a binary loss takes none");
+      if constexpr (std::is_same_v<Kind, Focal>) {
+        if (!loss.binary && loss.alpha) fail("loss.alpha is only for a binary loss");
+      }
+      takes_classes_ = !loss.binary;
+    } else if constexpr (std::is_same_v<Kind, CustomLoss>) {
+      if (!loss.function) fail("a custom loss is a function in a program. Name another loss.type.");
+      takes_classes_ = loss.takes_classes;
+    } else if constexpr (std::is_same_v<Kind, LossSum>) {
+      for (const LossTerm& term : loss.terms) takes_classes_ = terms_.emplace_back(device, term.loss).takes_classes_;
+      if (terms_.empty() || std::ranges::count(terms_, takes_classes_, &Loss::takes_classes_) != std::ssize(terms_)) {
+        fail("loss.terms must be losses that all take classes, or all take values");
+      }
+    }
+  };
+  std::visit(prepare, options_);
+}
+
+bool Loss::ignores(double label) const {
+  const auto leaves_out = [&](const auto& loss) {
+    if constexpr (requires { loss.ignore_index; })
+      return loss.ignore_index && static_cast<double>(*loss.ignore_index) == label;
+    return !terms_.empty() && std::ranges::all_of(terms_, [&](const Loss& term) { return term.ignores(label); });
+  };
+  return std::visit(leaves_out, options_);
+}
+
+Shape Loss::target_shape(const Shape& output) const {
+  return takes_classes_ ? output.sample().sample().batched(output.batch()) : output;
+}
+
+Tensor Loss::value_of(const Tensor& output, const Tensor& target) const {
+  const auto compute = [&]<class Kind>(const Kind& loss) {
+    if constexpr (std::is_same_v<Kind, LossSum>) {
+      Expr total = 0;
+      for (size_t i = 0; i < terms_.size(); ++i)
+        total = total + terms_[i].value_of(output, target) * loss.terms[i].factor;
+      return ops::map(total);
+    } else {
+      return value(loss, {output, target, weights_});
+    }
+  };
+  return std::visit(compute, options_);
 }
 
 LossResult Loss::operator()(const Tensor& output, const Tensor& target) const {
-  const SourceScope scope("loss");
-  if (const auto* entropy = std::get_if<CrossEntropy>(&options_)) {
-    return cross_entropy(output, target, class_weights_, entropy->label_smoothing);
+  const SourceScope source("loss");
+  if (const Shape expected = target_shape(output.shape()); target.shape() != expected) {
+    fail("for an output of {}, the target must have the shape {}, got {}", output.shape().str(), expected.str(),
+         target.shape().str());
   }
-  if (target.shape() != output.shape()) {
-    fail("the target must have the output's shape {}, got {}", output.shape().str(), target.shape().str());
+  // Its kernel gives the gradient too, so the tape would only add passes over the logits.
+  if (const auto* entropy = std::get_if<CrossEntropy>(&options_))
+    return cross_entropy(*entropy, {output, target, weights_});
+  Tape tape;
+  const Tensor watched = tape.watch(output);
+  LossResult result;
+  {
+    const Tape::Scope taped(&tape);
+    result.value = value_of(watched, target);
   }
-  const int64_t rows = output.shape().batch();
-  const int64_t values = output.shape().elements() / rows * ops::whole_batch(rows);
-  const double share = 1 / static_cast<double>(values);
-  if (std::holds_alternative<Mse>(options_)) {
-    const Expr error = output - target;
-    return {ops::sum(error * error * share), ops::map(error * (2 * share))};
-  }
-  const Expr entropy = rectify(output) - output * target + log(exp(-abs(output)) + 1);
-  return {ops::sum(entropy * share), ops::map((sigmoid(output) - target) * share)};
+  tape.add_gradient(tape.mark_of(result.value), Tensor::full(output.device(), {}, 1));
+  tape.run_backward();
+  result.grad = tape.gradient(watched.mark());
+  if (!result.grad) fail("the loss does not depend on the model's output");
+  return result;
 }
 
 }  // namespace tarn

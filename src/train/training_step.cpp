@@ -28,8 +28,8 @@ Tensor make_input(Layer& model, const Shape& input) {
 }
 
 Tensor make_target(Layer& model, const Loss& loss, const Shape& input) {
-  if (loss.takes_classes()) return Tensor::full(model.device(), {input.batch()}, 0, DType::Int32);
-  return Tensor::full(model.device(), model.build(input, model.device()), 0);
+  const Shape shape = loss.target_shape(model.build(input, model.device()));
+  return Tensor::full(model.device(), shape, 0, loss.takes_classes() ? DType::Int32 : DType::Float32);
 }
 
 Step record_update(Layer& model, Optimizer& optimizer, const BatchShare& share,

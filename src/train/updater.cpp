@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "tensor/fail.hpp"
 #include "train/step_parts.hpp"
 
 namespace tarn {
@@ -21,7 +22,11 @@ Updater::Updater(Network& network, Optimizer& optimizer, const Batcher& batcher,
       batcher_(batcher),
       loss_(loss),
       augmentation_(augmentation),
-      losses_(Tensor::full(network.device(), {kMaxWaiting}, 0)) {}
+      losses_(Tensor::full(network.device(), {kMaxWaiting}, 0)) {
+  if (batcher.has_cells() && (augmentation.flip || augmentation.shift > 0)) {
+    fail("augment.flip and augment.shift move the input but not the target, so they do not suit an output with cells");
+  }
+}
 
 Updater::Plan& Updater::plan_for(const BatchShare& share) {
   if (const auto known = plans_.find(share.total); known != plans_.end()) return known->second;

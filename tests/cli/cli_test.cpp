@@ -184,6 +184,9 @@ TEST_CASE_FIXTURE(Workspace, "the examples train") {
   folder.write("data.toml", "data.path = 'data'\nmodel.input = [1, 6, 6]");
   check_prints("custom_layer '" TARN_SOURCE_DIR "/examples/custom_layer.toml' data.toml",
                {"the gradient agrees", "learned slopes: 0."});
+#ifdef TARN_HAS_ONNX
+  check_prints("segment squares", {"intersection over union: 0.9"});
+#endif
 }
 #endif
 

@@ -59,7 +59,8 @@ TEST_CASE_FIXTURE(Tables, "other classes than a model's are not taken for its ow
   check_fails(tune, "give its last layer 2 outputs");
 
   save_model(*load_model(folder / "first", device()).network, {}, folder / "nameless");
-  check_fails("tarn eval nameless table.toml --set data.test_path=other.csv", "List all 3 in data.classes");
+  check_fails("tarn eval nameless table.toml --set data.test_path=other.csv",
+              "has 3 without names. List those in data.classes");
 }
 
 TEST_CASE_FIXTURE(Workspace, "no output takes the place of a run's file or of an input, also through links") {
@@ -95,8 +96,8 @@ TEST_CASE_FIXTURE(Workspace, "a limit of the system ends a command as a full dis
   const std::string before = saved();
   for (const auto& [limit, cause] :
        {std::pair("--fsize=1000", "File too large"), std::pair("--nofile=4", "Too many open files")}) {
-    const Outcome outcome =
-        run("tarn train stripes.toml --out run --overwrite --set seed=1", std::string("prlimit ") + limit);
+    const Outcome outcome = run("tarn train stripes.toml --out run --overwrite --set seed=1",
+                                std::string("3<&- prlimit ") + limit);  // CTest leaves 3 open
     CHECK(outcome.status == 2);
     CHECK_MESSAGE(contains(outcome.err, cause), outcome.err);
     CHECK(saved() == before);

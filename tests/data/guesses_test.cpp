@@ -147,7 +147,8 @@ struct GuessedFolders : DataFolder {
   void fill(const Names& parts, const Names& classes = {"cat", "dog"}) const {
     std::filesystem::remove_all(path() / "set");
     for (const std::string& part : parts) {
-      for (const std::string& name : classes) write("set/" + part + "/" + name + "/a.bmp", grey_bmp(1, {name[0]}));
+      for (const std::string& name : classes)
+        write(std::filesystem::path("set") / part / name / "a.bmp", grey_bmp(1, {name[0]}));
     }
   }
 

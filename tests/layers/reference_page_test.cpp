@@ -62,7 +62,7 @@ std::string reference_page(const std::vector<LayerType>& types) {
 
 TEST_CASE("docs/layers.md says what the registry says") {
   std::vector<LayerType> types = layer_types();
-  std::erase_if(types, [](const LayerType& type) { return type.name == "scale"; });  // another test registers it
+  std::erase_if(types, [](const LayerType& type) { return type.name == "gain"; });  // another test registers it
   const std::string page = reference_page(types);
   const std::filesystem::path path = TARN_SOURCE_DIR "/docs/layers.md";
   if (std::getenv("TARN_UPDATE_DOCS") != nullptr) std::ofstream(path, std::ios::binary) << page;

@@ -53,6 +53,26 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'reshape', shape = [6, 2, 5]"},
       {"type = 'add'", {{2, 3, 1, 1}, {2, 3, 4, 2}, {2, 3, 4, 2}}},
       {"type = 'mul'", {{2, 3, 4, 2}, {2, 3, 1, 1}, {2, 3, 4, 2}}},
+      {"type = 'sub'", {{2, 3, 4, 2}, {2, 1, 4, 2}}},
+      {"type = 'conv', out_channels = 2, kernel_size = 3, padding = [1, 2], padding_mode = 'circular'"},
+      {"type = 'conv_transpose', out_channels = 6, kernel_size = 3, stride = 2, output_padding = 1, groups = 3"},
+      {"type = 'attention', num_heads = 2", {{2, 4, 2, 3}}},
+      {"type = 'batch_norm', affine = false"},
+      {"type = 'instance_norm', affine = true"},
+      {"type = 'layer_norm', eps = 0.01"},
+      {"type = 'scale', init = 0.5"},
+      {"type = 'prelu'"},
+      {"type = 'elu', alpha = 0.5"},
+      {"type = 'mish'"},
+      {"type = 'softplus'"},
+      {"type = 'channel_dropout', p = 0.3"},
+      {"type = 'drop_path', p = 0.3", {{6, 3, 2}}},
+      {"type = 'pad', padding = [[2, -1], 3], mode = 'reflect'"},
+      {"type = 'upsample', size = [3, 8], mode = 'linear', align_corners = true"},
+      {"type = 'pixel_shuffle', upscale_factor = 2", {{2, 8, 2, 3}}},
+      {"type = 'pixel_unshuffle', downscale_factor = 2", {{2, 3, 4, 6}}},
+      {"type = 'permute', dims = [0, 2, 3, 1]"},
+      {"type = 'narrow', start = 1, length = 2"},
       {"type = 'concat'", {{2, 3, 4}, {2, 1, 4}}},
       {"type = 'network', layers = [{type = 'tanh'}, {type = 'mul', inputs = ['0', 'input', '0']}]"},
   };
@@ -68,7 +88,7 @@ void collect_types(const Layer& layer, std::set<std::string>& types) {
   for (const Layer* child : layer.children()) collect_types(*child, types);
 }
 
-struct ScaleOptions {
+struct GainOptions {
   double input_error = 0;
   double weight_error = 0;
 
@@ -79,9 +99,9 @@ struct ScaleOptions {
 };
 
 /// A learned factor for each channel, with gradients as wrong as its options say.
-class Scale : public LayerWith<Scale, ScaleOptions> {
+class Gain : public LayerWith<Gain, GainOptions> {
  public:
-  static constexpr const char* kType = "scale";
+  static constexpr const char* kType = "gain";
   using LayerWith::LayerWith;
 
  private:
@@ -106,7 +126,7 @@ void build_model(const std::string& layers) {
 }  // namespace
 
 TEST_CASE("every built-in layer's gradient agrees with finite differences") {
-  std::set<std::string> covered{Scale::kType};
+  std::set<std::string> covered{Gain::kType};
   for (const GradientCase& each : gradient_cases()) {
     INFO(each.table);
     const auto layer = layer_of(each.table);
@@ -128,8 +148,8 @@ TEST_CASE("every built-in layer reads back from its settings") {
 }
 
 TEST_CASE("the gradient checker finds an error of a thousandth, and says where") {
-  const auto check = [](ScaleOptions options) {
-    Scale layer(options);
+  const auto check = [](GainOptions options) {
+    Gain layer(options);
     return check_gradients(layer, {{2, 3, 4}}, reference());
   };
   CHECK(check({}).worst_error < 1e-6);
@@ -142,10 +162,26 @@ TEST_CASE("the gradient checker finds an error of a thousandth, and says where")
 }
 
 TEST_CASE("a user's layer joins the registry once") {
-  CHECK_FAILS("is unknown", layer_of("type = 'scale'"));
-  register_layer<Scale>("A factor for each channel");
-  CHECK(dynamic_cast<Scale&>(*layer_of("type = 'scale', input_error = 2")).options().input_error == 2);
-  CHECK_FAILS("already registered", register_layer<Scale>("Again"));
+  CHECK_FAILS("is unknown", layer_of("type = 'gain'"));
+  register_layer<Gain>("A factor for each channel");
+  CHECK(dynamic_cast<Gain&>(*layer_of("type = 'gain', input_error = 2")).options().input_error == 2);
+  CHECK_FAILS("already registered", register_layer<Gain>("Again"));
+}
+
+TEST_CASE("a program's type takes the name of a built-in one only if version 0.1.0 had none") {
+  const std::vector<LayerType> types = layer_types();
+  LayerType own = *std::ranges::find(types, "sub", &LayerType::name);
+  const auto made = std::make_shared<int>();
+  own.make = [made, make = own.make](const Setting& table, std::string_view subject) {
+    ++*made;
+    return make(table, subject);
+  };
+  register_layer(own);
+  layer_of("type = 'sub'");
+  CHECK(*made == 1);
+  CHECK_FAILS("already registered", register_layer(own));
+  own.name = "add";
+  CHECK_FAILS("already registered", register_layer(own));
 }
 
 TEST_CASE("initial weights are uniform within PyTorch's bound, and follow the seed") {
@@ -172,7 +208,7 @@ TEST_CASE("a fault in a model names the line and the layer") {
   CHECK_FAILS("num_groups = 2 must divide the 1 ", build_model("{type = 'group_norm', num_groups = 2}"));
   CHECK_FAILS("must be below max_val", build_model("{type = 'hardtanh', min_val = 1}"));
   CHECK_FAILS("scale_factor has 3 entries", build_model("{type = 'upsample', scale_factor = [2, 2, 2]}"));
-  CHECK_FAILS("must be a whole number", build_model("{type = 'upsample', scale_factor = 1.5}"));
+  CHECK_FAILS("exactly one of", build_model("{type = 'upsample', scale_factor = 1.5, size = 6}"));
   CHECK_FAILS("1 to 3 spatial axes", build_model("{type = 'flatten'}, {type = 'upsample', scale_factor = 2}"));
   CHECK_FAILS("Add a flatten layer", build_model("{type = 'linear', out_features = 2}"));
   CHECK_FAILS("p must be at most 1", build_model("{type = 'dropout', p = 50}"));

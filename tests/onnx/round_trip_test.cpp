@@ -49,14 +49,24 @@ onnx::Model without_notes(onnx::Model model) {
   return model;
 }
 
-class Doubling : public LayerWith<Doubling> {
+class Own : public LayerWith<Own> {
  public:
-  static constexpr const char* kType = "doubling";
-  using LayerWith::LayerWith;
+  static constexpr const char* kType = "own";
+  using Function = std::function<Tensor(const Tensor&)>;
+  explicit Own(Function function) : function_(std::move(function)) {}
 
  private:
-  Tensor on_forward(const Tensor& x, Frame& /*frame*/) override { return ops::map(x * 2); }
+  Tensor on_forward(const Tensor& x, Frame& /*frame*/) override { return function_(x); }
+
+  Function function_;
 };
+
+std::unique_ptr<Network> own_layer(const Own::Function& function) {
+  auto network = std::make_unique<Network>();
+  network->add(std::make_shared<Own>(function), {.name = "mine"});
+  network->build({1, 3, 4, 4}, device());
+  return network;
+}
 
 const char* const kMixed = R"(
   { name = "stem", type = "conv", out_channels = 4, kernel_size = 3, padding = 1 }, { type = "batch_norm" },
@@ -109,6 +119,10 @@ TEST_CASE("every type of layer computes the same after export and import") {
     const auto network = built(config);
     collect_types(*network, covered);
     const onnx::Model model = onnx::parse(to_onnx(*network));
+    if (each["one_way"]) {
+      CHECK_FAILS("node \"", imported(model));
+      continue;
+    }
     const ImportedModel back = imported(model);
     check_same_function(*back.network, *network);
     if (network->size() == 1 && network->layer(0).type() != "conv") {  // whose "same" padding becomes numbers
@@ -152,14 +166,25 @@ TEST_CASE("names that clash or are odd do not break the graph") {
   check_same_function(*from_onnx(to_onnx(*network), device()).network, *network);
 }
 
+TEST_CASE("a program's own layer is written from its operations") {
+  const auto network = own_layer([](const Tensor& x) {
+    const Tensor pooled = ops::avg_pool(ops::map(tanh(x) * 2), pooling_window({.kernel_size = 2}, x.shape()));
+    const Tensor gated = ops::map(pooled * sigmoid(ops::max(pooled, {2, 3})));
+    return ops::reshape(ops::concat({gated, ops::softmax(pooled)}), {x.shape().batch(), 24});
+  });
+  check_same_function(*from_onnx(to_onnx(*network), device()).network, *network);
+}
+
 TEST_CASE("a layer that ONNX cannot express is named, and no file is left") {
   const TemporaryFolder folder;
-  Network network;
-  network.add<Doubling>({}, {.name = "mine"});
-  CHECK_FAILS("call build()", to_onnx(network));
-  network.build({1, 3}, device());
-  CHECK_FAILS("layer \"mine\" (doubling) has no ONNX form", export_onnx(network, {}, folder / "model.onnx"));
+  Network unbuilt;
+  CHECK_FAILS("call build()", to_onnx(unbuilt));
+  const auto centred = own_layer([](const Tensor& x) { return ops::map(x - ops::mean(x, {0})); });
+  CHECK_FAILS("layer \"mine\" (own): what it computes depends on the batch size",
+              export_onnx(*centred, {}, folder / "model.onnx"));
   CHECK(std::filesystem::is_empty(folder.path()));
+  CHECK_FAILS("softmax_grad has no ONNX form",
+              to_onnx(*own_layer([](const Tensor& x) { return ops::softmax_grad(x, x); })));
 }
 
 TEST_CASE("the classes and the preprocessing come back, also from a graph that normalises") {

@@ -18,6 +18,10 @@ namespace {
 /// Oclgrind interprets, so these are small cases of the operation table.
 const std::set<std::string> kCases{"map functions",
                                    "uniform",
+                                   "reduce [3, 19, 9, 8]",
+                                   "rearrange [3, 1, 9, 8]",
+                                   "resample [3, 1, 9, 8]",
+                                   "cross_entropy over cells",
                                    "augment [24, 2, 3]",
                                    "map and sum on 7 channels",
                                    "batch_norm far from zero",
@@ -103,6 +107,7 @@ TEST_CASE("no kernel races, leaves its buffers or uses an unwritten value" * doc
           doctest::skip()) {
   check::Cases cases;
   check::add_elementwise_cases(cases);
+  check::add_axis_cases(cases);
   check::add_pooling_cases(cases);
   check::add_convolution_cases(cases);
   std::erase_if(cases, [](const check::Case& test) { return !kCases.contains(test.name); });

@@ -5,7 +5,7 @@
 #include <CL/cl.h>
 #include <dlfcn.h>
 
-#define REAL_OPENCL(name) reinterpret_cast<decltype(name)*>(next_definition(#name))
+#define REAL_OPENCL(name) (reinterpret_cast<decltype(&(name))>(next_definition(#name)))
 
 namespace {
 

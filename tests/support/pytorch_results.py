@@ -4,6 +4,7 @@ Each case is a metadata entry "KIND/NAME" with Tarn's configuration for it. Its 
 """
 
 import json
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -178,6 +179,96 @@ def layer_cases():
     layer_case("log_softmax", nn.LogSoftmax(1), 200 * torch.randn(3, 5))  # the softmax of these underflows
 
 
+class CellAttention(nn.MultiheadAttention):
+    def forward(self, x):
+        cells = x.flatten(2).permute(2, 0, 1)
+        return super().forward(cells, cells, cells)[0].permute(1, 2, 0).reshape(x.shape)
+
+
+class ChannelNorm(nn.LayerNorm):
+    def forward(self, x):
+        return super().forward(x.movedim(1, -1)).movedim(-1, 1)
+
+
+def dense_layer_cases():
+    x = torch.randn(2, 4, 4, 6)
+    options = {"out_channels": 6, "kernel_size": 3, "stride": 2, "padding": 1, "groups": 2}
+    layer_case("conv_transpose", nn.ConvTranspose2d(4, output_padding=1, **options), x, output_padding=1, **options)
+    for mode in ("reflect", "replicate", "circular"):
+        layer_case("conv", nn.Conv2d(4, padding_mode=mode, **options), x, padding_mode=mode, **options)
+    layer_case("pad", nn.ConstantPad2d((1, 1, 2, -1), 0.5), x, padding=[[2, -1], 1], value=0.5)
+    layer_case("attention", CellAttention(4, 2), x / 4, num_heads=2)
+    layer_case("instance_norm", nn.InstanceNorm2d(4, affine=True), x, affine=True)
+    layer_case("layer_norm", ChannelNorm(4), x)
+    layer_case("prelu", nn.PReLU(), x)
+    layer_case("elu", nn.ELU(0.5), 40 * x, alpha=0.5)
+    layer_case("mish", nn.Mish(), 3 * x)
+    layer_case("softplus", nn.Softplus(), 40 * x)
+    layer_case("pixel_shuffle", nn.PixelShuffle(2), x, upscale_factor=2)
+    layer_case("pixel_unshuffle", nn.PixelUnshuffle(2), x, downscale_factor=2)
+    for options in (
+        {"size": [7, 5]},
+        {"scale_factor": 1.7, "mode": "bilinear"},
+        {"size": [3, 11], "mode": "bilinear", "align_corners": True},
+    ):
+        layer_case("upsample", nn.Upsample(**options), x, **options)
+
+
+def dense_loss_case(name, function, target, config):
+    output = (3 * torch.randn(2, 4, 3, 5)).requires_grad_()
+    value = function(output, target)
+    value.backward()
+    target = target if target.is_floating_point() else target.int()
+    record(f"loss/{name}", config, {"output": output, "target": target, "value": value, "grad": output.grad})
+
+
+def dice(belief, truth):
+    return (1 - (2 * (belief * truth).sum((2, 3)) + 1) / ((belief + truth).sum((2, 3)) + 1)).mean()
+
+
+def class_dice(output, target):
+    kept = (target != 255).unsqueeze(1)
+    return dice(output.softmax(1) * kept, F.one_hot(target % 255, 4).movedim(-1, 1) * kept)
+
+
+def class_entropy(output, target, **options):
+    return F.cross_entropy(output, target, ignore_index=255, **options)
+
+
+def class_focal(output, target):
+    losses = class_entropy(output, target, reduction="none")[target != 255]
+    return ((1 - torch.exp(-losses)) ** 2 * losses).mean()
+
+
+def binary_focal(output, target):
+    right = output.sigmoid() * target + (1 - output.sigmoid()) * (1 - target)
+    losses = F.binary_cross_entropy_with_logits(output, target, reduction="none")
+    return ((0.25 * target + 0.75 * (1 - target)) * (1 - right) ** 2 * losses).mean()
+
+
+def dense_loss_cases():
+    classes, values = torch.randint(4, (2, 3, 5)), torch.rand(2, 4, 3, 5)
+    classes[0, 1] = 255
+    weight = [0.5, 2.0, 3.0, 1.0]
+    positive = torch.tensor(weight).view(-1, 1, 1)
+    ignoring = {"ignore_index": 255}
+    for kind, function, target, options in (
+        ("cross_entropy", class_entropy, classes, ignoring),
+        ("cross_entropy", partial(class_entropy, weight=torch.tensor(weight)), classes, ignoring | {"weight": weight}),
+        ("l1", F.l1_loss, values, {}),
+        ("smooth_l1", partial(F.smooth_l1_loss, beta=2.0), values, {"beta": 2.0}),
+        ("bce_with_logits", nn.BCEWithLogitsLoss(pos_weight=positive), values, {"pos_weight": weight}),
+        ("dice", class_dice, classes, ignoring),
+        ("dice", lambda output, target: dice(output.sigmoid(), target), values, {"binary": True}),
+        ("focal", class_focal, classes, ignoring),
+        ("focal", binary_focal, values, {"binary": True, "alpha": 0.25}),
+    ):
+        dense_loss_case(f"{kind} over cells {options}", function, target, table("loss", type=kind, **options))
+    terms = "{type = 'cross_entropy', ignore_index = 255}, {type = 'dice', ignore_index = 255, factor = 0.5}"
+    config = table("loss", type="sum") + f"terms = [{terms}]"
+    dense_loss_case("sum", lambda *pair: class_entropy(*pair) + 0.5 * class_dice(*pair), classes, config)
+
+
 def main():
     torch.manual_seed(0)
     for kind in ("sgd", "adam", "adamw", "rmsprop"):
@@ -214,6 +305,8 @@ def main():
 
     network_case()
     layer_cases()
+    dense_layer_cases()
+    dense_loss_cases()
     save_file(tensors, Path(__file__).with_suffix(".safetensors"), cases | {"torch": torch.__version__})
 
 

@@ -51,6 +51,26 @@ TEST_CASE_FIXTURE(Stripes, "a model learns with every loss") {
   }
 }
 
+TEST_CASE("a model learns a class for each cell, and leaves out the ignored ones") {
+  const Array images = random_array({32, 1, 4, 4});
+  std::vector<float> classes;
+  for (const float value : images.to_vector())
+    classes.push_back(std::abs(value) < 0.3 ? 255.F : (value > 0 ? 1.F : 0.F));
+  const auto samples = make_dataset(images, Array({32, 4, 4}, classes));
+  const auto fit = [&](const LossOptions& loss, const Augmentation& augment = {}) {
+    Network net;
+    net.add<Conv>({.out_channels = 2, .kernel_size = 1});
+    FitOptions options{.epochs = 10, .batch_size = 8};
+    options.augment = augment;
+    options.verbose = false;
+    return Trainer(net, device(), Adam{.lr = 0.1}, loss).fit({samples, samples}, options).back().test;
+  };
+  const LossSum both{{{CrossEntropy{.ignore_index = 255}}, {Dice{.ignore_index = 255}, 0.5}}};
+  CHECK(fit(both).value_or(Evaluation()).accuracy == 1);
+  CHECK_FAILS("has a cell with the class 255", fit(CrossEntropy{}));
+  CHECK_FAILS("move the input but not the target", fit(both, {.flip = true}));
+}
+
 TEST_CASE_FIXTURE(Stripes, "the seed fixes a run bit for bit") {
   const TensorFile first = train();
   CHECK(train().arrays == first.arrays);

@@ -47,6 +47,7 @@ using Cases = std::vector<Case>;
 void add_convolution_cases(Cases& cases);
 void add_pooling_cases(Cases& cases);
 void add_elementwise_cases(Cases& cases);
+void add_axis_cases(Cases& cases);
 void add_long_sum_cases(Cases& cases);
 
 /// Runs one case on `device` and on `reference`, and returns the first difference, or nothing.

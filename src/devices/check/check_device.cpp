@@ -146,6 +146,7 @@ std::string run_case(const Case& test, const Device& device, const Device& refer
 std::vector<tarn::CheckResult> tarn::check_device(const Device& device, const std::string& filter) {
   check::Cases cases;
   check::add_elementwise_cases(cases);
+  check::add_axis_cases(cases);
   check::add_pooling_cases(cases);
   check::add_convolution_cases(cases);
   check::add_long_sum_cases(cases);

@@ -16,6 +16,8 @@ Tensors every_function(Inputs& inputs) {
            {a + b, a - b, a * b, a / (abs(b) + 1), minimum(a, b), maximum(a, b), where(b, a, 2), a < b},
            {sqrt(abs(a)), exp(a), log(abs(a)), tanh(a), erf(a), sigmoid(a)},
            {exp(-abs(huge)), tanh(huge), erf(huge), sigmoid(huge), log(abs(huge))},
+           {ops::softplus(a), ops::softplus(huge), ops::softplus(special), ops::clamp(a, -1, b),
+            ops::clamp(special, 0, 2)},
            {rectify(a), rectify(a, 0.1), rectify_grad(a, b), rectify_grad(a, b, 0.1)},
            {rectify(special), exp(special), log(special), tanh(special), erf(special), sigmoid(special)},
        }) {
@@ -52,7 +54,7 @@ Tensors many_operands(Inputs& inputs) {
   for (Tensor& part : parts) total = total * 0.5 + (part = inputs.random({2, 3}));
   std::vector<ops::Assignment> rotation;
   for (size_t i = 0; i < 40; ++i) rotation.push_back({parts[i], parts[(i + 1) % 40]});
-  const Tensors results{ops::map(total), ops::sum(total)};
+  Tensors results{ops::map(total), ops::sum(total)};
   ops::assign(rotation);
   return results;
 }

@@ -27,7 +27,8 @@ Tensors long_statistics(Inputs& inputs, const Shape& shape) {
   const Tensor weight = inputs.random({shape.channels()});
   const auto [y, mean, variance] = ops::batch_norm(x, weight, weight, 1e-5);
   const auto grads = ops::batch_norm_grad(x, x, weight, mean, variance, 1e-5);
-  return {ops::sum(x), ops::channel_sums({x * x}).front(), mean, variance, grads.weight, grads.bias};
+  return {ops::sum(x), ops::channel_sums({x * x}).front(), mean, variance, grads.weight,
+          grads.bias,  ops::sum(x, ops::cell_axes(x))};
 }
 
 Tensors long_weight_grad(Inputs& inputs, const Shape& shape, const PerAxis& kernel, int64_t groups) {

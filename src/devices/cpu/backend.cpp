@@ -15,9 +15,10 @@ namespace {
 
 /// In order of preference.
 constexpr std::array kOwnKernels{
-    add_batch_norm,    add_map,         add_sum,           add_matmul,  add_convolution,    add_scale_filters,
-    add_conv_pool,     add_sparse_grad, add_plane_pooling, add_pooling, add_scalar_pooling, add_softmax,
-    add_cross_entropy, add_rearranging, add_random,        add_augment, add_exchange};
+    add_batch_norm,     add_map,       add_sum,           add_matmul,        add_convolution,
+    add_scale_filters,  add_conv_pool, add_sparse_grad,   add_plane_pooling, add_pooling,
+    add_scalar_pooling, add_softmax,   add_cross_entropy, add_rearranging,   add_random,
+    add_augment,        add_exchange,  add_batch_matmul,  add_reduce,        add_resample};
 
 class MultiplyAddJob : public Team::Job {
  public:

@@ -75,6 +75,8 @@ const char* pattern_of(const Instruction& instruction) {
     case Opcode::Tanh: return "tanh(v{0})";
     case Opcode::Erf: return "erf(v{0})";
     case Opcode::Sigmoid: return "1.0f / (1.0f + exp(-v{0}))";
+    case Opcode::Softplus: return "fmax(v{0}, (T)(0.0f)) + log1p(exp(-fabs(v{0})))";
+    case Opcode::Clamp: return "v{0} < v{1} ? v{1} : (v{0} > v{2} ? v{2} : v{0})";
     case Opcode::Rectify: return leaks ? "v{0} < 0.0f ? v{0} * {3} : v{0}" : "v{0} < 0.0f ? (T)(0.0f) : v{0}";
     case Opcode::RectifyGrad: return leaks ? "v{1} > 0.0f ? v{0} : v{0} * {3}" : "v{1} > 0.0f ? v{0} : (T)(0.0f)";
     default: return "(T)({3})";

@@ -1,4 +1,6 @@
-// The operations without arithmetic on tensors: transposing, joining, slicing, augmenting and random numbers.
+// The operations that mostly move values: rearranging, resampling, joining, slicing, augmenting and random numbers.
+
+#include <fmt/core.h>
 
 #include "devices/gpu/operations.hpp"
 #include "tensor/numbers.hpp"
@@ -24,16 +26,44 @@ void add_copy(Recipe& recipe, const Shape& shape, Place source, int64_t source_p
 
 }  // namespace
 
-Place transposed(Recipe& recipe, Place source, int64_t rows, int64_t columns) {
+Place transposed(Recipe& recipe, Place source, int64_t rows, int64_t columns, int64_t matrices) {
   if (rows == 1 || columns == 1) return source;
-  const Place target = recipe.workspace(rows * columns);
-  add_transpose(recipe, source, target, 1, rows, columns);
+  const Place target = recipe.workspace(matrices * rows * columns);
+  add_transpose(recipe, source, target, matrices, rows, columns);
   return target;
 }
 
-void add(Recipe& recipe, const op::Transpose& transpose) {
-  add_transpose(recipe, recipe.input(0), recipe.output(0), recipe.input_value(0).shape.batch(), transpose.rows,
-                transpose.columns);
+void add(Recipe& recipe, const op::Rearrange& rearrange) {
+  const Walk& walk = rearrange.walk;
+  const int64_t count = recipe.output_value(0).shape.elements();
+  const int64_t rows = walk.back().size;
+  const int64_t columns = walk.back().step;
+  if (columns > 1 && walk == shortened({{count / rows / columns, rows * columns}, {columns, 1}, {rows, columns}})) {
+    return add_transpose(recipe, recipe.input(0), recipe.output(0), count / rows / columns, rows, columns);
+  }
+  Call call{"rearrange", {"movement"}, {recipe.input(0), recipe.output(0)}, {}, {{"STEP", walk.back().step}}};
+  std::string start = "0";
+  std::string turn = "(uint)(row)";
+  for (size_t loop = walk.size() - 1; loop-- > 0;) {
+    start += fmt::format(" + {0} % SIZE_{1} * STEP_{1}", turn, loop);
+    turn += fmt::format(" / SIZE_{}", loop);
+    (loop == 0 ? call.counts : call.sizes).push_back({fmt::format("SIZE_{}", loop), walk[loop].size});
+    call.sizes.push_back({fmt::format("STEP_{}", loop), walk[loop].step});
+  }
+  call.generated = fmt::format("#define START_OF(row) ({})\n", start);
+  recipe.add_over(std::move(call), count / rows, rows);
+}
+
+void add(Recipe& recipe, const op::Resample& resample) {
+  const auto [outer, length, inner] = span_of(recipe.input_value(0).shape, resample.axis);
+  const int64_t cells = recipe.output_value(0).shape[resample.axis];
+  Call call{"resample",
+            {"along_axes"},
+            {recipe.input(0), recipe.input(1), recipe.input(2), recipe.input(3), recipe.output(0),
+             static_cast<float>(resample.fill)}};
+  call.sizes = {{"LENGTH", length}, {"CELLS", cells}};
+  call.lanes = recipe.lanes_for(inner);
+  recipe.add_over(std::move(call), outer * cells, inner);
 }
 
 void add(Recipe& recipe, const op::Concat& /*concat*/) {

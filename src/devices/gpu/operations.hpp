@@ -15,6 +15,7 @@ void add(Recipe& recipe, const op::Conv& conv);
 void add(Recipe& recipe, const op::ConvInputGrad& conv);
 void add(Recipe& recipe, const op::ConvWeightGrad& conv);
 void add(Recipe& recipe, const op::MatMul& product);
+void add(Recipe& recipe, const op::BatchMatMul& product);
 void add(Recipe& recipe, const op::Pool& pool);
 void add(Recipe& recipe, const op::PoolGrad& pool);
 void add(Recipe& recipe, const op::Unpool& unpool);
@@ -22,15 +23,17 @@ void add(Recipe& recipe, const op::UnpoolGrad& unpool);
 void add(Recipe& recipe, const op::Softmax& softmax);
 void add(Recipe& recipe, const op::SoftmaxGrad& softmax);
 void add(Recipe& recipe, const op::CrossEntropy& loss);
-void add(Recipe& recipe, const op::Transpose& transpose);
+void add(Recipe& recipe, const op::Rearrange& rearrange);
+void add(Recipe& recipe, const op::Reduce& reduce);
+void add(Recipe& recipe, const op::Resample& resample);
 void add(Recipe& recipe, const op::Concat& concat);
 void add(Recipe& recipe, const op::Slice& slice);
 void add(Recipe& recipe, const op::Augment& augment);
 void add(Recipe& recipe, const op::Uniform& uniform);
 void add(Recipe& recipe, const op::Increment& increment);
 
-/// Transposes a row-major matrix into the workspace.
-Place transposed(Recipe& recipe, Place source, int64_t rows, int64_t columns);
+/// Transposes row-major matrices into the workspace.
+Place transposed(Recipe& recipe, Place source, int64_t rows, int64_t columns, int64_t matrices = 1);
 
 /// Adds up `parts` consecutive arrays of `length` floats.
 void add_sum_of_parts(Recipe& recipe, Place source, int64_t parts, int64_t length, Place target);

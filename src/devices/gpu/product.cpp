@@ -115,6 +115,20 @@ void describe_digits(Call& call, char letter, const Digits& digits) {
   }
 }
 
+/// Completes a product of row-major matrices.
+void add_matrices(Recipe& recipe, Product product, int64_t rows, int64_t depth, const op::MatMul& matmul) {
+  const int64_t columns = product.columns;
+  product.rows.front() = {rows, matmul.transpose_a ? 1 : depth, columns};
+  product.steps.back() = {depth, matmul.transpose_a ? rows : 1, columns};
+  if (matmul.transpose_b && recipe.for_cpu()) {
+    product.b = transposed(recipe, product.b, columns, depth, product.groups);
+  } else if (matmul.transpose_b) {
+    product.steps.back().other = 1;
+    product.b_column = depth;
+  }
+  add_product(recipe, product);
+}
+
 }  // namespace
 
 void add_product(Recipe& recipe, const Product& product) {
@@ -148,20 +162,22 @@ void add_product(Recipe& recipe, const Product& product) {
 }
 
 void add(Recipe& recipe, const op::MatMul& matmul) {
-  const int64_t rows = recipe.output_value(0).shape[0];
-  const int64_t columns = recipe.output_value(0).shape[1];
-  const int64_t depth = recipe.input_value(0).shape.elements() / rows;
-  Product product{.a = recipe.input(0), .b = recipe.input(1), .c = recipe.output(0), .columns = columns};
+  const Shape& result = recipe.output_value(0).shape;
+  Product product{.a = recipe.input(0), .b = recipe.input(1), .c = recipe.output(0), .columns = result[1]};
   if (recipe.inputs() > 2) product.bias = recipe.input(2);
-  product.rows.front() = {rows, matmul.transpose_a ? 1 : depth, columns};
-  product.steps.back() = {depth, matmul.transpose_a ? rows : 1, columns};
-  if (matmul.transpose_b && recipe.for_cpu()) {
-    product.b = transposed(recipe, product.b, columns, depth);
-  } else if (matmul.transpose_b) {
-    product.steps.back().other = 1;
-    product.b_column = depth;
-  }
-  add_product(recipe, product);
+  add_matrices(recipe, product, result[0], recipe.input_value(0).shape.elements() / result[0], matmul);
+}
+
+// The matrices are stored transposed, so the factors trade places. Each sample is a group.
+void add(Recipe& recipe, const op::BatchMatMul& matmul) {
+  const Shape& result = recipe.output_value(0).shape;
+  const int64_t depth = recipe.input_value(0).shape.sample().elements() / result[1];
+  Product product{.a = recipe.input(1), .b = recipe.input(0), .c = recipe.output(0), .columns = result[1]};
+  product.groups = result[0];
+  product.a_group = result[2] * depth;
+  product.b_group = depth * result[1];
+  product.c_group = result[2] * result[1];
+  add_matrices(recipe, product, result[2], depth, {matmul.transpose_b, matmul.transpose_a});
 }
 
 }  // namespace tarn::gpu

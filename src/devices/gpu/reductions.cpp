@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "devices/gpu/operations.hpp"
 #include "tensor/numbers.hpp"
@@ -79,6 +80,23 @@ void add(Recipe& recipe, const op::Moments& /*moments*/) {
   recipe.add(merge);
 }
 
+// Each pass shortens the length by a fixed factor, which gives many threads work and keeps every sum short.
+void add(Recipe& recipe, const op::Reduce& reduce) {
+  constexpr int64_t kTermsPerThread = 64;
+  Place source = recipe.input(0);
+  for (auto [outer, length, inner] = reduce.span; length > 1; length = ceil_div(length, kTermsPerThread)) {
+    const int64_t parts = ceil_div(length, kTermsPerThread);
+    const Place target = parts > 1 ? recipe.workspace(outer * parts * inner) : recipe.output(0);
+    Call call{"reduce",
+              {"along_axes"},
+              {std::exchange(source, target), target},
+              {{"IS_MAX", reduce.is_max}, {"TERMS", kTermsPerThread}}};
+    call.counts = {{"LENGTH", length}, {"PARTS", parts}};
+    call.lanes = recipe.lanes_for(inner);
+    recipe.add_over(std::move(call), outer * parts, inner);
+  }
+}
+
 void add(Recipe& recipe, const op::Softmax& /*softmax*/) {
   add_per_row(recipe, {"softmax", {}, {recipe.input(0), recipe.output(0)}});
 }
@@ -93,7 +111,7 @@ void add(Recipe& recipe, const op::CrossEntropy& loss) {
             {},
             {recipe.input(0), recipe.input(1), recipe.input(2), recipe.output(0), recipe.output(1), recipe.output(2),
              static_cast<float>(loss.label_smoothing / classes), static_cast<float>(1 - loss.label_smoothing),
-             static_cast<float>(loss.scale)}};
+             static_cast<float>(loss.scale), int32_t{loss.ignore_index.has_value()}, loss.ignore_index.value_or(0)}};
   call.sizes.push_back({"WEIGHTED", recipe.inputs() > 2});
   add_per_row(recipe, std::move(call));
 }

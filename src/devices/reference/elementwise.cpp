@@ -32,6 +32,8 @@ double apply(Opcode opcode, double a, double b, double c, double k) {
     case Opcode::Tanh: return std::tanh(a);
     case Opcode::Erf: return std::erf(a);
     case Opcode::Sigmoid: return 1 / (1 + std::exp(-a));
+    case Opcode::Softplus: return std::max(a, 0.0) + std::log1p(std::exp(-std::abs(a)));
+    case Opcode::Clamp: return a < b ? b : (a > c ? c : a);
     case Opcode::Rectify: return a < 0 ? leaked : a;
     case Opcode::RectifyGrad: return b > 0 ? a : leaked;
     default: return k;
@@ -80,11 +82,28 @@ void run(const op::Uniform& uniform, Operands& in, Operands& out) {
 
 void run(const op::Increment& /*increment*/, Operands& in, Operands& out) { out[0](0, 0) = in[0](0, 0) + 1; }
 
-void run(const op::Transpose& transpose, Operands& in, Operands& out) {
-  const auto [rows, columns] = transpose;
-  for (int64_t start = 0; start < in[0].size(); start += rows * columns) {
-    Eigen::Map<Matrix>(out[0].data() + start, columns, rows) =
-        Eigen::Map<Matrix>(in[0].data() + start, rows, columns).transpose();
+void run(const op::Rearrange& rearrange, Operands& in, Operands& out) {
+  for (int64_t i = 0; i < out[0].size(); ++i) out[0].data()[i] = in[0].data()[element_at(rearrange.walk, i)];
+}
+
+void run(const op::Reduce& reduce, Operands& in, Operands& out) {
+  const auto [outer, length, inner] = reduce.span;
+  for (int64_t i = 0; i < outer * inner; ++i) {
+    const auto values = Eigen::Map<Matrix>(in[0].data() + i / inner * length * inner, length, inner).col(i % inner);
+    out[0].data()[i] = reduce.is_max ? values.maxCoeff<Eigen::PropagateNaN>() : values.sum();
+  }
+}
+
+void run(const op::Resample& resample, Operands& in, Operands& out) {
+  const auto [outer, length, inner] = span_of(in[0].shape, resample.axis);
+  const int64_t cells = out[0].shape[resample.axis];
+  const auto entry = [&](size_t table, int64_t index) { return static_cast<int64_t>(in[table].data()[index]); };
+  for (int64_t i = 0; i < out[0].size(); ++i) {
+    const int64_t cell = i / inner % cells;
+    const double* line = in[0].data() + i / inner / cells * length * inner + i % inner;
+    double& sum = out[0].data()[i] = entry(1, cell) == entry(1, cell + 1) ? resample.fill : 0;
+    for (int64_t term = entry(1, cell); term < entry(1, cell + 1); ++term)
+      sum += in[3].data()[term] * line[entry(2, term) * inner];
   }
 }
 

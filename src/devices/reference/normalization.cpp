@@ -65,6 +65,8 @@ void run(const op::CrossEntropy& loss, Operands& in, Operands& out) {
     out[0](sample, 0) = known ? value * loss.scale : std::numeric_limits<double>::quiet_NaN();
     out[1].row(sample) = (log_p.exp() * target.sum() - target) * loss.scale;
     out[2](sample, 0) = known ? weights[label] : 0;
+    if (label != loss.ignore_index) continue;
+    for (Operand& result : out) result.row(sample).setZero();
   }
 }
 

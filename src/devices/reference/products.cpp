@@ -61,4 +61,14 @@ void run(const op::MatMul& product, Operands& in, Operands& out) {
   if (in.size() > 2) out[0].rowwise() += in[2].flat();
 }
 
+void run(const op::BatchMatMul& product, Operands& in, Operands& out) {
+  const auto stored = [](Operand& all, int64_t sample) { return all.middleRows(sample * all.shape[2], all.shape[2]); };
+  for (int64_t sample = 0; sample < out[0].shape.batch(); ++sample) {
+    const auto factor = [&](size_t i, bool turns) {
+      return turns ? Matrix(stored(in[i], sample)) : Matrix(stored(in[i], sample).transpose());
+    };
+    stored(out[0], sample) = factor(0, product.transpose_a).lazyProduct(factor(1, product.transpose_b)).transpose();
+  }
+}
+
 }  // namespace tarn::reference

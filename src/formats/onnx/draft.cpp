@@ -62,7 +62,8 @@ Setting::Table chosen_options(const std::string& type, const Setting::Table& opt
   std::ranges::find(types, type, &LayerType::name)->show_options([&](const Schema& defaults) {
     for (const Option& option : defaults.options()) {
       const Setting& value = all[option.name()];
-      if (option.is_required() || value.str() != option.value().str()) chosen.push_back({option.name(), value});
+      if (value && (option.is_required() || value.str() != option.value().str()))
+        chosen.push_back({option.name(), value});
     }
   });
   return chosen;

@@ -1,4 +1,5 @@
-// A network as an ONNX graph: one function for each type of layer.
+// A network as an ONNX graph. A layer with a rule here gets the operators that runtimes and the import recognise. Any
+// other is written from its operations.
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +7,8 @@
 #include <set>
 
 #include "config/files.hpp"
+#include "formats/onnx/export_recorded.hpp"
 #include "formats/onnx/metadata.hpp"
-#include "formats/onnx/writer.hpp"
 #include "graph/recorder.hpp"
 #include "tarn/onnx.hpp"
 #include "tarn/pooling_layers.hpp"
@@ -21,15 +22,10 @@ namespace {
 /// Old enough for deployed runtimes, and new enough for HardSwish and for Softmax along one axis.
 constexpr int64_t kOpset = 17;
 
-/// A tensor of the graph.
-struct Edge {
-  std::string name;
-  Shape sample;
-};
-
 /// One use of a layer.
 struct Site {
   Writer& out;
+  Layer& layer;
   Setting options;
   std::vector<Edge> inputs;
   /// The initializer of each parameter.
@@ -54,17 +50,12 @@ struct Site {
   }
 };
 
-void write_conv(const Site& site) {
-  const auto options = read_options<ConvOptions>(site.options, Conv::kType);
-  Attributes attributes = window_attributes(convolution_window(
-      {options.kernel_size, options.stride, options.padding, options.dilation}, site.sample().batched(1)));
-  attributes["group"] = options.groups;
-  site.out.add("Conv", site.with({"weight", "bias"}), attributes);
-}
+void write_operations(const Site& site) { write_recorded(site.out, site.layer, site.inputs, site.parameters); }
 
 void write_linear(const Site& site) { site.out.add("Gemm", site.with({"weight", "bias"}), {{"transB", int64_t{1}}}); }
 
 void write_batch_norm(const Site& site) {
+  if (!site.parameters.contains("weight")) return write_operations(site);
   site.out.add("BatchNormalization", site.with({"weight", "bias", "running_mean", "running_var"}),
                {{"epsilon", site.number("eps")}, {"momentum", static_cast<float>(1 - site.option("momentum"))}});
 }
@@ -102,7 +93,12 @@ void write_lrn(const Site& site) {
 }
 
 void write_upsample(const Site& site) {
-  const auto factors = site.option<Ints>("scale_factor");
+  const auto options = read_options<UpsampleOptions>(site.options, Upsample::kType);
+  const std::vector<double>& factors = options.scale_factor.values;
+  if (factors.empty() || options.align_corners ||
+      std::ranges::any_of(factors, [](double by) { return by != std::floor(by); })) {
+    return write_operations(site);
+  }
   std::vector<float> scales{1, 1};
   for (int axis = 1; axis < site.sample().rank(); ++axis) {
     scales.push_back(static_cast<float>(factors[factors.size() == 1 ? 0 : to_size(axis - 1)]));
@@ -153,9 +149,8 @@ Rule pooling(const char* type) {
   return [=](const Site& site) { write_pooling(site.out, {type, site.options, site.x(), site.sample()}); };
 }
 
-const Rule& rule_for(const Layer& layer) {
+Rule rule_for(const Layer& layer) {
   static const std::map<std::string, Rule> rules{
-      {"conv", write_conv},
       {"linear", write_linear},
       {"batch_norm", write_batch_norm},
       {"group_norm", write_group_norm},
@@ -195,8 +190,7 @@ const Rule& rule_for(const Layer& layer) {
       {"concat", write_concat},
   };
   const auto rule = rules.find(layer.type());
-  if (rule == rules.end()) fail("{} has no ONNX form: only the built-in layers can be exported", layer.title());
-  return rule->second;
+  return rule == rules.end() ? write_operations : rule->second;
 }
 
 class Exporter {
@@ -205,6 +199,7 @@ class Exporter {
 
   /// Appends the nodes of a network whose layers' names get `prefix`, and returns its output.
   Edge write_network(Network& network, const std::string& prefix, const Edge& input) {
+    if (network.has_named_ends()) fail("a network with further inputs or chosen outputs cannot be exported");
     std::map<std::string, Edge> outputs{{"input", input}};
     std::map<std::string, Edge> first_inputs;
     Edge last = input;
@@ -230,10 +225,9 @@ class Exporter {
 
  private:
   Edge write_layer(Layer& layer, const std::string& wanted_name, const std::vector<Edge>& inputs) {
-    const Rule& rule = rule_for(layer);
     const std::string name = unique(wanted_name);
     Writer writer(name);
-    Site site{writer, layer.settings(), inputs, {}};
+    Site site{writer, layer, layer.settings(), inputs, {}};
     for (const auto& [key, parameter] : layer.parameters()) {
       if (!is_floating(parameter->value.dtype())) continue;
       // A shared layer keeps the initializers of its first use.
@@ -241,7 +235,11 @@ class Exporter {
       if (is_new) model_.initializers[entry->second] = parameter->value.read().as(DType::Float32);
       site.parameters[key] = entry->second;
     }
-    rule(site);
+    try {
+      rule_for(layer)(site);
+    } catch (const Error& error) {
+      fail("{}: {}", layer.title(), error.what());
+    }
     // The network's own record of shapes will not do: a shared block may run at several sizes.
     Tensors symbols;
     for (const Edge& input : inputs) symbols.push_back(placeholder(input.sample.batched(1)));

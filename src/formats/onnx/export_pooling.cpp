@@ -92,12 +92,12 @@ void write_max(Writer& writer, const std::string& x, const Window& window) {
   writer.add("MaxPool", {prepared.x}, window_attributes(prepared.window));
 }
 
-void write_average(Writer& writer, const std::string& x, const Window& window, const AvgPoolOptions& options) {
-  const bool counts_padding = options.count_include_pad && std::ranges::any_of(window.axes, [](const auto& axis) {
+void write_average(Writer& writer, const std::string& x, const Window& window, const ops::Divisor& rule) {
+  const bool counts_padding = rule.count_include_pad && std::ranges::any_of(window.axes, [](const auto& axis) {
                                 return axis.before > 0 || axis.after > 0;
                               });
-  if (options.divisor_override) {
-    const double factor = static_cast<double>(window.taps()) / static_cast<double>(*options.divisor_override);
+  if (rule.fixed != 0) {
+    const double factor = static_cast<double>(window.taps()) / static_cast<double>(rule.fixed);
     writer.add("Mul", {sum_per_tap(writer, x, window), writer.number(factor)});
   } else if (is_global(window)) {
     writer.add("GlobalAveragePool", {x});
@@ -193,13 +193,25 @@ int64_t table_elements(const Pooling& pooling) {
   return total + (maps_cells ? Shape(lengths).elements() : 0);
 }
 
+std::string write_pool(Writer& writer, const std::string& x, const op::Pooling& pool) {
+  switch (pool.kind) {
+    case op::PoolKind::Max: write_max(writer, x, pool.window); break;
+    case op::PoolKind::Average: write_average(writer, x, pool.window, pool.divisor); break;
+    case op::PoolKind::Lp: write_lp(writer, x, pool.window, pool.norm); break;
+    case op::PoolKind::StochasticMean: write_stochastic(writer, x, pool.window); break;
+    case op::PoolKind::Stochastic: fail("a random draw has no ONNX form");
+  }
+  return writer.nodes().back().outputs.front();
+}
+
 void write_pooling(Writer& writer, const Pooling& pooling) {
   const auto& [type, options, x, sample, values] = pooling;
   const Window window = pooling.window();
   if (type == MaxPool::kType) {
     write_max(writer, x, window);
   } else if (type == AvgPool::kType) {
-    write_average(writer, x, window, read_options<AvgPoolOptions>(options, type));
+    const auto given = read_options<AvgPoolOptions>(options, type);
+    write_average(writer, x, window, {given.count_include_pad, given.divisor_override.value_or(0)});
   } else if (type == LpPool::kType) {
     write_lp(writer, x, window, read_options<LpPoolOptions>(options, type).norm_type);
   } else if (type == StochasticPool::kType) {

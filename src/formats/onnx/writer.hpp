@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/onnx/model.hpp"
+#include "graph/operation.hpp"
 #include "tarn/model_file.hpp"
 #include "tarn/window.hpp"
 
@@ -60,6 +61,8 @@ constexpr std::string_view kPoolingNote = "tarn.pooling = ";
 /// The elements in the index tables that `write_pooling` may make.
 int64_t table_elements(const Pooling& pooling);
 void write_pooling(Writer& writer, const Pooling& pooling);
+/// The same for the operation, without a note. Returns the name of its result.
+std::string write_pool(Writer& writer, const std::string& x, const op::Pooling& pool);
 
 /// The nodes that take raw values in the tensor `input` to normalised ones.
 std::vector<Node> normalization_nodes(const std::string& input, const Shape& sample, const Normalization& by);

@@ -26,6 +26,7 @@ static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigne
 #define fmax __builtin_fmaxf
 #define fmin __builtin_fminf
 #define log __builtin_logf
+#define log1p __builtin_log1pf
 #define pow __builtin_powf
 #define rint __builtin_rintf
 #define sqrt __builtin_sqrtf

@@ -1,4 +1,4 @@
-// Softmax and cross-entropy. They see a few values per sample, so plain loops do.
+// Softmax and cross-entropy. They see a few values per cell, so plain loops do.
 
 #include <algorithm>
 #include <cmath>
@@ -59,12 +59,17 @@ bool add_cross_entropy(const Node& node, TaskList& list) {
 
   Task task = list.per_sample(node, "tarn");
   if (weighted) task.uses[2] = read_whole(node.inputs[2]);
-  task.run = [=](const Call& call) {
+  task.run = [=, cells = list.graph.input(node, 0).shape.cells(), ignored = loss->ignore_index](const Call& call) {
     const auto weight = [&](int64_t c) { return weighted ? call.at(2)[c] : 1; };
-    for (int64_t i = 0; i < call.count; ++i) {
+    for (int64_t i = 0; i < call.count * cells; ++i) {
       const float* logits = call.at(0) + i * classes;
       float* grad = call.at(first_output + 1) + i * classes;
       const int64_t label = call.at<int32_t>(1)[i];
+      if (label == ignored) {
+        std::fill_n(grad, classes, 0.0F);
+        call.at(first_output)[i] = call.at(first_output + 2)[i] = 0;
+        continue;
+      }
       const auto target = [&](int64_t c) { return weight(c) * (c == label ? spread + kept : spread); };
       const auto [largest, log_sum] = softmax(logits, classes, grad);
       double value = 0;

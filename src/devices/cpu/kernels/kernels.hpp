@@ -10,6 +10,9 @@ bool add_sum(const Node& node, TaskList& list);
 /// Moments, and the Sum and the Map of batch norm's backward pass.
 bool add_batch_norm(const Node& node, TaskList& list);
 bool add_matmul(const Node& node, TaskList& list);
+bool add_batch_matmul(const Node& node, TaskList& list);
+bool add_reduce(const Node& node, TaskList& list);
+bool add_resample(const Node& node, TaskList& list);
 /// All three passes of dense and depthwise convolutions.
 bool add_convolution(const Node& node, TaskList& list);
 bool add_scale_filters(const Node& node, TaskList& list);
@@ -24,7 +27,7 @@ bool add_plane_pooling(const Node& node, TaskList& list);
 bool add_scalar_pooling(const Node& node, TaskList& list);
 bool add_softmax(const Node& node, TaskList& list);
 bool add_cross_entropy(const Node& node, TaskList& list);
-/// Transpose, Concat and Slice.
+/// Rearrange, Concat and Slice.
 bool add_rearranging(const Node& node, TaskList& list);
 /// Uniform and Increment.
 bool add_random(const Node& node, TaskList& list);

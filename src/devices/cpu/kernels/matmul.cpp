@@ -82,4 +82,26 @@ bool add_matmul(const Node& node, TaskList& list) {
   return true;
 }
 
+// The matrices are stored transposed, so the factors trade places.
+bool add_batch_matmul(const Node& node, TaskList& list) {
+  const auto* product = node.as<op::BatchMatMul>();
+  if (product == nullptr) return false;
+  const Shape& result = list.graph.output(node, 0).shape;
+  const Sizes sizes{result[2], list.graph.input(node, 0).shape.sample().elements() / result[1], result[1]};
+  Task task = list.per_sample(node, "tarn");
+  (product->transpose_a ? use_dot_products : use_panels)(task, list.isa, sizes, product->transpose_b);
+  task.run = [sizes, multiply = std::move(task.run)](const Call& call) {
+    for (int64_t i = 0; i < call.count; ++i) {
+      const auto matrix = [&](size_t operand, int64_t floats) {
+        return call.operands[operand] + to_size(i * floats) * sizeof(float);
+      };
+      const std::array operands{matrix(1, sizes.rows * sizes.depth), matrix(0, sizes.depth * sizes.columns),
+                                matrix(2, sizes.rows * sizes.columns)};
+      multiply({0, sizes.rows, operands, call.scratch});
+    }
+  };
+  list.add(std::move(task));
+  return true;
+}
+
 }  // namespace tarn::cpu

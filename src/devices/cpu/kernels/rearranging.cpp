@@ -1,25 +1,44 @@
 // The operations that only move values.
 
 #include <algorithm>
+#include <numeric>
 
 #include "devices/cpu/kernels/kernels.hpp"
 
 namespace tarn::cpu {
 namespace {
 
-/// The inner loop runs along the longer side.
-void transpose(const float* from, int64_t rows, int64_t columns, float* to) {
-  if (rows == 1 || columns == 1) {
-    std::copy_n(from, rows * columns, to);
-  } else if (rows > columns) {
-    for (int64_t j = 0; j < columns; ++j) {
-      for (int64_t i = 0; i < rows; ++i) to[j * rows + i] = from[i * columns + j];
-    }
+/// Copies what a walk meets, and returns where the copy ends. Of the last two loops, the longer runs inside.
+float* copy_walk(const float* from, std::span<const Stride> walk, float* to) {
+  const auto [rows, row_step] = walk.front();
+  const auto [columns, column_step] = walk.back();
+  if (walk.size() == 1) {
+    if (column_step == 1) return std::copy_n(from, columns, to);
+    if (column_step == 0) return std::fill_n(to, columns, *from);
+    for (int64_t j = 0; j < columns; ++j) *to++ = from[j * column_step];
+  } else if (walk.size() > 2 || columns >= rows || column_step <= 1) {
+    for (int64_t i = 0; i < rows; ++i) to = copy_walk(from + i * row_step, walk.subspan(1), to);
   } else {
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < columns; ++j) to[j * rows + i] = from[i * columns + j];
+    for (int64_t j = 0; j < columns; ++j) {
+      for (int64_t i = 0; i < rows; ++i) to[i * columns + j] = from[i * row_step + j * column_step];
     }
+    to += rows * columns;
   }
+  return to;
+}
+
+/// A walk whose outer loop goes through whole samples of both sides has them as its units.
+void use_walk(Task& task, Walk walk, const Shape& source, const Shape& result) {
+  const int64_t samples = std::gcd(source.batch(), result.batch());
+  const Stride outer = walk.front();
+  const bool keeps_samples =
+      source.rank() > 1 && outer.size % samples == 0 && outer.size * outer.step == source.elements();
+  task.units = keeps_samples ? samples : 1;
+  walk.front().size /= task.units;
+  task.run = [walk = shortened(walk), per_unit = source.elements() / task.units](const Call& call) {
+    float* to = call.at(1);
+    for (int64_t i = 0; i < call.count; ++i) to = copy_walk(call.at(0) + i * per_unit, walk, to);
+  };
 }
 
 void copy_columns(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
@@ -35,12 +54,8 @@ bool add_rearranging(const Node& node, TaskList& list) {
   std::vector<int64_t> widths;
   for (const ValueId input : node.inputs) widths.push_back(list.graph.values[input].shape.channels());
 
-  if (const auto* matrix = node.as<op::Transpose>()) {
-    task.run = [rows = matrix->rows, columns = matrix->columns](const Call& call) {
-      for (int64_t at = 0; at < call.count * rows * columns; at += rows * columns) {
-        transpose(call.at(0) + at, rows, columns, call.at(1) + at);
-      }
-    };
+  if (const auto* rearrange = node.as<op::Rearrange>()) {
+    use_walk(task, rearrange->walk, list.graph.input(node, 0).shape, list.graph.output(node, 0).shape);
   } else if (const auto* slice = node.as<op::Slice>()) {
     task.run = [=, first = slice->first](const Call& call) {
       copy_columns(call.at(0) + first, widths.front(), call.at(1), width, call.count * cells, width);

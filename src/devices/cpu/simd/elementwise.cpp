@@ -41,6 +41,8 @@ template <auto Step, bool Leaky>
 HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k) {
   if constexpr (std::is_same_v<decltype(Step), Compound>) {
     if (Step == Compound::Copy) return a;
+    if (Step == Compound::Scale) return a * k;
+    if (Step == Compound::ScaleAdd) return hn::MulAdd(a, k, c);
     if (Step == Compound::MultiplySubtract) return hn::NegMulAdd(a, b, c);
     const Vector sum = hn::MulAdd(a, b, c);
     return Step == Compound::MultiplyAdd ? sum : rectified(sum);
@@ -59,6 +61,8 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k) {
     if constexpr (Step == Tanh) return keep_nan(a, hn::Tanh(kFloats, a));
     if constexpr (Step == Erf) return error_function(a);
     if constexpr (Step == Sigmoid) return splat(1) / (splat(1) + exponential(hn::Neg(a)));
+    if constexpr (Step == Softplus) return rectified(a) + hn::Log1p(kFloats, exponential(hn::Neg(hn::Abs(a))));
+    if constexpr (Step == Clamp) return hn::IfThenElse(a < b, b, hn::IfThenElse(a > c, c, a));
     if constexpr (Step == Rectify) return Leaky ? hn::IfThenElse(a < zero(), a * k, a) : rectified(a);
     if constexpr (Step == RectifyGrad)
       return Leaky ? hn::IfThenElse(b > zero(), a, a * k) : hn::IfThenElseZero(b > zero(), a);

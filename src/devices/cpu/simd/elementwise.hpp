@@ -15,6 +15,8 @@ using BlockRoutine = void (*)(const float* a, const float* b, const float* c, fl
 /// Steps that stand for several instructions, to save passes over a block.
 enum class Compound : uint8_t {
   Copy,                  // a
+  Scale,                 // a * constant
+  ScaleAdd,              // a * constant + c
   MultiplyAdd,           // a * b + c
   MultiplySubtract,      // c - a * b
   RectifiedMultiplyAdd,  // ReLU of a * b + c

@@ -9,6 +9,17 @@ KERNEL copy_columns(IN(float, source), OUT(float, target) SIZES) {
 }
 #endif
 
+#ifdef KERNEL_rearrange
+// A row is the walk's innermost loop. movement.cpp generates START_OF from the outer ones. The bits are only moved.
+KERNEL rearrange(IN(float, x), OUT(float, y) SIZES) {
+  BIND(x); BIND(y);
+  FOR_ROWS(row) {
+    const int start = START_OF(row);
+    FOR_COLUMNS(column) y[row * COLUMNS + column] = x[start + column * STEP];
+  }
+}
+#endif
+
 #ifdef KERNEL_transpose
 // Each matrix of the result is HEIGHT by COLUMNS. A thread on a CPU fills a band of its rows at once, and so uses the
 // whole of each cache line that it reads. On a GPU the neighbouring threads use the rest.

@@ -40,11 +40,13 @@ KERNEL softmax_grad(IN(float, grad), IN(float, y), OUT(float, result) SIZES) {
 
 // Each class's target is `spread`, and the labelled one gets `kept` on top.
 KERNEL cross_entropy(IN(float, logits), IN(int, labels), IN(float, class_weights), OUT(float, losses),
-                     OUT(float, grad), OUT(float, weights), float spread, float kept, float scale SIZES) {
+                     OUT(float, grad), OUT(float, weights), float spread, float kept, float scale,
+                     int ignores, int ignored SIZES) {
   BIND(logits); BIND(labels); BIND(class_weights); BIND(losses); BIND(grad); BIND(weights);
   DECLARE_SCRATCH;
   logits += GROUP_X * CLASSES;
   const int label = labels[GROUP_X];
+  const int counts = !ignores || label != ignored;
   NORMALIZE(logits);
   const float log_total = log(total);
   DECLARE_SUM(float, loss);
@@ -56,11 +58,11 @@ KERNEL cross_entropy(IN(float, logits), IN(int, labels), IN(float, class_weights
   }
   loss = GROUP_SUM(loss);
   mass = GROUP_SUM(mass);
-  FOR_CLASSES(c) grad[GROUP_X * CLASSES + c] = (exp(logits[c] - top) / total * mass - TARGET(c)) * scale;
+  FOR_CLASSES(c) grad[GROUP_X * CLASSES + c] = counts ? (exp(logits[c] - top) / total * mass - TARGET(c)) * scale : 0.0f;
   if (THREAD == 0) {
     const int known = label >= 0 && label < CLASSES;
-    losses[GROUP_X] = known ? loss * scale : NOT_A_NUMBER;
-    weights[GROUP_X] = known ? CLASS_WEIGHT(label) : 0.0f;
+    losses[GROUP_X] = !counts ? 0.0f : (known ? loss * scale : NOT_A_NUMBER);
+    weights[GROUP_X] = counts && known ? CLASS_WEIGHT(label) : 0.0f;
   }
 }
 #endif

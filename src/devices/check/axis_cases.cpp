@@ -1,0 +1,57 @@
+// The operations that take any axes.
+
+#include <fmt/core.h>
+
+#include "devices/check/cases.hpp"
+
+namespace tarn::check {
+namespace {
+
+Tensors reductions(Inputs& inputs, const Shape& shape) {
+  const Tensor x = inputs.random(shape);
+  return {ops::sum(x, {1}), ops::sum(x, {2, 3}), ops::sum(x, {0, 3}), ops::max(x, {2}),
+          ops::max(inputs.random(shape, Fill::Special), {1})};
+}
+
+Tensors rearrangements(Inputs& inputs, const Shape& shape) {
+  const Tensor x = inputs.random(shape);
+  return {ops::permute(x, {0, 3, 1, 2}), ops::permute(x, {2, 0, 3, 1}),
+          ops::reshape(x, {shape[0] * shape[1], shape[2], shape[3]}), ops::map(x * inputs.random(shape.with(1, 1)))};
+}
+
+Tensors resamplings(Inputs& inputs, const Shape& shape) {
+  const Tensor x = inputs.random(shape);
+  return {ops::pad(x, 2, {2, -1}, ops::PadMode::Constant, 0.5), ops::resize(x, 3, 11, {.linear = true}),
+          ops::gather(x, 1, {shape[1] - 1, 0, 0}), ops::slice(x, 0, 2, 2, -2)};
+}
+
+Tensors batched_products(Inputs& inputs) {
+  const Tensor a = inputs.random({3, 19, 7});
+  const Tensor b = inputs.random({3, 7, 33});
+  const Tensor c = ops::matmul(a, b);
+  return {c, ops::matmul(a, c, {.a = true}), ops::matmul(c, b, {.b = true}), ops::matmul(b, a, {true, true})};
+}
+
+Tensors cell_losses(Inputs& inputs) {
+  const Tensor classes = inputs.of(Array({2, 2, 3}, std::vector<int32_t>{0, 1, 255, 2, 2, 0, 255, 255, 1, 0, 2, 1}));
+  const Tensor logits = inputs.random({2, 3, 2, 3});
+  const auto [losses, grad, weights] = ops::cross_entropy(logits, classes, inputs.random({3}, Fill::Unit), 0.1, 1, 255);
+  return {losses, grad, weights, ops::one_hot(classes, logits.shape(), 255)};
+}
+
+}  // namespace
+
+void add_axis_cases(Cases& cases) {
+  for (const Shape& shape : {Shape{3, 1, 9, 8}, Shape{3, 19, 9, 8}}) {
+    const auto add = [&](std::string_view name, Tensors (*body)(Inputs&, const Shape&)) {
+      cases.push_back({fmt::format("{} {}", name, shape.str()), [=](Inputs& inputs) { return body(inputs, shape); }});
+    };
+    add("reduce", reductions);
+    add("rearrange", rearrangements);
+    add("resample", resamplings);
+  }
+  cases.push_back({"batch_matmul", batched_products});
+  cases.push_back({"cross_entropy over cells", cell_losses});
+}
+
+}  // namespace tarn::check

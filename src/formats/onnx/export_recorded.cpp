@@ -1,0 +1,276 @@
+// Any layer as ONNX: one function for each operation.
+
+#include "formats/onnx/export_recorded.hpp"
+
+#include <algorithm>
+
+#include "graph/recorder.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn::onnx {
+namespace {
+
+/// A layer's inference at one batch size. The first values are its inputs.
+struct Recording {
+  Recording(Layer& layer, const std::vector<Edge>& inputs, int64_t batch) {
+    Recorder recorder(graph, layer.device());
+    Tensors symbols;
+    for (const Edge& input : inputs)
+      symbols.push_back(recorder.tensor_of(graph.add_value(input.sample.batched(batch))));
+    result = recorder.value_of(layer.forward_all(symbols, Mode::Inference).front());
+    bound = recorder.bound();
+  }
+
+  Graph graph;
+  Tensors bound;
+  ValueId result;
+};
+
+constexpr int64_t kFloatCode = 1;
+constexpr int64_t kBoolCode = 9;
+
+/// What differs between two recordings grows with the batch.
+class RecordingWriter {
+ public:
+  RecordingWriter(Writer& out, Layer& layer, const std::vector<Edge>& inputs)
+      : out_(out), small_(layer, inputs, kBatch), large_(layer, inputs, kBatch + 1) {
+    for (const Edge& input : inputs) names_.emplace(names_.size(), input.name);
+    expect_any_batch(std::ranges::equal(small_.graph.nodes, large_.graph.nodes, [](const auto& a, const auto& b) {
+      const auto* map = a.template as<op::Map>();
+      return a.operation.index() == b.operation.index() && a.inputs == b.inputs &&
+             (!map || map->program == b.template as<op::Map>()->program);
+    }));
+  }
+
+  void name(const Tensor& parameter, const std::string& initializer) {
+    for (ValueId id = 0; id < small_.graph.values.size(); ++id) {
+      const std::optional<size_t> binding = small_.graph.values[id].binding;
+      if (binding && small_.bound[*binding].is(parameter)) names_[id] = initializer;
+    }
+  }
+
+  void write_all() {
+    for (const tarn::Node& node : small_.graph.nodes) {
+      node_ = &node;
+      if (small_.graph.output(node, 0).binding) fail("it changes a tensor in inference, which ONNX cannot say");
+      std::visit([&](const auto& operation) { write(operation); }, node.operation);
+    }
+    const std::string result = name_of_value(small_.result);
+    if (out_.nodes().empty() || out_.nodes().back().outputs.front() != result) out_.add("Identity", {result});
+  }
+
+ private:
+  /// A batch of one would pass for an axis that broadcasts.
+  static constexpr int64_t kBatch = 2;
+
+  static void expect_any_batch(bool holds) {
+    if (!holds) fail("what it computes depends on the batch size, which an ONNX file leaves open");
+  }
+
+  const Shape& shape(ValueId id) const { return small_.graph.values[id].shape; }
+  int64_t growth(ValueId id, int axis) const { return large_.graph.values[id].shape[axis] - shape(id)[axis]; }
+  const Shape& input_shape() const { return shape(node_->inputs.front()); }
+  const Shape& output_shape() const { return shape(node_->outputs.front()); }
+  void give(const std::string& name, size_t output = 0) { names_[node_->outputs[output]] = name; }
+  std::string operand(size_t index = 0) { return name_of_value(node_->inputs[index]); }
+
+  std::vector<std::string> operands() {
+    std::vector<std::string> all;
+    for (const ValueId id : node_->inputs) all.push_back(name_of_value(id));
+    return all;
+  }
+
+  std::string name_of_value(ValueId id) {
+    if (names_.contains(id)) return names_.at(id);
+    const std::optional<size_t> binding = small_.graph.values[id].binding;
+    if (!binding) fail("it uses a pooling's mask, which has an ONNX form only in max_unpool");
+    expect_any_batch(shape(id) == large_.graph.values[id].shape);
+    return names_[id] = out_.constant(small_.bound[*binding].read().as(DType::Float32));
+  }
+
+  /// A value's shape as a tensor. `for_reshape` allows one size to stay open, which runtimes see through more easily.
+  std::string sizes(ValueId id, bool for_reshape = false) {
+    Ints fixed;
+    Ints per_sample;
+    for (int axis = 0; axis < shape(id).rank(); ++axis) {
+      per_sample.push_back(growth(id, axis));
+      fixed.push_back(shape(id)[axis] - kBatch * per_sample.back());
+    }
+    const auto open = std::ssize(per_sample) - std::ranges::count(per_sample, 0);
+    if (open == 1 && for_reshape) fixed[to_size(std::ranges::max_element(per_sample) - per_sample.begin())] = -1;
+    if (open <= (for_reshape ? 1 : 0)) return out_.list(fixed);
+    const std::string batch = out_.add("Shape", {names_.at(0)}, {{"end", int64_t{1}}});
+    return out_.add("Add", {out_.add("Mul", {batch, out_.list(per_sample)}), out_.list(fixed)});
+  }
+
+  std::string truth(const std::string& x) { return out_.add("Cast", {x}, {{"to", kBoolCode}}); }
+
+  std::string instruction(Opcode opcode, const std::string& a, const std::string& b, const std::string& c, double k) {
+    switch (opcode) {
+      case Opcode::Input: return a;
+      case Opcode::Constant: return out_.number(k);
+      case Opcode::Add: return out_.add("Add", {a, b});
+      case Opcode::Subtract: return out_.add("Sub", {a, b});
+      case Opcode::Multiply: return out_.add("Mul", {a, b});
+      case Opcode::Divide: return out_.add("Div", {a, b});
+      case Opcode::Less: return out_.add("Cast", {out_.add("Less", {a, b})}, {{"to", kFloatCode}});
+      case Opcode::Select: return out_.add("Where", {truth(a), b, c});
+      case Opcode::Abs: return out_.add("Abs", {a});
+      case Opcode::Sqrt: return out_.add("Sqrt", {a});
+      case Opcode::Exp: return out_.add("Exp", {a});
+      case Opcode::Log: return out_.add("Log", {a});
+      case Opcode::Tanh: return out_.add("Tanh", {a});
+      case Opcode::Erf: return out_.add("Erf", {a});
+      case Opcode::Sigmoid: return out_.add("Sigmoid", {a});
+      case Opcode::Softplus: return out_.add("Softplus", {a});
+      case Opcode::Clamp: return out_.add("Where", {out_.add("Less", {a, b}), b, out_.add("Min", {a, c})});
+      case Opcode::Rectify:
+        return k == 0 ? out_.add("Relu", {a}) : out_.add("LeakyRelu", {a}, {{"alpha", static_cast<float>(k)}});
+      case Opcode::RectifyGrad: break;
+    }
+    return out_.add("Where", {out_.add("Greater", {b, out_.number(0)}), a, out_.add("Mul", {a, out_.number(k)})});
+  }
+
+  /// The program's results, and whether each already has the shape `whole`.
+  std::vector<std::pair<std::string, bool>> formulas(const Program& program, const Shape& whole) {
+    std::vector<std::pair<std::string, bool>> terms;
+    for (const auto& [opcode, from, constant] : program.code) {
+      std::array<std::string, 3> names;
+      bool is_whole = false;
+      for (size_t i = 0; i < arity(opcode); ++i) {
+        names[i] = terms[from[i]].first;
+        is_whole |= terms[from[i]].second;
+      }
+      if (opcode == Opcode::Input) {
+        const Shape& own = shape(node_->inputs[from[0]]);
+        is_whole = own == whole;
+        names[0] = operand(from[0]);
+        if (own.rank() == 1 && whole.rank() > 2) {
+          Ints channels(to_size(whole.rank() - 1), 1);
+          channels.front() = -1;
+          names[0] = out_.reshape(names[0], channels);
+        }
+      }
+      terms.emplace_back(instruction(opcode, names[0], names[1], names[2], constant), is_whole);
+    }
+    std::vector<std::pair<std::string, bool>> results;
+    for (const size_t result : program.results) results.push_back(terms[result]);
+    return results;
+  }
+
+  void write(const op::Map& map) {
+    for (size_t i = 0; const auto& [result, is_whole] : formulas(map.program, map.shape)) {
+      give(is_whole ? result : out_.add("Expand", {result, sizes(node_->outputs[i])}), i);
+      ++i;
+    }
+  }
+
+  void write(const op::Conv& conv) {
+    Attributes attributes = window_attributes(conv.window);
+    attributes["group"] = conv.groups;
+    give(out_.add("Conv", operands(), attributes));
+  }
+
+  void write(const op::ConvInputGrad& conv) {
+    Ints unreached;
+    for (const WindowAxis& axis : axes_of(conv.window)) {
+      const int64_t reached = (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+      unreached.push_back(axis.before + axis.input + axis.after - reached);
+    }
+    Attributes attributes = window_attributes(conv.window);
+    attributes["group"] = conv.groups;
+    attributes["output_padding"] = unreached;
+    give(out_.add("ConvTranspose", operands(), attributes));
+  }
+
+  void write(const op::MatMul& product) {
+    give(out_.add("Gemm", operands(),
+                  {{"transA", int64_t{product.transpose_a}}, {"transB", int64_t{product.transpose_b}}}));
+  }
+
+  void write(const op::BatchMatMul& product) {
+    const auto matrix = [&](size_t index, bool transposed) {
+      return transposed ? out_.add("Transpose", {operand(index)}, {{"perm", Ints{0, 2, 1}}}) : operand(index);
+    };
+    give(out_.add("MatMul", {matrix(0, product.transpose_a), matrix(1, product.transpose_b)}));
+  }
+
+  void write(const op::Pool& pool) { give(write_pool(out_, operand(), pool)); }
+  void write(const op::Softmax& /*softmax*/) { give(out_.add("Softmax", operands(), {{"axis", int64_t{1}}})); }
+  void write(const op::Concat& /*concat*/) { give(out_.add("Concat", operands(), {{"axis", int64_t{1}}})); }
+
+  void write(const op::Slice& slice) {
+    expect_any_batch(growth(node_->inputs.front(), 1) == 0);
+    const int64_t end = slice.first + output_shape().channels();
+    give(out_.add("Slice", {operand(), out_.list({slice.first}), out_.list({end}), out_.list({1})}));
+  }
+
+  void write(const op::Rearrange& rearrange) {
+    const bool repeats = output_shape().elements() > input_shape().elements();
+    give(rearrange.order.empty()
+             ? out_.add(repeats ? "Expand" : "Reshape", {operand(), sizes(node_->outputs.front(), !repeats)})
+             : out_.add("Transpose", operands(), {{"perm", Ints(rearrange.order.begin(), rearrange.order.end())}}));
+  }
+
+  void write(const op::Reduce& reduce) {
+    Ints axes;
+    for (int axis = 0; axis < input_shape().rank(); ++axis) {
+      if (input_shape()[axis] != output_shape()[axis]) axes.push_back(axis);
+    }
+    give(reduce.is_max ? out_.add("ReduceMax", operands(), {{"axes", axes}})
+                       : out_.add("ReduceSum", {operand(), out_.list(axes)}));
+  }
+
+  /// One Gather for every cell's first term, one for the second, and so on.
+  void write(const op::Resample& resample) {
+    expect_any_batch(growth(node_->inputs.front(), resample.axis) == 0);
+    const auto& [starts, sources, weights] = *resample.terms;
+    const auto along = [&](const std::vector<float>& values) {
+      return out_.along(resample.axis, input_shape().rank(), values);
+    };
+    std::vector<float> counts;
+    for (size_t cell = 1; cell < starts.size(); ++cell)
+      counts.push_back(static_cast<float>(starts[cell] - starts[cell - 1]));
+    std::string total;
+    for (int32_t term = 0; term == 0 || static_cast<float>(term) < std::ranges::max(counts); ++term) {
+      Ints cells;
+      std::vector<float> shares;
+      for (size_t cell = 0; cell < counts.size(); ++cell) {
+        const size_t at = to_size(starts[cell] + term);
+        const bool has_term = at < to_size(starts[cell + 1]);
+        cells.push_back(has_term ? sources[at] : (counts[cell] > 0 ? sources[to_size(starts[cell])] : 0));
+        shares.push_back(has_term ? static_cast<float>(weights[at]) : (counts[cell] > 0 ? 0.F : 1.F));
+      }
+      std::string part = out_.add("Gather", {operand(), out_.list(cells)}, {{"axis", int64_t{resample.axis}}});
+      if (std::ranges::count(shares, 1) < std::ssize(shares)) part = out_.add("Mul", {part, along(shares)});
+      total = term == 0 ? part : out_.add("Add", {total, part});
+    }
+    give(std::ranges::min(counts) > 0 ? total
+                                      : out_.add("Where", {truth(along(counts)), total, out_.number(resample.fill)}));
+  }
+
+  template <class Other>
+  void write(const Other& /*operation*/) {
+    fail("the operation {} has no ONNX form", Other::kName);
+  }
+
+  Writer& out_;
+  Recording small_;
+  Recording large_;
+  std::map<ValueId, std::string> names_;
+  const tarn::Node* node_ = nullptr;
+};
+
+}  // namespace
+
+void write_recorded(Writer& out, Layer& layer, const std::vector<Edge>& inputs,
+                    const std::map<std::string, std::string>& parameters) {
+  RecordingWriter writer(out, layer, inputs);
+  for (const auto& [key, parameter] : layer.parameters()) {
+    if (parameters.contains(key)) writer.name(parameter->value, parameters.at(key));
+  }
+  writer.write_all();
+}
+
+}  // namespace tarn::onnx

@@ -1,0 +1,70 @@
+// The layers that multiply by learned weights, convolution aside.
+
+#include <cmath>
+
+#include "tarn/layers.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+/// Applies a matrix to the channels of each cell of `[N, C, cells]`.
+Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  const Tensor filters = ops::reshape(weight, {weight.shape()[0], weight.shape()[1], 1});
+  return ops::conv(x, filters, bias, convolution_window({.kernel_size = 1}, x.shape()));
+}
+
+}  // namespace
+
+void LinearOptions::declare(Schema& schema) {
+  schema.add("out_features", out_features, "The number of outputs").required().at_least(1);
+  schema.add("bias", bias, "Whether to add a learned value to each output");
+}
+
+void Linear::on_build(const Shapes& inputs) {
+  const Shape& input = inputs.front();
+  if (input.rank() != 2)
+    fail("expected a vector per sample, got {}. Add a flatten layer before it.", input.sample().str());
+  const double bound = 1 / std::sqrt(input.channels());
+  weight_ = add_random_parameter("weight", {options().out_features, input.channels()}, bound).value;
+  if (options().bias) bias_ = add_random_parameter("bias", {options().out_features}, bound).value;
+}
+
+Tensor Linear::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::matmul(x, weight_, {.b = true}, bias_); }
+
+void ScaleOptions::declare(Schema& schema) { schema.add("init", init, "The first value of each factor"); }
+
+void Scale::on_build(const Shapes& inputs) {
+  weight_ = add_parameter("weight", {inputs.front().channels()}, options().init).value;
+}
+
+Tensor Scale::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::map(x * weight_); }
+
+void AttentionOptions::declare(Schema& schema) {
+  schema.add("num_heads", num_heads, "Must divide the channels").required().at_least(1);
+}
+
+void Attention::on_build(const Shapes& inputs) {
+  const int64_t channels = inputs.front().channels();
+  if (channels % options().num_heads != 0)
+    fail("num_heads = {} must divide the {} input channels", options().num_heads, channels);
+  in_weight_ =
+      add_random_parameter("in_proj_weight", {3 * channels, channels}, std::sqrt(1.5) / std::sqrt(channels)).value;
+  in_bias_ = add_parameter("in_proj_bias", {3 * channels}, 0).value;
+  out_weight_ = add_random_parameter("out_proj.weight", {channels, channels}, 1 / std::sqrt(channels)).value;
+  out_bias_ = add_parameter("out_proj.bias", {channels}, 0).value;
+}
+
+Tensor Attention::on_forward(const Tensor& x, Frame& /*frame*/) {
+  const Shape cells{x.shape().batch(), x.shape().channels(), x.shape().cells()};
+  const Shape heads{cells[0] * options().num_heads, cells[1] / options().num_heads, cells[2]};
+  const Tensor all = project(ops::reshape(x, cells), in_weight_, in_bias_);
+  const auto part = [&](int64_t index) {
+    return ops::reshape(ops::slice_channels(all, index * cells[1], cells[1]), heads);
+  };
+  const Tensor queries = ops::map(part(0) / std::sqrt(heads[1]));
+  const Tensor shares = ops::softmax(ops::matmul(part(1), queries, {.a = true}));
+  return ops::reshape(project(ops::reshape(ops::matmul(part(2), shares), cells), out_weight_, out_bias_), x.shape());
+}
+
+}  // namespace tarn

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <cstdlib>
+#include <mutex>
 #include <regex>
 #include <set>
 
@@ -53,11 +54,15 @@ class ListingCompiler : public gpu::Compiler {
   gpu::Dialect dialect() const override { return compiler().dialect(); }
   gpu::Tiles tiles() const override { return compiler().tiles(); }
   std::shared_ptr<gpu::Launcher> compile(const gpu::Source& source) override {
+    const std::lock_guard lock(mutex_);
     names.insert(source.name);
     return compiler().compile(source);
   }
 
   std::set<std::string> names;
+
+ private:
+  std::mutex mutex_;
 };
 
 /// Oclgrind loses track of what is initialised in a buffer that the host writes in part, or that takes the place of a
@@ -76,7 +81,7 @@ class Runner : public check::Inputs {
     {
       Recorder recorder(graph, device());
       for (const Tensor& result : test.body(*this)) kept_.push_back(recorder.materialize(result));
-      for (const Tensor& tensor : recorder.bound()) addresses.push_back(tensor.address());
+      for (const Tensor& tensor : recorder.bound()) addresses.push_back(kept_.emplace_back(tensor).address());
     }
     gpu::rewrite(graph, true);
     const auto prepare = [&](const Graph& whole, const Node& node) { return gpu::prepare(with, whole, node); };

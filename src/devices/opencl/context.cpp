@@ -149,7 +149,9 @@ std::shared_ptr<gpu::Launcher> Context::compile(const gpu::Source& source) {
   }
   return kernels_.find_or_build(source, [&] {
     const std::string action = "build the kernel " + source.name;
-    Program built = translating(action, [&] { return program_of(source); });
+    const auto build = [&] { return program_of(source); };
+    // Against the standard, Oclgrind crashes if two threads build at once.
+    Program built = device_name_.starts_with("Oclgrind") ? with_driver(action, build) : translating(action, build);
     return with_driver(action, [&] {
       built.inc();  // for the reference that the context takes over
       ocl::program& program = context_.add_program(built.get(), source.name);

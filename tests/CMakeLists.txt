@@ -5,7 +5,8 @@ tarn_sources(tarn_test_support support)
 target_include_directories(tarn_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tarn_test_support PUBLIC tarn tarn_internal doctest::doctest)
 target_compile_definitions(tarn_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
-                                                    TARN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+                                                    TARN_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                    $<$<BOOL:${TARN_SANITIZE}>:TARN_SANITIZE>)
 # Test code is not where the time goes, and it compiles three times as fast unoptimised.
 target_compile_options(tarn_test_support PUBLIC -O0)
 
@@ -31,7 +32,6 @@ foreach(folder tensor config graph layers formats data train cli fuzz)
 endforeach()
 target_link_libraries(train_tests PRIVATE ZLIB::ZLIB spdlog::spdlog)
 target_link_libraries(data_tests PRIVATE ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:tarn_image_libraries>)
-target_compile_definitions(train_tests PRIVATE $<$<BOOL:${TARN_SANITIZE}>:TARN_SANITIZE>)
 target_compile_definitions(fuzz_tests PRIVATE $<$<BOOL:${TARN_HAS_ONNX}>:TARN_HAS_ONNX> $<$<BOOL:${TARN_FUZZ}>:TARN_FUZZ>)
 if(TARN_FUZZ)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR}.a

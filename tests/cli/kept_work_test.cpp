@@ -94,8 +94,11 @@ TEST_CASE_FIXTURE(Workspace, "a limit of the system ends a command as a full dis
     return read_file(folder / "run/model.safetensors") + read_file(folder / "run/checkpoint.safetensors");
   };
   const std::string before = saved();
-  for (const auto& [limit, cause] :
-       {std::pair("--fsize=1000", "File too large"), std::pair("--nofile=4", "Too many open files")}) {
+  std::vector<std::pair<const char*, const char*>> limits{{"--fsize=1000", "File too large"}};
+#ifndef TARN_SANITIZE  // UBSan opens a pipe to check a pointer, and calls the pointer invalid if it cannot
+  limits.emplace_back("--nofile=4", "Too many open files");
+#endif
+  for (const auto& [limit, cause] : limits) {
     const Outcome outcome = run("tarn train stripes.toml --out run --overwrite --set seed=1",
                                 std::string("3<&- prlimit ") + limit);  // CTest leaves 3 open
     CHECK(outcome.status == 2);

@@ -105,6 +105,15 @@ struct AttentionOptions {
 TARN_LAYER(Attention, AttentionOptions, "attention", TARN_BUILD; TARN_FORWARD; Tensor in_weight_; Tensor in_bias_;
            Tensor out_weight_; Tensor out_bias_);
 
+struct MatMulOptions {
+  bool transpose_a = false;
+  bool transpose_b = false;
+
+  void declare(Schema& schema);
+};
+/// The product of two inputs that hold a matrix in their last two axes.
+TARN_JOINING_LAYER(MatMul, MatMulOptions, "matmul");
+
 struct ScaleOptions {
   double init = 1;
 

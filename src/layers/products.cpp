@@ -1,4 +1,4 @@
-// The layers that multiply by learned weights, convolution aside.
+// The layers that multiply by weights or by a matrix, convolution aside.
 
 #include <cmath>
 
@@ -31,6 +31,16 @@ void Linear::on_build(const Shapes& inputs) {
 }
 
 Tensor Linear::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::matmul(x, weight_, {.b = true}, bias_); }
+
+void MatMulOptions::declare(Schema& schema) {
+  schema.add("transpose_a", transpose_a, "Whether to transpose the first input's matrices");
+  schema.add("transpose_b", transpose_b, "The same for the second");
+}
+
+Tensors MatMul::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
+  if (inputs.size() != 2 || inputs[0].shape().rank() < 3) fail("needs two inputs with a matrix or more per sample");
+  return {ops::matmul(inputs[0], inputs[1], {options().transpose_a, options().transpose_b})};
+}
 
 void ScaleOptions::declare(Schema& schema) { schema.add("init", init, "The first value of each factor"); }
 

@@ -63,6 +63,7 @@ std::vector<LayerType>& registry() {
       // Programs may have used the names from here on for layers of their own.
       layer_type<ConvTranspose>("The transpose of a convolution, which enlarges by its stride"),
       layer_type<Attention>("Self-attention among a sample's cells, with the parameters of nn.MultiheadAttention"),
+      layer_type<MatMul>("The product of two inputs that hold a matrix in their last two axes"),
       layer_type<InstanceNorm>("Normalises each channel within each sample"),
       layer_type<LayerNorm>("Normalises the channels of each cell"),
       layer_type<Scale>("A learned factor for each channel"),

@@ -57,6 +57,7 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'conv', out_channels = 2, kernel_size = 3, padding = [1, 2], padding_mode = 'circular'"},
       {"type = 'conv_transpose', out_channels = 6, kernel_size = 3, stride = 2, output_padding = 1, groups = 3"},
       {"type = 'attention', num_heads = 2", {{2, 4, 2, 3}}},
+      {"type = 'matmul', transpose_b = true", {{2, 2, 3, 4}, {2, 2, 5, 4}}},
       {"type = 'batch_norm', affine = false"},
       {"type = 'instance_norm', affine = true"},
       {"type = 'layer_norm', eps = 0.01"},

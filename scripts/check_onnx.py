@@ -1,6 +1,7 @@
 """Checks `tarn export` against ONNX Runtime, and `tarn import` against PyTorch.
 
-Needs torch, safetensors, onnx, onnxruntime and onnxscript. Prints a line for each check, and fails if any does.
+Needs torch, torchvision, safetensors, onnx, onnxruntime and onnxscript. Prints a line for each check, and fails if any
+does.
 """
 
 import argparse
@@ -51,7 +52,8 @@ class Bench:
         return {name: tensor.clone() for name, tensor in load_file(self.folder / "traced").items()}
 
     def infer(self, batch: Tensor) -> Tensor:
-        return self.trace({"input": batch}, "--weights", self.weights, "--eval")["output"]
+        size = f"--set=model.input={list(batch.shape[1:])}"
+        return self.trace({"input": batch}, "--weights", self.weights, "--eval", size)["output"]
 
 
 def difference(got: Tensor, expected: Tensor) -> float:
@@ -88,12 +90,14 @@ def check_export(bench: Bench, model: Table) -> str:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         session = onnxruntime.InferenceSession(bench.onnx, options)
-        for size in (1, 5):
-            raw = 2 * torch.randn(size, *shape)
+        stated = session.get_inputs()[0].shape[1:]
+        larger = [size if size == fixed else 3 * size for size, fixed in zip(shape, stated, strict=True)]
+        for sizes in ([1, *shape], [5, *larger]):
+            raw = 2 * torch.randn(*sizes)
             normalized = (raw - torch.tensor(mean).view(-1, *[1] * (len(shape) - 1))) / 0.5
             output = session.run(["output"], {"input": (raw if flags else normalized).numpy()})[0]
             errors.append(difference(torch.from_numpy(output), bench.infer(normalized)))
-    return f"off by {max(errors):.1e}"
+    return f"off by {max(errors):.1e}, input {stated}"
 
 
 def check_import(bench: Bench, make: Callable[[], nn.Module], shape: list[int], how: Table) -> str:
@@ -108,7 +112,8 @@ def check_import(bench: Bench, make: Callable[[], nn.Module], shape: list[int], 
     error = difference(bench.infer(batch), expected)
     settings = ("train.batch_size=8", "optimizer.type=adam", "optimizer.lr=1e-4")
     arguments = ["--weights", bench.weights, "--steps", 10, *(f"--set={setting}" for setting in settings)]
-    losses = bench.trace({"input": batch, "target": torch.randint(expected.shape[1], (8,))}, *arguments)["losses"]
+    classes = torch.randint(expected.shape[1], (8, *expected.shape[2:]))
+    losses = bench.trace({"input": batch, "target": classes}, *arguments)["losses"]
     if not losses[-1] < losses[0]:
         raise RuntimeError(f"the loss does not fall: {losses.tolist()}")
     return f"off by {error:.1e}, loss {losses[0]:.3f} to {losses[-1]:.3f}"

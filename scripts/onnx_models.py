@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torchvision import models
 
 
 class Block(nn.Module):  # type: ignore[misc, unused-ignore]
@@ -103,6 +104,29 @@ def volume() -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(4, 3))
 
 
+def refreshed(module: nn.Module) -> nn.Module:
+    """Some of torchvision's initial weights are zero or tiny, which would hide whole branches."""
+    for name, weight in module.named_parameters():
+        if name.endswith(("layer_scale", "class_token")):
+            nn.init.uniform_(weight, 0.1, 0.5)
+        elif weight.dim() > 1:
+            nn.init.kaiming_uniform_(weight, nonlinearity="linear")
+    return module
+
+
+def googlenet() -> nn.Module:
+    return refreshed(models.googlenet(num_classes=10, aux_logits=False, transform_input=True, init_weights=False))
+
+
+def lraspp() -> nn.Module:
+    net = models.segmentation.lraspp_mobilenet_v3_large(weights_backbone=None, num_classes=4)
+    return Block(lambda _, outputs: outputs["out"], net=refreshed(net))
+
+
+def vit() -> nn.Module:
+    return refreshed(models.VisionTransformer(32, 8, num_layers=2, num_heads=2, hidden_dim=16, mlp_dim=32))
+
+
 # Each with the shape of one sample.
 MODELS: dict[str, tuple[Callable[[], nn.Module], list[int]]] = {
     "resnet18": (resnet18, [3, 64, 64]),
@@ -111,4 +135,9 @@ MODELS: dict[str, tuple[Callable[[], nn.Module], list[int]]] = {
     "assorted": (assorted, [3, 16, 16]),
     "signal": (signal, [2, 40]),
     "volume": (volume, [1, 4, 6, 6]),
+    "shufflenet_v2": (lambda: refreshed(models.shufflenet_v2_x1_0(num_classes=10)), [3, 64, 64]),
+    "convnext_tiny": (lambda: refreshed(models.convnext_tiny(num_classes=10)), [3, 64, 64]),
+    "googlenet": (googlenet, [3, 64, 64]),
+    "lraspp": (lraspp, [3, 64, 64]),
+    "vit": (vit, [3, 32, 32]),
 }

@@ -138,6 +138,8 @@ class Layer {
   virtual Setting settings() const { return Setting(Setting::Table()); }
   /// Inputs that follow those a network gives the layer.
   virtual std::vector<Port> extra_inputs() const { return {}; }
+  /// For each output that training scores, the factor of its loss.
+  virtual std::vector<double> loss_weights() const { return {1}; }
   /// The layers directly inside this one.
   virtual std::vector<Layer*> children() const { return {}; }
 
@@ -165,6 +167,8 @@ class Layer {
                            Parameter::Role role = Parameter::Role::Weight, DType dtype = DType::Float32);
   /// Adds a weight that is uniform between `-bound` and `bound`.
   Parameter& add_random_parameter(std::string name, const Shape& shape, double bound);
+  /// Adds a "weight" of ones and a "bias" of zeros, as a normalisation has.
+  std::pair<Tensor, Tensor> add_weight_and_bias(int64_t channels);
   /// Lets the layer call `random_uniform`; for `on_build`.
   void add_random_state();
   /// New numbers in [0, 1) at each call, the same on every device.

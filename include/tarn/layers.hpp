@@ -156,6 +156,7 @@ TARN_LEARNING_LAYER(InstanceNorm, InstanceNormOptions, "instance_norm");
 
 struct LayerNormOptions {
   double eps = 1e-5;
+  bool affine = true;
 
   void declare(Schema& schema);
 };
@@ -297,10 +298,12 @@ TARN_PLAIN_LAYER(Permute, PermuteOptions, "permute");
 struct NarrowOptions {
   int64_t start = 0;
   int64_t length = 0;
+  int64_t dim = 1;
+  int64_t step = 1;
 
   void declare(Schema& schema);
 };
-/// Keeps some adjacent channels.
+/// Keeps some channels, or some cells along another axis.
 TARN_PLAIN_LAYER(Narrow, NarrowOptions, "narrow");
 
 /// The sum, the difference and the product of the inputs, whose axes of size 1 broadcast.
@@ -309,6 +312,50 @@ TARN_JOINING_LAYER(Sub, NoOptions, "sub");
 TARN_JOINING_LAYER(Mul, NoOptions, "mul");
 /// The inputs' channels, joined.
 TARN_JOINING_LAYER(Concat, NoOptions, "concat");
+
+// Plain operations on tensors. Axes are numbered as in a batch, and axis 0 stays as it is.
+
+struct FormulaOptions {
+  std::string formula{};
+
+  void declare(Schema& schema);
+};
+/// An element-wise formula such as "x * sigmoid(1.702 * x)", of up to three inputs `x`, `y` and `z`.
+TARN_JOINING_LAYER(Formula, FormulaOptions, "formula");
+
+struct ConstantOptions {
+  std::vector<int64_t> shape{};
+  double init = 0;
+  bool learned = false;
+
+  void declare(Schema& schema);
+};
+/// The same tensor for every sample: the parameter `value`, or if it is learned, `weight`.
+TARN_LEARNING_LAYER(Constant, ConstantOptions, "constant");
+
+/// Repeats each sample along its axes of size 1.
+TARN_PLAIN_LAYER(Expand, ReshapeOptions, "expand");
+
+struct ReduceOptions {
+  std::vector<int64_t> dims{};
+  /// "mean", "sum" or "max".
+  std::string mode = "mean";
+
+  void declare(Schema& schema);
+};
+/// The axes stay, with a size of 1.
+TARN_PLAIN_LAYER(Reduce, ReduceOptions, "reduce");
+
+struct GatherOptions {
+  std::vector<int64_t> indices{};
+  int64_t dim = 1;
+  int64_t terms = 1;
+  std::vector<double> weights{};
+
+  void declare(Schema& schema);
+};
+/// Picks cells along an axis, or blends them.
+TARN_PLAIN_LAYER(Gather, GatherOptions, "gather");
 
 #undef TARN_JOINING_LAYER
 #undef TARN_RANDOM_LAYER

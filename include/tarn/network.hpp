@@ -37,12 +37,14 @@ class Network : public Layer {
   /// Appends the layers that a list of tables describes.
   void add_all(const Setting& layers);
 
-  /// Names a further input of `forward_all`, for the layers that are added later.
+  /// Names a further input of `forward_all`, for the layers that are added later. Once their shapes are known, the
+  /// network also takes all inputs as one tensor, whose samples have `sample_shape`.
   void add_input(const std::string& name);
-  /// Names the layers whose outputs `forward_all` gives, in place of the last.
-  void set_outputs(const std::vector<std::string>& names);
-  /// Whether either was called.
-  bool has_named_ends() const { return inputs_ > 1 || !outputs_.empty(); }
+  /// Names the layers whose outputs `forward_all` gives, in place of the last. Training scores each against the
+  /// target, times its weight, which is 1 by default. Evaluation and prediction take the first.
+  void set_outputs(const std::vector<std::string>& names, std::vector<double> loss_weights = {});
+  const std::vector<std::string>& input_names() const { return input_names_; }
+  std::vector<std::string> output_names() const;
 
   size_t size() const { return nodes_.size(); }
   Layer& layer(size_t position) const { return *nodes_.at(position).layer; }
@@ -50,16 +52,21 @@ class Network : public Layer {
   /// The layer with this name. Throws if there is none.
   Layer& operator[](const std::string& name) const;
 
-  /// The shape of one input sample: `model.input`, or what the network was built for.
+  /// The shape of one input sample: `model.input`, or what the network was built for. Several inputs follow each other
+  /// in it: as channels if their cells agree, and otherwise in one vector.
   const Shape& sample_shape() const;
-  bool has_sample_shape() const { return sample_shape_.has_value(); }
+  bool has_sample_shape() const { return !input_samples_.empty(); }
+  /// The shape of one sample of each input.
+  const Shapes& input_samples() const { return input_samples_; }
   /// The shape of a layer's output, for the batch that the network was built with.
   const Shape& output_shape(size_t position) const { return nodes_.at(position).output_shape; }
+  /// The same for the network's first output.
+  Shape output_shape() const;
 
   std::string type() const override { return "network"; }
-  /// A table with the list of `layers`. Throws at what a table cannot say: a layer that is used twice, further inputs
-  /// or chosen outputs.
+  /// A table with the list of `layers`. Throws at a layer that is used twice, which a table cannot say.
   Setting settings() const override;
+  std::vector<double> loss_weights() const override { return loss_weights_; }
   std::vector<Layer*> children() const override;
 
  protected:
@@ -91,17 +98,20 @@ class Network : public Layer {
 
   Source source_of(const std::string& name) const;
   std::vector<Source> outputs() const { return outputs_.empty() ? std::vector<Source>{{nodes_.size(), 0}} : outputs_; }
-  bool has_one_way() const { return inputs_ == 1 && outputs_.size() <= 1; }
+  bool has_one_way(const Frame& frame) const { return frame.input_shapes().size() == 1 && outputs_.size() <= 1; }
+  void set_input_samples(Shapes samples);
   Tensors flow_forward(const Tensors& inputs, Mode mode);
-  Tensors flow_back(const Tensors& output_grads);
+  Tensors flow_back(const Tensors& output_grads, const Frame& frame);
   template <class Call>
   Tensors flow(const Tensors& inputs, Call call);
 
   std::vector<Node> nodes_;
   std::map<std::string, Source> named_{{"input", {0, 0}}};
-  size_t inputs_ = 1;
+  std::vector<std::string> input_names_{"input"};
+  Shapes input_samples_;
+  Shape sample_shape_;
   std::vector<Source> outputs_;
-  std::optional<Shape> sample_shape_;
+  std::vector<double> loss_weights_{1};
 };
 
 /// A network in which each layer reads the one before, which is the default.

@@ -16,7 +16,8 @@ struct OnnxExportOptions {
   bool normalize = false;
 };
 
-/// The ONNX file of a built network's inference, for any batch size. Throws, naming the layer, if one has no ONNX form.
+/// The ONNX file of a built network's inference, for any batch size and, where the network allows, any spatial
+/// sizes. Throws, naming the layer, if one has no ONNX form.
 std::vector<std::byte> to_onnx(Network& network, const ModelInfo& info = {}, const OnnxExportOptions& options = {});
 
 /// Writes that file. It takes the place of an existing one only once it is whole.
@@ -36,6 +37,8 @@ struct ImportedModel {
   std::string toml;
   /// The files that it was read from.
   std::vector<std::filesystem::path> sources{};
+  /// What the import decided that the user should know.
+  std::vector<std::string> notes{};
 };
 
 /// Reads an ONNX file, and any weights that it keeps in files beside it. Throws, naming the node, at anything that

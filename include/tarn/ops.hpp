@@ -138,8 +138,10 @@ Tensor permute(const Tensor& x, const Axes& order);
 /// Repeats `x` along its axes of size 1.
 Tensor expand(const Tensor& x, const Shape& shape);
 
-/// The cells with these numbers along an axis.
-Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& cells);
+/// The cells with these numbers along an axis, each times its weight if there are any. Every `terms` of them add up to
+/// one cell.
+Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& cells, int64_t terms = 1,
+              const std::vector<double>& weights = {});
 Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count, int64_t step = 1);
 
 enum class PadMode : uint8_t { Constant, Reflect, Replicate, Circular };

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <typeinfo>
 #include <vector>
 
 #include "tarn/layer.hpp"
@@ -17,6 +18,7 @@ struct LayerType {
   std::function<std::shared_ptr<Layer>(const Setting& table, std::string_view subject)> make;
   /// Shows the options, at their defaults, to `use`.
   std::function<void(const std::function<void(const Schema&)>& use)> show_options;
+  const std::type_info* cpp_type = nullptr;
 };
 
 /// The registry's entry for a class derived from `LayerWith`.
@@ -30,7 +32,8 @@ LayerType layer_type(std::string help) {
           [](const auto& use) {
             Options defaults;
             use(Schema::of(defaults));
-          }};
+          },
+          &typeid(L)};
 }
 
 /// Adds a kind of layer. Throws if the name is taken, but takes the place of a built-in layer that was added after

@@ -55,7 +55,7 @@ bool has_loaded_head(Network& network, const WeightsReport& report) {
 }
 
 TrainedClasses classes_of(const Network& network, const Setting& trained_data) {
-  TrainedClasses classes{std::max<int64_t>(network.output_shape(network.size() - 1).channels(), 2)};
+  TrainedClasses classes{std::max<int64_t>(network.output_shape().channels(), 2)};
   if (trained_data["classes"]) decode(trained_data["classes"], classes.names);
   if (trained_data["label_numbers"]) decode(trained_data["label_numbers"], classes.numbers);
   return classes.names.empty() || std::ssize(classes.names) == classes.count ? classes : TrainedClasses();

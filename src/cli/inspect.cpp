@@ -27,9 +27,12 @@ void print_layers(const Setting& config) {
   Network network(config);
   const Tensor input = Tensor::empty(reference, network.sample_shape().batched(1));
   network.build(input.shape(), reference);
-  const auto kernels = Step(reference, [&] { return Tensors{network.forward(input, Mode::Inference)}; }).kernels();
+  const auto kernels = Step(reference, [&] { return network.forward_all({input}, Mode::Inference); }).kernels();
 
-  Rows rows{{"layer", "type", "output", "parameters", "FLOPs"}, {"input", "", network.sample_shape().str()}};
+  Rows rows{{"layer", "type", "output", "parameters", "FLOPs"}};
+  for (size_t i = 0; const std::string& name : network.input_names()) {
+    rows.push_back({name, "", network.input_samples()[i++].str()});
+  }
   double total = 0;
   for (size_t i = 0; i < network.size(); ++i) {
     Layer& layer = network.layer(i);

@@ -37,7 +37,7 @@ Training::Training(Model& model)
 
 Workload::Workload(Model& model, bool inference) : batch_size_(read_fit_options(model.config).batch_size) {
   Network& network = model.network;
-  outputs_ = network.output_shape(network.size() - 1).channels();
+  outputs_ = network.output_shape().channels();
   if (!inference) {
     input_ = training_.emplace(model).step.input();
     return;

@@ -29,6 +29,7 @@ void export_model(const Arguments& arguments) {
 void import_model(const Arguments& arguments) {
   const ImportedModel model = import_onnx(arguments.onnx, any_device(), {arguments.input});
   save_imported(model, arguments.out, arguments.overwrite);
+  for (const std::string& note : model.notes) fmt::print(stderr, "note: {}\n", note);
   fmt::print("wrote {} layers to model.toml and model.safetensors in {}\n", model.network->size(),
              arguments.out.string());
 }

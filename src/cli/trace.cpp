@@ -15,7 +15,7 @@ class Batch {
     if (!has("input")) fail("has no tensor \"input\"");
     const Shape& shape = file_.arrays["input"].shape();
     rows_ = std::max<int64_t>(shape.batch(), 1);
-    output_ = network.output_shape(network.size() - 1).with(0, rows_);
+    output_ = network.output_shape().with(0, rows_);
     take("input", network.sample_shape().batched(rows_), DType::Float32);
   }
 
@@ -83,11 +83,16 @@ TensorFile run_once(const Device& device, const std::function<NamedTensors()>& b
   return file;
 }
 
+NamedTensors named_outputs(const Network& network, const Tensors& outputs) {
+  NamedTensors named{{"output", outputs.front()}};
+  for (size_t i = 1; i < outputs.size(); ++i) named.emplace_back("output." + network.output_names()[i], outputs[i]);
+  return named;
+}
+
 TensorFile trace_inference(Model& model, const Batch& batch) {
   const Tensor input(model.device, batch.input());
-  return run_once(model.device, [&] {
-    return NamedTensors{{"output", model.network.forward(input, Mode::Inference)}};
-  });
+  return run_once(model.device,
+                  [&] { return named_outputs(model.network, model.network.forward_all({input}, Mode::Inference)); });
 }
 
 TensorFile trace_gradients(Model& model, Batch& batch) {
@@ -97,16 +102,18 @@ TensorFile trace_gradients(Model& model, Batch& batch) {
   const Loss function(model.device, read_loss(model.config));
   const Tensor given(model.device, batch.has("target") ? batch.target(function) : batch.grad_output());
   return run_once(model.device, [&] {
-    const Tensor output = network.forward(input);
-    NamedTensors results{{"output", output}};
+    const Tensors outputs = network.forward_all({input});
+    NamedTensors results = named_outputs(network, outputs);
     for (size_t i = 0; i < network.size(); ++i) {
       const auto* pool = dynamic_cast<const MaxPool*>(&network.layer(i));
       if (pool != nullptr && pool->name() != std::to_string(i))
         results.emplace_back(pool->name() + ".indices", pool->mask());
     }
-    const LossResult loss = batch.has("target") ? function(output, given) : LossResult{{}, given};
+    const auto score = [&](const Tensor& output) { return function(output, given); };
+    const LossResult loss =
+        batch.has("target") ? score_and_backward(network, outputs, score) : LossResult{{}, network.backward(given)};
     if (loss.value) results.emplace_back("loss", loss.value);
-    results.emplace_back("grad.input", network.backward(loss.grad));
+    if (loss.grad) results.emplace_back("grad.input", loss.grad);
     for (const auto& [name, parameter] : network.parameters()) {
       if (parameter->grad) results.emplace_back("grad." + name, parameter->grad);
     }

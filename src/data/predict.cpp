@@ -35,7 +35,7 @@ constexpr size_t kMaxBatch = 32;
 constexpr size_t kMaxBatchValues = 1 << 21;
 
 OutputMeaning meaning_of(Network& network, const Setting& config, bool regression) {
-  const Shape& output = network.output_shape(network.size() - 1);
+  const Shape output = network.output_shape();
   const Layer* last = &network;
   while (last->type() == "network" && !last->children().empty()) last = last->children().back();
   const LabelHints::Loss loss = read_label_hints(config).loss;

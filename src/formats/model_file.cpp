@@ -37,7 +37,8 @@ ModelInfo info_of(const std::map<std::string, std::string>& metadata, const std:
 void save_model(Network& network, const ModelInfo& info, const std::filesystem::path& path) {
   if (!network.is_built()) fail("call build() before saving a model");
   Setting model;
-  model.set("input", encode(std::vector(network.sample_shape().begin(), network.sample_shape().end())));
+  const Shape& input = network.input_samples().front();
+  model.set("input", encode(std::vector(input.begin(), input.end())));
   model.merge(network.settings());
   Setting data = info.config["data"];
   data.set("mean", encode(0.0));

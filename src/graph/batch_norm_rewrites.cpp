@@ -19,25 +19,25 @@ void define(Recorder& recorder, const std::vector<ValueId>& values, const std::v
   recorder.append(op::Map{std::move(program), outputs.front().shape()}, inputs, outputs);
 }
 
-void lower_forward(Recorder& recorder, const Node& node, double eps) {
-  const Tensor x = recorder.tensor_of(node.inputs[0]);
-  const Tensor mean = recorder.tensor_of(node.outputs[1]);
-  const Tensor variance = recorder.tensor_of(node.outputs[2]);
+void lower_forward(Recorder& recorder, const Node& node, const op::BatchNorm& norm) {
+  const Tensor x = recorder.tensor_of(node.inputs[norm.kX]);
+  const Tensor mean = recorder.tensor_of(node.outputs[norm.kMean]);
+  const Tensor variance = recorder.tensor_of(node.outputs[norm.kVariance]);
   if (recorder.share().processes == nullptr) {
     recorder.append(op::Moments{}, {x}, {mean, variance});
   } else {
     const Tensors own = emit(op::Moments{}, {x}, {{mean.shape()}, {mean.shape()}});
     recorder.append(merge_moments(recorder.share(), x.shape().channels()), own, {mean, variance});
   }
-  const Expr scale = recorder.tensor_of(node.inputs[1]) / sqrt(variance + eps);
-  const Tensors affine = ops::map_all({scale, recorder.tensor_of(node.inputs[2]) - mean * scale});
-  define(recorder, {node.outputs[0]}, {x * affine[0] + affine[1]});
+  const Expr scale = recorder.tensor_of(node.inputs[norm.kWeight]) / sqrt(variance + norm.eps);
+  const Tensors affine = ops::map_all({scale, recorder.tensor_of(node.inputs[norm.kBias]) - mean * scale});
+  define(recorder, {node.outputs[norm.kY]}, {x * affine[0] + affine[1]});
 }
 
-void lower_backward(Recorder& recorder, const Node& node, double eps) {
-  const Tensor grad = recorder.tensor_of(node.inputs[0]);
-  const Tensor x = recorder.tensor_of(node.inputs[1]);
-  const Tensor mean = recorder.tensor_of(node.inputs[3]);
+void lower_backward(Recorder& recorder, const Node& node, const op::BatchNormGrad& norm) {
+  const Tensor grad = recorder.tensor_of(node.inputs[norm.kGrad]);
+  const Tensor x = recorder.tensor_of(node.inputs[norm.kX]);
+  const Tensor mean = recorder.tensor_of(node.inputs[norm.kMean]);
   const auto count = static_cast<double>(ops::batch_norm_count(x));
   const Tensors sums = ops::channel_sums({grad, grad * (x - mean)});
   // The parameters' gradients stay this process's own, since they are summed with all the others.
@@ -46,16 +46,16 @@ void lower_backward(Recorder& recorder, const Node& node, double eps) {
           ? sums
           : emit(sum_now(recorder.share(), 2, x.shape().channels()), sums, {{mean.shape()}, {mean.shape()}});
 
-  const Expr inverse_deviation = 1 / sqrt(recorder.tensor_of(node.inputs[4]) + eps);
-  const Expr scale = recorder.tensor_of(node.inputs[2]) * inverse_deviation;
+  const Expr inverse_deviation = 1 / sqrt(recorder.tensor_of(node.inputs[norm.kVariance]) + norm.eps);
+  const Expr scale = recorder.tensor_of(node.inputs[norm.kWeight]) * inverse_deviation;
   const Expr weight_grad = sums[1] * inverse_deviation;
   const Expr slope = scale * inverse_deviation * (totals[1] * inverse_deviation) * (-1 / count);
-  std::vector<ValueId> results{node.outputs[1], node.outputs[2]};
+  std::vector<ValueId> results{node.outputs[norm.kWeightGrad], node.outputs[norm.kBiasGrad]};
   while (results.size() < 5) results.push_back(recorder.graph().add_value(mean.shape()));
   define(recorder, results, {weight_grad, sums[0], scale, slope, scale * totals[0] * (-1 / count) - slope * mean});
 
   const auto factor = [&](size_t i) { return recorder.tensor_of(results[2 + i]); };
-  define(recorder, {node.outputs[0]}, {grad * factor(0) + (x * factor(1) + factor(2))});
+  define(recorder, {node.outputs[norm.kXGrad]}, {grad * factor(0) + (x * factor(1) + factor(2))});
 }
 
 /// Whether a node is `x * scale + shift`, with its inputs in that order and one scale and shift per channel.
@@ -75,9 +75,9 @@ void lower_batch_norm(Graph& graph, const BatchShare& share) {
   for (Node& node : std::exchange(graph.nodes, {})) {
     const SourceScope scope(node.source);
     if (const auto* forward = node.as<op::BatchNorm>()) {
-      lower_forward(recorder, node, forward->eps);
+      lower_forward(recorder, node, *forward);
     } else if (const auto* backward = node.as<op::BatchNormGrad>()) {
-      lower_backward(recorder, node, backward->eps);
+      lower_backward(recorder, node, *backward);
     } else {
       graph.nodes.push_back(std::move(node));
     }
@@ -93,21 +93,24 @@ void fold_batch_norm(Graph& graph) {
     if (!is_channel_affine(graph, affine) || !uses.has_one_use(affine.inputs[0])) continue;
     const size_t conv_index = uses.writer(affine.inputs[0], index).value();
     Node conv = graph.nodes[conv_index];
-    if (conv.as<op::Conv>() == nullptr || !graph.input(conv, 1).steady || !uses.can_delay(conv_index, index)) continue;
+    if (conv.as<op::Conv>() == nullptr || !graph.input(conv, op::Conv::kWeight).steady ||
+        !uses.can_delay(conv_index, index))
+      continue;
 
-    const ValueId weight = graph.add_value(Shape(graph.input(conv, 1).shape));
+    const ValueId weight = graph.add_value(Shape(graph.input(conv, op::Conv::kWeight).shape));
     std::vector<Node>& folding = foldings[index];
-    folding.push_back({op::ScaleFilters{}, {conv.inputs[1], affine.inputs[1]}, {weight}, affine.source});
+    folding.push_back(
+        {op::ScaleFilters{}, {conv.inputs[op::Conv::kWeight], affine.inputs[1]}, {weight}, affine.source});
     ValueId bias = affine.inputs[2];
-    if (conv.inputs.size() > 2) {
+    if (conv.inputs.size() > op::Conv::kBias) {
       const Shape channels = graph.values[bias].shape;
       bias = graph.add_value(channels);
       folding.push_back({op::Map{affine.as<op::Map>()->program, channels},
-                         {conv.inputs[2], affine.inputs[1], affine.inputs[2]},
+                         {conv.inputs[op::Conv::kBias], affine.inputs[1], affine.inputs[2]},
                          {bias},
                          affine.source});
     }
-    graph.nodes[index] = {conv.operation, {conv.inputs[0], weight, bias}, affine.outputs, conv.source};
+    graph.nodes[index] = {conv.operation, {conv.inputs[op::Conv::kX], weight, bias}, affine.outputs, conv.source};
     uses.update(index);
   }
   for (size_t index = 0; Node & node : std::exchange(graph.nodes, {})) {

@@ -75,9 +75,10 @@ Pullback rule(const op::MatMul& product, const ForwardCall& call) {
 
 Pullback rule(const op::Pool& pool, const ForwardCall& call) {
   const Window& window = pool.window;
-  if (call.outputs.size() > 1) return through_mask(op::PoolGrad{{op::PoolKind::Max, window}}, call, call.outputs[1]);
+  if (call.outputs.size() > 1)
+    return through_mask(op::PoolGrad{{op::PoolKind::Max, window}}, call, call.outputs[pool.kMask]);
   if (pool.kind == op::PoolKind::StochasticMean) return no_rule(pool);
-  return [=, x = call.hold(call.inputs[0], pool.kind != op::PoolKind::Average)](const Tensors& grads) -> Tensors {
+  return [=, x = call.hold(call.inputs[pool.kX], pool.kind != op::PoolKind::Average)](const Tensors& grads) -> Tensors {
     if (pool.kind == op::PoolKind::Average) return {avg_pool_grad(grads[0], window, pool.divisor)};
     if (pool.kind == op::PoolKind::Max) return {max_pool_grad(grads[0], max_pool(*x, window).mask)};
     return {lp_pool_grad(grads[0], *x, lp_pool(*x, window, pool.norm), window, pool.norm)};
@@ -90,12 +91,13 @@ Pullback rule(const op::PoolGrad& pool, const ForwardCall& /*call*/) {
 }
 
 Pullback rule(const op::Unpool& unpool, const ForwardCall& call) {
-  return through_mask(op::UnpoolGrad{unpool.window}, call, call.inputs[1]);
+  return through_mask(op::UnpoolGrad{unpool.window}, call, call.inputs[unpool.kMask]);
 }
 
 Pullback rule(const op::BatchNorm& norm, const ForwardCall& call) {
-  return [=, x = call.hold(call.inputs[0]), weight = call.hold(call.inputs[1]), mean = call.hold(call.outputs[1]),
-          variance = call.hold(call.outputs[2])](const Tensors& grads) -> Tensors {
+  return [=, x = call.hold(call.inputs[norm.kX]), weight = call.hold(call.inputs[norm.kWeight]),
+          mean = call.hold(call.outputs[norm.kMean]),
+          variance = call.hold(call.outputs[norm.kVariance])](const Tensors& grads) -> Tensors {
     if (grads[1] || grads[2]) fail("batch_norm's mean and variance have no gradient. Use ops::moments.");
     const NormalizedGrads results = batch_norm_grad(grads[0], *x, *weight, *mean, *variance, norm.eps);
     return {results.input, results.weight, results.bias};
@@ -106,9 +108,10 @@ Pullback rule(const op::Softmax& /*softmax*/, const ForwardCall& call) {
   return [y = call.hold(call.outputs[0])](const Tensors& grads) { return Tensors{softmax_grad(grads[0], *y)}; };
 }
 
-Pullback rule(const op::CrossEntropy& /*loss*/, const ForwardCall& call) {
-  if (call.wanted.size() > 2 && call.wanted[2]) fail("the class weights of cross_entropy cannot be learned");
-  return [slopes = call.hold(call.outputs[1])](const Tensors& grads) {
+Pullback rule(const op::CrossEntropy& loss, const ForwardCall& call) {
+  if (call.wanted.size() > loss.kClassWeights && call.wanted[loss.kClassWeights])
+    fail("the class weights of cross_entropy cannot be learned");
+  return [slopes = call.hold(call.outputs[loss.kSlopes])](const Tensors& grads) {
     return Tensors{map(*slopes * reshape(grads[0], slopes->shape().with(1, 1)))};
   };
 }
@@ -135,8 +138,8 @@ Pullback rule(const op::Reduce& reduce, const ForwardCall& call) {
 }
 
 Pullback rule(const op::Resample& forward, const ForwardCall& call) {
-  return [=, length = to_size(call.inputs[0].shape()[forward.axis])](const Tensors& grads) {
-    const auto& [starts, sources, weights] = *forward.terms;
+  return [=, length = to_size(call.inputs[forward.kX].shape()[forward.axis])](const Tensors& grads) {
+    const auto& [starts, sources, weights, origin] = *forward.terms;
     const auto turned =
         std::make_shared<op::AxisTerms>(op::AxisTerms{std::vector<int32_t>(length + 1), sources, weights});
     for (const int32_t source : sources) ++turned->starts[to_size(source) + 1];

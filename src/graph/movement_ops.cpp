@@ -42,7 +42,8 @@ std::optional<Walk> reshaping_walk(const Shape& from, const Shape& to) {
 
 /// Resamples an axis to `size` cells. `terms_of(cell, add)` calls `add(source, weight)` for each term of a cell.
 template <class TermsOf>
-Tensor resample_with(const Tensor& x, int axis, int64_t size, TermsOf terms_of, double fill = 0) {
+Tensor resample_with(const Tensor& x, int axis, int64_t size, TermsOf terms_of,
+                     const op::AxisTerms::Origin& origin = {}, double fill = 0) {
   const int64_t length = x.shape()[axis];
   if (size < 1) fail("axis {} of {} would be empty", axis, x.shape().str());
   if (std::max(size, length) > kLongestResampled) {
@@ -50,6 +51,7 @@ Tensor resample_with(const Tensor& x, int axis, int64_t size, TermsOf terms_of, 
   }
   x.shape().with(axis, size);  // throws past the limit on elements
   const auto terms = std::make_shared<op::AxisTerms>();
+  terms->origin = origin;
   for (int64_t cell = 0; cell < size; ++cell) {
     terms_of(cell, [&](int64_t source, double weight) {
       if (source < 0 || source >= length) fail("axis {} of {} has no cell {}", axis, x.shape().str(), source);
@@ -138,9 +140,17 @@ Tensor resample(const Tensor& x, int axis, std::shared_ptr<const op::AxisTerms> 
   return emit_one(op::Resample{axis, fill, std::move(terms)}, operands, shape);
 }
 
-Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& cells) {
-  return resample_with(x, axis_of(x.shape(), axis), std::ssize(cells),
-                       [&](int64_t cell, auto add) { add(cells[to_size(cell)], 1); });
+Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& cells, int64_t terms,
+              const std::vector<double>& weights) {
+  if (terms < 1 || std::ssize(cells) % terms != 0) fail("terms = {} must divide the {} indices", terms, cells.size());
+  if (!weights.empty() && weights.size() != cells.size()) {
+    fail("there are {} weights for {} indices", weights.size(), cells.size());
+  }
+  return resample_with(x, axis_of(x.shape(), axis), std::ssize(cells) / terms, [&](int64_t cell, auto add) {
+    for (size_t i = to_size(cell * terms); i < to_size((cell + 1) * terms); ++i) {
+      add(cells[i], weights.empty() ? 1 : weights[i]);
+    }
+  });
 }
 
 Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count, int64_t step) {
@@ -164,7 +174,8 @@ Tensor pad(const Tensor& x, int axis, Padding::Sides sides, PadMode mode, double
     if (mode == PadMode::Replicate) add(source < 0 ? 0 : length - 1, 1);
     if (mode == PadMode::Circular) add((source + length) % length, 1);
   };
-  return resample_with(x, axis, sides.before + length + sides.after, terms_of, value);
+  return resample_with(x, axis, sides.before + length + sides.after, terms_of, op::AxisTerms::Padded{sides, mode},
+                       value);
 }
 
 Tensor resize(const Tensor& x, int axis, int64_t size, const Interpolation& how) {
@@ -175,7 +186,7 @@ Tensor resize(const Tensor& x, int axis, int64_t size, const Interpolation& how)
   const auto source_of = [&](double place) {
     return how.scale ? place / *how.scale : place * real(length) / real(size);
   };
-  return resample_with(x, axis, size, [&](int64_t cell, auto add) {
+  const auto terms_of = [&](int64_t cell, auto add) {
     constexpr double kRounding = 1e-7;  // so that 3 / 0.6 is not below 5
     if (!how.linear) return add(std::min(static_cast<int64_t>(source_of(real(cell)) + kRounding), length - 1), 1);
     const double aligned = size > 1 ? real(cell * (length - 1)) / real(size - 1) : 0;
@@ -184,7 +195,8 @@ Tensor resize(const Tensor& x, int axis, int64_t size, const Interpolation& how)
     const double share = place - std::floor(place);
     add(static_cast<int64_t>(place), 1 - share);
     add(std::min(static_cast<int64_t>(place) + 1, length - 1), share);
-  });
+  };
+  return resample_with(x, axis, size, terms_of, how);
 }
 
 }  // namespace tarn::ops

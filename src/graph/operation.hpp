@@ -9,7 +9,8 @@
 #include "graph/program.hpp"
 #include "tarn/ops.hpp"
 
-/// The closed set of operations. Each comment gives inputs -> outputs; brackets mark the optional ones.
+/// The closed set of operations. Each comment gives inputs -> outputs; brackets mark the optional ones. Where there
+/// are several of either, `Input` or `Output` names their places.
 /// All tensors are stored with axis 1 last, so activations are [n][cell][channel] and convolution weights are
 /// [out][tap][in / groups]. Elements are float32 unless stated.
 namespace tarn::op {
@@ -45,6 +46,7 @@ double flops_of(const Convolution& conv, int64_t batch);
 /// x, weight, [bias] -> y
 struct Conv : Convolution {
   static constexpr const char* kName = "conv";
+  enum Input : uint8_t { kX, kWeight, kBias };
   /// Whether y goes through ReLU. Only `fuse_conv_relu` sets it.
   bool relu = false;
   bool operator==(const Conv&) const = default;
@@ -53,22 +55,26 @@ struct Conv : Convolution {
 /// weight, scale -> the weights of each output channel times its scale. Only `fold_batch_norm` makes it.
 struct ScaleFilters {
   static constexpr const char* kName = "scale_filters";
+  enum Input : uint8_t { kWeight, kScale };
   bool operator==(const ScaleFilters&) const = default;
 };
 
 /// grad, weight -> the gradient of x
 struct ConvInputGrad : Convolution {
   static constexpr const char* kName = "conv_input_grad";
+  enum Input : uint8_t { kGrad, kWeight };
 };
 
 /// grad, x -> the gradient of weight
 struct ConvWeightGrad : Convolution {
   static constexpr const char* kName = "conv_weight_grad";
+  enum Input : uint8_t { kGrad, kX };
 };
 
 /// a, b, [bias] -> a b + bias, all row-major
 struct MatMul {
   static constexpr const char* kName = "matmul";
+  enum Input : uint8_t { kA, kB, kBias };
   bool transpose_a = false;
   bool transpose_b = false;
   bool operator==(const MatMul&) const = default;
@@ -107,16 +113,20 @@ struct Pooling {
 /// int8 and uint8, and round their result to that type.
 struct Pool : Pooling {
   static constexpr const char* kName = "pool";
+  enum Input : uint8_t { kX, kUniform };
+  enum Output : uint8_t { kY, kMask };
 };
 
 /// Max: grad, mask; Average: grad; Lp: grad, x, y -> the gradient of x. The mask may hold `no_winner`.
 struct PoolGrad : Pooling {
   static constexpr const char* kName = "pool_grad";
+  enum Input : uint8_t { kGrad, kMask, kX = kMask, kY };
 };
 
 /// x, mask -> y in the shape of the window's input
 struct Unpool {
   static constexpr const char* kName = "unpool";
+  enum Input : uint8_t { kX, kMask };
   Window window;
   bool operator==(const Unpool&) const = default;
 };
@@ -124,6 +134,7 @@ struct Unpool {
 /// grad, mask -> the gradient of x, which is zero where a later window took the cell
 struct UnpoolGrad {
   static constexpr const char* kName = "unpool_grad";
+  enum Input : uint8_t { kGrad, kMask };
   Window window;
   bool operator==(const UnpoolGrad&) const = default;
 };
@@ -131,6 +142,8 @@ struct UnpoolGrad {
 /// x, weight, bias -> y, mean, biased variance
 struct BatchNorm {
   static constexpr const char* kName = "batch_norm";
+  enum Input : uint8_t { kX, kWeight, kBias };
+  enum Output : uint8_t { kY, kMean, kVariance };
   double eps = 0;
   bool operator==(const BatchNorm&) const = default;
 };
@@ -138,6 +151,8 @@ struct BatchNorm {
 /// grad, x, weight, mean, variance -> the gradients of x, weight and bias
 struct BatchNormGrad {
   static constexpr const char* kName = "batch_norm_grad";
+  enum Input : uint8_t { kGrad, kX, kWeight, kMean, kVariance };
+  enum Output : uint8_t { kXGrad, kWeightGrad, kBiasGrad };
   double eps = 0;
   bool operator==(const BatchNormGrad&) const = default;
 };
@@ -145,6 +160,7 @@ struct BatchNormGrad {
 /// x -> mean, biased variance of each channel. Made by `lower_batch_norm`.
 struct Moments {
   static constexpr const char* kName = "moments";
+  enum Output : uint8_t { kMean, kVariance };
   bool operator==(const Moments&) const = default;
 };
 
@@ -157,6 +173,7 @@ struct Softmax {
 /// grad, y -> the gradient of x
 struct SoftmaxGrad {
   static constexpr const char* kName = "softmax_grad";
+  enum Input : uint8_t { kGrad, kY };
   bool operator==(const SoftmaxGrad&) const = default;
 };
 
@@ -164,6 +181,8 @@ struct SoftmaxGrad {
 /// class. All three are zero for an ignored class.
 struct CrossEntropy {
   static constexpr const char* kName = "cross_entropy";
+  enum Input : uint8_t { kLogits, kClasses, kClassWeights };
+  enum Output : uint8_t { kLosses, kSlopes, kWeights };
   double label_smoothing = 0;
   double scale = 1;
   std::optional<int32_t> ignore_index{};
@@ -190,14 +209,23 @@ struct Reduce {
 
 /// A sparse matrix from the cells along an axis to new ones. Cell `i` takes the terms from `starts[i]` to the next.
 struct AxisTerms {
+  struct Padded {
+    Padding::Sides sides;
+    ops::PadMode mode;
+  };
+  using Origin = std::variant<std::monostate, Padded, ops::Interpolation>;
+
   std::vector<int32_t> starts{0};
   std::vector<int32_t> sources{};
   std::vector<double> weights{};
+  /// The rule behind the terms, with which the export says them for any size.
+  Origin origin{};
 };
 
 /// x, int32 starts, int32 sources, weights -> the weighted sums along `axis`, or `fill` where there is no term
 struct Resample {
   static constexpr const char* kName = "resample";
+  enum Input : uint8_t { kX, kStarts, kSources, kWeights };
   int axis = 0;
   double fill = 0;
   /// The operands on the host, for the gradient rule. Kernels do not read it.
@@ -236,6 +264,7 @@ struct Increment {
 /// x with each sample channels first, an int32 `ops::SampleChange` per sample, a fill value per channel -> y
 struct Augment {
   static constexpr const char* kName = "augment";
+  enum Input : uint8_t { kX, kChanges, kFill };
   /// Depth, height and width.
   std::array<int64_t, 3> sizes{1, 1, 1};
   bool operator==(const Augment&) const = default;
@@ -265,6 +294,8 @@ struct PooledConvolution {
 /// x, weight, [bias] -> pooled y, [mask]; y goes through ReLU if `relu`
 struct ConvPool : PooledConvolution {
   static constexpr const char* kName = "conv_pool";
+  enum Input : uint8_t { kX, kWeight, kBias };
+  enum Output : uint8_t { kY, kMask };
   bool relu = false;
   bool operator==(const ConvPool&) const = default;
 };
@@ -272,22 +303,32 @@ struct ConvPool : PooledConvolution {
 /// pooled grad, weight, mask -> the gradient of x
 struct ConvPoolInputGrad : PooledConvolution {
   static constexpr const char* kName = "conv_pool_input_grad";
+  enum Input : uint8_t { kGrad, kWeight, kMask };
 };
 
 /// pooled grad, x, mask -> the gradient of weight
 struct ConvPoolWeightGrad : PooledConvolution {
   static constexpr const char* kName = "conv_pool_weight_grad";
+  enum Input : uint8_t { kGrad, kX, kMask };
 };
 
 }  // namespace tarn::op
 
+/// The operations that every device has a kernel for. Each device declares its kernels from this list, so one that is
+/// missing is named by the linker.
+// clang-format off
+#define TARN_FOR_EACH_OPERATION(X)                                                                                    \
+  X(Map) X(Sum) X(Conv) X(ConvInputGrad) X(ConvWeightGrad) X(MatMul) X(BatchMatMul) X(Pool) X(PoolGrad) X(Unpool)     \
+  X(UnpoolGrad) X(Moments) X(Softmax) X(SoftmaxGrad) X(CrossEntropy) X(Rearrange) X(Reduce) X(Resample) X(Concat)     \
+  X(Slice) X(Uniform) X(Increment) X(Augment)
+// clang-format on
+
 namespace tarn {
 
-using Operation =
-    std::variant<op::Map, op::Sum, op::Conv, op::ConvInputGrad, op::ConvWeightGrad, op::MatMul, op::BatchMatMul,
-                 op::Pool, op::PoolGrad, op::Unpool, op::UnpoolGrad, op::BatchNorm, op::BatchNormGrad, op::Moments,
-                 op::Softmax, op::SoftmaxGrad, op::CrossEntropy, op::Rearrange, op::Reduce, op::Resample, op::Concat,
-                 op::Slice, op::Uniform, op::Increment, op::Augment, op::Exchange, op::ConvPool, op::ConvPoolInputGrad,
-                 op::ConvPoolWeightGrad, op::ScaleFilters>;
+/// Those, then the ones that a device may lower or leave to the host, then the ones that only rewrites make.
+#define TARN_ALTERNATIVE(Name) op::Name,
+using Operation = std::variant<TARN_FOR_EACH_OPERATION(TARN_ALTERNATIVE) op::BatchNorm, op::BatchNormGrad, op::Exchange,
+                               op::ConvPool, op::ConvPoolInputGrad, op::ConvPoolWeightGrad, op::ScaleFilters>;
+#undef TARN_ALTERNATIVE
 
 }  // namespace tarn

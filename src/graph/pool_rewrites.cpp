@@ -51,8 +51,8 @@ std::optional<RectifiedPool> match_rectified_pool(const Graph& graph, const Uses
     return readers.size() == 1 ? std::optional(RectifiedPool{*rectify, pool_index}) : std::nullopt;
 
   // The winner of an all-negative window changes, so only the gradient, which is zero there, may read the mask.
-  if (readers.size() != 2 || !uses.has_one_use(pool.outputs[1])) return std::nullopt;
-  const size_t pool_grad = uses.readers(pool.outputs[1]).front();
+  if (readers.size() != 2 || !uses.has_one_use(pool.outputs[op::Pool::kMask])) return std::nullopt;
+  const size_t pool_grad = uses.readers(pool.outputs[op::Pool::kMask]).front();
   const ValueId spread = graph.nodes[pool_grad].outputs[0];
   const Node& rectify_grad = graph.nodes[readers[1]];
   const auto pooled_writer = uses.writer(pool.outputs[0], readers[1]);
@@ -92,7 +92,7 @@ void pool_before_rectifying(Graph& graph, Uses& uses, const RectifiedPool& match
 std::optional<size_t> max_pool_grad_before(const Graph& graph, const Uses& uses, size_t reader) {
   const auto writer = uses.writer(graph.nodes[reader].inputs[0], reader);
   if (!writer || !is_max<op::PoolGrad>(graph.nodes[*writer]) || !uses.can_delay(*writer, reader)) return std::nullopt;
-  const auto pool = uses.writer(graph.nodes[*writer].inputs[1], *writer);
+  const auto pool = uses.writer(graph.nodes[*writer].inputs[op::PoolGrad::kMask], *writer);
   const bool from_max =
       pool && (is_max<op::Pool>(graph.nodes[*pool]) || graph.nodes[*pool].as<op::ConvPool>() != nullptr);
   return from_max ? writer : std::nullopt;
@@ -139,7 +139,7 @@ void fuse_backward(Graph& graph, Uses& uses, size_t index, const AcceptFusion& a
   const Fused fused{{*node.as<Dense>(), pool_grad.as<op::PoolGrad>()->window}};
   if (!accept(fused, graph.input(graph.nodes[index], 0).shape.batch())) return;
   node.operation = fused;
-  node.inputs = {pool_grad.inputs[0], node.inputs[1], pool_grad.inputs[1]};
+  node.inputs = {pool_grad.inputs[op::PoolGrad::kGrad], node.inputs.back(), pool_grad.inputs[op::PoolGrad::kMask]};
   uses.update(index);
 }
 

@@ -3,16 +3,10 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/term.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
-
-struct Expr::Term {
-  Opcode opcode;
-  std::vector<Expr> operands{};
-  double constant = 0;
-  Tensor tensor{};
-};
 
 namespace {
 
@@ -42,42 +36,6 @@ class Compiler {
 };
 
 }  // namespace
-
-Expr formula_of(Opcode opcode, std::vector<Expr> operands, double constant) {
-  return Expr(std::make_shared<const Expr::Term>(Expr::Term{opcode, std::move(operands), constant}));
-}
-
-Expr::Expr(const Tensor& tensor)
-    : term_(std::make_shared<const Term>(Term{.opcode = Opcode::Input, .tensor = tensor})) {}
-Expr::Expr(double constant) : Expr(formula_of(Opcode::Constant, {}, constant)) {}
-
-Expr operator+(const Expr& a, const Expr& b) { return formula_of(Opcode::Add, {a, b}); }
-Expr operator-(const Expr& a, const Expr& b) { return formula_of(Opcode::Subtract, {a, b}); }
-Expr operator*(const Expr& a, const Expr& b) { return formula_of(Opcode::Multiply, {a, b}); }
-Expr operator/(const Expr& a, const Expr& b) { return formula_of(Opcode::Divide, {a, b}); }
-Expr operator-(const Expr& a) { return a * -1.0; }
-Expr operator<(const Expr& a, const Expr& b) { return formula_of(Opcode::Less, {a, b}); }
-Expr operator>(const Expr& a, const Expr& b) { return b < a; }
-Expr where(const Expr& condition, const Expr& a, const Expr& b) {
-  return formula_of(Opcode::Select, {condition, a, b});
-}
-Expr minimum(const Expr& a, const Expr& b) { return where(b < a, b, a); }
-Expr maximum(const Expr& a, const Expr& b) { return where(b > a, b, a); }
-Expr abs(const Expr& x) { return formula_of(Opcode::Abs, {x}); }
-Expr sqrt(const Expr& x) { return formula_of(Opcode::Sqrt, {x}); }
-Expr exp(const Expr& x) { return formula_of(Opcode::Exp, {x}); }
-Expr log(const Expr& x) { return formula_of(Opcode::Log, {x}); }
-Expr tanh(const Expr& x) { return formula_of(Opcode::Tanh, {x}); }
-Expr erf(const Expr& x) { return formula_of(Opcode::Erf, {x}); }
-Expr sigmoid(const Expr& x) { return formula_of(Opcode::Sigmoid, {x}); }
-Expr rectify(const Expr& x, double slope) { return formula_of(Opcode::Rectify, {x}, slope); }
-Expr rectify_grad(const Expr& grad, const Expr& x, double slope) {
-  return formula_of(Opcode::RectifyGrad, {grad, x}, slope);
-}
-
-Expr ops::softplus(const Expr& x) { return formula_of(Opcode::Softplus, {x}); }
-Expr ops::clamp(const Expr& x, const Expr& low, const Expr& high) { return formula_of(Opcode::Clamp, {x, low, high}); }
-Expr ops::power(const Expr& base, double exponent) { return exp(log(base) * exponent); }
 
 size_t arity(Opcode opcode) {
   switch (opcode) {

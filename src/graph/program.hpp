@@ -73,6 +73,9 @@ std::optional<Broadcast> simple_broadcast(const Shape& input, const Shape& shape
 /// The formula of one instruction.
 Expr formula_of(Opcode opcode, std::vector<Expr> operands, double constant = 0);
 
+/// The number that a formula merely names, if it does.
+std::optional<double> constant_of(const Expr& formula);
+
 struct CompiledFormulas {
   Program program;
   Tensors inputs;

@@ -7,6 +7,7 @@
 #include "config/spelling.hpp"
 #include "graph/random.hpp"
 #include "graph/recorder.hpp"
+#include "layers/joined_inputs.hpp"
 #include "layers/weight_limit.hpp"
 #include "tarn/ops.hpp"
 #include "tarn/registry.hpp"
@@ -17,11 +18,42 @@ namespace {
 
 struct ModelOptions {
   std::vector<int64_t> input;
+  std::vector<std::string> outputs;
+  std::vector<double> loss_weights;
 
   void declare(Schema& schema) {
     schema.add("input", input, "One sample's shape, channels first").required().at_least(1);
+    schema.add("outputs", outputs, "The layers that give the outputs, in place of the last");
+    schema.add("loss_weights", loss_weights, "The factor of each output's loss").at_least(0);
   }
 };
+
+struct InputOptions {
+  std::string name;
+  std::vector<int64_t> shape;
+
+  void declare(Schema& schema) {
+    schema.add("name", name, "What layers call it").required();
+    schema.add("shape", shape, "One sample's shape, channels first").required().at_least(1);
+  }
+};
+
+/// Runs `action`, and gives its errors the place of a key of `[model]`.
+template <class Action>
+void at_model_key(const Setting& model, const char* key, Action action) try {
+  action();
+} catch (const Error& error) {
+  model[key].fail(fmt::format("[model]: {}: {}", key, error.what()));
+}
+
+Shape read_sample(const Setting& table, const char* key, const std::vector<int64_t>& sizes) {
+  if (sizes.empty() || sizes.size() > 4) {
+    table[key].fail(fmt::format("[model]: {} must list the channels and up to 3 sizes", key));
+  }
+  Shape sample;
+  at_model_key(table, key, [&] { sample = Shape(sizes); });
+  return sample;
+}
 
 Wiring read_wiring(const Setting& table, size_t position) {
   Wiring wiring{std::to_string(position)};
@@ -40,16 +72,19 @@ Wiring read_wiring(const Setting& table, size_t position) {
 Network::Network(const Setting& config) {
   const Setting& model = config["model"];
   if (!model) fail("the configuration has no [model] table");
-  const auto sizes = read_options<ModelOptions>(model, "[model]", {"layers"}).input;
-  if (sizes.empty() || sizes.size() > 4) model["input"].fail("[model]: input must list the channels and up to 3 sizes");
-  try {
-    sample_shape_ = Shape(sizes);
-  } catch (const Error& error) {
-    model["input"].fail(fmt::format("[model]: input: {}", error.what()));
+  const auto options = read_options<ModelOptions>(model, "[model]", {"layers", "more_inputs"});
+  Shapes samples{read_sample(model, "input", options.input)};
+  for (const Setting& table : model["more_inputs"] ? items_of(model["more_inputs"]) : Setting::List()) {
+    const auto input = read_options<InputOptions>(table, "[model]: more_inputs");
+    samples.push_back(read_sample(table, "shape", input.shape));
+    at_model_key(model, "more_inputs", [&] { add_input(input.name); });
   }
+  at_model_key(model, "input", [&] { set_input_samples(samples); });
   if (!model["layers"]) model.fail("[model]: layers is required");
   add_all(model["layers"]);
-  check_weights_fit(model["layers"], *sample_shape_);
+  at_model_key(model, model["outputs"] ? "outputs" : "loss_weights",
+               [&] { set_outputs(options.outputs, options.loss_weights); });
+  check_weights_fit(model["layers"], *this);
 }
 
 void Network::add_all(const Setting& layers) {
@@ -93,20 +128,44 @@ Layer& Network::add(std::shared_ptr<Layer> layer, Wiring wiring) {
 
 void Network::add_input(const std::string& name) {
   if (is_built()) fail("{}: cannot add an input after build()", title());
-  if (!named_.try_emplace(name, Source{0, inputs_}).second) fail("{}: the name \"{}\" is taken", title(), name);
-  ++inputs_;
+  if (!named_.try_emplace(name, Source{0, input_names_.size()}).second) fail("the name \"{}\" is taken", name);
+  input_names_.push_back(name);
+  input_samples_.clear();
 }
 
-void Network::set_outputs(const std::vector<std::string>& names) {
+void Network::set_outputs(const std::vector<std::string>& names, std::vector<double> loss_weights) {
   if (is_built()) fail("{}: cannot choose the outputs after build()", title());
   std::vector<Source> sources(names.size());
   std::ranges::transform(names, sources.begin(), std::bind_front(&Network::source_of, this));
+  const size_t count = std::max<size_t>(names.size(), 1);
+  if (loss_weights.empty()) loss_weights.assign(count, 1);
+  if (loss_weights.size() != count || !(std::ranges::min(loss_weights) >= 0) || loss_weights.front() == 0) {
+    fail("loss_weights needs a number for each of the {} outputs: above 0 for the first, at least 0 for others", count);
+  }
   outputs_ = std::move(sources);
+  loss_weights_ = std::move(loss_weights);
+}
+
+std::vector<std::string> Network::output_names() const {
+  std::vector<std::string> names;
+  for (const auto& [slot, output] : outputs())
+    names.push_back(slot == 0 ? input_names_[output] : wiring(slot - 1).name);
+  return names;
+}
+
+Shape Network::output_shape() const {
+  const auto [slot, output] = outputs().front();
+  return slot == 0 ? input_samples_.at(output).batched(output_shape(0).batch()) : output_shape(slot - 1);
+}
+
+void Network::set_input_samples(Shapes samples) {
+  sample_shape_ = joined_sample(samples);
+  input_samples_ = std::move(samples);
 }
 
 Network::Source Network::source_of(const std::string& name) const {
   if (const auto found = named_.find(name); found != named_.end()) return found->second;
-  std::vector<std::string> names{"input"};
+  std::vector<std::string> names = input_names_;
   for (const Node& node : nodes_) names.push_back(node.wiring.name);
   fail("no earlier layer is named \"{}\". {}", name, suggest(name, names));
 }
@@ -118,19 +177,21 @@ Layer& Network::operator[](const std::string& name) const {
 }
 
 const Shape& Network::sample_shape() const {
-  if (!sample_shape_) fail("the network has no input shape before build()");
-  return *sample_shape_;
+  if (!has_sample_shape()) fail("the network has no input shape before build()");
+  return sample_shape_;
 }
 
 Setting Network::settings() const {
-  if (has_named_ends()) {
-    fail("a model file cannot say further inputs or chosen outputs. Save weights_of() the network instead.");
-  }
   Setting::List tables;
   for (const Node& node : nodes_) {
     if (node.repeated) {
       fail("{} is used twice, which a model file cannot say. Save weights_of() the network instead.",
            node.layer->title());
+    }
+    const auto* block = dynamic_cast<const Network*>(node.layer.get());
+    if (block != nullptr && (block->input_names_.size() > 1 || !block->outputs_.empty())) {
+      fail("{} has further inputs or chosen outputs, which a model file can say only of the whole model",
+           block->title());
     }
     Setting table;
     table.set("name", encode(node.wiring.name));
@@ -139,7 +200,16 @@ Setting Network::settings() const {
     table.merge(node.layer->settings());
     tables.push_back(std::move(table));
   }
-  return Setting(Setting::Table{{"layers", Setting(std::move(tables))}});
+  Setting all(Setting::Table{{"layers", Setting(std::move(tables))}});
+  Setting::List inputs;
+  for (size_t i = 1; i < input_samples_.size(); ++i) {
+    InputOptions input{input_names_[i], {input_samples_[i].begin(), input_samples_[i].end()}};
+    inputs.push_back(Schema::of(input).write());
+  }
+  if (!inputs.empty()) all.set("more_inputs", Setting(std::move(inputs)));
+  if (!outputs_.empty()) all.set("outputs", encode(output_names()));
+  if (loss_weights_ != std::vector{1.0}) all.set("loss_weights", encode(loss_weights_));
+  return all;
 }
 
 std::vector<Layer*> Network::children() const {
@@ -152,7 +222,9 @@ std::vector<Layer*> Network::children() const {
 
 template <class Call>
 Tensors Network::flow(const Tensors& inputs, Call call) {
-  if (inputs.size() != inputs_) fail("takes {} input{}, got {}", inputs_, inputs_ == 1 ? "" : "s", inputs.size());
+  const size_t count = input_names_.size();
+  if (inputs.size() == 1 && input_samples_.size() > 1) return flow(split_inputs(inputs.front(), input_samples_), call);
+  if (inputs.size() != count) fail("takes {} input{}, got {}", count, count == 1 ? "" : "s", inputs.size());
   const std::vector<Source> ends = outputs();
   std::vector<Tensors> slots{inputs};
   const auto read = [&](const std::vector<Source>& sources) {
@@ -173,15 +245,21 @@ Tensors Network::flow(const Tensors& inputs, Call call) {
 
 void Network::on_build(const Shapes& inputs) {
   if (nodes_.empty()) fail("has no layers");
-  Tensors placeholders(inputs.size());
-  std::ranges::transform(inputs, placeholders.begin(), placeholder);
+  if (inputs.size() == input_names_.size()) {
+    Shapes samples(inputs.size());
+    std::ranges::transform(inputs, samples.begin(), &Shape::sample);
+    set_input_samples(std::move(samples));
+  }
+  Graph graph;
+  Recorder recorder(graph, device());  // splitting a joined input is an operation
+  Tensors placeholders;
+  for (const Shape& shape : inputs) placeholders.push_back(recorder.tensor_of(graph.add_value(shape)));
   uint64_t position = 0;
   flow(placeholders, [&](Node& node, const Tensors& symbols) {
     Tensors outputs = node.layer->build_all(symbols, device(), random::derive(seed(), position++), node.outputs_wanted);
     node.output_shape = outputs.front().shape();
     return outputs;
   });
-  sample_shape_ = inputs.front().sample();
 }
 
 Tensors Network::flow_forward(const Tensors& inputs, Mode mode) {
@@ -190,7 +268,7 @@ Tensors Network::flow_forward(const Tensors& inputs, Mode mode) {
   });
 }
 
-Tensors Network::flow_back(const Tensors& output_grads) {
+Tensors Network::flow_back(const Tensors& output_grads, const Frame& frame) {
   std::vector<Tensors> grads(nodes_.size() + 1);
   const auto add = [&](const std::vector<Source>& sources, const Tensors& terms) {
     for (size_t i = 0; i < terms.size(); ++i) {
@@ -210,20 +288,21 @@ Tensors Network::flow_back(const Tensors& output_grads) {
       add(node.sources, node.layer->backward_from(std::exchange(grads[position + 1], {})));
     }
   }
-  grads.front().resize(inputs_);
-  return grads.front();
+  grads.front().resize(input_names_.size());
+  if (frame.input_shapes().size() == input_names_.size()) return grads.front();
+  return {join_gradients(grads.front(), input_samples_, frame.input_shapes().front(), device())};
 }
 
 Tensor Network::on_forward(const Tensor& x, Frame& frame) { return flow_forward({x}, frame.mode()).front(); }
 
 Tensors Network::on_forward_all(const Tensors& inputs, Frame& frame) {
-  return has_one_way() ? Layer::on_forward_all(inputs, frame) : flow_forward(inputs, frame.mode());
+  return has_one_way(frame) ? Layer::on_forward_all(inputs, frame) : flow_forward(inputs, frame.mode());
 }
 
-Tensor Network::on_backward(const Tensor& grad, const Frame& /*frame*/) { return flow_back({grad}).front(); }
+Tensor Network::on_backward(const Tensor& grad, const Frame& frame) { return flow_back({grad}, frame).front(); }
 
 Tensors Network::on_backward_all(const Tensor& grad, const Frame& frame) {
-  return has_one_way() ? Tensors{on_backward(grad, frame)} : flow_back(frame.output_grads());
+  return has_one_way(frame) ? Tensors{on_backward(grad, frame)} : flow_back(frame.output_grads(), frame);
 }
 
 }  // namespace tarn

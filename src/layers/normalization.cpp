@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <tuple>
 
 #include "layers/spatial.hpp"
 
@@ -33,8 +34,9 @@ void BatchNormOptions::declare(Schema& schema) {
 
 void BatchNorm::on_build(const Shapes& inputs) {
   const Shape channels{inputs.front().channels()};
-  weight_ = options().affine ? add_parameter("weight", channels, 1).value : Tensor::full(device(), channels, 1);
-  bias_ = options().affine ? add_parameter("bias", channels, 0).value : Tensor::full(device(), channels, 0);
+  std::tie(weight_, bias_) = options().affine
+                                 ? add_weight_and_bias(channels[0])
+                                 : std::pair(Tensor::full(device(), channels, 1), Tensor::full(device(), channels, 0));
   running_mean_ = &add_parameter("running_mean", channels, 0, Parameter::Role::Statistic);
   running_var_ = add_parameter("running_var", channels, 1, Parameter::Role::Statistic).value;
   batches_tracked_ = add_parameter("num_batches_tracked", {}, 0, Parameter::Role::Statistic, DType::Int64).value;
@@ -64,8 +66,7 @@ void GroupNormOptions::declare(Schema& schema) {
 }
 
 void GroupNorm::on_build(const Shapes& inputs) {
-  if (options().affine) weight_ = add_parameter("weight", {inputs.front().channels()}, 1).value;
-  if (options().affine) bias_ = add_parameter("bias", weight_.shape(), 0).value;
+  if (options().affine) std::tie(weight_, bias_) = add_weight_and_bias(inputs.front().channels());
 }
 
 // Sums run over each channel's cells first, which suits the memory, and then over the few channels of a group.
@@ -85,19 +86,20 @@ void InstanceNormOptions::declare(Schema& schema) {
 }
 
 void InstanceNorm::on_build(const Shapes& inputs) {
-  if (options().affine) weight_ = add_parameter("weight", {inputs.front().channels()}, 1).value;
-  if (options().affine) bias_ = add_parameter("bias", weight_.shape(), 0).value;
+  if (options().affine) std::tie(weight_, bias_) = add_weight_and_bias(inputs.front().channels());
 }
 
 Tensor InstanceNorm::on_forward(const Tensor& x, Frame& /*frame*/) {
   return standardized(x, ops::moments(x, spatial_axes(x)), options().eps, weight_, bias_);
 }
 
-void LayerNormOptions::declare(Schema& schema) { declare_eps(eps, schema); }
+void LayerNormOptions::declare(Schema& schema) {
+  declare_eps(eps, schema);
+  declare_affine(affine, schema).omitted_at(encode(true));
+}
 
 void LayerNorm::on_build(const Shapes& inputs) {
-  weight_ = add_parameter("weight", {inputs.front().channels()}, 1).value;
-  bias_ = add_parameter("bias", weight_.shape(), 0).value;
+  if (options().affine) std::tie(weight_, bias_) = add_weight_and_bias(inputs.front().channels());
 }
 
 Tensor LayerNorm::on_forward(const Tensor& x, Frame& /*frame*/) {

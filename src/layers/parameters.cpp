@@ -90,6 +90,10 @@ Parameter& Layer::add_random_parameter(std::string name, const Shape& shape, dou
   return parameter;
 }
 
+std::pair<Tensor, Tensor> Layer::add_weight_and_bias(int64_t channels) {
+  return {add_parameter("weight", {channels}, 1).value, add_parameter("bias", {channels}, 0).value};
+}
+
 void Layer::add_random_state() {
   random_calls_ = &add_parameter("random_calls", {}, 0, Parameter::Role::Counter, DType::Int64);
 }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "config/spelling.hpp"
+#include "layers/built_in.hpp"
 #include "tarn/network.hpp"
 #include "tarn/pooling_layers.hpp"
 #include "tensor/fail.hpp"
@@ -27,8 +28,8 @@ LayerType nested_network() {
 
 std::mutex registry_mutex;
 
-std::vector<LayerType>& registry() {
-  static std::vector<LayerType> types{
+const std::vector<LayerType>& built_in_types() {
+  static const std::vector<LayerType> types{
       layer_type<Conv>("Convolution over 1 to 3 spatial axes"),
       layer_type<Linear>("A fully connected layer. It needs a vector per sample, so flatten first"),
       layer_type<BatchNorm>("Normalises each channel: over the batch in training, by running averages in inference"),
@@ -77,9 +78,19 @@ std::vector<LayerType>& registry() {
       layer_type<PixelShuffle>("Spreads groups of channels over blocks of cells"),
       layer_type<PixelUnshuffle>("Gathers blocks of cells into channels"),
       layer_type<Permute>("The axes in another order"),
-      layer_type<Narrow>("Some adjacent channels"),
+      layer_type<Narrow>("Some channels, or some cells along another axis"),
       layer_type<Sub>("The first input minus the second, which broadcast as for add"),
+      layer_type<Formula>("An element-wise formula of the inputs x, y and z, which broadcast as for add"),
+      layer_type<Constant>("The same tensor for every sample. Its input gives only the batch size"),
+      layer_type<Expand>("Each sample, repeated along its axes of size 1"),
+      layer_type<Reduce>("The mean, sum or maximum along some axes, which stay with a size of 1"),
+      layer_type<Gather>("Chosen entries along an axis, or weighted sums of them"),
   };
+  return types;
+}
+
+std::vector<LayerType>& registry() {
+  static std::vector<LayerType> types = built_in_types();
   return types;
 }
 
@@ -94,6 +105,11 @@ std::set<std::string>& yielding_names() {
 }
 
 }  // namespace
+
+bool is_built_in(const Layer& layer) {
+  const auto type = std::ranges::find(built_in_types(), layer.type(), &LayerType::name);
+  return type != built_in_types().end() && type->cpp_type != nullptr && *type->cpp_type == typeid(layer);
+}
 
 void register_layer(LayerType type) {
   const std::lock_guard lock(registry_mutex);

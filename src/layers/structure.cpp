@@ -1,4 +1,4 @@
-// The layers that reshape or join tensors.
+// The layers that reshape, cut, reduce or join tensors.
 
 #include "tarn/layers.hpp"
 #include "tensor/fail.hpp"
@@ -8,6 +8,10 @@ namespace {
 
 void expect_several(const Tensors& inputs) {
   if (inputs.size() < 2) fail(R"(needs two or more inputs. List them, as in inputs = ["a", "b"].)");
+}
+
+Option& declare_dim(int64_t& dim, Schema& schema) {
+  return schema.add("dim", dim, "The axis, where 1 is the channels").at_least(1).below(Shape::kMaxRank);
 }
 
 }  // namespace
@@ -37,12 +41,62 @@ Tensor Permute::on_forward(const Tensor& x, Frame& /*frame*/) {
 }
 
 void NarrowOptions::declare(Schema& schema) {
-  schema.add("start", start, "The first channel to keep").at_least(0);
-  schema.add("length", length, "How many channels to keep").required().at_least(1);
+  schema.add("start", start, "The first entry to keep").at_least(0).at_most(Shape::kMaxElements);
+  schema.add("length", length, "How many to keep").required().at_least(1);
+  declare_dim(dim, schema).omitted_at(encode(int64_t{1}));
+  schema.add("step", step, "The distance between them")
+      .at_least(-Shape::kMaxElements)
+      .at_most(Shape::kMaxElements)
+      .omitted_at(encode(int64_t{1}));
 }
 
 Tensor Narrow::on_forward(const Tensor& x, Frame& /*frame*/) {
-  return ops::slice_channels(x, options().start, options().length);
+  const auto [start, length, dim, step] = options();
+  return ops::slice(x, static_cast<int>(dim), start, length, step);
+}
+
+void GatherOptions::declare(Schema& schema) {
+  schema.add("indices", indices, "The entries to take, in order").required().at_least(0);
+  declare_dim(dim, schema);
+  schema.add("terms", terms, "How many of them add up to each entry of the output").at_least(1);
+  schema.add("weights", weights, "A factor for each index; 1 by default");
+}
+
+Tensor Gather::on_forward(const Tensor& x, Frame& /*frame*/) {
+  return ops::gather(x, static_cast<int>(options().dim), options().indices, options().terms, options().weights);
+}
+
+Tensor Expand::on_forward(const Tensor& x, Frame& /*frame*/) {
+  return ops::expand(x, Shape(options().shape).batched(x.shape().batch()));
+}
+
+void ReduceOptions::declare(Schema& schema) {
+  schema.add("dims", dims, "The axes, where 1 is the channels").required().at_least(1).below(Shape::kMaxRank);
+  schema.add("mode", mode, "What to take along them").one_of({"mean", "sum", "max"});
+}
+
+Tensor Reduce::on_forward(const Tensor& x, Frame& /*frame*/) {
+  const ops::Axes axes(options().dims.begin(), options().dims.end());
+  if (options().mode == "max") return ops::max(x, axes);
+  return options().mode == "sum" ? ops::sum(x, axes) : ops::mean(x, axes);
+}
+
+void ConstantOptions::declare(Schema& schema) {
+  schema.add("shape", shape, "One sample's shape, channels first").required().at_least(1);
+  schema.add("init", init, "Its value until weights are loaded");
+  schema.add("learned", learned, "Whether training changes it. Its parameter is then `weight`, not `value`");
+}
+
+void Constant::on_build(const Shapes& /*inputs*/) {
+  const auto& [shape, init, learned] = options();
+  Parameter& parameter = add_parameter(learned ? "weight" : "value", Shape(shape).batched(1), init,
+                                       learned ? Parameter::Role::Weight : Parameter::Role::Statistic);
+  parameter.frozen = !learned;
+  weight_ = parameter.value;
+}
+
+Tensor Constant::on_forward(const Tensor& x, Frame& /*frame*/) {
+  return ops::expand(weight_, weight_.shape().with(0, x.shape().batch()));
 }
 
 Tensors Add::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {

@@ -1,6 +1,7 @@
 #include "layers/weight_limit.hpp"
 
 #include "graph/backend.hpp"
+#include "graph/recorder.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/host_memory.hpp"
 
@@ -31,12 +32,15 @@ class CountingBackend : public Backend {
 
 }  // namespace
 
-void check_weights_fit(const Setting& layers, const Shape& sample) {
+void check_weights_fit(const Setting& layers, const Network& network) {
   size_t bytes = 0;
   try {
     Network twin;
+    for (const std::string& name : std::span(network.input_names()).subspan(1)) twin.add_input(name);
     twin.add_all(layers);
-    twin.build(sample.batched(1), adopt_backend(std::make_unique<CountingBackend>(bytes)));
+    Tensors inputs;
+    for (const Shape& sample : network.input_samples()) inputs.push_back(placeholder(sample.batched(1)));
+    twin.build_all(inputs, adopt_backend(std::make_unique<CountingBackend>(bytes)));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the real build reports it, having spent at most `bytes`
   }
   if (bytes <= host_memory_limit() / 4) return;

@@ -8,8 +8,8 @@ namespace tarn {
 Tensor make_input(Layer& model, const Shape& input);
 Tensor make_target(Layer& model, const Loss& loss, const Shape& input);
 
-/// Records `forward`, which runs the model and the loss, then backward and the optimizer. The output is the loss.
-Step record_update(Layer& model, Optimizer& optimizer, const BatchShare& share,
-                   const std::function<LossResult()>& forward);
+/// Records the model on `input`, its loss, backward and the optimizer. The output is the loss.
+Step record_update(Layer& model, Optimizer& optimizer, const BatchShare& share, const std::function<Tensor()>& input,
+                   const std::function<LossResult(const Tensor& output)>& loss);
 
 }  // namespace tarn

@@ -1,6 +1,7 @@
 #include "train/step_parts.hpp"
 
 #include "tarn/ops.hpp"
+#include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {
@@ -32,14 +33,32 @@ Tensor make_target(Layer& model, const Loss& loss, const Shape& input) {
   return Tensor::full(model.device(), shape, 0, loss.takes_classes() ? DType::Int32 : DType::Float32);
 }
 
-Step record_update(Layer& model, Optimizer& optimizer, const BatchShare& share,
-                   const std::function<LossResult()>& forward) {
+LossResult score_and_backward(Layer& model, const Tensors& outputs,
+                              const std::function<LossResult(const Tensor& output)>& loss) {
+  const std::vector<double> weights = model.loss_weights();
+  Tensor total;
+  Tensors grads(weights.size());
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i] == 0) continue;
+    if (outputs.at(i).shape() != outputs.front().shape()) {
+      fail("output {} has the shape {} and the first {}, so they cannot share a target. Set its loss_weights to 0.", i,
+           outputs[i].shape().str(), outputs.front().shape().str());
+    }
+    const auto weighted = [&](const Tensor& x) { return weights[i] == 1 ? x : ops::map(x * weights[i]); };
+    const auto [value, grad] = loss(outputs[i]);
+    total = total ? ops::map(total + weighted(value)) : weighted(value);
+    grads[i] = weighted(grad);
+  }
+  return {total, model.backward_from(grads).front()};
+}
+
+Step record_update(Layer& model, Optimizer& optimizer, const BatchShare& share, const std::function<Tensor()>& input,
+                   const std::function<LossResult(const Tensor& output)>& loss) {
   const auto update = [&] {
     model.finish_step();
     model.clear_grads();
     try {
-      const auto [value, grad] = forward();
-      model.backward(grad);
+      const Tensor value = score_and_backward(model, model.forward_all({input()}), loss).value;
       optimizer.step();
       if (share.processes != nullptr && !share.sync_batch_norm) average_statistics(model, share);
       return Tensors{value};
@@ -56,7 +75,8 @@ TrainingStep::TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer,
                            const BatchShare& share)
     : input_(make_input(model, input)),
       target_(make_target(model, loss, input)),
-      step_(record_update(model, optimizer, share,
-                          [&] { return loss(model.forward(ops::reshape(input_, input)), target_); })) {}
+      step_(record_update(
+          model, optimizer, share, [&] { return ops::reshape(input_, input); },
+          [&](const Tensor& output) { return loss(output, target_); })) {}
 
 }  // namespace tarn

@@ -31,7 +31,9 @@ Updater::Updater(Network& network, Optimizer& optimizer, const Batcher& batcher,
 Updater::Plan& Updater::plan_for(const BatchShare& share) {
   if (const auto known = plans_.find(share.total); known != plans_.end()) return known->second;
   Feed feed(network_, batcher_, loss_, share.rows(), augmentation_);
-  Step step = record_update(network_, optimizer_, share, [&] { return feed.loss(network_.forward(feed.input())); });
+  Step step = record_update(
+      network_, optimizer_, share, [&] { return feed.input(); },
+      [&](const Tensor& output) { return feed.loss(output); });
   return plans_.emplace(share.total, Plan{std::move(feed), std::move(step)}).first->second;
 }
 

@@ -76,11 +76,10 @@ void read_model(const std::string& text) {
   Step(device(), [&] { return Tensors{network->backward(network->forward(x))}; }).run();
 }
 
-std::vector<std::string> model_seeds(bool only_importable = false) {
+std::vector<std::string> model_seeds() {
   const Setting file = config_of(read_file(TARN_SOURCE_DIR "/tests/onnx/layer_cases.toml"));
   std::vector<std::string> seeds;
   for (const Setting& model : items_of(file["cases"])) {
-    if (only_importable && model["one_way"]) continue;
     seeds.push_back("[model]\ninput = " + model["input"].str() + "\nlayers = " + model["layers"].str());
   }
   return seeds;
@@ -146,7 +145,7 @@ std::vector<Parser> parsers() {
       {"config", model_seeds(), read_model}};
 #ifdef TARN_HAS_ONNX
   Parser onnx{"onnx", {}, [](const std::string& bytes) { from_onnx(std::as_bytes(std::span(bytes)), small_device()); }};
-  for (const std::string& model : model_seeds(true)) {
+  for (const std::string& model : model_seeds()) {
     const std::vector<std::byte> file = to_onnx(*built(model, device()));
     onnx.seeds.emplace_back(reinterpret_cast<const char*>(file.data()), file.size());
   }

@@ -74,6 +74,14 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'pixel_unshuffle', downscale_factor = 2", {{2, 3, 4, 6}}},
       {"type = 'permute', dims = [0, 2, 3, 1]"},
       {"type = 'narrow', start = 1, length = 2"},
+      {"type = 'narrow', start = 4, length = 3, dim = 3, step = -2"},
+      {"type = 'layer_norm', affine = false"},
+      {"type = 'formula', formula = 'where(x > -y, pow(x, 3) / 2, -exp(y) - 1e-1)'", {{2, 3, 4, 2}, {2, 1, 4, 2}}},
+      {"type = 'network', layers = [{type = 'constant', shape = [3, 1, 5], init = 2, learned = true}, "
+       "{type = 'mul', inputs = ['0', 'input']}]"},
+      {"type = 'expand', shape = [3, 4, 2]", {{2, 1, 4, 1}}},
+      {"type = 'reduce', dims = [1, 3], mode = 'max'"},
+      {"type = 'gather', dim = 2, indices = [0, 3, 3, 1], terms = 2, weights = [1, -2, 0.5, 3]"},
       {"type = 'concat'", {{2, 3, 4}, {2, 1, 4}}},
       {"type = 'network', layers = [{type = 'tanh'}, {type = 'mul', inputs = ['0', 'input', '0']}]"},
   };

@@ -3,23 +3,13 @@
 #include <functional>
 #include <map>
 
+#include "support/calling.hpp"
 #include "support/helpers.hpp"
 
 namespace tarn::test {
 namespace {
 
-using Function = std::function<Tensor(const Tensor&)>;
-
-class Calling : public LayerWith<Calling> {
- public:
-  static constexpr const char* kType = "calling";
-  explicit Calling(Function function) : function_(std::move(function)) {}
-
- private:
-  Tensor on_forward(const Tensor& x, Frame& /*frame*/) override { return function_(x); }
-
-  Function function_;
-};
+using Function = Calling::Function;
 
 /// A layer of other layers, one of which it calls twice.
 class Twice : public LayerWith<Twice> {
@@ -117,7 +107,8 @@ TEST_CASE("a network has several inputs and outputs") {
   const Tensors grads = net.backward_from({number(1), number(10)});
   CHECK(grads.at(0).item() == 55);
   CHECK(grads.at(1).item() == 23);
-  CHECK_FAILS("cannot say further inputs", net.settings());
+  CHECK(net.settings()["more_inputs"].str() == R"([{ name = "other", shape = [1] }])");
+  CHECK(net.settings()["outputs"].str() == R"(["product", "difference"])");
 }
 
 }  // namespace tarn::test

@@ -83,11 +83,13 @@ TEST_CASE("a Pad joins the convolution or pooling after it only where that chang
   { name = "conv", type = "conv", out_channels = 4, kernel_size = 3, padding = [[0, 1], 1], bias = false },)");
   CHECK(padded("AveragePool", 0) == "\n  { type = \"avg_pool\", kernel_size = 2, padding = [[0, 1], 1] },");
   CHECK(padded("MaxPool", -INFINITY) == "\n  { type = \"max_pool\", kernel_size = 2, padding = [[0, 1], 1] },");
-  CHECK(padded("MaxPool", 0).ends_with("groups = 4, bias = false },\n  { type = \"max_pool\", kernel_size = 2 },"));
-  CHECK_FAILS("(Conv): the padding with 2 ", padded("Conv", 2));
+  CHECK(padded("MaxPool", 0) == R"(
+  { type = "pad", padding = [[0, 1], 1] },
+  { type = "max_pool", kernel_size = 2 },)");
+  CHECK(padded("Conv", 2).starts_with("\n  { type = \"pad\", padding = [[0, 1], 1], value = 2.0 },"));
 }
 
-TEST_CASE("a constant goes into the weights before it only if nothing else reads that layer") {
+TEST_CASE("a constant becomes a missing bias only if nothing else reads that layer, and otherwise does not train") {
   Graph plain;
   plain.conv("x");
   const Array input = random_array({2, 4, 6, 6});
@@ -95,15 +97,28 @@ TEST_CASE("a constant goes into the weights before it only if nothing else reads
   for (const bool read_twice : {false, true}) {
     Graph graph;
     const std::string y = graph.conv("x");
-    const std::string scaled = graph.add("Mul", {graph.add("Identity", {y}), graph.number(3)});
-    const std::string shifted = graph.add("Sub", {graph.number(1), scaled});
+    const std::string shifted = graph.add("Add", {graph.add("Identity", {y}), graph.along(0, 3, std::vector(4, 3.F))});
     if (read_twice) graph.add("Add", {shifted, y});
     std::vector<float> expected = base;
-    for (float& value : expected) value = 1 - value * (read_twice ? 2.F : 3.F);
+    for (float& value : expected) value = value * (read_twice ? 2.F : 1.F) + 3;
     const ImportedModel model = imported(graph.model());
-    CHECK(model.network->size() == (read_twice ? 3 : 1));
+    CHECK(model.network->size() == (read_twice ? 4 : 1));
+    CHECK(model.network->parameters().at(1).parameter->frozen == read_twice);
     CHECK(relative_error(infer(*model.network, input), Array({2, 4, 4, 4}, expected)) < 1e-5);
   }
+}
+
+TEST_CASE("a graph with its channels last is computed with them first") {
+  Graph graph({onnx::Endpoint::kOpen, 6, 6, 4});
+  const std::string y = graph.conv(graph.add("Transpose", {"x"}, {{"perm", Ints{0, 3, 1, 2}}}));
+  const std::string active = graph.add("Relu", {graph.add("Transpose", {y}, {{"perm", Ints{0, 2, 3, 1}}})});
+  graph.add("ReduceMean", {active}, {{"axes", Ints{1, 2}}, {"keepdims", int64_t{0}}});
+  CHECK(contains(imported(graph.model()).notes.at(0), "the model takes them first, as [4, 6, 6]"));
+  CHECK(graph.layers() == R"(
+  { name = "conv", type = "conv", out_channels = 4, kernel_size = 3, bias = false },
+  { type = "relu" },
+  { type = "avg_pool", output_size = 1 },
+  { type = "flatten" },)");
 }
 
 TEST_CASE("an expanded gate is left for mul to spread") {
@@ -113,10 +128,8 @@ TEST_CASE("an expanded gate is left for mul to spread") {
   graph.add("Mul", {"x", graph.add("Expand", {gate, graph.add("Shape", {"x"})})});
   CHECK(graph.layers() == R"(
   { type = "avg_pool", output_size = 1 },
-  { type = "flatten" },
-  { type = "tanh" },
-  { name = "reshape1", type = "reshape", shape = [4, 1, 1] },
-  { type = "mul", inputs = ["input", "reshape1"] },)");
+  { name = "tanh1", type = "tanh" },
+  { type = "mul", inputs = ["input", "tanh1"] },)");
 }
 
 TEST_CASE("what is not supported is named, even if the output does not need it") {
@@ -126,13 +139,11 @@ TEST_CASE("what is not supported is named, even if the output does not need it")
     graph.add("Relu", {"x"});
     return graph.layers();
   };
-  CHECK_FAILS("node \"/Elu_0\" (Elu): the operator is not supported", with("Elu"));
-  CHECK_FAILS("(Erf): the operator is not supported", with("Erf"));
-  CHECK_FAILS("(Transpose): the operator is supported only on constants", with("Transpose"));
+  CHECK_FAILS("node \"/LSTM_0\" (LSTM): the operator is not supported", with("LSTM"));
+  CHECK_FAILS("(Floor): the operator is supported only on constants", with("Floor"));
   CHECK_FAILS("(Relu): the attribute slope is not supported", with("Relu", {{"slope", 1.F}}));
   CHECK_FAILS("the attribute alpha has the wrong type", with("LeakyRelu", {{"alpha", "one"s}}));
-  CHECK_FAILS("(Gelu): only the exact form", with("Gelu", {{"approximate", "tanh"s}}));
-  CHECK_FAILS("(Flatten): must keep the batch", with("Flatten", {{"axis", int64_t{2}}}));
+  CHECK_FAILS("(Softmax): works along the batch", with("Softmax", {{"axis", int64_t{0}}}));
   CHECK_FAILS("(Conv): its input 1 is missing", with("Conv"));
 }
 
@@ -163,8 +174,8 @@ TEST_CASE("a small file cannot ask for much memory") {
   Graph graph;
   graph.add("Mul", {"x", graph.add("ConstantOfShape", {graph.list({2'000'000'000})})});
   CHECK_FAILS("(ConstantOfShape): needs 2000000000 more values", graph.layers());
-  Graph wide({1, 2'000'000'000, 1});
-  wide.add("Mul", {"x", wide.number(2)});
+  Graph wide;
+  wide.add("Tile", {"x", wide.list({1, 100'000'000, 1, 1})});
   CHECK_FAILS("past the limit for a file of this size", wide.layers());
 }
 

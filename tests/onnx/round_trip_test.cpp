@@ -7,6 +7,7 @@
 
 #include "formats/onnx/translation.hpp"
 #include "onnx/support.hpp"
+#include "support/calling.hpp"
 
 namespace tarn::test {
 namespace {
@@ -49,21 +50,9 @@ onnx::Model without_notes(onnx::Model model) {
   return model;
 }
 
-class Own : public LayerWith<Own> {
- public:
-  static constexpr const char* kType = "own";
-  using Function = std::function<Tensor(const Tensor&)>;
-  explicit Own(Function function) : function_(std::move(function)) {}
-
- private:
-  Tensor on_forward(const Tensor& x, Frame& /*frame*/) override { return function_(x); }
-
-  Function function_;
-};
-
-std::unique_ptr<Network> own_layer(const Own::Function& function) {
+std::unique_ptr<Network> own_layer(const Calling::Function& function) {
   auto network = std::make_unique<Network>();
-  network->add(std::make_shared<Own>(function), {.name = "mine"});
+  network->add(std::make_shared<Calling>(function), {.name = "mine"});
   network->build({1, 3, 4, 4}, device());
   return network;
 }
@@ -119,19 +108,16 @@ TEST_CASE("every type of layer computes the same after export and import") {
     const auto network = built(config);
     collect_types(*network, covered);
     const onnx::Model model = onnx::parse(to_onnx(*network));
-    if (each["one_way"]) {
-      CHECK_FAILS("node \"", imported(model));
-      continue;
-    }
     const ImportedModel back = imported(model);
     check_same_function(*back.network, *network);
-    if (network->size() == 1 && network->layer(0).type() != "conv") {  // whose "same" padding becomes numbers
+    if (network->size() == 1 && !each["apart"]) {
       CHECK(back.network->settings().str() == network->settings().str());
     }
+    const OnnxImportOptions sized{onnx::sizes_of(network->sample_shape())};
     if (each["own"]) {
-      CHECK_FAILS("node \"", imported(without_notes(model)));
+      CHECK_FAILS("node \"", imported(without_notes(model), sized));
     } else {
-      check_same_function(*imported(without_notes(model)).network, *network);
+      check_same_function(*imported(without_notes(model), sized).network, *network);
     }
   }
   for (const LayerType& type : layer_types()) CHECK_MESSAGE(covered.contains(type.name), type.name, " has no case");
@@ -175,12 +161,46 @@ TEST_CASE("a program's own layer is written from its operations") {
   check_same_function(*from_onnx(to_onnx(*network), device()).network, *network);
 }
 
+TEST_CASE("several inputs and outputs go out and come back") {
+  const auto network = built(config_of(R"(
+      [model]
+      input = [2, 6, 6]
+      more_inputs = [{ name = "gate", shape = [1, 6, 6] }]
+      outputs = ["gated", "pooled"]
+      layers = [{ name = "gated", type = "mul", inputs = ["input", "gate"] },
+                { name = "pooled", type = "max_pool", kernel_size = 2 }])"));
+  const onnx::Model model = onnx::parse(to_onnx(*network));
+  CHECK(model.inputs.at(1).name == "gate");
+  CHECK(model.outputs.at(1).name == "output.pooled");
+  const ImportedModel back = imported(model);
+  CHECK(back.network->settings().str() == network->settings().str());
+  check_same_function(*back.network, *network);
+}
+
+TEST_CASE("spatial sizes stay open unless a layer depends on them") {
+  const auto sizes = [](const std::string& layers) {
+    return *onnx::parse(to_onnx(*built(layers))).inputs.front().sizes;
+  };
+  constexpr int64_t kOpen = onnx::Endpoint::kOpen;
+  const std::string layers = R"({ name = "down", type = "max_pool", kernel_size = 2 }, { type = "instance_norm" },
+      { type = "conv_transpose", out_channels = 2, kernel_size = 2, stride = 2 }, { type = "concat", inputs = ["2", "input"] },
+      { type = "pad", padding = 1, mode = "reflect" }, { type = "attention", num_heads = 2 })";
+  CHECK(sizes(layers) == onnx::Ints{kOpen, 2, kOpen, kOpen});
+  CHECK(sizes("{ type = 'flatten' }, { type = 'linear', out_features = 2 }") == onnx::Ints{kOpen, 2, 6, 6});
+
+  const auto network = built(layers);
+  const ImportedModel larger = from_onnx(to_onnx(*network), device(), {{2, 10, 4}});
+  const Array input = random_array({3, 2, 10, 4});
+  CHECK(relative_error(infer(*larger.network, input), infer(*network, input)) < 1e-5);
+}
+
 TEST_CASE("a layer that ONNX cannot express is named, and no file is left") {
   const TemporaryFolder folder;
   Network unbuilt;
   CHECK_FAILS("call build()", to_onnx(unbuilt));
-  const auto centred = own_layer([](const Tensor& x) { return ops::map(x - ops::mean(x, {0})); });
-  CHECK_FAILS("layer \"mine\" (own): what it computes depends on the batch size",
+  const auto centred =
+      own_layer([](const Tensor& x) { return ops::map(x + static_cast<double>(x.shape().batch() + 1)); });
+  CHECK_FAILS("layer \"mine\" (calling): what it computes depends on the batch size",
               export_onnx(*centred, {}, folder / "model.onnx"));
   CHECK(std::filesystem::is_empty(folder.path()));
   CHECK_FAILS("softmax_grad has no ONNX form",
@@ -202,7 +222,8 @@ TEST_CASE("the classes and the preprocessing come back, also from a graph that n
     check_same_function(*back.network, *network);
   }
   // Without the metadata, the normalisation is a layer like any other.
-  const ImportedModel bare = imported(without_notes(onnx::parse(to_onnx(*network, info, {.normalize = true}))));
+  const ImportedModel bare =
+      imported(without_notes(onnx::parse(to_onnx(*network, info, {.normalize = true}))), {{2, 6, 6}});
   const std::vector<float> output = infer(*bare.network, Array({1, 2, 6, 6}, DType::Float32)).to_vector();
   CHECK(output.front() == doctest::Approx(std::tanh(-0.125)));
   CHECK(output.back() == doctest::Approx(std::tanh(-0.25)));

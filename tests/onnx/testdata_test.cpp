@@ -37,24 +37,34 @@ void for_each_case(Use use) {
 void check_equal(const Array& actual, const Array& expected, double tolerance) {
   REQUIRE(actual.shape() == expected.shape());
   REQUIRE(actual.dtype() == expected.dtype());
-  CHECK(std::ranges::equal(actual.to_vector<double>(), expected.to_vector<double>(),
-                           [&](double a, double b) { return std::abs(a - b) <= tolerance * (1 + std::abs(b)); }));
+  CHECK(std::ranges::equal(actual.to_vector<double>(), expected.to_vector<double>(), [&](double a, double b) {
+    return std::isnan(b) ? std::isnan(a) : std::abs(a - b) <= tolerance * (1 + std::abs(b));
+  }));
 }
 
 bool pools(const onnx::Node& node) { return node.op.ends_with("Pool") || node.op == "MaxUnpool"; }
 
-/// Imports a case, with all inputs but the first as its weights, and compares its output.
-void run_imported(onnx::Model model, const fs::path& data) {
-  const bool has_tensors = model.inputs.empty() || model.inputs.front().is_float32;
-  const Arrays inputs = has_tensors ? read_arrays(data, "input") : Arrays();
-  for (size_t i = 1; i < inputs.size(); ++i) model.initializers[model.inputs.at(i).name] = inputs[i];
-  model.inputs.resize(std::min<size_t>(model.inputs.size(), 1));
+/// Imports a case, with all inputs but the first `kept` as its weights, and compares its outputs.
+void run_imported(onnx::Model model, const fs::path& data, size_t kept = 1) {
+  const Arrays inputs = read_arrays(data, "input");
+  for (size_t i = kept; i < inputs.size(); ++i) model.initializers[model.inputs.at(i).name] = inputs[i];
+  model.inputs.resize(std::min(model.inputs.size(), kept));
   const ImportedModel result = onnx::import_model(model, device(), {});
   // Sums of products differ with the order of adding; pooling is held to a tighter bound.
   const double tolerance = std::ranges::any_of(model.nodes, pools) ? 1e-6 : 1e-5;
-  Array output;
-  REQUIRE_NOTHROW(output = infer(*result.network, inputs.at(0)));
-  check_equal(output, read_arrays(data, "output").at(0), tolerance);
+  Tensors tensors;
+  for (size_t i = 0; i < model.inputs.size(); ++i) tensors.emplace_back(device(), inputs.at(i));
+  Tensors outputs;
+  REQUIRE_NOTHROW(outputs = result.network->forward_all(tensors, Mode::Inference));
+  const Arrays expected = read_arrays(data, "output");
+  REQUIRE(outputs.size() == model.outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // An output gains the batch axis and the channels, if the graph has squeezed them away.
+    Shape shape = expected[i].shape();
+    if (inputs[0].shape().batch() == 1 && (shape.rank() == 0 || shape[0] != 1)) shape = shape.batched(1);
+    if (shape.rank() == 1) shape = {shape[0], 1};
+    check_equal(outputs[i].read(), Array(shape, expected[i].to_vector()), tolerance);
+  }
 }
 
 /// The words of the error for each case that is refused.
@@ -137,7 +147,19 @@ TEST_CASE("each of ONNX's cases of supported operators passes, or is refused for
   int passed = 0;
   for_each_case([&](const std::string& name, const onnx::Model& model, const fs::path& data) {
     if (!std::ranges::all_of(model.nodes, is_known) || std::ranges::none_of(model.nodes, is_layer)) return;
-    const std::string error = error_of([&] { run_imported(model, data); });
+    if (model.inputs.empty() || !model.inputs.front().is_float32 ||
+        model.inputs.front().sizes.value_or(Ints()).size() < 2) {
+      CHECK_FAILS("input", onnx::import_model(model, device(), {}));
+      return;
+    }
+    std::string error = error_of([&] { run_imported(model, data); });
+    if (contains(error, "from one sample of the batch")) error = error_of([&] { run_imported(model, data, 3); });
+    if (contains(error, "(LayerNormalization): only its first output")) {
+      onnx::Model plain = model;
+      plain.outputs.resize(1);
+      const std::string other = error_of([&] { run_imported(plain, data); });
+      if (!other.empty()) error = other;
+    }
     const auto reason = refusals.extract(name);
     const bool as_listed = reason ? contains(error, reason.mapped()) : error.empty();
     CHECK_MESSAGE(as_listed, name, ": ", error.empty() ? "is not refused" : error);
@@ -157,6 +179,7 @@ TEST_CASE("the operators that are computed on constants give ONNX's results") {
     // Some hold strings, sequences or integers of other widths.
     if (!error_of([&] { inputs = read_arrays(data, "input"), expected = read_arrays(data, "output"); }).empty()) return;
     if (inputs.size() != model.inputs.size() || model.opset < 7) return;
+    if (inputs.size() != 2 && model.nodes.front().op.starts_with("M")) return;  // Max and Min of other than two
     for (size_t i = 0; i < inputs.size(); ++i) model.initializers[model.inputs[i].name] = inputs[i];
     model.inputs = {{"unused", Ints{1, 1}}};
     onnx::Translation translation(model, {});

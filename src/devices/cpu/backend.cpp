@@ -13,12 +13,17 @@
 namespace tarn::cpu {
 namespace {
 
-/// In order of preference.
-constexpr std::array kOwnKernels{
-    add_batch_norm,     add_map,       add_sum,           add_matmul,        add_convolution,
-    add_scale_filters,  add_conv_pool, add_sparse_grad,   add_plane_pooling, add_pooling,
-    add_scalar_pooling, add_softmax,   add_cross_entropy, add_rearranging,   add_random,
-    add_augment,        add_exchange,  add_batch_matmul,  add_reduce,        add_resample};
+void add_own_kernel(const Node& node, TaskList& list) {
+  std::visit(
+      [&](const auto& operation) {
+        if constexpr (requires { add(operation, node, list); }) {
+          add(operation, node, list);
+        } else if (!add_onednn(node, list)) {
+          refuse(list.graph, node, "cpu");
+        }
+      },
+      node.operation);
+}
 
 class MultiplyAddJob : public Team::Job {
  public:
@@ -74,10 +79,8 @@ class CpuBackend : public HostBackend {
     }
     TaskList list(graph, isa_, team_.size());
     for (const Node& node : graph.nodes) {
-      const auto takes = [&](Candidate candidate) { return candidate(node, list); };
       // oneDNN adds up in plain float32.
-      if (vendor_ && !has_long_sums(graph, node) && add_onednn(node, list)) continue;
-      if (!std::ranges::any_of(kOwnKernels, takes) && !add_onednn(node, list)) refuse(graph, node, "cpu");
+      if (!vendor_ || has_long_sums(graph, node) || !add_onednn(node, list)) add_own_kernel(node, list);
     }
     return std::make_unique<ThreadedPlan>(make_schedule(std::move(list), fusion_), team_, graph.replayed);
   }

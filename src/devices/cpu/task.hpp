@@ -136,7 +136,4 @@ class TaskList {
   std::vector<Task> tasks;
 };
 
-/// Adds the tasks for a node and returns true, or returns false if the node is not for this kernel.
-using Candidate = bool (*)(const Node& node, TaskList& list);
-
 }  // namespace tarn::cpu

@@ -51,11 +51,13 @@ Kernel Vendor::batch_norm(const Shape& shape, double eps) {
   const Normalization norm(compiler_, shape, true);
   const auto launch = [norm, eps, handle = cudnn().handle.get()](const Operands& at) {
     check(cudnnBatchNormalizationForwardTraining(
-              handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, norm.values.get(), at.inputs[0].pointer(),
-              norm.values.get(), at.outputs[0].pointer(), norm.per_channel.get(), at.inputs[1].pointer(),
-              at.inputs[2].pointer(), 1, nullptr, nullptr, eps, at.outputs[1].pointer(), at.workspace.pointer()),
+              handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, norm.values.get(), at.inputs[op::BatchNorm::kX].pointer(),
+              norm.values.get(), at.outputs[op::BatchNorm::kY].pointer(), norm.per_channel.get(),
+              at.inputs[op::BatchNorm::kWeight].pointer(), at.inputs[op::BatchNorm::kBias].pointer(), 1, nullptr,
+              nullptr, eps, at.outputs[op::BatchNorm::kMean].pointer(), at.workspace.pointer()),
           "normalising a batch");
-    launch_over(*norm.convert, norm.channels, {at.workspace, at.outputs[2], static_cast<float>(eps)});
+    launch_over(*norm.convert, norm.channels,
+                {at.workspace, at.outputs[op::BatchNorm::kVariance], static_cast<float>(eps)});
   };
   return {"cudnn", launch, norm.workspace_bytes()};
 }
@@ -63,12 +65,16 @@ Kernel Vendor::batch_norm(const Shape& shape, double eps) {
 Kernel Vendor::batch_norm_grad(const Shape& shape, double eps) {
   const Normalization norm(compiler_, shape, false);
   const auto launch = [norm, eps, handle = cudnn().handle.get()](const Operands& at) {
-    launch_over(*norm.convert, norm.channels, {at.inputs[4], at.workspace, static_cast<float>(eps)});
+    launch_over(*norm.convert, norm.channels,
+                {at.inputs[op::BatchNormGrad::kVariance], at.workspace, static_cast<float>(eps)});
     check(cudnnBatchNormalizationBackward(handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, &kOne, &kZero,
-                                          norm.values.get(), at.inputs[1].pointer(), norm.values.get(),
-                                          at.inputs[0].pointer(), norm.values.get(), at.outputs[0].pointer(),
-                                          norm.per_channel.get(), at.inputs[2].pointer(), at.outputs[1].pointer(),
-                                          at.outputs[2].pointer(), eps, at.inputs[3].pointer(), at.workspace.pointer()),
+                                          norm.values.get(), at.inputs[op::BatchNormGrad::kX].pointer(),
+                                          norm.values.get(), at.inputs[op::BatchNormGrad::kGrad].pointer(),
+                                          norm.values.get(), at.outputs[op::BatchNormGrad::kXGrad].pointer(),
+                                          norm.per_channel.get(), at.inputs[op::BatchNormGrad::kWeight].pointer(),
+                                          at.outputs[op::BatchNormGrad::kWeightGrad].pointer(),
+                                          at.outputs[op::BatchNormGrad::kBiasGrad].pointer(), eps,
+                                          at.inputs[op::BatchNormGrad::kMean].pointer(), at.workspace.pointer()),
           "taking the gradient of batch norm");
   };
   return {"cudnn", launch, norm.workspace_bytes()};

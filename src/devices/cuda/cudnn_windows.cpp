@@ -135,7 +135,7 @@ std::optional<Kernel> Vendor::pooling(const Graph& graph, const Node& node, cons
   const bool is_max = pool.kind == op::PoolKind::Max;
 
   if (node.as<op::PoolGrad>() != nullptr) {
-    if (is_max && !has_every_winner(graph, node.inputs[1])) return std::nullopt;
+    if (is_max && !has_every_winner(graph, node.inputs[op::PoolGrad::kMask])) return std::nullopt;
     CudnnOperation backward(CUDNN_BACKEND_OPERATION_RESAMPLE_BWD_DESCRIPTOR, graph, node);
     backward.descriptor.set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DESC, describe(*resampling))
         .set(CUDNN_ATTR_OPERATION_RESAMPLE_BWD_ALPHA, CUDNN_TYPE_DOUBLE, 1.0)

@@ -49,18 +49,19 @@ Kernel Vendor::matmul(const Graph& graph, const Node& node, const op::MatMul& pr
   const auto operation = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const int rows = size(graph.output(node, 0), 0);
   const int columns = size(graph.output(node, 0), 1);
-  const int depth = size(graph.input(node, 0), product.transpose_a ? 0 : 1);
-  const int a_pitch = size(graph.input(node, 0), 1);
-  const int b_pitch = size(graph.input(node, 1), 1);
+  const int depth = size(graph.input(node, op::MatMul::kA), product.transpose_a ? 0 : 1);
+  const int a_pitch = size(graph.input(node, op::MatMul::kA), 1);
+  const int b_pitch = size(graph.input(node, op::MatMul::kB), 1);
   const auto launch = [=, handle = cublas()](const Operands& at) {
     const float one = 1;
     const float zero = 0;
     check_cublas(cublasSetWorkspace(handle, at.workspace.pointer(), kCublasWorkspaceBytes), "multiplying matrices");
     // cuBLAS is column-major, so it computes the transposed result from the operands in reverse.
-    check_cublas(cublasSgemm(handle, operation(product.transpose_b), operation(product.transpose_a), columns, rows,
-                             depth, &one, at.inputs[1].pointer<float>(), b_pitch, at.inputs[0].pointer<float>(),
-                             a_pitch, &zero, at.outputs[0].pointer<float>(), columns),
-                 "multiplying matrices");
+    check_cublas(
+        cublasSgemm(handle, operation(product.transpose_b), operation(product.transpose_a), columns, rows, depth, &one,
+                    at.inputs[op::MatMul::kB].pointer<float>(), b_pitch, at.inputs[op::MatMul::kA].pointer<float>(),
+                    a_pitch, &zero, at.outputs[0].pointer<float>(), columns),
+        "multiplying matrices");
   };
   return {"cublas", launch, kCublasWorkspaceBytes};
 }
@@ -70,7 +71,8 @@ Kernel Vendor::with_bias(Kernel kernel, const Graph& graph, const Node& node) {
   kernel.launch = [multiply = std::move(kernel.launch), add = compiler_.compile(OwnKernel{"add_bias"}),
                    shape = graph.output(node, 0).shape](const Operands& at) {
     multiply(at);
-    launch_over(*add, shape.elements(), {at.inputs[2], at.outputs[0], static_cast<int32_t>(shape.channels())});
+    launch_over(*add, shape.elements(),
+                {at.inputs[op::MatMul::kBias], at.outputs[0], static_cast<int32_t>(shape.channels())});
   };
   return kernel;
 }

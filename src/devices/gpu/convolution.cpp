@@ -126,7 +126,7 @@ void add_input_grad_phase(Recipe& recipe, const op::Convolution& conv, const Ima
   const Pitches inputs(conv.window, &WindowAxis::input, conv.in_channels);
   const Pitches weights(conv.window, &WindowAxis::kernel, group_inputs);
   Product product{.a = {},
-                  .b = recipe.input(1),
+                  .b = recipe.input(op::ConvInputGrad::kWeight),
                   .c = recipe.output(0),
                   .columns = group_inputs,
                   .groups = conv.groups,
@@ -161,7 +161,7 @@ bool is_depthwise(const op::Convolution& conv) {
 
 /// The call's parameters so far are the node's first input and its weights as [tap][channel].
 Call depthwise_call(Recipe& recipe, std::string kernel, const op::Convolution& conv) {
-  const Place weight = transposed(recipe, recipe.input(1), conv.groups, conv.window.taps());
+  const Place weight = transposed(recipe, recipe.input(op::Conv::kWeight), conv.groups, conv.window.taps());
   Call call{std::move(kernel), {"window", "depthwise"}, {recipe.input(0), weight}};
   describe_window(call, conv.window);
   call.lanes = recipe.lanes_for(conv.groups, kDepthwiseLanes);
@@ -174,7 +174,9 @@ void add_depthwise_weight_grad(Recipe& recipe, const op::Convolution& conv) {
   const Reduction reduction(recipe, grad.batch() * grad.cells() / width, conv.groups, width);
   const int64_t length = conv.groups * conv.window.taps();
   const Place target = reduction.parts() > 1 ? recipe.workspace(reduction.parts() * length) : recipe.output(0);
-  Call call{"depthwise_weight_grad", {"window", "reduction", "depthwise"}, {recipe.input(0), recipe.input(1), target}};
+  Call call{"depthwise_weight_grad",
+            {"window", "reduction", "depthwise"},
+            {recipe.input(op::ConvWeightGrad::kGrad), recipe.input(op::ConvWeightGrad::kX), target}};
   describe_window(call, conv.window);
   reduction.describe(call);
   call.groups[0] *= conv.window.taps();
@@ -185,17 +187,17 @@ void add_depthwise_weight_grad(Recipe& recipe, const op::Convolution& conv) {
 }  // namespace
 
 void add(Recipe& recipe, const op::Conv& conv) {
-  const bool has_bias = recipe.inputs() > 2;
+  const bool has_bias = recipe.inputs() > conv.kBias;
   if (is_depthwise(conv)) {
     Call call = depthwise_call(recipe, "depthwise", conv);
-    call.parameters.insert(call.parameters.end(), {recipe.input(2), recipe.output(0)});
+    call.parameters.insert(call.parameters.end(), {recipe.input(conv.kBias), recipe.output(0)});
     call.sizes.push_back({"HAS_BIAS", has_bias});
     recipe.add_over(std::move(call), recipe.output_value(0).shape);
     return;
   }
   const int64_t filter = conv.window.taps() * conv.in_channels / conv.groups;
-  Product product{.a = {}, .b = recipe.input(1), .c = recipe.output(0), .b_column = filter};
-  if (has_bias) product.bias = recipe.input(2);
+  Product product{.a = {}, .b = recipe.input(conv.kWeight), .c = recipe.output(0), .b_column = filter};
+  if (has_bias) product.bias = recipe.input(conv.kBias);
   if (recipe.for_cpu()) {
     product.b = transposed(recipe, product.b, conv.out_channels, filter);
     product.b_column = 1;
@@ -235,7 +237,7 @@ void add(Recipe& recipe, const op::ConvWeightGrad& conv) {
     return;
   }
   const int64_t filter = conv.window.taps() * conv.in_channels / conv.groups;
-  Product product{.a = {}, .b = recipe.input(0), .c = recipe.output(0), .c_column = filter};
+  Product product{.a = {}, .b = recipe.input(conv.kGrad), .c = recipe.output(0), .c_column = filter};
   slide_over_input(recipe, 1, conv, product, product.steps, product.rows, 1);
   product.b_group = product.columns;
   product.c_group = product.columns * filter;

@@ -55,12 +55,12 @@ void add(Recipe& recipe, const op::Rearrange& rearrange) {
 }
 
 void add(Recipe& recipe, const op::Resample& resample) {
-  const auto [outer, length, inner] = span_of(recipe.input_value(0).shape, resample.axis);
+  const auto [outer, length, inner] = span_of(recipe.input_value(resample.kX).shape, resample.axis);
   const int64_t cells = recipe.output_value(0).shape[resample.axis];
   Call call{"resample",
             {"along_axes"},
-            {recipe.input(0), recipe.input(1), recipe.input(2), recipe.input(3), recipe.output(0),
-             static_cast<float>(resample.fill)}};
+            {recipe.input(resample.kX), recipe.input(resample.kStarts), recipe.input(resample.kSources),
+             recipe.input(resample.kWeights), recipe.output(0), static_cast<float>(resample.fill)}};
   call.sizes = {{"LENGTH", length}, {"CELLS", cells}};
   call.lanes = recipe.lanes_for(inner);
   recipe.add_over(std::move(call), outer * cells, inner);
@@ -84,7 +84,9 @@ void add(Recipe& recipe, const op::Slice& slice) {
 
 void add(Recipe& recipe, const op::Augment& augment) {
   const auto [depth, height, width] = augment.sizes;
-  Call call{"augment", {"movement"}, {recipe.input(0), recipe.input(1), recipe.input(2), recipe.output(0)}};
+  Call call{"augment",
+            {"movement"},
+            {recipe.input(augment.kX), recipe.input(augment.kChanges), recipe.input(augment.kFill), recipe.output(0)}};
   call.sizes = {{"DEPTH", depth}, {"HEIGHT", height}, {"WIDTH", width}};
   recipe.add_over(std::move(call), recipe.output_value(0).shape);
 }

@@ -8,29 +8,9 @@ namespace tarn::gpu {
 /// A few groups for each processor of a large GPU.
 constexpr int64_t kGpuGroups = 512;
 
-void add(Recipe& recipe, const op::Map& map);
-void add(Recipe& recipe, const op::Sum& sum);
-void add(Recipe& recipe, const op::Moments& moments);
-void add(Recipe& recipe, const op::Conv& conv);
-void add(Recipe& recipe, const op::ConvInputGrad& conv);
-void add(Recipe& recipe, const op::ConvWeightGrad& conv);
-void add(Recipe& recipe, const op::MatMul& product);
-void add(Recipe& recipe, const op::BatchMatMul& product);
-void add(Recipe& recipe, const op::Pool& pool);
-void add(Recipe& recipe, const op::PoolGrad& pool);
-void add(Recipe& recipe, const op::Unpool& unpool);
-void add(Recipe& recipe, const op::UnpoolGrad& unpool);
-void add(Recipe& recipe, const op::Softmax& softmax);
-void add(Recipe& recipe, const op::SoftmaxGrad& softmax);
-void add(Recipe& recipe, const op::CrossEntropy& loss);
-void add(Recipe& recipe, const op::Rearrange& rearrange);
-void add(Recipe& recipe, const op::Reduce& reduce);
-void add(Recipe& recipe, const op::Resample& resample);
-void add(Recipe& recipe, const op::Concat& concat);
-void add(Recipe& recipe, const op::Slice& slice);
-void add(Recipe& recipe, const op::Augment& augment);
-void add(Recipe& recipe, const op::Uniform& uniform);
-void add(Recipe& recipe, const op::Increment& increment);
+#define TARN_DECLARE(Name) void add(Recipe& recipe, const op::Name& operation);
+TARN_FOR_EACH_OPERATION(TARN_DECLARE)
+#undef TARN_DECLARE
 
 /// Transposes row-major matrices into the workspace.
 Place transposed(Recipe& recipe, Place source, int64_t rows, int64_t columns, int64_t matrices = 1);

@@ -163,16 +163,18 @@ void add_product(Recipe& recipe, const Product& product) {
 
 void add(Recipe& recipe, const op::MatMul& matmul) {
   const Shape& result = recipe.output_value(0).shape;
-  Product product{.a = recipe.input(0), .b = recipe.input(1), .c = recipe.output(0), .columns = result[1]};
-  if (recipe.inputs() > 2) product.bias = recipe.input(2);
-  add_matrices(recipe, product, result[0], recipe.input_value(0).shape.elements() / result[0], matmul);
+  Product product{
+      .a = recipe.input(matmul.kA), .b = recipe.input(matmul.kB), .c = recipe.output(0), .columns = result[1]};
+  if (recipe.inputs() > matmul.kBias) product.bias = recipe.input(matmul.kBias);
+  add_matrices(recipe, product, result[0], recipe.input_value(matmul.kA).shape.elements() / result[0], matmul);
 }
 
 // The matrices are stored transposed, so the factors trade places. Each sample is a group.
 void add(Recipe& recipe, const op::BatchMatMul& matmul) {
   const Shape& result = recipe.output_value(0).shape;
-  const int64_t depth = recipe.input_value(0).shape.sample().elements() / result[1];
-  Product product{.a = recipe.input(1), .b = recipe.input(0), .c = recipe.output(0), .columns = result[1]};
+  const int64_t depth = recipe.input_value(matmul.kA).shape.sample().elements() / result[1];
+  Product product{
+      .a = recipe.input(matmul.kB), .b = recipe.input(matmul.kA), .c = recipe.output(0), .columns = result[1]};
   product.groups = result[0];
   product.a_group = result[2] * depth;
   product.b_group = depth * result[1];

@@ -61,12 +61,12 @@ void Reduction::describe(Call& call) const {
   call.groups = {threads == 1 ? 1 : ceil_div(columns, span), parts()};
 }
 
-void add(Recipe& recipe, const op::Moments& /*moments*/) {
+void add(Recipe& recipe, const op::Moments& moments) {
   const Shape& shape = recipe.input_value(0).shape;
   const Reduction first(recipe, shape.batch() * shape.cells(), shape.channels());
   const int64_t parts = first.parts();
-  const Place means = parts > 1 ? recipe.workspace(parts * first.columns) : recipe.output(0);
-  const Place variances = parts > 1 ? recipe.workspace(parts * first.columns) : recipe.output(1);
+  const Place means = parts > 1 ? recipe.workspace(parts * first.columns) : recipe.output(moments.kMean);
+  const Place variances = parts > 1 ? recipe.workspace(parts * first.columns) : recipe.output(moments.kVariance);
   Call call{"moments", {"reduction", "moments"}, {recipe.input(0), recipe.input(0), means, variances}, {{"MERGE", 0}}};
   first.describe(call);
   recipe.add(call);
@@ -74,7 +74,10 @@ void add(Recipe& recipe, const op::Moments& /*moments*/) {
 
   Reduction second(recipe, parts, first.columns);
   second.chunk = parts;
-  Call merge{"moments", call.files, {means, variances, recipe.output(0), recipe.output(1)}, {{"MERGE", 1}}};
+  Call merge{"moments",
+             call.files,
+             {means, variances, recipe.output(moments.kMean), recipe.output(moments.kVariance)},
+             {{"MERGE", 1}}};
   merge.counts = {{"SAMPLES", first.chunk}, {"LAST_SAMPLES", first.rows - (parts - 1) * first.chunk}};
   second.describe(merge);
   recipe.add(merge);
@@ -101,18 +104,19 @@ void add(Recipe& recipe, const op::Softmax& /*softmax*/) {
   add_per_row(recipe, {"softmax", {}, {recipe.input(0), recipe.output(0)}});
 }
 
-void add(Recipe& recipe, const op::SoftmaxGrad& /*softmax*/) {
-  add_per_row(recipe, {"softmax_grad", {}, {recipe.input(0), recipe.input(1), recipe.output(0)}});
+void add(Recipe& recipe, const op::SoftmaxGrad& softmax) {
+  add_per_row(recipe, {"softmax_grad", {}, {recipe.input(softmax.kGrad), recipe.input(softmax.kY), recipe.output(0)}});
 }
 
 void add(Recipe& recipe, const op::CrossEntropy& loss) {
-  const auto classes = static_cast<double>(recipe.input_value(0).shape.channels());
+  const auto classes = static_cast<double>(recipe.input_value(loss.kLogits).shape.channels());
   Call call{"cross_entropy",
             {},
-            {recipe.input(0), recipe.input(1), recipe.input(2), recipe.output(0), recipe.output(1), recipe.output(2),
+            {recipe.input(loss.kLogits), recipe.input(loss.kClasses), recipe.input(loss.kClassWeights),
+             recipe.output(loss.kLosses), recipe.output(loss.kSlopes), recipe.output(loss.kWeights),
              static_cast<float>(loss.label_smoothing / classes), static_cast<float>(1 - loss.label_smoothing),
              static_cast<float>(loss.scale), int32_t{loss.ignore_index.has_value()}, loss.ignore_index.value_or(0)}};
-  call.sizes.push_back({"WEIGHTED", recipe.inputs() > 2});
+  call.sizes.push_back({"WEIGHTED", recipe.inputs() > loss.kClassWeights});
   add_per_row(recipe, std::move(call));
 }
 

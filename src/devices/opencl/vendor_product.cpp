@@ -33,12 +33,13 @@ Kernel prepare_fill(gpu::Compiler& compiler, const Graph& graph, const Node& nod
 
 Kernel prepare_vendor_product(Context& context, gpu::Compiler& compiler, const Graph& graph, const Node& node) {
   const auto launch = [&context, fill = prepare_fill(compiler, graph, node), product = *node.as<op::MatMul>(),
-                       a_shape = graph.input(node, 0).shape, b_shape = graph.input(node, 1).shape,
+                       a_shape = graph.input(node, op::MatMul::kA).shape,
+                       b_shape = graph.input(node, op::MatMul::kB).shape,
                        c_shape = graph.output(node, 0).shape](const Operands& operands) {
     fill.launch({operands.inputs.subspan(2), operands.outputs, operands.workspace});
     with_driver("multiply matrices", [&] {
-      const MatrixView a(context, operands.inputs[0], a_shape);
-      const MatrixView b(context, operands.inputs[1], b_shape);
+      const MatrixView a(context, operands.inputs[op::MatMul::kA], a_shape);
+      const MatrixView b(context, operands.inputs[op::MatMul::kB], b_shape);
       MatrixView c(context, operands.outputs[0], c_shape);
       viennacl::linalg::opencl::prod_impl<float>(a, product.transpose_a, b, product.transpose_b, c, 1.0F, 1.0F);
     });

@@ -95,15 +95,16 @@ void run(const op::Reduce& reduce, Operands& in, Operands& out) {
 }
 
 void run(const op::Resample& resample, Operands& in, Operands& out) {
-  const auto [outer, length, inner] = span_of(in[0].shape, resample.axis);
+  const auto [outer, length, inner] = span_of(in[resample.kX].shape, resample.axis);
   const int64_t cells = out[0].shape[resample.axis];
   const auto entry = [&](size_t table, int64_t index) { return static_cast<int64_t>(in[table].data()[index]); };
   for (int64_t i = 0; i < out[0].size(); ++i) {
     const int64_t cell = i / inner % cells;
-    const double* line = in[0].data() + i / inner / cells * length * inner + i % inner;
-    double& sum = out[0].data()[i] = entry(1, cell) == entry(1, cell + 1) ? resample.fill : 0;
-    for (int64_t term = entry(1, cell); term < entry(1, cell + 1); ++term)
-      sum += in[3].data()[term] * line[entry(2, term) * inner];
+    const double* line = in[resample.kX].data() + i / inner / cells * length * inner + i % inner;
+    double& sum = out[0].data()[i] =
+        entry(resample.kStarts, cell) == entry(resample.kStarts, cell + 1) ? resample.fill : 0;
+    for (int64_t term = entry(resample.kStarts, cell); term < entry(resample.kStarts, cell + 1); ++term)
+      sum += in[resample.kWeights].data()[term] * line[entry(resample.kSources, term) * inner];
   }
 }
 
@@ -120,7 +121,7 @@ void run(const op::Slice& slice, Operands& in, Operands& out) { out[0] = in[0].m
 void run(const op::Augment& augment, Operands& in, Operands& out) {
   const int64_t cells = out[0].shape.cells();
   for (int64_t row = 0; row < out[0].rows(); ++row) {
-    const auto change = [&](int64_t number) { return static_cast<int64_t>(in[1](row / cells, number)); };
+    const auto change = [&](int64_t number) { return static_cast<int64_t>(in[augment.kChanges](row / cells, number)); };
     bool outside = false;
     bool in_hole = true;
     int64_t source = 0;
@@ -134,7 +135,8 @@ void run(const op::Augment& augment, Operands& in, Operands& out) {
       source += pitch * (axis == 2 && change(9) != 0 ? size - 1 - from : from);
     }
     for (int64_t channel = 0; channel < out[0].cols(); ++channel) {
-      out[0](row, channel) = outside || in_hole ? in[2].data()[channel] : in[0](row / cells, channel * cells + source);
+      out[0](row, channel) = outside || in_hole ? in[augment.kFill].data()[channel]
+                                                : in[augment.kX](row / cells, channel * cells + source);
     }
   }
 }

@@ -27,30 +27,10 @@ struct Operand : Eigen::Map<Matrix> {
 
 using Operands = std::vector<Operand>;
 
-void run(const op::Map& map, Operands& in, Operands& out);
-void run(const op::Sum& sum, Operands& in, Operands& out);
-void run(const op::Conv& conv, Operands& in, Operands& out);
-void run(const op::ConvInputGrad& conv, Operands& in, Operands& out);
-void run(const op::ConvWeightGrad& conv, Operands& in, Operands& out);
-void run(const op::MatMul& product, Operands& in, Operands& out);
-void run(const op::BatchMatMul& product, Operands& in, Operands& out);
-void run(const op::Pool& pool, Operands& in, Operands& out);
-void run(const op::PoolGrad& pool, Operands& in, Operands& out);
-void run(const op::Unpool& unpool, Operands& in, Operands& out);
-void run(const op::UnpoolGrad& unpool, Operands& in, Operands& out);
-void run(const op::BatchNorm& norm, Operands& in, Operands& out);
-void run(const op::BatchNormGrad& norm, Operands& in, Operands& out);
-void run(const op::Moments& moments, Operands& in, Operands& out);
-void run(const op::Softmax& softmax, Operands& in, Operands& out);
-void run(const op::SoftmaxGrad& softmax, Operands& in, Operands& out);
-void run(const op::CrossEntropy& loss, Operands& in, Operands& out);
-void run(const op::Rearrange& rearrange, Operands& in, Operands& out);
-void run(const op::Reduce& reduce, Operands& in, Operands& out);
-void run(const op::Resample& resample, Operands& in, Operands& out);
-void run(const op::Concat& concat, Operands& in, Operands& out);
-void run(const op::Slice& slice, Operands& in, Operands& out);
-void run(const op::Augment& augment, Operands& in, Operands& out);
-void run(const op::Uniform& uniform, Operands& in, Operands& out);
-void run(const op::Increment& increment, Operands& in, Operands& out);
+#define TARN_DECLARE(Name) void run(const op::Name& operation, Operands& in, Operands& out);
+TARN_FOR_EACH_OPERATION(TARN_DECLARE)
+TARN_DECLARE(BatchNorm)
+TARN_DECLARE(BatchNormGrad)
+#undef TARN_DECLARE
 
 }  // namespace tarn::reference

@@ -103,39 +103,44 @@ void for_each_winner(const Window& window, const Operand& mask, Use use) {
 }  // namespace
 
 void run(const op::Pool& pool, Operands& in, Operands& out) {
-  for (int64_t row = 0; row < out[0].rows(); ++row) {
+  for (int64_t row = 0; row < out[pool.kY].rows(); ++row) {
     const Patch patch = patch_of(pool.window, row);
-    for (int64_t channel = 0; channel < out[0].cols(); ++channel) {
+    for (int64_t channel = 0; channel < out[pool.kY].cols(); ++channel) {
       std::vector<double> values;
-      for (const Cell& cell : patch.cells) values.push_back(in[0](cell.row, channel));
+      for (const Cell& cell : patch.cells) values.push_back(in[pool.kX](cell.row, channel));
       if (pool.kind != PoolKind::Max && pool.kind != PoolKind::Stochastic) {
-        out[0](row, channel) = rounded(blend(pool, patch, values), out[0].dtype);
+        out[pool.kY](row, channel) = rounded(blend(pool, patch, values), out[pool.kY].dtype);
         continue;
       }
-      const auto winner = pool.kind == PoolKind::Max ? first_maximum(values) : draw(values, in[1](row, channel));
-      out[0](row, channel) = winner ? values[*winner] : 0;
+      const auto winner =
+          pool.kind == PoolKind::Max ? first_maximum(values) : draw(values, in[pool.kUniform](row, channel));
+      out[pool.kY](row, channel) = winner ? values[*winner] : 0;
       if (out.size() == 1) continue;
-      out[1](row, channel) = static_cast<double>(winner ? patch.cells[*winner].tap : op::no_winner(out[1].dtype));
+      out[pool.kMask](row, channel) =
+          static_cast<double>(winner ? patch.cells[*winner].tap : op::no_winner(out[pool.kMask].dtype));
     }
   }
 }
 
 void run(const op::PoolGrad& pool, Operands& in, Operands& out) {
+  const Operand& grad = in[pool.kGrad];
   out[0].setZero();
   if (pool.kind == PoolKind::Max) {
-    for_each_winner(pool.window, in[1], [&](int64_t from, int64_t to, int64_t c) { out[0](to, c) += in[0](from, c); });
+    for_each_winner(pool.window, in[pool.kMask],
+                    [&](int64_t from, int64_t to, int64_t c) { out[0](to, c) += grad(from, c); });
     return;
   }
   const auto lp_share = [&](double x, double y) {
     return x == 0 || y == 0 ? 0 : std::copysign(std::pow(std::abs(x) / y, pool.norm - 1), x);
   };
-  for (int64_t row = 0; row < in[0].rows(); ++row) {
+  for (int64_t row = 0; row < grad.rows(); ++row) {
     const Patch patch = patch_of(pool.window, row);
     for (const Cell& cell : patch.cells) {
-      for (int64_t c = 0; c < in[0].cols(); ++c) {
+      for (int64_t c = 0; c < grad.cols(); ++c) {
         const bool is_lp = pool.kind == PoolKind::Lp;
-        const double share = is_lp ? lp_share(in[1](cell.row, c), in[2](row, c)) : 1 / divisor_of(pool, patch);
-        out[0](cell.row, c) += in[0](row, c) * share;
+        const double share =
+            is_lp ? lp_share(in[pool.kX](cell.row, c), in[pool.kY](row, c)) : 1 / divisor_of(pool, patch);
+        out[0](cell.row, c) += grad(row, c) * share;
       }
     }
   }
@@ -143,16 +148,17 @@ void run(const op::PoolGrad& pool, Operands& in, Operands& out) {
 
 void run(const op::Unpool& unpool, Operands& in, Operands& out) {
   out[0].setZero();
-  for_each_winner(unpool.window, in[1], [&](int64_t from, int64_t to, int64_t c) { out[0](to, c) = in[0](from, c); });
+  for_each_winner(unpool.window, in[unpool.kMask],
+                  [&](int64_t from, int64_t to, int64_t c) { out[0](to, c) = in[unpool.kX](from, c); });
 }
 
 void run(const op::UnpoolGrad& unpool, Operands& in, Operands& out) {
-  Matrix owner(in[0].rows(), in[0].cols());
-  for_each_winner(unpool.window, in[1],
+  Matrix owner(in[unpool.kGrad].rows(), in[unpool.kGrad].cols());
+  for_each_winner(unpool.window, in[unpool.kMask],
                   [&](int64_t from, int64_t to, int64_t c) { owner(to, c) = static_cast<double>(from); });
   out[0].setZero();
-  for_each_winner(unpool.window, in[1], [&](int64_t from, int64_t to, int64_t c) {
-    if (owner(to, c) == static_cast<double>(from)) out[0](from, c) = in[0](to, c);
+  for_each_winner(unpool.window, in[unpool.kMask], [&](int64_t from, int64_t to, int64_t c) {
+    if (owner(to, c) == static_cast<double>(from)) out[0](from, c) = in[unpool.kGrad](to, c);
   });
 }
 

@@ -40,25 +40,28 @@ void for_each_product(const op::Convolution& conv, Operand& x, Operand& weight, 
 
 void run(const op::Conv& conv, Operands& in, Operands& out) {
   out[0].setZero();
-  for_each_product(conv, in[0], in[1], out[0], [](auto x, auto weight, double& y) { y += x.dot(weight); });
-  if (in.size() > 2) out[0].rowwise() += in[2].flat();
+  for_each_product(conv, in[conv.kX], in[conv.kWeight], out[0],
+                   [](auto x, auto weight, double& y) { y += x.dot(weight); });
+  if (in.size() > conv.kBias) out[0].rowwise() += in[conv.kBias].flat();
 }
 
 void run(const op::ConvInputGrad& conv, Operands& in, Operands& out) {
   out[0].setZero();
-  for_each_product(conv, out[0], in[1], in[0], [](auto x, auto weight, double grad) { x += grad * weight; });
+  for_each_product(conv, out[0], in[conv.kWeight], in[conv.kGrad],
+                   [](auto x, auto weight, double grad) { x += grad * weight; });
 }
 
 void run(const op::ConvWeightGrad& conv, Operands& in, Operands& out) {
   out[0].setZero();
-  for_each_product(conv, in[1], out[0], in[0], [](auto x, auto weight, double grad) { weight += grad * x; });
+  for_each_product(conv, in[conv.kX], out[0], in[conv.kGrad],
+                   [](auto x, auto weight, double grad) { weight += grad * x; });
 }
 
 void run(const op::MatMul& product, Operands& in, Operands& out) {
-  const Matrix a = product.transpose_a ? Matrix(in[0].transpose()) : Matrix(in[0]);
-  const Matrix b = product.transpose_b ? Matrix(in[1].transpose()) : Matrix(in[1]);
+  const Matrix a = product.transpose_a ? Matrix(in[product.kA].transpose()) : Matrix(in[product.kA]);
+  const Matrix b = product.transpose_b ? Matrix(in[product.kB].transpose()) : Matrix(in[product.kB]);
   out[0] = a.lazyProduct(b);
-  if (in.size() > 2) out[0].rowwise() += in[2].flat();
+  if (in.size() > product.kBias) out[0].rowwise() += in[product.kBias].flat();
 }
 
 void run(const op::BatchMatMul& product, Operands& in, Operands& out) {
@@ -67,7 +70,8 @@ void run(const op::BatchMatMul& product, Operands& in, Operands& out) {
     const auto factor = [&](size_t i, bool turns) {
       return turns ? Matrix(stored(in[i], sample)) : Matrix(stored(in[i], sample).transpose());
     };
-    stored(out[0], sample) = factor(0, product.transpose_a).lazyProduct(factor(1, product.transpose_b)).transpose();
+    stored(out[0], sample) =
+        factor(product.kA, product.transpose_a).lazyProduct(factor(product.kB, product.transpose_b)).transpose();
   }
 }
 

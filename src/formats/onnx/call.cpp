@@ -27,14 +27,17 @@ Array Call::weights(size_t index, const Shape& shape) const {
   return array(index).as(DType::Float32);
 }
 
-std::string Call::owner_of(size_t index) const {
-  const std::string& name = constant(index).name;
-  return name.ends_with(".weight") ? name.substr(0, name.rfind('.')) : std::string();
+Ints Call::sizes(size_t index) const {
+  return is_constant(index) ? sizes_of(array(index).shape()) : graph.sizes(flow(index));
 }
 
-Ints Call::sizes(size_t index) const {
-  return is_constant(index) ? sizes_of(array(index).shape()) : sizes_of(graph.batch, graph.view(input(index)).shape);
+std::vector<Flow> Call::flows() const {
+  std::vector<Flow> all{flow()};
+  while (all.size() < node.inputs.size()) all.push_back(flow(all.size()));
+  return all;
 }
+
+size_t Call::axis(int64_t fallback) { return axis_in(integer("axis", fallback), sizes(0).size()); }
 
 Ints Call::list(size_t index, const std::string& name) {
   if (!has(index)) return get(name, Ints());
@@ -56,20 +59,6 @@ void Call::expect(const std::string& name, int64_t value) {
 void Call::check_all_read() const {
   for (const auto& [name, attribute] : node.attributes) {
     if (!read_.contains(name)) fail("the attribute {} is not supported", name);
-  }
-}
-
-Flow Call::apply(const Flow& x, const std::string& type, Setting::Table options) const {
-  return graph.add({type, x.shape, std::move(options), {x.slot}});
-}
-
-void check_sample(const Shape& sample) {
-  constexpr int64_t kMaxAxis = 1 << 22;  // checking a dilated window can take time in proportion to an axis
-  if (sample.rank() < 1 || sample.rank() > 4 || sample.elements() == 0) {
-    fail("a sample must have channels and up to 3 more axes, got {}", sample.str());
-  }
-  if (std::any_of(sample.begin() + 1, sample.end(), [](int64_t size) { return size > kMaxAxis; })) {
-    fail("an axis of {} is past the limit of {} cells", sample.str(), kMaxAxis);
   }
 }
 

@@ -15,12 +15,12 @@ bool is_readable(const std::string& name) {
   return !name.empty() && name.size() <= 200 && name.find_first_not_of(kLetters) == std::string::npos;
 }
 
-/// The slots that `output` depends on, in order, from the input to itself.
-std::vector<size_t> live_slots(const Draft& draft, size_t output) {
-  std::vector<bool> live(output + 1);
-  live[output] = true;
+/// The layers that the outputs depend on, in order.
+std::vector<size_t> live_slots(const Draft& draft, const std::vector<size_t>& outputs) {
+  std::vector<bool> live(draft.size());
+  for (const size_t output : outputs) live[output] = true;
   std::vector<size_t> slots;
-  for (size_t slot = output + 1; slot-- > 0;) {
+  for (size_t slot = draft.size(); !draft[--slot].is("input");) {
     if (!live[slot]) continue;
     slots.push_back(slot);
     for (const size_t input : draft[slot].inputs) live[input] = true;
@@ -30,25 +30,40 @@ std::vector<size_t> live_slots(const Draft& draft, size_t output) {
   return slots;
 }
 
+bool reads_only_previous(const Draft& draft, const std::vector<size_t>& slots, size_t position) {
+  return draft[slots[position]].inputs == std::vector<size_t>{position > 0 ? slots[position - 1] : 0};
+}
+
 /// Gives each layer a name of its own. One that has no weights, and that nothing refers to, keeps its position.
-void name_layers(Draft& draft, const std::vector<size_t>& slots) {
-  std::set<std::string> taken{"input"};
-  std::set<size_t> referred_to;
-  for (size_t i = 1; i < slots.size(); ++i) {
+void name_layers(Draft& draft, const std::vector<size_t>& slots, std::set<size_t> referred_to) {
+  std::set<std::string> taken;
+  std::map<std::string, int> counts;
+  const auto claims_name = [&](const DraftLayer& layer) {
+    return is_readable(layer.name) && taken.insert(layer.name).second;
+  };
+  const auto number = [&](DraftLayer& layer) {
+    while (!claims_name(layer)) layer.name = fmt::format("{}{}", layer.type, ++counts[layer.type]);
+  };
+  draft.front().name = "input";
+  for (size_t slot = 0; draft[slot].is("input"); ++slot) number(draft[slot]);
+  for (size_t i = 0; i < slots.size(); ++i) {
     DraftLayer& layer = draft[slots[i]];
-    if (!is_readable(layer.name) || !taken.insert(layer.name).second) layer.name.clear();
-    if (layer.inputs != std::vector{slots[i - 1]}) referred_to.insert(layer.inputs.begin(), layer.inputs.end());
+    if (!claims_name(layer)) layer.name.clear();
+    if (!reads_only_previous(draft, slots, i)) referred_to.insert(layer.inputs.begin(), layer.inputs.end());
     if (layer.pool) referred_to.insert(*layer.pool);
   }
-  std::map<std::string, int> counts;
-  for (size_t i = 1; i < slots.size(); ++i) {
+  for (size_t i = 0; i < slots.size(); ++i) {
     DraftLayer& layer = draft[slots[i]];
     if (!layer.name.empty()) continue;
-    const auto numbered = [&] { return fmt::format("{}{}", layer.type, ++counts[layer.type]); };
-    layer.name = layer.weights.empty() && !referred_to.contains(slots[i]) ? std::to_string(i - 1) : numbered();
-    while (!taken.insert(layer.name).second) layer.name = numbered();
+    if (layer.weights.empty() && !referred_to.contains(slots[i])) layer.name = std::to_string(i);
+    number(layer);
   }
-  draft.front().name = "input";
+}
+
+Setting names_of(const Draft& draft, const std::vector<size_t>& slots) {
+  Setting::List names;
+  for (const size_t slot : slots) names.emplace_back(draft[slot].name);
+  return Setting(std::move(names));
 }
 
 }  // namespace
@@ -69,21 +84,28 @@ Setting::Table chosen_options(const std::string& type, const Setting::Table& opt
   return chosen;
 }
 
-FinishedDraft finish(Draft draft, size_t output) {
-  const std::vector<size_t> slots = live_slots(draft, output);
-  if (slots.size() > Network::kMaxLayers + 1) fail("a network is limited to {} layers", Network::kMaxLayers);
-  name_layers(draft, slots);
-  FinishedDraft result{fmt::format("[model]\ninput = {}\nlayers = [\n", draft.front().shape.str()), {}};
-  for (size_t i = 1; i < slots.size(); ++i) {
+FinishedDraft finish(Draft draft, const std::vector<size_t>& outputs) {
+  const std::vector<size_t> slots = live_slots(draft, outputs);
+  if (slots.size() > Network::kMaxLayers) fail("a network is limited to {} layers", Network::kMaxLayers);
+  const bool has_several = outputs.size() > 1;
+  name_layers(draft, slots, has_several ? std::set(outputs.begin(), outputs.end()) : std::set<size_t>());
+  FinishedDraft result{fmt::format("[model]\ninput = {}\n", draft.front().shape.str()), {}};
+  Setting::List inputs;
+  for (size_t slot = 1; draft[slot].is("input"); ++slot) {
+    inputs.emplace_back(
+        Setting::Table{{"name", Setting(draft[slot].name)}, {"shape", encode(sizes_of(draft[slot].shape))}});
+  }
+  if (!inputs.empty()) result.toml += fmt::format("more_inputs = {}\n", Setting(std::move(inputs)).str());
+  if (has_several) result.toml += fmt::format("outputs = {}\n", names_of(draft, outputs).str());
+  result.toml += "layers = [\n";
+  for (size_t i = 0; i < slots.size(); ++i) {
     DraftLayer& layer = draft[slots[i]];
     Setting table;
-    if (layer.name != std::to_string(i - 1)) table.set("name", Setting(layer.name));
+    if (layer.name != std::to_string(i)) table.set("name", Setting(layer.name));
     table.set("type", Setting(layer.type));
     table.merge(Setting(layer.options));
     if (layer.pool) table.set("pool", Setting(draft[*layer.pool].name));
-    Setting::List inputs;
-    for (const size_t input : layer.inputs) inputs.emplace_back(draft[input].name);
-    if (layer.inputs != std::vector{slots[i - 1]}) table.set("inputs", Setting(std::move(inputs)));
+    if (!reads_only_previous(draft, slots, i)) table.set("inputs", names_of(draft, layer.inputs));
     result.toml += fmt::format("  {},\n", table.str());
     for (auto& [key, array] : layer.weights) result.weights.arrays[layer.name + "." + key] = std::move(array);
   }

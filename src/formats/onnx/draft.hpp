@@ -19,9 +19,12 @@ struct DraftLayer {
   std::string name{};
   /// For "max_unpool", the slot of its pooling.
   std::optional<size_t> pool{};
+
+  bool is(std::string_view wanted) const { return type == wanted; }
 };
 
-/// Slot 0 stands for the input. A layer that a later pattern replaces stays, unread, until `finish`.
+/// The first slots, of the type "input", stand for the inputs. A layer that a later one takes over or looks through
+/// stays, unread, until `finish`.
 using Draft = std::vector<DraftLayer>;
 
 /// A layer's options without those at their defaults. Throws if one is not valid.
@@ -33,7 +36,7 @@ struct FinishedDraft {
   TensorFile weights;
 };
 
-/// Names and lists the layers that `output` depends on.
-FinishedDraft finish(Draft draft, size_t output);
+/// Names and lists the layers that the outputs depend on.
+FinishedDraft finish(Draft draft, const std::vector<size_t>& outputs);
 
 }  // namespace tarn::onnx

@@ -1,13 +1,10 @@
-// A network as an ONNX graph. A layer with a rule here gets the operators that runtimes and the import recognise. Any
-// other is written from its operations.
+// A network as an ONNX graph.
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 #include <set>
 
 #include "config/files.hpp"
-#include "formats/onnx/export_recorded.hpp"
+#include "formats/onnx/export_layers.hpp"
 #include "formats/onnx/metadata.hpp"
 #include "graph/recorder.hpp"
 #include "tarn/onnx.hpp"
@@ -19,244 +16,82 @@ namespace tarn {
 namespace onnx {
 namespace {
 
-/// Old enough for deployed runtimes, and new enough for HardSwish and for Softmax along one axis.
+/// Old enough for deployed runtimes, and new enough for HardSwish and LayerNormalization.
 constexpr int64_t kOpset = 17;
 
-/// One use of a layer.
-struct Site {
-  Writer& out;
-  Layer& layer;
-  Setting options;
-  std::vector<Edge> inputs;
-  /// The initializer of each parameter.
-  std::map<std::string, std::string> parameters;
-
-  const std::string& x() const { return inputs.front().name; }
-  const Shape& sample() const { return inputs.front().sample; }
-  template <class T = double>
-  T option(const char* key) const {
-    T value{};
-    decode(options[key], value);
-    return value;
-  }
-  float number(const char* key) const { return static_cast<float>(option(key)); }
-  /// The input, then those of the named parameters that the layer has.
-  std::vector<std::string> with(std::initializer_list<const char*> names) const {
-    std::vector<std::string> all{x()};
-    for (const char* name : names) {
-      if (parameters.contains(name)) all.push_back(parameters.at(name));
-    }
-    return all;
-  }
-};
-
-void write_operations(const Site& site) { write_recorded(site.out, site.layer, site.inputs, site.parameters); }
-
-void write_linear(const Site& site) { site.out.add("Gemm", site.with({"weight", "bias"}), {{"transB", int64_t{1}}}); }
-
-void write_batch_norm(const Site& site) {
-  if (!site.parameters.contains("weight")) return write_operations(site);
-  site.out.add("BatchNormalization", site.with({"weight", "bias", "running_mean", "running_var"}),
-               {{"epsilon", site.number("eps")}, {"momentum", static_cast<float>(1 - site.option("momentum"))}});
-}
-
-void write_group_norm(const Site& site) {
-  Writer& out = site.out;
-  const auto groups = site.option<int64_t>("num_groups");
-  const auto per_group = [&](float value) { return out.along(0, 1, std::vector(to_size(groups), value)); };
-  std::string y = out.add("InstanceNormalization", {out.reshape(site.x(), {0, groups, -1}), per_group(1), per_group(0)},
-                          {{"epsilon", site.number("eps")}});
-  y = out.reshape_samples(y, site.sample());
-  if (site.parameters.empty()) return;
-  Ints channels(to_size(site.sample().rank()), 1);
-  channels.front() = -1;
-  y = out.add("Mul", {y, out.reshape(site.parameters.at("weight"), channels)});
-  out.add("Add", {y, out.reshape(site.parameters.at("bias"), channels)});
-}
-
-void write_lrn(const Site& site) {
-  Writer& out = site.out;
-  const auto size = site.option<int64_t>("size");
-  // ONNX's LRN centres an even window differently, and ONNX Runtime takes only images and positive constants.
-  if (size % 2 == 1 && site.sample().rank() == 3 && site.number("alpha") > 0 && site.number("beta") > 0) {
-    out.add(
-        "LRN", {site.x()},
-        {{"size", size}, {"alpha", site.number("alpha")}, {"beta", site.number("beta")}, {"bias", site.number("k")}});
-    return;
-  }
-  std::string y = out.reshape(out.add("Mul", {site.x(), site.x()}), {0, 1, site.sample()[0], -1});
-  y = out.add("Pad", {y, out.list({0, 0, size / 2, 0, 0, 0, (size - 1) / 2, 0})});
-  y = out.reshape_samples(out.add("AveragePool", {y}, {{"kernel_shape", Ints{size, 1}}}), site.sample());
-  y = out.add("Mul", {y, out.number(site.option("alpha"))});
-  y = out.add("Add", {y, out.number(site.option("k"))});
-  out.add("Div", {site.x(), out.add("Pow", {y, out.number(site.option("beta"))})});
-}
-
-void write_upsample(const Site& site) {
-  const auto options = read_options<UpsampleOptions>(site.options, Upsample::kType);
-  const std::vector<double>& factors = options.scale_factor.values;
-  if (factors.empty() || options.align_corners ||
-      std::ranges::any_of(factors, [](double by) { return by != std::floor(by); })) {
-    return write_operations(site);
-  }
-  std::vector<float> scales{1, 1};
-  for (int axis = 1; axis < site.sample().rank(); ++axis) {
-    scales.push_back(static_cast<float>(factors[factors.size() == 1 ? 0 : to_size(axis - 1)]));
-  }
-  using namespace std::string_literals;
-  site.out.add("Resize", {site.x(), "", site.out.along(0, 1, scales)},
-               site.option<std::string>("mode") == "nearest"
-                   ? Attributes{{"coordinate_transformation_mode", "asymmetric"s}, {"nearest_mode", "floor"s}}
-                   : Attributes{{"mode", "linear"s}});
-}
-
-void write_gelu(const Site& site) {
-  Writer& out = site.out;
-  const std::string erf = out.add("Erf", {out.add("Div", {site.x(), out.number(std::numbers::sqrt2)})});
-  const std::string doubled = out.add("Mul", {site.x(), out.add("Add", {erf, out.number(1)})});
-  out.add("Mul", {doubled, out.number(0.5)});
-}
-
-void write_hardtanh(const Site& site) {
-  site.out.add("Clip", {site.x(), site.out.number(site.option("min_val")), site.out.number(site.option("max_val"))});
-}
-
-void write_dropout(const Site& site) {
-  // ONNX wants a ratio below 1, though inference ignores it.
-  site.out.add("Dropout", {site.x(), site.out.number(std::min(site.number("p"), std::nextafter(1.F, 0.F)))});
-}
-
-void write_concat(const Site& site) {
-  std::vector<std::string> names;
-  for (const Edge& input : site.inputs) names.push_back(input.name);
-  site.out.add("Concat", names, {{"axis", int64_t{1}}});
-}
-
-using Rule = std::function<void(const Site&)>;
-
-Rule one_node(const char* op, const Attributes& attributes = {}) {
-  return [=](const Site& site) { site.out.add(op, {site.x()}, attributes); };
-}
-
-Rule chain_of(const char* op) {
-  return [=](const Site& site) {
-    std::string total = site.x();
-    for (const Edge& input : std::span(site.inputs).subspan(1)) total = site.out.add(op, {total, input.name});
-  };
-}
-
-Rule pooling(const char* type) {
-  return [=](const Site& site) { write_pooling(site.out, {type, site.options, site.x(), site.sample()}); };
-}
-
-Rule rule_for(const Layer& layer) {
-  static const std::map<std::string, Rule> rules{
-      {"linear", write_linear},
-      {"batch_norm", write_batch_norm},
-      {"group_norm", write_group_norm},
-      {"lrn", write_lrn},
-      {"upsample", write_upsample},
-      {"max_pool", pooling("max_pool")},
-      {"avg_pool", pooling("avg_pool")},
-      {"lp_pool", pooling("lp_pool")},
-      {"stochastic_pool", pooling("stochastic_pool")},
-      {"relu", one_node("Relu")},
-      {"leaky_relu",
-       [](const Site& at) {
-         at.out.add("LeakyRelu", {at.x()}, {{"alpha", at.number("negative_slope")}});
-       }},
-      {"sigmoid", one_node("Sigmoid")},
-      {"tanh", one_node("Tanh")},
-      {"gelu", write_gelu},
-      {"silu",
-       [](const Site& at) {
-         at.out.add("Mul", {at.x(), at.out.add("Sigmoid", {at.x()})});
-       }},
-      {"relu6",
-       [](const Site& at) {
-         at.out.add("Clip", {at.x(), at.out.number(0), at.out.number(6)});
-       }},
-      {"hardtanh", write_hardtanh},
-      {"hardswish", one_node("HardSwish")},
-      {"hardsigmoid", one_node("HardSigmoid", {{"alpha", 1.F / 6}})},
-      {"softmax", one_node("Softmax", {{"axis", int64_t{1}}})},
-      {"log_softmax", one_node("LogSoftmax", {{"axis", int64_t{1}}})},
-      {"dropout", write_dropout},
-      {"identity", one_node("Identity")},
-      {"flatten", one_node("Flatten")},
-      {"reshape", [](const Site& at) { at.out.reshape_samples(at.x(), Shape(at.option<Ints>("shape"))); }},
-      {"add", chain_of("Add")},
-      {"mul", chain_of("Mul")},
-      {"concat", write_concat},
-  };
-  const auto rule = rules.find(layer.type());
-  return rule == rules.end() ? write_operations : rule->second;
-}
-
+/// The nodes of a network on inputs of given sizes.
 class Exporter {
  public:
-  explicit Exporter(Model& model) : model_(model) {}
+  Exporter(Network& network, const std::vector<Edge>& inputs, bool for_any_size) : for_any_size_(for_any_size) {
+    outputs = write_network(network, "", inputs);
+  }
 
-  /// Appends the nodes of a network whose layers' names get `prefix`, and returns its output.
-  Edge write_network(Network& network, const std::string& prefix, const Edge& input) {
-    if (network.has_named_ends()) fail("a network with further inputs or chosen outputs cannot be exported");
-    std::map<std::string, Edge> outputs{{"input", input}};
+  std::vector<Node> nodes;
+  std::vector<Edge> outputs;
+  std::map<const Parameter*, std::string> initializers;
+
+ private:
+  /// Appends the nodes of a network whose layers' names get `prefix`, and returns its outputs.
+  std::vector<Edge> write_network(Network& network, const std::string& prefix, const std::vector<Edge>& given) {
+    std::map<std::string, Edge> edges;
+    for (size_t i = 0; i < given.size(); ++i) edges[network.input_names()[i]] = given[i];
     std::map<std::string, Edge> first_inputs;
-    Edge last = input;
+    Edge last = given.front();
     for (size_t i = 0; i < network.size(); ++i) {
       const Wiring& wiring = network.wiring(i);
       std::vector<Edge> inputs;
-      for (const std::string& name : wiring.inputs) inputs.push_back(outputs.at(name));
+      for (const std::string& name : wiring.inputs) inputs.push_back(edges.at(name));
       if (inputs.empty()) inputs.push_back(last);
       first_inputs[wiring.name] = inputs.front();
       Layer& layer = network.layer(i);
-      if (auto* block = dynamic_cast<Network*>(&layer)) {
-        last = write_network(*block, prefix + wiring.name + ".", inputs.front());
+      if (auto* block = dynamic_cast<Network*>(&layer);
+          block != nullptr && block->input_names().size() == inputs.size()) {
+        last = write_network(*block, prefix + wiring.name + ".", inputs).front();
       } else if (const auto* unpool = dynamic_cast<const MaxUnpool*>(&layer)) {
         const std::string& pool = unpool->options().pool;
         last = write_unpool(layer, prefix + wiring.name, inputs.front(), network[pool], first_inputs.at(pool));
       } else {
-        last = write_layer(layer, prefix + wiring.name, inputs);
+        last = write_use(layer, prefix + wiring.name, inputs);
       }
-      outputs[wiring.name] = last;
+      edges[wiring.name] = last;
     }
-    return last;
+    std::vector<Edge> results;
+    for (const std::string& name : network.output_names()) results.push_back(edges.at(name));
+    return results;
   }
 
- private:
-  Edge write_layer(Layer& layer, const std::string& wanted_name, const std::vector<Edge>& inputs) {
+  Edge write_use(Layer& layer, const std::string& wanted_name, const std::vector<Edge>& inputs) {
+    // The network's own record of shapes will not do: a shared block may run at several sizes.
+    Tensors symbols;
+    for (const Edge& input : inputs) symbols.push_back(placeholder(input.sample.batched(1)));
+    const Shape sample = layer.build_all(symbols, layer.device()).front().shape().sample();
     const std::string name = unique(wanted_name);
-    Writer writer(name);
+    Writer writer(name, for_any_size_);
     Site site{writer, layer, layer.settings(), inputs, {}};
     for (const auto& [key, parameter] : layer.parameters()) {
       if (!is_floating(parameter->value.dtype())) continue;
       // A shared layer keeps the initializers of its first use.
-      const auto [entry, is_new] = initializers_.emplace(parameter, fmt::format("{}.{}", name, key));
-      if (is_new) model_.initializers[entry->second] = parameter->value.read().as(DType::Float32);
-      site.parameters[key] = entry->second;
+      site.parameters[key] = initializers.emplace(parameter, fmt::format("{}.{}", name, key)).first->second;
     }
     try {
-      rule_for(layer)(site);
+      write_layer(site);
     } catch (const Error& error) {
       fail("{}: {}", layer.title(), error.what());
     }
-    // The network's own record of shapes will not do: a shared block may run at several sizes.
-    Tensors symbols;
-    for (const Edge& input : inputs) symbols.push_back(placeholder(input.sample.batched(1)));
-    return {append(writer), layer.build_all(symbols, layer.device()).front().shape().sample()};
+    return {append(writer), sample};
   }
 
   Edge write_unpool(const Layer& layer, const std::string& name, const Edge& values, const Layer& pool,
                     const Edge& pooled) {
     if (pool.type() != MaxPool::kType) fail("{} has no ONNX form: its pool is no max_pool", layer.title());
-    Writer writer(unique(name));
+    Writer writer(unique(name), for_any_size_);
     write_pooling(writer, {MaxUnpool::kType, pool.settings(), pooled.name, pooled.sample, values.name});
     return {append(writer), pooled.sample};
   }
 
   std::string append(Writer& writer) {
-    std::ranges::move(writer.nodes(), std::back_inserter(model_.nodes));
-    return model_.nodes.back().outputs.front();
+    std::ranges::move(writer.nodes(), std::back_inserter(nodes));
+    return nodes.back().outputs.front();
   }
 
   /// The layer "b" of the block "a" may meet a layer named "a.b".
@@ -265,12 +100,67 @@ class Exporter {
     return name;
   }
 
-  Model& model_;
+  bool for_any_size_;
   std::set<std::string> names_{"tarn/normalize"};
-  std::map<const Parameter*, std::string> initializers_;
 };
 
+/// If other sizes along a spatial axis give the same nodes, marks the sizes that follow it as open.
+bool open_axis(Network& network, const std::vector<Edge>& inputs, const Exporter& graph, int axis, Model& model) {
+  const int64_t size = inputs.front().sample[axis];
+  std::vector<Endpoint> ends = model.inputs;
+  ends.insert(ends.end(), model.outputs.begin(), model.outputs.end());
+  // After doubling, the steps leave other remainders for the strides of layers at any depth.
+  for (const int64_t more : Ints{size, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96}) {
+    std::vector<Edge> edges = inputs;
+    std::optional<Exporter> other;
+    try {
+      for (auto& [name, sample] : edges) {
+        if (sample.rank() > axis && sample[axis] == size) sample = sample.with(axis, size + more);
+      }
+      other.emplace(network, edges, true);
+    } catch (const Error&) {
+      if (more == size) return false;
+      continue;  // a U-Net, for one, takes only some sizes
+    }
+    if (other->nodes != graph.nodes) return false;
+    edges.insert(edges.end(), other->outputs.begin(), other->outputs.end());
+    for (size_t i = 0; i < ends.size(); ++i) {
+      for (int at = -1; int64_t & entry : *ends[i].sizes) {
+        if (at >= 0 && entry != edges[i].sample[at]) entry = Endpoint::kOpen;
+        ++at;
+      }
+    }
+  }
+  model.inputs.assign(ends.begin(), ends.begin() + std::ssize(inputs));
+  model.outputs.assign(ends.begin() + std::ssize(inputs), ends.end());
+  return true;
+}
+
 Endpoint endpoint(const std::string& name, const Shape& sample) { return {name, sizes_of(Endpoint::kOpen, sample)}; }
+
+/// Gives the model its nodes, weights and outputs. Returns whether any spatial size is open.
+bool write_graph(Network& network, const std::vector<Edge>& inputs, Model& model) {
+  Exporter graph(network, inputs, true);
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    model.outputs.push_back(
+        endpoint(i == 0 ? "output" : "output." + network.output_names()[i], graph.outputs[i].sample));
+  }
+  bool is_open = false;
+  for (int axis = 1; axis < inputs.front().sample.rank(); ++axis)
+    is_open |= open_axis(network, inputs, graph, axis, model);
+  if (!is_open) graph = Exporter(network, inputs, false);
+  std::ranges::move(graph.nodes, std::back_inserter(model.nodes));
+  if (model.outputs.size() == 1 && model.nodes.back().outputs.front() == graph.outputs.front().name) {
+    model.nodes.back().outputs.front() = "output";
+  } else {
+    for (size_t i = 0; const Endpoint& output : model.outputs) {
+      model.nodes.push_back({"Identity", {}, {graph.outputs[i++].name}, {output.name}, {}, {}});
+    }
+  }
+  for (const auto& [parameter, name] : graph.initializers)
+    model.initializers[name] = parameter->value.read(DType::Float32);
+  return is_open;
+}
 
 }  // namespace
 }  // namespace onnx
@@ -280,15 +170,22 @@ std::vector<std::byte> to_onnx(Network& network, const ModelInfo& info, const On
   onnx::Model model;
   model.opset = onnx::kOpset;
   model.producer = onnx::kProducer;
-  onnx::write_metadata({info, options.normalize}, model);
-  onnx::Edge input{"input", network.sample_shape()};
-  model.inputs = {onnx::endpoint(input.name, input.sample)};
-  if (options.normalize) {
-    model.nodes = onnx::normalization_nodes(input.name, input.sample, info.normalization);
-    input.name = model.nodes.back().outputs.front();
+  onnx::Metadata metadata{info, options.normalize};
+  std::vector<onnx::Edge> inputs;
+  for (const std::string& name : network.input_names()) {
+    if (name == "output") fail("an input cannot be named \"output\" in an ONNX file");
+    const Shape& sample = network.input_samples()[inputs.size()];
+    inputs.push_back({name, sample});
+    model.inputs.push_back(onnx::endpoint(name, sample));
+    metadata.samples.push_back(onnx::sizes_of(sample));
   }
-  model.outputs = {onnx::endpoint("output", onnx::Exporter(model).write_network(network, "", input).sample)};
-  model.nodes.back().outputs.front() = "output";
+  if (options.normalize) {
+    if (inputs.size() > 1) fail("a graph with several inputs cannot normalise them itself");
+    model.nodes = onnx::normalization_nodes(inputs.front().name, inputs.front().sample, info.normalization);
+    inputs.front().name = model.nodes.back().outputs.front();
+  }
+  if (!onnx::write_graph(network, inputs, model)) metadata.samples.clear();
+  onnx::write_metadata(metadata, model);
   return onnx::serialize(model);
 }
 

@@ -161,6 +161,12 @@ void write_unpool(Writer& writer, const Pooling& pooling, const Window& window) 
   const Prepared prepared = prepare(writer, pooling.input, window, true);
   const std::string indices = writer.add("MaxPool", {prepared.x}, window_attributes(prepared.window)) + "_indices";
   writer.nodes().back().outputs.push_back(indices);
+  if (writer.for_any_size() && prepared.x == pooling.input) {
+    const auto flat = [&](const std::string& x) { return writer.reshape(x, {-1}); };
+    const std::string zeros = writer.add("ConstantOfShape", {writer.add("Shape", {flat(pooling.input)})});
+    writer.reshape_like(writer.add("ScatterElements", {zeros, flat(indices), flat(pooling.values)}), pooling.input);
+    return;
+  }
   const Ints planes{0, 0, -1};
   std::string cells =
       writer.add("Mod", {writer.reshape(indices, planes), writer.list({prepared.window.input_cells()})});
@@ -170,6 +176,14 @@ void write_unpool(Writer& writer, const Pooling& pooling, const Window& window) 
   const std::string scattered =
       writer.add("ScatterElements", {zeros, cells, writer.reshape(pooling.values, planes)}, {{"axis", int64_t{2}}});
   writer.reshape_samples(scattered, pooling.sample);
+}
+
+/// A window in ceil mode, with the padding that makes floor mode the same at every size.
+Window padded_for_any_size(Window window) {
+  for (WindowAxis& axis : window.axes) {
+    if (axis.after >= 0 && axis.after + axis.stride <= axis.kernel) axis.after += axis.stride - 1;
+  }
+  return window;
 }
 
 }  // namespace
@@ -206,7 +220,10 @@ std::string write_pool(Writer& writer, const std::string& x, const op::Pooling& 
 
 void write_pooling(Writer& writer, const Pooling& pooling) {
   const auto& [type, options, x, sample, values] = pooling;
-  const Window window = pooling.window();
+  const bool* ceil_mode = options["ceil_mode"].get_if<bool>();
+  // An average may count its padding.
+  const bool may_pad = writer.for_any_size() && ceil_mode != nullptr && *ceil_mode && type != AvgPool::kType;
+  const Window window = may_pad ? padded_for_any_size(pooling.window()) : pooling.window();
   if (type == MaxPool::kType) {
     write_max(writer, x, window);
   } else if (type == AvgPool::kType) {

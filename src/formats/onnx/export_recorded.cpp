@@ -3,73 +3,40 @@
 #include "formats/onnx/export_recorded.hpp"
 
 #include <algorithm>
+#include <cmath>
 
-#include "graph/recorder.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::onnx {
 namespace {
 
-/// A layer's inference at one batch size. The first values are its inputs.
-struct Recording {
-  Recording(Layer& layer, const std::vector<Edge>& inputs, int64_t batch) {
-    Recorder recorder(graph, layer.device());
-    Tensors symbols;
-    for (const Edge& input : inputs)
-      symbols.push_back(recorder.tensor_of(graph.add_value(input.sample.batched(batch))));
-    result = recorder.value_of(layer.forward_all(symbols, Mode::Inference).front());
-    bound = recorder.bound();
-  }
-
-  Graph graph;
-  Tensors bound;
-  ValueId result;
-};
-
-constexpr int64_t kFloatCode = 1;
-constexpr int64_t kBoolCode = 9;
-
-/// What differs between two recordings grows with the batch.
 class RecordingWriter {
  public:
   RecordingWriter(Writer& out, Layer& layer, const std::vector<Edge>& inputs)
-      : out_(out), small_(layer, inputs, kBatch), large_(layer, inputs, kBatch + 1) {
+      : out_(out), recordings_(out, layer, inputs) {
     for (const Edge& input : inputs) names_.emplace(names_.size(), input.name);
-    expect_any_batch(std::ranges::equal(small_.graph.nodes, large_.graph.nodes, [](const auto& a, const auto& b) {
-      const auto* map = a.template as<op::Map>();
-      return a.operation.index() == b.operation.index() && a.inputs == b.inputs &&
-             (!map || map->program == b.template as<op::Map>()->program);
-    }));
   }
 
   void name(const Tensor& parameter, const std::string& initializer) {
-    for (ValueId id = 0; id < small_.graph.values.size(); ++id) {
-      const std::optional<size_t> binding = small_.graph.values[id].binding;
-      if (binding && small_.bound[*binding].is(parameter)) names_[id] = initializer;
+    for (ValueId id = 0; id < base_.graph.values.size(); ++id) {
+      const std::optional<size_t> binding = base_.graph.values[id].binding;
+      if (binding && base_.bound[*binding].is(parameter)) names_[id] = initializer;
     }
   }
 
   void write_all() {
-    for (const tarn::Node& node : small_.graph.nodes) {
+    for (const tarn::Node& node : base_.graph.nodes) {
       node_ = &node;
-      if (small_.graph.output(node, 0).binding) fail("it changes a tensor in inference, which ONNX cannot say");
+      if (base_.graph.output(node, 0).binding) fail("it changes a tensor in inference, which ONNX cannot say");
       std::visit([&](const auto& operation) { write(operation); }, node.operation);
     }
-    const std::string result = name_of_value(small_.result);
+    const std::string result = name_of_value(base_.result);
     if (out_.nodes().empty() || out_.nodes().back().outputs.front() != result) out_.add("Identity", {result});
   }
 
  private:
-  /// A batch of one would pass for an axis that broadcasts.
-  static constexpr int64_t kBatch = 2;
-
-  static void expect_any_batch(bool holds) {
-    if (!holds) fail("what it computes depends on the batch size, which an ONNX file leaves open");
-  }
-
-  const Shape& shape(ValueId id) const { return small_.graph.values[id].shape; }
-  int64_t growth(ValueId id, int axis) const { return large_.graph.values[id].shape[axis] - shape(id)[axis]; }
+  const Shape& shape(ValueId id) const { return base_.shape(id); }
   const Shape& input_shape() const { return shape(node_->inputs.front()); }
   const Shape& output_shape() const { return shape(node_->outputs.front()); }
   void give(const std::string& name, size_t output = 0) { names_[node_->outputs[output]] = name; }
@@ -83,33 +50,18 @@ class RecordingWriter {
 
   std::string name_of_value(ValueId id) {
     if (names_.contains(id)) return names_.at(id);
-    const std::optional<size_t> binding = small_.graph.values[id].binding;
+    const std::optional<size_t> binding = base_.graph.values[id].binding;
     if (!binding) fail("it uses a pooling's mask, which has an ONNX form only in max_unpool");
-    expect_any_batch(shape(id) == large_.graph.values[id].shape);
-    return names_[id] = out_.constant(small_.bound[*binding].read().as(DType::Float32));
-  }
-
-  /// A value's shape as a tensor. `for_reshape` allows one size to stay open, which runtimes see through more easily.
-  std::string sizes(ValueId id, bool for_reshape = false) {
-    Ints fixed;
-    Ints per_sample;
-    for (int axis = 0; axis < shape(id).rank(); ++axis) {
-      per_sample.push_back(growth(id, axis));
-      fixed.push_back(shape(id)[axis] - kBatch * per_sample.back());
-    }
-    const auto open = std::ssize(per_sample) - std::ranges::count(per_sample, 0);
-    if (open == 1 && for_reshape) fixed[to_size(std::ranges::max_element(per_sample) - per_sample.begin())] = -1;
-    if (open <= (for_reshape ? 1 : 0)) return out_.list(fixed);
-    const std::string batch = out_.add("Shape", {names_.at(0)}, {{"end", int64_t{1}}});
-    return out_.add("Add", {out_.add("Mul", {batch, out_.list(per_sample)}), out_.list(fixed)});
+    for (int axis = 0; axis < shape(id).rank(); ++axis) recordings_.expect_fixed(id, axis);
+    return names_[id] = out_.constant(base_.bound[*binding].read().as(DType::Float32));
   }
 
   std::string truth(const std::string& x) { return out_.add("Cast", {x}, {{"to", kBoolCode}}); }
 
   std::string instruction(Opcode opcode, const std::string& a, const std::string& b, const std::string& c, double k) {
     switch (opcode) {
-      case Opcode::Input: return a;
-      case Opcode::Constant: return out_.number(k);
+      case Opcode::Input:
+      case Opcode::Constant: return a;
       case Opcode::Add: return out_.add("Add", {a, b});
       case Opcode::Subtract: return out_.add("Sub", {a, b});
       case Opcode::Multiply: return out_.add("Mul", {a, b});
@@ -142,6 +94,8 @@ class RecordingWriter {
         names[i] = terms[from[i]].first;
         is_whole |= terms[from[i]].second;
       }
+      if (opcode == Opcode::Constant)
+        names[0] = recordings_.constant(to_size(node_ - base_.graph.nodes.data()), terms.size());
       if (opcode == Opcode::Input) {
         const Shape& own = shape(node_->inputs[from[0]]);
         is_whole = own == whole;
@@ -161,7 +115,7 @@ class RecordingWriter {
 
   void write(const op::Map& map) {
     for (size_t i = 0; const auto& [result, is_whole] : formulas(map.program, map.shape)) {
-      give(is_whole ? result : out_.add("Expand", {result, sizes(node_->outputs[i])}), i);
+      give(is_whole ? result : out_.add("Expand", {result, recordings_.sizes(node_->outputs[i])}), i);
       ++i;
     }
   }
@@ -201,16 +155,17 @@ class RecordingWriter {
   void write(const op::Concat& /*concat*/) { give(out_.add("Concat", operands(), {{"axis", int64_t{1}}})); }
 
   void write(const op::Slice& slice) {
-    expect_any_batch(growth(node_->inputs.front(), 1) == 0);
+    recordings_.expect_fixed(node_->inputs.front(), 1);
     const int64_t end = slice.first + output_shape().channels();
     give(out_.add("Slice", {operand(), out_.list({slice.first}), out_.list({end}), out_.list({1})}));
   }
 
   void write(const op::Rearrange& rearrange) {
     const bool repeats = output_shape().elements() > input_shape().elements();
-    give(rearrange.order.empty()
-             ? out_.add(repeats ? "Expand" : "Reshape", {operand(), sizes(node_->outputs.front(), !repeats)})
-             : out_.add("Transpose", operands(), {{"perm", Ints(rearrange.order.begin(), rearrange.order.end())}}));
+    give(
+        rearrange.order.empty()
+            ? out_.add(repeats ? "Expand" : "Reshape", {operand(), recordings_.sizes(node_->outputs.front(), !repeats)})
+            : out_.add("Transpose", operands(), {{"perm", Ints(rearrange.order.begin(), rearrange.order.end())}}));
   }
 
   void write(const op::Reduce& reduce) {
@@ -222,10 +177,65 @@ class RecordingWriter {
                        : out_.add("ReduceSum", {operand(), out_.list(axes)}));
   }
 
-  /// One Gather for every cell's first term, one for the second, and so on.
   void write(const op::Resample& resample) {
-    expect_any_batch(growth(node_->inputs.front(), resample.axis) == 0);
-    const auto& [starts, sources, weights] = *resample.terms;
+    recordings_.expect_fixed(node_->inputs.front(), resample.axis);
+    const auto* padding = std::get_if<op::AxisTerms::Padded>(&resample.terms->origin);
+    const auto* how = std::get_if<ops::Interpolation>(&resample.terms->origin);
+    std::string whole;
+    if (padding != nullptr) whole = padded(resample, *padding);
+    if (how != nullptr && resample.axis > 1) whole = resized(resample.axis, *how);
+    give(whole.empty() ? gathered_terms(resample) : whole);
+  }
+
+  /// Empty if ONNX would crop in another way.
+  std::string padded(const op::Resample& resample, const op::AxisTerms::Padded& padding) {
+    const auto [before, after] = padding.sides;
+    if (std::min(before, after) < 0 && padding.mode != ops::PadMode::Constant) return {};
+    if (padding.mode == ops::PadMode::Circular) {
+      const auto part = [&](int64_t start, int64_t end) {
+        return out_.add("Slice", {operand(), out_.list({start}), out_.list({end}), out_.list({resample.axis})});
+      };
+      std::vector parts{operand()};
+      if (before > 0) parts.insert(parts.begin(), part(-before, INT64_MAX));
+      if (after > 0) parts.push_back(part(0, after));
+      return out_.add("Concat", parts, {{"axis", int64_t{resample.axis}}});
+    }
+    Ints pads(2 * to_size(input_shape().rank()));
+    pads[to_size(resample.axis)] = before;
+    pads[to_size(resample.axis + input_shape().rank())] = after;
+    constexpr std::array kModes{"constant", "reflect", "edge"};
+    return out_.add("Pad", {operand(), out_.list(pads), out_.number(resample.fill)},
+                    {{"mode", std::string(kModes.at(static_cast<size_t>(padding.mode)))}});
+  }
+
+  /// Empty where a runtime's float32 might round to another size or another cell.
+  std::string resized(int axis, const ops::Interpolation& how) {
+    const Attributes attributes = resize_attributes(how.linear, how.align_corners);
+    const ValueId result = node_->outputs.front();
+    if (how.scale) {
+      if (*how.scale != std::floor(*how.scale) && std::log2(*how.scale) != std::floor(std::log2(*how.scale))) return {};
+      std::vector<float> scales(to_size(input_shape().rank()), 1);
+      scales[to_size(axis)] = static_cast<float>(*how.scale);
+      return out_.add("Resize", {operand(), "", out_.along(0, 1, scales)}, attributes);
+    }
+    const auto own_sizes = [&](int64_t start, int64_t end) {
+      return out_.add("Shape", {operand()}, {{"start", start}, {"end", end}});
+    };
+    const std::string size = recordings_.size(result, axis);
+    if (how.linear) {
+      std::vector sizes{own_sizes(0, axis), size};
+      if (axis + 1 < input_shape().rank()) sizes.push_back(own_sizes(axis + 1, input_shape().rank()));
+      return out_.add("Resize", {operand(), "", "", out_.add("Concat", sizes, {{"axis", int64_t{0}}})}, attributes);
+    }
+    const auto whole = [&](int64_t number) { return out_.constant(Array({}, Ints{number})); };
+    const std::string cells = out_.add("Range", {whole(0), out_.add("Squeeze", {size}), whole(1)});
+    const std::string sources = out_.add("Div", {out_.add("Mul", {cells, own_sizes(axis, axis + 1)}), size});
+    return out_.add("Gather", {operand(), sources}, {{"axis", int64_t{axis}}});
+  }
+
+  /// One Gather for every cell's first term, one for the second, and so on.
+  std::string gathered_terms(const op::Resample& resample) {
+    const auto& [starts, sources, weights, origin] = *resample.terms;
     const auto along = [&](const std::vector<float>& values) {
       return out_.along(resample.axis, input_shape().rank(), values);
     };
@@ -246,8 +256,8 @@ class RecordingWriter {
       if (std::ranges::count(shares, 1) < std::ssize(shares)) part = out_.add("Mul", {part, along(shares)});
       total = term == 0 ? part : out_.add("Add", {total, part});
     }
-    give(std::ranges::min(counts) > 0 ? total
-                                      : out_.add("Where", {truth(along(counts)), total, out_.number(resample.fill)}));
+    if (std::ranges::min(counts) > 0) return total;
+    return out_.add("Where", {truth(along(counts)), total, out_.number(resample.fill)});
   }
 
   template <class Other>
@@ -256,8 +266,8 @@ class RecordingWriter {
   }
 
   Writer& out_;
-  Recording small_;
-  Recording large_;
+  Recordings recordings_;
+  const Recording& base_ = recordings_.base();
   std::map<ValueId, std::string> names_;
   const tarn::Node* node_ = nullptr;
 };

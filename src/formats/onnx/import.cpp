@@ -37,10 +37,12 @@ std::string data_and_loss_tables(const ModelInfo& info) {
 }  // namespace
 
 ImportedModel onnx::import_model(Model model, const Device& device, const OnnxImportOptions& options) {
-  Translation translation(model, options.input);
+  const auto metadata = read_metadata(model);
+  std::vector<Ints> samples = metadata ? metadata->samples : std::vector<Ints>();
+  if (!options.input.empty()) samples.assign(1, options.input);
+  Translation translation(model, samples);
   ImportedModel result;
   result.sources = model.weight_files;
-  const auto metadata = read_metadata(model);
   if (metadata) result.info = metadata->info;
   Normalization& normalization = result.info.normalization;
   if (metadata && metadata->normalizes) {
@@ -53,6 +55,7 @@ ImportedModel onnx::import_model(Model model, const Device& device, const OnnxIm
   }
   FinishedDraft draft = translation.run();
   result.toml = std::move(draft.toml);
+  result.notes = std::move(translation.notes);
   if (metadata) result.toml += data_and_loss_tables(result.info);
   const Setting config = parse_config(result.toml, "model.toml");
   result.info.config.set("model", config["model"]);

@@ -1,7 +1,6 @@
-// The operators that work along spatial axes: convolution, pooling, padding and resizing.
+// The operators with a window: convolution and pooling.
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "formats/onnx/translation.hpp"
@@ -14,19 +13,10 @@ namespace {
 
 size_t spatial_axes(const Shape& sample) {
   if (sample.rank() < 2 || sample.rank() > 4) fail("needs 1 to 3 spatial axes, got samples of {}", sample.str());
-  check_sample(sample);
   return to_size(sample.rank() - 1);
 }
 
-/// ONNX lists the cells before each axis, then those after each.
-std::vector<Padding::Sides> sides_of(const Ints& pads, size_t axes) {
-  if (pads.size() != 2 * axes) fail("pads must have {} entries, got {}", 2 * axes, pads.size());
-  if (std::ranges::min(pads) < 0) fail("negative padding is not supported");
-  if (std::ranges::max(pads) > Shape::kMaxElements) fail("padding is past the limit of {}", Shape::kMaxElements);
-  std::vector<Padding::Sides> sides;
-  for (size_t i = 0; i < axes; ++i) sides.emplace_back(pads[i], pads[axes + i]);
-  return sides;
-}
+bool crops(const Padding::Sides& sides) { return std::min(sides.before, sides.after) < 0; }
 
 /// The window over samples of this shape, with its padding in numbers.
 WindowOptions read_window(Call& call, const Shape& sample, const Ints& kernel) {
@@ -40,8 +30,10 @@ WindowOptions read_window(Call& call, const Shape& sample, const Ints& kernel) {
   WindowOptions window{read("kernel_shape", kernel), read("strides", Ints(axes, 1)), Padding::same(),
                        read("dilations", Ints(axes, 1))};
   const auto pads = sides_of(call.get("pads", Ints(2 * axes, 0)), axes);
+  if (std::ranges::any_of(pads, crops)) fail("negative padding is not supported");
   const std::string automatic = call.word("auto_pad", "NOTSET");
   if (automatic == "SAME_UPPER" || automatic == "SAME_LOWER") {
+    if (call.node.op == "ConvTranspose") return window.padding.axes = pads, window;
     const Window upper = convolution_window(window, sample.batched(1));
     for (const WindowAxis& axis : axes_of(upper)) {
       window.padding.axes.emplace_back(axis.before, axis.after);
@@ -55,11 +47,17 @@ WindowOptions read_window(Call& call, const Shape& sample, const Ints& kernel) {
   return window;
 }
 
-void take_over(const PendingPad& pad, WindowOptions& window) {
-  for (size_t i = 0; i < pad.axes.size(); ++i) {
-    window.padding.axes[i].before += pad.axes[i].before;
-    window.padding.axes[i].after += pad.axes[i].after;
+/// Adds the padding of a `pad` to that of a window.
+WindowOptions with_padding(WindowOptions window, const PadOptions& pad) {
+  for (size_t i = 0; i < pad.padding.axes.size(); ++i) {
+    window.padding.axes[i].before += pad.padding.axes[i].before;
+    window.padding.axes[i].after += pad.padding.axes[i].after;
   }
+  return window;
+}
+
+bool is_unpadded(const WindowOptions& window) {
+  return std::ranges::count(window.padding.axes, Padding::Sides(0)) == std::ssize(window.padding.axes);
 }
 
 Setting::Table options_of(const WindowOptions& window) {
@@ -69,175 +67,146 @@ Setting::Table options_of(const WindowOptions& window) {
           {"dilation", per_axis(window.dilation.values)}};
 }
 
-/// Whether pooling with the pending padding as its own gives the same result.
-bool pool_can_take(const Call& call, const PendingPad& pad, const Flow& x, WindowOptions window) {
-  const bool neutral = call.node.op != "MaxPool" ? pad.fill == 0
-                                                 : pad.fill <= shortest(std::numeric_limits<float>::lowest()) ||
-                                                       (pad.fill == 0 && call.graph.draft[x.slot].type == "relu");
-  take_over(pad, window);
-  for (size_t i = 0; i < pad.axes.size(); ++i) {
+/// Whether pooling the slot before a `pad`, with that padding as its own, gives the same result.
+bool pool_can_take(const Call& call, const PadOptions& pad, size_t slot, const WindowOptions& own) {
+  const bool neutral = call.node.op != "MaxPool" ? pad.value == 0
+                                                 : pad.value <= shortest(std::numeric_limits<float>::lowest()) ||
+                                                       (pad.value == 0 && call.graph.draft[slot].is("relu"));
+  const WindowOptions window = with_padding(own, pad);
+  for (size_t i = 0; i < pad.padding.axes.size(); ++i) {
     // Tarn's windows must each hold a cell of the input.
     const auto [before, after] = window.padding.axes[i];
     if (std::max(before, after) >= window.kernel_size.values[i] || window.dilation.values[i] > 1) return false;
   }
-  return neutral && !window.ceil_mode;
+  return neutral && pad.mode == "constant" && !window.ceil_mode && std::ranges::none_of(pad.padding.axes, crops);
 }
 
 const char* pool_type(const std::string& op) {
   return op.find("Max") != std::string::npos ? "max_pool" : op.ends_with("LpPool") ? "lp_pool" : "avg_pool";
 }
 
-/// Pools an axis to one cell, or leaves it, as `sizes` says.
-Flow pool_whole_axes(Call& call, const Flow& x, const Ints& sizes) {
-  Setting::Table options{{"output_size", per_axis(Ints(sizes.begin() + 1, sizes.end()))}};
-  if (call.node.op == "GlobalLpPool") options.push_back({"norm_type", Setting(call.integer("p", 2))});
-  return call.graph.add({pool_type(call.node.op), Shape(sizes), options, {x.slot}});
-}
-
-Ints resize_factors(Call& call, const Ints& from) {
-  const size_t scales_at = call.node.op == "Resize" && call.graph.model.opset >= 11 ? 2 : 1;
-  std::vector<double> scales;
-  if (call.has(3)) {
-    const Ints sizes = call.list(3, "sizes");
-    for (size_t i = 0; i < sizes.size(); ++i) {
-      scales.push_back(static_cast<double>(sizes[i]) / static_cast<double>(from[std::min(i, from.size() - 1)]));
-    }
-  } else if (const auto* listed = call.find<std::vector<float>>("scales")) {
-    scales.assign(listed->begin(), listed->end());
-  } else {
-    scales = call.weights(scales_at, {std::ssize(from)}).to_vector<double>();
-  }
-  if (scales.size() != from.size() || scales[0] != 1 || scales[1] != 1) fail("must keep the batch and the channels");
-  Ints factors;
-  for (const double scale : std::span(scales).subspan(2)) {
-    if (!(scale >= 1 && scale <= Shape::kMaxElements) || scale != std::floor(scale)) {
-      fail("can only enlarge by whole numbers, got the scale {}", shortest(scale));
-    }
-    factors.push_back(static_cast<int64_t>(scale));
-  }
-  return factors;
-}
-
-}  // namespace
-
-Flow import_conv(Call& call) {
-  Flow x = call.graph.view(call.input(0));
+/// The weights of a Conv or a ConvTranspose.
+Ints kernel_of(Call& call, const Flow& x) {
   const Shape& shape = call.array(1).shape();
   if (shape.rank() != x.shape.rank() + 1 || shape.rank() < 3) {
     fail("weights of {} do not fit samples of {}", shape.str(), x.shape.str());
   }
-  WindowOptions window = read_window(call, x.shape, Ints(shape.begin() + 2, shape.end()));
-  const Window geometry = convolution_window(window, x.shape.batched(1));
-  if (x.pad && x.pad->fill == 0) {
-    take_over(*x.pad, window);
-  } else {
-    x = call.flow();
-  }
-  const int64_t groups = call.integer("group", 1);
-  if (groups < 1 || x.shape[0] % groups != 0 || shape[0] % groups != 0) {
-    fail("group = {} must divide the {} input and the {} output channels", groups, x.shape[0], shape[0]);
-  }
-  DraftLayer layer{"conv", geometry.output_shape(1, shape[0]).sample(), options_of(window), {x.slot}};
-  layer.options.insert(
-      layer.options.end(),
-      {{"out_channels", Setting(shape[0])}, {"groups", Setting(groups)}, {"bias", Setting(call.has(2))}});
-  layer.weights["weight"] = call.weights(1, geometry.kernel_shape(shape[0], x.shape[0] / groups));
-  if (call.has(2)) layer.weights["bias"] = call.weights(2, {shape[0]});
-  layer.name = call.owner_of(1);
-  return call.graph.add(std::move(layer));
+  return {shape.begin() + 2, shape.end()};
 }
 
-Flow import_pool(Call& call) {
-  Flow x = call.graph.view(call.input(0));
+int64_t groups_for(Call& call, int64_t inputs) {
+  const int64_t groups = call.integer("group", 1);
+  if (groups < 1 || inputs % groups != 0 || call.array(1).shape()[0] % groups != 0) {
+    fail("group = {} must divide the {} input channels and the weights' first axis", groups, inputs);
+  }
+  return groups;
+}
+
+Flow add_convolution(Call& call, DraftLayer layer, const Flow& x, const Shape& weights) {
+  const int64_t outputs = layer.shape[0];
+  layer.options.insert(layer.options.end(), {{"out_channels", Setting(outputs)},
+                                             {"groups", Setting(call.integer("group", 1))},
+                                             {"bias", Setting(call.has(2))}});
+  layer.weights["weight"] = call.weights(1, weights);
+  if (call.has(2)) layer.weights["bias"] = call.weights(2, {outputs});
+  layer.name = owner_of(call.constant(1).name);
+  return call.graph.add(std::move(layer), x);
+}
+
+Flow conv(Call& call) {
+  const Flow x = call.graph.as_samples(call.flow());
+  const WindowOptions window = read_window(call, x.shape, kernel_of(call, x));
+  const Window geometry = convolution_window(window, x.shape.batched(1));
+  const int64_t outputs = call.array(1).shape()[0];
+  DraftLayer layer{"conv", geometry.output_shape(1, outputs).sample(), options_of(window), {x.slot}};
+  const auto pad = padding_of(call.graph, x);
+  const bool is_zeros = pad && pad->mode == "constant";
+  if (pad && (is_zeros ? pad->value == 0 : is_unpadded(window)) && std::ranges::none_of(pad->padding.axes, crops)) {
+    layer.options = options_of(with_padding(window, *pad));
+    if (!is_zeros) layer.options.push_back({"padding_mode", Setting(pad->mode)});
+    layer.inputs = call.graph.layer_of(x).inputs;
+  }
+  return add_convolution(call, std::move(layer), x,
+                         geometry.kernel_shape(outputs, x.shape[0] / groups_for(call, x.shape[0])));
+}
+
+Flow conv_transpose(Call& call) {
+  const Flow x = call.graph.as_samples(call.flow());
+  const Ints kernel = kernel_of(call, x);
+  const std::string automatic = call.word("auto_pad", "NOTSET");
+  WindowOptions window = read_window(call, x.shape, kernel);
+  Ints extra = call.get("output_padding", Ints(kernel.size(), 0));
+  const Ints stated = call.get("output_shape", Ints());
+  if (extra.size() != kernel.size() || (!stated.empty() && stated.size() != kernel.size())) {
+    fail("output_padding and output_shape need an entry for each spatial axis");
+  }
+  const Shape& stored = call.array(1).shape();
+  Ints sizes{stored[1] * groups_for(call, x.shape[0])};
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    const int64_t stride = window.stride.values[i];
+    const int64_t spread = Shape{x.shape[static_cast<int>(i) + 1], stride}.elements();
+    const int64_t whole =
+        spread - stride + Shape{window.dilation.values[i], kernel[i] - 1}.elements() + 1 + Shape{extra[i]}.elements();
+    auto& [before, after] = window.padding.axes[i];
+    if (!stated.empty() || automatic.starts_with("SAME")) {
+      const int64_t excess = whole - (stated.empty() ? spread : Shape{stated[i]}.elements());
+      extra[i] += std::max<int64_t>(-excess, 0);
+      after = std::max<int64_t>(automatic == "SAME_UPPER" ? excess - excess / 2 : excess / 2, 0);
+      before = std::max<int64_t>(excess, 0) - after;
+      sizes.push_back(whole - excess);
+    } else {
+      sizes.push_back(whole - before - after);
+    }
+  }
+  DraftLayer layer{"conv_transpose", Shape(sizes), options_of(window), {x.slot}};
+  layer.options.push_back({"output_padding", per_axis(extra)});
+  return add_convolution(call, std::move(layer), x, stored.with(0, x.shape[0]));
+}
+
+Flow pool(Call& call) {
+  const Flow x = call.graph.as_samples(call.flow());
   WindowOptions window = read_window(call, x.shape, {});
   window.ceil_mode = call.integer("ceil_mode", 0) != 0;
-  const Shape output = pooling_window(window, x.shape.batched(1)).output_shape(1, x.shape[0]).sample();
+  DraftLayer layer{pool_type(call.node.op),
+                   pooling_window(window, x.shape.batched(1)).output_shape(1, x.shape[0]).sample(),
+                   {},
+                   {x.slot}};
   const bool averages = call.node.op == "AveragePool";
-  const bool unpadded = std::ranges::count(window.padding.axes, Padding::Sides(0)) == std::ssize(window.padding.axes);
-  const bool counts_padding = !averages || call.integer("count_include_pad", 0) != 0 || unpadded;
-  if (x.pad && counts_padding && pool_can_take(call, *x.pad, x, window)) {
-    take_over(*x.pad, window);
-  } else {
-    x = call.flow();
+  const bool counts_padding = !averages || call.integer("count_include_pad", 0) != 0 || is_unpadded(window);
+  const auto pad = padding_of(call.graph, x);
+  if (pad && counts_padding && pool_can_take(call, *pad, call.graph.layer_of(x).inputs.front(), window)) {
+    window = with_padding(window, *pad);
+    layer.inputs = call.graph.layer_of(x).inputs;
   }
-  Setting::Table options = options_of(window);
+  Setting::Table& options = layer.options = options_of(window);
   if (window.stride.values == window.kernel_size.values) options.erase(options.begin() + 1);
   options.push_back({"ceil_mode", Setting(window.ceil_mode)});
   if (averages) options.push_back({"count_include_pad", Setting(counts_padding)});
   if (call.node.op == "LpPool") options.push_back({"norm_type", Setting(call.integer("p", 2))});
   call.ignore({"storage_order"});  // of the indices, which nothing reads
-  return call.graph.add({pool_type(call.node.op), output, options, {x.slot}});
+  return call.graph.add(std::move(layer), x);
 }
 
-Flow import_global_pool(Call& call) {
-  const Flow x = call.flow();
+Flow global_pool(Call& call) {
+  const Flow x = call.graph.as_samples(call.flow());
   Ints sizes(spatial_axes(x.shape) + 1, 1);
   sizes.front() = x.shape[0];
-  return pool_whole_axes(call, x, sizes);
+  Setting::Table options{{"output_size", per_axis({1})}};
+  if (call.node.op == "GlobalLpPool") options.push_back({"norm_type", Setting(call.integer("p", 2))});
+  return call.graph.apply(x, pool_type(call.node.op), options, Shape(sizes));
 }
 
-Flow import_reduce(Call& call) {
-  Flow x = call.flow();
-  call.ignore({"noop_with_empty_axes"});
-  std::set<size_t> axes;
-  for (const int64_t axis : call.list(1, "axes")) axes.insert(axis_in(axis, to_size(x.shape.rank()) + 1));
-  if (axes.empty() || axes.contains(0)) fail("cannot reduce the batch");
-  const bool keeps_axes = call.integer("keepdims", 1) != 0;
-  Ints sizes = sizes_of(x.shape);
-  Ints result;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    if (axes.contains(i + 1)) sizes[i] = 1;
-    if (keeps_axes || !axes.contains(i + 1)) result.push_back(sizes[i]);
-  }
-  if (axes.contains(1)) {
-    // Pooling reaches the channels once they are a spatial axis.
-    x = call.graph.add({"reshape", x.shape.batched(1), {{"shape", encode(sizes_of(1, x.shape))}}, {x.slot}});
-    sizes.insert(sizes.begin(), 1);
-  }
-  if (result.empty()) fail("must leave an axis beside the batch");
-  return {pool_whole_axes(call, x, sizes).slot, Shape(result)};
-}
+}  // namespace
 
-Flow import_pad(Call& call) {
-  const std::string mode = call.word("mode", "constant");
-  if (mode != "constant") fail("only constant padding is supported, got mode = {}", mode);
-  if (call.has(3)) fail("the input axes is not supported");
-  Flow x = call.flow();
-  auto sides = sides_of(call.list(1, "pads"), to_size(x.shape.rank()) + 1);
-  const double fill = call.number(2, "value", 0);
-  if (sides[0] != Padding::Sides(0) || sides[1] != Padding::Sides(0)) fail("can only pad spatial axes");
-  sides.erase(sides.begin(), sides.begin() + 2);
-  Ints sizes = sizes_of(x.shape);
-  for (size_t i = 0; i < sides.size(); ++i) sizes[i + 1] += sides[i].before + sides[i].after;
-  if (Shape(sizes) == x.shape) return x;
-  check_sample(Shape(sizes));
-  return {x.slot, Shape(sizes), false, PendingPad{sides, fill, carried(call.node.outputs.front())}};
-}
-
-Flow import_resize(Call& call) {
-  const Flow x = call.flow();
-  const size_t axes = spatial_axes(x.shape);
-  // These bear only on the modes that are refused.
-  call.ignore({"cubic_coeff_a", "exclude_outside", "extrapolation_value"});
-  call.expect("antialias", 0);
-  if (call.word("keep_aspect_ratio_policy", "stretch") != "stretch") fail("keep_aspect_ratio_policy is not supported");
-  const bool is_old = call.node.op == "Upsample" || call.graph.model.opset < 11;
-  const std::string mode = call.word("mode", "nearest");
-  const std::string coordinates = call.word("coordinate_transformation_mode", is_old ? "asymmetric" : "half_pixel");
-  const std::string rounding = call.word("nearest_mode", is_old ? "floor" : "round_prefer_floor");
-  const Ints factors = resize_factors(call, call.sizes(0));
-  // At whole scales these three agree, and rounding from them meets no ties.
-  const bool centred =
-      coordinates == "half_pixel" || coordinates == "pytorch_half_pixel" || coordinates == "half_pixel_symmetric";
-  const bool repeats = centred ? rounding.starts_with("round") : coordinates == "asymmetric" && rounding == "floor";
-  if (mode == "nearest" ? !repeats : mode != "linear" || !centred) {
-    fail("this interpolation is not supported: mode = {}, coordinate_transformation_mode = {}{}", mode, coordinates,
-         mode == "nearest" ? ", nearest_mode = " + rounding : "");
-  }
-  Ints sizes = sizes_of(x.shape);
-  for (size_t i = 0; i < axes; ++i) sizes[i + 1] *= factors[i];
-  return call.graph.add(
-      {"upsample", Shape(sizes), {{"scale_factor", per_axis(factors)}, {"mode", Setting(mode)}}, {x.slot}});
+Operators window_operators() {
+  return {{"AveragePool", pool},
+          {"Conv", conv},
+          {"ConvTranspose", conv_transpose},
+          {"GlobalAveragePool", global_pool},
+          {"GlobalLpPool", global_pool},
+          {"GlobalMaxPool", global_pool},
+          {"LpPool", pool},
+          {"MaxPool", pool}};
 }
 
 }  // namespace tarn::onnx

@@ -10,6 +10,7 @@ void write_metadata(const Metadata& metadata, Model& model) {
   model.metadata["tarn.input"] = metadata.normalizes ? "raw" : "normalized";
   model.metadata["tarn.mean"] = encode(info.normalization.mean).str();
   model.metadata["tarn.std"] = encode(info.normalization.std).str();
+  if (!metadata.samples.empty()) model.metadata["tarn.shapes"] = encode(metadata.samples).str();
   if (!info.class_names.empty()) model.metadata["tarn.classes"] = encode(info.class_names).str();
   for (const std::string table : {"data", "loss"}) {
     const auto* entries = info.config[table].get_if<Setting::Table>();
@@ -37,8 +38,10 @@ std::optional<Metadata> read_metadata(const Model& model) {
   schema.add("mean", info.normalization.mean, "").required();
   schema.add("std", info.normalization.std, "").required().above(0);
   schema.add("classes", info.class_names, "");
-  schema.read(Setting(Setting::Table{{"mean", entry("mean")}, {"std", entry("std")}, {"classes", entry("classes")}}),
-              "the metadata");
+  schema.add("shapes", metadata.samples, "").at_least(1);
+  Setting given;
+  for (const Option& option : schema.options()) given.set(option.name(), entry(option.name()));
+  schema.read(given, "the metadata");
   if (info.normalization.mean.empty() || info.normalization.std.empty()) fail("the metadata's mean or std is empty");
   for (const std::string table : {"data", "loss"}) {
     const Setting value = entry(table);

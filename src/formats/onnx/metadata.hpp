@@ -10,6 +10,8 @@ struct Metadata {
   ModelInfo info;
   /// Whether the graph starts with `normalization_nodes`.
   bool normalizes = false;
+  /// One sample's shape for each input, if the graph leaves some of it open.
+  std::vector<Ints> samples{};
 };
 
 void write_metadata(const Metadata& metadata, Model& model);

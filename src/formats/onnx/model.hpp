@@ -15,12 +15,14 @@ namespace tarn::onnx {
 
 using Ints = std::vector<int64_t>;
 
-/// All that is kept of a graph inside an attribute: its last node's operator and first input.
-struct Subgraph {
-  std::string op;
-  std::string input;
+struct Node;
 
-  bool operator==(const Subgraph&) const = default;
+/// A graph inside an attribute. Its initializers are Constant nodes.
+struct Subgraph {
+  std::vector<Node> nodes;
+  std::vector<std::string> outputs;
+
+  bool operator==(const Subgraph& other) const;
 };
 
 /// The first kind stands for all that no supported operator takes.
@@ -39,6 +41,8 @@ struct Node {
 
   bool operator==(const Node&) const = default;
 };
+
+inline bool Subgraph::operator==(const Subgraph& other) const = default;
 
 /// An input or an output of the graph.
 struct Endpoint {
@@ -72,6 +76,9 @@ Model parse(std::span<const std::byte> bytes, const std::filesystem::path& folde
 /// Reads a file that holds one tensor.
 Array parse_tensor(std::span<const std::byte> bytes);
 std::vector<std::byte> serialize(const Model& model);
+
+constexpr int64_t kFloatCode = 1;
+constexpr int64_t kBoolCode = 9;
 
 /// The element type for ONNX's code. Booleans are bytes.
 DType dtype_of_code(int64_t code);

@@ -45,16 +45,10 @@ class Trail {
 
   /// Steps over nodes that only change the shape. PyTorch's squeeze is an If between a Squeeze and an Identity.
   void over_reshapes() {
-    for (int steps = 0; steps < 4; ++steps) {
-      if (over("Reshape") != nullptr || over("Squeeze") != nullptr || over("Unsqueeze") != nullptr) continue;
-      const Node* choice = graph_.made_by(at, "If");
-      if (choice == nullptr) return;
-      Call call(graph_, *choice);
-      const Subgraph squeezed = call.get("then_branch", Subgraph());
-      if (squeezed.op != "Squeeze" || call.get("else_branch", Subgraph()) != Subgraph{"Identity", squeezed.input})
-        return;
-      passed_.push_back(choice);
-      at = squeezed.input;
+    for (int steps = 0; steps < 6; ++steps) {
+      if (const Node* choice = at_flow() ? graph_.made_by(at, "If") : nullptr)
+        at = chosen_branch(graph_, *choice).outputs.front();
+      if (over("Reshape") == nullptr && over("Squeeze") == nullptr && over("Unsqueeze") == nullptr) over("Identity");
     }
   }
 
@@ -66,11 +60,13 @@ class Trail {
 
   bool at_flow() const { return !at.empty() && std::holds_alternative<Flow>(graph_.value(at)); }
 
-  /// Adds the layer that stands for the nodes passed, on the tensor reached. Its shape defaults to that tensor's.
-  Flow replace_by(const std::string& type, Setting::Table options = {}, const std::optional<Shape>& shape = {}) {
-    const Flow x = graph_.flow(at);
+  /// Adds the layer that stands for the nodes passed, on the tensor reached.
+  Flow replace_by(const std::string& type) { return replace_by(graph_.flow(at), type, {}); }
+  /// The same for one that needs that tensor arranged as `x`.
+  Flow replace_by(const Flow& x, const std::string& type, Setting::Table options,
+                  const std::optional<Shape>& shape = {}) {
     for (const Node* node : passed_) graph_.cover(*node);
-    return graph_.add({type, shape.value_or(x.shape), std::move(options), {x.slot}});
+    return graph_.apply(x, type, std::move(options), shape);
   }
 
   std::string at;
@@ -80,19 +76,51 @@ class Trail {
   std::vector<const Node*> passed_;
 };
 
-/// `x * sigmoid(x)` and `x * hardsigmoid(x)`.
+/// `x` times its sigmoid, its hard sigmoid, or the tanh of its softplus.
 std::optional<Flow> gated(Translation& graph, const std::string& x, const std::string& gate) {
   Trail trail(graph, gate);
   if (!trail.at_flow()) return std::nullopt;
-  const char* type = trail.over("Sigmoid") != nullptr       ? "silu"
-                     : trail.over("HardSigmoid") != nullptr ? "hardswish"
-                                                            : nullptr;
+  const char* type = nullptr;
+  if (graph.layer_of(graph.flow(gate)).is("hardsigmoid") && trail.over("HardSigmoid") != nullptr) {
+    type = "hardswish";
+  } else if (trail.over("Sigmoid") != nullptr) {
+    type = "silu";
+  } else if (trail.over("Tanh") != nullptr && trail.over("Softplus") != nullptr) {
+    type = "mish";
+  }
   if (type == nullptr || trail.at != x) return std::nullopt;
   return trail.replace_by(type);
 }
 
+/// The one axis that a ReduceMean takes and keeps.
+std::optional<size_t> mean_axis(Translation& graph, const Node* node) {
+  if (node == nullptr) return std::nullopt;
+  Call call(graph, *node);
+  const Ints axes = call.list(1, "axes");
+  if (axes.size() != 1 || call.integer("keepdims", 1) == 0) return std::nullopt;
+  return axis_in(axes.front(), call.sizes(0).size());
+}
+
+/// `(x - mean) / sqrt(variance + eps)` along one axis. The Mul and the Add that follow become the layer's weights.
+std::optional<Flow> spelled_layer_norm(Translation& graph, const std::string& offset, const std::string& deviation) {
+  Trail trail(graph, deviation);
+  const auto eps = trail.at_flow() && trail.over("Sqrt") != nullptr ? trail.over_scalar("Add") : std::nullopt;
+  if (!eps || !(*eps > 0)) return std::nullopt;
+  const auto axis = mean_axis(graph, trail.over("ReduceMean"));
+  const Node* product = trail.over("Mul", 2);
+  if (product != nullptr ? product->inputs[0] != product->inputs[1] : trail.over_scalar("Pow") != 2)
+    return std::nullopt;
+  const Node* squared = trail.over("Sub", 2);
+  const Node* divided = graph.made_by(offset, "Sub");
+  if (!axis || squared == nullptr || divided == nullptr || squared->inputs != divided->inputs) return std::nullopt;
+  trail.at = squared->inputs[1];
+  if (mean_axis(graph, trail.over("ReduceMean")) != axis || trail.at != squared->inputs[0]) return std::nullopt;
+  return trail.replace_by(graph.with_channels(graph.flow(trail.at), *axis), "layer_norm",
+                          {{"eps", Setting(*eps)}, {"affine", Setting(false)}});
+}
+
 /// `x`, 0.5 and `erf(x / sqrt(2)) + 1`, multiplied in any order.
-std::optional<Flow> gelu(Translation& graph, const std::string& outer, const std::string& product) {
+std::optional<Flow> spelled_gelu(Translation& graph, const std::string& outer, const std::string& product) {
   Trail halved(graph, product);
   const Node* inner = halved.over("Mul", 2);
   if (inner == nullptr) return std::nullopt;
@@ -121,7 +149,7 @@ bool is_plain(Call& pool) {
 }
 
 /// `x / (mean * alpha + k) ^ beta`, where the mean is of the squares, pooled with the channels as a spatial axis.
-std::optional<Flow> lrn(Translation& graph, const std::string& x, const std::string& divisor) {
+std::optional<Flow> spelled_lrn(Translation& graph, const std::string& x, const std::string& divisor) {
   Trail trail(graph, divisor);
   const auto beta = trail.over_scalar("Pow");
   const double k = trail.over_scalar("Add").value_or(0);  // an exporter may drop a neutral number
@@ -130,11 +158,12 @@ std::optional<Flow> lrn(Translation& graph, const std::string& x, const std::str
   const Node* pool_node = trail.over("AveragePool");
   const Node* pad_node = trail.over("Pad");
   if (!beta || pool_node == nullptr || !trail.at_flow()) return std::nullopt;
-  const Shape seen = graph.view(trail.at).shape;
+  const Shape seen = graph.as_samples(graph.flow(trail.at)).shape;
   trail.over_reshapes();
   const Node* square = trail.over("Mul", 2);
   if (square == nullptr || square->inputs != std::vector{x, x} || !trail.at_flow()) return std::nullopt;
-  if (seen.rank() < 2 || seen[0] != 1 || seen[1] != graph.view(x).shape[0]) return std::nullopt;
+  const Flow input = graph.as_samples(graph.flow(x));
+  if (seen.rank() < 2 || seen[0] != 1 || seen[1] != input.shape[0]) return std::nullopt;
 
   Call pool(graph, *pool_node);
   const Ints kernel = pool.get("kernel_shape", Ints());
@@ -154,7 +183,8 @@ std::optional<Flow> lrn(Translation& graph, const std::string& x, const std::str
   }
   if (pads != wanted) return std::nullopt;
   return trail.replace_by(
-      "lrn", {{"size", Setting(kernel[0])}, {"alpha", Setting(alpha)}, {"beta", Setting(*beta)}, {"k", Setting(k)}});
+      input, "lrn",
+      {{"size", Setting(kernel[0])}, {"alpha", Setting(alpha)}, {"beta", Setting(*beta)}, {"k", Setting(k)}});
 }
 
 /// PyTorch's LPPool: `(sign(m) * relu(abs(m)) * cells) ^ (1 / p)` for the mean `m` of `x ^ p`. It takes no absolute
@@ -176,9 +206,10 @@ std::optional<Flow> lp_pool(Translation& graph, const std::string& sum, const st
   WindowOptions options;
   options.kernel_size.values = pool.get("kernel_shape", Ints());
   options.stride.values = pool.get("strides", Ints{1});
-  const Shape input = graph.flow(trail.at).shape.batched(1);
+  const Flow x = graph.as_samples(graph.flow(trail.at));
+  const Shape input = x.shape.batched(1);
   if (!is_plain(pool) || static_cast<double>(pooling_window(options, input).taps()) != cells) return std::nullopt;
-  return trail.replace_by("lp_pool",
+  return trail.replace_by(x, "lp_pool",
                           {{"kernel_size", per_axis(options.kernel_size.values)},
                            {"stride", per_axis(options.stride.values)},
                            {"norm_type", Setting(*p)}},
@@ -195,37 +226,40 @@ std::optional<Flow> noted_pooling(Translation& graph, const Node& node) try {
   schema.add("input", pooling.input, "").required();
   schema.add("values", pooling.values, "");
   schema.read(note, "the note", {"options"});
-  const Flow x = graph.flow(pooling.input);
+  const Flow x = graph.as_samples(graph.flow(pooling.input));
   pooling.sample = x.shape;
   const auto* options = pooling.options.get_if<Setting::Table>();
   if (options == nullptr) return std::nullopt;
   graph.spend(table_elements(pooling));
 
-  Writer writer(layer_of(node));
-  write_pooling(writer, pooling);
-  std::vector<Node>& expected = writer.nodes();
-  expected.back().outputs.front() = node.outputs.front();
-  expected.back().doc_string = node.doc_string;
-  const std::span<const Node> earlier = graph.nodes_through(node);
-  const auto found = earlier.last(std::min(expected.size(), earlier.size()));
-  if (!std::ranges::equal(found, expected)) return std::nullopt;
+  std::span<const Node* const> found;
+  const auto is_written = [&](bool for_any_size) {
+    Writer writer(layer_of(node), for_any_size);
+    write_pooling(writer, pooling);
+    std::vector<Node>& expected = writer.nodes();
+    expected.back().outputs.front() = node.outputs.front();
+    expected.back().doc_string = node.doc_string;
+    found = std::span(graph.visited()).last(std::min(expected.size(), graph.visited().size()));
+    return std::ranges::equal(found, expected, [](const Node* given, const Node& wanted) { return *given == wanted; });
+  };
+  if (!is_written(false) && !is_written(true)) return std::nullopt;
 
   const bool unpools = pooling.type == MaxUnpool::kType;
   const std::string type = unpools ? MaxPool::kType : pooling.type;
   const Shape pooled = pooling.window().output_shape(1, x.shape[0]).sample();
   DraftLayer layer{type, pooled, chosen_options(type, *options), {x.slot}};
   if (unpools) {
-    const Flow values = graph.flow(pooling.values);
+    const Flow values = graph.as_samples(graph.flow(pooling.values));
     if (values.shape != pooled) return std::nullopt;
     const auto same = std::ranges::find_if(graph.draft, [&](const DraftLayer& other) {
       return other.type == type && other.inputs == layer.inputs &&
              Setting(other.options).str() == Setting(layer.options).str();
     });
-    const size_t pool = same != graph.draft.end() ? to_size(same - graph.draft.begin()) : graph.add(layer).slot;
+    const size_t pool = same != graph.draft.end() ? to_size(same - graph.draft.begin()) : graph.add(layer, x).slot;
     layer = {.type = pooling.type, .shape = x.shape, .inputs = {values.slot}, .pool = pool};
   }
-  const Flow y = graph.add(std::move(layer));
-  for (const Node& part : found) graph.cover(part);
+  const Flow y = graph.add(std::move(layer), x);
+  for (const Node* part : found) graph.cover(*part);
   return y;
 } catch (const Error&) {
   return std::nullopt;  // the nodes then speak for themselves
@@ -236,10 +270,13 @@ std::optional<Flow> noted_pooling(Translation& graph, const Node& node) try {
 std::optional<Flow> match_pattern(Translation& graph, const Node& node) {
   if (node.doc_string.starts_with(kPoolingNote)) return noted_pooling(graph, node);
   if (node.inputs.size() != 2 || !node.attributes.empty()) return std::nullopt;
-  if (node.op == "Div") return lrn(graph, node.inputs[0], node.inputs[1]);
+  if (node.op == "Div") {
+    if (auto layer = spelled_layer_norm(graph, node.inputs[0], node.inputs[1])) return layer;
+    return spelled_lrn(graph, node.inputs[0], node.inputs[1]);
+  }
   if (node.op == "Pow") return lp_pool(graph, node.inputs[0], node.inputs[1]);
   if (node.op != "Mul") return std::nullopt;
-  for (const auto pattern : {gated, gelu}) {
+  for (const auto pattern : {gated, spelled_gelu}) {
     if (auto layer = pattern(graph, node.inputs[0], node.inputs[1])) return layer;
     if (auto layer = pattern(graph, node.inputs[1], node.inputs[0])) return layer;
   }

@@ -118,6 +118,8 @@ Array read_tensor(const TensorProto& tensor, ExternalData& external) try {
   fail("tensor \"{}\": {}", tensor.name(), error.what());
 }
 
+Node read_node(const ::onnx::NodeProto& message, ExternalData& external);
+
 Attribute read_attribute(const AttributeProto& attribute, ExternalData& external) {
   if (attribute.has_i() || attribute.type() == AttributeProto::INT) return attribute.i();
   if (attribute.has_f() || attribute.type() == AttributeProto::FLOAT) return attribute.f();
@@ -127,9 +129,14 @@ Attribute read_attribute(const AttributeProto& attribute, ExternalData& external
   if (!attribute.ints().empty() || attribute.type() == AttributeProto::INTS) {
     return Ints(attribute.ints().begin(), attribute.ints().end());
   }
-  if (attribute.g().node().empty()) return {};
-  const auto& last = *attribute.g().node().rbegin();
-  return Subgraph{last.op_type(), last.input().empty() ? "" : last.input(0)};
+  if (!attribute.has_g()) return {};
+  Subgraph graph;
+  for (const auto& tensor : attribute.g().initializer()) {
+    graph.nodes.push_back({"Constant", {}, {}, {tensor.name()}, {{"value", read_tensor(tensor, external)}}, {}});
+  }
+  for (const auto& node : attribute.g().node()) graph.nodes.push_back(read_node(node, external));
+  for (const auto& output : attribute.g().output()) graph.outputs.push_back(output.name());
+  return graph;
 }
 
 bool is_own_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -197,9 +204,11 @@ void write_endpoint(const Endpoint& endpoint, ::onnx::ValueInfoProto& message) {
   message.set_name(endpoint.name);
   auto& type = *message.mutable_type()->mutable_tensor_type();
   type.set_elem_type(endpoint.is_float32 ? TensorProto::FLOAT : TensorProto::UNDEFINED);
-  for (const int64_t size : endpoint.sizes.value_or(Ints())) {
+  for (int axis = 0; const int64_t size : endpoint.sizes.value_or(Ints())) {
     auto& entry = *type.mutable_shape()->add_dim();
-    size == Endpoint::kOpen ? entry.set_dim_param("batch") : entry.set_dim_value(size);
+    const std::string name = axis == 0 ? "batch" : fmt::format("{}_{}", endpoint.name, axis);
+    size == Endpoint::kOpen ? entry.set_dim_param(name) : entry.set_dim_value(size);
+    ++axis;
   }
 }
 

@@ -1,46 +1,17 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <set>
 
-#include "formats/onnx/draft.hpp"
+#include "formats/onnx/builder.hpp"
+#include "tarn/layers.hpp"
 #include "tarn/onnx.hpp"
-#include "tarn/window.hpp"
 #include "tensor/fail.hpp"
 
-/// The import visits each node once, in order. A node on constants is computed; one on the input's descendants adds a
-/// layer to a draft or changes the last one. A node that fails is only marked, since a later node may turn out to end a
-/// pattern, such as GELU, that covers it. Any that no pattern covers is the error.
+/// The import visits each node once, in order. A node on constants is computed; any other adds layers to a draft or
+/// changes the last one. A node that fails is only marked, since a later node may turn out to end a pattern that covers
+/// it. Any that no pattern covers is the error.
 namespace tarn::onnx {
-
-/// A name as later values carry it along. A longer one would be copied for each node that follows.
-inline std::string carried(const std::string& name) { return name.substr(0, 256); }
-
-struct Constant {
-  std::shared_ptr<const Array> array;
-  /// That of the initializer it was made from, if any.
-  std::string name{};
-};
-
-/// A Pad that waits for a convolution or a pooling to take it over.
-struct PendingPad {
-  std::vector<Padding::Sides> axes;
-  double fill = 0;
-  std::string node;
-};
-
-/// A tensor that depends on the input. Its first axis is the batch.
-struct Flow {
-  /// The draft's layer that computes it.
-  size_t slot = 0;
-  /// One sample's shape in the graph. It differs from the layer's after a Reshape or a Pad.
-  Shape shape;
-  /// Whether nothing else reads the layer, so that its weights may still change.
-  bool exclusive = true;
-  std::optional<PendingPad> pad{};
-  /// After an Expand, the slot of the smaller tensor, which `add` and `mul` spread themselves.
-  std::optional<size_t> unexpanded{};
-};
 
 /// The result of a node that failed, or of any that depends on it.
 struct Refusal {
@@ -49,10 +20,10 @@ struct Refusal {
 
 using Value = std::variant<Constant, Flow, Refusal>;
 
-class Translation {
+class Translation : public Builder {
  public:
-  /// Takes the model's initializers. `sample` is for an input whose shape is open.
-  Translation(Model& model, const Ints& sample);
+  /// Takes the model's initializers. `samples` are for the first inputs, if their shapes are open.
+  Translation(Model& model, const std::vector<Ints>& samples);
 
   const Shape& sample() const { return draft.front().shape; }
   /// Treats the result of these nodes as the input, if the graph starts with them and reads the input nowhere else.
@@ -60,46 +31,44 @@ class Translation {
   FinishedDraft run();
 
   const Value& value(const std::string& name) const;
-  /// The tensor as it stands. Throws unless it depends on the input.
-  Flow view(const std::string& name) const;
-  /// The same as the output of a layer, which is added if a Reshape or a Pad is pending.
+  /// The tensor as a layer's output. A constant gets a layer.
   Flow flow(const std::string& name);
   /// The node that makes a tensor, if it has been visited and has this operator.
   const Node* made_by(const std::string& name, std::string_view op) const;
-  /// The nodes up to and including `last`.
-  std::span<const Node> nodes_through(const Node& last) const { return {model.nodes.data(), &last + 1}; }
+  /// The nodes so far, the present one included.
+  const std::vector<const Node*>& visited() const { return visited_; }
   /// Says that a pattern stands for this node.
   void cover(const Node& node) { refusals_.erase(&node); }
 
-  Flow add(DraftLayer layer);
-  /// `x * scale + shift`, each given for every channel or empty. It goes into the weights of x's layer if it can.
-  Flow scale_and_shift(const Flow& x, const std::vector<float>& scale, const std::vector<float>& shift);
-  /// To be called before making an array, so that memory and time stay in proportion to the file.
-  void spend(int64_t elements);
-
   const Model& model;
-  Draft draft;
-  /// The batch size in shape computations: the file's own, or one that no other size is likely to equal.
-  int64_t batch = 1'000'003;
+  /// What was guessed, for the user.
+  std::vector<std::string> notes;
 
  private:
+  void add_input(const Endpoint& input, const Ints& given);
+  void count_uses(const std::vector<Node>& nodes);
   void visit(const Node& node);
-  Value evaluate(const Node& node);
-  Flow channelwise_conv(const Flow& x);
+  std::vector<Value> evaluate(const Node& node);
+  /// Visits the branch of an If that its constant condition chooses.
+  std::vector<Value> visit_branch(const Node& node);
+  size_t output_slot(const std::string& name);
   size_t readers(const std::string& name) const;
 
   std::map<std::string, Value> values_;
   std::map<std::string, const Node*> makers_;
   std::map<std::string, size_t> readers_;
   std::map<const Node*, Refusal> refusals_;
+  std::vector<const Node*> visited_;
   size_t first_node_ = 0;
-  int64_t budget_ = 0;
 };
+
+/// The branch of an If whose condition is a constant.
+const Subgraph& chosen_branch(Translation& graph, const Node& node);
 
 /// A node being translated. It notes which attributes were read, so that none is ignored.
 class Call {
  public:
-  Call(Translation& owner, const Node& current) : graph(owner), node(current) {}
+  Call(Translation& owner, const Node& current, size_t wanted = 0) : graph(owner), node(current), output(wanted) {}
 
   bool has(size_t input) const { return input < node.inputs.size() && !node.inputs[input].empty(); }
   /// The name of an input. Throws if it is left out.
@@ -109,11 +78,12 @@ class Call {
   const Array& array(size_t index) const { return *constant(index).array; }
   /// A float32 copy of a constant, which must have this shape.
   Array weights(size_t index, const Shape& shape) const;
-  /// "fc" for a constant named "fc.weight"; otherwise empty.
-  std::string owner_of(size_t index) const;
   /// The sizes of any input, with the batch.
   Ints sizes(size_t index) const;
   Flow flow(size_t index = 0) const { return graph.flow(input(index)); }
+  std::vector<Flow> flows() const;
+  /// The attribute "axis", for the first input.
+  size_t axis(int64_t fallback);
 
   template <class T>
   const T* find(const std::string& name) {
@@ -141,18 +111,20 @@ class Call {
   void ignore(std::initializer_list<const char*> names) { read_.insert(names.begin(), names.end()); }
   void check_all_read() const;
 
-  /// Adds a layer on `x` that keeps its shape.
-  Flow apply(const Flow& x, const std::string& type, Setting::Table options = {}) const;
+  /// Adds a layer on the first input that keeps its shape.
+  Flow apply(const std::string& type, Setting::Table options = {}) const {
+    return graph.apply(flow(), type, std::move(options));
+  }
 
   Translation& graph;
   const Node& node;
+  /// Which of the node's outputs is wanted.
+  size_t output;
 
  private:
   std::set<std::string> read_;
 };
 
-/// Throws unless a layer can take samples of this shape.
-void check_sample(const Shape& sample);
 /// An axis counted from the front. Throws if a tensor of this rank has none such.
 size_t axis_in(int64_t axis, size_t rank);
 /// The shortest decimal that gives this float32: 1e-5, not 9.99999974e-6.
@@ -161,10 +133,18 @@ double shortest(double value);
 Setting per_axis(const Ints& values);
 Setting padding_setting(const std::vector<Padding::Sides>& axes);
 
-/// The operators that become layers, and those that are only computed on constants.
-using Operators = std::map<std::string, Flow (*)(Call&)>;
+/// The operators that become layers, and those that are computed on constants.
+using Operators = std::map<std::string, std::function<Flow(Call&)>>;
 const Operators& layer_operators();
 const std::map<std::string, Array (*)(Call&)>& constant_operators();
+
+/// The parts of the first of those tables.
+Operators elementwise_operators();
+Operators movement_operators();
+Operators normalization_operators();
+Operators product_operators();
+Operators resizing_operators();
+Operators window_operators();
 
 /// The sizes after a Reshape, Flatten, Squeeze or Unsqueeze.
 Ints reshaped_sizes(Call& call);
@@ -172,15 +152,39 @@ Ints reshaped_sizes(Call& call);
 DType cast_target(Call& call);
 /// The sizes that two tensors broadcast to.
 Ints broadcast_sizes(const Ints& first, const Ints& second);
-/// A copy with its axes in another order.
-Array transposed(Translation& graph, const Array& array, const Ints& order);
+/// The order of a Transpose.
+Ints transposition(Call& call);
 
-Flow import_conv(Call& call);
-Flow import_pool(Call& call);
-Flow import_global_pool(Call& call);
-Flow import_reduce(Call& call);
-Flow import_pad(Call& call);
-Flow import_resize(Call& call);
+/// What a Slice or a Split keeps of one axis.
+struct Cut {
+  size_t axis;
+  int64_t first;
+  int64_t count;
+  int64_t step = 1;
+};
+/// The bounds are as in Python.
+Cut cut_between(size_t axis, int64_t size, int64_t start, int64_t end, int64_t step = 1);
+std::vector<Cut> cuts_of(Call& call);
+/// The entries that a Gather takes along an axis of this size, from the front.
+Ints gathered_indices(Call& call, int64_t size);
+
+/// ONNX lists the cells before each axis, then those after each.
+std::vector<Padding::Sides> sides_of(const Ints& pads, size_t axes);
+/// If `x` is the output of a `pad`, its options, with an entry for each axis.
+std::optional<PadOptions> padding_of(const Builder& graph, const Flow& x);
+
+/// Gives tensors one rank and one place for the batch. A constant that repeats itself for each sample keeps one's
+/// share.
+void align(Builder& graph, std::vector<Flow>& parts);
+/// `x`, repeated along axes of size 1. `sizes` are one sample's.
+Flow expanded(Builder& graph, const Flow& x, const Ints& sizes);
+/// `x` with these entries along an axis, as the layer `gather` takes them.
+Flow gathered(Builder& graph, const Flow& x, size_t axis, const Ints& indices, int64_t terms = 1,
+              const std::vector<double>& weights = {});
+/// The formula in which "{0}", "{1}" and "{2}" stand for the operands, which broadcast.
+Flow formula(Builder& graph, std::string_view text, std::vector<Flow> operands);
+/// "add", "sub" or "mul". A constant may become the missing bias, or a normalisation's weight, of the layer before.
+Flow arithmetic(Builder& graph, const std::string& type, const Flow& a, const Flow& b);
 
 /// The whole import, after parsing.
 ImportedModel import_model(Model model, const Device& device, const OnnxImportOptions& options);

@@ -33,6 +33,12 @@ Attributes window_attributes(const Window& window) {
   return attributes;
 }
 
+Attributes resize_attributes(bool linear, bool align_corners) {
+  using namespace std::string_literals;
+  if (!linear) return {{"coordinate_transformation_mode", "asymmetric"s}, {"nearest_mode", "floor"s}};
+  return {{"mode", "linear"s}, {"coordinate_transformation_mode", align_corners ? "align_corners"s : "half_pixel"s}};
+}
+
 std::vector<Node> normalization_nodes(const std::string& input, const Shape& sample, const Normalization& by) {
   Writer writer("tarn/normalize");
   const auto per_channel = [&](const std::vector<double>& values) {

@@ -11,7 +11,11 @@ namespace tarn::onnx {
 /// Collects the nodes of one layer. Each node and its output are named "LAYER/OPERATOR_NUMBER".
 class Writer {
  public:
-  explicit Writer(std::string layer) : layer_(std::move(layer)) {}
+  /// With `for_any_size`, it prefers nodes that hold no spatial size to those that are plainer.
+  explicit Writer(std::string layer, bool for_any_size = false)
+      : layer_(std::move(layer)), for_any_size_(for_any_size) {}
+
+  bool for_any_size() const { return for_any_size_; }
 
   /// Appends a node and returns the name of its output.
   std::string add(const std::string& op, std::vector<std::string> inputs, Attributes attributes = {});
@@ -22,11 +26,15 @@ class Writer {
   std::string along(int axis, int rank, const std::vector<float>& values);
   std::string reshape(const std::string& x, const Ints& sizes) { return add("Reshape", {x, list(sizes)}); }
   std::string reshape_samples(const std::string& x, const Shape& sample) { return reshape(x, sizes_of(0, sample)); }
+  std::string reshape_like(const std::string& x, const std::string& other) {
+    return add("Reshape", {x, add("Shape", {other})});
+  }
 
   std::vector<Node>& nodes() { return nodes_; }
 
  private:
   std::string layer_;
+  bool for_any_size_;
   std::vector<Node> nodes_;
 };
 
@@ -40,6 +48,9 @@ inline std::span<const WindowAxis> axes_of(const Window& window) {
 
 /// `kernel_shape`, `strides`, `pads` and, where it matters, `dilations`.
 Attributes window_attributes(const Window& window);
+
+/// The attributes of a Resize.
+Attributes resize_attributes(bool linear, bool align_corners);
 
 /// A pooling layer, as the doc string of its last node records it: ONNX's operators lose some of its options.
 struct Pooling {

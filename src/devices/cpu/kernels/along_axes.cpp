@@ -66,14 +66,12 @@ class RowSums {
 
 }  // namespace
 
-bool add_reduce(const Node& node, TaskList& list) {
-  const auto* reduce = node.as<op::Reduce>();
-  if (reduce == nullptr) return false;
-  const Span span = reduce->span;
+void add(const op::Reduce& reduce, const Node& node, TaskList& list) {
+  const Span span = reduce.span;
   const RowSums sums(span, list.isa);
   Task task = task_along(node, list, span);
   task.scratch_floats = sums.scratch_floats();
-  task.run = [=, is_max = reduce->is_max, per_unit = span.outer / task.units](const Call& call) {
+  task.run = [=, is_max = reduce.is_max, per_unit = span.outer / task.units](const Call& call) {
     for (int64_t i = 0; i < call.count * per_unit; ++i) {
       const float* from = call.at(0) + i * span.length * span.inner;
       float* to = call.at(1) + i * span.inner;
@@ -81,17 +79,14 @@ bool add_reduce(const Node& node, TaskList& list) {
     }
   };
   list.add(std::move(task));
-  return true;
 }
 
-bool add_resample(const Node& node, TaskList& list) {
-  const auto* resample = node.as<op::Resample>();
-  if (resample == nullptr) return false;
-  const Span span = span_of(list.graph.input(node, 0).shape, resample->axis);
+void add(const op::Resample& resample, const Node& node, TaskList& list) {
+  const Span span = span_of(list.graph.input(node, 0).shape, resample.axis);
   Task task = task_along(node, list, span);
   for (size_t table = 1; table <= 3; ++table) task.uses[table].access = Access::Whole;
-  task.run = [=, cells = list.graph.output(node, 0).shape[resample->axis], per_unit = span.outer / task.units,
-              fill = static_cast<float>(resample->fill), scale = simd::block_routine(list.isa, simd::Compound::Scale),
+  task.run = [=, cells = list.graph.output(node, 0).shape[resample.axis], per_unit = span.outer / task.units,
+              fill = static_cast<float>(resample.fill), scale = simd::block_routine(list.isa, simd::Compound::Scale),
               scale_add = simd::block_routine(list.isa, simd::Compound::ScaleAdd)](const Call& call) {
     const float* const weights = call.at(3);
     float* to = call.at(4);
@@ -116,7 +111,6 @@ bool add_resample(const Node& node, TaskList& list) {
     }
   };
   list.add(std::move(task));
-  return true;
 }
 
 }  // namespace tarn::cpu

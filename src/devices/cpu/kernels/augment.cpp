@@ -35,12 +35,10 @@ void augment_plane(const float* from, const ops::SampleChange& change, const std
 
 }  // namespace
 
-bool add_augment(const Node& node, TaskList& list) {
-  const auto* augment = node.as<op::Augment>();
-  if (augment == nullptr) return false;
+void add(const op::Augment& augment, const Node& node, TaskList& list) {
   Task task = list.per_sample(node, "tarn");
-  task.uses[2] = read_whole(node.inputs[2]);
-  task.run = [sizes = augment->sizes, shape = list.graph.output(node, 0).shape](const Call& call) {
+  task.uses[2] = read_whole(node.inputs[augment.kFill]);
+  task.run = [sizes = augment.sizes, shape = list.graph.output(node, 0).shape](const Call& call) {
     const int64_t channels = shape.channels();
     const int64_t cells = shape.cells();
     for (int64_t sample = 0; sample < call.count; ++sample) {
@@ -51,7 +49,6 @@ bool add_augment(const Node& node, TaskList& list) {
     }
   };
   list.add(std::move(task));
-  return true;
 }
 
 }  // namespace tarn::cpu

@@ -136,9 +136,11 @@ Task task_for(const Node& node, const TaskList& list, const Shape& shape, const 
   return task;
 }
 
+}  // namespace
+
 // Each call sums the offsets from a rough mean of its own, and their squares. Those are small enough for float32 even
 // if the mean is far from zero, and they turn into plain sums in float64.
-void add_moments(const Node& node, TaskList& list) {
+void add(const op::Moments& /*moments*/, const Node& node, TaskList& list) {
   const Shape shape = list.graph.input(node, 0).shape;
   const int64_t channels = shape.channels();
   const RowLayout layout(shape, list.isa);
@@ -175,7 +177,7 @@ void add_moments(const Node& node, TaskList& list) {
   });
 }
 
-bool add_grad_sums(const Node& node, TaskList& list, const op::Sum& sum) {
+bool add_norm_sums(const op::Sum& sum, const Node& node, TaskList& list) {
   const auto cast = recognize(list.graph, node, sum.program, sum.shape, [](const Expr& grad, const Tensors& roles) {
     return std::vector{grad, grad * (roles[kX] - roles[kFirst])};
   });
@@ -200,7 +202,7 @@ bool add_grad_sums(const Node& node, TaskList& list, const op::Sum& sum) {
   return true;
 }
 
-bool add_input_grad(const Node& node, TaskList& list, const op::Map& map) {
+bool add_norm_grad(const op::Map& map, const Node& node, TaskList& list) {
   const auto cast = recognize(list.graph, node, map.program, map.shape, [](const Expr& grad, const Tensors& roles) {
     return std::vector{grad * roles[kFirst] + (roles[kX] * roles[kSecond] + roles[kThird])};
   });
@@ -213,16 +215,6 @@ bool add_input_grad(const Node& node, TaskList& list, const op::Map& map) {
                        layout.row(call, kThird), call.at(call.operands.size() - 1));
   };
   list.add(std::move(task));
-  return true;
-}
-
-}  // namespace
-
-bool add_batch_norm(const Node& node, TaskList& list) {
-  if (const auto* sum = node.as<op::Sum>()) return add_grad_sums(node, list, *sum);
-  if (const auto* map = node.as<op::Map>()) return add_input_grad(node, list, *map);
-  if (node.as<op::Moments>() == nullptr) return false;
-  add_moments(node, list);
   return true;
 }
 

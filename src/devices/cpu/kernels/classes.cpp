@@ -26,40 +26,42 @@ Normalizer softmax(const float* logits, int64_t count, float* probabilities) {
 
 }  // namespace
 
-bool add_softmax(const Node& node, TaskList& list) {
-  const bool forward = node.as<op::Softmax>() != nullptr;
-  if (!forward && node.as<op::SoftmaxGrad>() == nullptr) return false;
+void add(const op::Softmax& /*softmax*/, const Node& node, TaskList& list) {
   Task task = list.per_sample(node, "tarn");
-  task.run = [forward, shape = list.graph.input(node, 0).shape](const Call& call) {
+  task.run = [shape = list.graph.input(node, 0).shape](const Call& call) {
     const int64_t channels = shape.channels();
     for (int64_t at = 0, end = call.count * shape.cells() * channels; at < end; at += channels) {
-      if (forward) {
-        softmax(call.at(0) + at, channels, call.at(1) + at);
-        continue;
-      }
-      const float* grad = call.at(0) + at;
-      const float* y = call.at(1) + at;
+      softmax(call.at(0) + at, channels, call.at(1) + at);
+    }
+  };
+  list.add(std::move(task));
+}
+
+void add(const op::SoftmaxGrad& /*softmax*/, const Node& node, TaskList& list) {
+  Task task = list.per_sample(node, "tarn");
+  task.run = [shape = list.graph.input(node, 0).shape](const Call& call) {
+    const int64_t channels = shape.channels();
+    for (int64_t at = 0, end = call.count * shape.cells() * channels; at < end; at += channels) {
+      const float* grad = call.at(op::SoftmaxGrad::kGrad) + at;
+      const float* y = call.at(op::SoftmaxGrad::kY) + at;
       const auto expected = static_cast<float>(std::inner_product(grad, grad + channels, y, 0.0));
       for (int64_t c = 0; c < channels; ++c) call.at(2)[at + c] = y[c] * (grad[c] - expected);
     }
   };
   list.add(std::move(task));
-  return true;
 }
 
-bool add_cross_entropy(const Node& node, TaskList& list) {
-  const auto* loss = node.as<op::CrossEntropy>();
-  if (loss == nullptr) return false;
+void add(const op::CrossEntropy& loss, const Node& node, TaskList& list) {
   const size_t first_output = node.inputs.size();
   const bool weighted = first_output > 2;
   const int64_t classes = list.graph.input(node, 0).shape.channels();
-  const auto spread = static_cast<float>(loss->label_smoothing / static_cast<double>(classes));
-  const auto kept = static_cast<float>(1 - loss->label_smoothing);
-  const auto scale = static_cast<float>(loss->scale);
+  const auto spread = static_cast<float>(loss.label_smoothing / static_cast<double>(classes));
+  const auto kept = static_cast<float>(1 - loss.label_smoothing);
+  const auto scale = static_cast<float>(loss.scale);
 
   Task task = list.per_sample(node, "tarn");
-  if (weighted) task.uses[2] = read_whole(node.inputs[2]);
-  task.run = [=, cells = list.graph.input(node, 0).shape.cells(), ignored = loss->ignore_index](const Call& call) {
+  if (weighted) task.uses[2] = read_whole(node.inputs[loss.kClassWeights]);
+  task.run = [=, cells = list.graph.input(node, 0).shape.cells(), ignored = loss.ignore_index](const Call& call) {
     const auto weight = [&](int64_t c) { return weighted ? call.at(2)[c] : 1; };
     for (int64_t i = 0; i < call.count * cells; ++i) {
       const float* logits = call.at(0) + i * classes;
@@ -85,7 +87,6 @@ bool add_cross_entropy(const Node& node, TaskList& list) {
     }
   };
   list.add(std::move(task));
-  return true;
 }
 
 }  // namespace tarn::cpu

@@ -42,25 +42,23 @@ bool suits_fusion(const Operation& fused, int64_t batch, int64_t threads) {
       fused);
 }
 
-bool add_conv_pool(const Node& node, TaskList& list) {
-  const auto* fused = node.as<op::ConvPool>();
-  if (fused == nullptr) return false;
-  const op::PooledConvolution geometry = without_unread_outputs(*fused);
+void add(const op::ConvPool& fused, const Node& node, TaskList& list) {
+  const op::PooledConvolution geometry = without_unread_outputs(fused);
   const op::Convolution& conv = geometry.conv;
   const Sweep sweep = dense_sweep(conv, Direction::Forward, list.isa);
   const int64_t input_floats = conv.window.input_cells() * conv.in_channels;
   const int64_t dense_floats = conv.window.output_cells() * conv.out_channels;
   const int64_t pooled_floats = geometry.pool.output_cells() * conv.out_channels;
-  const bool has_bias = node.inputs.size() > 2;
+  const bool has_bias = node.inputs.size() > fused.kBias;
 
   Task task{describe(list.graph, node, sweep.provider), list.graph.input(node, 0).shape.batch()};
-  task.uses = {read_slice(node.inputs[0]), write_slice(node.outputs[0]),
+  task.uses = {read_slice(node.inputs[fused.kX]), write_slice(node.outputs[0]),
                read_whole(add_packing(node, list, sweep.packing, sweep.provider))};
-  if (has_bias) task.uses.push_back(read_whole(node.inputs[2]));
-  if (node.outputs.size() > 1) task.uses.push_back(write_slice(node.outputs[1]));
+  if (has_bias) task.uses.push_back(read_whole(node.inputs[fused.kBias]));
+  if (node.outputs.size() > 1) task.uses.push_back(write_slice(node.outputs[fused.kMask]));
   task.scratch_floats = sweep.scratch_floats + sweep.wanted_samples * dense_floats;
   task.wanted_units = sweep.wanted_samples;
-  task.run = [=, isa = list.isa, rule = fused->relu ? simd::StencilRule::RectifiedMax : simd::StencilRule::Max,
+  task.run = [=, isa = list.isa, rule = fused.relu ? simd::StencilRule::RectifiedMax : simd::StencilRule::Max,
               stencil = make_stencil({op::PoolKind::Max, geometry.pool}, conv.out_channels, Direction::Forward)](
                  const Call& call) {
     float* const dense = call.scratch + sweep.scratch_floats;
@@ -77,7 +75,6 @@ bool add_conv_pool(const Node& node, TaskList& list) {
     }
   };
   list.add(std::move(task));
-  return true;
 }
 
 }  // namespace tarn::cpu

@@ -6,12 +6,13 @@
 #include <utility>
 
 #include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/onednn/onednn.hpp"
 
 namespace tarn::cpu {
 namespace {
 
-bool add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Direction direction) {
-  if (!is_dense_or_depthwise(conv)) return false;
+void add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Direction direction) {
+  if (!is_dense_or_depthwise(conv) && add_onednn(node, list)) return;
   const Sweep sweep = (conv.groups == 1 ? dense_sweep : depthwise_sweep)(conv, direction, list.isa);
   const BufferId packed = add_packing(node, list, sweep.packing, sweep.provider);
   Task task{describe(list.graph, node, sweep.provider), list.graph.input(node, 0).shape.batch()};
@@ -23,7 +24,6 @@ bool add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Di
     run({call.at(0), call.at(1), call.count, call.part}, call.at(2), {call.at(3), relu}, call.scratch);
   };
   list.add(list.divided(std::move(task)));
-  return true;
 }
 
 }  // namespace
@@ -113,8 +113,7 @@ void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method)
             run});
 }
 
-bool add_scale_filters(const Node& node, TaskList& list) {
-  if (node.as<op::ScaleFilters>() == nullptr) return false;
+void add(const op::ScaleFilters& /*scale*/, const Node& node, TaskList& list) {
   Task task = list.per_sample(node, "tarn");
   task.run = [length = list.graph.input(node, 0).shape.sample().elements()](const Call& call) {
     for (int64_t i = 0; i < call.count; ++i) {
@@ -124,19 +123,20 @@ bool add_scale_filters(const Node& node, TaskList& list) {
     }
   };
   list.add(std::move(task));
-  return true;
 }
 
-bool add_convolution(const Node& node, TaskList& list) {
-  if (const auto* conv = node.as<op::Conv>()) return add_sweep(node, list, *conv, Direction::Forward);
-  if (const auto* conv = node.as<op::ConvInputGrad>()) return add_sweep(node, list, *conv, Direction::Backward);
-  const auto* conv = node.as<op::ConvWeightGrad>();
-  if (conv == nullptr || !is_dense_or_depthwise(*conv)) return false;
-  const auto method = conv->groups != 1       ? depthwise_weight_grad
-                      : suits_winograd(*conv) ? winograd_weight_grad
-                                              : direct_weight_grad;
-  add_weight_grad(node, list, method(*conv, list.isa));
-  return true;
+void add(const op::Conv& conv, const Node& node, TaskList& list) { add_sweep(node, list, conv, Direction::Forward); }
+
+void add(const op::ConvInputGrad& conv, const Node& node, TaskList& list) {
+  add_sweep(node, list, conv, Direction::Backward);
+}
+
+void add(const op::ConvWeightGrad& conv, const Node& node, TaskList& list) {
+  if (!is_dense_or_depthwise(conv) && add_onednn(node, list)) return;
+  const auto method = conv.groups != 1       ? depthwise_weight_grad
+                      : suits_winograd(conv) ? winograd_weight_grad
+                                             : direct_weight_grad;
+  add_weight_grad(node, list, method(conv, list.isa));
 }
 
 }  // namespace tarn::cpu

@@ -32,38 +32,35 @@ bool is_cheap(const Program& program, const Interpreter::Setup& setup) {
 
 }  // namespace
 
-bool add_map(const Node& node, TaskList& list) {
-  const auto* map = node.as<op::Map>();
-  if (map == nullptr) return false;
-  Interpreter::Setup setup{map->shape, {}, Interpreter::Results::Stored};
+void add(const op::Map& map, const Node& node, TaskList& list) {
+  if (add_norm_grad(map, node, list)) return;
+  Interpreter::Setup setup{map.shape, {}, Interpreter::Results::Stored};
   Task task = formula_task(node, list, setup);
   for (const ValueId output : node.outputs) {
     const auto input = static_cast<size_t>(std::ranges::find(node.inputs, output) - node.inputs.begin());
     setup.overwrites.push_back(node.reads(output) ? std::optional(input) : std::nullopt);
     task.uses.push_back(write_slice(output));
   }
-  const Interpreter interpreter(list.isa, map->program, setup);
-  task.cheap = is_cheap(map->program, setup);
+  const Interpreter interpreter(list.isa, map.program, setup);
+  task.cheap = is_cheap(map.program, setup);
   task.scratch_floats = interpreter.scratch_floats();
-  task.run = [interpreter, per_unit = map->shape.elements() / task.units](const Call& call) {
+  task.run = [interpreter, per_unit = map.shape.elements() / task.units](const Call& call) {
     interpreter.run(call.operands, call.count * per_unit, call.scratch);
   };
   list.add(std::move(task));
-  return true;
 }
 
-bool add_sum(const Node& node, TaskList& list) {
-  const auto* sum = node.as<op::Sum>();
-  if (sum == nullptr) return false;
-  Interpreter::Setup setup{sum->shape, {}, Interpreter::Results::Summed};
+void add(const op::Sum& sum, const Node& node, TaskList& list) {
+  if (add_norm_sums(sum, node, list)) return;
+  Interpreter::Setup setup{sum.shape, {}, Interpreter::Results::Summed};
   Task task = formula_task(node, list, setup);
-  const Interpreter interpreter(list.isa, sum->program, setup);
+  const Interpreter interpreter(list.isa, sum.program, setup);
   const size_t results = node.outputs.size();
-  const size_t width = sum->per_channel ? to_size(sum->shape.channels()) : 1;
+  const size_t width = sum.per_channel ? to_size(sum.shape.channels()) : 1;
   const Partials partials = list.add_partials(task.units, results * width * sizeof(double));
   task.uses.push_back(partials.add_to());
   task.scratch_floats = interpreter.scratch_floats();
-  task.run = [=, per_unit = sum->shape.elements() / task.units](const Call& call) {
+  task.run = [=, per_unit = sum.shape.elements() / task.units](const Call& call) {
     interpreter.run(call.operands, call.count * per_unit, call.scratch,
                     {call.at<double>(call.operands.size() - 1), results * width});
   };
@@ -73,7 +70,6 @@ bool add_sum(const Node& node, TaskList& list) {
               for (size_t i = 0; i < results; ++i)
                 call.at(1 + i)[column] = static_cast<float>(total(static_cast<int64_t>(i * width) + column));
             });
-  return true;
 }
 
 }  // namespace tarn::cpu

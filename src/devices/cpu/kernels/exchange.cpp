@@ -4,16 +4,13 @@
 
 namespace tarn::cpu {
 
-bool add_exchange(const Node& node, TaskList& list) {
-  const auto* exchange = node.as<op::Exchange>();
-  if (exchange == nullptr) return false;
+void add(const op::Exchange& exchange, const Node& node, TaskList& list) {
   Task task{describe(list.graph, node, "host")};
   for (const ValueId input : node.inputs) task.uses.push_back(read_whole(input));
   for (const ValueId output : node.outputs) task.uses.push_back(write_whole(output));
-  task.run = [work = exchange->work](const Call& call) { (*work)(call.operands); };
+  task.run = [work = exchange.work](const Call& call) { (*work)(call.operands); };
   task.is_fence = true;
   list.add(std::move(task));
-  return true;
 }
 
 }  // namespace tarn::cpu

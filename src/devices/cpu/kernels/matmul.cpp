@@ -67,29 +67,24 @@ void use_panels(Task& task, simd::Isa isa, Sizes sizes, bool transpose_a) {
 
 }  // namespace
 
-bool add_matmul(const Node& node, TaskList& list) {
-  const auto* product = node.as<op::MatMul>();
-  if (product == nullptr) return false;
+void add(const op::MatMul& product, const Node& node, TaskList& list) {
   const Shape& result = list.graph.output(node, 0).shape;
   const Sizes sizes{result[0], list.graph.input(node, 0).shape.elements() / result[0], result[1]};
   Task task{describe(list.graph, node, "tarn"), sizes.rows};
-  task.uses = {product->transpose_a ? read_whole(node.inputs[0]) : read_slice(node.inputs[0]),
-               read_whole(node.inputs[1]), write_slice(node.outputs[0])};
-  if (node.inputs.size() > 2) task.uses.push_back(read_whole(node.inputs[2]));
+  task.uses = {product.transpose_a ? read_whole(node.inputs[product.kA]) : read_slice(node.inputs[product.kA]),
+               read_whole(node.inputs[product.kB]), write_slice(node.outputs[0])};
+  if (node.inputs.size() > product.kBias) task.uses.push_back(read_whole(node.inputs[product.kBias]));
   task.wanted_units = Task::kWholeShare;
-  (product->transpose_b ? use_dot_products : use_panels)(task, list.isa, sizes, product->transpose_a);
+  (product.transpose_b ? use_dot_products : use_panels)(task, list.isa, sizes, product.transpose_a);
   list.add(list.divided(std::move(task)));
-  return true;
 }
 
 // The matrices are stored transposed, so the factors trade places.
-bool add_batch_matmul(const Node& node, TaskList& list) {
-  const auto* product = node.as<op::BatchMatMul>();
-  if (product == nullptr) return false;
+void add(const op::BatchMatMul& product, const Node& node, TaskList& list) {
   const Shape& result = list.graph.output(node, 0).shape;
   const Sizes sizes{result[2], list.graph.input(node, 0).shape.sample().elements() / result[1], result[1]};
   Task task = list.per_sample(node, "tarn");
-  (product->transpose_a ? use_dot_products : use_panels)(task, list.isa, sizes, product->transpose_b);
+  (product.transpose_a ? use_dot_products : use_panels)(task, list.isa, sizes, product.transpose_b);
   task.run = [sizes, multiply = std::move(task.run)](const Call& call) {
     for (int64_t i = 0; i < call.count; ++i) {
       const auto matrix = [&](size_t operand, int64_t floats) {
@@ -101,7 +96,6 @@ bool add_batch_matmul(const Node& node, TaskList& list) {
     }
   };
   list.add(std::move(task));
-  return true;
 }
 
 }  // namespace tarn::cpu

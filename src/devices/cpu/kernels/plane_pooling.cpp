@@ -29,21 +29,21 @@ simd::PlaneStencil make_plane_stencil(const op::Pooling& pooling, Direction dire
   return plane;
 }
 
-template <class Op>
-bool add_planes(const Node& node, TaskList& list, Direction direction, simd::StencilRule max_rule) {
-  const Op* pooling = node.as<Op>();
-  if (pooling == nullptr) return false;
+}  // namespace
+
+bool add_plane_pooling(const op::Pooling& pooling, const Node& node, TaskList& list) {
+  const Direction direction = node.as<op::Pool>() != nullptr ? Direction::Forward : Direction::Backward;
+  const auto max_rule = direction == Direction::Forward ? simd::StencilRule::Max : simd::StencilRule::MaskedSum;
   const Value& source = list.graph.input(node, 0);
-  const bool is_max = pooling->kind == op::PoolKind::Max && op::mask_type(pooling->window) == DType::UInt8;
-  if (source.shape.channels() != 1 || source.dtype != DType::Float32) return false;
-  if (!is_max && pooling->kind != op::PoolKind::Average) return false;
+  const bool is_max = pooling.kind == op::PoolKind::Max;
+  if (source.shape.channels() != 1 || (is_max && op::mask_type(pooling.window) != DType::UInt8)) return false;
 
   Task task = list.per_sample(node, "tarn planes");
   if (is_max && direction == Direction::Backward) std::swap(task.uses[1], task.uses[2]);  // the mask goes last
   task.run = [isa = list.isa, rule = is_max ? max_rule : simd::StencilRule::WeightedSum,
-              stencil = make_plane_stencil(*pooling, direction), source_cells = source.shape.cells(),
+              stencil = make_plane_stencil(pooling, direction), source_cells = source.shape.cells(),
               result_cells = list.graph.output(node, 0).shape.cells(),
-              mask_cells = pooling->window.output_cells()](const Call& call) {
+              mask_cells = pooling.window.output_cells()](const Call& call) {
     for (int64_t i = 0; i < call.count; ++i) {
       uint8_t* const mask = call.at<uint8_t>(2) != nullptr ? call.at<uint8_t>(2) + i * mask_cells : nullptr;
       simd::apply_to_plane(isa, rule, stencil, {call.at(0) + i * source_cells, call.at(1) + i * result_cells, mask});
@@ -51,13 +51,6 @@ bool add_planes(const Node& node, TaskList& list, Direction direction, simd::Ste
   };
   list.add(std::move(task));
   return true;
-}
-
-}  // namespace
-
-bool add_plane_pooling(const Node& node, TaskList& list) {
-  return add_planes<op::Pool>(node, list, Direction::Forward, simd::StencilRule::Max) ||
-         add_planes<op::PoolGrad>(node, list, Direction::Backward, simd::StencilRule::MaskedSum);
 }
 
 }  // namespace tarn::cpu

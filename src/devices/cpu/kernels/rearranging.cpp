@@ -47,31 +47,32 @@ void copy_columns(const float* from, int64_t from_stride, float* to, int64_t to_
 
 }  // namespace
 
-bool add_rearranging(const Node& node, TaskList& list) {
+void add(const op::Rearrange& rearrange, const Node& node, TaskList& list) {
   Task task = list.per_sample(node, "tarn");
-  const int64_t cells = list.graph.output(node, 0).shape.cells();
-  const int64_t width = list.graph.output(node, 0).shape.channels();
+  use_walk(task, rearrange.walk, list.graph.input(node, 0).shape, list.graph.output(node, 0).shape);
+  list.add(std::move(task));
+}
+
+void add(const op::Slice& slice, const Node& node, TaskList& list) {
+  Task task = list.per_sample(node, "tarn");
+  task.run = [first = slice.first, from = list.graph.input(node, 0).shape.channels(),
+              shape = list.graph.output(node, 0).shape](const Call& call) {
+    copy_columns(call.at(0) + first, from, call.at(1), shape.channels(), call.count * shape.cells(), shape.channels());
+  };
+  list.add(std::move(task));
+}
+
+void add(const op::Concat& /*concat*/, const Node& node, TaskList& list) {
+  Task task = list.per_sample(node, "tarn");
   std::vector<int64_t> widths;
   for (const ValueId input : node.inputs) widths.push_back(list.graph.values[input].shape.channels());
-
-  if (const auto* rearrange = node.as<op::Rearrange>()) {
-    use_walk(task, rearrange->walk, list.graph.input(node, 0).shape, list.graph.output(node, 0).shape);
-  } else if (const auto* slice = node.as<op::Slice>()) {
-    task.run = [=, first = slice->first](const Call& call) {
-      copy_columns(call.at(0) + first, widths.front(), call.at(1), width, call.count * cells, width);
-    };
-  } else if (node.as<op::Concat>() != nullptr) {
-    task.run = [=](const Call& call) {
-      float* to = call.at(widths.size());
-      for (size_t part = 0; part < widths.size(); to += widths[part++]) {
-        copy_columns(call.at(part), widths[part], to, width, call.count * cells, widths[part]);
-      }
-    };
-  } else {
-    return false;
-  }
+  task.run = [widths, shape = list.graph.output(node, 0).shape](const Call& call) {
+    float* to = call.at(widths.size());
+    for (size_t part = 0; part < widths.size(); to += widths[part++]) {
+      copy_columns(call.at(part), widths[part], to, shape.channels(), call.count * shape.cells(), widths[part]);
+    }
+  };
   list.add(std::move(task));
-  return true;
 }
 
 }  // namespace tarn::cpu

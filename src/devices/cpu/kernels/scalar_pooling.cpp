@@ -143,7 +143,17 @@ const Tap* draw(const float* x, const Site& site, float uniform) {
   return drawn;
 }
 
-void add_forward(const op::Pool& pool, const Node& node, TaskList& list) {
+/// The last window whose mask names the site, as an index into the pooled tensor.
+std::optional<int64_t> owner_of(const Site& site, const Mask& mask) {
+  for (auto tap = site.taps.rbegin(); tap != site.taps.rend(); ++tap) {
+    if (mask[site.source(*tap)] == tap->position) return site.source(*tap);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void add_scalar_pooling(const op::Pool& pool, const Node& node, TaskList& list) {
   if (pool.kind == PoolKind::Stochastic) {
     add_sweep(node, list, pool, Direction::Forward,
               [mask_type = op::mask_type(pool.window)](const Call& call, const Site& site) {
@@ -183,15 +193,8 @@ void add_lp_grad(const op::PoolGrad& pool, const Node& node, TaskList& list) {
   });
 }
 
-/// The last window whose mask names the site, as an index into the pooled tensor.
-std::optional<int64_t> owner_of(const Site& site, const Mask& mask) {
-  for (auto tap = site.taps.rbegin(); tap != site.taps.rend(); ++tap) {
-    if (mask[site.source(*tap)] == tap->position) return site.source(*tap);
-  }
-  return std::nullopt;
-}
-
-void add_unpool(const Window& window, const Node& node, TaskList& list) {
+void add(const op::Unpool& unpool, const Node& node, TaskList& list) {
+  const Window& window = unpool.window;
   add_sweep(node, list, {.window = window}, Direction::Backward,
             [mask_type = op::mask_type(window)](const Call& call, const Site& site) {
               const auto owner = owner_of(site, Mask(call, 1, mask_type));
@@ -200,7 +203,8 @@ void add_unpool(const Window& window, const Node& node, TaskList& list) {
 }
 
 /// Scatters: a window owns at most one cell, and one that owns none keeps its zero.
-void add_unpool_grad(const Window& window, const Node& node, TaskList& list) {
+void add(const op::UnpoolGrad& unpool, const Node& node, TaskList& list) {
+  const Window& window = unpool.window;
   add_sweep(node, list, {.window = window}, Direction::Backward,
             [mask_type = op::mask_type(window), sample_floats = list.graph.output(node, 0).shape.sample().elements()](
                 const Call& call, const Site& site) {
@@ -208,23 +212,6 @@ void add_unpool_grad(const Window& window, const Node& node, TaskList& list) {
               const auto owner = owner_of(site, Mask(call, 1, mask_type));
               if (owner) call.at(2)[*owner] = call.at(0)[site.result];
             });
-}
-
-}  // namespace
-
-bool add_scalar_pooling(const Node& node, TaskList& list) {
-  if (const auto* pool = node.as<op::Pool>()) {
-    add_forward(*pool, node, list);
-  } else if (const auto* grad = node.as<op::PoolGrad>(); grad != nullptr && grad->kind == PoolKind::Lp) {
-    add_lp_grad(*grad, node, list);
-  } else if (const auto* unpool = node.as<op::Unpool>()) {
-    add_unpool(unpool->window, node, list);
-  } else if (const auto* unpool_grad = node.as<op::UnpoolGrad>()) {
-    add_unpool_grad(unpool_grad->window, node, list);
-  } else {
-    return false;
-  }
-  return true;
 }
 
 }  // namespace tarn::cpu

@@ -165,14 +165,12 @@ void add_sparse_input_grad(const Node& node, TaskList& list, const Geometry& g) 
 
 }  // namespace
 
-bool add_sparse_grad(const Node& node, TaskList& list) {
-  if (const auto* fused = node.as<op::ConvPoolWeightGrad>()) {
-    add_weight_grad(node, list, sparse_weight_grad({*fused, list.isa}, list.isa));
-    return true;
-  }
-  const auto* fused = node.as<op::ConvPoolInputGrad>();
-  if (fused != nullptr) add_sparse_input_grad(node, list, {*fused, list.isa});
-  return fused != nullptr;
+void add(const op::ConvPoolWeightGrad& fused, const Node& node, TaskList& list) {
+  add_weight_grad(node, list, sparse_weight_grad({fused, list.isa}, list.isa));
+}
+
+void add(const op::ConvPoolInputGrad& fused, const Node& node, TaskList& list) {
+  add_sparse_input_grad(node, list, {fused, list.isa});
 }
 
 }  // namespace tarn::cpu

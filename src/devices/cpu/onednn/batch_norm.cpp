@@ -111,8 +111,9 @@ void add_normalization(const Node& node, TaskList& list, const Batch& batch, flo
       },
       {DNNL_ARG_SRC, DNNL_ARG_DST, DNNL_ARG_SCALE, DNNL_ARG_SHIFT, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE}, list.threads);
   Task task{describe(list.graph, node, kProvider), batch.samples};
-  task.uses = {read_slice(node.inputs[0]), write_slice(node.outputs[0]), read_whole(node.inputs[1]),
-               read_whole(node.inputs[2]), read_whole(node.outputs[1]),  read_whole(node.outputs[2])};
+  task.uses = {read_slice(node.inputs[op::BatchNorm::kX]),      write_slice(node.outputs[op::BatchNorm::kY]),
+               read_whole(node.inputs[op::BatchNorm::kWeight]), read_whole(node.inputs[op::BatchNorm::kBias]),
+               read_whole(node.outputs[op::BatchNorm::kMean]),  read_whole(node.outputs[op::BatchNorm::kVariance])};
   task.scratch_floats = ladder.scratch_floats();
   task.run = [=](const Call& call) {
     ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
@@ -127,11 +128,11 @@ void add_normalization(const Node& node, TaskList& list, const Batch& batch, flo
 enum GradOperand : uint8_t { kInputGrad, kX, kWeight, kMean, kVariance, kOther };
 
 std::vector<Use> grad_uses(const Node& node, Use other, Use last) {
-  return {write_slice(node.outputs[0]),
-          read_slice(node.inputs[1]),
-          read_whole(node.inputs[2]),
-          read_whole(node.inputs[3]),
-          read_whole(node.inputs[4]),
+  return {write_slice(node.outputs[op::BatchNormGrad::kXGrad]),
+          read_slice(node.inputs[op::BatchNormGrad::kX]),
+          read_whole(node.inputs[op::BatchNormGrad::kWeight]),
+          read_whole(node.inputs[op::BatchNormGrad::kMean]),
+          read_whole(node.inputs[op::BatchNormGrad::kVariance]),
           other,
           last};
 }
@@ -145,7 +146,7 @@ void add_direct_grads(const Node& node, TaskList& list, const Batch& batch, floa
   const Partials partials = add_sums(list, batch);
   const int64_t room = batch.vector_floats();
   Task task{describe(list.graph, node, kProvider), batch.samples,
-            grad_uses(node, read_slice(node.inputs[0]), partials.add_to())};
+            grad_uses(node, read_slice(node.inputs[op::BatchNormGrad::kGrad]), partials.add_to())};
   task.scratch_floats = 2 * room + ladder.scratch_floats();
   task.run = [=](const Call& call) {
     float* const weight_grad = call.scratch;
@@ -167,7 +168,9 @@ void add_direct_grads(const Node& node, TaskList& list, const Batch& batch, floa
 
 void add_grad_through_statistics(const Node& node, TaskList& list, const Batch& batch, float eps) {
   Task task{TaskList::side_work(node, "through_statistics", "tarn", 3 * batch.samples * batch.sample_floats()),
-            batch.samples, grad_uses(node, read_whole(node.outputs[1]), read_whole(node.outputs[2]))};
+            batch.samples,
+            grad_uses(node, read_whole(node.outputs[op::BatchNormGrad::kWeightGrad]),
+                      read_whole(node.outputs[op::BatchNormGrad::kBiasGrad]))};
   task.scratch_floats = 2 * batch.channels;
   task.run = [=](const Call& call) {
     const int64_t channels = batch.channels;

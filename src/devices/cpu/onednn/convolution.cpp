@@ -64,7 +64,7 @@ int64_t sample_floats(const Value& value) { return value.shape.sample().elements
 
 /// The buffer that holds the node's weights in `layout`.
 BufferId weights_in(const Layout& layout, const Node& node, TaskList& list, const Passes& passes) {
-  if (layout == passes.plain_weights()) return node.inputs[1];
+  if (layout == passes.plain_weights()) return node.inputs[op::Conv::kWeight];
   const Primitive reorder = make_reorder(passes.plain_weights(), layout, 1);
   const auto run = [reorder](const float* weights, int64_t /*part*/, float* packed, float* scratch) {
     reorder.run({weights, packed}, scratch);
@@ -89,7 +89,7 @@ void add_sweep(const Node& node, TaskList& list, const Passes& passes, int64_t c
   Task task{describe(list.graph, node, kProvider), list.graph.input(node, 0).shape.batch()};
   task.uses = {read_slice(node.inputs[0]), write_slice(node.outputs[0]),
                read_whole(weights_in(layout, node, list, passes))};
-  if (has_bias) task.uses.push_back(read_whole(node.inputs[2]));
+  if (has_bias) task.uses.push_back(read_whole(node.inputs[op::Conv::kBias]));
   task.scratch_floats = ladder.scratch_floats();
   task.wanted_units = chunk;
   task.run = [ladder, source = sample_floats(list.graph.input(node, 0)),
@@ -121,7 +121,7 @@ WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& pas
   WeightGrad method{kProvider, count, scratchpad_at + scratchpad_floats, chunk};
   method.heeds_part = false;  // a primitive takes whole samples
   method.add_samples = [=, grad = sample_floats(list.graph.input(node, 0)),
-                        x = sample_floats(list.graph.input(node, 1)),
+                        x = sample_floats(list.graph.input(node, op::ConvWeightGrad::kX)),
                         cells = list.graph.input(node, 0).shape.cells()](const Call& call, const Carry& carry) {
     ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       primitive.run({call.at(0) + first * grad, call.at(1) + first * x, call.scratch}, call.scratch + scratchpad_at);

@@ -22,11 +22,12 @@ bool add_matmul(const Node& node, TaskList& list) {
   };
 
   Task task{describe(list.graph, node, kProvider), rows};
-  task.uses = {read_whole(node.inputs[0]), read_whole(node.inputs[1]), write_slice(node.outputs[0])};
+  task.uses = {read_whole(node.inputs[op::MatMul::kA]), read_whole(node.inputs[op::MatMul::kB]),
+               write_slice(node.outputs[0])};
   if (!product->transpose_a) task.uses.front().access = Access::Slice;
   std::vector arguments{DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST};
   if (has_bias) {
-    task.uses.push_back(read_whole(node.inputs[2]));
+    task.uses.push_back(read_whole(node.inputs[op::MatMul::kBias]));
     arguments.push_back(DNNL_ARG_BIAS);
   }
   const Ladder ladder(chunk_size(rows, rows, list.threads), some_rows, arguments, list.threads);

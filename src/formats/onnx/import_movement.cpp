@@ -1,0 +1,212 @@
+// The operators that reorder, cut, join, repeat or reduce a tensor.
+
+#include <algorithm>
+
+#include "formats/onnx/translation.hpp"
+#include "tarn/options.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn::onnx {
+namespace {
+
+/// `x` in a layer that has this axis, also if its size is 1.
+Flow with_axis(Builder& graph, const Flow& x, size_t axis) {
+  if (x.axes[axis] != Flow::kNoAxis) return x;
+  Ints order = x.order();
+  order.push_back(static_cast<int64_t>(axis));
+  return graph.arranged(x, order);
+}
+
+Flow narrowed(Builder& graph, Flow x, const Cut& cut) {
+  if (cut.count == graph.sizes(x)[cut.axis] && (cut.step == 1 || cut.count == 1)) return x;
+  x.expect_no_batch(cut.axis);
+  if (cut.count == 0) fail("its result is empty");
+  return graph.apply(x, "narrow",
+                     {{"start", Setting(cut.first)},
+                      {"length", Setting(cut.count)},
+                      {"dim", Setting(x.axes[cut.axis] + 1)},
+                      {"step", Setting(cut.step)}},
+                     x.resized(cut.axis, cut.count));
+}
+
+Flow slice(Call& call) {
+  Flow x = call.flow();
+  for (const Cut& cut : cuts_of(call)) x = narrowed(call.graph, x, cut);
+  return x;
+}
+
+Flow gather(Call& call) {
+  Ints sizes = call.sizes(0);
+  const size_t axis = call.axis(0);
+  const Ints indices = gathered_indices(call, sizes[axis]);
+  const Flow y = indices.size() == 1 ? narrowed(call.graph, call.flow(), {axis, indices.front(), 1})
+                                     : gathered(call.graph, call.flow(), axis, indices);
+  const Shape& listed = call.array(1).shape();
+  sizes.insert(sizes.erase(sizes.begin() + static_cast<int64_t>(axis)), listed.begin(), listed.end());
+  return listed.rank() == 1 ? y : call.graph.reshaped(y, sizes);
+}
+
+Flow concat(Call& call) {
+  const size_t axis = call.axis(1);
+  std::vector<Flow> parts = call.flows();
+  if (std::ranges::count(parts, parts.front().rank(), &Flow::rank) != std::ssize(parts))
+    fail("its inputs differ in rank");
+  for (const Flow& part : parts) part.expect_no_batch(axis);
+  align(call.graph, parts);
+  if (parts.size() == 1) return parts.front();
+  const Flow lead =
+      call.graph.with_channels(std::ranges::max(parts, {}, [](const Flow& x) { return x.shape.elements(); }), axis);
+  DraftLayer layer{"concat", lead.shape.with(0, 0)};
+  for (const Flow& part : parts) {
+    Ints sizes = part.sizes();
+    layer.shape = layer.shape.with(0, layer.shape[0] + std::exchange(sizes[axis], lead.shape[0]));
+    if (sizes != lead.sizes()) fail("its inputs differ in more than the axis that it joins");
+    layer.inputs.push_back(call.graph.arranged(part, lead.order()).slot);
+  }
+  return call.graph.add(std::move(layer), lead);
+}
+
+/// `sizes` hold the batch, which a constant gains here.
+Flow spread(Builder& graph, Flow x, Ints sizes) {
+  x = x.with_rank(sizes.size());
+  for (size_t axis = 0; axis < sizes.size() && !x.batch && graph.batch == Builder::kOpenBatch; ++axis) {
+    if (sizes[axis] % graph.batch == 0) x.batch = BatchPlace{axis};
+  }
+  if (x.batch) sizes[x.batch->axis] /= graph.batch;
+  if (x.batch && sizes[x.batch->axis] != x.sizes()[x.batch->axis]) fail("repeats the batch");
+  return expanded(graph, x, sizes);
+}
+
+Flow expand(Call& call) {
+  return spread(call.graph, call.flow(), broadcast_sizes(call.sizes(0), call.list(1, "shape")));
+}
+
+Flow filled_batch(Call& call) {
+  const Array value = call.get("value", Array({1}, DType::Float32));
+  if (value.shape().elements() != 1) fail("its value must be one number");
+  return spread(call.graph, call.graph.constant({std::make_shared<Array>(Shape(), value.to_vector())}),
+                call.list(0, "shape"));
+}
+
+Flow tile(Call& call) {
+  Flow x = call.flow();
+  Ints sizes = call.sizes(0);
+  const Ints repeats = call.list(1, "repeats");
+  if (repeats.size() != sizes.size()) fail("needs a number of repeats for each axis");
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const int64_t size = std::exchange(sizes[axis], product_of(Ints{sizes[axis], repeats[axis]}));
+    if (size == 1 || repeats[axis] == 1) continue;
+    call.graph.spend(sizes[axis]);
+    Ints indices = axes_from(0, to_size(sizes[axis]));
+    for (int64_t& index : indices) index %= size;
+    x = gathered(call.graph, x, axis, indices);
+  }
+  return spread(call.graph, x, sizes);
+}
+
+/// DepthToSpace and SpaceToDepth.
+Flow shuffle(Call& call) {
+  const Ints from = call.sizes(0);
+  const int64_t block = call.integer("blocksize", 0);
+  const bool deepens = call.node.op == "SpaceToDepth";
+  if (from.size() != 4 || block < 1 || block > 1024 ||
+      (deepens ? from[2] % block + from[3] % block : from[1] % (block * block)) != 0) {
+    fail("blocksize = {} does not fit its input", block);
+  }
+  const Flow x = call.graph.as_samples(call.flow());
+  const auto through = [&](const Ints& apart, const Ints& order, const Ints& to) {
+    return call.graph.reshaped(call.graph.reshaped(x, apart).transposed(order), to);
+  };
+  if (deepens) {
+    return through({from[0], from[1], from[2] / block, block, from[3] / block, block}, {0, 3, 5, 1, 2, 4},
+                   {from[0], from[1] * block * block, from[2] / block, from[3] / block});
+  }
+  const Shape to{from[1] / block / block, from[2] * block, from[3] * block};
+  if (call.word("mode", "DCR") == "CRD")
+    return call.graph.apply(x, "pixel_shuffle", {{"upscale_factor", Setting(block)}}, to);
+  return through({from[0], block, block, to[0], from[2], from[3]}, {0, 3, 4, 1, 5, 2}, sizes_of(from[0], to));
+}
+
+/// `before` and `after` are formulas for each element, or null.
+Flow reduce(Call& call, const std::string& mode, const char* before = nullptr, const char* after = nullptr) {
+  Flow x = before != nullptr ? formula(call.graph, before, {call.flow()}) : call.flow();
+  Ints listed = call.list(1, "axes");
+  if (call.integer("noop_with_empty_axes", 0) == 0 && listed.empty()) listed = axes_from(0, x.rank());
+  std::set<size_t, std::greater<>> axes;
+  for (const int64_t axis : listed) axes.insert(axis_in(axis, x.rank()));
+  Ints dims;
+  Shape shape = x.shape;
+  for (const size_t axis : axes) {
+    x.expect_no_batch(axis);
+    if (x.axes[axis] == Flow::kNoAxis) continue;
+    dims.push_back(x.axes[axis] + 1);
+    shape = shape.with(static_cast<int>(x.axes[axis]), 1);
+  }
+  std::ranges::sort(dims);
+  if (mode != "sum" && !dims.empty() && shape.rank() <= 4 && dims == axes_from(2, to_size(shape.rank()) + 1)) {
+    x = call.graph.apply(x, mode == "max" ? "max_pool" : "avg_pool", {{"output_size", per_axis({1})}}, shape);
+  } else if (!dims.empty()) {
+    x = call.graph.apply(x, "reduce", {{"dims", encode(dims)}, {"mode", Setting(mode)}}, shape);
+  }
+  if (after != nullptr) x = formula(call.graph, after, {x});
+  if (call.integer("keepdims", 1) != 0) return x;
+  for (const size_t axis : axes) {
+    x.axes.erase(x.axes.begin() + static_cast<int64_t>(axis));
+    if (x.batch && x.batch->axis > axis) --x.batch->axis;
+  }
+  return x;
+}
+
+Flow reshape(Call& call) { return call.graph.reshaped(call.flow(), reshaped_sizes(call)); }
+
+}  // namespace
+
+Flow expanded(Builder& graph, const Flow& x, const Ints& sizes) {
+  if (sizes == x.sizes()) return x;
+  Flow y = x;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] != 1) y = with_axis(graph, y, axis);
+  }
+  Shape shape = y.shape;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] != 1) shape = shape.with(static_cast<int>(y.axes[axis]), sizes[axis]);
+  }
+  return graph.apply(y, "expand", {{"shape", encode(sizes_of(shape))}}, shape);
+}
+
+Flow gathered(Builder& graph, const Flow& x, size_t axis, const Ints& indices, int64_t terms,
+              const std::vector<double>& weights) {
+  x.expect_no_batch(axis);
+  const Flow y = with_axis(graph, x, axis);
+  Setting::Table options{{"indices", encode(indices)}, {"dim", Setting(y.axes[axis] + 1)}, {"terms", Setting(terms)}};
+  if (!weights.empty()) options.push_back({"weights", encode(weights)});
+  return graph.apply(y, "gather", options, y.resized(axis, std::ssize(indices) / terms));
+}
+
+Operators movement_operators() {
+  return {
+      {"Concat", concat},
+      {"ConstantOfShape", filled_batch},
+      {"DepthToSpace", shuffle},
+      {"Expand", expand},
+      {"Flatten", reshape},
+      {"Gather", gather},
+      {"ReduceL1", [](Call& call) { return reduce(call, "sum", "abs({0})"); }},
+      {"ReduceL2", [](Call& call) { return reduce(call, "sum", "{0} * {0}", "sqrt({0})"); }},
+      {"ReduceMax", [](Call& call) { return reduce(call, "max"); }},
+      {"ReduceMean", [](Call& call) { return reduce(call, "mean"); }},
+      {"ReduceMin", [](Call& call) { return reduce(call, "max", "-{0}", "-{0}"); }},
+      {"ReduceSum", [](Call& call) { return reduce(call, "sum"); }},
+      {"ReduceSumSquare", [](Call& call) { return reduce(call, "sum", "{0} * {0}"); }},
+      {"Reshape", reshape},
+      {"Slice", slice},
+      {"SpaceToDepth", shuffle},
+      {"Split", slice},
+      {"Squeeze", reshape},
+      {"Tile", tile},
+      {"Transpose", [](Call& call) { return call.flow().transposed(transposition(call)); }},
+      {"Unsqueeze", reshape},
+  };
+}
+
+}  // namespace tarn::onnx

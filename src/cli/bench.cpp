@@ -1,4 +1,5 @@
 #include <chrono>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "cli/model_setup.hpp"
@@ -24,18 +25,24 @@ double time_steps(Step& step, const Device& device, int64_t count) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(count);
 }
 
+/// Fewer for a slow step, so that a large model is measured in seconds too.
+size_t rounds_for(double step_seconds, int most) {
+  return static_cast<size_t>(std::clamp(most * kRoundSeconds / step_seconds, 3.0, static_cast<double>(most)));
+}
+
 double seconds_per_step(Step& step, const Device& device) {
-  time_steps(step, device, 3);
-  const auto count = static_cast<int64_t>(kRoundSeconds / time_steps(step, device, 3)) + 1;
-  std::vector<double> rounds(kRounds);
-  for (double& round : rounds) round = time_steps(step, device, count);
+  time_steps(step, device, 1);
+  const double once = time_steps(step, device, 1);
+  const double rough = once < kRoundSeconds ? time_steps(step, device, 3) : once;
+  std::vector<double> rounds(rounds_for(rough, kRounds));
+  for (double& round : rounds) round = time_steps(step, device, static_cast<int64_t>(kRoundSeconds / rough) + 1);
   return median(rounds);
 }
 
-Json profile(Step& step, const Peak& peak) {
+Json profile(Step& step, double step_seconds, const Peak& peak) {
   const std::vector<KernelInfo> kernels = step.kernels();
   std::vector<std::vector<double>> times(kernels.size());
-  for (int round = 0; round < 3 * kRounds; ++round) {
+  for (size_t round = rounds_for(step_seconds, 3 * kRounds); round > 0; --round) {
     const std::vector<double> seconds = step.profile();
     for (size_t i = 0; i < kernels.size(); ++i) times[i].push_back(seconds[i]);
   }
@@ -56,7 +63,40 @@ Json profile(Step& step, const Peak& peak) {
   return rows;
 }
 
+/// A row for each kind of kernel, the slowest first.
+void print_summary(const Json& kernels) {
+  struct Total {
+    int count = 0;
+    double ms = 0;
+    double megaflops = 0;
+    double megabytes = 0;
+  };
+  using Kind = std::pair<std::string, std::string>;
+  std::map<Kind, Total> totals;
+  double all_ms = 0;
+  for (const Json& kernel : kernels) {
+    Total& total = totals[{kernel["kernel"].get<std::string>(), kernel["provider"].get<std::string>()}];
+    const auto ms = kernel["ms"].get<double>();
+    ++total.count;
+    total.ms += ms;
+    total.megaflops += ms * kernel["gflops"].get<double>();
+    total.megabytes += ms * kernel["gb_per_second"].get<double>();
+    all_ms += ms;
+  }
+  std::vector<std::pair<Kind, Total>> sorted(totals.begin(), totals.end());
+  std::ranges::sort(sorted, std::greater(), [](const auto& entry) { return entry.second.ms; });
+  Rows rows{{"kernel", "provider", "count", "ms", "% of time", "GFLOP/s", "GB/s"}};
+  for (const auto& [kind, total] : sorted) {
+    rows.push_back({kind.first, kind.second, std::to_string(total.count), fmt::format("{:.3f}", total.ms),
+                    fmt::format("{:.1f}", 100 * total.ms / all_ms), fmt::format("{:.1f}", total.megaflops / total.ms),
+                    fmt::format("{:.1f}", total.megabytes / total.ms)});
+  }
+  print_table(rows, 2);
+  fmt::print("\n");
+}
+
 void print_profile(const Json& report) {
+  print_summary(report["kernels"]);
   Rows rows{{"source", "kernel", "provider", "ms", "GFLOP/s", "GB/s", "% of peak"}};
   for (const Json& kernel : report["kernels"]) {
     const auto number = [&](const char* key, int digits) {
@@ -89,7 +129,7 @@ void bench(const Arguments& arguments) {
     const Peak peak = measure_peak(model.device);
     report["peak_gflops"] = peak.flops / 1e9;
     report["peak_gb_per_second"] = peak.bytes / 1e9;
-    report["kernels"] = profile(workload.step(), peak);
+    report["kernels"] = profile(workload.step(), seconds, peak);
   }
   if (arguments.json) {
     fmt::print("{}\n", report.dump(2));

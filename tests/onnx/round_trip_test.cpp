@@ -124,7 +124,8 @@ TEST_CASE("every type of layer computes the same after export and import") {
 }
 
 TEST_CASE("the zoo comes back with the same layers, names and weights") {
-  for (const auto& file : std::filesystem::directory_iterator(TARN_SOURCE_DIR "/configs/zoo")) {
+  for (const auto& file : std::filesystem::recursive_directory_iterator(TARN_SOURCE_DIR "/configs/zoo")) {
+    if (file.is_directory()) continue;
     INFO(file.path().string());
     const auto network = built(load_config({file.path()}));
     const ImportedModel back = from_onnx(to_onnx(*network), device());

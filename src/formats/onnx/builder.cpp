@@ -197,8 +197,8 @@ size_t Builder::reshaped_slot(size_t slot, const Shape& shape) {
     spend(shape.elements());
     return add_constant(Array(shape, values.dtype(), values.bytes()), key == "weight", layer.name);
   }
-  return add_once(shape.rank() == 1 ? DraftLayer{"flatten", shape, {}, {slot}}
-                                    : DraftLayer{"reshape", shape, {{"shape", encode(sizes_of(shape))}}, {slot}});
+  if (shape.rank() == 1) return add_once({"flatten", shape, {}, {slot}});
+  return add_once({"reshape", shape, {{"shape", encode(sizes_of(shape))}}, {slot}});
 }
 
 size_t Builder::permuted_slot(size_t slot, const Ints& order) {

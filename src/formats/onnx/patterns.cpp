@@ -104,8 +104,9 @@ std::optional<size_t> mean_axis(Translation& graph, const Node* node) {
 /// `(x - mean) / sqrt(variance + eps)` along one axis. The Mul and the Add that follow become the layer's weights.
 std::optional<Flow> spelled_layer_norm(Translation& graph, const std::string& offset, const std::string& deviation) {
   Trail trail(graph, deviation);
-  const auto eps = trail.at_flow() && trail.over("Sqrt") != nullptr ? trail.over_scalar("Add") : std::nullopt;
-  if (!eps || !(*eps > 0)) return std::nullopt;
+  if (!trail.at_flow() || trail.over("Sqrt") == nullptr) return std::nullopt;
+  const double eps = trail.over_scalar("Add").value_or(0);
+  if (!(eps > 0)) return std::nullopt;
   const auto axis = mean_axis(graph, trail.over("ReduceMean"));
   const Node* product = trail.over("Mul", 2);
   if (product != nullptr ? product->inputs[0] != product->inputs[1] : trail.over_scalar("Pow") != 2)
@@ -116,7 +117,7 @@ std::optional<Flow> spelled_layer_norm(Translation& graph, const std::string& of
   trail.at = squared->inputs[1];
   if (mean_axis(graph, trail.over("ReduceMean")) != axis || trail.at != squared->inputs[0]) return std::nullopt;
   return trail.replace_by(graph.with_channels(graph.flow(trail.at), *axis), "layer_norm",
-                          {{"eps", Setting(*eps)}, {"affine", Setting(false)}});
+                          {{"eps", Setting(eps)}, {"affine", Setting(false)}});
 }
 
 /// `x`, 0.5 and `erf(x / sqrt(2)) + 1`, multiplied in any order.

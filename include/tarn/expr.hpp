@@ -56,6 +56,9 @@ namespace ops {
 
 /// `log(1 + exp(x))`, without overflow.
 Expr softplus(const Expr& x);
+/// The exact form, with `erf`.
+Expr gelu(const Expr& x);
+Expr silu(const Expr& x);
 /// `x`, limited to a range. Its gradient is zero at the bounds too.
 Expr clamp(const Expr& x, const Expr& low, const Expr& high);
 /// For a positive base.

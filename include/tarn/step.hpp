@@ -23,6 +23,15 @@ struct KernelInfo {
   double bytes = 0;
 };
 
+/// How a plan shares its work among the threads of a CPU, by an estimate from arithmetic and traffic.
+struct WorkSharing {
+  int64_t barriers = 0;
+  /// The busiest thread's work over the mean.
+  double busiest = 1;
+  /// The same if each barrier makes all wait for the last.
+  double with_waiting = 1;
+};
+
 /// A computation that is recorded once, planned as a whole and then replayed without allocating.
 ///
 /// Tensors that the computation reads from outside are bound by reference: write new values into them between runs.
@@ -46,6 +55,8 @@ class Step {
   std::vector<double> profile();
   /// The memory that holds all intermediate values.
   size_t arena_bytes() const;
+  /// No barriers, on a device that has no threads of Tarn's.
+  WorkSharing work_sharing() const;
 
  private:
   struct State;

@@ -59,6 +59,10 @@ void print_plan(const Setting& config, bool inference) {
   print_table(rows, 3);
   fmt::print("{} kernels; intermediate values share {:.2f} MB\n", rows.size() - 1,
              static_cast<double>(workload.step().arena_bytes()) / 1e6);
+  if (const auto [barriers, busiest, with_waiting] = workload.step().work_sharing(); barriers > 0) {
+    fmt::print("{} barriers; by estimate the busiest thread has {:.2f} times the mean work, or {:.2f} with waiting\n",
+               barriers, busiest, with_waiting);
+  }
 }
 
 }  // namespace

@@ -28,6 +28,7 @@ class Plan {
 
   virtual size_t arena_bytes() const = 0;
   virtual std::vector<KernelInfo> kernels() const = 0;
+  virtual WorkSharing work_sharing() const { return {}; }
   virtual void run(const Bindings& bindings) = 0;
   /// Runs once and returns the seconds spent in each of `kernels()`.
   virtual std::vector<double> profile(const Bindings& bindings) = 0;

@@ -83,7 +83,7 @@ Tensors gather_gradients(const MaybeFormulas& formulas, const std::vector<Shape>
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!formulas[i]) continue;
     const Broadcast kind = broadcast_of(inputs[i], shape);
-    const bool needs_all_values = kind == Broadcast::None || kind == Broadcast::SampleChannel;
+    const bool needs_all_values = kind != Broadcast::Scalar && kind != Broadcast::Channel;
     const auto named = ops::named_tensor(*formulas[i]);
     if (needs_all_values && named && named->shape() == shape) {
       results[i] = *named;
@@ -99,12 +99,19 @@ Tensors gather_gradients(const MaybeFormulas& formulas, const std::vector<Shape>
     for (size_t i = 0; i < places.size(); ++i) results[places[i]] = values[i];
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (results[i] && results[i].shape() != inputs[i]) results[i] = ops::sum(results[i], ops::cell_axes(results[i]));
+    if (!results[i] || results[i].shape() == inputs[i]) continue;
+    const bool is_per_cell = broadcast_of(inputs[i], shape) == Broadcast::Cell;
+    results[i] = ops::sum(results[i], is_per_cell ? ops::Axes{1} : ops::cell_axes(results[i]));
   }
   return results;
 }
 
 }  // namespace
+
+Expr gradient_formula(const Expr& formula, const Tensor& grad) {
+  const auto [program, inputs] = compile_formulas({&formula, 1});
+  return differentiate(program, inputs.size(), inputs, {grad}).front().value();
+}
 
 Pullback formula_pullback(const Program& program, const Shape& shape, bool stores_results, const ForwardCall& call) {
   const auto wanted_gradients = [program, wanted = call.wanted](const Tensors& values, const Tensors& grads) {

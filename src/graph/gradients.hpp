@@ -24,6 +24,9 @@ struct ForwardCall {
 /// Applies an operation's gradient rule. For an operation that has none, the result throws.
 Pullback pullback_of(const Operation& operation, const ForwardCall& call);
 
+/// The gradient of the one tensor in a formula, as `formula_pullback` spells it.
+Expr gradient_formula(const Expr& formula, const Tensor& grad);
+
 /// The rule for a Map or a Sum over `shape`.
 Pullback formula_pullback(const Program& program, const Shape& shape, bool stores_results, const ForwardCall& call);
 

@@ -62,6 +62,7 @@ enum class Broadcast : uint8_t {
   Scalar,         // 0
   Channel,        // i % C
   SampleChannel,  // i / (cells * C) * C + i % C
+  Cell,           // i / C
 };
 
 /// How `input` spreads over `shape`. Throws if it does not.

@@ -71,6 +71,7 @@ void Step::run() { state_->plan->run(state_->begin_run()); }
 const Tensors& Step::outputs() const { return state_->outputs; }
 std::vector<KernelInfo> Step::kernels() const { return state_->plan->kernels(); }
 std::vector<double> Step::profile() { return state_->plan->profile(state_->begin_run()); }
+WorkSharing Step::work_sharing() const { return state_->plan->work_sharing(); }
 size_t Step::arena_bytes() const { return state_->plan->arena_bytes(); }
 
 }  // namespace tarn

@@ -1,5 +1,3 @@
-#include <numbers>
-
 #include "tarn/layers.hpp"
 #include "tensor/fail.hpp"
 
@@ -44,11 +42,9 @@ Tensor Sigmoid::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::map(
 
 Tensor Tanh::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::map(tanh(x)); }
 
-Tensor Gelu::on_forward(const Tensor& x, Frame& /*frame*/) {
-  return ops::map(x * (erf(x * (1 / std::numbers::sqrt2)) * 0.5 + 0.5));
-}
+Tensor Gelu::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::map(ops::gelu(x)); }
 
-Tensor Silu::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::map(x * sigmoid(x)); }
+Tensor Silu::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::map(ops::silu(x)); }
 
 Tensor Mish::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::map(x * tanh(ops::softplus(x))); }
 

@@ -14,6 +14,7 @@ class ThreadedPlan : public Plan {
 
   size_t arena_bytes() const override;
   std::vector<KernelInfo> kernels() const override;
+  WorkSharing work_sharing() const override { return schedule_.sharing; }
   void run(const Bindings& bindings) override;
   /// A kernel's time is the mean over the threads, so the times add up to the step's, less the waiting.
   std::vector<double> profile(const Bindings& bindings) override;
@@ -26,9 +27,7 @@ class ThreadedPlan : public Plan {
   Schedule schedule_;
   Team& team_;
   bool flush_denormals_;
-  /// Whether the work is worth waking the team.
-  bool parallel_ = false;
-  /// Each thread's part of the arena starts with room for one call's operand pointers.
+  /// The arena ends with this much room for each thread, for one call's operand pointers.
   size_t pointer_bytes_ = 0;
 };
 

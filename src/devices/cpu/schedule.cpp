@@ -2,219 +2,175 @@
 
 #include <algorithm>
 #include <map>
-#include <utility>
+#include <numeric>
+#include <set>
 
-#include "devices/host_backend.hpp"
-#include "graph/memory_plan.hpp"
+#include "devices/cpu/placement.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::cpu {
 namespace {
 
-/// What the slices of one task may fill: a part of the second-level cache that leaves room for weights.
-constexpr size_t kTileBytes = 128 << 10;
+/// Writes one worker's orders for a loop.
+class OrderWriter {
+ public:
+  OrderWriter(const Ordering& ordering, const MemoryLayout& layout, int64_t worker, int64_t thread,
+              std::vector<Order>& orders)
+      : ordering_(ordering),
+        layout_(layout),
+        worker_(worker),
+        own_memory_(static_cast<int64_t>(layout.shared_bytes + to_size(thread) * layout.bytes_per_thread)),
+        orders_(orders) {}
 
-struct PhasedTask {
-  Task task;
-  size_t phase = 0;
+  void write(const std::vector<Tile>& tiles) {
+    for (size_t index = 0; index < tiles.size(); ++index) {
+      const Tile& tile = tiles[index];
+      const std::vector<LocalWrite> writes = local_writes(tile, ordering_.buffers, layout_.locations);
+      next_write_ = writes.begin();
+      fronts_.clear();
+      for (const Band& band : tile) {
+        const bool is_last = &band == &tile.back();
+        look_ahead(band, !is_last ? *(&band + 1) : index + 1 < tiles.size() ? tiles[index + 1].front() : Band());
+        for (const Visit& visit : band) invoke(visit);
+      }
+    }
+  }
+
+ private:
+  order::Operand start_of(BufferId buffer) const {
+    const Location& location = layout_.locations[buffer];
+    if (location.kind == Location::Kind::Bound) return {location.place, 0};
+    return {{}, static_cast<int64_t>(location.place) + (location.kind == Location::Kind::Local ? own_memory_ : 0)};
+  }
+
+  /// The slices that a band touches outside its thread's own memory, in the order of first use.
+  std::vector<std::pair<BufferId, Range>> streamed_by(const Band& band) const {
+    std::vector<std::pair<BufferId, Range>> streams;
+    for (const Visit& visit : band) {
+      for (const Use& use : visit.task->uses) {
+        if (use.access != Access::Slice || layout_.locations[use.buffer].kind == Location::Kind::Local) continue;
+        auto stream = std::ranges::find(streams, use.buffer, &std::pair<BufferId, Range>::first);
+        if (stream == streams.end()) stream = streams.insert(stream, {use.buffer, {}});
+        stream->second = stream->second.hull(visit.bytes(use, ordering_.buffers[use.buffer].bytes));
+      }
+    }
+    return streams;
+  }
+
+  void look_ahead(const Band& band, const Band& next) {
+    const auto current = streamed_by(band);
+    order::LookAhead ahead;
+    for (auto [buffer, bytes] : streamed_by(next)) {
+      for (const auto& [held, there] : current) {
+        if (held == buffer && there.first <= bytes.first) bytes.first = std::max(bytes.first, there.end);
+      }
+      order::Operand start = start_of(buffer);
+      start.offset += bytes.first;
+      if (!bytes.empty()) ahead.starts_and_sizes.emplace_back(start, bytes.size());
+    }
+    orders_.emplace_back(std::move(ahead));
+  }
+
+  void make_room(BufferId buffer) {
+    const auto [written, live_from] = *next_write_++;
+    int64_t& front = fronts_.try_emplace(buffer, live_from).first->second;
+    if (live_from < written.first) {
+      if (written.end - front <= layout_.locations[buffer].bytes) return;
+      const int64_t start = start_of(buffer).offset;
+      orders_.emplace_back(order::Move{{start + live_from - front, start + written.first - front}, start});
+    }
+    front = live_from;
+  }
+
+  order::Operand operand_for(const Visit& visit, const Use& use) {
+    const OrderedTask& task = *visit.task;
+    const auto bytes = static_cast<int64_t>(ordering_.buffers[use.buffer].bytes);
+    order::Operand operand = start_of(use.buffer);
+    if (use.keeps_to_units()) operand.offset += bytes / task.units * visit.units.first;
+    if (layout_.locations[use.buffer].kind == Location::Kind::Local) {
+      if (use.writes) make_room(use.buffer);
+      operand.offset -= fronts_.contains(use.buffer) ? fronts_[use.buffer] : 0;
+    } else if (use.access == Access::Partial) {
+      const int64_t copy_bytes = bytes / task.slot.division.workers;
+      operand.offset += copy_bytes * worker_;
+      if (cleared_.insert(use.buffer).second)
+        orders_.emplace_back(order::Clear{{operand.offset, operand.offset + copy_bytes}});
+    }
+    return operand;
+  }
+
+  void invoke(const Visit& visit) {
+    const auto task = to_size(visit.task - ordering_.tasks.data());
+    order::Invoke call{
+        task, visit.units, visit.rows, {}, own_memory_ + static_cast<int64_t>(layout_.scratch_offsets[task])};
+    for (const Use& use : visit.task->uses) call.operands.push_back(operand_for(visit, use));
+    orders_.emplace_back(std::move(call));
+  }
+
+  const Ordering& ordering_;
+  const MemoryLayout& layout_;
+  int64_t worker_;
+  int64_t own_memory_;
+  std::vector<Order>& orders_;
+  std::vector<LocalWrite>::const_iterator next_write_;
+  /// For each local buffer, which of its bytes lies at the front of its room.
+  std::map<BufferId, int64_t> fronts_;
+  std::set<BufferId> cleared_;
 };
 
-/// Moves the tasks that depend only on steady buffers to the front, marks their results steady, and counts them.
-size_t gather_setup(std::vector<Task>& tasks, std::vector<Buffer>& buffers) {
-  const auto is_setup = [&](const Task& task) {
-    return std::ranges::all_of(task.uses, [&](const Use& use) {
-      return use.writes ? !buffers[use.buffer].binding : buffers[use.buffer].steady;
-    });
-  };
-  for (const Task& task : tasks) {
-    if (!is_setup(task)) continue;
-    for (const Use& use : task.uses) buffers[use.buffer].steady = true;
+double cycles_in(const std::vector<Order>& orders, const std::vector<Task>& tasks) {
+  double cycles = 0;
+  for (const Order& order : orders) {
+    const auto* call = std::get_if<order::Invoke>(&order);
+    if (call == nullptr) continue;
+    const Task& task = tasks[call->task];
+    cycles += cycles_of(task.info) * static_cast<double>(call->units.size() * call->rows.size()) /
+              static_cast<double>(task.units * task.rows.count());
   }
-  return static_cast<size_t>(std::stable_partition(tasks.begin(), tasks.end(), is_setup) - tasks.begin());
+  return cycles;
 }
 
-/// Gives each task the earliest phase after those it depends on. It may share a phase with one of them if every
-/// thread then needs only what it wrote itself. Only tasks that depend on none, such as packing, pass a fence.
-std::vector<PhasedTask> assign_phases(std::span<Task> tasks, size_t first_phase, size_t buffer_count) {
-  struct Touch {
-    Use use;
-    int64_t units;
-    size_t phase;
-  };
-  std::vector<std::vector<Touch>> history(buffer_count);
-  std::vector<PhasedTask> phased;
-  size_t fence = first_phase;
-  for (Task& task : tasks) {
-    size_t phase = task.is_fence ? fence : first_phase;
-    for (const Use& use : task.uses) {
-      for (const Touch& earlier : history[use.buffer]) {
-        if (!use.writes && !earlier.use.writes) continue;
-        const bool both_slices = use.access == Access::Slice && earlier.use.access == Access::Slice;
-        const bool same_thread = earlier.units == task.units && (both_slices || task.units == 1);
-        phase = std::max({phase, fence, earlier.phase + (same_thread ? 0 : 1)});
-      }
+void estimate_sharing(Schedule& schedule, int64_t threads) {
+  std::vector<double> totals(to_size(threads));
+  double longest_path = 0;
+  for (const auto& phase : std::span(schedule.orders).subspan(schedule.setup_phases)) {
+    double longest = 0;
+    for (size_t thread = 0; thread < totals.size(); ++thread) {
+      const double cycles = cycles_in(phase[thread], schedule.tasks);
+      totals[thread] += cycles;
+      longest = std::max(longest, cycles);
     }
-    if (task.is_fence) fence = phase;
-    for (const Use& use : task.uses) history[use.buffer].push_back({use, task.units, phase});
-    phased.push_back({std::move(task), phase});
+    longest_path += longest;
+    ++schedule.sharing.barriers;
   }
-  return phased;
-}
-
-/// Repeats a cheap task in each later phase that reads its result, if its own input is kept that long anyway. So
-/// backward recomputes batch norm and ReLU from a convolution's output, and their result never leaves the cache.
-void recompute_cheap_tasks(std::vector<PhasedTask>& tasks, std::vector<Buffer>& buffers) {
-  std::vector<size_t> last_phase(buffers.size());
-  for (const auto& [task, phase] : tasks) {
-    for (const Use& use : task.uses) last_phase[use.buffer] = std::max(last_phase[use.buffer], phase);
-  }
-  const auto can_repeat = [&](const Task& task, size_t phase) {
-    return std::ranges::all_of(task.uses, [&](const Use& use) {
-      return !buffers[use.buffer].binding && (use.access != Access::Slice || last_phase[use.buffer] >= phase);
-    });
-  };
-  std::map<BufferId, PhasedTask> recipes;
-  std::map<std::pair<BufferId, size_t>, BufferId> repeats;
-  std::vector<PhasedTask> result;
-  for (PhasedTask& reader : tasks) {
-    if (reader.task.cheap) recipes.emplace(reader.task.uses.back().buffer, reader);
-    for (Use& use : reader.task.uses) {
-      const auto recipe = recipes.find(use.buffer);
-      if (recipe == recipes.end() || use.access != Access::Slice) continue;
-      const auto& [task, phase] = recipe->second;
-      if (phase == reader.phase || task.units != reader.task.units || !can_repeat(task, reader.phase)) continue;
-      const auto [repeat, is_new] = repeats.try_emplace({use.buffer, reader.phase}, buffers.size());
-      if (is_new) {
-        buffers.push_back({buffers[use.buffer].bytes});
-        result.push_back({task, reader.phase});
-        result.back().task.uses.back().buffer = repeat->second;
-        result.back().task.info.operation += " again";
-      }
-      use.buffer = repeat->second;
-    }
-    result.push_back(std::move(reader));
-  }
-  tasks = std::move(result);
-}
-
-size_t slice_bytes(const Task& task, const std::vector<Buffer>& buffers) {
-  size_t bytes = 0;
-  for (const Use& use : task.uses) {
-    if (use.access == Access::Slice) bytes += buffers[use.buffer].bytes / to_size(task.units);
-  }
-  return bytes;
-}
-
-int64_t choose_tile(std::span<const Task> tasks, const std::vector<Buffer>& buffers, int64_t threads) {
-  size_t widest = 1;
-  int64_t wanted = 1;
-  for (const Task& task : tasks) {
-    widest = std::max(widest, slice_bytes(task, buffers));
-    wanted = std::max(wanted, task.wanted_units);
-  }
-  const int64_t share = ceil_div(tasks.front().units, threads);
-  const int64_t tile = std::min(share, std::max(wanted, static_cast<int64_t>(kTileBytes / widest)));
-  return ceil_div(share, ceil_div(share, tile));
-}
-
-/// Tasks of one phase with different units do not depend on each other, so they can be grouped by their units.
-void form_loops(std::vector<PhasedTask> tasks, Schedule& schedule, int64_t threads, bool fusion) {
-  std::ranges::stable_sort(tasks, {}, [](const PhasedTask& entry) { return std::pair(entry.phase, entry.task.units); });
-  int64_t loop_wants = 0;
-  for (auto& [task, phase] : tasks) {
-    schedule.phases.resize(phase + 1);
-    Phase& loops = schedule.phases.back();
-    const bool clash = task.wanted_units != 0 && loop_wants != 0 &&
-                       (task.wanted_units == Task::kWholeShare) != (loop_wants == Task::kWholeShare);
-    if (loops.empty() || loops.back().units != task.units || clash || !fusion) {
-      loops.push_back({schedule.tasks.size(), schedule.tasks.size(), task.units});
-      loop_wants = 0;
-    }
-    loop_wants = std::max(loop_wants, task.wanted_units);
-    ++loops.back().end_task;
-    schedule.tasks.push_back(std::move(task));
-  }
-  std::map<int64_t, bool> next_is_reversed;
-  for (Phase& loops : schedule.phases) {
-    for (Loop& loop : loops) {
-      loop.tile =
-          choose_tile({&schedule.tasks[loop.first_task], loop.end_task - loop.first_task}, schedule.buffers, threads);
-      if (loop.tile * threads >= loop.units) continue;
-      loop.reversed = std::exchange(next_is_reversed[loop.units], !next_is_reversed[loop.units]);
-    }
-  }
-}
-
-/// Shared buffers live for whole phases, since threads drift apart within one. Local ones live from task to task.
-void place_buffers(Schedule& schedule) {
-  const size_t count = schedule.buffers.size();
-  std::vector<Lifetime> shared(count);
-  std::vector<Lifetime> local(count);
-  std::vector<const Loop*> first_loop(count);
-  std::vector<bool> is_local(count, true);
-  for (size_t phase = 0; phase < schedule.phases.size(); ++phase) {
-    for (const Loop& loop : schedule.phases[phase]) {
-      for (size_t index = loop.first_task; index < loop.end_task; ++index) {
-        const Task& task = schedule.tasks[index];
-        local.push_back({to_size(task.scratch_floats) * sizeof(float), index, index});
-        for (const auto& [buffer, access, writes] : task.uses) {
-          if (first_loop[buffer] == nullptr) {
-            const size_t bytes = schedule.buffers[buffer].bytes;
-            first_loop[buffer] = &loop;
-            shared[buffer] = {bytes, phase, phase};
-            local[buffer] = {bytes / to_size(loop.units) * to_size(loop.tile), index, index};
-          }
-          const bool is_kept = schedule.buffers[buffer].steady && phase >= schedule.setup_phases;
-          shared[buffer].last = is_kept ? schedule.phases.size() : phase;
-          local[buffer].last = index;
-          if (first_loop[buffer] != &loop || access != Access::Slice) is_local[buffer] = false;
-        }
-      }
-    }
-  }
-  for (size_t buffer = 0; buffer < count; ++buffer) {
-    if (schedule.buffers[buffer].binding || is_local[buffer]) shared[buffer].bytes = 0;
-    if (schedule.buffers[buffer].binding || !is_local[buffer]) local[buffer].bytes = 0;
-  }
-  const Placement shared_places = place(shared, HostBackend::kAlignment);
-  const Placement local_places = place(local, HostBackend::kAlignment);
-  for (size_t buffer = 0; buffer < count; ++buffer) {
-    const auto& binding = schedule.buffers[buffer].binding;
-    schedule.locations.push_back(binding            ? Location{Location::Kind::Bound, *binding}
-                                 : is_local[buffer] ? Location{Location::Kind::Local, local_places.offsets[buffer]}
-                                                    : Location{Location::Kind::Shared, shared_places.offsets[buffer]});
-  }
-  schedule.scratch_offsets.assign(local_places.offsets.begin() + static_cast<ptrdiff_t>(count),
-                                  local_places.offsets.end());
-  schedule.shared_bytes = shared_places.total_bytes;
-  schedule.bytes_per_thread = local_places.total_bytes;
-}
-
-void list_streamed_buffers(const Schedule& schedule, Loop& loop) {
-  for (size_t task = loop.first_task; task < loop.end_task; ++task) {
-    for (const auto& [buffer, access, writes] : schedule.tasks[task].uses) {
-      const bool is_streamed = access == Access::Slice && schedule.locations[buffer].kind == Location::Kind::Shared;
-      if (is_streamed && std::ranges::count(loop.streamed, buffer) == 0) loop.streamed.push_back(buffer);
-    }
-  }
+  const double all = std::accumulate(totals.begin(), totals.end(), 0.0);
+  if (all == 0) return;
+  schedule.sharing.busiest = std::ranges::max(totals) * static_cast<double>(threads) / all;
+  schedule.sharing.with_waiting = longest_path * static_cast<double>(threads) / all;
+  schedule.saved_cycles = all - longest_path;
 }
 
 }  // namespace
 
 Schedule make_schedule(TaskList list, bool fusion) {
+  const int64_t threads = list.threads;
+  Ordering ordering = order_tasks(std::move(list), fusion);
+  const std::vector<Loop> loops = form_loops(ordering, threads, fusion);
+  const MemoryLayout layout = lay_out(ordering, loops);
+
   Schedule schedule;
-  schedule.buffers = std::move(list.buffers);
-  const size_t setup = gather_setup(list.tasks, schedule.buffers);
-  std::vector<PhasedTask> tasks = assign_phases(std::span(list.tasks).first(setup), 0, schedule.buffers.size());
-  for (const PhasedTask& entry : tasks) schedule.setup_phases = std::max(schedule.setup_phases, entry.phase + 1);
-  std::ranges::move(assign_phases(std::span(list.tasks).subspan(setup), schedule.setup_phases, schedule.buffers.size()),
-                    std::back_inserter(tasks));
-  if (fusion) recompute_cheap_tasks(tasks, schedule.buffers);
-  form_loops(std::move(tasks), schedule, list.threads, fusion);
-  place_buffers(schedule);
-  for (Phase& loops : schedule.phases) {
-    for (Loop& loop : loops) list_streamed_buffers(schedule, loop);
+  schedule.setup_phases = ordering.setup_phases;
+  schedule.arena_bytes = layout.shared_bytes + to_size(threads) * layout.bytes_per_thread;
+  for (const Loop& loop : loops) {
+    schedule.orders.resize(loop.slot().phase + 1, std::vector<std::vector<Order>>(to_size(threads)));
+    for (int64_t worker = 0; worker < loop.slot().division.workers; ++worker) {
+      const int64_t thread = (loop.first_thread + worker) % threads;
+      OrderWriter(ordering, layout, worker, thread, schedule.orders.back()[to_size(thread)])
+          .write(tiles_of(loop, worker, ordering.buffers));
+    }
   }
+  for (Task& task : ordering.tasks) schedule.tasks.push_back(std::move(task));
+  estimate_sharing(schedule, threads);
   return schedule;
 }
 

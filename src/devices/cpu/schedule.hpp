@@ -1,54 +1,63 @@
 #pragma once
 
+#include <variant>
+
 #include "devices/cpu/task.hpp"
 
 namespace tarn::cpu {
 
-/// Tasks with equal units. A thread takes `tile` units of its share through all of them, then the next `tile`.
-struct Loop {
-  size_t first_task;
-  size_t end_task;
-  int64_t units;
-  int64_t tile = 1;
-  /// Every other loop over the same units takes its tiles from last to first, and so starts with those still in cache.
-  bool reversed = false;
-  /// The shared buffers whose slices it reads or writes, in the order of first use.
-  std::vector<BufferId> streamed{};
+/// What a thread does. Plain numbers are offsets in bytes into the arena.
+namespace order {
+
+struct Operand {
+  /// The arena, if there is none.
+  std::optional<size_t> binding;
+  /// Negative where a local buffer holds only later rows.
+  int64_t offset;
 };
 
-/// The loops between two barriers.
-using Phase = std::vector<Loop>;
-
-struct Location {
-  enum class Kind : uint8_t {
-    Bound,
-    /// In the arena.
-    Shared,
-    /// Written and read within one loop, so it exists only a tile at a time, in each thread's part of the arena.
-    Local,
-  };
-  Kind kind = Kind::Shared;
-  /// The binding, or the offset in bytes.
-  size_t place = 0;
+struct Invoke {
+  size_t task;
+  Range units;
+  Range rows;
+  std::vector<Operand> operands;
+  int64_t scratch;
 };
 
-/// Tasks in running order, and where their memory lies.
+struct Clear {
+  Range bytes;
+};
+
+/// Takes the rows that a local buffer still needs to its front.
+struct Move {
+  Range bytes;
+  int64_t target;
+};
+
+/// What the next band will touch.
+struct LookAhead {
+  std::vector<std::pair<Operand, int64_t>> starts_and_sizes;
+};
+
+}  // namespace order
+
+using Order = std::variant<order::Invoke, order::Clear, order::Move, order::LookAhead>;
+
+/// Everything that a run does, worked out in advance.
 struct Schedule {
   std::vector<Task> tasks;
-  std::vector<Buffer> buffers;
-  std::vector<Phase> phases;
-  /// The first phases read only steady values, for example to pack weights for inference. A warm run skips them.
+  /// For each phase and thread.
+  std::vector<std::vector<std::vector<Order>>> orders;
+  /// The phases that a warm run skips.
   size_t setup_phases = 0;
-  /// For each buffer.
-  std::vector<Location> locations;
-  /// For each task, within the thread's part of the arena.
-  std::vector<size_t> scratch_offsets;
-  size_t shared_bytes = 0;
-  size_t bytes_per_thread = 0;
+  size_t arena_bytes = 0;
+  /// Of the phases after those.
+  WorkSharing sharing;
+  /// What the team saves against one thread.
+  double saved_cycles = 0;
 };
 
-/// Orders tasks into as few phases as their dependencies allow, and places their buffers. Without `fusion`, every
-/// task is a loop of its own and nothing is computed twice.
+/// Without `fusion`, every task is a loop of its own and nothing is computed twice.
 Schedule make_schedule(TaskList list, bool fusion);
 
 }  // namespace tarn::cpu

@@ -7,15 +7,29 @@
 
 namespace tarn::cpu {
 
-int64_t parts_per_unit(int64_t units, double flops, int64_t threads) {
-  constexpr double kFlopsPerPart = 1e6;
-  const double affordable = flops / static_cast<double>(units) / kFlopsPerPart;
-  return std::max<int64_t>(std::min(threads / units, static_cast<int64_t>(affordable)), 1);
+namespace {
+
+/// What a thread loses at a barrier, with the misses on what the others wrote before it.
+constexpr double kBarrierCycles = 5e3;
+
+}  // namespace
+
+void Task::slide(const Window& window, Direction direction, size_t source) {
+  const Footprint footprint(window, direction);
+  rows = footprint.result();
+  const auto is_pointwise = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
+  };
+  if (!std::ranges::all_of(window.axes, is_pointwise)) uses[source].footprint = footprint;
 }
 
 TaskList::TaskList(const Graph& source, simd::Isa instructions, int64_t team_size)
     : graph(source), isa(instructions), threads(team_size) {
   for (const Value& value : graph.values) buffers.push_back({value.bytes(), value.binding, value.steady});
+  // Cutting samples costs about a barrier for each node.
+  double cycles = 1;
+  for (const Node& node : graph.nodes) cycles += cycles_of(describe(graph, node));
+  tolerated_imbalance_ = 1.1 + kBarrierCycles * static_cast<double>(std::ssize(graph.nodes) * threads) / cycles;
 }
 
 BufferId TaskList::add_buffer(int64_t floats) {
@@ -23,29 +37,16 @@ BufferId TaskList::add_buffer(int64_t floats) {
   return buffers.size() - 1;
 }
 
-Partials TaskList::add_partials(int64_t units, size_t copy_bytes) {
-  const Partials partials{buffers.size(), std::min(units, threads), round_up(copy_bytes, HostBackend::kAlignment)};
+Partials TaskList::add_partials(Task& task, size_t copy_bytes) {
+  const Partials partials{buffers.size(), division(task).workers, round_up(copy_bytes, HostBackend::kAlignment)};
   buffers.push_back({to_size(partials.copies) * partials.copy_bytes});
+  task.uses.push_back({partials.buffer, Access::Partial, true});
   return partials;
 }
 
-Task TaskList::divided(Task task) const {
-  const int64_t parts = parts_per_unit(task.units, task.info.flops);
-  if (parts == 1) return task;
-  std::vector<size_t> unit_bytes;
-  for (Use& use : task.uses) {
-    unit_bytes.push_back(use.access == Access::Slice ? buffers[use.buffer].bytes / to_size(task.units) : 0);
-    if (use.access == Access::Slice) use.access = Access::Whole;
-  }
-  task.units *= parts;
-  // There are no more units than threads, so each call is for one.
-  task.run = [parts, unit_bytes, run = std::move(task.run)](const Call& call) {
-    const int64_t unit = call.first / parts;
-    std::array<std::byte*, 4> operands{};
-    for (size_t i = 0; i < unit_bytes.size(); ++i) operands.at(i) = call.operands[i] + unit_bytes[i] * to_size(unit);
-    run({unit, 1, std::span(operands).first(unit_bytes.size()), call.scratch, {call.first % parts, parts}});
-  };
-  return task;
+int64_t TaskList::affordable_parts(const KernelInfo& work) const {
+  const double parts = cycles_of(work) / kBarrierCycles;
+  return parts < 4 ? 1 : static_cast<int64_t>(std::min(parts, static_cast<double>(threads)));
 }
 
 Task TaskList::per_sample(const Node& node, std::string provider) const {
@@ -55,8 +56,27 @@ Task TaskList::per_sample(const Node& node, std::string provider) const {
   return task;
 }
 
+Task TaskList::per_row(const Node& node, std::string provider) const {
+  Task task = per_sample(node, std::move(provider));
+  task.rows = rows_of(graph.output(node, 0).shape);
+  return task;
+}
+
 KernelInfo TaskList::side_work(const Node& node, std::string name, std::string provider, int64_t floats) {
   return {node.source, std::move(name), std::move(provider), 0, static_cast<double>(to_size(floats) * sizeof(float))};
+}
+
+Task spread(Task task, int64_t parts) {
+  for (Use& use : task.uses) use = {use.buffer, Access::Whole, use.writes};
+  task.run = [all = Region{task.units, {0, task.rows.count()}, task.rows.count(), {0, parts}},
+              run = std::move(task.run)](const Call& call) {
+    Call each{all, 0, call.operands, call.scratch};
+    for (each.part.index = call.first; each.part.index < call.first + call.count; ++each.part.index) run(each);
+  };
+  task.units = parts;
+  task.rows = {};
+  task.wants = {};
+  return task;
 }
 
 }  // namespace tarn::cpu

@@ -54,6 +54,7 @@ const char* load_pattern(Broadcast broadcast) {
     case Broadcast::Scalar: return "(T)(scalar{})";
     case Broadcast::Channel: return "load(in{} + column)";
     case Broadcast::SampleChannel: return "load(in{} + row / CELLS * COLUMNS + column)";
+    case Broadcast::Cell: return "(T)(in{}[row])";
     default: return "load(in{} + at)";
   }
 }
@@ -156,7 +157,8 @@ void add(Recipe& recipe, const op::Map& map) {
   Call call = call_of("map", {"map"}, formulas);
   const int64_t count = map.shape.elements();
   int64_t columns = recipe.for_cpu() ? kFlatColumns : 1;
-  if (formulas.has(Broadcast::Channel) || formulas.has(Broadcast::SampleChannel)) columns = map.shape.channels();
+  if (formulas.has(Broadcast::Channel) || formulas.has(Broadcast::SampleChannel) || formulas.has(Broadcast::Cell))
+    columns = map.shape.channels();
   call.counts.push_back({"COUNT", count});
   call.lanes = recipe.lanes_for(kFlatColumns);
   recipe.add_over(std::move(call), ceil_div(count, columns), columns);

@@ -12,6 +12,7 @@ double element_for(const Operand& input, const Shape& shape, int64_t i) {
     case Broadcast::Scalar: return input.data()[0];
     case Broadcast::Channel: return input.data()[i % channels];
     case Broadcast::SampleChannel: return input(i / (shape.cells() * channels), i % channels);
+    case Broadcast::Cell: return input.data()[i / channels];
     default: return input.data()[i];
   }
 }

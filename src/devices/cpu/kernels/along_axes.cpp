@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "devices/cpu/kernels/kernels.hpp"
-#include "devices/cpu/kernels/offsets.hpp"
 #include "devices/cpu/simd/elementwise.hpp"
+#include "devices/cpu/simd/matrices.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -29,68 +30,64 @@ void take_maxima(const float* from, const Span& span, float* to) {
   }
 }
 
-/// Narrow rows are taken several at a time, so that they fill the vectors.
-class RowSums {
- public:
-  RowSums(const Span& span, simd::Isa isa)
-      : span_(span),
-        width_(span.inner *
-               std::clamp<int64_t>(std::min(256 / span.inner, std::max(span.length / 16, isa.lanes / span.inner)), 1,
-                                   span.length)),
-        add_(simd::block_routine(isa, Opcode::Add)) {}
-
-  int64_t scratch_floats() const { return whole_lines(width_) + 2 * span_.inner; }
-
-  void run(const float* from, float* to, float* scratch) const {
-    auto* const totals = reinterpret_cast<double*>(scratch + whole_lines(width_));
-    std::fill_n(totals, span_.inner, 0.0);
-    for (const float* end = from + span_.length * span_.inner; from < end;) {
-      std::fill_n(scratch, width_, 0.0F);
-      for (int64_t term = 0; term < kFloatTerms && from < end; ++term) {
-        const int64_t count = std::min(width_, end - from);
-        add_(from, scratch, scratch, 0, scratch, count);
-        from += count;
-      }
-      for (const float* sum = scratch; sum < scratch + width_;) {
-        for (int64_t i = 0; i < span_.inner; ++i) totals[i] += *sum++;
-      }
-    }
-    std::transform(totals, totals + span_.inner, to, [](double total) { return static_cast<float>(total); });
-  }
-
- private:
-  Span span_;
-  int64_t width_;
-  simd::BlockRoutine add_;
-};
+/// Gives a task of `task_along` the rows of its source, if they are among the span's outer ones.
+void add_reduction(Task task, TaskList& list, const Span& span, bool is_max, const Rows& rows) {
+  const int64_t per_unit = span.outer / task.units;
+  if (per_unit % rows.count() == 0) task.rows = rows;
+  task.cost = Cost::Light;
+  task.run = [=, isa = list.isa](const Call& call) {
+    const auto [outer, length, inner] = span;
+    const Range items = call.items(per_unit);
+    const float* from = call.at(0) + items.first * length * inner;
+    float* to = call.at(1) + items.first * inner;
+    if (inner == 1 && !is_max) return simd::sum_across(isa, {from, items.size(), length, length}, to);
+    for (int64_t i = 0; i < items.size(); ++i, from += length * inner, to += inner)
+      is_max ? take_maxima(from, span, to) : simd::sum_down(isa, {from, length, inner, inner}, to);
+  };
+  list.add(std::move(task));
+}
 
 }  // namespace
 
+// Over all cells of a large sample, each row is reduced first, while it is in cache.
 void add(const op::Reduce& reduce, const Node& node, TaskList& list) {
-  const Span span = reduce.span;
-  const RowSums sums(span, list.isa);
-  Task task = task_along(node, list, span);
-  task.scratch_floats = sums.scratch_floats();
-  task.run = [=, is_max = reduce.is_max, per_unit = span.outer / task.units](const Call& call) {
-    for (int64_t i = 0; i < call.count * per_unit; ++i) {
-      const float* from = call.at(0) + i * span.length * span.inner;
-      float* to = call.at(1) + i * span.inner;
-      is_max ? take_maxima(from, span, to) : sums.run(from, to, call.scratch);
-    }
-  };
-  list.add(std::move(task));
+  constexpr int64_t kLargeSample = 1 << 14;
+  const Shape& shape = list.graph.input(node, 0).shape;
+  const Rows rows = rows_of(shape);
+  const auto [outer, length, inner] = reduce.span;
+  Task task = task_along(node, list, reduce.span);
+  if (shape.rank() < 4 || outer != task.units || outer != shape.batch() || length != shape.cells() ||
+      length * inner < kLargeSample) {
+    const bool keeps_samples = shape.rank() > 1 && task.units == shape.batch();
+    return add_reduction(std::move(task), list, reduce.span, reduce.is_max, keeps_samples ? rows : Rows());
+  }
+  const BufferId of_rows = list.add_buffer(outer * rows.count() * inner);
+  Task rest{TaskList::side_work(node, "reduce_rows", "tarn", outer * rows.count() * inner),
+            outer,
+            {read_slice(of_rows), std::exchange(task.uses[1], write_slice(of_rows))}};
+  add_reduction(std::move(task), list, {outer * rows.count(), length / rows.count(), inner}, reduce.is_max, rows);
+  add_reduction(std::move(rest), list, {outer, rows.count(), inner}, reduce.is_max, {});
 }
 
 void add(const op::Resample& resample, const Node& node, TaskList& list) {
   const Span span = span_of(list.graph.input(node, 0).shape, resample.axis);
   Task task = task_along(node, list, span);
   for (size_t table = 1; table <= 3; ++table) task.uses[table].access = Access::Whole;
-  task.run = [=, cells = list.graph.output(node, 0).shape[resample.axis], per_unit = span.outer / task.units,
-              fill = static_cast<float>(resample.fill), scale = simd::block_routine(list.isa, simd::Compound::Scale),
+  const Shape& shape = list.graph.output(node, 0).shape;
+  const int64_t cells = shape[resample.axis];
+  const int64_t per_unit = span.outer / task.units;
+  if (task.units == shape.batch() && resample.axis > 0) {
+    const Rows rows = rows_of(shape);
+    task.rows = per_unit * cells % rows.count() == 0 ? rows : Rows{1, per_unit * cells};
+    if (per_unit % task.rows.count() != 0) task.uses[0].access = Access::Unit;
+    task.cost = Cost::Light;
+  }
+  task.run = [=, fill = static_cast<float>(resample.fill), scale = simd::block_routine(list.isa, simd::Compound::Scale),
               scale_add = simd::block_routine(list.isa, simd::Compound::ScaleAdd)](const Call& call) {
     const float* const weights = call.at(3);
-    float* to = call.at(4);
-    for (int64_t row = 0; row < call.count * per_unit * cells; ++row, to += span.inner) {
+    const Range rows = call.items(per_unit * cells);
+    for (int64_t row = rows.first; row < rows.end; ++row) {
+      float* const to = call.at(4) + row * span.inner;
       const int32_t first = call.at<int32_t>(1)[row % cells];
       const int32_t end = call.at<int32_t>(1)[row % cells + 1];
       const float* const line = call.at(0) + row / cells * span.length * span.inner;
@@ -99,7 +96,7 @@ void add(const op::Resample& resample, const Node& node, TaskList& list) {
         std::fill_n(to, span.inner, fill);
       } else if (end - first <= kFloatTerms) {
         for (int32_t term = first; term < end; ++term) {
-          (term == first ? scale : scale_add)(source(term), to, to, weights[term], to, span.inner);
+          (term == first ? scale : scale_add)(source(term), to, to, {weights[term]}, to, span.inner);
         }
       } else {
         for (int64_t i = 0; i < span.inner; ++i) {

@@ -10,6 +10,8 @@
 
 #include "devices/cpu/kernels/kernels.hpp"
 #include "devices/cpu/kernels/totals.hpp"
+#include "devices/cpu/simd/elementwise.hpp"
+#include "devices/cpu/simd/matrices.hpp"
 #include "graph/recorder.hpp"
 #include "tensor/numbers.hpp"
 
@@ -30,24 +32,27 @@ struct Cast {
 /// Rows of whole cells, and if the channels allow, of whole vectors.
 class RowLayout {
  public:
-  RowLayout(const Shape& shape, simd::Isa isa) : channels_(shape.channels()), per_sample_(shape.sample().elements()) {
-    constexpr int64_t kLeastWidth = 128;
+  RowLayout(const Shape& shape, simd::Isa isa)
+      : isa_(isa), channels_(shape.channels()), per_sample_(shape.sample().elements()) {
+    constexpr int64_t kLeastWidth = 64;
     const int64_t whole_vectors = std::lcm(channels_, isa.lanes);
-    width_ = round_up(kLeastWidth, whole_vectors <= 4 * kLeastWidth ? whole_vectors : channels_);
+    width_ = round_up(kLeastWidth, whole_vectors <= 8 * kLeastWidth ? whole_vectors : channels_);
   }
 
   int64_t scratch_floats() const { return kRoles * pitch(); }
   float* row(const Call& call, Role role) const { return call.scratch + role * pitch(); }
+  /// Where the call's cells start in an operand.
+  float* cells(const Call& call, size_t operand) const { return call.at(operand) + call.items(per_sample_).first; }
 
-  /// Fills a role's row from the values for one cell, which may be its own first ones.
+  /// Fills a role's row from the values for one cell.
   float* repeat(const Call& call, Role role, const float* values) const {
-    float* const target = row(call, role);
-    for (int64_t at = target == values ? channels_ : 0; at < width_; at += channels_)
-      std::copy_n(values, channels_, target + at);
-    return target;
+    simd::copy_matrix(isa_, {values, width_ / channels_, channels_, 0}, {row(call, role), channels_});
+    return row(call, role);
   }
 
-  simd::NormRows rows_of_x(const Call& call) const { return {call.at(0), nullptr, call.count * per_sample_, width_}; }
+  simd::NormRows rows_of_x(const Call& call) const {
+    return {cells(call, 0), nullptr, call.items(per_sample_).size(), width_};
+  }
 
   /// Also fills the rows of all per-channel operands.
   simd::NormRows rows_with_grad(const Call& call, const Cast& cast) const {
@@ -56,33 +61,24 @@ class RowLayout {
       return values != nullptr ? repeat(call, role, values) : nullptr;
     };
     for (const Role role : {kFirst, kSecond, kThird}) repeated(role);
-    return {call.at(cast.places[kX]),
-            call.at(cast.places[kGrad]),
-            call.count * per_sample_,
+    return {cells(call, cast.places[kX]),
+            cells(call, cast.places[kGrad]),
+            call.items(per_sample_).size(),
             width_,
             repeated(kScale),
             repeated(kShift),
             cast.slope};
   }
 
-  /// Sums around the center in row kFirst, and calls `add(channel, sum, product)` for each stretch of rows.
-  void sum(simd::Isa isa, const Call& call, simd::NormRows rows, auto add) const {
+  /// Sums around the center in row kFirst. Adds each channel's sum to `totals`, and its products to those that follow.
+  void sum(const Call& call, simd::NormRows rows, double* totals) const {
     constexpr int64_t kStretchRows = 256;
-    float* const sums = row(call, kSecond);
-    float* const products = row(call, kThird);
     for (int64_t left = rows.elements; left > 0; left -= rows.elements) {
       rows.elements = std::min(left, kStretchRows * width_);
-      std::fill_n(sums, 2 * pitch(), 0.0F);
-      simd::add_centered_sums(isa, rows, row(call, kFirst), sums, products);
-      for (int64_t c = 0; c < channels_; ++c) {
-        double sum = 0;
-        double product = 0;
-        for (int64_t at = c; at < width_; at += channels_) {
-          sum += sums[at];
-          product += products[at];
-        }
-        add(c, sum, product);
-      }
+      std::fill_n(row(call, kSecond), 2 * pitch(), 0.0F);
+      simd::add_centered_sums(isa_, rows, row(call, kFirst), row(call, kSecond), row(call, kThird));
+      simd::add_to_totals(isa_, {row(call, kSecond), width_ / channels_, channels_, channels_}, totals);
+      simd::add_to_totals(isa_, {row(call, kThird), width_ / channels_, channels_, channels_}, totals + channels_);
       rows.x += rows.elements;
       if (rows.grad != nullptr) rows.grad += rows.elements;
     }
@@ -91,6 +87,7 @@ class RowLayout {
  private:
   int64_t pitch() const { return round_up<int64_t>(width_, 16); }
 
+  simd::Isa isa_;
   int64_t channels_;
   int64_t per_sample_;
   int64_t width_;
@@ -133,6 +130,7 @@ Task task_for(const Node& node, const TaskList& list, const Shape& shape, const 
   for (const ValueId input : node.inputs)
     task.uses.push_back(list.graph.values[input].shape == shape ? read_slice(input) : read_whole(input));
   task.scratch_floats = layout.scratch_floats();
+  task.rows = rows_of(shape);
   return task;
 }
 
@@ -144,37 +142,29 @@ void add(const op::Moments& /*moments*/, const Node& node, TaskList& list) {
   const Shape shape = list.graph.input(node, 0).shape;
   const int64_t channels = shape.channels();
   const RowLayout layout(shape, list.isa);
-  const Partials partials = list.add_partials(shape.batch(), 2 * to_size(channels) * sizeof(double));
   Task task = task_for(node, list, shape, layout);
-  task.uses.push_back(partials.add_to());
+  const Partials partials = list.add_partials(task, 2 * to_size(channels) * sizeof(double));
+  task.scratch_floats += 4 * channels;
   task.run = [=, isa = list.isa](const Call& call) {
     constexpr int64_t kProbes = 4;
-    const int64_t cells = call.count * shape.cells();
-    float* const center = layout.row(call, kFirst);
-    std::fill_n(center, channels, 0.0F);
-    for (int64_t probe = 0; probe < kProbes; ++probe) {
-      const float* cell = call.at(0) + (2 * probe + 1) * cells / (2 * kProbes + 1) * channels;
-      for (int64_t c = 0; c < channels; ++c) center[c] += cell[c] / kProbes;
-    }
+    const simd::NormRows rows = layout.rows_of_x(call);
+    const int64_t cells = rows.elements / channels;
+    const int64_t gap = cells / (2 * kProbes + 1) * channels;
+    float* const center = layout.row(call, kX);
+    simd::sum_down(isa, {rows.x + gap, kProbes, channels, 2 * gap}, center);
+    simd::block_routine(isa, simd::Compound::Scale)(center, center, center, {1.0F / kProbes}, center, channels);
     layout.repeat(call, kFirst, center);
-    auto* const totals = call.at<double>(1);
-    layout.sum(isa, call, layout.rows_of_x(call), [&](int64_t c, double offsets, double squares) {
-      totals[c] += offsets;
-      totals[channels + c] += squares + 2 * offsets * center[c];
-    });
-    for (int64_t c = 0; c < channels; ++c) {
-      const double shifted = static_cast<double>(cells) * center[c];
-      totals[c] += shifted;
-      totals[channels + c] += shifted * center[c];
-    }
+    auto* const offsets = reinterpret_cast<double*>(call.scratch + layout.scratch_floats());
+    std::fill_n(offsets, 2 * channels, 0.0);
+    layout.sum(call, rows, offsets);
+    simd::add_uncentered(isa, offsets, center, channels, static_cast<double>(cells), call.at<double>(1));
   };
   list.add(std::move(task));
-  const auto count = static_cast<double>(shape.batch() * shape.cells());
-  add_total(node, list, partials, channels, [=](const Call& call, int64_t c, const auto& total) {
-    const double mean = total(c) / count;
-    call.at(1)[c] = static_cast<float>(mean);
-    call.at(2)[c] = static_cast<float>(std::max(total(channels + c) / count - mean * mean, 0.0));
-  });
+  add_totals(node, list, partials, channels,
+             [count = static_cast<double>(shape.batch() * shape.cells())](std::span<double> totals) {
+               totals[0] /= count;
+               totals[1] = std::max(totals[1] / count - totals[0] * totals[0], 0.0);
+             });
 }
 
 bool add_norm_sums(const op::Sum& sum, const Node& node, TaskList& list) {
@@ -184,21 +174,13 @@ bool add_norm_sums(const op::Sum& sum, const Node& node, TaskList& list) {
   if (!cast || !sum.per_channel) return false;
   const int64_t channels = sum.shape.channels();
   const RowLayout layout(sum.shape, list.isa);
-  const Partials partials = list.add_partials(sum.shape.batch(), 2 * to_size(channels) * sizeof(double));
   Task task = task_for(node, list, sum.shape, layout);
-  task.uses.push_back(partials.add_to());
-  task.run = [=, cast = *cast, isa = list.isa](const Call& call) {
-    auto* const totals = call.at<double>(call.operands.size() - 1);
-    layout.sum(isa, call, layout.rows_with_grad(call, cast), [&](int64_t c, double grads, double products) {
-      totals[c] += grads;
-      totals[channels + c] += products;
-    });
+  const Partials partials = list.add_partials(task, 2 * to_size(channels) * sizeof(double));
+  task.run = [layout, cast = *cast](const Call& call) {
+    layout.sum(call, layout.rows_with_grad(call, cast), call.at<double>(call.operands.size() - 1));
   };
   list.add(std::move(task));
-  add_total(node, list, partials, channels, [=](const Call& call, int64_t c, const auto& total) {
-    call.at(1)[c] = static_cast<float>(total(c));
-    call.at(2)[c] = static_cast<float>(total(channels + c));
-  });
+  add_totals(node, list, partials, channels);
   return true;
 }
 
@@ -210,9 +192,10 @@ bool add_norm_grad(const op::Map& map, const Node& node, TaskList& list) {
   const RowLayout layout(map.shape, list.isa);
   Task task = task_for(node, list, map.shape, layout);
   task.uses.push_back(write_slice(node.outputs[0]));
+  task.cost = Cost::Light;
   task.run = [layout, cast = *cast, isa = list.isa](const Call& call) {
     simd::combine_grad(isa, layout.rows_with_grad(call, cast), layout.row(call, kFirst), layout.row(call, kSecond),
-                       layout.row(call, kThird), call.at(call.operands.size() - 1));
+                       layout.row(call, kThird), layout.cells(call, call.operands.size() - 1));
   };
   list.add(std::move(task));
   return true;

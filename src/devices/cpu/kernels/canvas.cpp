@@ -1,6 +1,9 @@
 #include "devices/cpu/kernels/canvas.hpp"
 
 #include <algorithm>
+#include <utility>
+
+#include "devices/cpu/simd/matrices.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -13,36 +16,21 @@ std::array<Canvas::Axis, 3> input_axes(const Window& window) {
   return axes;
 }
 
-/// Copies stretches in rising order of their targets, and zeroes the gaps between them.
-class GapFiller {
- public:
-  explicit GapFiller(float* target) : target_(target) {}
-
-  void copy(const float* from, int64_t to, int64_t length) {
-    zero_until(to);
-    std::copy_n(from, length, target_ + to);
-    done_ = to + length;
-  }
-  void zero_until(int64_t end) { std::fill(target_ + done_, target_ + end, 0.0F); }
-
- private:
-  float* target_;
-  int64_t done_ = 0;
-};
-
 }  // namespace
 
-Canvas::Canvas(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch)
-    : axes_(axes), channels_(channels), is_plain_(pitch == channels) {
+Canvas::Canvas(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch, simd::Isa isa)
+    : axes_(axes), channels_(channels), pitch_(pitch), isa_(isa) {
   for (Axis& axis : axes_) {
     if (axis.offset == 0) axis.size = std::max(axis.size, axis.image);
     is_plain_ = is_plain_ && axis.offset == 0 && axis.size == axis.image;
   }
-  const Shape within_limit{axes_[0].size, axes_[1].size, axes_[2].size, pitch};
-  strides_ = {within_limit.sample().elements(), axes_[2].size * pitch, pitch};
+  const int64_t cell = is_plain_ ? pitch : channels;
+  const Shape within_limit{axes_[0].size, axes_[1].size, axes_[2].size, cell};
+  strides_ = {within_limit.sample().elements(), axes_[2].size * cell, cell};
 }
 
-Canvas::Canvas(const Window& window, int64_t channels, int64_t pitch) : Canvas(input_axes(window), channels, pitch) {}
+Canvas::Canvas(const Window& window, int64_t channels, int64_t pitch, simd::Isa isa)
+    : Canvas(input_axes(window), channels, pitch, isa) {}
 
 OffsetTable Canvas::origins(const Window& window) const {
   OffsetTable table{0};
@@ -58,39 +46,57 @@ OffsetTable Canvas::taps(const Window& window) const {
   return table;
 }
 
-template <class Visit>
-void Canvas::for_each_stretch(Visit visit) const {
-  const auto first = [](const Axis& axis) { return std::max<int64_t>(0, -axis.offset); };
-  const auto end = [](const Axis& axis) { return std::min(axis.image, axis.size - axis.offset); };
-  const auto& [depth, height, width] = axes_;
-  const int64_t cells = strides_[2] == channels_ ? end(width) - first(width) : 1;
-  for (int64_t z = first(depth); z < end(depth); ++z) {
-    for (int64_t y = first(height); y < end(height); ++y) {
-      const int64_t row = (z + depth.offset) * strides_[0] + (y + height.offset) * strides_[1];
-      for (int64_t x = first(width); x < end(width); x += cells) {
-        visit(((z * height.image + y) * width.image + x) * channels_, row + (x + width.offset) * strides_[2],
-              cells * channels_);
+Range Canvas::covered(size_t axis) const {
+  const auto [image, offset, size] = axes_[axis];
+  return Range{offset, offset + image}.within({0, size});
+}
+
+void Canvas::draw(const float* samples, Range rows, Range readable, float* target) const {
+  const Axis& depth = axes_[0];
+  const Axis& height = axes_[1];
+  const Axis& width = axes_[2];
+  const Range columns = covered(2);
+  float* drawn = target;
+  for_each_run(rows, height.size, [&](int64_t plane, Range own) {
+    const int64_t z = plane % depth.size - depth.offset;
+    if (z < 0 || z >= depth.image || columns.empty()) return;
+    const int64_t to_source = (plane / depth.size * depth.image + z) * height.image - height.offset;
+    own = own.within(covered(1)).within({readable.first - to_source, readable.end - to_source});
+    // Rows with nothing beside them go as one.
+    const int64_t together = columns.size() == width.size && width.size == width.image ? own.size() : 1;
+    for (int64_t y = own.first; y < own.end; y += together) {
+      const float* const from = samples + ((to_source + y) * width.image + columns.first - width.offset) * pitch_;
+      float* const to = target + (plane * height.size + y - rows.first) * strides_[1] + columns.first * channels_;
+      const int64_t cells = together * columns.size();
+      std::fill(std::exchange(drawn, to + cells * channels_), to, 0.0F);
+      if (channels_ == pitch_) {
+        std::copy_n(from, cells * channels_, to);
+      } else {
+        simd::copy_matrix(isa_, {from, cells, channels_, pitch_}, {to, channels_});
       }
     }
-  }
+  });
+  std::fill(drawn, target + rows.size() * strides_[1], 0.0F);
 }
 
-const float* Canvas::view(const float* sample, float* scratch) const {
-  if (is_plain_) return sample;
-  draw(sample, scratch);
-  return scratch;
-}
-
-void Canvas::draw(const float* sample, float* canvas) const {
-  GapFiller filler(canvas);
-  for_each_stretch([&](int64_t from, int64_t to, int64_t length) { filler.copy(sample + from, to, length); });
-  filler.zero_until(floats());
+void Canvas::draw(const float* sample, float* target) const {
+  draw(sample, {0, axes_[0].size * axes_[1].size}, {0, axes_[0].image * axes_[1].image}, target);
 }
 
 void Canvas::crop(const float* canvas, float* sample) const {
-  GapFiller filler(sample);
-  for_each_stretch([&](int64_t to, int64_t from, int64_t length) { filler.copy(canvas + from, to, length); });
-  filler.zero_until(sample_floats());
+  const auto& [depth, height, width] = axes_;
+  const Range columns = covered(2);
+  float* written = sample;
+  for (int64_t z = covered(0).first; z < covered(0).end && !columns.empty(); ++z) {
+    for (int64_t y = covered(1).first; y < covered(1).end; ++y) {
+      const int64_t row = (z - depth.offset) * height.image + y - height.offset;
+      float* const to = sample + (row * width.image + columns.first - width.offset) * channels_;
+      std::fill(written, to, 0.0F);
+      written = std::copy_n(canvas + z * strides_[0] + y * strides_[1] + columns.first * channels_,
+                            columns.size() * channels_, to);
+    }
+  }
+  std::fill(written, sample + sample_floats(), 0.0F);
 }
 
 }  // namespace tarn::cpu

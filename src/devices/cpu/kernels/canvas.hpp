@@ -3,11 +3,12 @@
 #include <array>
 
 #include "devices/cpu/kernels/offsets.hpp"
+#include "devices/cpu/range.hpp"
 #include "tarn/window.hpp"
 
 namespace tarn::cpu {
 
-/// The layout of a sample copied into a frame of zeros, so that inner loops need no bounds checks.
+/// The layout of samples copied into frames of zeros, so that inner loops need no bounds checks.
 class Canvas {
  public:
   struct Axis {
@@ -19,38 +20,39 @@ class Canvas {
     int64_t size;
   };
 
-  /// A cell takes `pitch` floats, of which the first `channels` are the sample's.
-  Canvas(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch);
+  /// It takes `channels` of the `pitch` floats in a sample's cell.
+  Canvas(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch, simd::Isa isa);
   /// For the input of a convolution.
-  Canvas(const Window& window, int64_t channels, int64_t pitch);
+  Canvas(const Window& window, int64_t channels, int64_t pitch, simd::Isa isa);
 
+  /// Whether a sample has this layout as it is.
+  bool is_plain() const { return is_plain_; }
   /// The floats between neighbours along an axis.
   int64_t stride(size_t axis) const { return strides_[axis]; }
   int64_t floats() const { return axes_[0].size * strides_[0]; }
-  int64_t sample_floats() const { return axes_[0].image * axes_[1].image * axes_[2].image * channels_; }
-  /// The scratch memory that `view` needs.
-  int64_t scratch_floats() const { return is_plain_ ? 0 : whole_lines(floats()); }
+  int64_t sample_floats() const { return axes_[0].image * axes_[1].image * axes_[2].image * pitch_; }
 
   /// Where each window starts, in the order of the outputs.
   OffsetTable origins(const Window& window) const;
   /// Where each tap lies from there.
   OffsetTable taps(const Window& window) const;
 
-  /// The sample in this layout: itself if that is the same, otherwise a copy in `scratch`.
-  const float* view(const float* sample, float* scratch) const;
-  void draw(const float* sample, float* canvas) const;
+  /// Draws some rows, counted through all samples, to `target`. It reads only the samples' rows `readable`.
+  void draw(const float* samples, Range rows, Range readable, float* target) const;
+  void draw(const float* sample, float* target) const;
   /// The reverse of `draw`. Cells outside the canvas become zero.
   void crop(const float* canvas, float* sample) const;
 
  private:
-  /// Calls `visit(place in the sample, place in the canvas, length)` for each stretch that is contiguous in both.
-  template <class Visit>
-  void for_each_stretch(Visit visit) const;
+  /// The cells of the canvas that hold the sample's.
+  Range covered(size_t axis) const;
 
   std::array<Axis, 3> axes_;
   std::array<int64_t, 3> strides_{};
   int64_t channels_;
-  bool is_plain_;
+  int64_t pitch_;
+  simd::Isa isa_;
+  bool is_plain_ = true;
 };
 
 }  // namespace tarn::cpu

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "devices/cpu/kernels/convolution.hpp"
 #include "devices/cpu/kernels/kernels.hpp"
 #include "devices/cpu/kernels/stencil.hpp"
 
@@ -30,13 +31,15 @@ bool suits_fusion(const Operation& fused, int64_t batch, int64_t threads) {
           // The gradients gain only if the pooling drops most values.
           const bool pays =
               std::is_same_v<Op, op::ConvPool> || typed.pool.input_cells() >= 2 * typed.pool.output_cells();
-          // These kernels take whole samples, so the separate ones win where a sample is divided among threads.
-          const bool whole_samples = parts_per_unit(batch, flops_of(typed.conv, batch), threads) == 1;
-          return pays && whole_samples && typed.conv.groups == 1 && op::mask_type(typed.pool) == DType::UInt8;
-        } else if constexpr (std::is_same_v<Op, op::Conv>) {
-          return is_dense_or_depthwise(typed);
+          // These kernels take whole samples, so the separate ones win on those that need bands.
+          const op::Convolution& conv = typed.conv;
+          const int64_t floats =
+              conv.window.input_cells() * conv.in_channels + conv.window.output_cells() * conv.out_channels;
+          const bool whole_samples =
+              floats <= (TUNE(FUSE, 256) << 10) && (imbalance(batch, threads) <= 1.5 || flops_of(conv, 1) < 2e6);
+          return pays && whole_samples && conv.groups == 1 && op::mask_type(typed.pool) == DType::UInt8;
         } else {
-          return false;
+          return std::is_same_v<Op, op::Conv>;
         }
       },
       fused);
@@ -45,28 +48,38 @@ bool suits_fusion(const Operation& fused, int64_t batch, int64_t threads) {
 void add(const op::ConvPool& fused, const Node& node, TaskList& list) {
   const op::PooledConvolution geometry = without_unread_outputs(fused);
   const op::Convolution& conv = geometry.conv;
-  const Sweep sweep = dense_sweep(conv, Direction::Forward, list.isa);
+  const int64_t batch = list.graph.input(node, 0).shape.batch();
+  const Method& method = method_for(conv, Direction::Forward, list.isa);
+  const Sweep sweep =
+      method.sweep(conv, Direction::Forward,
+                   {ceil_div(batch, list.threads) * conv.window.output_cells(), conv.out_channels}, list.isa);
+  const int64_t rows = Footprint(conv.window, Direction::Forward).result().count();
   const int64_t input_floats = conv.window.input_cells() * conv.in_channels;
   const int64_t dense_floats = conv.window.output_cells() * conv.out_channels;
   const int64_t pooled_floats = geometry.pool.output_cells() * conv.out_channels;
   const bool has_bias = node.inputs.size() > fused.kBias;
 
-  Task task{describe(list.graph, node, sweep.provider), list.graph.input(node, 0).shape.batch()};
+  Task task{describe(list.graph, node, method.provider), batch};
   task.uses = {read_slice(node.inputs[fused.kX]), write_slice(node.outputs[0]),
-               read_whole(add_packing(node, list, sweep.packing, sweep.provider))};
+               read_whole(add_packing(node, list, sweep.packing, method.provider))};
   if (has_bias) task.uses.push_back(read_whole(node.inputs[fused.kBias]));
   if (node.outputs.size() > 1) task.uses.push_back(write_slice(node.outputs[fused.kMask]));
-  task.scratch_floats = sweep.scratch_floats + sweep.wanted_samples * dense_floats;
-  task.wanted_units = sweep.wanted_samples;
+  task.scratch_floats = sweep.scratch_floats + sweep.wants.units * dense_floats;
+  task.wants.units = sweep.wants.units;
   task.run = [=, isa = list.isa, rule = fused.relu ? simd::StencilRule::RectifiedMax : simd::StencilRule::Max,
               stencil = make_stencil({op::PoolKind::Max, geometry.pool}, conv.out_channels, Direction::Forward)](
                  const Call& call) {
     float* const dense = call.scratch + sweep.scratch_floats;
     auto* const masks = call.at<uint8_t>(has_bias ? 4 : 3);
-    for (int64_t first = 0; first < call.count; first += sweep.wanted_samples) {
-      const int64_t count = std::min(sweep.wanted_samples, call.count - first);
-      sweep.run({call.at(0) + first * input_floats, dense, count}, call.at(2), {has_bias ? call.at(3) : nullptr},
-                call.scratch);
+    for (int64_t first = 0; first < call.count; first += sweep.wants.units) {
+      const int64_t count = std::min(sweep.wants.units, call.count - first);
+      sweep.run({{count, {0, rows}, rows},
+                 {0, conv.out_channels},
+                 call.at(0) + first * input_floats,
+                 dense,
+                 call.at(2),
+                 {has_bias ? call.at(3) : nullptr},
+                 call.scratch});
       for (int64_t i = 0; i < count; ++i) {
         const int64_t start = (first + i) * pooled_floats;
         simd::apply_stencil(isa, rule, stencil,

@@ -1,116 +1,132 @@
-// Chooses a method for each pass of a convolution, and makes its tasks.
+// Chooses a method for each pass of a convolution, and shares the forward pass and the input's gradient among threads.
 
 #include "devices/cpu/kernels/convolution.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "devices/cpu/kernels/kernels.hpp"
-#include "devices/cpu/onednn/onednn.hpp"
 
 namespace tarn::cpu {
 namespace {
 
+struct SweepSplit {
+  int64_t cell_parts = 1;
+  int64_t channel_parts = 1;
+  SweepLoad load;
+
+  int64_t parts() const { return cell_parts * channel_parts; }
+};
+
+/// Threads take bands, which go on to the next layers in cache, unless there are too few of them, or the weights
+/// outweigh a thread's cells. Then each takes some cells of some channels, between two barriers.
+SweepSplit split_sweep(const Task& task, const TaskList& list, const Method& method, int64_t tiles, int64_t channels) {
+  const int64_t lanes = list.isa.lanes;
+  const auto cost = [&](int64_t own_tiles, int64_t own_channels) {
+    return (static_cast<double>(own_tiles) + method.weight_tiles) *
+           (static_cast<double>(round_up(own_channels, lanes)) + method.channel_overhead);
+  };
+  const auto load = [&](int64_t own_tiles, int64_t own_channels) {
+    return SweepLoad{own_tiles * method.tile_side * method.tile_side, own_channels};
+  };
+  const Division division = list.division(task);
+  const auto banded_tiles = static_cast<int64_t>(std::ceil(division.largest_share() * static_cast<double>(tiles)));
+  const bool cuts_tiles = division.cuts_units() && division.grain < method.tile_side;
+  SweepSplit best{1, 1, load(banded_tiles, channels)};
+  double least = cost(banded_tiles, channels) * (cuts_tiles ? 4 : 0.9);
+  const int64_t parts = list.affordable_parts(task.info);
+  for (int64_t channel_parts = 1; parts > 1 && channel_parts <= std::min(parts, ceil_div(channels, lanes));
+       ++channel_parts) {
+    const int64_t cell_parts = std::min(parts / channel_parts, tiles);
+    const int64_t own_tiles = ceil_div(tiles, cell_parts);
+    const int64_t own_channels = round_up(ceil_div(channels, channel_parts), lanes);
+    if (cost(own_tiles, own_channels) >= least) continue;
+    least = cost(own_tiles, own_channels);
+    best = {cell_parts, channel_parts, load(own_tiles, std::min(own_channels, channels))};
+  }
+  return best;
+}
+
 void add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Direction direction) {
-  if (!is_dense_or_depthwise(conv) && add_onednn(node, list)) return;
-  const Sweep sweep = (conv.groups == 1 ? dense_sweep : depthwise_sweep)(conv, direction, list.isa);
-  const BufferId packed = add_packing(node, list, sweep.packing, sweep.provider);
-  Task task{describe(list.graph, node, sweep.provider), list.graph.input(node, 0).shape.batch()};
-  task.uses = {read_slice(node.inputs[0]), write_slice(node.outputs[0]), read_whole(packed)};
+  const Method& method = method_for(conv, direction, list.isa);
+  const Shape& result = list.graph.output(node, 0).shape;
+  Task task{describe(list.graph, node, method.provider),
+            result.batch(),
+            {read_slice(node.inputs[0]), write_slice(node.outputs[0])}};
+  task.slide(conv.window, direction, 0);
+  const SweepSplit split =
+      split_sweep(task, list, method, result.batch() * method.tiles(conv.window, direction), result.channels());
+  const Sweep sweep = method.sweep(conv, direction, split.load, list.isa);
+  task.uses.push_back(read_whole(add_packing(node, list, sweep.packing, method.provider)));
   if (node.inputs.size() > 2) task.uses.push_back(read_whole(node.inputs[2]));
   task.scratch_floats = sweep.scratch_floats;
-  task.wanted_units = sweep.wanted_samples;
-  task.run = [run = sweep.run, relu = node.as<op::Conv>() != nullptr && node.as<op::Conv>()->relu](const Call& call) {
-    run({call.at(0), call.at(1), call.count, call.part}, call.at(2), {call.at(3), relu}, call.scratch);
+  task.wants = sweep.wants;
+  task.run = [=, run = sweep.run, step = sweep.channel_step, channels = result.channels(),
+              relu = node.as<op::Conv>() != nullptr && node.as<op::Conv>()->relu](const Call& call) {
+    Region region = call;
+    region.part = {call.part.index / split.channel_parts, split.cell_parts};
+    const Range own = Part{call.part.index % split.channel_parts, split.channel_parts}.of(channels, step);
+    if (!own.empty()) run({region, own, call.at(0), call.at(1), call.at(2), {call.at(3), relu}, call.scratch});
   };
-  list.add(list.divided(std::move(task)));
+  list.add(split.parts() > 1 ? spread(std::move(task), split.parts()) : std::move(task));
 }
 
 }  // namespace
 
 ChannelRoles::ChannelRoles(const op::Convolution& conv, Direction direction)
-    : sources(conv.in_channels),
-      results(conv.out_channels),
-      source_stride(1),
-      result_stride(conv.window.taps() * conv.in_channels),
-      tap_stride(conv.in_channels) {
-  if (direction == Direction::Forward) return;
-  std::swap(sources, results);
-  std::swap(source_stride, result_stride);
+    : is_forward(direction == Direction::Forward),
+      sources((is_forward ? conv.in_channels : conv.out_channels) / conv.groups),
+      results((is_forward ? conv.out_channels : conv.in_channels) / conv.groups),
+      taps(conv.window.taps()) {}
+
+void ChannelRoles::pack_tap(simd::Isa isa, const float* weights, int64_t tap, Range some_sources, Range some_results,
+                            int64_t width, float* packed) const {
+  if (some_results.size() < width) std::fill_n(packed, some_sources.size() * width, 0.0F);
+  const auto [outs, ins] = is_forward ? std::pair(some_results, some_sources) : std::pair(some_sources, some_results);
+  const int64_t all_ins = is_forward ? sources : results;
+  const simd::Matrix matrix{weights + (outs.first * taps + tap) * all_ins + ins.first, outs.size(), ins.size(),
+                            taps * all_ins};
+  (is_forward ? simd::transpose : simd::copy_matrix)(isa, matrix, {packed, width});
 }
 
-void ChannelRoles::pack_tap(const float* weights, int64_t tap, int64_t first, int64_t width, float* packed) const {
-  const int64_t count = std::min(width, results - first);
-  for (int64_t source = 0; source < sources; ++source, packed += width) {
-    const float* from = weights + tap * tap_stride + source * source_stride + first * result_stride;
-    for (int64_t j = 0; j < count; ++j) packed[j] = from[j * result_stride];
-    std::fill(packed + count, packed + width, 0.0F);
-  }
+Packing panel_packing(const op::Convolution& conv, const ChannelRoles& roles, const OffsetTable& tap_order,
+                      int64_t width, simd::Isa isa) {
+  const int64_t panels = ceil_div(roles.results, width);
+  const int64_t tap_floats = roles.sources * width;
+  const int64_t parts = conv.groups * panels * roles.taps;
+  return {parts, parts * tap_floats, 0, [=](const float* weights, int64_t part, float* packed, float* /*scratch*/) {
+            const int64_t panel = part / roles.taps;
+            const int64_t first = panel % panels * width;
+            // A stride wider than the input leaves some taps out.
+            if (part % roles.taps >= std::ssize(tap_order)) return;
+            roles.pack_tap(isa, weights + panel / panels * roles.taps * roles.sources * roles.results,
+                           tap_order[to_size(part % roles.taps)], {0, roles.sources},
+                           {first, std::min(first + width, roles.results)}, width, packed + part * tap_floats);
+          }};
 }
 
-bool is_dense_or_depthwise(const op::Convolution& conv) {
-  return conv.groups == 1 || (conv.groups == conv.in_channels && conv.groups == conv.out_channels);
+int64_t Method::tiles(const Window& window, Direction direction) const {
+  const auto size = direction == Direction::Forward ? &WindowAxis::output : &WindowAxis::input;
+  return window.axes[0].*size * ceil_div(window.axes[1].*size, tile_side) * ceil_div(window.axes[2].*size, tile_side);
 }
 
-Sweep dense_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa) {
-  return (suits_winograd(conv) ? winograd_sweep : direct_sweep)(conv, direction, isa);
+const Method& method_for(const op::Convolution& conv, std::optional<Direction> direction, simd::Isa isa) {
+  if (conv.groups > 1 && conv.groups == conv.in_channels && conv.groups == conv.out_channels) return kDepthwise;
+  return suits_winograd(conv, direction, isa) ? kWinograd : kDirect;
 }
 
 BufferId add_packing(const Node& node, TaskList& list, const Packing& packing, const std::string& provider) {
-  const int64_t floats = packing.parts * packing.part_floats;
-  const BufferId packed = list.add_buffer(floats);
-  const auto run = [packing](const Call& call) {
-    for (int64_t i = 0; i < call.count; ++i) {
-      packing.run(call.at(0), call.first + i, call.at(1) + i * packing.part_floats, call.scratch);
-    }
+  const BufferId packed = list.add_buffer(packing.floats);
+  const auto run = [run = packing.run](const Call& call) {
+    for (int64_t i = 0; i < call.count; ++i) run(call.at(0), call.first + i, call.at(1), call.scratch);
   };
-  list.add({TaskList::side_work(node, "pack_weights", provider, floats),
+  list.add({TaskList::side_work(node, "pack_weights", provider, packing.floats),
             packing.parts,
-            {read_whole(node.inputs[1]), write_slice(packed)},
+            {read_whole(node.inputs[1]), write_whole(packed)},
             run,
             packing.scratch_floats});
   return packed;
-}
-
-void Carry::count(int64_t cells) const {
-  if (sums == nullptr || (sums[2 * floats] += static_cast<float>(cells)) < kCells) return;
-  for (int64_t i = 0; i < floats; ++i) sums[floats + i] += std::exchange(sums[i], 0.0F);
-  sums[2 * floats] = 0;
-}
-
-void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method) {
-  const Shape& grad = list.graph.input(node, 0).shape;
-  const KernelInfo info = describe(list.graph, node, method.provider);
-  const int64_t units = grad.batch() * (method.heeds_part ? list.parts_per_unit(grad.batch(), info.flops) : 1);
-  const int64_t floats = method.sum_floats;
-  const bool carries = grad.batch() * grad.cells() / std::min(units, list.threads) > 8 * Carry::kCells;
-  const Partials sums = list.add_partials(units, to_size(carries ? 2 * floats + 1 : floats) * sizeof(float));
-  Task task{info,
-            grad.batch(),
-            {read_slice(node.inputs[0]), read_slice(node.inputs[1]), sums.add_to()},
-            [=, add = method.add_samples](const Call& call) {
-              add(call, {carries ? call.at(2) : nullptr, floats});
-            },
-            method.scratch_floats,
-            method.wanted_samples};
-  if (node.inputs.size() > 2) task.uses.push_back(read_slice(node.inputs[2]));
-  list.add(method.heeds_part ? list.divided(std::move(task)) : std::move(task));
-
-  // Split by output channel, like the optimizer's pass, which therefore follows without a barrier.
-  const Shape& shape = list.graph.output(node, 0).shape;
-  const auto run = [=, add = method.add_channel, length = shape.sample().elements()](const Call& call) {
-    std::fill_n(call.at(1), call.count * length, 0.0F);
-    for (int64_t thread = 0; thread < sums.copies; ++thread) {
-      for (int64_t i = 0; i < call.count; ++i) {
-        add(sums.copy(call.at(0), thread), call.first + i, call.at(1) + i * length);
-        if (carries) add(sums.copy(call.at(0), thread) + floats, call.first + i, call.at(1) + i * length);
-      }
-    }
-  };
-  list.add({TaskList::side_work(node, "sum_threads", method.provider, sums.copies * method.sum_floats),
-            shape.batch(),
-            {read_whole(sums.buffer), write_slice(node.outputs[0])},
-            run});
 }
 
 void add(const op::ScaleFilters& /*scale*/, const Node& node, TaskList& list) {
@@ -129,14 +145,6 @@ void add(const op::Conv& conv, const Node& node, TaskList& list) { add_sweep(nod
 
 void add(const op::ConvInputGrad& conv, const Node& node, TaskList& list) {
   add_sweep(node, list, conv, Direction::Backward);
-}
-
-void add(const op::ConvWeightGrad& conv, const Node& node, TaskList& list) {
-  if (!is_dense_or_depthwise(conv) && add_onednn(node, list)) return;
-  const auto method = conv.groups != 1       ? depthwise_weight_grad
-                      : suits_winograd(conv) ? winograd_weight_grad
-                                             : direct_weight_grad;
-  add_weight_grad(node, list, method(conv, list.isa));
 }
 
 }  // namespace tarn::cpu

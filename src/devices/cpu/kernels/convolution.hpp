@@ -1,22 +1,17 @@
 #pragma once
 
-#include "devices/cpu/kernels/canvas.hpp"
+#include "devices/cpu/kernels/offsets.hpp"
+#include "devices/cpu/simd/matrices.hpp"
 #include "devices/cpu/task.hpp"
 
-/// The methods of convolution. Each turns a geometry into plain functions, which convolution.cpp makes tasks of.
+/// The methods of convolution. Each turns a geometry into plain functions, which convolution.cpp and weight_grad.cpp
+/// make tasks of.
 namespace tarn::cpu {
 
-enum class Direction : uint8_t {
-  /// From the input to the output.
-  Forward,
-  /// From the output's gradient to the input's.
-  Backward,
-};
-
-/// Weights in the order that a kernel reads them, made once per step in equal parts.
+/// Weights in the order that a kernel reads them, made once per step in parts.
 struct Packing {
   int64_t parts = 1;
-  int64_t part_floats = 0;
+  int64_t floats = 0;
   int64_t scratch_floats = 0;
   std::function<void(const float* weights, int64_t part, float* packed, float* scratch)> run{};
 };
@@ -24,21 +19,53 @@ struct Packing {
 /// Adds the task that packs a node's second input, and returns the buffer that it fills.
 BufferId add_packing(const Node& node, TaskList& list, const Packing& packing, const std::string& provider);
 
-struct Samples {
-  const float* source;
-  float* result;
-  int64_t count;
-  Part part{};
+/// How a direction sees the weights, `[out][tap][in]`: as joining a group's source channels to its result channels.
+struct ChannelRoles {
+  ChannelRoles(const op::Convolution& conv, Direction direction);
+
+  /// Writes `[source][width]`: one tap's weights between those channels, with zeros past the last result.
+  void pack_tap(simd::Isa isa, const float* weights, int64_t tap, Range some_sources, Range some_results, int64_t width,
+                float* packed) const;
+
+  bool is_forward;
+  int64_t sources;
+  int64_t results;
+  int64_t taps;
+};
+
+/// Packs `[group][panel][tap][source][width]`, with the taps in that order.
+Packing panel_packing(const op::Convolution& conv, const ChannelRoles& roles, const OffsetTable& tap_order,
+                      int64_t width, simd::Isa isa);
+
+/// What the busiest thread does of a sweep.
+struct SweepLoad {
+  int64_t cells;
+  int64_t channels;
 };
 
 /// A convolution in either direction.
 struct Sweep {
-  std::string provider;
+  /// The region's part is one of its cells.
+  struct Work {
+    Region region;
+    Range channels;
+    const float* source;
+    float* result;
+    const float* packed;
+    simd::Epilogue epilogue;
+    float* scratch;
+
+    simd::Epilogue epilogue_from(int64_t channel) const {
+      return {epilogue.bias != nullptr ? epilogue.bias + channel : nullptr, epilogue.relu};
+    }
+  };
+
   Packing packing{};
   int64_t scratch_floats = 0;
-  int64_t wanted_samples = 1;
-
-  std::function<void(const Samples& samples, const float* packed, simd::Epilogue epilogue, float* scratch)> run{};
+  Appetite wants{1};
+  /// The result channels can be split at multiples of this.
+  int64_t channel_step = 1;
+  std::function<void(const Work& work)> run{};
 };
 
 /// Keeps a thread's sums of a weight gradient from taking too many terms, by moving them on to a second set.
@@ -51,52 +78,58 @@ struct Carry {
   /// The sums, then the second set, then the count. Null if there are few cells in all.
   float* sums = nullptr;
   int64_t floats = 0;
+  simd::Isa isa{};
 };
 
-/// A weight gradient. Each thread adds its samples into sums of the method's own layout.
+/// How many channels of the gradient and of x a weight gradient takes at once. Each divides the whole number.
+struct ChannelBlock {
+  int64_t outs;
+  int64_t ins;
+};
+
+/// A weight gradient. Each thread adds its cells into sums of the method's own layout.
 struct WeightGrad {
-  std::string provider;
   int64_t sum_floats = 0;
   int64_t scratch_floats = 0;
-  int64_t wanted_samples = 1;
-  /// Reads the call's operands: the gradient, x, the sums, and any further input of the node.
-  std::function<void(const Call& call, const Carry& carry)> add_samples{};
-  /// Adds one thread's sums for an output channel to that channel's weights, `[tap][in]`.
-  std::function<void(const float* sums, int64_t channel, float* weights)> add_channel{};
-  /// Whether `add_samples` can do a part of a sample.
-  bool heeds_part = true;
+  Appetite wants{1};
+  /// Forward if a call names rows of the gradient, Backward if rows of x, and none if it takes whole samples.
+  std::optional<Direction> slides{};
+  /// Reads the call's operands: the gradient and x from the block's first channels on, any further input of the node,
+  /// and last the sums.
+  std::function<void(const Call& call, const Carry& carry)> add_cells{};
+  /// Turns one thread's sums for some of the block's outputs into their weights, whose stride is that of the taps.
+  std::function<void(const float* sums, Range outs, const simd::Target& weights)> finish{};
 };
 
-void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method);
+/// The `finish` for sums that are laid out like the weights, with `length` for each output.
+decltype(WeightGrad::finish) plain_sums(simd::Isa isa, int64_t length);
 
-bool is_dense_or_depthwise(const op::Convolution& conv);
+/// One way to do all three passes, and what a plan needs to know of it to share them out.
+struct Method {
+  const char* provider;
+  /// The cells that go together, along the height and the width.
+  int64_t tile_side;
+  /// Loading or transforming the weights takes as long as this many tiles.
+  double weight_tiles;
+  /// Loading or transforming a channel takes as long as its products with this many others.
+  double channel_overhead;
+  Sweep (*sweep)(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa);
+  WeightGrad (*weight_grad)(const op::Convolution& conv, ChannelBlock block, simd::Isa isa);
 
-/// The best method for a convolution with one group.
-Sweep dense_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa);
+  int64_t tiles(const Window& window, Direction direction) const;
+};
 
-Sweep direct_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa);
-WeightGrad direct_weight_grad(const op::Convolution& conv, simd::Isa isa);
-
-Sweep depthwise_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa);
-WeightGrad depthwise_weight_grad(const op::Convolution& conv, simd::Isa isa);
+extern const Method kDirect;
+extern const Method kDepthwise;
+extern const Method kWinograd;
 
 /// Whether Winograd's method applies, and saves more than its transforms cost.
-bool suits_winograd(const op::Convolution& conv);
-Sweep winograd_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa);
-WeightGrad winograd_weight_grad(const op::Convolution& conv, simd::Isa isa);
+bool suits_winograd(const op::Convolution& conv, std::optional<Direction> direction, simd::Isa isa);
+/// The fastest method for a pass, which for the weight gradient has no direction.
+const Method& method_for(const op::Convolution& conv, std::optional<Direction> direction, simd::Isa isa);
 
-/// How a direction sees the weights, `[out][tap][in]`: as joining source channels to result channels.
-struct ChannelRoles {
-  ChannelRoles(const op::Convolution& conv, Direction direction);
-
-  /// Writes `[source][width]`: one tap's weights for `width` result channels from `first` on, with zeros past the last.
-  void pack_tap(const float* weights, int64_t tap, int64_t first, int64_t width, float* packed) const;
-
-  int64_t sources;
-  int64_t results;
-  int64_t source_stride;
-  int64_t result_stride;
-  int64_t tap_stride;
-};
+/// Adds the tasks of a weight gradient for which each thread keeps all the sums.
+void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method, const std::string& provider,
+                     const Window& window);
 
 }  // namespace tarn::cpu

@@ -1,4 +1,4 @@
-// Direct convolution of any geometry, as matrix products over a sample's patches.
+// Direct convolution of any geometry, as matrix products over a sample's patches, one for each group of channels.
 //
 // The patches are never copied out: the product finds each value through two offset tables. Result channels lie across
 // the lanes and source values are broadcast, so one input channel runs as well as sixty-four.
@@ -10,77 +10,132 @@
 namespace tarn::cpu {
 namespace {
 
-constexpr const char* kDirectProvider = "tarn direct";
+/// For each group of patches, where all the values of one lie.
+std::vector<OffsetTable> patch_values(const Patches& patches, int64_t channels) {
+  std::vector<OffsetTable> tables;
+  for (const PatchGroup& group : patches.groups()) tables.push_back(nest(group.taps, multiples(channels, 1)));
+  return tables;
+}
 
-/// The cells that the weight gradient takes at once, so that a panel of their gradients stays in the first-level cache.
-int64_t block_cells(int64_t panel_width) { return std::max<int64_t>(4096 / panel_width, 128); }
-
-}  // namespace
-
-Sweep direct_sweep(const op::Convolution& conv, Direction direction, simd::Isa isa) {
+Sweep direct_sweep(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa) {
   const ChannelRoles roles(conv, direction);
-  const int64_t width = simd::panel_width(isa, roles.results);
-  const int64_t panel_floats = conv.window.taps() * roles.sources * width;
-  Patches patches = make_patches(conv, direction, roles.sources);
+  const Patches patches(conv, direction, roles.sources * conv.groups, isa);
+  const int64_t width = simd::panel_width(isa, std::min(roles.results, load.channels));
+  const int64_t panels = ceil_div(roles.results, width);
   OffsetTable tap_order;
-  for (PatchGroup& group : patches.groups) {
+  std::vector<int64_t> group_starts;
+  for (const PatchGroup& group : patches.groups()) {
+    group_starts.push_back(std::ssize(tap_order) * roles.sources * width);
     tap_order.insert(tap_order.end(), group.tap_numbers.begin(), group.tap_numbers.end());
-    group.taps = nest(group.taps, multiples(roles.sources, 1));
   }
+  const int64_t panel_floats = roles.taps * roles.sources * width;
 
-  Sweep sweep{kDirectProvider, {ceil_div(roles.results, width), panel_floats}, patches.canvas.scratch_floats()};
-  sweep.packing.run = [=](const float* weights, int64_t panel, float* packed, float* /*scratch*/) {
-    for (const int64_t tap : tap_order) {
-      roles.pack_tap(weights, tap, panel * width, width, packed);
-      packed += roles.sources * width;
-    }
-  };
-  sweep.run = [=](const Samples& samples, const float* packed, simd::Epilogue epilogue, float* scratch) {
-    for (int64_t i = 0; i < samples.count; ++i) {
-      const float* image = patches.canvas.view(samples.source + i * patches.canvas.sample_floats(), scratch);
-      simd::Panels weights{packed, width, width, panel_floats};
-      for (const PatchGroup& group : patches.groups) {
-        simd::multiply(
-            isa, {image, samples.part.of(group.origins), group.taps, weights,
-                  samples.result + i * patches.result_floats, samples.part.of(group.targets), roles.results, epilogue});
-        weights.values += std::ssize(group.taps) * width;
-      }
-    }
+  Sweep sweep{panel_packing(conv, roles, tap_order, width, isa), patches.scratch_floats(),
+              patches.appetite(TUNE(DCELLS, 48)), conv.groups > 1 ? roles.results : width};
+  sweep.run = [=, values = patch_values(patches, roles.sources)](const Sweep::Work& work) {
+    patches.for_each_piece(work.region, work.source, work.scratch, [&](const Patches::Piece& piece) {
+      for_each_run(work.channels, roles.results, [&](int64_t group, Range own) {
+        const int64_t channel = group * roles.results + own.first;
+        const float* weights =
+            work.packed + (group * panels + own.first / width) * panel_floats + group_starts[piece.group];
+        simd::multiply(isa, {piece.canvas + group * roles.sources,
+                             piece.origins,
+                             values[piece.group],
+                             {weights, width, width, panel_floats},
+                             work.result + piece.result_start + channel,
+                             piece.targets,
+                             own.size(),
+                             work.epilogue_from(channel)});
+      });
+    });
   };
   return sweep;
 }
 
-// The same product with the tables swapped: a row for each value of a patch, and the cells as the depth.
-WeightGrad direct_weight_grad(const op::Convolution& conv, simd::Isa isa) {
-  const Canvas canvas(conv.window, conv.in_channels, conv.in_channels);
-  const OffsetTable origins = canvas.origins(conv.window);
-  const OffsetTable patch = nest(canvas.taps(conv.window), multiples(conv.in_channels, 1));
-  const int64_t channels = conv.out_channels;
-  const int64_t width = simd::panel_width(isa, channels);
-  const int64_t pitch = round_up(channels, isa.lanes);
-  const int64_t cells = std::ssize(origins);
-  const int64_t block = ceil_div(cells, ceil_div(cells, block_cells(width)));
-  const OffsetTable sum_rows = multiples(std::ssize(patch), pitch);
-
-  WeightGrad method{kDirectProvider, Shape{std::ssize(patch), pitch}.elements(),
-                    canvas.scratch_floats() + block * round_up(channels, width)};
-  method.add_samples = [=](const Call& call, const Carry& carry) {
-    for (int64_t i = 0; i < call.count; ++i) {
-      const float* image = canvas.view(call.at(1) + i * canvas.sample_floats(), call.scratch);
-      for (int64_t first = call.part.first(cells), end = first + call.part.size(cells); first < end; first += block) {
-        const int64_t count = std::min(block, end - first);
-        const simd::Panels grads = simd::pack_panels(isa, call.at(0) + (i * cells + first) * channels, channels, count,
-                                                     channels, width, call.scratch + canvas.scratch_floats());
-        simd::multiply(isa,
-                       {image, patch, part_of(origins, first, count), grads, call.at(2), sum_rows, pitch, {}, true});
-        carry.count(count);
-      }
-    }
+/// A weight's gradient is a sum over the patches of x, or just as well over those of the output's gradient. The other
+/// tensor's channels lie across the lanes, so the way that fills them better wins. On a tie, the second needs no
+/// transposing at the end.
+Direction patches_for_weight_grad(const op::Convolution& conv, int64_t outs, int64_t ins, simd::Isa isa) {
+  const auto cost = [&](int64_t sources, int64_t results, int64_t cells, int64_t packed_cells) {
+    return static_cast<double>(round_up(results, isa.lanes)) *
+           (static_cast<double>(cells * sources) * static_cast<double>(conv.window.taps()) +
+            3 * static_cast<double>(packed_cells));
   };
-  method.add_channel = [pitch, length = std::ssize(patch)](const float* sums, int64_t channel, float* weights) {
-    for (int64_t k = 0; k < length; ++k) weights[k] += sums[k * pitch + channel];
+  const Window& window = conv.window;
+  const int64_t strides = window.axes[0].stride * window.axes[1].stride * window.axes[2].stride;
+  const double backward = cost(outs, ins, ceil_div(window.input_cells(), strides), window.input_cells());
+  return backward <= 1.03 * cost(ins, outs, window.output_cells(), window.output_cells()) ? Direction::Backward
+                                                                                          : Direction::Forward;
+}
+
+// The same product with the tables swapped: a row for each value of a patch, and the cells as the depth. The sums are
+// [group][tap][source][result].
+WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, simd::Isa isa) {
+  const int64_t outs = block.outs / conv.groups;
+  const int64_t ins = block.ins / conv.groups;
+  const Direction direction = patches_for_weight_grad(conv, outs, ins, isa);
+  const bool forward = direction == Direction::Forward;
+  const int64_t sources = forward ? ins : outs;
+  const int64_t results = forward ? outs : ins;
+  const Patches patches(conv, direction, sources * conv.groups, isa);
+  const int64_t taps = conv.window.taps();
+  const int64_t width = simd::panel_width(isa, results);
+  const int64_t pitch = round_up(results, isa.lanes);
+  const int64_t group_floats = Shape{taps, sources, pitch}.elements();
+  // A panel of that many cells stays in the first-level cache.
+  const int64_t depth = std::max<int64_t>(4096 / width, TUNE(DEPTH, 96));
+  std::vector<OffsetTable> sum_rows;
+  for (OffsetTable rows; const PatchGroup& group : patches.groups()) {
+    rows = group.tap_numbers;
+    for (int32_t& row : rows) row *= static_cast<int32_t>(sources * pitch);
+    sum_rows.push_back(nest(rows, multiples(sources, pitch)));
+  }
+
+  WeightGrad method{conv.groups * group_floats, patches.scratch_floats() + depth * width,
+                    patches.appetite(TUNE(GCELLS, 96)), direction};
+  method.add_cells = [=, values = patch_values(patches, sources)](const Call& call, const Carry& carry) {
+    patches.for_each_piece(call, call.at(forward ? 1 : 0), call.scratch, [&](const Patches::Piece& piece) {
+      if (values[piece.group].empty()) return;
+      for_each_piece({0, std::ssize(piece.origins)}, depth, [&](Range cells) {
+        const auto some = [&](simd::Offsets all) { return all.subspan(to_size(cells.first), to_size(cells.size())); };
+        for (int64_t group = 0; group < conv.groups; ++group) {
+          for (int64_t first = 0; first < results; first += width) {
+            const int64_t columns = std::min(width, results - first);
+            const simd::Panels panel =
+                simd::pack_panels(isa, call.at(forward ? 0 : 1) + piece.result_start + group * results + first,
+                                  some(piece.targets), columns, width, call.scratch + patches.scratch_floats());
+            simd::multiply(isa, {piece.canvas + group * sources,
+                                 values[piece.group],
+                                 some(piece.origins),
+                                 panel,
+                                 call.at(2) + group * group_floats + first,
+                                 sum_rows[piece.group],
+                                 round_up(columns, isa.lanes),
+                                 {},
+                                 true});
+          }
+        }
+        carry.count(cells.size());
+      });
+    });
+  };
+  method.finish = [=](const float* sums, Range all_outs, simd::Target weights) {
+    const int64_t length = taps * weights.stride;
+    for_each_run(all_outs, outs, [&](int64_t group, Range own) {
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        const float* const from = sums + group * group_floats + tap * sources * pitch;
+        const simd::Target to{weights.values + tap * weights.stride, length, weights.accumulate};
+        forward ? simd::transpose(isa, {from + own.first, ins, own.size(), pitch}, to)
+                : simd::copy_matrix(isa, {from + own.first * pitch, own.size(), ins, pitch}, to);
+      }
+      weights.values += own.size() * length;
+    });
   };
   return method;
 }
+
+}  // namespace
+
+const Method kDirect{"tarn direct", 1, 6, 2, direct_sweep, direct_weight_grad};
 
 }  // namespace tarn::cpu

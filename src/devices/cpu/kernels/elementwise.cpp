@@ -13,21 +13,26 @@ namespace {
 /// A task that reads the node's inputs as a formula of `setup.shape` does, whose broadcasts it notes in `setup`.
 Task formula_task(const Node& node, const TaskList& list, Interpreter::Setup& setup) {
   Task task{describe(list.graph, node, "tarn"), setup.shape.rank() > 1 ? setup.shape.batch() : 1};
+  task.rows = rows_of(setup.shape);
   for (const ValueId input : node.inputs) {
     const Broadcast kind = setup.inputs.emplace_back(broadcast_of(list.graph.values[input].shape, setup.shape));
-    task.uses.push_back(kind == Broadcast::None || kind == Broadcast::SampleChannel ? read_slice(input)
-                                                                                    : read_whole(input));
+    const bool is_shared = kind == Broadcast::Scalar || kind == Broadcast::Channel;
+    task.uses.push_back({input,
+                         is_shared                          ? Access::Whole
+                         : kind == Broadcast::SampleChannel ? Access::Unit
+                                                            : Access::Slice,
+                         false});
   }
   return task;
 }
 
-bool is_cheap(const Program& program, const Interpreter::Setup& setup) {
-  const auto is_light = [](const Instruction& step) {
-    return step.opcode <= Opcode::Multiply || step.opcode == Opcode::Rectify;
+Cost cost_of(const Program& program, const Interpreter::Setup& setup) {
+  const auto is_quick = [](const Instruction& step) {
+    return step.opcode <= Opcode::Multiply || step.opcode == Opcode::Rectify || step.opcode == Opcode::Clamp;
   };
-  return program.results.size() == 1 && setup.shape.rank() > 1 &&
-         std::ranges::count(setup.inputs, Broadcast::None) == 1 && program.code.size() <= 8 &&
-         std::ranges::all_of(program.code, is_light);
+  const bool is_cheap = setup.shape.rank() > 1 && std::ranges::count(setup.inputs, Broadcast::None) == 1 &&
+                        program.code.size() <= 12 && std::ranges::all_of(program.code, is_quick);
+  return is_cheap ? Cost::Cheap : Cost::Light;
 }
 
 }  // namespace
@@ -42,10 +47,10 @@ void add(const op::Map& map, const Node& node, TaskList& list) {
     task.uses.push_back(write_slice(output));
   }
   const Interpreter interpreter(list.isa, map.program, setup);
-  task.cheap = is_cheap(map.program, setup);
+  task.cost = cost_of(map.program, setup);
   task.scratch_floats = interpreter.scratch_floats();
   task.run = [interpreter, per_unit = map.shape.elements() / task.units](const Call& call) {
-    interpreter.run(call.operands, call.count * per_unit, call.scratch);
+    interpreter.run(call.operands, call.items(per_unit), call.scratch);
   };
   list.add(std::move(task));
 }
@@ -57,19 +62,14 @@ void add(const op::Sum& sum, const Node& node, TaskList& list) {
   const Interpreter interpreter(list.isa, sum.program, setup);
   const size_t results = node.outputs.size();
   const size_t width = sum.per_channel ? to_size(sum.shape.channels()) : 1;
-  const Partials partials = list.add_partials(task.units, results * width * sizeof(double));
-  task.uses.push_back(partials.add_to());
+  const Partials partials = list.add_partials(task, results * width * sizeof(double));
   task.scratch_floats = interpreter.scratch_floats();
   task.run = [=, per_unit = sum.shape.elements() / task.units](const Call& call) {
-    interpreter.run(call.operands, call.count * per_unit, call.scratch,
+    interpreter.run(call.operands, call.items(per_unit), call.scratch,
                     {call.at<double>(call.operands.size() - 1), results * width});
   };
   list.add(std::move(task));
-  add_total(node, list, partials, static_cast<int64_t>(width),
-            [=](const Call& call, int64_t column, const auto& total) {
-              for (size_t i = 0; i < results; ++i)
-                call.at(1 + i)[column] = static_cast<float>(total(static_cast<int64_t>(i * width) + column));
-            });
+  add_totals(node, list, partials, static_cast<int64_t>(width));
 }
 
 }  // namespace tarn::cpu

@@ -4,28 +4,26 @@
 #include <numeric>
 #include <utility>
 
+#include "devices/cpu/kernels/shortcuts.hpp"
+#include "devices/cpu/simd/lookahead.hpp"
+#include "devices/cpu/simd/matrices.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::cpu {
 
 using simd::Compound;
 
-/// Turns instructions into steps: it merges multiplications into the additions that alone use them, and lets each
+/// Turns instructions into steps: it takes shortcuts, and lets each
 /// result go straight to its output.
 class Interpreter::Compiler {
  public:
-  Compiler(simd::Isa isa, const Program& program, Interpreter& out)
-      : isa_(isa),
+  Compiler(const Program& program, Interpreter& out)
+      : program_(program),
         code_(program.code),
         results_(program.results),
         out_(out),
-        uses_(code_.size()),
-        places_(code_.size()) {
-    for (const Instruction& instruction : code_) {
-      for (size_t i = 0; i < arity(instruction.opcode); ++i) ++uses_[instruction.operands[i]];
-    }
-    for (const size_t result : results_) ++uses_[result];
-  }
+        uses_(count_uses(program)),
+        places_(code_.size()) {}
 
   void compile() {
     if (out_.setup_.results == Results::Summed) {
@@ -45,8 +43,8 @@ class Interpreter::Compiler {
  private:
   Place new_block() { return {false, static_cast<size_t>(out_.blocks_++)}; }
 
-  Place emit(auto step, const std::array<Place, 3>& operands, double constant = 0) {
-    out_.steps_.push_back({simd::block_routine(isa_, step), operands, static_cast<float>(constant), new_block()});
+  Place emit(auto step, const std::array<Place, 3>& operands, simd::Constants constants = {}) {
+    out_.steps_.push_back({simd::block_routine(out_.isa_, step), operands, constants, new_block()});
     return out_.steps_.back().result;
   }
 
@@ -56,46 +54,30 @@ class Interpreter::Compiler {
     return block;
   }
 
-  bool is_lone(size_t index, Opcode opcode) const { return code_[index].opcode == opcode && uses_[index] == 1; }
-
-  /// The factors and the addend, if an addition or subtraction can take in a multiplication.
-  std::optional<std::array<Place, 3>> as_multiply_add(const Instruction& sum) {
-    for (const size_t side : {size_t{1}, size_t{0}}) {
-      if (!is_lone(sum.operands[side], Opcode::Multiply) || (side == 0 && sum.opcode != Opcode::Add)) continue;
-      const auto& factors = code_[sum.operands[side]].operands;
-      return std::array{place_of(factors[0]), place_of(factors[1]), place_of(sum.operands[1 - side])};
-    }
-    return std::nullopt;
-  }
-
-  Place compute(const Instruction& instruction) {
-    const auto& [opcode, operands, constant] = instruction;
+  Place compute(size_t index) {
+    const auto& [opcode, operands, constant] = code_[index];
     if (opcode == Opcode::Constant) return filled(std::nullopt, constant);
     if (opcode == Opcode::Input) {
       return out_.setup_.inputs[operands[0]] == Broadcast::None ? Place{true, operands[0]} : filled(operands[0], 0);
     }
-    if (opcode == Opcode::Rectify && constant == 0 && is_lone(operands[0], Opcode::Add)) {
-      if (const auto parts = as_multiply_add(code_[operands[0]])) return emit(Compound::RectifiedMultiplyAdd, *parts);
-    }
-    if (opcode == Opcode::Add || opcode == Opcode::Subtract) {
-      if (const auto parts = as_multiply_add(instruction)) {
-        return emit(opcode == Opcode::Add ? Compound::MultiplyAdd : Compound::MultiplySubtract, *parts);
-      }
+    if (const auto shortcut = find_shortcut(program_, uses_, index)) {
+      const auto [a, b, c] = shortcut->operands;
+      return emit(shortcut->step, {place_of(a), place_of(b), place_of(c)}, shortcut->constants);
     }
     std::array<Place, 3> places;
     for (size_t i = 0; i < places.size(); ++i) places[i] = place_of(operands[i < arity(opcode) ? i : 0]);
-    return emit(opcode, places, constant);
+    return emit(opcode, places, {static_cast<float>(constant)});
   }
 
   Place place_of(size_t index) {
-    if (!places_[index]) places_[index] = compute(code_[index]);
+    if (!places_[index]) places_[index] = compute(index);
     return *places_[index];
   }
 
   void sum(size_t result) {
     const Place total = new_block();
     const auto& factors = code_[result].operands;
-    if (is_lone(result, Opcode::Multiply)) {
+    if (code_[result].opcode == Opcode::Multiply && uses_[result] == 1) {
       emit(Compound::MultiplyAdd, {place_of(factors[0]), place_of(factors[1]), total});
     } else {
       emit(Opcode::Add, {place_of(result), total, total});
@@ -124,7 +106,7 @@ class Interpreter::Compiler {
     std::ranges::replace(sources, source, output);
   }
 
-  simd::Isa isa_;
+  const Program& program_;
   const std::vector<Instruction>& code_;
   const std::vector<size_t>& results_;
   Interpreter& out_;
@@ -132,61 +114,73 @@ class Interpreter::Compiler {
   std::vector<std::optional<Place>> places_;
 };
 
-Interpreter::Interpreter(simd::Isa isa, const Program& program, Setup setup) : setup_(std::move(setup)) {
-  constexpr int64_t kBlockElements = 512;
+Interpreter::Interpreter(simd::Isa isa, const Program& program, Setup setup) : isa_(isa), setup_(std::move(setup)) {
+  const int64_t kBlockElements = TUNE(BLOCK, 512);
   const bool by_channel = setup_.results == Results::Summed || std::ranges::any_of(setup_.inputs, [](Broadcast kind) {
-                            return kind == Broadcast::Channel || kind == Broadcast::SampleChannel;
+                            return kind != Broadcast::None && kind != Broadcast::Scalar;
                           });
   const int64_t channels = by_channel ? setup_.shape.channels() : 1;
   const int64_t whole_vectors = std::lcm(channels, isa.lanes);
   const int64_t period = whole_vectors <= kBlockElements ? whole_vectors : channels;
   block_elements_ = std::min(std::max<int64_t>(kBlockElements / period, 1) * period, setup_.shape.elements());
-  block_ = round_up<int64_t>(block_elements_, 16);
-  Compiler(isa, program, *this).compile();
+  block_ = round_up<int64_t>(block_elements_, 16) + 16;  // `repeat_each` writes a little more
+  Compiler(program, *this).compile();
 }
 
-void Interpreter::fill(const Fill& fill, std::span<std::byte* const> operands, int64_t sample, int64_t count,
+Broadcast Interpreter::kind_of(const Fill& fill) const {
+  return fill.input ? setup_.inputs[*fill.input] : Broadcast::Scalar;
+}
+
+void Interpreter::fill(const Fill& fill, std::span<std::byte* const> operands, int64_t sample, Range elements,
                        float* scratch) const {
   float* const block = scratch + static_cast<int64_t>(fill.block) * block_;
   const float* values = fill.input ? reinterpret_cast<const float*>(operands[*fill.input]) : &fill.constant;
-  const Broadcast kind = fill.input ? setup_.inputs[*fill.input] : Broadcast::Scalar;
-  int64_t done = kind == Broadcast::Scalar ? 1 : setup_.shape.channels();
-  std::copy_n(values + (kind == Broadcast::SampleChannel ? sample * done : 0), done, block);
-  for (; done < count; done *= 2) std::copy_n(block, std::min(done, count - done), block + done);
+  const Broadcast kind = kind_of(fill);
+  if (kind == Broadcast::Scalar) return simd::repeat_each(isa_, values, 1, elements.size(), block);
+  const int64_t channels = setup_.shape.channels();
+  const int64_t cells = elements.size() / channels;
+  if (kind == Broadcast::Cell)
+    return simd::repeat_each(isa_, values + elements.first / channels, cells, channels, block);
+  if (kind == Broadcast::SampleChannel) values += sample * channels;
+  simd::copy_matrix(isa_, {values, cells, channels, 0}, {block, channels});
 }
 
-void Interpreter::run(std::span<std::byte* const> operands, int64_t elements, float* scratch,
+void Interpreter::run(std::span<std::byte* const> operands, Range elements, float* scratch,
                       std::span<double> totals) const {
   constexpr int64_t kBlocksPerCarry = 256;
+  simd::Lookahead& lookahead = simd::lookahead;
+  const size_t fetched = static_cast<size_t>(TUNE(EFETCH, 4));
   int64_t blocks = 0;
   const bool by_sample = std::ranges::count(setup_.inputs, Broadcast::SampleChannel) > 0;
-  const int64_t stretch = by_sample ? setup_.shape.elements() / setup_.shape.batch() : elements;
+  const int64_t stretch = by_sample ? setup_.shape.elements() / setup_.shape.batch() : elements.end;
   for (const size_t block : sum_blocks_) std::fill_n(scratch + static_cast<int64_t>(block) * block_, block_, 0.0F);
-  for (int64_t start = 0; start < elements; start += stretch) {
-    for (const Fill& entry : fills_)
-      fill(entry, operands, start / stretch, std::min(stretch, block_elements_), scratch);
-    for (int64_t first = start; first < start + stretch; first += block_elements_) {
+  for (int64_t sample = 0; sample * stretch < elements.end; ++sample) {
+    const Range own = Range{sample * stretch, (sample + 1) * stretch}.within(elements);
+    for (int64_t first = own.first; first < own.end; first += block_elements_) {
+      const Range block{first, std::min(first + block_elements_, own.end)};
+      for (const Fill& entry : fills_) {
+        if (first == own.first || kind_of(entry) == Broadcast::Cell) fill(entry, operands, sample, block, scratch);
+      }
       const auto pointer = [&](Place place) {
         return place.is_operand ? reinterpret_cast<float*>(operands[place.index]) + first
                                 : scratch + static_cast<int64_t>(place.index) * block_;
       };
-      const int64_t count = std::min(block_elements_, start + stretch - first);
-      for (const auto& [routine, from, constant, to] : steps_) {
-        routine(pointer(from[0]), pointer(from[1]), pointer(from[2]), constant, pointer(to), count);
+      for (const auto& [routine, from, constants, to] : steps_) {
+        lookahead.fetch(fetched);
+        routine(pointer(from[0]), pointer(from[1]), pointer(from[2]), constants, pointer(to), block.size());
       }
       if (++blocks % kBlocksPerCarry == 0) carry(block_elements_, scratch, totals);
     }
   }
-  carry(std::min(elements, block_elements_), scratch, totals);
+  carry(std::min(elements.size(), block_elements_), scratch, totals);
 }
 
 void Interpreter::carry(int64_t count, float* scratch, std::span<double> totals) const {
   for (size_t result = 0; result < sum_blocks_.size(); ++result) {
-    const size_t width = totals.size() / sum_blocks_.size();
-    float* sums = scratch + static_cast<int64_t>(sum_blocks_[result]) * block_;
-    for (const float* end = sums + count; sums < end;) {
-      for (double& total : totals.subspan(result * width, width)) total += std::exchange(*sums++, 0.0F);
-    }
+    const auto width = std::ssize(totals) / std::ssize(sum_blocks_);
+    float* const sums = scratch + static_cast<int64_t>(sum_blocks_[result]) * block_;
+    simd::add_to_totals(isa_, {sums, count / width, width, width}, &totals[result * to_size(width)]);
+    std::fill_n(sums, count, 0.0F);
   }
 }
 

@@ -28,9 +28,9 @@ class Interpreter {
 
   int64_t scratch_floats() const { return blocks_ * block_; }
 
-  /// Runs over `elements` elements, which are whole samples. `operands` point at the first of them. Summed results are
-  /// added to `totals`, which has for each an entry per channel or just one.
-  void run(std::span<std::byte* const> operands, int64_t elements, float* scratch, std::span<double> totals = {}) const;
+  /// Runs over whole cells, whose elements count from the start of the sample that `operands` point at. Summed results
+  /// are added to `totals`, which has for each an entry per channel or just one.
+  void run(std::span<std::byte* const> operands, Range elements, float* scratch, std::span<double> totals = {}) const;
 
  private:
   /// A whole operand, or a block of the scratch memory.
@@ -42,7 +42,7 @@ class Interpreter {
   struct Step {
     simd::BlockRoutine routine;
     std::array<Place, 3> operands;
-    float constant;
+    simd::Constants constants;
     Place result;
   };
   /// A block that holds a constant, or copies of a small input.
@@ -53,12 +53,14 @@ class Interpreter {
   };
   class Compiler;
 
-  void fill(const Fill& fill, std::span<std::byte* const> operands, int64_t sample, int64_t count,
+  Broadcast kind_of(const Fill& fill) const;
+  void fill(const Fill& fill, std::span<std::byte* const> operands, int64_t sample, Range elements,
             float* scratch) const;
 
   /// Moves the first `count` floats of each block of sums into the totals.
   void carry(int64_t count, float* scratch, std::span<double> totals) const;
 
+  simd::Isa isa_;
   Setup setup_;
   int64_t block_ = 0;
   /// The elements in a block: whole cells, if a channel matters.

@@ -22,6 +22,8 @@ bool add_plane_pooling(const op::Pooling& pooling, const Node& node, TaskList& l
 
 /// The poolings that have no vector kernel.
 void add_scalar_pooling(const op::Pool& pool, const Node& node, TaskList& list);
+void add_scalar_unpooling(const op::Unpool& unpool, const Node& node, TaskList& list);
+void add_scalar_unpooling(const op::UnpoolGrad& unpool, const Node& node, TaskList& list);
 void add_lp_grad(const op::PoolGrad& pool, const Node& node, TaskList& list);
 
 /// Whether there is a kernel for a fused operation, and it beats the separate ones.

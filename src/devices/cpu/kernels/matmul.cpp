@@ -1,4 +1,4 @@
-// Matrix products, split by the rows of the result.
+// Matrix products, split by the rows of the result, or if there are too few, by its columns.
 //
 // A linear layer's weights are used as they lie. Its forward pass has both factors along the depth, and takes dot
 // products. The other forms copy one panel of the right factor at a time, which then stays in cache for all rows.
@@ -25,10 +25,10 @@ void use_dot_products(Task& task, simd::Isa isa, Sizes sizes, bool transpose_a) 
     for (int64_t i = 0; transpose_a && i < call.count * sizes.depth; ++i) {
       call.scratch[i] = call.at(0)[i % sizes.depth * sizes.rows + call.first + i / sizes.depth];
     }
-    const int64_t j = call.part.first(sizes.columns);
-    simd::multiply_rows(isa, {transpose_a ? call.scratch : call.at(0), call.count, call.at(1) + j * sizes.depth,
-                              call.part.size(sizes.columns), sizes.depth,
-                              call.at(3) != nullptr ? call.at(3) + j : nullptr, call.at(2) + j, sizes.columns});
+    const auto [j, end] = call.part.of({0, sizes.columns});
+    simd::multiply_rows(
+        isa, {transpose_a ? call.scratch : call.at(0), call.count, call.at(1) + j * sizes.depth, end - j, sizes.depth,
+              call.at(3) != nullptr ? call.at(3) + j : nullptr, call.at(2) + j, sizes.columns});
   };
 }
 
@@ -36,6 +36,7 @@ void use_panels(Task& task, simd::Isa isa, Sizes sizes, bool transpose_a) {
   const int64_t width = simd::panel_width(isa, sizes.columns);
   const OffsetTable a_rows = multiples(sizes.rows, transpose_a ? 1 : sizes.depth);
   const OffsetTable a_columns = multiples(sizes.depth, transpose_a ? sizes.rows : 1);
+  const OffsetTable b_rows = multiples(sizes.depth, sizes.columns);
   const OffsetTable c_rows = multiples(sizes.rows, sizes.columns);
   // Several panels at once, so that the copy reads whole runs of cache lines.
   const int64_t block_depth = std::min(kBlockDepth, sizes.depth);
@@ -45,11 +46,10 @@ void use_panels(Task& task, simd::Isa isa, Sizes sizes, bool transpose_a) {
     const float* const a = call.at(0) + (transpose_a ? call.first : 0);
     for (int64_t k = 0; k < sizes.depth; k += block_depth) {
       const int64_t depth = std::min(block_depth, sizes.depth - k);
-      for (int64_t j = call.part.first(sizes.columns), end = j + call.part.size(sizes.columns); j < end;
-           j += block_columns) {
+      for (auto [j, end] = call.part.of(sizes.columns, isa.lanes); j < end; j += block_columns) {
         const int64_t columns = std::min(block_columns, end - j);
-        const simd::Panels b = simd::pack_panels(isa, call.at(1) + k * sizes.columns + j, sizes.columns, depth, columns,
-                                                 width, call.scratch);
+        const simd::Panels b =
+            simd::pack_panels(isa, call.at(1) + j, part_of(b_rows, k, depth), columns, width, call.scratch);
         const float* bias = k == 0 && call.at(3) != nullptr ? call.at(3) + j : nullptr;
         simd::multiply(isa, {a,
                              part_of(a_rows, 0, call.count),
@@ -74,9 +74,11 @@ void add(const op::MatMul& product, const Node& node, TaskList& list) {
   task.uses = {product.transpose_a ? read_whole(node.inputs[product.kA]) : read_slice(node.inputs[product.kA]),
                read_whole(node.inputs[product.kB]), write_slice(node.outputs[0])};
   if (node.inputs.size() > product.kBias) task.uses.push_back(read_whole(node.inputs[product.kBias]));
-  task.wanted_units = Task::kWholeShare;
+  task.wants.units = Appetite::kWholeShare;
   (product.transpose_b ? use_dot_products : use_panels)(task, list.isa, sizes, product.transpose_a);
-  list.add(list.divided(std::move(task)));
+  const int64_t parts = std::min(list.affordable_parts(task.info), sizes.columns);
+  const bool spreads = imbalance(sizes.rows, list.threads) > 1.25 && parts > std::min(sizes.rows, list.threads - 1);
+  list.add(spreads ? spread(std::move(task), parts) : std::move(task));
 }
 
 // The matrices are stored transposed, so the factors trade places.
@@ -92,7 +94,7 @@ void add(const op::BatchMatMul& product, const Node& node, TaskList& list) {
       };
       const std::array operands{matrix(1, sizes.rows * sizes.depth), matrix(0, sizes.depth * sizes.columns),
                                 matrix(2, sizes.rows * sizes.columns)};
-      multiply({0, sizes.rows, operands, call.scratch});
+      multiply({{sizes.rows}, 0, operands, call.scratch});
     }
   };
   list.add(std::move(task));

@@ -1,6 +1,7 @@
 #include "devices/cpu/kernels/patches.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tarn::cpu {
 namespace {
@@ -30,39 +31,89 @@ std::vector<PatchGroup> backward_groups(const WindowAxis& axis, int64_t canvas_s
   return groups;
 }
 
-Patches backward_patches(const op::Convolution& conv, int64_t pitch) {
+Canvas canvas_for(const op::Convolution& conv, Direction direction, int64_t channels, simd::Isa isa) {
+  const Window window = upright(conv.window);
+  if (direction == Direction::Forward) return {window, channels, conv.in_channels, isa};
   std::array<Canvas::Axis, 3> axes{};
-  std::ranges::transform(conv.window.axes, axes.begin(), [](const WindowAxis& axis) {
+  std::ranges::transform(window.axes, axes.begin(), [](const WindowAxis& axis) {
     return Canvas::Axis{axis.output, lead_of(axis), lead_of(axis) + (axis.input - 1 + axis.before) / axis.stride + 1};
   });
-  Patches patches{Canvas(axes, conv.out_channels, pitch), {{{0}, {0}, {0}, {0}}}, conv.in_channels};
+  return {axes, channels, conv.out_channels, isa};
+}
+
+std::vector<PatchGroup> groups_for(const Window& window, Direction direction, const Canvas& canvas, int64_t pitch) {
+  if (direction == Direction::Forward) {
+    return {{canvas.origins(window), multiples(window.output_cells(), pitch), canvas.taps(window),
+             multiples(window.taps(), 1)}};
+  }
+  std::vector<PatchGroup> groups{{{0}, {0}, {0}, {0}}};
   int64_t tap_stride = 1;
   for (size_t i = 3; i-- > 0;) {
-    const WindowAxis& axis = conv.window.axes[i];
-    std::vector<PatchGroup> groups;
-    for (const PatchGroup& outer : backward_groups(axis, patches.canvas.stride(i), patches.result_floats, tap_stride)) {
-      for (const PatchGroup& inner : patches.groups) {
+    const WindowAxis& axis = window.axes[i];
+    const std::vector<PatchGroup> inner_groups = std::exchange(groups, {});
+    for (const PatchGroup& outer : backward_groups(axis, canvas.stride(i), pitch, tap_stride)) {
+      for (const PatchGroup& inner : inner_groups) {
         groups.push_back({nest(outer.origins, inner.origins), nest(outer.targets, inner.targets),
                           nest(outer.taps, inner.taps), nest(outer.tap_numbers, inner.tap_numbers)});
       }
     }
-    patches.groups = std::move(groups);
-    patches.result_floats *= axis.input;
+    pitch *= axis.input;
     tap_stride *= axis.kernel;
   }
-  return patches;
+  return groups;
 }
 
 }  // namespace
 
-Patches make_patches(const op::Convolution& conv, Direction direction, int64_t pitch) {
-  if (direction == Direction::Backward) return backward_patches(conv, pitch);
-  const Window& window = conv.window;
-  const Canvas canvas(window, conv.in_channels, pitch);
-  return {canvas,
-          {{canvas.origins(window), multiples(window.output_cells(), conv.out_channels), canvas.taps(window),
-            multiples(window.taps(), 1)}},
-          window.output_cells() * conv.out_channels};
+Patches::Patches(const op::Convolution& conv, Direction direction, int64_t channels, simd::Isa isa)
+    : footprint_(conv.window, direction),
+      canvas_(canvas_for(conv, direction, channels, isa)),
+      cells_(direction == Direction::Forward ? conv.window.output_cells() : conv.window.input_cells()),
+      result_pitch_(direction == Direction::Forward ? conv.out_channels : conv.in_channels) {
+  constexpr int64_t kPieceFloats = 32 << 10;
+  constexpr int64_t kLeastCells = 192;
+  groups_ = groups_for(upright(conv.window), direction, canvas_, result_pitch_);
+  const Rows rows = footprint_.result();
+  const int64_t width = cells_ / rows.count();
+  // A piece of a volume needs the planes around it whole, so it is a plane at least.
+  const int64_t least = conv.window.axes[0].kernel > 1 ? 2 * cells_ / rows.planes : 2 * width;
+  const int64_t enough = kLeastCells * std::ssize(groups_);
+  table_samples_ = std::clamp<int64_t>(enough / cells_, 1, std::max<int64_t>(4 * kPieceFloats / canvas_.floats(), 1));
+  piece_cells_ = canvas_.is_plain() ? INT32_MAX : std::max({kPieceFloats * cells_ / canvas_.floats(), least, enough});
+  for (PatchGroup& group : groups_) {
+    group.origins = nest(multiples(table_samples_, canvas_.floats()), group.origins);
+    group.targets = nest(multiples(table_samples_, cells_ * result_pitch_), group.targets);
+  }
+  for (int64_t first = 0; !canvas_.is_plain() && first < table_samples_ * cells_; first += width) {
+    const int64_t floats = canvas_rows({first, first + piece_cells_ + width}).size() * canvas_.stride(1);
+    scratch_floats_ = std::max(scratch_floats_, whole_lines(floats));
+  }
+}
+
+Appetite Patches::appetite(int64_t cells) const {
+  const Rows rows = footprint_.result();
+  const bool redraws_planes = !canvas_.is_plain() && footprint_.source().planes > 1;
+  return {std::max<int64_t>(cells / cells_, 1), redraws_planes ? rows.height : ceil_div(cells * rows.count(), cells_)};
+}
+
+Range Patches::entries(const PatchGroup& group, Range cells) const {
+  const auto place = [&](int64_t cell) {
+    return std::ranges::lower_bound(group.targets, cell * result_pitch_) - group.targets.begin();
+  };
+  return groups_.size() == 1 ? cells.within({0, std::ssize(group.targets)})
+                             : Range{place(cells.first), place(cells.end)};
+}
+
+Range Patches::canvas_rows(Range cells) const {
+  Range rows;
+  for (const PatchGroup& group : groups_) {
+    const Range own = entries(group, cells);
+    if (own.empty() || group.taps.empty()) continue;
+    const auto [low, high] = std::minmax(group.taps.front(), group.taps.back());
+    rows = rows.hull({(group.origins[to_size(own.first)] + low) / canvas_.stride(1),
+                      (group.origins[to_size(own.end - 1)] + high) / canvas_.stride(1) + 1});
+  }
+  return rows;
 }
 
 }  // namespace tarn::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "devices/cpu/kernels/canvas.hpp"
 #include "devices/cpu/kernels/convolution.hpp"
 
 namespace tarn::cpu {
@@ -16,14 +17,68 @@ struct PatchGroup {
 
 /// A convolution in either direction as sums over patches of a canvas. Forward there is one group. Backward, a stride
 /// lets each input cell meet only some of the taps, so there is a group for each remainder, and no zero is multiplied.
-struct Patches {
-  Canvas canvas;
-  std::vector<PatchGroup> groups;
-  /// In one sample of the result.
-  int64_t result_floats;
-};
+/// The canvas is drawn a piece at a time: some rows of a large sample, or a few small samples.
+class Patches {
+ public:
+  /// A group's cells in one piece.
+  struct Piece {
+    size_t group;
+    const float* canvas;
+    simd::Offsets origins;
+    /// The targets count from here.
+    int64_t result_start;
+    simd::Offsets targets;
+  };
 
-/// `pitch` is that of the canvas.
-Patches make_patches(const op::Convolution& conv, Direction direction, int64_t pitch);
+  /// The canvas takes that many of the source's channels.
+  Patches(const op::Convolution& conv, Direction direction, int64_t channels, simd::Isa isa);
+
+  const std::vector<PatchGroup>& groups() const { return groups_; }
+  int64_t scratch_floats() const { return scratch_floats_; }
+  /// For calls of at least so many result cells.
+  Appetite appetite(int64_t cells) const;
+
+  void for_each_piece(const Region& region, const float* source, float* scratch, const auto& visit) const {
+    const Range readable = region.count == 1 ? footprint_.of(region.rows) : Range{0, region.count * source_rows()};
+    for (Range left = region.part.of(region.items(cells_)); !left.empty();) {
+      const int64_t sample = left.first / cells_;
+      const int64_t start = left.first - sample * cells_;
+      const int64_t end = std::min(left.end - sample * cells_, table_samples_ * cells_);
+      const Range cells = Part{0, ceil_div(end - start, piece_cells_)}.of({start, end});
+      const float* canvas = source + sample * canvas_.sample_floats();
+      if (!canvas_.is_plain()) {
+        const Range rows = canvas_rows(cells);
+        const int64_t skipped = sample * source_rows();
+        canvas_.draw(canvas, rows, {readable.first - skipped, readable.end - skipped}, scratch);
+        canvas = scratch - rows.first * canvas_.stride(1);
+      }
+      for (size_t index = 0; index < groups_.size(); ++index) {
+        const PatchGroup& group = groups_[index];
+        const Range own = entries(group, cells);
+        if (own.empty()) continue;
+        visit(Piece{index, canvas, part_of(group.origins, own.first, own.size()), sample * cells_ * result_pitch_,
+                    part_of(group.targets, own.first, own.size())});
+      }
+      left.first += cells.size();
+    }
+  }
+
+ private:
+  int64_t source_rows() const { return footprint_.source().count(); }
+  /// Where those result cells are in a group's tables.
+  Range entries(const PatchGroup& group, Range cells) const;
+  Range canvas_rows(Range cells) const;
+
+  Footprint footprint_;
+  Canvas canvas_;
+  std::vector<PatchGroup> groups_;
+  /// Of one sample's result.
+  int64_t cells_;
+  int64_t result_pitch_;
+  /// The samples that the tables cover.
+  int64_t table_samples_;
+  int64_t piece_cells_;
+  int64_t scratch_floats_ = 0;
+};
 
 }  // namespace tarn::cpu

@@ -12,17 +12,19 @@ void add(const op::Increment& /*increment*/, const Node& node, TaskList& list) {
 }
 
 void add(const op::Uniform& uniform, const Node& node, TaskList& list) {
-  Task task = list.per_sample(node, "tarn");
+  Task task = list.per_row(node, "tarn");
   task.uses[0] = read_whole(node.inputs[0]);
   task.run = [isa = list.isa, uniform, shape = list.graph.output(node, 0).shape](const Call& call) {
-    const auto cells = static_cast<uint32_t>(shape.cells());
-    const auto channels = static_cast<uint32_t>(shape.channels());
-    float* result = call.at(1);
-    for (int64_t sample = call.first; sample < call.first + call.count; ++sample) {
-      const random::Stream stream = random::stream(uniform.key, *call.at<int64_t>(0), uniform.first_sample + sample);
-      for (uint32_t cell = 0; cell < cells; ++cell, result += channels)
-        simd::fill_uniform(isa, stream, cell, cells, result, channels);
-    }
+    const int64_t channels = shape.channels();
+    const int64_t cells = shape.cells();
+    for_each_run(call.items(cells), cells, [&](int64_t sample, Range own) {
+      const random::Stream stream =
+          random::stream(uniform.key, *call.at<int64_t>(0), uniform.first_sample + call.first + sample);
+      for (int64_t cell = own.first; cell < own.end; ++cell) {
+        simd::fill_uniform(isa, stream, static_cast<uint32_t>(cell), static_cast<uint32_t>(cells),
+                           call.at(1) + (sample * cells + cell) * channels, channels);
+      }
+    });
   };
   list.add(std::move(task));
 }

@@ -4,72 +4,87 @@
 #include <numeric>
 
 #include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/simd/matrices.hpp"
+#include "tensor/numbers.hpp"
 
 namespace tarn::cpu {
 namespace {
 
-/// Copies what a walk meets, and returns where the copy ends. Of the last two loops, the longer runs inside.
-float* copy_walk(const float* from, std::span<const Stride> walk, float* to) {
-  const auto [rows, row_step] = walk.front();
-  const auto [columns, column_step] = walk.back();
-  if (walk.size() == 1) {
-    if (column_step == 1) return std::copy_n(from, columns, to);
-    if (column_step == 0) return std::fill_n(to, columns, *from);
-    for (int64_t j = 0; j < columns; ++j) *to++ = from[j * column_step];
-  } else if (walk.size() > 2 || columns >= rows || column_step <= 1) {
-    for (int64_t i = 0; i < rows; ++i) to = copy_walk(from + i * row_step, walk.subspan(1), to);
-  } else {
-    for (int64_t j = 0; j < columns; ++j) {
-      for (int64_t i = 0; i < rows; ++i) to[i * columns + j] = from[i * row_step + j * column_step];
-    }
-    to += rows * columns;
+/// Copies what the loop `outer` and those within it meet, and returns where the copy ends.
+float* copy_walk(simd::Isa isa, const float* from, Stride outer, std::span<const Stride> inner, float* to) {
+  const auto [rows, row_step] = outer;
+  if (inner.empty()) {
+    if (row_step == 1) return std::copy_n(from, rows, to);
+    for (int64_t i = 0; i < rows; ++i) *to++ = from[i * row_step];
+    return to;
   }
-  return to;
-}
-
-/// A walk whose outer loop goes through whole samples of both sides has them as its units.
-void use_walk(Task& task, Walk walk, const Shape& source, const Shape& result) {
-  const int64_t samples = std::gcd(source.batch(), result.batch());
-  const Stride outer = walk.front();
-  const bool keeps_samples =
-      source.rank() > 1 && outer.size % samples == 0 && outer.size * outer.step == source.elements();
-  task.units = keeps_samples ? samples : 1;
-  walk.front().size /= task.units;
-  task.run = [walk = shortened(walk), per_unit = source.elements() / task.units](const Call& call) {
-    float* to = call.at(1);
-    for (int64_t i = 0; i < call.count; ++i) to = copy_walk(call.at(0) + i * per_unit, walk, to);
-  };
-}
-
-void copy_columns(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
-  for (int64_t i = 0; i < rows; ++i) std::copy_n(from + i * from_stride, columns, to + i * to_stride);
+  const auto [columns, column_step] = inner.front();
+  if (inner.size() == 1 && column_step == 1) {
+    simd::copy_matrix(isa, {from, rows, columns, row_step}, {to, columns});
+  } else if (inner.size() == 1 && row_step == 1 && column_step > 1) {
+    simd::transpose(isa, {from, columns, rows, column_step}, {to, columns});
+  } else {
+    for (int64_t i = 0; i < rows; ++i) to = copy_walk(isa, from + i * row_step, inner.front(), inner.subspan(1), to);
+    return to;
+  }
+  return to + rows * columns;
 }
 
 }  // namespace
 
+// A walk whose outer loop goes through whole samples of both sides has them as its units, and the next loop as its
+// rows.
 void add(const op::Rearrange& rearrange, const Node& node, TaskList& list) {
+  const Shape& source = list.graph.input(node, 0).shape;
+  const Shape& result = list.graph.output(node, 0).shape;
+  const int64_t samples = std::gcd(source.batch(), result.batch());
+  Walk walk = rearrange.walk;
+  const bool keeps_samples = source.rank() > 1 && walk.front().size % samples == 0 &&
+                             walk.front().size * walk.front().step == source.elements();
   Task task = list.per_sample(node, "tarn");
-  use_walk(task, rearrange.walk, list.graph.input(node, 0).shape, list.graph.output(node, 0).shape);
+  task.units = keeps_samples ? samples : 1;
+  walk.front().size /= task.units;
+  walk = shortened(walk);
+  const Stride outer = walk.front();
+  const int64_t per_unit = source.elements() / task.units;
+  const Rows rows = task.units == result.batch() ? rows_of(result) : Rows();
+  if (rows.count() > 1) {
+    task.rows = outer.size % rows.count() == 0 ? rows : Rows{1, outer.size};
+    task.wants.rows = outer.step == 1 && walk.size() > 1 ? ceil_div(16 * task.rows.count(), outer.size) : 1;
+    if (outer.size * outer.step != per_unit) task.uses[0].access = Access::Unit;
+  }
+  task.run = [=, isa = list.isa, turn_floats = result.elements() / task.units / outer.size](const Call& call) {
+    for_each_run(call.items(outer.size), outer.size, [&](int64_t unit, Range turns) {
+      copy_walk(isa, call.at(0) + unit * per_unit + turns.first * outer.step, {turns.size(), outer.step},
+                std::span(walk).subspan(1), call.at(1) + (unit * outer.size + turns.first) * turn_floats);
+    });
+  };
   list.add(std::move(task));
 }
 
 void add(const op::Slice& slice, const Node& node, TaskList& list) {
-  Task task = list.per_sample(node, "tarn");
-  task.run = [first = slice.first, from = list.graph.input(node, 0).shape.channels(),
+  Task task = list.per_row(node, "tarn");
+  task.cost = Cost::Light;
+  task.run = [isa = list.isa, first = slice.first, pitch = list.graph.input(node, 0).shape.channels(),
               shape = list.graph.output(node, 0).shape](const Call& call) {
-    copy_columns(call.at(0) + first, from, call.at(1), shape.channels(), call.count * shape.cells(), shape.channels());
+    const Range cells = call.items(shape.cells());
+    simd::copy_matrix(isa, {call.at(0) + cells.first * pitch + first, cells.size(), shape.channels(), pitch},
+                      {call.at(1) + cells.first * shape.channels(), shape.channels()});
   };
   list.add(std::move(task));
 }
 
 void add(const op::Concat& /*concat*/, const Node& node, TaskList& list) {
-  Task task = list.per_sample(node, "tarn");
+  Task task = list.per_row(node, "tarn");
+  task.cost = Cost::Light;
   std::vector<int64_t> widths;
   for (const ValueId input : node.inputs) widths.push_back(list.graph.values[input].shape.channels());
-  task.run = [widths, shape = list.graph.output(node, 0).shape](const Call& call) {
-    float* to = call.at(widths.size());
+  task.run = [isa = list.isa, widths, shape = list.graph.output(node, 0).shape](const Call& call) {
+    const Range cells = call.items(shape.cells());
+    float* to = call.at(widths.size()) + cells.first * shape.channels();
     for (size_t part = 0; part < widths.size(); to += widths[part++]) {
-      copy_columns(call.at(part), widths[part], to, shape.channels(), call.count * shape.cells(), widths[part]);
+      const int64_t width = widths[part];
+      simd::copy_matrix(isa, {call.at(part) + cells.first * width, cells.size(), width, width}, {to, shape.channels()});
     }
   };
   list.add(std::move(task));

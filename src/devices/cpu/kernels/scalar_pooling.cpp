@@ -1,4 +1,4 @@
-// The poolings that have no vector kernel: Lp, stochastic, unpooling, and narrow element types. The loops go over
+// The poolings that have no vector kernel: Lp, stochastic, rare unpoolings, and narrow element types. The loops go over
 // samples, cells, channels and the cell's taps. The stencil holds all the geometry, so there is no bounds test, and the
 // few source rows of a cell stay in cache across its channels.
 
@@ -193,7 +193,7 @@ void add_lp_grad(const op::PoolGrad& pool, const Node& node, TaskList& list) {
   });
 }
 
-void add(const op::Unpool& unpool, const Node& node, TaskList& list) {
+void add_scalar_unpooling(const op::Unpool& unpool, const Node& node, TaskList& list) {
   const Window& window = unpool.window;
   add_sweep(node, list, {.window = window}, Direction::Backward,
             [mask_type = op::mask_type(window)](const Call& call, const Site& site) {
@@ -203,7 +203,7 @@ void add(const op::Unpool& unpool, const Node& node, TaskList& list) {
 }
 
 /// Scatters: a window owns at most one cell, and one that owns none keeps its zero.
-void add(const op::UnpoolGrad& unpool, const Node& node, TaskList& list) {
+void add_scalar_unpooling(const op::UnpoolGrad& unpool, const Node& node, TaskList& list) {
   const Window& window = unpool.window;
   add_sweep(node, list, {.window = window}, Direction::Backward,
             [mask_type = op::mask_type(window), sample_floats = list.graph.output(node, 0).shape.sample().elements()](

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "devices/cpu/kernels/canvas.hpp"
 #include "devices/cpu/kernels/convolution.hpp"
 #include "devices/cpu/kernels/kernels.hpp"
 #include "devices/cpu/simd/sparse.hpp"
@@ -27,7 +28,7 @@ int is_nonzero(float value) { return (std::bit_cast<uint32_t>(value) << 1) != 0 
 /// Where the patches that a mask can name lie, and how a patch divides into vectors.
 struct Geometry {
   Geometry(const op::PooledConvolution& fused, simd::Isa isa)
-      : canvas(fused.conv.window, fused.conv.in_channels, fused.conv.in_channels),
+      : canvas(fused.conv.window, fused.conv.in_channels, fused.conv.in_channels, isa),
         channels(fused.conv.out_channels),
         canvas_floats(whole_lines(canvas.floats() + isa.lanes)) {
     const Window& conv = fused.conv.window;
@@ -76,9 +77,8 @@ WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
   const int64_t group = std::clamp<int64_t>(12288 / g.canvas_floats, 1, std::max<int64_t>(kBlockCells / g.cells(), 1));
   const OffsetTable windows = nest(multiples(group, g.canvas_floats), g.windows);
 
-  WeightGrad method{kSparseProvider, g.channels * g.weight_floats(),
-                    group * g.canvas_floats + kBlockCells * kTermFloats, group};
-  method.add_samples = [=, add_sum = simd::sparse_sum_routine(isa)](const Call& call, const Carry& carry) {
+  WeightGrad method{g.channels * g.weight_floats(), group * g.canvas_floats + kBlockCells * kTermFloats, {group}};
+  method.add_cells = [=, add_sum = simd::sparse_sum_routine(isa)](const Call& call, const Carry& carry) {
     auto* const terms = reinterpret_cast<Term*>(call.scratch + group * g.canvas_floats);
     const int32_t* const positions = g.positions.data();
     const int64_t channels = g.channels;
@@ -90,7 +90,7 @@ WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
         std::fill(canvas + g.canvas.floats(), canvas + g.canvas_floats, 0.0F);
       }
       const float* const grads = call.at(0) + sample * g.cells() * channels;
-      const uint8_t* const masks = call.at<uint8_t>(3) + sample * g.cells() * channels;
+      const uint8_t* const masks = call.at<uint8_t>(2) + sample * g.cells() * channels;
       for (int64_t first = 0; first < count * g.cells(); first += kBlockCells) {
         const simd::Offsets block = part_of(windows, first, std::min(kBlockCells, count * g.cells() - first));
         for (int64_t channel = 0; channel < channels; ++channel) {
@@ -104,25 +104,24 @@ WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
           add_sum({{terms, end},
                    call.scratch,
                    g.patch_vectors,
-                   call.at(2) + channel * g.weight_floats(),
+                   call.at(3) + channel * g.weight_floats(),
                    g.weight_vectors});
         }
         carry.count(std::ssize(block));
       }
     }
   };
-  method.add_channel = [=](const float* sums, int64_t channel, float* weights) {
-    sums += channel * g.weight_floats();
-    for (int64_t run = 0; run < g.runs; ++run, sums += g.run_pitch, weights += g.run_floats) {
-      std::transform(weights, weights + g.run_floats, sums, weights, std::plus());
-    }
+  method.finish = [=](const float* sums, Range outs, const simd::Target& weights) {
+    simd::copy_matrix(isa, {sums + outs.first * g.weight_floats(), outs.size() * g.runs, g.run_floats, g.run_pitch},
+                      {weights.values, g.run_floats, weights.accumulate});
   };
   return method;
 }
 
 Packing pack_runs(const Geometry& g) {
-  return {g.channels, g.weight_floats(), 0,
+  return {g.channels, g.channels * g.weight_floats(), 0,
           [=](const float* weights, int64_t channel, float* packed, float* /*scratch*/) {
+            packed += channel * g.weight_floats();
             for (int64_t run = 0; run < g.runs; ++run, packed += g.run_pitch) {
               std::copy_n(weights + (channel * g.runs + run) * g.run_floats, g.run_floats, packed);
               std::fill(packed + g.run_floats, packed + g.run_pitch, 0.0F);
@@ -134,7 +133,7 @@ void add_sparse_input_grad(const Node& node, TaskList& list, const Geometry& g) 
   Task task = list.per_sample(node, kSparseProvider);
   task.uses[1] = read_whole(add_packing(node, list, pack_runs(g), kSparseProvider));
   task.scratch_floats = g.canvas_floats + std::ssize(g.positions) * g.channels * kTermFloats;
-  task.wanted_units = 1;
+  task.wants.units = 1;
   task.run = [g, add_sum = simd::sparse_sum_routine(list.isa)](const Call& call) {
     const int64_t channels = g.channels;
     const int64_t weight_floats = g.weight_floats();
@@ -166,7 +165,7 @@ void add_sparse_input_grad(const Node& node, TaskList& list, const Geometry& g) 
 }  // namespace
 
 void add(const op::ConvPoolWeightGrad& fused, const Node& node, TaskList& list) {
-  add_weight_grad(node, list, sparse_weight_grad({fused, list.isa}, list.isa));
+  add_weight_grad(node, list, sparse_weight_grad({fused, list.isa}, list.isa), kSparseProvider, fused.conv.window);
 }
 
 void add(const op::ConvPoolInputGrad& fused, const Node& node, TaskList& list) {

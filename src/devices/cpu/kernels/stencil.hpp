@@ -1,7 +1,8 @@
 #pragma once
 
-#include "devices/cpu/kernels/convolution.hpp"
 #include "devices/cpu/simd/pooling.hpp"
+#include "devices/cpu/task.hpp"
+#include "tensor/numbers.hpp"
 
 namespace tarn::cpu {
 

@@ -44,10 +44,6 @@ struct Sums {
   double second;
 };
 
-Partials add_sums(TaskList& list, const Batch& batch) {
-  return list.add_partials(batch.samples, to_size(batch.channels) * sizeof(Sums));
-}
-
 /// Adds the task that turns each channel's total into the node's second and third outputs.
 template <class Finish>
 void add_totals(const Node& node, TaskList& list, const Partials& partials, int64_t channels, Finish finish) {
@@ -75,12 +71,12 @@ void add_statistics(const Node& node, TaskList& list, const Batch& batch, float 
         return describe_norm(dnnl::prop_kind::forward_training, batch.layout(samples), eps, Flags::none);
       },
       {DNNL_ARG_SRC, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_DST}, list.threads);
-  const Partials partials = add_sums(list, batch);
   const int64_t room = batch.vector_floats();
   const int64_t scratchpad_at = 2 * room + floats_of(batch.layout(batch.chunk));
   Task task{TaskList::side_work(node, op::Moments::kName, kProvider, batch.samples * batch.sample_floats()),
             batch.samples};
-  task.uses = {read_slice(node.inputs[0]), partials.add_to()};
+  task.uses = {read_slice(node.inputs[0])};
+  const Partials partials = list.add_partials(task, to_size(batch.channels) * sizeof(Sums));
   task.scratch_floats = scratchpad_at + ladder.scratch_floats();
   task.run = [=](const Call& call) {
     float* const means = call.scratch;
@@ -127,14 +123,10 @@ void add_normalization(const Node& node, TaskList& list, const Batch& batch, flo
 /// The operands that both backward passes start with.
 enum GradOperand : uint8_t { kInputGrad, kX, kWeight, kMean, kVariance, kOther };
 
-std::vector<Use> grad_uses(const Node& node, Use other, Use last) {
-  return {write_slice(node.outputs[op::BatchNormGrad::kXGrad]),
-          read_slice(node.inputs[op::BatchNormGrad::kX]),
-          read_whole(node.inputs[op::BatchNormGrad::kWeight]),
-          read_whole(node.inputs[op::BatchNormGrad::kMean]),
-          read_whole(node.inputs[op::BatchNormGrad::kVariance]),
-          other,
-          last};
+std::vector<Use> grad_uses(const Node& node, Use other) {
+  return {write_slice(node.outputs[op::BatchNormGrad::kXGrad]),  read_slice(node.inputs[op::BatchNormGrad::kX]),
+          read_whole(node.inputs[op::BatchNormGrad::kWeight]),   read_whole(node.inputs[op::BatchNormGrad::kMean]),
+          read_whole(node.inputs[op::BatchNormGrad::kVariance]), other};
 }
 
 void add_direct_grads(const Node& node, TaskList& list, const Batch& batch, float eps) {
@@ -143,10 +135,10 @@ void add_direct_grads(const Node& node, TaskList& list, const Batch& batch, floa
       {DNNL_ARG_DIFF_SRC, DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_DIFF_DST,
        DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT, DNNL_ARG_SHIFT},
       list.threads);
-  const Partials partials = add_sums(list, batch);
   const int64_t room = batch.vector_floats();
   Task task{describe(list.graph, node, kProvider), batch.samples,
-            grad_uses(node, read_slice(node.inputs[op::BatchNormGrad::kGrad]), partials.add_to())};
+            grad_uses(node, read_slice(node.inputs[op::BatchNormGrad::kGrad]))};
+  const Partials partials = list.add_partials(task, to_size(batch.channels) * sizeof(Sums));
   task.scratch_floats = 2 * room + ladder.scratch_floats();
   task.run = [=](const Call& call) {
     float* const weight_grad = call.scratch;
@@ -168,9 +160,8 @@ void add_direct_grads(const Node& node, TaskList& list, const Batch& batch, floa
 
 void add_grad_through_statistics(const Node& node, TaskList& list, const Batch& batch, float eps) {
   Task task{TaskList::side_work(node, "through_statistics", "tarn", 3 * batch.samples * batch.sample_floats()),
-            batch.samples,
-            grad_uses(node, read_whole(node.outputs[op::BatchNormGrad::kWeightGrad]),
-                      read_whole(node.outputs[op::BatchNormGrad::kBiasGrad]))};
+            batch.samples, grad_uses(node, read_whole(node.outputs[op::BatchNormGrad::kWeightGrad]))};
+  task.uses.push_back(read_whole(node.outputs[op::BatchNormGrad::kBiasGrad]));
   task.scratch_floats = 2 * batch.channels;
   task.run = [=](const Call& call) {
     const int64_t channels = batch.channels;

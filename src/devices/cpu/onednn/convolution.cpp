@@ -13,7 +13,7 @@
 namespace tarn::cpu::onednn {
 namespace {
 
-constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+constexpr auto kAlgorithm = dnnl::algorithm::convolution_direct;
 /// Output cells in a chunk: enough to pay for a call and for reading the weights.
 constexpr int64_t kSweepCells = 2048;
 /// More, since each chunk also reorders and adds a whole weight gradient.
@@ -40,15 +40,15 @@ class Passes {
 
   auto forward(int64_t samples, const Layout& weights, bool has_bias = false) const {
     const Layout bias = has_bias ? channels_last({}, conv_.out_channels, {}) : Layout();
-    return describe_forward<dnnl::convolution_forward>(dnnl::prop_kind::forward_training, kDirect, x(samples), weights,
-                                                       bias, y(samples), geometry_.strides, geometry_.gaps,
+    return describe_forward<dnnl::convolution_forward>(dnnl::prop_kind::forward_training, kAlgorithm, x(samples),
+                                                       weights, bias, y(samples), geometry_.strides, geometry_.gaps,
                                                        geometry_.before, geometry_.after);
   }
 
   /// `Op` is the gradient of the input or of the weights.
   template <class Op>
   auto backward(int64_t samples, const Layout& weights) const {
-    return describe_backward<Op>(forward(samples, any_weights()), kDirect, x(samples), weights, y(samples),
+    return describe_backward<Op>(forward(samples, any_weights()), kAlgorithm, x(samples), weights, y(samples),
                                  geometry_.strides, geometry_.gaps, geometry_.before, geometry_.after);
   }
 
@@ -91,7 +91,7 @@ void add_sweep(const Node& node, TaskList& list, const Passes& passes, int64_t c
                read_whole(weights_in(layout, node, list, passes))};
   if (has_bias) task.uses.push_back(read_whole(node.inputs[op::Conv::kBias]));
   task.scratch_floats = ladder.scratch_floats();
-  task.wanted_units = chunk;
+  task.wants.units = chunk;
   task.run = [ladder, source = sample_floats(list.graph.input(node, 0)),
               result = sample_floats(list.graph.output(node, 0))](const Call& call) {
     ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
@@ -99,10 +99,6 @@ void add_sweep(const Node& node, TaskList& list, const Passes& passes, int64_t c
     });
   };
   list.add(std::move(task));
-}
-
-void add_to(float* sums, const float* terms, int64_t count) {
-  std::transform(terms, terms + count, sums, sums, std::plus());
 }
 
 WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& passes, int64_t chunk) {
@@ -118,22 +114,18 @@ WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& pas
   const int64_t plain_at = reorder ? floats_of(layout) : 0;
   const int64_t scratchpad_at = plain_at + floats_of(passes.plain_weights());
   const int64_t scratchpad_floats = std::max(ladder.scratch_floats(), reorder ? reorder->scratch_floats() : 0);
-  WeightGrad method{kProvider, count, scratchpad_at + scratchpad_floats, chunk};
-  method.heeds_part = false;  // a primitive takes whole samples
-  method.add_samples = [=, grad = sample_floats(list.graph.input(node, 0)),
-                        x = sample_floats(list.graph.input(node, op::ConvWeightGrad::kX)),
-                        cells = list.graph.input(node, 0).shape.cells()](const Call& call, const Carry& carry) {
+  WeightGrad method{count, scratchpad_at + scratchpad_floats, {chunk}};
+  method.add_cells = [=, isa = list.isa, grad = sample_floats(list.graph.input(node, 0)),
+                      x = sample_floats(list.graph.input(node, op::ConvWeightGrad::kX)),
+                      cells = list.graph.input(node, 0).shape.cells()](const Call& call, const Carry& carry) {
     ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       primitive.run({call.at(0) + first * grad, call.at(1) + first * x, call.scratch}, call.scratch + scratchpad_at);
       if (reorder) reorder->run({call.scratch, call.scratch + plain_at}, call.scratch + scratchpad_at);
-      add_to(call.at(2), call.scratch + plain_at, count);
+      simd::copy_matrix(isa, {call.scratch + plain_at, 1, count, 0}, {call.at(2), 0, true});
       carry.count(samples * cells);
     });
   };
-  method.add_channel = [length = sample_floats(list.graph.output(node, 0))](const float* sums, int64_t channel,
-                                                                            float* weights) {
-    add_to(weights, sums + channel * length, length);
-  };
+  method.finish = plain_sums(list.isa, sample_floats(list.graph.output(node, 0)));
   return method;
 }
 
@@ -153,7 +145,7 @@ bool add_convolution(const Node& node, TaskList& list) {
   if (is_sweep) {
     add_sweep(node, list, passes, chunk);
   } else {
-    add_weight_grad(node, list, weight_grad(node, list, passes, chunk));
+    add_weight_grad(node, list, weight_grad(node, list, passes, chunk), kProvider, conv->window);
   }
   return true;
 }

@@ -32,7 +32,7 @@ bool add_matmul(const Node& node, TaskList& list) {
   }
   const Ladder ladder(chunk_size(rows, rows, list.threads), some_rows, arguments, list.threads);
   task.scratch_floats = ladder.scratch_floats();
-  task.wanted_units = Task::kWholeShare;
+  task.wants.units = Appetite::kWholeShare;
   task.run = [ladder, columns, row_stride = a_strides.front(), whole_a = product->transpose_a](const Call& call) {
     const float* const a = call.at(0) + (whole_a ? call.first : 0);
     ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*count*/) {

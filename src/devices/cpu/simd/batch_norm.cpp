@@ -81,6 +81,20 @@ void add_centered_sums(const NormRows& rows, const float* center, float* sums, f
   rows.grad == nullptr ? sweep_as<Gradient::None>(rows, add) : sweep_gradient(rows, add);
 }
 
+void add_uncentered(const double* offsets, const float* center, int64_t channels, double count, double* totals) {
+  const auto add = [&]<class Tag>(Tag tag, int64_t c) HWY_ATTR {
+    const auto middle = hn::PromoteTo(tag, hn::LoadU(hn::Rebind<float, Tag>(), center + c));
+    const auto offset = hn::LoadU(tag, offsets + c);
+    const auto sum = hn::MulAdd(middle, hn::Set(tag, count), offset);
+    const auto squares = hn::MulAdd(middle, sum + offset, hn::LoadU(tag, offsets + channels + c));
+    hn::StoreU(sum + hn::LoadU(tag, totals + c), tag, totals + c);
+    hn::StoreU(squares + hn::LoadU(tag, totals + channels + c), tag, totals + channels + c);
+  };
+  int64_t c = 0;
+  for (; c + kLanes / 2 <= channels; c += kLanes / 2) add(hn::ScalableTag<double>(), c);
+  for (; c < channels; ++c) add(hn::CappedTag<double, 1>(), c);
+}
+
 void combine_grad(const NormRows& rows, const float* a, const float* b, const float* c, float* result) {
   sweep_gradient(rows,
                  [=, width = rows.width]<class S>(const S& strip, int64_t at, int64_t column, int64_t lanes) HWY_ATTR {
@@ -102,6 +116,11 @@ namespace tarn::cpu::simd {
 
 void add_centered_sums(Isa isa, const NormRows& rows, const float* center, float* sums, float* products) {
   TARN_FOR_ISA(isa, add_centered_sums)(rows, center, sums, products);
+}
+
+void add_uncentered(Isa isa, const double* offsets, const float* center, int64_t channels, double count,
+                    double* totals) {
+  TARN_FOR_ISA(isa, add_uncentered)(offsets, center, channels, count, totals);
 }
 
 void combine_grad(Isa isa, const NormRows& rows, const float* a, const float* b, const float* c, float* result) {

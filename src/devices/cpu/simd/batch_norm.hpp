@@ -23,6 +23,11 @@ struct NormRows {
 /// With d = x - center, and u the gradient or else d: adds u to the row `sums`, and u * d to the row `products`.
 void add_centered_sums(Isa isa, const NormRows& rows, const float* center, float* sums, float* products);
 
+/// Given each channel's sum of `count` offsets from its center, and then the sums of their squares: adds the plain sums
+/// and sums of squares to `totals`.
+void add_uncentered(Isa isa, const double* offsets, const float* center, int64_t channels, double count,
+                    double* totals);
+
 /// result = gradient * a + (x * b + c)
 void combine_grad(Isa isa, const NormRows& rows, const float* a, const float* b, const float* c, float* result);
 

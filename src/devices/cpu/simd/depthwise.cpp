@@ -1,9 +1,9 @@
-// Depthwise convolution, with channels across the lanes.
-//
-// The forward pass holds eight cells in registers and goes through the taps; the weight gradient holds up to nine taps
-// and goes through a block of cells. Either way one load feeds each multiply-add, from the first-level cache.
+// Depthwise convolution, with channels across the lanes. A few cells of a row stay in registers, so each source cell is
+// loaded once for all the taps of a run.
 
 #include "devices/cpu/simd/depthwise.hpp"
+
+#include "devices/cpu/simd/lookahead.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/depthwise.cpp"
@@ -14,75 +14,117 @@
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::simd::HWY_NAMESPACE {
 
-void depthwise(const ChannelPatches& p, const float* weights, Epilogue epilogue, float* result, Offsets rows) {
-  constexpr int kCells = 8;
-  const int64_t cells = std::ssize(p.origins);
-  const int64_t channels = p.channels;
-  for (int64_t first = 0; first < cells; first += kCells) {
-    // Past the end, the last cell is computed again.
-    const float* from[kCells];
-    float* to[kCells];
-    TARN_UNROLL for (int i = 0; i < kCells; ++i) {
-      const auto cell = static_cast<size_t>(std::min(first + i, cells - 1));
-      from[i] = p.image + p.origins[cell];
-      to[i] = result + rows[cell];
-    }
-    // The stores below jump from cell to cell, which the processor's own prefetching does not follow.
-    const int64_t ahead = first + int64_t{2} * kCells;
-    for (int64_t next = ahead; next < std::min(ahead + kCells, cells); ++next) {
-      for (int64_t c = 0; c < channels; c += 16) __builtin_prefetch(result + rows[static_cast<size_t>(next)] + c, 1);
-    }
-    for (int64_t c = 0; c < channels; c += kLanes) {
-      Vector sums[kCells];
-      const Vector start = epilogue.bias != nullptr ? load_first(epilogue.bias + c, channels - c) : zero();
-      TARN_UNROLL for (int i = 0; i < kCells; ++i) sums[i] = start;
-      const float* weight = weights + c;
-      for (const int64_t tap : p.taps) {
-        const Vector factor = load(weight);
-        const int64_t offset = tap + c;
-        TARN_UNROLL for (int i = 0; i < kCells; ++i) sums[i] = hn::MulAdd(load(from[i] + offset), factor, sums[i]);
-        weight += p.pitch;
+constexpr int kCells = 7;
+
+/// Some cells and one vector of channels. A `Plain` block has all of both, and reads no padding.
+template <int Taps, int Stride, bool Plain>
+struct Block {
+  const DepthwiseRow& row;
+  int64_t first;
+  int64_t count;
+  int64_t channel;
+
+  static constexpr int kTaps = Taps;
+
+  HWY_INLINE int64_t lanes() const { return Plain ? kLanes : row.channels - channel; }
+  HWY_INLINE bool has(int cell) const { return Plain || cell < count; }
+
+  /// Calls `use(source vector, cell, tap)` for each product of a run.
+  HWY_INLINE void for_each_product(TapPlace line, TapPlace run, const auto& use) const {
+    const int64_t step = Taps == 1 ? row.stride : 1;
+    const int64_t pitch = row.pitch;
+    const int64_t column = first * row.stride + run.source;
+    const auto inside = static_cast<uint64_t>(row.columns.size());
+    auto from_left = static_cast<uint64_t>(column - row.columns.first);
+    const float* from = row.source + (line.source + column * pitch + channel);
+    TARN_UNROLL for (int j = 0; j < (kCells - 1) * Stride + Taps;
+                     ++j, from += step * pitch, from_left += static_cast<uint64_t>(step)) {
+      if (!Plain && from_left >= inside) continue;
+      const Vector value = load_first(from, lanes());
+      TARN_UNROLL for (int tap = j % Stride; tap < Taps; tap += Stride) {
+        if (tap <= j && (j - tap) / Stride < kCells) use(value, (j - tap) / Stride, tap);
       }
-      if (epilogue.relu) {
-        TARN_UNROLL for (Vector& sum : sums) sum = rectified(sum);
+    }
+  }
+};
+
+template <int Taps, int Stride, class Visit>
+HWY_NOINLINE HWY_FLATTEN void sweep_row(const DepthwiseRow row, const Visit visit) {
+  Lookahead& wishes = lookahead;
+  const size_t fetched = static_cast<size_t>(TUNE(DFETCH, 7));
+  for (int64_t first = row.cells.first; first < row.cells.end; first += kCells) {
+    const int64_t count = row.cells.end - first;
+    const bool is_inside = count >= kCells && std::ranges::all_of(row.runs, [&](TapPlace run) {
+                             return first * row.stride + run.source >= row.columns.first &&
+                                    (first + kCells - 1) * row.stride + run.source + Taps <= row.columns.end;
+                           });
+    for (int64_t channel = 0; channel < row.channels; channel += kLanes) {
+      wishes.fetch(fetched);
+      if (is_inside && channel + kLanes <= row.channels) {
+        visit(Block<Taps, Stride, true>{row, first, count, channel});
+      } else {
+        visit(Block<Taps, Stride, false>{row, first, count, channel});
       }
-      TARN_UNROLL for (int i = 0; i < kCells; ++i) store_first(sums[i], to[i] + c, channels - c);
     }
   }
 }
 
-template <int Taps>
-HWY_INLINE void sum_taps(const ChannelPatches& p, const int32_t* taps, Offsets origins, const float* grad,
-                         float* sums) {
-  const int64_t channels = p.channels;
-  for (int64_t c = 0; c < channels; c += kLanes) {
-    const float* from[Taps];
-    Vector totals[Taps];
-    TARN_UNROLL for (int t = 0; t < Taps; ++t) {
-      from[t] = p.image + taps[t] + c;
-      totals[t] = zero();
-    }
-    const float* cell_grad = grad + c;
-    for (const int64_t origin : origins) {
-      const Vector factor = load_first(cell_grad, channels - c);
-      TARN_UNROLL for (int t = 0; t < Taps; ++t) totals[t] = hn::MulAdd(load(from[t] + origin), factor, totals[t]);
-      cell_grad += channels;
-    }
-    TARN_UNROLL for (int t = 0; t < Taps; ++t) store(totals[t] + load(sums + t * p.pitch + c), sums + t * p.pitch + c);
+template <int Taps = 7>
+HWY_INLINE void sweep(const DepthwiseRow& row, const auto& visit) {
+  if constexpr (Taps > 1) {
+    if (row.run_length < Taps) return sweep<(Taps > 3 ? Taps - 2 : Taps - 1)>(row, visit);
+    if (row.stride == 2) return sweep_row<Taps, 2>(row, visit);
   }
+  sweep_row<Taps, 1>(row, visit);
 }
 
-void depthwise_weight_grad(const ChannelPatches& p, const float* grad, float* sums) {
-  constexpr size_t kBlockCells = 32;
-  const int64_t taps = std::ssize(p.taps);
-  for (size_t first = 0; first < p.origins.size(); first += kBlockCells) {
-    const Offsets origins = p.origins.subspan(first, std::min(kBlockCells, p.origins.size() - first));
-    int64_t t = 0;
-    for (; t + 9 <= taps; t += 9) sum_taps<9>(p, p.taps.data() + t, origins, grad, sums + t * p.pitch);
-    for (; t + 3 <= taps; t += 3) sum_taps<3>(p, p.taps.data() + t, origins, grad, sums + t * p.pitch);
-    for (; t < taps; ++t) sum_taps<1>(p, p.taps.data() + t, origins, grad, sums + t * p.pitch);
-    grad += std::ssize(origins) * p.channels;
-  }
+void depthwise(const DepthwiseRow& whole, const float* weights, Epilogue epilogue, float* result) {
+  sweep(whole, [=]<class B>(const B& block) HWY_ATTR {
+    const DepthwiseRow& row = block.row;
+    const Vector bias = epilogue.bias != nullptr ? load_first(epilogue.bias + block.channel, block.lanes()) : zero();
+    Vector sums[kCells];
+    TARN_UNROLL for (Vector& sum : sums) sum = bias;
+    for (const TapPlace line : row.rows) {
+      for (const TapPlace run : row.runs) {
+        Vector factors[B::kTaps];
+        TARN_UNROLL for (int tap = 0; tap < B::kTaps; ++tap) factors[tap] =
+            load(weights + (line.weights + run.weights + tap * row.tap_step + block.channel));
+        block.for_each_product(
+            line, run, [&](Vector value, int cell, int tap) __attribute__((always_inline)) HWY_ATTR {
+              sums[cell] = hn::MulAdd(value, factors[tap], sums[cell]);
+            });
+      }
+    }
+    if (epilogue.relu) {
+      TARN_UNROLL for (Vector& sum : sums) sum = rectified(sum);
+    }
+    float* const to = result + block.first * row.result_pitch + block.channel;
+    TARN_UNROLL for (int cell = 0; cell < kCells; ++cell) {
+      if (block.has(cell)) store_first(sums[cell], to + cell * row.result_pitch, block.lanes());
+    }
+  });
+}
+
+void depthwise_weight_grad(const DepthwiseRow& whole, const float* grad, float* sums) {
+  sweep(whole, [=]<class B>(const B& block) HWY_ATTR {
+    const DepthwiseRow& row = block.row;
+    const float* const from = grad + block.first * row.result_pitch + block.channel;
+    Vector grads[kCells];
+    TARN_UNROLL for (int cell = 0; cell < kCells; ++cell) grads[cell] =
+        block.has(cell) ? load_first(from + cell * row.result_pitch, block.lanes()) : zero();
+    for (const TapPlace line : row.rows) {
+      for (const TapPlace run : row.runs) {
+        Vector totals[B::kTaps];
+        TARN_UNROLL for (Vector& total : totals) total = zero();
+        block.for_each_product(
+            line, run, [&](Vector value, int cell, int tap) __attribute__((always_inline)) HWY_ATTR {
+              totals[tap] = hn::MulAdd(value, grads[cell], totals[tap]);
+            });
+        TARN_UNROLL for (int tap = 0; tap < B::kTaps; ++tap) write_first(
+            totals[tap], sums + (line.weights + run.weights + tap * row.tap_step + block.channel), kLanes, true);
+      }
+    }
+  });
 }
 
 }  // namespace tarn::cpu::simd::HWY_NAMESPACE
@@ -91,13 +133,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tarn::cpu::simd {
 
-void depthwise(Isa isa, const ChannelPatches& patches, const float* weights, Epilogue epilogue, float* result,
-               Offsets rows) {
-  TARN_FOR_ISA(isa, depthwise)(patches, weights, epilogue, result, rows);
+void depthwise(Isa isa, const DepthwiseRow& row, const float* weights, Epilogue epilogue, float* result) {
+  TARN_FOR_ISA(isa, depthwise)(row, weights, epilogue, result);
 }
 
-void depthwise_weight_grad(Isa isa, const ChannelPatches& patches, const float* grad, float* sums) {
-  TARN_FOR_ISA(isa, depthwise_weight_grad)(patches, grad, sums);
+void depthwise_weight_grad(Isa isa, const DepthwiseRow& row, const float* grad, float* sums) {
+  TARN_FOR_ISA(isa, depthwise_weight_grad)(row, grad, sums);
 }
 
 }  // namespace tarn::cpu::simd

@@ -27,25 +27,66 @@ HWY_INLINE Vector logarithm(Vector x) {
   return hn::IfThenElse(hn::And(x > zero(), x < splat(Limits::infinity())), hn::Log(kFloats, x), edge);
 }
 
-/// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7.
-HWY_INLINE Vector error_function(Vector x) {
+/// `exp(-x)` for x of at least zero, in half the steps of the general one. It is zero below 1e-38.
+HWY_INLINE Vector decay(Vector x) {
+  constexpr float kRounder = 0x1.8p23F + 127;  // leaves a power's exponent in the lowest bits
+  const Vector biased = hn::NegMulAdd(x, splat(1.44269504F), splat(kRounder));
+  const Vector power = biased - splat(kRounder);
+  const Vector rest = hn::MulAdd(power, splat(-2.12194440e-4F), hn::MulAdd(power, splat(0.693359375F), x));
+  Vector series = splat(1.0F / 720);
+  TARN_UNROLL for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) series =
+      hn::NegMulAdd(series, rest, splat(term));
+  const Vector scale = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), biased)));
+  return hn::IfThenZeroElse(x > splat(87), series * scale);
+}
+
+HWY_INLINE Vector logistic(Vector x) {
+  const Vector small = decay(hn::Abs(x));
+  return hn::IfThenElse(x < zero(), small, splat(1)) / (splat(1) + small);
+}
+
+/// 1 - erf(|x|), given `exp(-x * x)`. Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7.
+HWY_INLINE Vector error_tail(Vector x, Vector bell) {
   const Vector t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F), splat(1));
   Vector polynomial = splat(1.061405429F);
-  for (const float coefficient : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
-    polynomial = hn::MulAdd(polynomial, t, splat(coefficient));
-  }
-  return hn::CopySign(hn::NegMulAdd(polynomial * t, exponential(hn::Neg(x * x)), splat(1)), x);
+  TARN_UNROLL for (const float coefficient : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) polynomial =
+      hn::MulAdd(polynomial, t, splat(coefficient));
+  return polynomial * t * bell;
+}
+
+template <bool Slope>
+HWY_INLINE Vector gelu(Vector x) {
+  const Vector scaled = x * splat(0.70710678F);
+  const Vector bell = decay(scaled * scaled);
+  const Vector tail = error_tail(scaled, bell) * splat(0.5F);
+  const Vector below = hn::IfThenElse(x < zero(), tail, splat(1) - tail);
+  return Slope ? hn::MulAdd(x * bell, splat(0.39894228F), below) : x * below;
+}
+
+HWY_INLINE Vector clamped(Vector x, Vector low, Vector high) {
+  return hn::IfThenElse(x < low, low, hn::IfThenElse(x > high, high, x));
 }
 
 template <auto Step, bool Leaky>
-HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k) {
+HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k, Vector l) {
   if constexpr (std::is_same_v<decltype(Step), Compound>) {
-    if (Step == Compound::Copy) return a;
-    if (Step == Compound::Scale) return a * k;
-    if (Step == Compound::ScaleAdd) return hn::MulAdd(a, k, c);
-    if (Step == Compound::MultiplySubtract) return hn::NegMulAdd(a, b, c);
-    const Vector sum = hn::MulAdd(a, b, c);
-    return Step == Compound::MultiplyAdd ? sum : rectified(sum);
+    using enum Compound;
+    if constexpr (Step == Copy) return a;
+    if constexpr (Step == Scale) return a * k;
+    if constexpr (Step == ScaleAdd) return hn::MulAdd(a, k, c);
+    if constexpr (Step == MultiplyAdd) return hn::MulAdd(a, b, c);
+    if constexpr (Step == MultiplySubtract) return hn::NegMulAdd(a, b, c);
+    if constexpr (Step == SubtractMultiply) return (a - b) * c;
+    if constexpr (Step == RectifiedMultiplyAdd) return rectified(hn::MulAdd(a, b, c));
+    if constexpr (Step == ClampedMultiplyAdd) return clamped(hn::MulAdd(a, b, c), k, l);
+    if constexpr (Step == ClampGrad) return hn::IfThenElseZero(hn::And(b > k, b < l), a);
+    if constexpr (Step == Gelu) return gelu<false>(a);
+    if constexpr (Step == GeluGrad) return a * gelu<true>(b);
+    if constexpr (Step == Silu) return a * logistic(a);
+    if constexpr (Step == SiluGrad) {
+      const Vector gate = logistic(b);
+      return a * gate * hn::MulAdd(b, splat(1) - gate, splat(1));
+    }
   } else {
     using enum Opcode;
     if constexpr (Step == Add) return a + b;
@@ -59,10 +100,10 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k) {
     if constexpr (Step == Exp) return exponential(a);
     if constexpr (Step == Log) return logarithm(a);
     if constexpr (Step == Tanh) return keep_nan(a, hn::Tanh(kFloats, a));
-    if constexpr (Step == Erf) return error_function(a);
-    if constexpr (Step == Sigmoid) return splat(1) / (splat(1) + exponential(hn::Neg(a)));
-    if constexpr (Step == Softplus) return rectified(a) + hn::Log1p(kFloats, exponential(hn::Neg(hn::Abs(a))));
-    if constexpr (Step == Clamp) return hn::IfThenElse(a < b, b, hn::IfThenElse(a > c, c, a));
+    if constexpr (Step == Erf) return hn::CopySign(splat(1) - error_tail(a, decay(a * a)), a);
+    if constexpr (Step == Sigmoid) return logistic(a);
+    if constexpr (Step == Softplus) return rectified(a) + hn::Log1p(kFloats, decay(hn::Abs(a)));
+    if constexpr (Step == Clamp) return clamped(a, b, c);
     if constexpr (Step == Rectify) return Leaky ? hn::IfThenElse(a < zero(), a * k, a) : rectified(a);
     if constexpr (Step == RectifyGrad)
       return Leaky ? hn::IfThenElse(b > zero(), a, a * k) : hn::IfThenElseZero(b > zero(), a);
@@ -70,20 +111,21 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k) {
 }
 
 template <auto Step, bool Leaky = false>
-void over_block(const float* a, const float* b, const float* c, float constant, float* result, int64_t count) {
+void over_block(const float* a, const float* b, const float* c, Constants constants, float* result, int64_t count) {
   if constexpr (!Leaky && std::is_same_v<decltype(Step), Opcode>) {
     if constexpr (Step == Opcode::Rectify || Step == Opcode::RectifyGrad) {
-      if (constant != 0) return over_block<Step, true>(a, b, c, constant, result, count);
+      if (constants.k != 0) return over_block<Step, true>(a, b, c, constants, result, count);
     }
   }
-  const Vector k = splat(constant);
+  const Vector k = splat(constants.k);
+  const Vector l = splat(constants.l);
   int64_t i = 0;
 #pragma GCC unroll 2
   for (; i + kLanes <= count; i += kLanes)
-    store(evaluate<Step, Leaky>(load(a + i), load(b + i), load(c + i), k), result + i);
+    store(evaluate<Step, Leaky>(load(a + i), load(b + i), load(c + i), k, l), result + i);
   if (const int64_t left = count - i; left > 0) {
     const Vector last =
-        evaluate<Step, Leaky>(load_first(a + i, left), load_first(b + i, left), load_first(c + i, left), k);
+        evaluate<Step, Leaky>(load_first(a + i, left), load_first(b + i, left), load_first(c + i, left), k, l);
     store_first(last, result + i, left);
   }
 }
@@ -116,9 +158,7 @@ BlockRoutine routine_among(decltype(First) step) {
 
 BlockRoutine opcode_routine(Opcode opcode) { return routine_among<Opcode::Add, Opcode::RectifyGrad>(opcode); }
 
-BlockRoutine compound_routine(Compound compound) {
-  return routine_among<Compound::Copy, Compound::RectifiedMultiplyAdd>(compound);
-}
+BlockRoutine compound_routine(Compound compound) { return routine_among<Compound::Copy, Compound::SiluGrad>(compound); }
 
 }  // namespace tarn::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

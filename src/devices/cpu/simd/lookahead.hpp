@@ -4,11 +4,12 @@
 #include <array>
 #include <cstddef>
 #include <span>
+#include "devices/cpu/tune.hpp"
 
 namespace tarn::cpu::simd {
 
-/// Memory that this thread will need for its next samples. Matrix products leave the memory bus idle, so they fetch it
-/// as they go. It is only a hint, and changes no result.
+/// Memory that this thread will need for its next band. Kernels that work in cache leave the memory bus idle, so they
+/// fetch it as they go. It is only a hint, and changes no result.
 class Lookahead {
  public:
   void clear() { first_ = count_ = 0; }
@@ -26,7 +27,14 @@ class Lookahead {
     return taken;
   }
 
+  void fetch(size_t lines) {
+    const auto wanted = take(lines * kLineBytes);
+    for (size_t at = 0; at < wanted.size(); at += kLineBytes) __builtin_prefetch(wanted.data() + at, 0, 2);
+  }
+
  private:
+  static constexpr size_t kLineBytes = 64;
+
   std::array<std::span<const std::byte>, 8> ranges_;
   size_t first_ = 0;
   size_t count_ = 0;

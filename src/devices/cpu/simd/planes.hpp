@@ -20,7 +20,7 @@ struct PlaneStencil {
   int32_t result_step = 1;
 };
 
-/// As `apply_stencil`, but takes no RectifiedMax and no wide mask.
+/// As `apply_stencil`, but only for Max, WeightedSum and MaskedSum on all cells, and with no wide mask.
 void apply_to_plane(Isa isa, StencilRule rule, const PlaneStencil& stencil, const StencilOperands& operands);
 
 }  // namespace tarn::cpu::simd

@@ -59,11 +59,14 @@ struct Rules {
     }
   }
 
-  static HWY_INLINE Values masked_sum(Taps taps, const float* source, const Mask* mask) {
+  template <StencilRule Rule>
+  static HWY_INLINE Values masked(Taps taps, const float* source, const Mask* mask) {
     Values sum = hn::Zero(kValues);
     for (const Stencil::Tap& tap : taps) {
-      const auto won = hn::RebindMask(kValues, hn::Eq(positions(mask + tap.offset), hn::Set(kPositions, tap.position)));
-      sum = sum + hn::IfThenElseZero(won, hn::LoadU(kValues, source + tap.offset));
+      const auto winners = positions(Rule == StencilRule::Pick ? mask : mask + tap.offset);
+      const auto won = hn::RebindMask(kValues, hn::Eq(winners, hn::Set(kPositions, tap.position)));
+      const Values value = hn::LoadU(kValues, source + tap.offset);
+      sum = Rule == StencilRule::MaskedSum ? sum + hn::IfThenElseZero(won, value) : hn::IfThenElse(won, value, sum);
     }
     return sum;
   }
@@ -76,7 +79,8 @@ struct Rules {
     const float* const source = operands.source;
     float* const result = operands.result;
     auto* const mask = static_cast<Mask*>(operands.mask);
-    int64_t start = 0;
+    const Range cells = operands.cells.within({0, std::ssize(stencil.cells)});
+    int64_t start = cells.first * channels;
     const auto compute = [&](auto taps, int64_t base) HWY_ATTR {
       for (int64_t next = 0; next < channels; next += kWidth) {
         const int64_t c = std::min(next, channels - kWidth);
@@ -84,8 +88,10 @@ struct Rules {
         if constexpr (Rule == StencilRule::WeightedSum) {
           value = sum_pairwise(Taps(taps), [=](Taps few) HWY_ATTR { return weighted_sum(few, source + base + c); });
         } else if constexpr (Rule == StencilRule::MaskedSum) {
-          value = sum_pairwise(Taps(taps),
-                               [=](Taps few) HWY_ATTR { return masked_sum(few, source + base + c, mask + base + c); });
+          value = sum_pairwise(
+              Taps(taps), [=](Taps few) HWY_ATTR { return masked<Rule>(few, source + base + c, mask + base + c); });
+        } else if constexpr (Rule == StencilRule::MaskedLast || Rule == StencilRule::Pick) {
+          value = masked<Rule>(taps, source + base + c, mask + (Rule == StencilRule::Pick ? start : base) + c);
         } else {
           value = max(taps, source + base + c, mask != nullptr ? mask + start + c : nullptr);
           if (Rule == StencilRule::RectifiedMax) value = hn::IfThenZeroElse(hn::Lt(value, hn::Zero(kValues)), value);
@@ -94,8 +100,8 @@ struct Rules {
       }
     };
     // A 2x2 window has four taps forward and one backward. A copy of that many stays in registers.
-    constexpr size_t kUsual = Rule == StencilRule::MaskedSum ? 1 : 4;
-    for (const Stencil::Cell cell : stencil.cells) {
+    constexpr size_t kUsual = Rule == StencilRule::MaskedSum || Rule == StencilRule::MaskedLast ? 1 : 4;
+    for (const Stencil::Cell cell : std::span(stencil.cells.data() + cells.first, stencil.cells.data() + cells.end)) {
       const Taps taps(all_taps + cell.first_tap, all_taps + cell.end_tap);
       if (taps.size() == kUsual) {
         std::array<Stencil::Tap, kUsual> copy;
@@ -121,6 +127,8 @@ void apply_at_width(StencilRule rule, const Stencil& stencil, const StencilOpera
   using enum StencilRule;
   if (rule == WeightedSum) return Narrow::template sweep<WeightedSum>(stencil, operands);
   if (rule == RectifiedMax) return Narrow::template sweep<RectifiedMax>(stencil, operands);
+  if (rule == MaskedLast) return Narrow::template sweep<MaskedLast>(stencil, operands);
+  if (rule == Pick) return Narrow::template sweep<Pick>(stencil, operands);
   if (rule == Max)
     return (operands.wide_mask ? Wide::template sweep<Max> : Narrow::template sweep<Max>)(stencil, operands);
   (operands.wide_mask ? Wide::template sweep<MaskedSum> : Narrow::template sweep<MaskedSum>)(stencil, operands);

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "devices/cpu/range.hpp"
 #include "devices/cpu/simd/isa.hpp"
 
 namespace tarn::cpu::simd {
@@ -33,20 +34,26 @@ struct Stencil {
 enum class StencilRule : uint8_t {
   /// The first maximum or NaN. Writes its position to the mask, if there is one.
   Max,
-  /// The same, and then ReLU. Takes no wide mask.
+  /// The same, and then ReLU.
   RectifiedMax,
   WeightedSum,
   /// The sum of the sources whose mask, which has the source's shape, holds the tap's position.
   MaskedSum,
+  /// The last of those, or zero.
+  MaskedLast,
+  /// The source at the position that the mask, which has the result's shape, holds. Zero if there is none.
+  Pick,
 };
 
 /// One sample's operands.
 struct StencilOperands {
   const float* source;
   float* result;
-  /// uint8, or int32 if `wide_mask`.
+  /// uint8, or for Max and MaskedSum int32 if `wide_mask`.
   void* mask = nullptr;
   bool wide_mask = false;
+  /// The result cells to compute, as far as there are any.
+  Range cells{0, INT64_MAX};
 };
 
 void apply_stencil(Isa isa, StencilRule rule, const Stencil& stencil, const StencilOperands& operands);

@@ -3,7 +3,7 @@
 // `multiply` holds a few rows by a few vectors of the result in registers. Each step along the depth loads one row of
 // a panel and broadcasts one value per row, so nearly every instruction is a multiply-add. Loops, outermost first:
 // blocks of rows, panels, tiles, depth. A panel stays in the first-level cache for its block. Meanwhile
-// the memory of the next samples is fetched.
+// the memory of the next band is fetched.
 
 #include "devices/cpu/simd/products.hpp"
 
@@ -20,8 +20,8 @@ namespace tarn::cpu::simd::HWY_NAMESPACE {
 
 constexpr bool kManyRegisters = kLanes == 16;
 constexpr int64_t kBlockRows = 96;
-/// About the bytes that a core gets from memory in the time of one step along the depth.
-constexpr size_t kFetchedPerStep = 16;
+/// A core gets about one byte from memory in the time of this many multiply-adds.
+constexpr size_t kProductsPerByte = 6;
 
 /// `Plain` tiles have all their rows and whole vectors, which spares them a test at every store.
 template <int Rows, int Vectors, bool Plain>
@@ -48,7 +48,8 @@ HWY_INLINE void store_tile(Vector (&sums)[Rows][Vectors], const Product& p, int6
 
 template <int Rows, int Vectors, bool Plain>
 HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel, int64_t row, int64_t end_row,
-                                            int64_t column) {
+                                            int64_t column, Lookahead& wishes) {
+  constexpr size_t kFetchedPerStep = size_t{Rows} * Vectors * kLanes / kProductsPerByte;
   const float* const bias = p.epilogue.bias;
   Vector start[Vectors];
   TARN_UNROLL for (int j = 0; j < Vectors; ++j) {
@@ -56,7 +57,7 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
     start[j] = bias != nullptr ? load_first(bias + first, p.columns - first) : zero();
   }
   const size_t fetched_per_tile = p.a_columns.size() * kFetchedPerStep;
-  const auto wanted = lookahead.take(static_cast<size_t>((end_row - row) / Rows) * fetched_per_tile);
+  const auto wanted = wishes.take(static_cast<size_t>((end_row - row) / Rows) * fetched_per_tile);
   const std::byte* ahead = wanted.data();
   for (; row < end_row; row += Rows) {
     const float* a[Rows];
@@ -90,42 +91,52 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
 }
 
 template <int Rows, int Vectors>
-HWY_INLINE void product_panel(const Product& p, const float* panel, int64_t row, int64_t end_row, int64_t column) {
+HWY_INLINE void product_panel(const Product& p, const float* panel, int64_t row, int64_t end_row, int64_t column,
+                              Lookahead& wishes) {
   constexpr int kFewRows = Rows == 6 ? 4 : Rows / 2;
-  int64_t rest = row + (end_row - row) / Rows * Rows;
-  if (Rows == 6 && end_row - rest == 2 && rest > row) rest -= Rows;  // eight rows are two tiles of four
+  const int64_t left = (end_row - row) % Rows;
+  // Seven or eight rows are two tiles of four.
+  const int64_t rest = end_row - left - (Rows == 6 && (left == 1 || left == 2) && end_row - row > Rows ? Rows : 0);
   const bool whole_vectors = p.columns - column >= Vectors * kLanes;
   (whole_vectors ? product_tiles<Rows, Vectors, true> : product_tiles<Rows, Vectors, false>)(p, panel, row, rest,
-                                                                                             column);
-  if (rest < end_row) product_tiles<kFewRows, Vectors, false>(p, panel, rest, end_row, column);
+                                                                                             column, wishes);
+  if (rest == end_row) return;
+  (left > kFewRows ? product_tiles<Rows, Vectors, false>
+                   : product_tiles<kFewRows, Vectors, false>)(p, panel, rest, end_row, column, wishes);
 }
 
-void multiply(const Product& p) {
+void multiply(Product p) {
+  Lookahead& wishes = lookahead;
   const int64_t rows = std::ssize(p.a_rows);
-  for (int64_t row = 0; row < rows; row += kBlockRows) {
-    const int64_t end_row = std::min(row + kBlockRows, rows);
-    const float* b = p.b.values;
-    for (int64_t column = 0; column < p.columns; column += p.b.width, b += p.b.panel_stride) {
-      const int64_t width = std::min(p.b.width, p.columns - column);
-      if (width <= kLanes) {
-        product_panel<8, 1>(p, b, row, end_row, column);
-      } else if (width <= 2 * kLanes) {
-        product_panel<kManyRegisters ? 8 : 6, 2>(p, b, row, end_row, column);
-      } else if (width <= 3 * kLanes) {
-        product_panel<kManyRegisters ? 8 : 4, 3>(p, b, row, end_row, column);
-      } else if constexpr (kManyRegisters) {
-        product_panel<6, 4>(p, b, row, end_row, column);
+  for (int64_t repeat = 0; repeat < p.repeats.count; ++repeat) {
+    for (int64_t row = 0; row < rows; row += kBlockRows) {
+      const int64_t end_row = std::min(row + kBlockRows, rows);
+      const float* b = p.b.values;
+      for (int64_t column = 0; column < p.columns; column += p.b.width, b += p.b.panel_stride) {
+        const int64_t width = std::min(p.b.width, p.columns - column);
+        if (width <= kLanes) {
+          product_panel<8, 1>(p, b, row, end_row, column, wishes);
+        } else if (width <= 2 * kLanes) {
+          product_panel<kManyRegisters ? 8 : 6, 2>(p, b, row, end_row, column, wishes);
+        } else if (width <= 3 * kLanes) {
+          product_panel<kManyRegisters ? 8 : 4, 3>(p, b, row, end_row, column, wishes);
+        } else if constexpr (kManyRegisters) {
+          product_panel<6, 4>(p, b, row, end_row, column, wishes);
+        }
       }
     }
+    p.a += p.repeats.a_stride;
+    p.b.values += p.repeats.b_stride;
+    p.c += p.repeats.c_stride;
   }
 }
 
-void pack_panels(const float* source, int64_t stride, int64_t rows, int64_t columns, int64_t width, float* target) {
+void pack_panels(const float* source, Offsets rows, int64_t columns, int64_t width, float* target) {
   for (int64_t first = 0; first < columns; first += width) {
     const int64_t count = std::min(width, columns - first);
-    for (int64_t row = 0; row < rows; ++row, target += width) {
-      for (int64_t j = 0; j < count; j += kLanes)
-        store(load_first(source + row * stride + first + j, count - j), target + j);
+    for (const int64_t row : rows) {
+      for (int64_t j = 0; j < count; j += kLanes) store(load_first(source + row + first + j, count - j), target + j);
+      target += width;
     }
   }
 }
@@ -208,10 +219,9 @@ int64_t panel_width(Isa isa, int64_t columns) {
 
 void multiply(Isa isa, const Product& product) { TARN_FOR_ISA(isa, multiply)(product); }
 
-Panels pack_panels(Isa isa, const float* source, int64_t stride, int64_t rows, int64_t columns, int64_t width,
-                   float* target) {
-  TARN_FOR_ISA(isa, pack_panels)(source, stride, rows, columns, width, target);
-  return {target, width, width, rows * width};
+Panels pack_panels(Isa isa, const float* source, Offsets rows, int64_t columns, int64_t width, float* target) {
+  TARN_FOR_ISA(isa, pack_panels)(source, rows, columns, width, target);
+  return {target, width, width, std::ssize(rows) * width};
 }
 
 double spin_multiply_adds(Isa isa, int64_t rounds) { return TARN_FOR_ISA(isa, spin_multiply_adds)(rounds); }

@@ -28,6 +28,14 @@ struct Panels {
 /// The columns in each panel but the last: as many as suit the register tile.
 int64_t panel_width(Isa isa, int64_t columns);
 
+/// Several products of one shape, whose matrices are evenly spaced.
+struct Repeats {
+  int64_t count = 1;
+  int64_t a_stride = 0;
+  int64_t b_stride = 0;
+  int64_t c_stride = 0;
+};
+
 /// `c[c_rows[i] + j] = sum over k of a[a_rows[i] + a_columns[k]] * b[k][j]`. The offset tables let `a` be the patches
 /// of an image, or a transposed matrix, without a copy.
 struct Product {
@@ -41,14 +49,14 @@ struct Product {
   Epilogue epilogue{};
   /// Add to `c` instead of overwriting it. There is no ReLU then.
   bool accumulate = false;
+  Repeats repeats{};
 };
 
 void multiply(Isa isa, const Product& product);
 
-/// Copies `rows` rows of `columns` values, `stride` apart, into dense panels of `width`. The last panel's rows are
-/// filled with zeros up to a whole vector.
-Panels pack_panels(Isa isa, const float* source, int64_t stride, int64_t rows, int64_t columns, int64_t width,
-                   float* target);
+/// Copies rows of `columns` values into dense panels of `width`. The last panel's rows are filled with zeros up to a
+/// whole vector.
+Panels pack_panels(Isa isa, const float* source, Offsets rows, int64_t columns, int64_t width, float* target);
 
 /// `c[i][j] = bias[j] + a[i] . b[j]`, for dense rows of `depth` values.
 struct RowProducts {

@@ -93,6 +93,11 @@ HWY_INLINE void store_first(Vector value, float* to, int64_t count) {
 #endif
 }
 
+/// The same, or with `accumulate` adds them to what is there.
+HWY_INLINE void write_first(Vector value, float* to, int64_t count, bool accumulate) {
+  store_first(accumulate ? value + load_first(to, count) : value, to, count);
+}
+
 }  // namespace tarn::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

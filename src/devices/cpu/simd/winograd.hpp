@@ -1,5 +1,6 @@
 #pragma once
 
+#include "devices/cpu/simd/matrices.hpp"
 #include "devices/cpu/simd/products.hpp"
 
 /// The transforms of Winograd's convolution. A tile of 4 by 4 outputs reads `side` by `side` inputs, where the side is
@@ -15,41 +16,44 @@ constexpr float winograd_point(int64_t side, int64_t pair) {
   return pair == 0 ? 0.5F : pair == 1 ? 1.0F : 2.0F;
 }
 
-/// Tiles in the transformed domain: `values[point * point_stride + tile * pitch + channel]`. The pitch is a whole
-/// number of vectors.
+/// Tiles in the transformed domain: `values[point * point_stride + tile * pitch + channel]`. Channels come in whole
+/// vectors.
 struct Spectra {
   float* values;
   int64_t point_stride;
   int64_t pitch;
 };
 
-/// Tiles of an image whose cells have the pitch of the spectra.
-struct ImageTiles {
-  const float* image;
-  Offsets origins;
-  int64_t row_stride;
+/// Only rows `top` to `bottom` and columns `left` to `right` of a tile lie in the image. The rest count as zero.
+struct ImageTile {
+  /// Of its corner.
+  int64_t cell;
+  int16_t top;
+  int16_t bottom;
+  int16_t left;
+  int16_t right;
 };
 
-void transform_inputs(Isa isa, int64_t side, const ImageTiles& tiles, const Spectra& spectra);
-/// Transforms tiles of the output's gradient.
-void transform_grads(Isa isa, int64_t side, const ImageTiles& tiles, const Spectra& spectra);
-
-/// Where a tile's outputs go, and how many of them lie within the image.
-struct OutputTile {
-  int32_t origin;
-  int16_t rows;
-  int16_t columns;
-};
-
-struct OutputImage {
-  float* values;
-  std::span<const OutputTile> tiles;
-  int64_t row_stride;
+/// Some channels of some tiles.
+struct TiledImage {
+  std::span<const ImageTile> tiles;
+  int64_t width;
+  /// The floats in a cell.
+  int64_t pitch;
   int64_t channels;
-  Epilogue epilogue;
 };
 
+void transform_inputs(Isa isa, int64_t side, const float* values, const TiledImage& image, const Spectra& spectra);
+/// Transforms tiles of the output's gradient.
+void transform_grads(Isa isa, int64_t side, const float* values, const TiledImage& image, const Spectra& spectra);
 /// Transforms products back into tiles of outputs.
-void transform_outputs(Isa isa, int64_t side, const Spectra& spectra, const OutputImage& image);
+void transform_outputs(Isa isa, int64_t side, const Spectra& spectra, const TiledImage& image, Epilogue epilogue,
+                       float* values);
+
+/// Takes kernels to their points. `taps` has a row for each tap and whole vectors of columns, and so has the result for
+/// each point.
+void transform_kernels(Isa isa, int64_t side, const Matrix& taps, const Target& points);
+/// The transpose, which takes the gradients of points to those of taps. Any number of columns will do.
+void transform_kernel_grads(Isa isa, int64_t side, const Matrix& points, const Target& taps);
 
 }  // namespace tarn::cpu::simd

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from torch_model import Network, load_config, make_step
+from torch_model import Network, batch_size, load_config, make_step
 
 ROOT = Path(__file__).resolve().parent.parent
 TARN = ROOT / "build" / "tarn"
@@ -57,16 +57,17 @@ def alternate(timers: dict[str, Timer]) -> dict[str, float]:
 
 def training(model: Path) -> dict[str, float]:
     config = load_config(model)
-    layouts = [False, True] if len(config["model"]["input"]) == 3 else [False]
+    layouts = [False, True] if len(config["model"]["input"]) >= 3 else [False]
     timers = {str(last): python_timer(make_step(config, "cpu", last, fused=True)) for last in layouts}
     times = alternate({"Tarn": tarn_timer(model), **timers})
     return {"Tarn": times["Tarn"], "PyTorch": min(times[name] for name in timers)}
 
 
-def inference(model: Path, size: int) -> dict[str, float]:
+def inference(model: Path, size: int | None = None) -> dict[str, float]:
     import onnxruntime
 
     config = load_config(model)
+    size = size or batch_size(config)
     batch = torch.randn(size, *config["model"]["input"])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
@@ -148,7 +149,7 @@ def main() -> None:
         report("Peak memory, MB", models, memory)
     if "inference" in parts:
         report("Inference on 1 sample, ms", models, lambda model: inference(model, 1))
-        report("Inference on 64 samples, ms", models, lambda model: inference(model, 64))
+        report("Inference on a training batch, ms", models, inference)
 
 
 if __name__ == "__main__":

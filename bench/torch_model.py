@@ -30,6 +30,7 @@ SHAPELESS = {  # the modules that need not know their input
 }
 JOINS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": operator.add,
+    "sub": operator.sub,
     "mul": operator.mul,
     "concat": lambda first, second: torch.cat((first, second), dim=1),
 }
@@ -45,6 +46,10 @@ def load_config(path: Path) -> Table:
     return tomllib.loads(path.read_text())
 
 
+def batch_size(config: Table) -> int:
+    return int(config.get("train", {}).get("batch_size", 64))
+
+
 class Join(nn.Module):  # type: ignore[misc, unused-ignore]
     def __init__(self, kind: str) -> None:
         super().__init__()
@@ -52,6 +57,48 @@ class Join(nn.Module):  # type: ignore[misc, unused-ignore]
 
     def forward(self, *parts: Tensor) -> Tensor:
         return functools.reduce(self.join, parts)
+
+
+class OverCells(nn.Module):  # type: ignore[misc, unused-ignore]
+    """A layer norm or self-attention, which take a sample's cells as a sequence."""
+
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x: Tensor) -> Tensor:
+        if isinstance(self.inner, nn.LayerNorm):
+            return torch.movedim(self.inner(x.movedim(1, x.dim() - 1)), x.dim() - 1, 1)
+        cells = x.flatten(2).transpose(1, 2)
+        return torch.transpose(self.inner(cells, cells, cells, need_weights=False)[0], 1, 2).reshape(x.shape)
+
+
+class Scale(nn.Module):  # type: ignore[misc, unused-ignore]
+    def __init__(self, shape: torch.Size, init: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.full((shape[1], *(1 for _ in shape[2:])), init))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.weight
+
+
+class Unpool(nn.Module):  # type: ignore[misc, unused-ignore]
+    """Makes a max pooling hand its indices over, and puts values back there."""
+
+    def __init__(self, pool: nn.Module) -> None:
+        super().__init__()
+        pool.return_indices = True  # type: ignore[assignment, unused-ignore]
+        pool.register_forward_hook(self.keep)
+
+    def keep(self, _pool: nn.Module, inputs: tuple[Tensor], outputs: tuple[Tensor, Tensor]) -> Tensor:
+        self.shape, self.indices = inputs[0].shape, outputs[1]
+        return outputs[0]
+
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.onnx.is_in_onnx_export():  # which does not know max_unpool
+            return x.new_zeros(self.shape).flatten(2).scatter(2, self.indices.flatten(2), x.flatten(2)).view(self.shape)
+        unpool: Callable[..., Tensor] = getattr(nn.functional, f"max_unpool{x.dim() - 2}d")
+        return unpool(x, self.indices, 2, output_size=self.shape[2:])
 
 
 def make_layer(kind: str, options: Table, shape: torch.Size) -> nn.Module:
@@ -67,15 +114,21 @@ def make_layer(kind: str, options: Table, shape: torch.Size) -> nn.Module:
         return nn.LogSoftmax(dim=1)
     if kind == "group_norm":
         return nn.GroupNorm(num_channels=channels, **options)
+    if kind == "layer_norm":
+        return OverCells(nn.LayerNorm(channels, **options))
+    if kind == "attention":
+        return OverCells(nn.MultiheadAttention(channels, batch_first=True, **options))
+    if kind == "scale":
+        return Scale(shape, **options)
     if kind == "upsample":
         factor, linear = options["scale_factor"], ("linear", "bilinear", "trilinear")[axes - 1]
         mode = "nearest" if options.get("mode", "nearest") == "nearest" else linear
         return nn.Upsample(scale_factor=tuple(factor) if isinstance(factor, list) else factor, mode=mode)
     if kind == "linear":
         return nn.Linear(channels, **options)
-    if kind in ("conv", "batch_norm"):
-        name = f"{'Conv' if kind == 'conv' else 'BatchNorm'}{axes}d"
-        options = {"in_channels" if kind == "conv" else "num_features": channels, **options}
+    if kind in ("conv", "conv_transpose", "batch_norm", "instance_norm"):
+        name = f"{kind.title().replace('_', '')}{axes}d"
+        options = {"in_channels" if kind.startswith("conv") else "num_features": channels, **options}
     elif kind in ("max_pool", "avg_pool"):
         name = f"{'Adaptive' if 'output_size' in options else ''}{kind[:3].title()}Pool{axes}d"
     else:
@@ -85,7 +138,7 @@ def make_layer(kind: str, options: Table, shape: torch.Size) -> nn.Module:
 
 
 class Network(nn.Module):  # type: ignore[misc, unused-ignore]
-    """The `[model]` of a configuration. `classes` is the width of its output."""
+    """The `[model]` of a configuration. `output` is the shape of one sample's output."""
 
     def __init__(self, config: Table) -> None:
         super().__init__()
@@ -97,12 +150,17 @@ class Network(nn.Module):  # type: ignore[misc, unused-ignore]
         for index, table in enumerate(config["model"]["layers"]):
             options = {key: value for key, value in table.items() if key not in ("type", "name", "inputs")}
             sources = [positions[name] for name in table.get("inputs", [])] or [index]
-            layer = make_layer(table["type"], options, values[sources[0]].shape).eval()
+            if table["type"] == "max_unpool":
+                pool = positions[table["pool"]] - 1
+                layer: nn.Module = Unpool(self.layers[pool])
+                self.layers[pool](values[self.sources[pool][0]])
+            else:
+                layer = make_layer(table["type"], options, values[sources[0]].shape).eval()
             values.append(layer(*(values[source] for source in sources)))
             positions[table.get("name", str(index))] = index + 1
             self.layers.append(layer)
             self.sources.append(sources)
-        self.classes: int = values[-1].shape[1]
+        self.output = values[-1].shape[1:]
         self.train()
 
     def forward(self, batch: Tensor) -> Tensor:
@@ -121,16 +179,21 @@ def make_optimizer(config: Table, parameters: Iterable[Tensor], **extra: bool) -
 
 def make_step(config: Table, device: str, channels_last: bool, **extra: bool) -> Callable[[], None]:
     """One training step on a fixed random batch, which is what `tarn bench` times."""
-    layout = torch.channels_last if channels_last else torch.contiguous_format
+    layouts = {3: torch.channels_last, 4: torch.channels_last_3d} if channels_last else {}
+    layout = layouts.get(len(config["model"]["input"]), torch.contiguous_format)
     network = Network(config).to(device, memory_format=layout)
     optimizer = make_optimizer(config, network.parameters(), **extra)
-    size = config.get("train", {}).get("batch_size", 64)
+    size = batch_size(config)
     batch = torch.randn(size, *config["model"]["input"], device=device).contiguous(memory_format=layout)
-    labels = torch.randint(network.classes, (size,), device=device)
+    loss: nn.Module
+    if config.get("loss", {}).get("type") == "mse":
+        loss, target = nn.MSELoss(), torch.randn(size, *network.output, device=device)
+    else:
+        loss, target = nn.CrossEntropyLoss(), torch.randint(network.output[0], (size, *network.output[1:]), device=device)
 
     def step() -> None:
         optimizer.zero_grad()
-        nn.functional.cross_entropy(network(batch), labels).backward()
+        loss(network(batch), target).backward()
         optimizer.step()
 
     return step

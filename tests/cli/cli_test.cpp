@@ -121,9 +121,10 @@ TEST_CASE_FIXTURE(Workspace, "inspect, bench, devices and layers report") {
   check_prints("tarn --help", {"train", "trace"});
   // 4 * 9 + 4 and 16 * 3 + 3 weights; 2 * 16 * 36 and 2 * 48 operations.
   check_prints("tarn inspect stripes.toml", {"[4, 2, 2]", " 91 ", " 1248\n"});
-  check_prints("tarn inspect stripes.toml --plan", {"training on a batch of 16", "optimizer", "provider"});
+  check_prints("tarn inspect stripes.toml --plan", {"training on a batch of 16", "optimizer", "provider", "barriers"});
   check_prints("tarn bench stripes.toml --eval", {"ms per step of 16 samples"});
   check_prints("tarn bench stripes.toml --profile --json", {R"("ms_per_step": )", R"("provider": )"});
+  check_prints("tarn bench stripes.toml --profile", {"% of time", "% of peak"});
   check_prints("tarn devices", {R"(backend = "cpu")", R"(backend = "cuda")", R"(backend = "reference")"});
   check_prints("tarn devices --check --set device.backend=cpu", {"cases agree with the reference"});
   for (const LayerType& type : layer_types()) check_prints("tarn layers", {type.name + ": " + type.help});

@@ -131,9 +131,9 @@ TEST_CASE("oneDNN's chunks cover any share of a batch") {
   }
 }
 
-TEST_CASE("oneDNN takes grouped convolutions by default") {
-  compare(open_device(), {"conv", "conv_input_grad", "conv_weight_grad"},
-          {pattern({3, 4, 5, 5}), pattern({6, 2, 3, 3})}, grouped_convolution);
+TEST_CASE("oneDNN takes grouped convolutions whose groups fill no vector") {
+  compare(vendor(), {"conv", "conv_input_grad", "conv_weight_grad"}, {pattern({3, 4, 5, 5}), pattern({6, 2, 3, 3})},
+          grouped_convolution);
 }
 
 TEST_CASE("own kernels take the windows that oneDNN cannot express") {

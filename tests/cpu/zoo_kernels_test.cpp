@@ -5,9 +5,8 @@
 #include <cstdlib>
 #include <fstream>
 #include <map>
-#include <set>
 
-#include "support/helpers.hpp"
+#include "cpu/zoo.hpp"
 
 namespace tarn::test {
 namespace {
@@ -23,25 +22,12 @@ std::string counted(const Step& step) {
 }  // namespace
 
 TEST_CASE("each zoo model gets the kernels that zoo_kernels.txt lists") {
-  const Device cpu = open_device(DeviceOptions{.backend = "cpu", .threads = 2});
-  const std::filesystem::directory_iterator zoo(TARN_SOURCE_DIR "/configs/zoo");
   std::string listing;
-  for (const std::filesystem::path& path : std::set<std::filesystem::path>(begin(zoo), end(zoo))) {
-    const Setting config = load_config({path});
-    Network net(config);
-    const Tensor x = Tensor::empty(cpu, net.sample_shape().batched(8));
-    const Shape output = net.build(x.shape(), cpu);
-    const Loss loss(cpu, read_loss(config));
-    const Tensor classes = Tensor::empty(cpu, loss.target_shape(output), DType::Int32);
-    Optimizer optimizer(net, read_optimizer(config));
-    const Step training(cpu, [&] {
-      net.backward(loss(net.forward(x), classes).grad);
-      optimizer.step();
-      return Tensors{};
-    });
-    const Step inference(cpu, [&] { return Tensors{net.forward(x, Mode::Inference)}; });
-    listing += fmt::format("{0} training:{1}\n{0} inference:{2}\n", path.stem().string(), counted(training),
-                           counted(inference));
+  for (const std::filesystem::path& path : configurations_in("configs/zoo")) {
+    // Every processor has this instruction set, and so gets the same plan.
+    CpuTraining model(load_config({path}), {.backend = "cpu", .threads = 2, .isa = "baseline"}, 8);
+    listing += fmt::format("{0} training:{1}\n{0} inference:{2}\n", path.stem().string(), counted(model.step.plan()),
+                           counted(model.inference()));
   }
   const std::filesystem::path listed = TARN_SOURCE_DIR "/tests/cpu/zoo_kernels.txt";
   if (std::getenv("TARN_UPDATE_KERNELS") != nullptr) std::ofstream(listed, std::ios::binary) << listing;

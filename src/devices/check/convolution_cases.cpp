@@ -86,6 +86,7 @@ void add_convolution_cases(Cases& cases) {
            {"padding past the kernel", {1, 3, 2, 3}, 5, sliding(2, 1, 3)},
            {"1-D", {4, 6, 37}, 10, sliding(5, 2, 2)},
            {"3-D", {2, 3, 5, 6, 4}, 7, sliding({3, 2, 3}, {1, 2, 1}, 1)},
+           {"wide 3-D", {1, 16, 5, 9, 8}, 24, sliding(3, 1, 1)},
            {"groups", {2, 12, 6, 6}, 18, sliding(3, 1, 1), 3},
            {"depthwise", {3, 19, 7, 9}, 19, sliding(3, 1, 1), 19},
            {"depthwise stride 2", {2, 32, 8, 9}, 32, sliding(3, 2, 1), 32},

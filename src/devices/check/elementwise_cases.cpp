@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "devices/check/cases.hpp"
+#include "graph/gradients.hpp"
 #include "graph/random.hpp"
 
 namespace tarn::check {
@@ -26,13 +27,26 @@ Tensors every_function(Inputs& inputs) {
   return results;
 }
 
+/// Formulas that a device may know as a whole, with the gradients that are derived from them.
+Tensors activations(Inputs& inputs) {
+  const Tensor x = inputs.random({3, 5, 7}, Fill::Normal, DType::Float32, 3);
+  const Tensor grad = inputs.random(x.shape());
+  Tensors results{ops::map(ops::clamp(x * grad + 1, -1, 3))};
+  for (const Expr& formula : {ops::gelu(x), ops::silu(x), ops::clamp(x, 0, 2)}) {
+    results.push_back(ops::map(formula));
+    results.push_back(ops::map(gradient_formula(formula, grad)));
+  }
+  return results;
+}
+
 Tensors broadcasts(Inputs& inputs, const Shape& shape) {
   const Tensor x = inputs.random(shape);
   const Tensor per_channel = inputs.random({shape.channels()});
   const Tensor gate = inputs.random({shape.batch(), shape.channels(), 1, 1});
   const Tensor y = ops::map(ops::map(x * per_channel + inputs.random({})) * gate);
   const Tensors sums = ops::channel_sums({y, x * (y - per_channel)});
-  return {y, sums[0], sums[1], ops::sum(x * x)};
+  const Tensor per_cell = inputs.random({shape.batch(), 1, shape[2], shape[3]});
+  return {y, sums[0], sums[1], ops::sum(x * x), ops::map((x - per_cell) * per_channel)};
 }
 
 Tensors update_in_place(Inputs& inputs) {
@@ -126,6 +140,7 @@ Tensors random_numbers(Inputs& inputs) {
 
 void add_elementwise_cases(Cases& cases) {
   cases.push_back({"map functions", every_function});
+  cases.push_back({"map activations", activations});
   cases.push_back({"map in place", update_in_place});
   cases.push_back({"map of many operands", many_operands});
   cases.push_back({"uniform", random_numbers, 0});

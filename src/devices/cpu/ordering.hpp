@@ -6,7 +6,7 @@ namespace tarn::cpu {
 
 /// What the slices of one task may fill: a part of the second-level cache that leaves room for its neighbours, for
 /// weights, and for the slices that come next.
-#define kTileBytes (static_cast<size_t>(TUNE(TILE, 128)) << 10)
+constexpr size_t kTileBytes = 128 << 10;
 
 /// When a task runs. Tasks in one slot can go through a sample together, band by band.
 struct Slot {

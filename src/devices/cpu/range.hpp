@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include "devices/cpu/tune.hpp"
 
 namespace tarn::cpu {
 

@@ -44,9 +44,13 @@ Partials TaskList::add_partials(Task& task, size_t copy_bytes) {
   return partials;
 }
 
+Rows TaskList::rows_or_cells(const Shape& shape) const {
+  return 2 * shape.batch() * rows_of(shape).count() < threads ? Rows{1, shape.cells()} : rows_of(shape);
+}
+
 int64_t TaskList::affordable_parts(const KernelInfo& work) const {
   const double parts = cycles_of(work) / kBarrierCycles;
-  return parts < 4 ? 1 : static_cast<int64_t>(std::min(parts, static_cast<double>(threads)));
+  return parts < 4 ? 1 : static_cast<int64_t>(std::min(2 * parts, static_cast<double>(threads)));
 }
 
 Task TaskList::per_sample(const Node& node, std::string provider) const {

@@ -145,6 +145,8 @@ class TaskList {
   void add(Task task) { tasks.push_back(std::move(task)); }
 
   Division division(const Task& task) const { return {task.units, task.rows, threads, tolerated_imbalance_}; }
+  /// The rows of a task that takes each cell alone: the cells themselves, if whole rows would leave threads idle.
+  Rows rows_or_cells(const Shape& shape) const;
   /// Into how many parts the work can go and still pay for the barriers around it.
   int64_t affordable_parts(const KernelInfo& work) const;
 

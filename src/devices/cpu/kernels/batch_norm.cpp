@@ -130,7 +130,7 @@ Task task_for(const Node& node, const TaskList& list, const Shape& shape, const 
   for (const ValueId input : node.inputs)
     task.uses.push_back(list.graph.values[input].shape == shape ? read_slice(input) : read_whole(input));
   task.scratch_floats = layout.scratch_floats();
-  task.rows = rows_of(shape);
+  task.rows = list.rows_or_cells(shape);
   return task;
 }
 

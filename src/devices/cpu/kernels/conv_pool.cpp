@@ -36,7 +36,7 @@ bool suits_fusion(const Operation& fused, int64_t batch, int64_t threads) {
           const int64_t floats =
               conv.window.input_cells() * conv.in_channels + conv.window.output_cells() * conv.out_channels;
           const bool whole_samples =
-              floats <= (TUNE(FUSE, 256) << 10) && (imbalance(batch, threads) <= 1.5 || flops_of(conv, 1) < 2e6);
+              floats <= (256 << 10) && (imbalance(batch, threads) <= 1.5 || flops_of(conv, 1) < 2e6);
           return pays && whole_samples && conv.groups == 1 && op::mask_type(typed.pool) == DType::UInt8;
         } else {
           return std::is_same_v<Op, op::Conv>;

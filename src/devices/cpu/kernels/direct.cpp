@@ -30,8 +30,8 @@ Sweep direct_sweep(const op::Convolution& conv, Direction direction, SweepLoad l
   }
   const int64_t panel_floats = roles.taps * roles.sources * width;
 
-  Sweep sweep{panel_packing(conv, roles, tap_order, width, isa), patches.scratch_floats(),
-              patches.appetite(TUNE(DCELLS, 48)), conv.groups > 1 ? roles.results : width};
+  Sweep sweep{panel_packing(conv, roles, tap_order, width, isa), patches.scratch_floats(), patches.appetite(48),
+              conv.groups > 1 ? roles.results : width};
   sweep.run = [=, values = patch_values(patches, roles.sources)](const Sweep::Work& work) {
     patches.for_each_piece(work.region, work.source, work.scratch, [&](const Patches::Piece& piece) {
       for_each_run(work.channels, roles.results, [&](int64_t group, Range own) {
@@ -83,7 +83,7 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
   const int64_t pitch = round_up(results, isa.lanes);
   const int64_t group_floats = Shape{taps, sources, pitch}.elements();
   // A panel of that many cells stays in the first-level cache.
-  const int64_t depth = std::max<int64_t>(4096 / width, TUNE(DEPTH, 96));
+  const int64_t depth = std::max<int64_t>(4096 / width, 96);
   std::vector<OffsetTable> sum_rows;
   for (OffsetTable rows; const PatchGroup& group : patches.groups()) {
     rows = group.tap_numbers;
@@ -91,8 +91,8 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
     sum_rows.push_back(nest(rows, multiples(sources, pitch)));
   }
 
-  WeightGrad method{conv.groups * group_floats, patches.scratch_floats() + depth * width,
-                    patches.appetite(TUNE(GCELLS, 96)), direction};
+  WeightGrad method{conv.groups * group_floats, patches.scratch_floats() + depth * width, patches.appetite(96),
+                    direction};
   method.add_cells = [=, values = patch_values(patches, sources)](const Call& call, const Carry& carry) {
     patches.for_each_piece(call, call.at(forward ? 1 : 0), call.scratch, [&](const Patches::Piece& piece) {
       if (values[piece.group].empty()) return;

@@ -115,7 +115,7 @@ class Interpreter::Compiler {
 };
 
 Interpreter::Interpreter(simd::Isa isa, const Program& program, Setup setup) : isa_(isa), setup_(std::move(setup)) {
-  const int64_t kBlockElements = TUNE(BLOCK, 512);
+  constexpr int64_t kBlockElements = 512;
   const bool by_channel = setup_.results == Results::Summed || std::ranges::any_of(setup_.inputs, [](Broadcast kind) {
                             return kind != Broadcast::None && kind != Broadcast::Scalar;
                           });
@@ -149,7 +149,7 @@ void Interpreter::run(std::span<std::byte* const> operands, Range elements, floa
                       std::span<double> totals) const {
   constexpr int64_t kBlocksPerCarry = 256;
   simd::Lookahead& lookahead = simd::lookahead;
-  const size_t fetched = static_cast<size_t>(TUNE(EFETCH, 4));
+  constexpr size_t kFetchedLines = 4;
   int64_t blocks = 0;
   const bool by_sample = std::ranges::count(setup_.inputs, Broadcast::SampleChannel) > 0;
   const int64_t stretch = by_sample ? setup_.shape.elements() / setup_.shape.batch() : elements.end;
@@ -166,7 +166,7 @@ void Interpreter::run(std::span<std::byte* const> operands, Range elements, floa
                                 : scratch + static_cast<int64_t>(place.index) * block_;
       };
       for (const auto& [routine, from, constants, to] : steps_) {
-        lookahead.fetch(fetched);
+        lookahead.fetch(kFetchedLines);
         routine(pointer(from[0]), pointer(from[1]), pointer(from[2]), constants, pointer(to), block.size());
       }
       if (++blocks % kBlocksPerCarry == 0) carry(block_elements_, scratch, totals);

@@ -58,7 +58,7 @@ std::vector<int64_t> block_sizes(int64_t channels, int64_t lanes) {
 /// The split that leaves the busiest thread least to do, among those whose sums fit its cache if there are any.
 BlockSplit split_weight_grad(const op::Convolution& conv, const Method& method, int64_t batch, int64_t threads,
                              int64_t lanes) {
-  const int64_t kSumFloats = TUNE(SUMS, 160) << 10;
+  constexpr int64_t kSumFloats = 160 << 10;
   const int64_t tiles = batch * method.tiles(conv.window, Direction::Forward);
   const int64_t per_pair = conv.window.taps() * method.tile_side;  // about as many as Winograd's points
   BlockSplit best{};
@@ -158,8 +158,7 @@ void add(const op::ConvWeightGrad& conv, const Node& node, TaskList& list) {
   const Division division = list.division(task);
   const int64_t parts = list.affordable_parts(task.info);
   const int64_t activations = list.graph.input(node, 0).shape.elements() + list.graph.input(node, 1).shape.elements();
-  const bool is_wide =
-      division.workers * whole.sum_floats * 100 > std::max<int64_t>(activations, 1 << 16) * TUNE(WIDE, 100);
+  const bool is_wide = division.workers * whole.sum_floats > std::max<int64_t>(activations, 1 << 16);
   const bool is_uneven = division.largest_share() * static_cast<double>(parts) > 1.2 ||
                          (division.cuts_units() && division.grain < method.tile_side);
   if (conv.groups > 1 || !(is_wide || is_uneven))

@@ -14,6 +14,9 @@
 namespace tarn::cpu {
 namespace {
 
+/// So many tiles outweigh loading weights, or sums, from beyond the second-level cache.
+constexpr int64_t kTilesPerLoad = 36;
+
 /// An odd number of cache lines spreads the points over all sets.
 int64_t point_stride_for(int64_t floats) { return round_up<int64_t>(floats, 32) + 16; }
 
@@ -39,7 +42,7 @@ struct SpectraLayout {
 
 /// As many as keep a block's spectra within the second-level cache, but no fewer than `least`.
 int64_t tiles_per_block(const Tiling& tiling, int64_t channels, int64_t least) {
-  const int64_t kBlockFloats = TUNE(WBLOCK, 48) << 10;
+  constexpr int64_t kBlockFloats = 48 << 10;
   return std::clamp(kBlockFloats / (tiling.points() * channels) / 12 * 12, least, Tiling::kMostTiles);
 }
 
@@ -78,10 +81,10 @@ class WinogradSweep {
         is_wide_(is_wide(load)),
         width_(simd::panel_width(isa, load.channels)),
         layers_(is_wide_ ? 1 : tiling_.layers()),
-        chunk_(is_wide_ ? std::min<int64_t>(TUNE(WCHUNK, 32), roles_.sources) : roles_.sources),
-        block_tiles_(is_wide_ ? TUNE(WTILES, 48)
-                              : tiles_per_block(tiling_, layers_ * chunk_ + width_,
-                                                is_streamed() ? TUNE(WLEAST2, 36) : TUNE(WLEAST, 12))),
+        chunk_(is_wide_ ? std::min<int64_t>(kChunk, roles_.sources) : roles_.sources),
+        block_tiles_(is_wide_
+                         ? kWideTiles
+                         : tiles_per_block(tiling_, layers_ * chunk_ + width_, is_streamed() ? kTilesPerLoad : 12)),
         inputs_(tiling_, block_tiles_, layers_, chunk_, isa),
         products_(tiling_, block_tiles_, 1, width_, isa),
         depth_(nest(multiples(layers_, inputs_.layer_floats), multiples(chunk_, 1))),
@@ -109,12 +112,16 @@ class WinogradSweep {
   }
 
  private:
+  /// The source channels and the tiles that a wide layer takes at once.
+  static constexpr int64_t kChunk = 32;
+  static constexpr int64_t kWideTiles = 48;
+
   int64_t point_floats() const { return tiling_.points() * tiling_.layers() * roles_.sources * roles_.results; }
   /// Whether the transformed weights outgrow the second-level cache.
   bool is_streamed() const { return point_floats() > (192 << 10); }
   /// If there are more weights at their points than inputs at theirs, several times.
   bool is_wide(SweepLoad load) const {
-    return is_streamed() && roles_.results * TUNE(WWIDE, 8) > load.cells && point_floats() > (TUNE(WMIN, 1000) << 10);
+    return is_streamed() && roles_.results * 8 > load.cells && point_floats() > (1000 << 10);
   }
 
   void transform_sources(const Sweep::Work& work, Tiling::Tiles tiles, int64_t layer, Range channels) const {
@@ -186,13 +193,14 @@ Sweep winograd_sweep(const op::Convolution& conv, Direction direction, SweepLoad
 WeightGrad winograd_weight_grad(const op::Convolution& conv, ChannelBlock block, simd::Isa isa) {
   const Tiling tiling(conv.window, Direction::Forward);
   // The tiles are the depth here, which has to outweigh loading and storing the sums.
-  const int64_t block_tiles = tiles_per_block(tiling, tiling.layers() * block.ins + block.outs, TUNE(GLEAST, 36));
+  const int64_t block_tiles = tiles_per_block(tiling, tiling.layers() * block.ins + block.outs, kTilesPerLoad);
   const SpectraLayout inputs(tiling, block_tiles, tiling.layers(), block.ins, isa);
   const SpectraLayout grads(tiling, block_tiles, 1, block.outs, isa);
   const SpectraLayout sums(tiling, block.outs, tiling.layers(), block.ins, isa);
   const int64_t width = simd::panel_width(isa, sums.pitch);
 
-  WeightGrad method{sums.floats, inputs.floats + grads.floats, tiling.appetite(TUNE(GWANT, 24)), Direction::Forward};
+  WeightGrad method{sums.floats, inputs.floats + grads.floats, tiling.appetite(kTilesPerLoad * 2 / 3),
+                    Direction::Forward};
   method.add_cells = [=, outs = multiples(block.outs, 1)](const Call& call, const Carry& carry) {
     float* const grad_values = call.scratch + inputs.floats;
     tiling.for_each_block(call, block_tiles, [&](Tiling::Tiles tiles) {

@@ -51,7 +51,7 @@ struct Block {
 template <int Taps, int Stride, class Visit>
 HWY_NOINLINE HWY_FLATTEN void sweep_row(const DepthwiseRow row, const Visit visit) {
   Lookahead& wishes = lookahead;
-  const size_t fetched = static_cast<size_t>(TUNE(DFETCH, 7));
+  constexpr size_t kFetchedLines = 7;
   for (int64_t first = row.cells.first; first < row.cells.end; first += kCells) {
     const int64_t count = row.cells.end - first;
     const bool is_inside = count >= kCells && std::ranges::all_of(row.runs, [&](TapPlace run) {
@@ -59,7 +59,7 @@ HWY_NOINLINE HWY_FLATTEN void sweep_row(const DepthwiseRow row, const Visit visi
                                     (first + kCells - 1) * row.stride + run.source + Taps <= row.columns.end;
                            });
     for (int64_t channel = 0; channel < row.channels; channel += kLanes) {
-      wishes.fetch(fetched);
+      wishes.fetch(kFetchedLines);
       if (is_inside && channel + kLanes <= row.channels) {
         visit(Block<Taps, Stride, true>{row, first, count, channel});
       } else {

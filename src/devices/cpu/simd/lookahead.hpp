@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <span>
-#include "devices/cpu/tune.hpp"
 
 namespace tarn::cpu::simd {
 

@@ -143,7 +143,7 @@ HWY_INLINE void finish_column(const Vector (&half)[Side][Cells], int j, Vector (
 }
 
 /// The cache lines to fetch ahead for each transformed vector.
-#define kFetchedLines static_cast<size_t>(TUNE(WFETCH, 6))
+constexpr size_t kFetchedLines = 6;
 
 template <int Side, int Cells>
 void to_spectra(const float* values, const TiledImage image, const Spectra spectra) {

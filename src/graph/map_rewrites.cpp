@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "graph/recorder.hpp"
 #include "graph/rewrites.hpp"
 #include "graph/uses.hpp"
 
@@ -179,16 +180,30 @@ void fuse_maps(Graph& graph) {
   drop_dead_work(graph);
 }
 
+/// If a program is the gradient of a ReLU, leaky or clamped, the input whose value lets the gradient through.
+static std::optional<size_t> tested_input(Program program) {
+  const auto without_constants = [](Program each) {
+    for (Instruction& instruction : each.code) instruction.constant = 0;
+    return each;
+  };
+  program = without_constants(std::move(program));
+  const Tensor grad = placeholder({});
+  const Tensor y = placeholder({});
+  for (const Expr& gate : {rectify_grad(grad, y, 0), where((y > 0) * (y < 1), grad, 0)}) {
+    const CompiledFormulas expected = compile_formulas({&gate, 1});
+    if (without_constants(expected.program) == program) return expected.inputs.front().is(y) ? 0 : 1;
+  }
+  return std::nullopt;
+}
+
 void repeat_relu_test(Graph& graph) {
-  static const Program gate{{{Opcode::Input, {0}}, {Opcode::Input, {1}}, {Opcode::RectifyGrad, {0, 1}}}, {2}};
   Uses uses(graph);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     Node& node = graph.nodes[index];
     if (node.as<op::Map>() == nullptr || graph.values[node.outputs[0]].binding) continue;
-    Program without_slope = *program_of(node);
-    without_slope.code.back().constant = 0;
-    if (without_slope != gate || graph.values[node.inputs[1]].binding) continue;
-    const size_t tested = uses.writer(node.inputs[1], index).value();
+    const std::optional<size_t> input = tested_input(*program_of(node));
+    if (!input || graph.values[node.inputs[*input]].binding) continue;
+    const size_t tested = uses.writer(node.inputs[*input], index).value();
     Node& activation = graph.nodes[tested];
     if (activation.as<op::Map>() == nullptr || domain_of(activation) != domain_of(node)) continue;
     const auto is_full = [&](ValueId value) { return graph.values[value].shape == domain_of(node); };

@@ -35,8 +35,8 @@ void fuse_conv_relu(Graph& graph, const AcceptFusion& accept);
 /// Inlines a Map into the Map or Sum of the same shape that alone reads it.
 void fuse_maps(Graph& graph);
 
-/// Inlines the gradient of a ReLU into the formulas that read it, if they all read what that ReLU was computed from.
-/// Batch norm's backward pass does, so the gradient between the two is never stored.
+/// Inlines the gradient of a ReLU or ReLU6 into the formulas that read it, if they all read what that ReLU was computed
+/// from. Batch norm's backward pass does, so the gradient between the two is never stored.
 void repeat_relu_test(Graph& graph);
 
 }  // namespace tarn

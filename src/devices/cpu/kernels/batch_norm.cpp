@@ -27,6 +27,7 @@ enum Role : uint8_t { kX, kGrad, kScale, kShift, kFirst, kSecond, kThird, kRoles
 struct Cast {
   std::array<size_t, kRoles> places;
   float slope = 0;
+  float ceiling = 0;
 };
 
 /// Rows of whole cells, and if the channels allow, of whole vectors.
@@ -67,7 +68,8 @@ class RowLayout {
             width_,
             repeated(kScale),
             repeated(kShift),
-            cast.slope};
+            cast.slope,
+            cast.ceiling};
   }
 
   /// Sums around the center in row kFirst. Adds each channel's sum to `totals`, and its products to those that follow.
@@ -95,7 +97,7 @@ class RowLayout {
 
 using Formulas = std::vector<Expr> (*)(const Expr& grad, const Tensors& roles);
 
-/// Whether a node computes `formulas`, of a gradient as it is or after a ReLU of `x * scale + shift`.
+/// Whether a node computes `formulas`, of a gradient as it is or after a ReLU or ReLU6 of `x * scale + shift`.
 std::optional<Cast> recognize(const Graph& graph, const Node& node, const Program& program, const Shape& shape,
                               Formulas formulas) {
   if (shape.rank() < 2) return std::nullopt;
@@ -106,11 +108,15 @@ std::optional<Cast> recognize(const Graph& graph, const Node& node, const Progra
   const Expr affine = roles[kX] * roles[kScale] + roles[kShift];
   std::vector<Expr> grads{roles[kGrad], rectify_grad(roles[kGrad], affine, slope)};
   if (slope >= 0) grads.push_back(rectify_grad(roles[kGrad], rectify(affine, slope), slope));
+  const auto clamp = std::ranges::find(program.code, Opcode::Clamp, &Instruction::opcode);
+  const double ceiling = clamp != program.code.end() ? program.code[clamp->operands[2]].constant : 0;
+  const Expr clamped = ops::clamp(affine, 0, ceiling);
+  if (ceiling > 0) grads.push_back(where((clamped > 0) * (clamped < ceiling), roles[kGrad], 0));
 
   for (const Expr& grad : grads) {
     const CompiledFormulas expected = compile_formulas(formulas(grad, roles));
     if (expected.program != program) continue;
-    Cast cast{.places = {}, .slope = static_cast<float>(slope)};
+    Cast cast{.places = {}, .slope = static_cast<float>(slope), .ceiling = static_cast<float>(ceiling)};
     cast.places.fill(SIZE_MAX);
     for (size_t place = 0; place < expected.inputs.size(); ++place) {
       const auto role =

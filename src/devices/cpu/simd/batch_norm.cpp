@@ -12,7 +12,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::simd::HWY_NAMESPACE {
 
-enum class Gradient : uint8_t { None, Plain, Rectified, Leaky };
+enum class Gradient : uint8_t { None, Plain, Rectified, Leaky, Clamped };
 
 /// One vector's worth of `Count` consecutive rows, from element `at`, which is in `column`.
 template <Gradient Kind, int Count>
@@ -25,8 +25,9 @@ struct Strip {
       if constexpr (Kind != Gradient::None) __builtin_prefetch(rows.grad + ahead);
       x[i] = load_first(rows.x + at + i * rows.width, lanes);
       if constexpr (Kind != Gradient::None) grad[i] = load_first(rows.grad + at + i * rows.width, lanes);
-      if constexpr (Kind == Gradient::Rectified || Kind == Gradient::Leaky) {
-        const auto passes = hn::MulAdd(x[i], load(rows.scale + column), load(rows.shift + column)) > zero();
+      if constexpr (Kind >= Gradient::Rectified) {
+        const Vector y = hn::MulAdd(x[i], load(rows.scale + column), load(rows.shift + column));
+        const auto passes = Kind == Gradient::Clamped ? hn::And(y > zero(), y < splat(rows.ceiling)) : y > zero();
         grad[i] = Kind == Gradient::Leaky ? hn::IfThenElse(passes, grad[i], grad[i] * splat(rows.slope))
                                           : hn::IfThenElseZero(passes, grad[i]);
       }
@@ -62,6 +63,7 @@ HWY_NOINLINE HWY_FLATTEN void sweep_as(const NormRows rows, const Visit visit) {
 template <class Visit>
 HWY_INLINE void sweep_gradient(const NormRows& rows, const Visit& visit) {
   if (rows.scale == nullptr) return sweep_as<Gradient::Plain>(rows, visit);
+  if (rows.ceiling > 0) return sweep_as<Gradient::Clamped>(rows, visit);
   rows.slope == 0 ? sweep_as<Gradient::Rectified>(rows, visit) : sweep_as<Gradient::Leaky>(rows, visit);
 }
 

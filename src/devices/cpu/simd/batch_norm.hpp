@@ -18,6 +18,8 @@ struct NormRows {
   const float* scale = nullptr;
   const float* shift = nullptr;
   float slope = 0;
+  /// If above zero, the gradient also stops from there on.
+  float ceiling = 0;
 };
 
 /// With d = x - center, and u the gradient or else d: adds u to the row `sums`, and u * d to the row `products`.

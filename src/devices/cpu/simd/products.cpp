@@ -66,6 +66,13 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
       a[i] = p.a + p.a_rows.data()[Plain ? row + i : std::min(row + i, end_row - 1)];
       TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = start[j];
     }
+    if (Plain && p.accumulate) {
+      // The sums so far have often left the cache, and are needed last.
+      TARN_UNROLL for (int i = 0; i < Rows; ++i) {
+        const float* const so_far = p.c + p.c_rows.data()[row + i] + column;
+        TARN_UNROLL for (int at = 0; at < Vectors * kLanes; at += 16) __builtin_prefetch(so_far + at, 1);
+      }
+    }
     const float* b = panel;
     const int64_t b_stride = p.b.row_stride;
     const auto step = [&](int64_t k) __attribute__((always_inline)) HWY_ATTR {

@@ -6,7 +6,7 @@ option(TARN_BUILD_EXAMPLES "Build the example programs and benchmarks" ${PROJECT
 option(TARN_WITH_CPU "Build the cpu backend if oneDNN and Highway are found" ON)
 option(TARN_WITH_OPENCL "Build the opencl backend if OpenCL and ViennaCL are found" ON)
 option(TARN_WITH_CUDA "Build the cuda backend if the CUDA toolkit and cuDNN are found" ON)
-option(TARN_WITH_IMAGES "Read JPEG, PNG and BMP files if the decoders are found" ON)
+option(TARN_WITH_IMAGES "Read image files if the decoders are found" ON)
 option(TARN_WITH_ONNX "Export and import ONNX if ONNX and protobuf are found" ON)
 option(TARN_WITH_MPI "Train over several processes if MPI is found" ON)
 option(TARN_STATIC "Build a static library, with its modules in it" OFF)

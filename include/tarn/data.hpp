@@ -7,9 +7,20 @@
 #include <string>
 #include <vector>
 
+#include "tarn/image.hpp"
 #include "tarn/model_file.hpp"
 
 namespace tarn {
+
+/// An input at its own size, and its target for each cell.
+struct ImagePair {
+  std::shared_ptr<const Image> input{};
+  /// An image of as many cells or a whole multiple, or a mask of classes. In a mask of 8 or 16 bits, white is ignored
+  /// if the loss ignores any class.
+  std::shared_ptr<const Image> target{};
+  /// The deviation of Gaussian noise that the input gets afresh, where white is 1.
+  double noise = 0;
+};
 
 /// Labelled samples that can be read in any order, and from several threads at once.
 class Dataset {
@@ -29,11 +40,19 @@ class Dataset {
   virtual void read_target(int64_t /*index*/, std::span<float> /*target*/) const {}
   /// Where a sample's label comes from, for errors.
   virtual std::string place_of(int64_t index) const { return "sample " + std::to_string(index); }
+
+  /// Where samples have sizes of their own, the whole of one. `sample_shape` and `read` then give a crop.
+  virtual ImagePair pair(int64_t /*index*/) const { return {}; }
+  /// How many crops an epoch takes from a sample.
+  virtual int64_t crops(int64_t /*index*/) const { return 1; }
 };
 
 /// Samples in memory: `[N, ...]` values, of which uint8 are scaled to [0, 1], and `[N]` whole-number labels or
 /// `[N, ...]` floating-point targets.
 std::shared_ptr<Dataset> make_dataset(Array samples, const Array& labels, std::string label_source = "labels");
+
+/// Images of any sizes in memory, for `segment` and `restore`. Training takes crops of the shape `crop`.
+std::shared_ptr<Dataset> make_dataset(std::vector<ImagePair> pairs, const Shape& crop);
 
 /// What to train and test on.
 struct Data {
@@ -48,6 +67,8 @@ struct Data {
   std::vector<std::string> notes{};
   /// The images and rows that `data.skip_bad` left out.
   int64_t skipped = 0;
+  /// The name of a Task. If empty, the targets say whether to classify, regress or segment.
+  std::string task{};
 };
 
 /// The mean and deviation of each channel.
@@ -113,14 +134,28 @@ struct DataOptions {
   std::optional<int64_t> label_position{};
   std::vector<double> trained_range{};
 
+  // Targets for each cell
+  std::filesystem::path targets{};
+  std::filesystem::path test_targets{};
+  double noise = 0;
+  int64_t downscale = 1;
+  std::vector<std::string> colors{};
+  std::optional<int64_t> target_channels{};
+  double memory = 4;
+
   void declare(Schema& schema);
 };
 
 /// Reads data, and holds out a part of it for testing if it has none.
 Data load_data(const DataOptions& options);
-/// Reads the data that a configuration's `[data]` table names, in the shape of its `model.input`.
+/// Reads the data that a configuration's `[data]` table names, for its `task` and in the shape of its `model.input`.
 Data load_data(const Setting& config);
 /// Reads only its test set. `train` is null, and the normalisation is not measured.
 Data load_test_data(const Setting& config);
+
+/// Whether a configuration's model has a word, such as "classes", in place of a number that follows from the data.
+bool follows_data(const Setting& config);
+/// The configuration with those numbers.
+Setting sized_for(const Setting& config, const Data& data);
 
 }  // namespace tarn

@@ -90,6 +90,8 @@ struct LossTerm;
 struct LossSum {
   static constexpr const char* kType = "sum";
   std::vector<LossTerm> terms;
+  /// For all of the terms.
+  std::optional<int64_t> ignore_index{};
 
   void declare(Schema& schema);
 };
@@ -104,8 +106,18 @@ struct LossTerm {
 void decode(const Setting& setting, LossTerm& term);
 Setting encode(const LossTerm& term);
 
-/// The `[loss]` table of a configuration; cross-entropy if there is none.
+/// The `[loss]` table of a configuration. Without a type it is that of the `task`, or else cross-entropy.
 LossOptions read_loss(const Setting& config);
+
+/// What turns outputs into probabilities.
+enum class Link : uint8_t { None, Softmax, Sigmoid };
+
+/// What a loss applies to the outputs. Those with a softmax take classes as their target.
+Link link_of(const LossOptions& loss);
+/// The class that every term leaves out.
+std::optional<int64_t> ignored_class(const LossOptions& loss);
+/// The shape of the target for an output.
+Shape target_shape(const LossOptions& loss, const Shape& output);
 
 struct LossResult {
   /// The mean loss, a scalar.
@@ -123,17 +135,13 @@ class Loss {
 
   const LossOptions& options() const { return options_; }
   /// Whether the target is a class per sample or cell, and not a tensor like the output.
-  bool takes_classes() const { return takes_classes_; }
-  /// Whether every term leaves out the cells of this class.
-  bool ignores(double label) const;
-  /// The shape of the target for an output.
-  Shape target_shape(const Shape& output) const;
+  bool takes_classes() const { return link_of(options_) == Link::Softmax; }
+  Shape target_shape(const Shape& output) const { return tarn::target_shape(options_, output); }
 
  private:
   Tensor value_of(const Tensor& output, const Tensor& target) const;
 
   LossOptions options_;
-  bool takes_classes_ = false;
   /// Of the classes, or of the positive targets.
   Tensor weights_;
   std::vector<Loss> terms_;

@@ -19,7 +19,7 @@ struct Normalization {
 struct ModelInfo {
   Normalization normalization{};
   std::vector<std::string> class_names{};
-  /// Configuration to keep with the model, such as its `[loss]` and `[data]` tables.
+  /// Configuration to keep with the model: its `task`, `[loss]` and `[data]`.
   Setting config{};
 };
 

@@ -63,6 +63,11 @@ class Network : public Layer {
   /// The same for the network's first output.
   Shape output_shape() const;
 
+  /// The type of the layer that gives the first output, also within blocks.
+  std::string final_type() const;
+  /// From now on the layers of this type that only give outputs pass their input on unchanged. "" ends that.
+  void skip_final(const std::string& type);
+
   std::string type() const override { return "network"; }
   /// A table with the list of `layers`. Throws at a layer that is used twice, which a table cannot say.
   Setting settings() const override;
@@ -94,6 +99,7 @@ class Network : public Layer {
     Shape output_shape{};
     /// Whether the layer stands at an earlier position too.
     bool repeated = false;
+    bool skipped = false;
   };
 
   Source source_of(const std::string& name) const;

@@ -55,7 +55,19 @@ struct RmsProp {
   void declare(Schema& schema);
 };
 
-using OptimizerOptions = std::variant<Sgd, Adam, AdamW, RmsProp>;
+/// Jordan and others' Muon, with PyTorch's "match_rms_adamw": the momentum of each matrix or filter bank is made nearly
+/// orthogonal, which gains much in short runs. Biases and the like take AdamW at the same rate.
+struct Muon {
+  static constexpr const char* kType = "muon";
+  double lr = 1e-3;
+  double weight_decay = 0.1;
+  double momentum = 0.95;
+  int64_t ns_steps = 5;
+
+  void declare(Schema& schema);
+};
+
+using OptimizerOptions = std::variant<Sgd, Adam, AdamW, RmsProp, Muon>;
 
 /// The `[optimizer]` table of a configuration; SGD if there is none.
 OptimizerOptions read_optimizer(const Setting& config);

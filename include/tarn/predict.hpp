@@ -9,9 +9,13 @@
 #include <vector>
 
 #include "tarn/config.hpp"
+#include "tarn/image.hpp"
+#include "tarn/options.hpp"
 #include "tarn/shape.hpp"
 
 namespace tarn {
+
+class Task;
 
 /// What a model makes of one sample.
 struct Prediction {
@@ -27,15 +31,27 @@ struct Prediction {
   std::optional<int64_t> line{};
   /// Whether the sample has values far outside the range of the training data, as it would in other units.
   bool out_of_range = false;
+  /// The answer of a task with cells: a mask of class numbers, or the restored image.
+  Image image{};
+  /// Where `predict_into` wrote that.
+  std::filesystem::path written{};
 
   /// For example "cat.jpg", "rows.csv:7" or "samples.npy[5]".
   std::string place() const;
 };
 
+/// The `[predict]` table.
+struct PredictOptions {
+  /// The longest side of a tile. With 0, memory and the model's reach decide.
+  int64_t tile = 0;
+
+  void declare(Schema& schema);
+};
+
 /// A trained model with its preprocessing. Several threads may use one at once; they take turns only on the device.
 class Predictor {
  public:
-  /// `config` may hold a `[device]` table, and keys of `[data]` that replace the stored ones.
+  /// `config` may hold `[device]` and `[predict]`, and a `task` or keys of `[data]` that replace the stored ones.
   explicit Predictor(const std::filesystem::path& model_file, const Setting& config = {});
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;
@@ -43,13 +59,20 @@ class Predictor {
 
   /// For one sample, as `Dataset::read` gives it: channels first, not normalised, with pixels from 0 to 1.
   Prediction predict(std::span<const float> sample) const;
+  /// For a frame of any size. It is made grey or colour, and for a task without cells resized, as in training.
+  Prediction predict(const Image& image) const;
   /// For an image, the images in and below a folder, or the samples of a .npy, .npz, safetensors or CSV file. Lines
   /// about what was guessed, left out or out of range are added to `notes`.
   std::vector<Prediction> predict(const std::filesystem::path& path, std::vector<std::string>* notes = nullptr) const;
   /// The same, but hands the results to `take` in order as they come, and holds only one batch.
   void predict_each(const std::filesystem::path& path, const std::function<void(Prediction)>& take,
                     std::vector<std::string>* notes = nullptr) const;
+  /// For a task with cells: writes the answer for each file, and for those in each folder, into `out`, as
+  /// docs/tasks.md says. Throws before it writes any if one would replace an input.
+  void predict_into(const std::vector<std::filesystem::path>& paths, const std::filesystem::path& out,
+                    const std::function<void(Prediction)>& take = {}, std::vector<std::string>* notes = nullptr) const;
 
+  const Task& task() const;
   const Shape& sample_shape() const;
   /// The name of a class, or its number if the model has no names.
   std::string class_name(int64_t label) const;

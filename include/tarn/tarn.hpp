@@ -18,6 +18,7 @@
 #include "tarn/registry.hpp"
 #include "tarn/safetensors.hpp"
 #include "tarn/step.hpp"
+#include "tarn/task.hpp"
 #include "tarn/trainer.hpp"
 #include "tarn/training_step.hpp"
 #include "tarn/version.hpp"

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "tarn/augmentation.hpp"
 #include "tarn/data.hpp"
 #include "tarn/evaluation.hpp"
 #include "tarn/loss.hpp"
@@ -13,19 +14,6 @@
 #include "tarn/schedule.hpp"
 
 namespace tarn {
-
-/// The `[augment]` table: random changes to the training samples, made on the device. Cells left empty become what a
-/// raw zero would.
-struct Augmentation {
-  bool flip = false;
-  /// A padded crop: the cells added on each side.
-  int64_t shift = 0;
-  int64_t cutout = 0;
-  /// The parameter of the Beta distribution; 0 means no mixing.
-  double mixup = 0;
-
-  void declare(Schema& schema);
-};
 
 struct EpochMetrics {
   /// From 1.
@@ -62,7 +50,7 @@ struct FitOptions {
   int64_t patience = 0;
   /// Whether the network ends with the weights of its best epoch.
   bool keep_best = false;
-  /// A gain is a change of more than `min_delta` in "test_loss" or "test_accuracy".
+  /// A gain is a change of more than `min_delta` in "test_loss", or in "test_" and a metric of the task.
   std::string monitor = "test_loss";
   double min_delta = 0;
   /// Steps between checkpoints, beside the one after each epoch; 0 means no others.
@@ -86,6 +74,11 @@ struct FitOptions {
   std::shared_ptr<ProcessGroup> processes{};
   /// Of the scores that `on_epoch` gets, and of the kept epoch's.
   ConfusionForm confusion = ConfusionForm::Dense;
+
+  /// Fits the whole schedule into this time, in place of `epochs`. 0 means no limit.
+  double minutes = 0;
+  /// The decay of an average of the weights, which is what is tested and kept. 0 means no average.
+  double ema = 0;
 
   void declare(Schema& schema);
 };

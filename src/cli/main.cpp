@@ -38,11 +38,13 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
   CLI::Option* resume = train->add_flag("--resume", arguments.resume, "Continue the run in the output folder");
   train->add_flag("--overwrite", arguments.overwrite, "Replace the run in the output folder")->excludes(resume);
 
-  with_config(with_model(command("eval", "Loss, accuracy and a confusion matrix on the test data", tarn::cli::eval)),
-              false);
+  with_config(with_model(command("eval", "The loss and the task's scores on the test data", tarn::cli::eval)), false)
+      ->add_flag("--json", arguments.json, "Print JSON");
 
-  CLI::App* predict = with_model(command("predict", "Classes and probabilities for new samples", tarn::cli::predict));
+  CLI::App* predict =
+      with_model(command("predict", "Classes, masks or restored images for new samples", tarn::cli::predict));
   predict->add_option("file", arguments.files, "Images, folders of images, arrays or CSV files")->required();
+  predict->add_option("--out", arguments.out, "The folder for masks or restored images");
   with_config(predict, false, "--config")->add_flag("--json", arguments.json, "Print JSON");
 
   CLI::App* exporter = with_model(command("export", "Write a model as ONNX", tarn::cli::export_model));

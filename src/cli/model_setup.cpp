@@ -25,7 +25,11 @@ FitOptions frozen_as_configured(Model& model) {
 
 }  // namespace
 
-Model::Model(Setting settings) : config(std::move(settings)), network(config), device(open_device(config)) {
+Model::Model(const Setting& settings)
+    : data(follows_data(settings) ? std::optional(load_data(settings)) : std::nullopt),
+      config(data ? sized_for(settings, *data) : settings),
+      network(config),
+      device(open_device(config)) {
   network.build(network.sample_shape().batched(1), device, seed_of(config));
 }
 

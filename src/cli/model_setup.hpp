@@ -9,8 +9,10 @@ namespace tarn::cli {
 
 /// The configured network, built on the configured device.
 struct Model {
-  explicit Model(Setting settings);
+  explicit Model(const Setting& settings);
 
+  /// Read only if the model has sizes that follow from it.
+  std::optional<Data> data;
   Setting config;
   Network network;
   Device device;
@@ -44,7 +46,7 @@ class Workload {
   std::optional<Step> passes_;
 };
 
-/// Prints the loss and the accuracy on the test data.
+/// Prints the loss and the task's metrics on the test data.
 void print_scores(const Evaluation& scores);
 
 }  // namespace tarn::cli

@@ -40,7 +40,7 @@ bool belongs_to_run(const std::filesystem::path& path) {
 
 Paths data_paths(const Setting& config) {
   Paths paths;
-  for (const char* key : {"path", "test_path", "labels_path", "test_labels_path"}) {
+  for (const char* key : {"path", "test_path", "labels_path", "test_labels_path", "targets", "test_targets"}) {
     const Setting& value = config["data"][key];
     if (const auto* text = value.get_if<std::string>()) paths.push_back(std::filesystem::path(value.folder()) / *text);
   }

@@ -9,6 +9,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
+#include "tarn/task.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -26,6 +27,8 @@ std::string json_number(float value) { return std::isfinite(value) ? fmt::format
 
 std::string as_json(const Prediction& prediction, const Predictor& predictor) {
   std::string text = R"({"file": )" + json_string(prediction.file.string());
+  if (!prediction.written.empty())
+    return fmt::format(R"({}, "out": {}}})", text, json_string(prediction.written.string()));
   if (prediction.index) text += fmt::format(R"(, "index": {})", *prediction.index);
   if (prediction.line) text += fmt::format(R"(, "line": {})", *prediction.line);
   if (const auto label = prediction.label) {
@@ -39,6 +42,7 @@ std::string as_json(const Prediction& prediction, const Predictor& predictor) {
 
 std::string as_text(const Prediction& prediction, const Predictor& predictor) {
   std::string text = text_cell(prediction.place());
+  if (!prediction.written.empty()) return text + '\t' + text_cell(prediction.written.string());
   if (!prediction.label) return fmt::format("{}\t{:.6g}", text, fmt::join(prediction.values, "\t"));
   std::vector<float> left = prediction.values;
   for (size_t rank = 0; rank < std::min(kTopClasses, left.size()); ++rank) {
@@ -61,10 +65,18 @@ void predict(const Arguments& arguments) {
                             : as_text(prediction, predictor) + '\n';
     if (piece.size() >= kPieceBytes) fmt::print("{}", std::exchange(piece, {}));
   };
-  for (const auto& file : arguments.files) {
-    std::vector<std::string> notes;
-    predictor.predict_each(file, add, &notes);
-    for (const std::string& note : notes) fmt::print(stderr, "{}\n", note);
+  std::vector<std::string> notes;
+  const auto print_notes = [&] {
+    for (const std::string& note : std::exchange(notes, {})) fmt::print(stderr, "{}\n", note);
+  };
+  if (predictor.task().has_cells() || !arguments.out.empty()) {
+    predictor.predict_into(arguments.files, arguments.out, add, &notes);
+    print_notes();
+  } else {
+    for (const auto& file : arguments.files) {
+      predictor.predict_each(file, add, &notes);
+      print_notes();
+    }
   }
   fmt::print("{}{}", piece, arguments.json ? "\n]\n" : "");
 }

@@ -33,7 +33,7 @@ class Batch {
         take("target", loss.target_shape(output_), loss.takes_classes() ? DType::Int32 : DType::Float32);
     if (!loss.takes_classes()) return target;
     for (int64_t index = 0; const int32_t label : target.values<int32_t>()) {
-      if ((label < 0 || label >= output_.channels()) && !loss.ignores(label)) {
+      if ((label < 0 || label >= output_.channels()) && ignored_class(loss.options()) != label) {
         fail(fmt::format("target {} in row {} is no class from 0 to {}", label, index / output_.cells(),
                          output_.channels() - 1));
       }

@@ -88,7 +88,7 @@ Data load_weights_and_data(const Arguments& arguments, Model& model, const std::
     if (const Setting so_far = trained_data_table(out)) classes = classes_of(model.network, so_far);
   }
   share_classes(classes, processes);
-  Data data = load_data_for(model.config, classes);
+  Data data = model.data ? std::move(*model.data) : load_data_for(model.config, classes);
   if (trained_data) note_other_preparation(trained_data, data);
   return data;
 }

@@ -121,8 +121,9 @@ Setting load_config(const std::vector<std::filesystem::path>& files, const std::
                     Setting base) {
   for (const auto& file : files) base.merge(read_file(file));
   for (const auto& assignment : overrides) base.merge(parse_override(assignment));
-  Schema().read(base, "configuration",
-                {"seed", "device", "data", "augment", "model", "train", "loss", "optimizer", "schedule"});
+  Schema().read(
+      base, "configuration",
+      {"task", "seed", "device", "data", "augment", "model", "train", "loss", "optimizer", "schedule", "predict"});
   return base;
 }
 

@@ -1,27 +1,7 @@
 #include "data/readers.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
-namespace {
-
-bool has_type(const Setting& table, std::string_view type) {
-  const auto* given = table["type"].get_if<std::string>();
-  return given != nullptr && is_one_of(*given, {type});
-}
-
-LabelHints::Loss kind_of_loss(const Setting& loss) {
-  const auto is_set = [&](const char* key) { return loss[key].get_if<bool>() != nullptr && *loss[key].get_if<bool>(); };
-  if (const auto terms = items_of(loss["terms"]); has_type(loss, "sum") && !terms.empty())
-    return kind_of_loss(terms.front());
-  if (has_type(loss, "bce_with_logits") || is_set("binary")) return LabelHints::Loss::Bce;
-  const bool compares_values = has_type(loss, "mse") || has_type(loss, "l1") || has_type(loss, "smooth_l1") ||
-                               (has_type(loss, "custom") && !is_set("takes_classes"));
-  return compares_values ? LabelHints::Loss::Mse : LabelHints::Loss::CrossEntropy;
-}
-
-}  // namespace
-
 void decode(const Setting& setting, Column& column) {
   if (const auto* position = setting.get_if<int64_t>()) {
     column = {{}, *position};
@@ -69,6 +49,21 @@ void DataOptions::declare(Schema& schema) {
   schema.add("label_position", label_position, "Written by training: how many value columns came before the label")
       .at_least(0);
   schema.add("trained_range", trained_range, "Written by training: the lowest and highest normalised value");
+  schema.add("targets", targets, "The folder of masks or clean images for path");
+  schema.add("test_targets", test_targets, "The same for test_path");
+  schema.add("noise", noise, "Without targets: the deviation of the noise to remove, in grey levels of 255")
+      .at_least(0)
+      .at_most(1e4)
+      .omitted_at(encode(0.0));
+  schema.add("downscale", downscale, "How many times smaller an input is than its target")
+      .at_least(1)
+      .at_most(64)
+      .omitted_at(encode(int64_t{1}));
+  schema.add("colors", colors, R"(The colour of each class in the masks, such as "#ff8000"; found if not given)");
+  schema.add("target_channels", target_channels, "The channels of the clean images; found if not given").at_least(1);
+  schema.add("memory", memory, "The gigabytes of decoded inputs and targets to keep; the rest is read again each time")
+      .at_least(0)
+      .omitted_at(encode(4.0));
 }
 
 DataOptions read_data_options(const Setting& config) {
@@ -78,21 +73,9 @@ DataOptions read_data_options(const Setting& config) {
   if (options.shape.empty() && config["model"]) {
     Schema model;
     model.add("input", options.shape, "").at_least(1);
-    model.read(config["model"], "[model]", {"layers"});
+    model.read(config["model"], "[model]", {"layers", "more_inputs", "outputs", "loss_weights"});
   }
   return options;
-}
-
-LabelHints read_label_hints(const Setting& config) {
-  LabelHints hints{.loss = kind_of_loss(config["loss"])};
-  for (const Setting& layer : items_of(config["model"]["layers"])) {
-    if (const auto* features = layer["out_features"].get_if<int64_t>()) {
-      hints.outputs = *features;
-    } else if (!has_type(layer, "softmax") && !has_type(layer, "log_softmax") && !has_type(layer, "sigmoid")) {
-      hints.outputs = 0;
-    }
-  }
-  return hints;
 }
 
 }  // namespace tarn

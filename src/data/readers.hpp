@@ -21,8 +21,6 @@ struct LabelHints {
   bool wants_one_number() const { return loss == Loss::Mse && outputs == 1; }
 };
 
-LabelHints read_label_hints(const Setting& config);
-
 /// A configuration's `[data]` table, with what its other tables imply.
 DataOptions read_data_options(const Setting& config);
 
@@ -95,8 +93,7 @@ struct NamedArray {
 /// The arrays of a file, but for those in `options.ignore`.
 std::vector<NamedArray> map_arrays(const std::filesystem::path& file, const DataOptions& options);
 
-/// Calls `visit` for each image in and below `folder`, in the order of their names.
-void for_each_image(const std::filesystem::path& folder,
-                    const std::function<void(const std::filesystem::path&)>& visit);
+/// Calls `visit` for each file in and below `folder` that is not hidden, in the order of their names.
+void for_each_file(const std::filesystem::path& folder, const std::function<void(const std::filesystem::path&)>& visit);
 
 }  // namespace tarn

@@ -29,6 +29,8 @@ class Subset : public Dataset {
   }
   int64_t label(int64_t index) const override { return all_->label(source_of(index)); }
   std::string place_of(int64_t index) const override { return all_->place_of(source_of(index)); }
+  ImagePair pair(int64_t index) const override { return all_->pair(source_of(index)); }
+  int64_t crops(int64_t index) const override { return all_->crops(source_of(index)); }
 
  private:
   int64_t source_of(int64_t index) const {

@@ -47,13 +47,17 @@ bool is_valid_name(std::string_view text) {
   }
 }
 
-std::string composed(std::string_view text) {
+static std::string mapped(std::string_view text, int options) {
   utf8proc_uint8_t* bytes = nullptr;
   const auto size = utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &bytes,
-                                 static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE));
+                                 static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE | options));
   const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
   return size < 0 ? std::string(text) : std::string(bytes, bytes + size);
 }
+
+std::string composed(std::string_view text) { return mapped(text, 0); }
+
+std::string folded(std::string_view text) { return mapped(text, UTF8PROC_CASEFOLD); }
 
 std::optional<int64_t> whole_number(std::string_view text) {
   int64_t number = 0;

@@ -21,6 +21,9 @@ bool has_extension(const std::filesystem::path& path, std::initializer_list<std:
 bool is_valid_name(std::string_view text);
 /// In Unicode's form NFC, in which a letter and its accent are one character. Text that is not UTF-8 stays as it is.
 std::string composed(std::string_view text);
+/// The same without letter case.
+std::string folded(std::string_view text);
+
 std::optional<int64_t> whole_number(std::string_view text);
 /// The start of `text` in quotes, for an error.
 std::string excerpt(std::string_view text);

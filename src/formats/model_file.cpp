@@ -45,8 +45,11 @@ void save_model(Network& network, const ModelInfo& info, const std::filesystem::
   data.set("std", encode(1.0));
   if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
   const auto config_text = [&] {
-    const Setting& loss = info.config["loss"];
-    return fmt::format("model = {}\ndata = {}\n{}", model.str(), data.str(), loss ? "loss = " + loss.str() + "\n" : "");
+    std::string text = fmt::format("model = {}\ndata = {}\n", model.str(), data.str());
+    for (const char* key : {"loss", "task"}) {
+      if (info.config[key]) text += fmt::format("{} = {}\n", key, info.config[key].str());
+    }
+    return text;
   };
   // A name that is not UTF-8 would make a file that cannot be opened. The normalisation cannot, and may
   // have millions of numbers, so it comes after the check.

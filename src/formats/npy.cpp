@@ -94,4 +94,13 @@ NpyArray parse_npy(std::span<const std::byte> file) {
   return array;
 }
 
+std::string npy_header(NumberType type, const std::vector<int64_t>& sizes) {
+  // With the 10 bytes before it, the text fills 128, which aligns the elements.
+  constexpr char kTextBytes = 118;
+  const std::string text =
+      fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({},), }}", type.big_endian ? '>' : '<',
+                  type.is_floating() ? 'f' : 'u', type.size, fmt::join(sizes, ", "));
+  return fmt::format("\x93NUMPY\1{0}{1}{0}{2:<{3}}\n", '\0', kTextBytes, text, kTextBytes - 1);
+}
+
 }  // namespace tarn

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace tarn {
@@ -37,5 +38,8 @@ struct NpyArray {
 
 /// Finds the array in a file's bytes, and checks its sizes against them.
 NpyArray parse_npy(std::span<const std::byte> file);
+
+/// What comes before the elements of an array of unsigned or floating-point numbers.
+std::string npy_header(NumberType type, const std::vector<int64_t>& sizes);
 
 }  // namespace tarn

@@ -158,6 +158,23 @@ Shape Network::output_shape() const {
   return slot == 0 ? input_samples_.at(output).batched(output_shape(0).batch()) : output_shape(slot - 1);
 }
 
+std::string Network::final_type() const {
+  const size_t slot = outputs().front().slot;
+  if (slot == 0) return {};
+  const auto* block = dynamic_cast<const Network*>(&layer(slot - 1));
+  return block != nullptr && block->type() == "network" ? block->final_type() : layer(slot - 1).type();
+}
+
+void Network::skip_final(const std::string& type) {
+  for (const auto& [slot, output] : outputs()) {
+    if (slot == 0 || nodes_[slot - 1].last_reader > 0) continue;
+    Node& node = nodes_[slot - 1];
+    node.skipped = !type.empty() && node.layer->type() == type;
+    auto* block = dynamic_cast<Network*>(node.layer.get());
+    if (block != nullptr && block->type() == "network") block->skip_final(type);
+  }
+}
+
 void Network::set_input_samples(Shapes samples) {
   sample_shape_ = joined_sample(samples);
   input_samples_ = std::move(samples);
@@ -264,7 +281,7 @@ void Network::on_build(const Shapes& inputs) {
 
 Tensors Network::flow_forward(const Tensors& inputs, Mode mode) {
   return flow(inputs, [&](Node& node, const Tensors& operands) {
-    return node.layer->forward_all(operands, mode, node.outputs_wanted);
+    return node.skipped ? operands : node.layer->forward_all(operands, mode, node.outputs_wanted);
   });
 }
 
@@ -282,7 +299,9 @@ Tensors Network::flow_back(const Tensors& output_grads, const Frame& frame) {
   add(outputs(), output_grads);
   for (size_t position = nodes_.size(); position-- > 0;) {
     const Node& node = nodes_[position];
-    if (grads[position + 1].empty()) {
+    if (node.skipped) {
+      add(node.sources, grads[position + 1]);
+    } else if (grads[position + 1].empty()) {
       node.layer->discard_frame();
     } else {
       add(node.sources, node.layer->backward_from(std::exchange(grads[position + 1], {})));

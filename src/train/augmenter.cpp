@@ -8,15 +8,6 @@
 
 namespace tarn {
 
-void Augmentation::declare(Schema& schema) {
-  schema.add("flip", flip, "Mirror half of the samples along their last axis");
-  schema.add("shift", shift, "Pad each axis by this many cells on both sides, and crop at random")
-      .at_least(0)
-      .at_most(1e6);
-  schema.add("cutout", cutout, "Zero a square with this side in half of the samples").at_least(0).at_most(1e6);
-  schema.add("mixup", mixup, "Blend pairs of samples by a share from Beta(mixup, mixup)").at_least(0).at_most(4);
-}
-
 bool moves_cells(const Augmentation& options) { return options.flip || options.shift > 0 || options.cutout > 0; }
 
 ops::SampleChange draw_change(const Augmentation& options, const Shape& sample, uint64_t key) {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "tarn/augmentation.hpp"
 #include "tarn/ops.hpp"
-#include "tarn/trainer.hpp"
 
-/// The random choices of augmentation. Each depends only on its key; the device carries them out.
+/// The random choices of the augmentation that the device carries out. Each depends only on its key.
 namespace tarn {
 
 /// Whether `options` flip, shift or erase.

@@ -4,57 +4,49 @@
 
 #include "data/normalization.hpp"
 #include "tarn/ops.hpp"
-#include "tarn/trainer.hpp"
+#include "tasks/job.hpp"
 
 namespace tarn {
 
-/// Normalised samples and their targets, in host memory.
-struct Samples {
-  std::vector<float> values;
-  std::vector<int32_t> labels;
-  /// For all but one class per sample.
-  std::vector<float> targets;
-  std::vector<ops::SampleChange> changes;
-};
-
-/// What a step reads.
+/// What a step reads, in host memory.
 struct Batch {
-  /// The samples, and with mixup those they are blended with.
-  std::array<Samples, 2> sides;
+  /// The samples, and with mixup those they are blended with. Beside the task's targets, each side has its normalised
+  /// "input" as `[N, values]`, and the "changes" that the device is to make, if there are any.
+  std::array<NamedArrays, 2> sides;
   /// The share of the first side.
   float mix = 1;
 };
 
-/// Gathers samples of a data set for a network and a loss.
+/// Gathers samples of a data set for a job. For a task with cells, a sample is a crop.
 class Batcher {
  public:
-  /// Throws unless the data suits the built network. With a loss that takes no classes, a single output stands for two.
-  Batcher(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss);
+  /// Throws unless the data suits the job.
+  Batcher(const Job& job, const Dataset& dataset, const Normalization& normalization,
+          const Augmentation& augmentation = {});
 
-  /// May run on another thread than the network.
-  void gather(std::span<const int32_t> indices, Samples& samples) const;
+  /// The samples in an epoch.
+  int64_t size() const { return first_crops_.empty() ? dataset_.size() : first_crops_.back(); }
+  NamedArrays blank(int64_t rows) const;
+  /// `key` and a sample's number fix its augmentation. May run on another thread than the network.
+  void gather(std::span<const int32_t> numbers, uint64_t key, NamedArrays& batch) const;
 
+  const Job& job() const { return job_; }
   const Dataset& dataset() const { return dataset_; }
-  int64_t outputs() const { return outputs_; }
-  bool has_cells() const { return output_.rank() > 2; }
-  /// Whether each target number is the class of one of the output's cells.
-  bool has_cell_classes() const { return takes_classes_ && has_cells(); }
-  /// 0 unless each sample has one class.
-  int64_t classes() const { return classes_; }
   const Normalizer& normalizer() const { return normalizer_; }
+  const Augmentation& on_device() const { return on_device_; }
 
  private:
-  void check_targets() const;
-  void check_cell_classes(int64_t index, std::span<const float> target) const;
+  void write_row(int64_t number, uint64_t key, const Row& row) const;
 
+  const Job& job_;
   const Dataset& dataset_;
-  const Loss& loss_;
-  bool takes_classes_;
-  /// For one sample.
-  Shape output_;
-  int64_t outputs_;
-  int64_t classes_;
+  Normalization normalization_;
   Normalizer normalizer_;
+  /// The parts of the augmentation. What the device does cannot move a target.
+  Augmentation on_host_;
+  Augmentation on_device_;
+  /// The number of each image's first crop, and then that of all crops.
+  std::vector<int64_t> first_crops_;
 };
 
 }  // namespace tarn

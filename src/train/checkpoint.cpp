@@ -17,6 +17,8 @@ constexpr const char* kVersion = "1";
 constexpr const char* kSettingPrefix = "setting/";
 constexpr const char* kOptimizerPrefix = "optimizer/";
 constexpr const char* kBestPrefix = "best/";
+constexpr const char* kAveragePrefix = "average/";
+constexpr const char* kMetricPrefix = "run/metric/";
 constexpr const char* kPositionName = "run/position";
 constexpr const char* kHistoryName = "run/history";
 constexpr int64_t kHistoryColumns = 5;
@@ -69,11 +71,30 @@ Array history_array(const std::vector<EpochMetrics>& history) {
   return {{std::ssize(history), kHistoryColumns}, rows};
 }
 
-std::vector<EpochMetrics> history_from(const std::vector<double>& rows) {
+/// For each of the task's other metrics, its value in each epoch.
+std::map<std::string, Array> metric_arrays(const std::vector<EpochMetrics>& history) {
+  std::map<std::string, Array> arrays;
+  for (const EpochMetrics& epoch : history) {
+    if (!epoch.test) continue;
+    for (const auto& [name, value] : epoch.test->other_metrics) {
+      Array& values = arrays.try_emplace(name, Shape{std::ssize(history)}, DType::Float64).first->second;
+      values.values<double>()[to_size(epoch.epoch - 1)] = value;
+    }
+  }
+  return arrays;
+}
+
+std::vector<EpochMetrics> history_from(const std::vector<double>& rows, const std::map<std::string, Array>& metrics) {
   std::vector<EpochMetrics> history;
   for (std::span<const double> row = rows; row.size() >= kHistoryColumns; row = row.subspan(kHistoryColumns)) {
     history.push_back({.epoch = std::ssize(history) + 1, .train_loss = row[0], .seconds = row[1]});
-    if (!std::isnan(row[2])) history.back().test = {.loss = row[2], .accuracy = row[3], .mean_absolute_error = row[4]};
+    if (std::isnan(row[2])) continue;
+    Evaluation& test =
+        history.back().test.emplace(Evaluation{.loss = row[2], .accuracy = row[3], .mean_absolute_error = row[4]});
+    for (const auto& [name, array] : metrics) {
+      if (array.shape().elements() < std::ssize(history)) fail("the checkpoint has too few values of \"{}\"", name);
+      test.other_metrics[name] = array.values<double>()[history.size() - 1];
+    }
   }
   return history;
 }
@@ -139,31 +160,36 @@ std::vector<std::string> differences(const FlatSettings& then, const FlatSetting
   return phrases;
 }
 
-TensorFile capture(Network& network, const Optimizer& optimizer, const RunState& state, const FlatSettings& settings) {
+TensorFile capture(Network& network, const Optimizer& optimizer, const WeightAverage& average, const RunState& state,
+                   const FlatSettings& settings) {
   TensorFile file;
   for (const auto& [name, parameter] : network.parameters()) file.arrays.emplace(name, read_exactly(parameter->value));
   for (const auto& [name, tensor] : optimizer.state())
     file.arrays.emplace(kOptimizerPrefix + name, read_exactly(tensor));
+  for (const auto& [name, tensor] : average.tensors()) file.arrays.emplace(kAveragePrefix + name, read_exactly(tensor));
   add_under(kBestPrefix, state.best_weights, file.arrays);
   file.arrays[kPositionName] =
       Array({4}, std::vector{static_cast<double>(state.step), state.epoch_loss.loss,
                              static_cast<double>(state.epoch_loss.samples), state.epoch_seconds});
   file.arrays[kHistoryName] = history_array(state.history);
+  add_under(kMetricPrefix, metric_arrays(state.history), file.arrays);
   add_under(kSettingPrefix, settings, file.metadata);
   return file;
 }
 
 FlatSettings settings_in(const TensorFile& checkpoint) { return entries_under(kSettingPrefix, checkpoint.metadata); }
 
-RunState restore(const TensorFile& checkpoint, Network& network, Optimizer& optimizer) {
+RunState restore(const TensorFile& checkpoint, Network& network, Optimizer& optimizer, const WeightAverage& average) {
   const std::vector<double> position = array_in(checkpoint, kPositionName).to_vector<double>();
   if (position.size() != 4) fail("the checkpoint's \"{}\" must have 4 values", kPositionName);
   for (const auto& [name, parameter] : network.parameters()) parameter->value.write(array_in(checkpoint, name));
+  for (const auto& [name, tensor] : average.tensors()) tensor.write(array_in(checkpoint, kAveragePrefix + name));
   optimizer.load_state(entries_under(kOptimizerPrefix, checkpoint.arrays));
   return {std::llround(position[0]),
           {position[1], std::llround(position[2])},
           position[3],
-          history_from(array_in(checkpoint, kHistoryName).to_vector<double>()),
+          history_from(array_in(checkpoint, kHistoryName).to_vector<double>(),
+                       entries_under(kMetricPrefix, checkpoint.arrays)),
           entries_under(kBestPrefix, checkpoint.arrays)};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tarn/trainer.hpp"
+#include "train/weight_average.hpp"
 
 namespace tarn {
 
@@ -36,11 +37,12 @@ struct RunState {
 };
 
 /// The content of a checkpoint, as docs/resuming.md describes it.
-TensorFile capture(Network& network, const Optimizer& optimizer, const RunState& state, const FlatSettings& settings);
+TensorFile capture(Network& network, const Optimizer& optimizer, const WeightAverage& average, const RunState& state,
+                   const FlatSettings& settings);
 /// The settings that were captured.
 FlatSettings settings_in(const TensorFile& checkpoint);
-/// Sets the network and the optimizer to what was captured, and returns the rest.
-RunState restore(const TensorFile& checkpoint, Network& network, Optimizer& optimizer);
+/// Sets the network, the optimizer and the average to what was captured, and returns the rest.
+RunState restore(const TensorFile& checkpoint, Network& network, Optimizer& optimizer, const WeightAverage& average);
 
 /// Adds the format version and the checksum.
 void write_checkpoint(const std::filesystem::path& path, TensorFile checkpoint);

@@ -40,6 +40,17 @@ uint64_t hash_of_rows(const Dataset& part, RowReader read, int64_t width) {
   return hash_of_first(kRowsReadTwice) == once ? hash_of_first(part.size()) : 0;
 }
 
+uint64_t hash_of_pairs(const Dataset& part) {
+  uint64_t hash = 0;
+  for (int64_t index = 0; index < part.size(); ++index) {
+    const ImagePair pair = part.pair(index);
+    hash = content_hash(std::as_bytes(std::span(&pair.noise, 1)), random::derive(hash, to_size(pair.input->width)));
+    for (const auto& image : {pair.input, pair.target})
+      hash = content_hash(std::as_bytes(std::span(image->pixels)), hash);
+  }
+  return hash;
+}
+
 }  // namespace
 
 Setting outline_of(const Data& data) {
@@ -54,6 +65,8 @@ Setting content_hashes(const Data& data) {
   Setting hashes;
   const auto add = [&](const std::string& prefix, const Dataset& part) {
     hashes.set(prefix + "sample_hash", encode_hash(hash_of_rows(part, &Dataset::read, part.sample_shape().elements())));
+    if (part.target_size() > 0 && part.pair(0).input != nullptr)
+      hashes.set(prefix + "pair_hash", encode_hash(hash_of_pairs(part)));
     hashes.set(prefix + "target_hash", encode_hash(hash_of_rows(part, &Dataset::read_target, part.target_size())));
   };
   add("", *data.train);

@@ -2,19 +2,17 @@
 
 #include <map>
 
-#include "tarn/step.hpp"
+#include "tasks/tiler.hpp"
 #include "train/feed.hpp"
 
 namespace tarn {
 
-/// Scores a network on one data set, any number of times, with plans made once. The processes share the batches out.
+/// Scores a job on one data set, any number of times, with plans made once. The processes share the samples out.
 class Evaluator {
  public:
-  Evaluator(Network& network, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
-            std::shared_ptr<ProcessGroup> processes);
+  Evaluator(const Job& job, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
+            std::shared_ptr<ProcessGroup> processes, int64_t tile = 0);
 
-  /// 0 for regression.
-  int64_t classes() const { return batcher_.classes(); }
   /// The confusion matrix comes in its sparse form alone.
   Evaluation run();
 
@@ -23,15 +21,21 @@ class Evaluator {
     Feed feed;
     Step step;
   };
+  /// Takes a piece with its mean loss.
+  using Add = std::function<void(int64_t index, const Piece& output, const Row& targets, double loss)>;
 
   Pass& pass_for(int64_t rows);
+  void run_batches(const Add& add);
+  void run_images(Tiler& tiler, const Add& add);
 
-  Network& network_;
+  const Job& job_;
   const Loss& loss_;
   std::shared_ptr<ProcessGroup> processes_;
   Batcher batcher_;
   int64_t batch_size_;
   std::map<int64_t, Pass> passes_;
+  /// For a task with cells.
+  std::optional<Tiler> tiler_;
 };
 
 }  // namespace tarn

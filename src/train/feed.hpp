@@ -7,7 +7,7 @@ namespace tarn {
 /// The tensors that carry batches of one size to the device, and the operations that augment them there.
 class Feed {
  public:
-  Feed(Network& network, const Batcher& batcher, const Loss& loss, int64_t rows, const Augmentation& augmentation = {});
+  Feed(const Batcher& batcher, const Loss& loss, int64_t rows);
 
   void write(const Batch& batch) const;
 
@@ -16,19 +16,16 @@ class Feed {
   LossResult loss(const Tensor& output) const;
 
  private:
-  struct Side {
-    Tensor values;
-    Tensor target;
-    /// No tensor unless augmentation moves cells.
-    Tensor changes{};
-  };
-
+  const Task& task_;
   const Loss& loss_;
   Shape data_shape_;
   Shape input_shape_;
-  std::vector<Side> sides_;
+  std::vector<NamedTensors> sides_;
+  /// No tensor unless the device moves cells.
   Tensor fill_;
   Tensor mix_;
 };
+
+NamedTensors upload(const Device& device, const NamedArrays& batch);
 
 }  // namespace tarn

@@ -1,10 +1,11 @@
 #include "tarn/optimizer.hpp"
 
+#include <cmath>
 #include <utility>
 
+#include "config/typed_table.hpp"
 #include "graph/recorder.hpp"
 #include "tensor/fail.hpp"
-#include "train/typed_table.hpp"
 
 namespace tarn {
 namespace {
@@ -13,6 +14,8 @@ namespace {
 class Update {
  public:
   Update(const Tensor& like, Tensors& state) : like_(like), state_(state) {}
+
+  const Shape& shape() const { return like_.shape(); }
 
   /// Takes the next state tensor, which starts at zero, sets it to `formula(old value)` and returns that.
   template <class Formula>
@@ -95,6 +98,33 @@ Rule rule_for(const RmsProp& rms, const Tensor& rate, Tensors& /*scalars*/) {
   };
 }
 
+/// Newton and Schulz's iteration, with the coefficients of Jordan and others. All singular values come near 1.
+Tensor orthogonalized(const Tensor& matrix, int64_t steps) {
+  const bool is_wide = matrix.shape()[0] <= matrix.shape()[1];
+  Tensor x = ops::map(matrix * ops::map(1 / sqrt(ops::sum(matrix * matrix) + 1e-36)));
+  for (int64_t step = 0; step < steps; ++step) {
+    const Tensor gram = ops::matmul(x, x, {.a = !is_wide, .b = is_wide});
+    const Tensor factor = ops::map(gram * -4.775 + ops::matmul(gram, gram) * 2.0315);
+    x = ops::map(x * 3.4445 + (is_wide ? ops::matmul(factor, x) : ops::matmul(x, factor)));
+  }
+  return x;
+}
+
+Rule rule_for(const Muon& muon, const Tensor& rate, Tensors& scalars) {
+  const Rule for_others =
+      rule_for(AdamW{.betas = {0.9, 0.99}, .eps = 1e-15, .weight_decay = muon.weight_decay}, rate, scalars);
+  return [=](const Expr& weight, const Expr& grad, Update& update) {
+    const Shape shape = update.shape();
+    const Shape flat{shape.batch(), shape.sample().elements()};
+    if (flat[0] < 2 || shape.channels() < 2) return for_others(weight, grad, update);
+    const Expr mean = update.running_average(grad, muon.momentum);
+    const Tensor ahead = ops::map(mean * muon.momentum + grad * (1 - muon.momentum));
+    const Tensor move = ops::reshape(orthogonalized(ops::reshape(ahead, flat), muon.ns_steps), shape);
+    const double scale = 0.2 * std::sqrt(static_cast<double>(std::max(flat[0], flat[1])));
+    return weight - rate * (weight * muon.weight_decay + move * scale);
+  };
+}
+
 void clip(std::vector<Expr>& grads, const Clipping& clipping) {
   if (clipping.value > 0) {
     for (Expr& grad : grads) grad = minimum(maximum(grad, -clipping.value), clipping.value);
@@ -158,6 +188,12 @@ void RmsProp::declare(Schema& schema) {
   schema.add("eps", eps, "Added to the denominator").at_least(0);
   schema.add("momentum", momentum, "The share of the last move that carries on").at_least(0);
   schema.add("centered", centered, "Divide by the deviation, not the root mean square");
+}
+
+void Muon::declare(Schema& schema) {
+  declare_rate_and_decay(*this, schema);
+  schema.add("momentum", momentum, "The decay of the gradient's mean").at_least(0).below(1);
+  schema.add("ns_steps", ns_steps, "The iterations that make it orthogonal").at_least(1).at_most(99);
 }
 
 OptimizerOptions read_optimizer(const Setting& config) {

@@ -32,7 +32,7 @@ Prefetcher::~Prefetcher() {
 Batch& Prefetcher::slot(int64_t number) { return ring_[to_size(number) % ring_.size()]; }
 
 // The loader sleeps until half of the ring is free: each time it wakes, it takes a core from the kernels.
-const Batch& Prefetcher::next() {
+Batch& Prefetcher::next() {
   std::unique_lock lock(mutex_);
   released_ = taken_;
   if (2 * (loaded_ - released_) <= std::ssize(ring_)) changed_.notify_all();

@@ -20,7 +20,7 @@ class Prefetcher {
   ~Prefetcher();
 
   /// The next batch, good until the next call. Throws what loading it threw.
-  const Batch& next();
+  Batch& next();
 
  private:
   void work();

@@ -20,8 +20,8 @@ std::string clock_time(double seconds) {
 
 }  // namespace
 
-Progress::Progress(bool verbose, int64_t epochs, bool regression)
-    : epochs_(epochs), regression_(regression), on_terminal_(isatty(STDERR_FILENO) != 0) {
+Progress::Progress(bool verbose, int64_t epochs, std::vector<Metric> metrics)
+    : epochs_(epochs), metrics_(std::move(metrics)), on_terminal_(isatty(STDERR_FILENO) != 0) {
   if (!verbose) return;
   logger_ = std::make_unique<spdlog::logger>("tarn", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   logger_->set_pattern("%T %v");
@@ -39,37 +39,38 @@ void Progress::log(const std::string& message) {
   if (logger_) logger_->info(message);
 }
 
-void Progress::start(int64_t first_step, int64_t last_step) {
-  first_step_ = first_step;
-  last_step_ = last_step;
+std::string Progress::epoch_name(int64_t epoch) const {
+  return fmt::format("epoch {}{}", epoch, epochs_ > 0 ? fmt::format("/{}", epochs_) : "");
+}
+
+void Progress::start(double done) {
+  done_at_start_ = done;
   since_start_ = since_shown_ = {};
 }
 
-void Progress::show(int64_t epoch, int64_t step, double loss) {
+void Progress::show(int64_t epoch, double done, double loss) {
   if (!logger_ || since_shown_.seconds() < (on_terminal_ ? 0.1 : 5)) return;
   since_shown_ = {};
-  const double done = static_cast<double>(step) / static_cast<double>(last_step_);
   const double elapsed = since_start_.seconds();
-  const double left = elapsed * static_cast<double>(last_step_ - step) / static_cast<double>(step - first_step_);
+  const double left = elapsed * (1 - done) / std::max(done - done_at_start_, 1e-9);
   const std::string state = fmt::format("{:3.0f}%  loss {:.4f}  {:.0f} samples/s  {} left", 100 * done, loss,
                                         static_cast<double>(samples_) / elapsed, clock_time(left));
   if (!on_terminal_) {
-    log(fmt::format("epoch {}/{} {}", epoch, epochs_, state));
+    log(fmt::format("{} {}", epoch_name(epoch), state));
     return;
   }
   const std::string bar(static_cast<size_t>(done * kBarWidth), '#');
-  std::fputs(fmt::format("\repoch {}/{} [{:.<{}}] {}\033[K", epoch, epochs_, bar, kBarWidth, state).c_str(), stderr);
+  std::fputs(fmt::format("\r{} [{:.<{}}] {}\033[K", epoch_name(epoch), bar, kBarWidth, state).c_str(), stderr);
   bar_shown_ = true;
 }
 
 void Progress::finish_epoch(const EpochMetrics& metrics) {
   std::string scores;
   if (const auto& test = metrics.test) {
-    scores = fmt::format(", test loss {:.4f}, ", test->loss) +
-             (regression_ ? fmt::format("mean absolute error {:.4g}", test->mean_absolute_error)
-                          : fmt::format("accuracy {:.2f}%", 100 * test->accuracy));
+    scores = fmt::format(", test loss {:.4f}", test->loss);
+    for (const Metric& metric : metrics_) scores += fmt::format(", {} {}", metric.title, metric_text(metric, *test));
   }
-  log(fmt::format("epoch {}/{}: train loss {:.4f}{}, {:.1f} s", metrics.epoch, epochs_, metrics.train_loss, scores,
+  log(fmt::format("{}: train loss {:.4f}{}, {:.1f} s", epoch_name(metrics.epoch), metrics.train_loss, scores,
                   metrics.seconds));
   since_shown_ = {};
 }

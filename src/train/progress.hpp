@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "tarn/task.hpp"
 #include "tarn/trainer.hpp"
 #include "tensor/stopwatch.hpp"
 
@@ -15,28 +16,29 @@ namespace tarn {
 /// Reports a run on standard error: as a bar on a terminal, as plain lines elsewhere.
 class Progress {
  public:
-  Progress(bool verbose, int64_t epochs, bool regression);
+  /// `epochs` is 0 if the clock decides.
+  Progress(bool verbose, int64_t epochs, std::vector<Metric> metrics);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
   void log(const std::string& message);
-  /// Starts the clock for the steps from `first_step` up to `last_step`.
-  void start(int64_t first_step, int64_t last_step);
+  /// Starts the clock when this share of the run is `done`.
+  void start(double done);
   void count(int64_t samples) { samples_ += samples; }
-  /// After `step` steps of the run, with the recent mean loss.
-  void show(int64_t epoch, int64_t step, double loss);
+  /// With the recent mean loss.
+  void show(int64_t epoch, double done, double loss);
   void finish_epoch(const EpochMetrics& metrics);
 
  private:
   void clear_bar();
+  std::string epoch_name(int64_t epoch) const;
 
   /// Not in spdlog's registry, which belongs to the host program. Null if the run is silent.
   std::unique_ptr<spdlog::logger> logger_;
   int64_t epochs_;
-  bool regression_;
-  int64_t first_step_ = 0;
-  int64_t last_step_ = 1;
+  std::vector<Metric> metrics_;
+  double done_at_start_ = 0;
   int64_t samples_ = 0;
   bool on_terminal_;
   bool bar_shown_ = false;

@@ -5,29 +5,34 @@
 #include <algorithm>
 #include <utility>
 
+#include "config/typed_table.hpp"
+#include "data/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/confusion.hpp"
 #include "train/data_identity.hpp"
 #include "train/prefetcher.hpp"
 #include "train/report/report.hpp"
-#include "train/typed_table.hpp"
 
 namespace tarn {
 namespace {
 
 /// They say only when a run ends or saves, so a resumed run may change them.
-constexpr std::array kFreeSettings{"train.epochs", "train.max_steps", "train.patience", "train.checkpoint_every"};
+constexpr std::array kFreeSettings{"train.epochs", "train.max_steps", "train.patience", "train.checkpoint_every",
+                                   "train.minutes"};
 
 FlatSettings with_free_settings(FlatSettings saved, const FlatSettings& now) {
-  for (const char* name : kFreeSettings) saved[name] = now.at(name);
+  for (const char* name : kFreeSettings) {
+    saved.erase(name);
+    if (now.contains(name)) saved[name] = now.at(name);
+  }
   return saved;
 }
 
-/// Checkpoints of Tarn 0.1.0 lack these hashes, so they are taken to be as they are now.
+/// Checkpoints of Tarn 0.1.0 lack these settings, so they are taken to be as they are now.
 FlatSettings completed(FlatSettings saved, const FlatSettings& now) {
-  for (const char* name : {"data.sample_hash", "data.target_hash", "data.test_sample_hash", "data.test_target_hash",
-                           "data.test_label_hash"}) {
+  for (const char* name : {"task", "data.sample_hash", "data.target_hash", "data.test_sample_hash",
+                           "data.test_target_hash", "data.test_label_hash"}) {
     if (const auto hash = now.find(name); hash != now.end()) saved.insert(*hash);
   }
   return saved;
@@ -52,6 +57,19 @@ void check_class_names(const Data& data, int64_t classes) {
        named > 1 ? fmt::format(" If they are all, give its last layer {} outputs.", named) : "");
 }
 
+void check_monitor(const std::string& monitor, const Task& task) {
+  std::vector<std::string> names{"test_loss"};
+  for (const Metric& metric : task.metrics()) names.push_back("test_" + metric.name);
+  if (std::ranges::count(names, monitor) > 0) return;
+  fail(R"(train.monitor: the task "{}" has no {}. Choose among {}.)", task.name(), excerpt(monitor),
+       fmt::join(names, ", "));
+}
+
+/// With a limit on the time, more than any run reaches.
+int64_t plan_steps(const FitOptions& options, int64_t epoch_steps) {
+  return epoch_steps * (options.minutes > 0 ? 1'000'000'000 : options.epochs);
+}
+
 [[noreturn]] void refuse_to_resume(const std::filesystem::path& checkpoint, std::vector<std::string> phrases) {
   constexpr size_t kMostShown = 12;
   if (phrases.size() > kMostShown) {
@@ -72,8 +90,9 @@ BestEpoch::BestEpoch(const std::vector<EpochMetrics>& history, const FitOptions&
 
 void BestEpoch::add(const EpochMetrics& metrics, const FitOptions& options) {
   if (!metrics.test) return;
-  const double score = options.monitor == "test_loss" ? metrics.test->loss : -metrics.test->accuracy;
-  if (score >= score_ - options.min_delta) return;
+  const std::string name = folded(options.monitor).erase(0, std::string_view("test_").size());
+  const double score = metrics.test->metric(name) * (more_is_better(name) ? -1 : 1);
+  if (std::isnan(score) || score >= score_ - options.min_delta) return;
   score_ = score;
   number_ = metrics.epoch;
 }
@@ -89,21 +108,25 @@ Run::Run(Network& network, const OptimizerOptions& optimizer, const Loss& loss, 
       data_(data),
       options_(options),
       processes_(*options.processes),
-      batcher_(network, *data.train, data.normalization, loss),
+      job_(network, loss.options(), data, *data.train),
+      batcher_(job_, *data.train, data.normalization, options.augment),
       sampler_(batcher_, options, options.processes),
       optimizer_(network, optimizer, {options.clip_grad_norm, options.clip_grad_value}),
-      updater_(network, optimizer_, batcher_, loss, options.augment),
+      updater_(optimizer_, batcher_, loss),
+      average_(network, options.ema),
       epoch_steps_(sampler_.steps_per_epoch()),
-      last_step_(std::min(epoch_steps_ * options.epochs, options.max_steps > 0 ? options.max_steps : INT64_MAX)),
-      progress_(options.verbose && processes_.rank() == 0, options.epochs, batcher_.classes() == 0) {
-  check_class_names(data, batcher_.classes());
+      planned_steps_(plan_steps(options, epoch_steps_)),
+      last_step_(std::min(planned_steps_, options.max_steps > 0 ? options.max_steps : INT64_MAX)),
+      progress_(options.verbose && processes_.rank() == 0, options.minutes > 0 ? 0 : options.epochs,
+                job_.task.metrics()) {
+  check_class_names(data, job_.classes());
   if (data.test == nullptr && (options.keep_best || options.patience > 0)) {
     fail("train.keep_best and train.patience need a test or validation set");
   }
-  if (options.monitor == "test_accuracy" && batcher_.classes() == 0) fail("train.monitor: regression has no accuracy");
+  check_monitor(options.monitor, job_.task);
   if (data.test != nullptr) {
-    check_confusion_size(batcher_.classes(), options.confusion);
-    evaluator_.emplace(network, *data.test, data.normalization, loss, options.processes);
+    check_confusion_size(job_.classes(), options.confusion);
+    evaluator_.emplace(job_, *data.test, data.normalization, loss, options.processes);
   }
   updater_.prepare(sampler_.share_of(0));
   settings_ = describe(optimizer);
@@ -122,6 +145,7 @@ FlatSettings Run::describe(const OptimizerOptions& optimizer) const {
     data.merge(content_hashes(data_));
   }
   return flatten(Setting(Setting::Table{{"seed", encode(static_cast<int64_t>(options_.seed))},
+                                        {"task", encode(job_.task.name())},
                                         {"model", model},
                                         {"data", data},
                                         {"train", table_of(options_)},
@@ -149,19 +173,24 @@ void Run::begin() {
   for (const std::string& note : data_.notes) progress_.log(note);
   if (folder_ && options_.existing == ExistingRun::Resume) resume(*folder_);
   if (processes_.size() > 1) {
-    TensorFile start = capture(network_, optimizer_, state_, settings_);
+    TensorFile start = capture(network_, optimizer_, average_, state_, settings_);
     broadcast(start, processes_);
     if (const auto phrases = differences(settings_in(start), settings_); !phrases.empty()) {
       fail("process {} is set up otherwise than process 0: {}", processes_.rank(), phrases.front());
     }
-    state_ = restore(start, network_, optimizer_);
+    state_ = restore(start, network_, optimizer_, average_);
   }
   best_ = BestEpoch(state_.history, options_);
+  for (const EpochMetrics& epoch : state_.history) earlier_seconds_ += epoch.seconds;
+  agreed_seconds_ = earlier_seconds_ + state_.epoch_seconds;
+  if (state_.step > 0 && share_done() == 1) last_step_ = state_.step;
 
-  progress_.log(fmt::format("training on {} samples for {} steps, on {}{}", data_.train->size(), last_step_,
-                            processes_.size() > 1 ? fmt::format("{} processes with ", processes_.size()) : "",
-                            network_.device().description()));
-  progress_.start(state_.step, last_step_);
+  progress_.log(fmt::format(
+      "training on {} samples for {}, on {}{}", data_.train->size(),
+      options_.minutes > 0 ? fmt::format("{:.3g} minutes", options_.minutes) : fmt::format("{} steps", last_step_),
+      processes_.size() > 1 ? fmt::format("{} processes with ", processes_.size()) : "",
+      network_.device().description()));
+  progress_.start(share_done());
   stopwatch_ = {};
 }
 
@@ -177,7 +206,7 @@ void Run::resume(RunFolder& folder) {
       if (against_newest.empty()) against_newest = std::move(phrases);
       continue;
     }
-    state_ = restore(checkpoint, network_, optimizer_);
+    state_ = restore(checkpoint, network_, optimizer_, average_);
     if (state_.step > last_step_) {
       fail("{}: is at step {}, but this configuration ends at step {}", path.string(), state_.step, last_step_);
     }
@@ -193,23 +222,37 @@ bool Run::is_finished() const {
   return epochs * epoch_steps_ >= last_step_ || (options_.patience > 0 && epochs - best_.number() >= options_.patience);
 }
 
+double Run::seconds_spent() const { return earlier_seconds_ + state_.epoch_seconds + stopwatch_.seconds(); }
+
+double Run::share_done() const {
+  const double by_clock = options_.minutes > 0 ? agreed_seconds_ / (60 * options_.minutes) : 0;
+  return std::clamp(by_clock, static_cast<double>(state_.step) / static_cast<double>(last_step_), 1.0);
+}
+
+// Under a limit on the time, the run will have as many steps as the pace so far gives.
+RunPosition Run::position() const {
+  if (options_.minutes == 0 || state_.step == 0) return {state_.step, planned_steps_, epoch_steps_};
+  const double steps = static_cast<double>(state_.step) * 60 * options_.minutes / std::max(agreed_seconds_, 1e-6);
+  return {state_.step, std::llround(std::clamp(steps, 1.0, 1e18)), epoch_steps_};
+}
+
 void Run::train_epoch(Prefetcher& batches) {
   const int64_t epoch = std::ssize(state_.history) + 1;
-  const int64_t end = std::min(epoch * epoch_steps_, last_step_);
-  while (state_.step < end) {
+  const auto end = [&] { return std::min(epoch * epoch_steps_, last_step_); };
+  while (state_.step < end()) {
     const BatchShare share = sampler_.share_of(state_.step);
-    const RunPosition position{state_.step, epoch_steps_ * options_.epochs, epoch_steps_};
-    optimizer_.set_learning_rate(learning_rate(options_.schedule, optimizer_.base_learning_rate(), position));
+    optimizer_.set_learning_rate(learning_rate(options_.schedule, optimizer_.base_learning_rate(), position()));
     updater_.update(batches.next(), share);
     progress_.count(share.total);
-    ++state_.step;
-
-    // A whole epoch is saved after its test. One that max_steps cuts short is saved before, so that it can go on.
-    const bool is_due = options_.checkpoint_every > 0 && state_.step % options_.checkpoint_every == 0;
-    const bool saves = (is_due || state_.step == end) && state_.step < epoch * epoch_steps_;
+    average_.update(++state_.step);
     const bool stops = any_process_stops();
-    if (saves || stops || state_.step == end || updater_.losses_are_due()) {
-      progress_.show(epoch, state_.step, updater_.take_losses(state_.step, state_.epoch_loss));
+    if (share_done() == 1) last_step_ = state_.step;
+
+    // A whole epoch is saved after its test. One that is cut short is saved before, so that it can go on.
+    const bool is_due = options_.checkpoint_every > 0 && state_.step % options_.checkpoint_every == 0;
+    const bool saves = (is_due || state_.step == end()) && state_.step < epoch * epoch_steps_;
+    if (saves || stops || state_.step == end() || updater_.losses_are_due()) {
+      progress_.show(epoch, share_done(), updater_.take_losses(state_.step, state_.epoch_loss));
     }
     if (saves || stops) {
       check_weights();
@@ -222,10 +265,12 @@ void Run::train_epoch(Prefetcher& batches) {
   }
 }
 
-bool Run::any_process_stops() const {
-  double votes = options_.should_stop && options_.should_stop() ? 1 : 0;
-  processes_.sum({&votes, 1});
-  return votes > 0;
+bool Run::any_process_stops() {
+  std::array sums{options_.should_stop && options_.should_stop() ? 1.0 : 0.0,
+                  processes_.rank() == 0 ? seconds_spent() : 0};
+  processes_.sum(sums);
+  agreed_seconds_ = sums[1];
+  return sums[0] > 0;
 }
 
 void Run::finish_epoch() {
@@ -233,18 +278,19 @@ void Run::finish_epoch() {
   const int64_t kept_before = kept();
   EpochMetrics& metrics = state_.history.emplace_back();
   metrics = {.epoch = std::ssize(state_.history), .train_loss = state_.epoch_loss.mean()};
-  if (evaluator_) metrics.test = evaluator_->run();
+  if (evaluator_) average_.lend([&] { metrics.test = evaluator_->run(); });
   if (metrics.test) check_finite("the test loss", metrics.test->loss, state_.step);
   metrics.seconds = std::exchange(state_.epoch_seconds, 0) + std::exchange(stopwatch_, {}).seconds();
+  earlier_seconds_ += metrics.seconds;
   state_.epoch_loss = {};
 
   best_.add(metrics, options_);
   const bool is_kept = kept() == metrics.epoch;
-  if (is_kept && options_.keep_best) state_.best_weights = weights_of(network_).arrays;
+  if (is_kept && options_.keep_best) average_.lend([&] { state_.best_weights = weights_of(network_).arrays; });
   if (state_.step == metrics.epoch * epoch_steps_) save_checkpoint();
   if (folder_ && !is_finished()) {
-    if (is_kept) save_model_file(*folder_);
-    folder_->write_metrics(state_.history, batcher_.classes() == 0);
+    if (is_kept) average_.lend([&] { save_model_file(*folder_); });
+    folder_->write_metrics(state_.history, job_.task.metrics());
   }
   progress_.finish_epoch(metrics);
   if (options_.on_epoch) {
@@ -254,11 +300,15 @@ void Run::finish_epoch() {
   }
   // A matrix for each epoch would fill the memory.
   if (const int64_t dropped = is_kept ? kept_before : metrics.epoch; dropped > 0) {
-    if (auto& scores = state_.history[to_size(dropped - 1)].test) scores->sparse_confusion = {};
+    if (auto& scores = state_.history[to_size(dropped - 1)].test) {
+      scores->sparse_confusion = {};
+      scores->per_class = {};
+    }
   }
 }
 
 void Run::finish() {
+  average_.swap();
   if (state_.step < last_step_) progress_.log(fmt::format("no gain for {} epochs, so the run ends", options_.patience));
   if (kept() < std::ssize(state_.history)) {
     load_weights(network_, {state_.best_weights, {}}, "the best epoch");
@@ -266,10 +316,9 @@ void Run::finish() {
   }
   // A checkpoint holds an epoch's scores without their details.
   std::optional<Evaluation>& scores = state_.history.at(to_size(kept() - 1)).test;
-  if (evaluator_ && scores && scores->sparse_confusion.classes == 0 && batcher_.classes() > 0) {
-    Evaluation again = evaluator_->run();
-    scores->sparse_confusion = std::move(again.sparse_confusion);
-    scores->mistakes = std::move(again.mistakes);
+  if (evaluator_ && scores && scores->task.empty()) scores = evaluator_->run();
+  for (EpochMetrics& epoch : state_.history) {
+    if (epoch.test) epoch.test->task = job_.task.name();
   }
   if (folder_) save_results(*folder_);
   if (scores) fill_confusion(*scores, options_.confusion);
@@ -277,9 +326,9 @@ void Run::finish() {
 
 void Run::save_results(RunFolder& folder) {
   save_model_file(folder);
-  folder.write_metrics(state_.history, batcher_.classes() == 0);
+  folder.write_metrics(state_.history, job_.task.metrics());
   const std::string title = (std::filesystem::absolute(options_.out) / "").lexically_normal().parent_path().filename();
-  write_report(folder.report(), {title, network_, data_, state_.history, kept()});
+  write_report(folder.report(), {title, network_, data_, state_.history, kept(), loss_.options()});
   progress_.log(fmt::format("saved {} and {}", folder.model().string(), folder.report().filename().string()));
 }
 
@@ -295,11 +344,12 @@ void Run::check_weights() const {
 void Run::save_checkpoint() {
   if (!folder_) return;
   state_.epoch_seconds += std::exchange(stopwatch_, {}).seconds();
-  write_checkpoint(folder_->checkpoint(), capture(network_, optimizer_, state_, settings_));
+  write_checkpoint(folder_->checkpoint(), capture(network_, optimizer_, average_, state_, settings_));
 }
 
 void Run::save_model_file(RunFolder& folder) const {
-  const Setting config(Setting::Table{{"data", data_.settings}, {"loss", checked_table(loss_.options())}});
+  const Setting config(Setting::Table{
+      {"task", encode(job_.task.name())}, {"data", data_.settings}, {"loss", checked_table(loss_.options())}});
   save_model(network_, {data_.normalization, data_.class_names, config}, folder.model());
   folder.take_over();
 }

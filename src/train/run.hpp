@@ -42,8 +42,13 @@ class Run {
   void resume(RunFolder& folder);
   int64_t kept() const { return options_.keep_best ? best_.number() : std::ssize(state_.history); }
   bool is_finished() const;
+  double seconds_spent() const;
+  /// The share of the run that is over, as the first process last told it.
+  double share_done() const;
+  RunPosition position() const;
   void train_epoch(Prefetcher& batches);
-  bool any_process_stops() const;
+  /// Also brings `agreed_seconds_` up to date.
+  bool any_process_stops();
   void finish_epoch();
   void finish();
   void save_results(RunFolder& folder);
@@ -57,12 +62,16 @@ class Run {
   const Data& data_;
   const FitOptions& options_;
   ProcessGroup& processes_;
+  Job job_;
   Batcher batcher_;
   Sampler sampler_;
   Optimizer optimizer_;
   Updater updater_;
+  WeightAverage average_;
   std::optional<Evaluator> evaluator_;
   int64_t epoch_steps_;
+  int64_t planned_steps_;
+  /// With a limit on the time, it is known only once that has run out.
   int64_t last_step_;
   FlatSettings settings_;
   /// Only on the first process.
@@ -72,6 +81,9 @@ class Run {
   BestEpoch best_;
   /// Since `state_.epoch_seconds` was last brought up to date.
   Stopwatch stopwatch_;
+  /// Of the epochs in the history.
+  double earlier_seconds_ = 0;
+  double agreed_seconds_ = 0;
 };
 
 }  // namespace tarn

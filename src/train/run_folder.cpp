@@ -3,6 +3,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "config/files.hpp"
@@ -72,15 +73,22 @@ void RunFolder::take_over() {
   is_replacing_ = false;
 }
 
-void RunFolder::write_metrics(const std::vector<EpochMetrics>& history, bool regression) {
+void RunFolder::write_metrics(const std::vector<EpochMetrics>& history, const std::vector<Metric>& shown) {
   if (is_replacing_) return;
   if (!is_there(metrics())) epochs_written_ = 0;
   std::string lines;
   for (const auto& [epoch, train_loss, test, seconds] : std::span(history).subspan(epochs_written_)) {
-    lines += fmt::format(R"({{"epoch": {}, "train_loss": {}, "test_loss": {}, "test_accuracy": {}, )", epoch,
-                         train_loss, test ? fmt::format("{}", test->loss) : "null",
-                         test && !regression ? fmt::format("{}", test->accuracy) : "null");
-    if (test && regression) lines += fmt::format(R"("test_mean_absolute_error": {}, )", test->mean_absolute_error);
+    const auto add = [&, &scores = test](const std::string& name, bool has_it) {
+      const double value = scores && has_it ? scores->metric(name) : NAN;
+      lines += fmt::format("{}: {}, ", nlohmann::json("test_" + name).dump(),
+                           std::isfinite(value) ? fmt::format("{}", value) : "null");
+    };
+    lines += fmt::format(R"({{"epoch": {}, "train_loss": {}, )", epoch, train_loss);
+    add("loss", true);
+    add("accuracy", std::ranges::count(shown, "accuracy", &Metric::name) > 0);
+    for (const Metric& metric : shown) {
+      if (test && metric.name != "accuracy") add(metric.name, true);
+    }
     lines += fmt::format("\"seconds\": {:.3f}}}\n", seconds);
   }
   if (epochs_written_ == 0) {

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "tarn/task.hpp"
 #include "tarn/trainer.hpp"
 
 namespace tarn {
@@ -27,7 +28,7 @@ class RunFolder {
   /// For after a model is saved: removes what is left of any other run.
   void take_over();
   /// Brings the file up to date with `history`, which only grows.
-  void write_metrics(const std::vector<EpochMetrics>& history, bool regression);
+  void write_metrics(const std::vector<EpochMetrics>& history, const std::vector<Metric>& metrics);
 
  private:
   std::filesystem::path usual_checkpoint() const { return path_ / "checkpoint.safetensors"; }

@@ -28,7 +28,7 @@ std::vector<int32_t> shuffled_order(int64_t count, uint64_t seed, int64_t epoch)
 }
 
 Sampler::Sampler(const Batcher& batcher, const FitOptions& options, std::shared_ptr<ProcessGroup> processes)
-    : batcher_(batcher), options_(options), processes_(std::move(processes)), samples_(batcher.dataset().size()) {}
+    : batcher_(batcher), options_(options), processes_(std::move(processes)), samples_(batcher.size()) {}
 
 int64_t Sampler::steps_per_epoch() const { return ceil_div(samples_, options_.batch_size); }
 
@@ -47,23 +47,18 @@ void Sampler::load(int64_t step, Batch& batch) {
   }
   const Augmentation& augmentation = options_.augment;
   const BatchShare share = share_of(step);
-  const Shape sample = batcher_.dataset().sample_shape();
   const uint64_t change_key = key_for(Purpose::Change, options_.seed, epoch);
   const bool mixes = augmentation.mixup > 0;
   for (size_t side = 0; side < (mixes ? 2 : 1); ++side) {
     std::vector<int32_t> indices;
-    Samples& samples = batch.sides.at(side);
-    samples.changes.clear();
     for (int64_t row = 0; row < share.rows(); ++row) {
       const int64_t own = std::min(share.first + row, share.total - 1);
       // A sample's partner stands as far from the whole batch's end as it does from the start.
       const int64_t position =
           step % steps_per_epoch() * options_.batch_size + (side == 0 ? own : share.total - 1 - own);
       indices.push_back(options_.shuffle ? order_[to_size(position)] : static_cast<int32_t>(position));
-      if (!moves_cells(augmentation)) continue;
-      samples.changes.push_back(draw_change(augmentation, sample, random::derive(change_key, to_size(indices.back()))));
     }
-    batcher_.gather(indices, samples);
+    batcher_.gather(indices, change_key, batch.sides.at(side));
   }
   if (mixes) batch.mix = draw_mix(augmentation.mixup, key_for(Purpose::Mix, options_.seed, step));
 }

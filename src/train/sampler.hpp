@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tarn/trainer.hpp"
 #include "train/batcher.hpp"
 
 namespace tarn {

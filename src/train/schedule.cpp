@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "train/typed_table.hpp"
+#include "config/typed_table.hpp"
 
 namespace tarn {
 namespace {

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "config/typed_table.hpp"
+#include "data/text.hpp"
 #include "tensor/fail.hpp"
 #include "train/run.hpp"
-#include "train/typed_table.hpp"
 
 namespace tarn {
 
@@ -18,10 +19,18 @@ void FitOptions::declare(Schema& schema) {
   schema.add("freeze", freeze, "Layers that training leaves as they are, by name or by the start of a dotted name");
   schema.add("patience", patience, "Stop after this many epochs without a gain; 0 means never").at_least(0);
   schema.add("keep_best", keep_best, "End with the weights of the best epoch, not the last");
-  schema.add("monitor", monitor, "What makes an epoch better").one_of({"test_loss", "test_accuracy"});
+  schema.add("monitor", monitor, "What makes an epoch better: test_loss, or test_ and a metric of the task");
   schema.add("min_delta", min_delta, "The change that a gain must exceed").at_least(0);
   schema.add("checkpoint_every", checkpoint_every, "Steps between checkpoints; 0 means one per epoch").at_least(0);
   schema.add("sync_batch_norm", sync_batch_norm, "Take batch norm's statistics over all processes");
+  schema.add("minutes", minutes, "Fit the schedule into this time, in place of epochs; 0 means no limit")
+      .at_least(0)
+      .at_most(1e7)
+      .omitted_at(encode(0.0));
+  schema.add("ema", ema, "The decay of an average of the weights, which is tested and kept; 0 means none")
+      .at_least(0)
+      .below(1)
+      .omitted_at(encode(0.0));
 }
 
 FitOptions read_fit_options(const Setting& config) {
@@ -39,6 +48,7 @@ std::vector<EpochMetrics> Trainer::fit(const Data& data, const FitOptions& optio
   FitOptions valid = checked(options, "[train]");
   checked(valid.augment, "[augment]");
   checked_table(valid.schedule);
+  valid.monitor = folded(valid.monitor);
   if (data.train == nullptr) fail("there is no training set");
   if (valid.existing == ExistingRun::Resume && valid.out.empty()) fail("resuming needs an output folder");
   if (valid.processes == nullptr) valid.processes = launched_processes();

@@ -21,8 +21,7 @@ void average_statistics(Layer& model, const BatchShare& share) {
   for (size_t i = 0; i < means.size(); ++i) ops::assign({{statistics[i], means[i]}});
 }
 
-}  // namespace
-
+/// A batch as `[N, values]`: the host then copies it as it is, and the device moves the channels.
 Tensor make_input(Layer& model, const Shape& input) {
   model.build(input, model.device());  // refuses a batch that is past a limit, before memory is spent on it
   return Tensor::empty(model.device(), {input.batch(), input.sample().elements()});
@@ -32,6 +31,8 @@ Tensor make_target(Layer& model, const Loss& loss, const Shape& input) {
   const Shape shape = loss.target_shape(model.build(input, model.device()));
   return Tensor::full(model.device(), shape, 0, loss.takes_classes() ? DType::Int32 : DType::Float32);
 }
+
+}  // namespace
 
 LossResult score_and_backward(Layer& model, const Tensors& outputs,
                               const std::function<LossResult(const Tensor& output)>& loss) {

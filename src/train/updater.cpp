@@ -15,25 +15,21 @@ void check_finite(const std::string& what, double value, int64_t step) {
                              std::isnan(value) ? "NaN" : "infinite", step));
 }
 
-Updater::Updater(Network& network, Optimizer& optimizer, const Batcher& batcher, const Loss& loss,
-                 const Augmentation& augmentation)
-    : network_(network),
-      optimizer_(optimizer),
+Updater::Updater(Optimizer& optimizer, const Batcher& batcher, const Loss& loss)
+    : optimizer_(optimizer),
       batcher_(batcher),
       loss_(loss),
-      augmentation_(augmentation),
-      losses_(Tensor::full(network.device(), {kMaxWaiting}, 0)) {
-  if (batcher.has_cells() && (augmentation.flip || augmentation.shift > 0)) {
-    fail("augment.flip and augment.shift move the input but not the target, so they do not suit an output with cells");
-  }
-}
+      losses_(Tensor::full(batcher.job().network.device(), {kMaxWaiting}, 0)) {}
 
 Updater::Plan& Updater::plan_for(const BatchShare& share) {
   if (const auto known = plans_.find(share.total); known != plans_.end()) return known->second;
-  Feed feed(network_, batcher_, loss_, share.rows(), augmentation_);
-  Step step = record_update(
-      network_, optimizer_, share, [&] { return feed.input(); },
-      [&](const Tensor& output) { return feed.loss(output); });
+  const Job& job = batcher_.job();
+  Feed feed(batcher_, loss_, share.rows());
+  Step step = job.with_head([&] {
+    return record_update(
+        job.network, optimizer_, share, [&] { return feed.input(); },
+        [&](const Tensor& output) { return feed.loss(output); });
+  });
   return plans_.emplace(share.total, Plan{std::move(feed), std::move(step)}).first->second;
 }
 

@@ -15,8 +15,7 @@ void check_finite(const std::string& what, double value, int64_t step);
 /// Runs training steps. Their losses wait on the device, so that the host need not wait for each.
 class Updater {
  public:
-  Updater(Network& network, Optimizer& optimizer, const Batcher& batcher, const Loss& loss,
-          const Augmentation& augmentation);
+  Updater(Optimizer& optimizer, const Batcher& batcher, const Loss& loss);
 
   /// Plans the step for a share now, so that its faults show before anything is changed.
   void prepare(const BatchShare& share) { plan_for(share); }
@@ -38,11 +37,9 @@ class Updater {
 
   Plan& plan_for(const BatchShare& share);
 
-  Network& network_;
   Optimizer& optimizer_;
   const Batcher& batcher_;
   const Loss& loss_;
-  const Augmentation& augmentation_;
   /// By the size of the whole batch: the full one, and the last of an epoch.
   std::map<int64_t, Plan> plans_;
   Tensor losses_;

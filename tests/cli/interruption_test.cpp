@@ -123,12 +123,6 @@ TEST_CASE_FIXTURE(Interruptible, "SIGINT and SIGTERM finish the step, save and e
 
 namespace {
 
-/// Open MPI leaks, which is not Tarn's to report.
-std::string mpirun(int processes) {
-  return "env ASAN_OPTIONS=detect_leaks=0 '" TARN_MPIEXEC "' --allow-run-as-root --oversubscribe -np " +
-         std::to_string(processes);
-}
-
 std::vector<pid_t> children_of(pid_t parent) {
   const std::string id = std::to_string(parent);
   std::ifstream list("/proc/" + id + "/task/" + id + "/children");

@@ -43,6 +43,14 @@ model.layers = [
 ]
 )";
 
+#ifdef TARN_MPIEXEC
+/// Open MPI leaks, which is not Tarn's to report.
+inline std::string mpirun(int processes) {
+  return "env ASAN_OPTIONS=detect_leaks=0 '" TARN_MPIEXEC "' --allow-run-as-root --oversubscribe -np " +
+         std::to_string(processes);
+}
+#endif
+
 /// A folder with stripes.toml and its data, in which programs run.
 struct Workspace {
   Workspace() {

@@ -52,7 +52,7 @@ TEST_CASE("an error gives the file, the line and the nearest spelling") {
   CHECK_FAILS("test.toml:1: seed must be a whole number", seed_of(config_of("seed = 0.5")));
   CHECK_FAILS(R"(type "rmsprob" is unknown. Did you mean "rmsprop"?)",
               read_optimizer(config_of("optimizer.type = 'rmsprob'")));
-  CHECK_FAILS("Choose from: sgd, adam, adamw, rmsprop.", read_optimizer(config_of("optimizer.type = 'lion'")));
+  CHECK_FAILS("Choose from: sgd, adam, adamw, rmsprop, muon.", read_optimizer(config_of("optimizer.type = 'lbfgs'")));
   CHECK_FAILS("lr must be a finite number", read_optimizer(config_of("optimizer.lr = nan")));
   CHECK_FAILS("betas must be below 1", read_optimizer(config_of("optimizer = {type = 'adam', betas = [0.9, 1]}")));
   CHECK_FAILS("betas must be two numbers", read_optimizer(config_of("optimizer = {type = 'adam', betas = 0.9}")));
@@ -110,7 +110,8 @@ TEST_CASE("every file in configs/ loads, and its model builds") {
     CHECK_NOTHROW(read_loss(config));
     if (config["data"]) CHECK_NOTHROW(read_options<DataOptions>(config["data"], "[data]"));
     if (!config["model"]) continue;
-    Network network(config);
+    const Data data{.train = make_dataset(random_array({2, 3, 1, 1}), Array({2}, DType::Int64))};
+    Network network(sized_for(config, data));
     CHECK(network.build(network.sample_shape().batched(2), device()).batch() == 2);
     ++models;
   }

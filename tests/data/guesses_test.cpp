@@ -198,7 +198,7 @@ TEST_CASE_FIXTURE(GuessedFolders, "a class that gives no image is named") {
   write("set/fox/a.txt", "text");
   CHECK(read().train->size() == 2);
   CHECK_FAILS("set/fox: this class has no", read("", 3));
-  write("set/fox/a.tif", "II*");
+  write("set/fox/a.gif", "GIF");
   CHECK_FAILS("set/fox: this class has no", read());
   fill({"."});
   write("set/dog/a.bmp", "broken");

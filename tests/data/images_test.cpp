@@ -3,6 +3,8 @@
 #ifdef TARN_HAS_IMAGES
 
 #include <jpeglib.h>
+#include <tiffio.h>
+#include <webp/encode.h>
 #include <zlib.h>
 
 #include "data/images/image.hpp"
@@ -73,9 +75,10 @@ std::string jpeg_file(const Bytes& colour, bool progressive = false, const std::
 struct ImageFolder : DataFolder {
   Bytes decode(const std::string& file, const std::vector<int64_t>& shape, DataOptions options = {}) const {
     options.shape = shape;
-    Bytes sample(static_cast<size_t>(Shape(shape).elements()));
-    read_image(write("image", file), options, sample);
-    return sample;
+    Floats sample(static_cast<size_t>(Shape(shape).elements()));
+    write_sample(read_fitted(write("image", file), options), sample);
+    for (float& value : sample) value *= 255;
+    return Array({std::ssize(sample)}, sample).to_vector<uint8_t>();
   }
 
   void put(const std::string& name, char grey) const { write(name, grey_bmp(1, {grey})); }
@@ -104,6 +107,83 @@ TEST_CASE_FIXTURE(ImageFolder, "every kind of PNG and BMP gives its pixels") {
   }
   CHECK(decode(png_file(2, 1, 16, 0, {0, 0x80, 0x80, 1, 1}), {3, 1, 2}) == Bytes{128, 1, 128, 1, 128, 1});
   CHECK(decode(bmp_file(1, 2, 32, bytes_of({0, 0xffffff})), {1, 2, 1}) == Bytes{255, 0});
+}
+
+TEST_CASE_FIXTURE(ImageFolder, "an image that is written reads back the same, at every depth") {
+  for (const PixelType type : {PixelType::Bits8, PixelType::Bits16, PixelType::Float}) {
+    for (const auto& [name, planes, channels] :
+         {std::tuple("a.png", 1, 1), {"b.png", 1, 3}, {"c.tif", 4, 3}, {"d.TIFF", 1, 5}}) {
+      CAPTURE(name);
+      Image image = Image::blank({planes, 5, 7}, channels, type);
+      for (int64_t at = 0; at < image.cells() * channels; ++at)
+        image.set(at, image.white() * static_cast<float>(at) / 431);
+      if (type == PixelType::Float && contains(name, "png")) {
+        CHECK_FAILS("Use TIFF", write_image(path() / name, image));
+        continue;
+      }
+      write_image(path() / name, image);
+      const Image back = read_image(path() / name);
+      CHECK(std::tuple(back.sides(), back.channels, back.type) == std::tuple(image.sides(), image.channels, type));
+      CHECK(back.pixels == image.pixels);
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(ImageFolder, "a TIFF may be big-endian and signed, in tiles, with its channels apart") {
+  TIFF* file = TIFFOpen((path() / "a.tif").c_str(), "wb");
+  for (const auto& [tag, value] : std::map<uint32_t, int>{{TIFFTAG_IMAGEWIDTH, 20},
+                                                          {TIFFTAG_IMAGELENGTH, 18},
+                                                          {TIFFTAG_BITSPERSAMPLE, 16},
+                                                          {TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_RGB},
+                                                          {TIFFTAG_SAMPLESPERPIXEL, 3},
+                                                          {TIFFTAG_PLANARCONFIG, PLANARCONFIG_SEPARATE},
+                                                          {TIFFTAG_TILEWIDTH, 16},
+                                                          {TIFFTAG_TILELENGTH, 16},
+                                                          {TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_INT}})
+    TIFFSetField(file, tag, value);
+  const auto value_at = [](int x, int y, int channel) { return static_cast<int16_t>(x + 20 * y - 1000 * channel); };
+  for (int tile = 0; tile < 12; ++tile) {
+    std::array<int16_t, 256> numbers{};
+    for (int at = 0; at < 256; ++at)
+      numbers.at(static_cast<size_t>(at)) = value_at(tile % 2 * 16 + at % 16, tile / 2 % 2 * 16 + at / 16, tile / 4);
+    TIFFWriteEncodedTile(file, static_cast<uint32_t>(tile), numbers.data(), sizeof(numbers));
+  }
+  TIFFClose(file);
+  const Image image = read_image(path() / "a.tif");
+  REQUIRE(image.sides() == Sides{1, 18, 20});
+  int wrong = 0;
+  for (int at = 0; at < 18 * 20 * 3; ++at) wrong += image.at(at) == value_at(at / 3 % 20, at / 60, at % 3) ? 0 : 1;
+  CHECK(wrong == 0);
+}
+
+TEST_CASE_FIXTURE(ImageFolder, "a WebP gives its pixels, and only a lossless one can be a mask") {
+  const Bytes pixels{255, 0, 0, 0, 0, 255};
+  uint8_t* bytes = nullptr;
+  size_t size = WebPEncodeLosslessRGB(pixels.data(), 2, 1, 6, &bytes);
+  CHECK(read_mask(write("a.webp", {bytes, bytes + size})).pixels == pixels);
+  WebPFree(bytes);
+  size = WebPEncodeRGB(pixels.data(), 2, 1, 6, 90, &bytes);
+  CHECK(read_image(write("b.webp", {bytes, bytes + size})).width == 2);
+  WebPFree(bytes);
+  CHECK_FAILS("b.webp: a mask cannot have", read_mask(path() / "b.webp"));
+  CHECK_FAILS("c.jpg: a mask cannot have JPEG's", read_mask(write("c.jpg", jpeg_file({255}))));
+}
+
+TEST_CASE_FIXTURE(ImageFolder, "16 bits stay 16 bits, also among images of 8") {
+  put("set/a/1.bmp", 51);
+  write("set/b/2.png", png_file(1, 1, 16, 0, {0, 0x1e, 0xf1}));
+  const Floats values = values_of(*read().train);
+  CHECK(values.at(0) == scaled({51}).at(0));
+  CHECK(std::lround(values.at(1) * 65535) == 0x1ef1);
+}
+
+TEST_CASE("a padded frame is copied, and resized by either filter") {
+  const Bytes frame{10, 30, 99, 50, 70};
+  const Image image = Image::from_frame(frame, 2, 2, 1, 3);
+  CHECK(image.pixels == Bytes{10, 30, 50, 70});
+  CHECK(resize(image, 1, 1).pixels == Bytes{40});
+  CHECK(resize(image, 4, 1, Filter::Nearest).pixels == Bytes{50, 50, 70, 70});
+  CHECK_FAILS("cannot hold 3 rows", Image::from_frame(frame, 2, 3, 1));
 }
 
 TEST_CASE_FIXTURE(ImageFolder, "transparent pixels show the chosen background") {
@@ -177,7 +257,7 @@ TEST_CASE_FIXTURE(ImageFolder, "a folder's subfolders are its classes, and stray
   CHECK(values_of(*data.train) == scaled({4, 1, 2, 3}));
   CHECK(labels_of(*data.train) == Labels{0, 1, 1, 1});
   CHECK(data.train->place_of(2) == path() / "set/train/b.PNG");
-  CHECK(has_note(data, "run.log and 1 more: not JPEG, PNG or BMP"));
+  CHECK(has_note(data, "run.log and 1 more: not JPEG, PNG, BMP, TIFF or WebP"));
   CHECK(has_note(data, "cover.png: not in a class's folder"));
 }
 
@@ -200,7 +280,7 @@ TEST_CASE_FIXTURE(ImageFolder, "a corrupt image is named, or skipped and counted
     const Data data = read("skip_bad = true");
     CHECK(data.train->size() == 1);
     CHECK(data.skipped == 2);
-    CHECK(has_note(data, "page.png: not a JPEG, PNG or BMP image"));
+    CHECK(has_note(data, "page.png: not a JPEG, PNG, BMP, TIFF or WebP image"));
   }
 }
 

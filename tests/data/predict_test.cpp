@@ -76,7 +76,7 @@ TEST_CASE_FIXTURE(Models, "every kind of file gives a model the same sample") {
 #endif
   for (const auto& file : files) CHECK(predictor.predict(file).at(0).values == scaled({1, 2, 3, 4}));
   CHECK_FAILS("absent.png: cannot read", predictor.predict(path() / "absent.png"));
-  CHECK_FAILS("a.gif: not a JPEG, PNG or BMP image", predictor.predict(write("a.gif", "GIF89a")));
+  CHECK_FAILS("a.gif: not a JPEG, PNG, BMP, TIFF or WebP image", predictor.predict(write("a.gif", "GIF89a")));
 }
 
 TEST_CASE_FIXTURE(Models, "the same numbers predict the same whatever their type") {

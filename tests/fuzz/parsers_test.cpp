@@ -7,8 +7,13 @@
 
 #include "data/csv/table.hpp"
 #include "data/files.hpp"
-#include "data/images/image.hpp"
+#include "data/images/cell_files.hpp"
+#include "data/pairs/masks.hpp"
 #include "devices/host_backend.hpp"
+
+#ifdef TARN_HAS_IMAGES
+#include <webp/encode.h>
+#endif
 
 namespace tarn::test {
 namespace {
@@ -120,10 +125,40 @@ void read_table(const std::string& bytes) {
   if (bytes.size() % 16 == 0) read_data("t.csv", bytes, {}, "path = 'data/t.csv'");
 }
 
-void read_bmp(const std::string& bytes) {
-  const Image image = decode_bmp({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()});
-  REQUIRE(std::ssize(image.pixels) == image.width * image.height * image.channels);
+void read_pixels(const std::string& bytes) {
+  for (const ImageUse use : {ImageUse::Picture, ImageUse::Mask}) {
+    const Image image = decode_image({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}, use);
+    REQUIRE(std::ssize(image.pixels) == image.cells() * image.channels * tarn::bytes_of(image.type));
+    if (use == ImageUse::Mask && image.cells() < 1 << 16) error_of([&] { MaskSurvey(image, "mask"); });
+  }
 }
+
+void read_array_cells(const std::string& bytes) {
+  const TemporaryFolder folder;
+  MaskSurvey(read_cells(folder.write("a.npy", bytes), {.shape = {1, 2, 2}}, 1).image, "mask");
+}
+
+#ifdef TARN_HAS_IMAGES
+std::vector<Parser> codec_parsers() {
+  const auto text = [](const std::vector<uint8_t>& bytes) { return std::string(bytes.begin(), bytes.end()); };
+  Image mask = Image::blank({1, 2, 3}, 1);
+  mask.palette = {0x102030, 0xffffff};
+  const Image deep = Image::blank({1, 2, 2}, 3, PixelType::Bits16);
+  const auto webp = [&](const auto& encode, auto... quality) {
+    uint8_t* bytes = nullptr;
+    const size_t size = encode(deep.pixels.data(), 2, 2, 8, quality..., &bytes);
+    std::string file(bytes, bytes + size);
+    WebPFree(bytes);
+    return file;
+  };
+  return {{"png", {text(encode_png(mask)) + "ignored", text(encode_png(deep)) + "ignored"}, read_pixels},
+          {"tiff",
+           {text(encode_tiff(deep)), text(encode_tiff(mask)),
+            text(encode_tiff(Image::blank({2, 2, 2}, 1, PixelType::Float)))},
+           read_pixels},
+          {"webp", {webp(WebPEncodeLosslessRGBA), webp(WebPEncodeRGB, 80.0F)}, read_pixels}};
+}
+#endif
 
 std::vector<Parser> parsers() {
   const std::string pixels = "abcdefghijkl";
@@ -141,8 +176,12 @@ std::vector<Parser> parsers() {
        {"label,a,b\n0,1,2\n1,3.5,-4e1\n1,5,6\n",
         "\xEF\xBB\xBFTitle\r\n\r\nid;kind;x\r\n1;\"a;\"\"b\";1,5\r\n2;c;1.200,25\r\n", "0\t255\t3\n1\t0\t7\n"},
        read_table},
-      {"bmp", {grey_bmp(2, "abcd"), bmp_file(3, 1, 1, {'\xa0', 0, 0, 0}, "abcdefgh")}, read_bmp},
+      {"bmp", {grey_bmp(2, "abcd"), bmp_file(3, 1, 1, {'\xa0', 0, 0, 0}, "abcdefgh")}, read_pixels},
+      {"cells", {npy_file("|u1", "1, 3, 4", pixels), npy_file(">i2", "2, 3", pixels, true)}, read_array_cells},
       {"config", model_seeds(), read_model}};
+#ifdef TARN_HAS_IMAGES
+  for (const Parser& parser : codec_parsers()) all.push_back(parser);
+#endif
 #ifdef TARN_HAS_ONNX
   Parser onnx{"onnx", {}, [](const std::string& bytes) { from_onnx(std::as_bytes(std::span(bytes)), small_device()); }};
   for (const std::string& model : model_seeds()) {

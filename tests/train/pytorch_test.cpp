@@ -44,6 +44,34 @@ TEST_CASE("every optimizer and both clippings agree with PyTorch") {
   }
 }
 
+// PyTorch iterates in bfloat16, so the definition is the closer check.
+TEST_CASE("Muon takes each singular value of the gradient through its polynomial, and AdamW's step for a bias") {
+  const auto iterated = [](double x) {
+    for (int step = 0; step < 5; ++step) x = 3.4445 * x - 4.775 * std::pow(x, 3) + 2.0315 * std::pow(x, 5);
+    return x;
+  };
+  for (const int64_t outputs : {2, 4}) {
+    Linear layer({.out_features = outputs});
+    layer.build({2, 3}, device());
+    for (const auto& [name, parameter] : layer.parameters())
+      parameter->value.write(Array(parameter->value.shape(), DType::Float32));
+    Optimizer optimizer(layer, Muon{.lr = 0.5});
+    layer.forward(Tensor(device(), Array({2, 3}, std::vector<float>{0, 1, 0, 0, 0, 1})));
+    Array grad({2, outputs}, DType::Float32);
+    grad.values<float>()[0] = 3;
+    grad.values<float>()[static_cast<size_t>(outputs + 1)] = -4;
+    layer.backward(Tensor(device(), grad));
+    optimizer.step();
+    const double rate = 0.5 * 0.2 * std::sqrt(std::max(3.0, static_cast<double>(outputs)));
+    std::vector<double> expected(static_cast<size_t>(3 * outputs));
+    expected[1] = -rate * iterated(0.6);
+    expected[5] = rate * iterated(0.8);
+    const TensorFile after = weights_of(layer);
+    CHECK(relative_error(after.arrays.at("weight"), Array({outputs, 3}, expected)) < 1e-4);
+    CHECK(after.arrays.at("bias").to_vector()[1] == doctest::Approx(0.5));
+  }
+}
+
 TEST_CASE("every loss and its gradient agree with PyTorch") {
   for (const PyTorchCase& expected : pytorch_cases("loss")) {
     for (const Device& on : {reference(), device()}) {

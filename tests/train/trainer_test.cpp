@@ -68,7 +68,7 @@ TEST_CASE("a model learns a class for each cell, and leaves out the ignored ones
   const LossSum both{{{CrossEntropy{.ignore_index = 255}}, {Dice{.ignore_index = 255}, 0.5}}};
   CHECK(fit(both).value_or(Evaluation()).accuracy == 1);
   CHECK_FAILS("has a cell with the class 255", fit(CrossEntropy{}));
-  CHECK_FAILS("move the input but not the target", fit(both, {.flip = true}));
+  CHECK(fit(both, {.flip = true}).value_or(Evaluation()).accuracy == 1);
 }
 
 TEST_CASE_FIXTURE(Stripes, "the seed fixes a run bit for bit") {
@@ -135,7 +135,8 @@ TEST_CASE("a model with wide layers is tested a few samples at a time") {
   // All 128 at once would be past the limit on elements. Making the evaluator plans its pass, and runs nothing.
   const auto samples = make_dataset(random_array({128, 1, 4, 5}), Array({128}, DType::Int64));
   const Loss loss(device(), BceWithLogits{});
-  CHECK(error_of([&] { Evaluator(net, *samples, {}, loss, single_process()); }) == "");
+  CHECK(error_of([&] { Evaluator(Job(net, loss.options(), {}, *samples), *samples, {}, loss, single_process()); }) ==
+        "");
 }
 
 TEST_CASE("a NaN loss names its step and overwrites no saved file") {

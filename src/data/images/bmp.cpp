@@ -45,7 +45,7 @@ class BmpReader {
     }
   }
 
-  Image read() && {
+  Decoded read() && {
     if (compression_ == kRuns8 || compression_ == kRuns4) {
       follow_runs([](int64_t, int64_t, uint32_t) {});  // finds a damaged file before memory is spent on it
       image_.pixels.resize(image_.row_bytes() * to_size(image_.height));
@@ -126,11 +126,11 @@ class BmpReader {
   /// Red, green, blue and alpha.
   std::array<uint32_t, 4> masks_{0xff0000, 0xff00, 0xff, 0};
   std::vector<uint32_t> palette_;
-  Image image_;
+  Decoded image_;
 };
 
 }  // namespace
 
-Image decode_bmp(std::span<const uint8_t> file) { return BmpReader(file).read(); }
+Decoded decode_bmp(std::span<const uint8_t> file) { return BmpReader(file).read(); }
 
 }  // namespace tarn

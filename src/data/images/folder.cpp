@@ -65,39 +65,36 @@ class Walk {
   std::vector<std::pair<dev_t, ino_t>> above_;
 };
 
+/// An image has more than 8 bits, so the cache cannot hold bytes.
+struct NeedsFloats : std::exception {};
+
 /// Collects files, decodes them side by side, and writes them in the order they came.
 class Decoding {
  public:
-  Decoding(const DataOptions& options, const fs::path& root, CacheWriter& writer, BadItems& bad)
+  Decoding(const DataOptions& options, const fs::path& root, CacheWriter& writer, BadItems& bad, bool bytes)
       : options_(options),
         root_length_(root.native().size()),
         writer_(writer),
         bad_(bad),
-        sample_bytes_(to_size(image_shape(options).elements())) {}
+        bytes_(bytes),
+        values_(to_size(image_shape(options).elements())) {}
 
   void add(const fs::path& path, int32_t label) {
     constexpr size_t kMaxJobs = 1024;
-    constexpr size_t kMaxBytes = 16 << 20;
+    constexpr size_t kMaxValues = 16 << 20;
     jobs_.push_back({path, label});
-    if (jobs_.size() >= std::max(threads_, std::min(kMaxJobs, kMaxBytes / sample_bytes_))) flush();
+    if (jobs_.size() >= std::max(threads_, std::min(kMaxJobs, kMaxValues / values_.size()))) flush();
   }
 
   void flush() {
-    samples_.resize(jobs_.size() * sample_bytes_);
     for_each_in_parallel(jobs_.size(), [&](size_t i) {
       try {
-        read_image(jobs_[i].path, options_, sample(i));
+        jobs_[i].image = read_fitted(jobs_[i].path, options_);
       } catch (const Error& error) {
         jobs_[i].problem = error.what();
       }
     });
-    for (size_t i = 0; i < jobs_.size(); ++i) {
-      if (jobs_[i].problem.empty()) {
-        writer_.add(std::as_bytes(sample(i)), jobs_[i].label, jobs_[i].path.substr(root_length_));
-      } else {
-        bad_.add(jobs_[i].problem);
-      }
-    }
+    for (const Job& job : jobs_) job.problem.empty() ? write(job) : bad_.add(job.problem);
     jobs_.clear();
   }
 
@@ -105,19 +102,27 @@ class Decoding {
   struct Job {
     std::string path;
     int32_t label;
+    Image image{};
     std::string problem{};
   };
 
-  std::span<uint8_t> sample(size_t job) { return std::span(samples_).subspan(job * sample_bytes_, sample_bytes_); }
+  void write(const Job& job) {
+    if (bytes_ && job.image.type != PixelType::Bits8) throw NeedsFloats();
+    write_sample(job.image, values_);
+    std::vector<uint8_t> sample(bytes_ ? values_.size() : 0);
+    for (size_t at = 0; at < sample.size(); ++at) sample[at] = stored_as<uint8_t>(255 * values_[at]);
+    writer_.add(bytes_ ? std::as_bytes(std::span(sample)) : std::as_bytes(std::span(values_)), job.label,
+                job.path.substr(root_length_));
+  }
 
   const DataOptions& options_;
   size_t root_length_;
   CacheWriter& writer_;
   BadItems& bad_;
-  size_t sample_bytes_;
+  bool bytes_;
+  std::vector<float> values_;
   size_t threads_ = to_size(usable_cores());
   std::vector<Job> jobs_;
-  std::vector<uint8_t> samples_;
 };
 
 /// Counts files that are left out for one reason.
@@ -135,10 +140,10 @@ struct LeftOut {
   }
 };
 
-CacheSummary decode_folder(const fs::path& root, const DataOptions& options, CacheWriter& writer) {
-  CacheSummary summary{.sample_values = image_shape(options).elements()};
+CacheSummary decode_folder(const fs::path& root, const DataOptions& options, CacheWriter& writer, bool bytes) {
+  CacheSummary summary{.bytes = bytes, .sample_values = image_shape(options).elements()};
   BadItems bad(options.skip_bad);
-  Decoding decoding(options, root, writer, bad);
+  Decoding decoding(options, root, writer, bad, bytes);
   LeftOut strays;
   LeftOut loose;
   LeftOut empty;
@@ -159,7 +164,7 @@ CacheSummary decode_folder(const fs::path& root, const DataOptions& options, Cac
   decoding.flush();
   summary.skipped = bad.count();
   summary.notes = bad.notes();
-  strays.note("not JPEG, PNG or BMP", summary.notes);
+  strays.note(fmt::format("not {}", kImageFormats), summary.notes);
   loose.note("not in a class's folder", summary.notes);
   empty.note("no images inside", summary.notes);
   if (writer.rows() == 0) {
@@ -173,8 +178,8 @@ bool holds_pictures(const fs::path& folder) {
   bool found = false;
   Walk(false, [&](const fs::path& file, const struct stat& /*status*/) {
     found = found || is_image_file(file) ||
-            has_extension(file, {".tif", ".tiff", ".gif", ".webp", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".ppm",
-                                 ".pgm", ".pbm", ".tga", ".svg", ".dcm", ".dng", ".cr2", ".nef"});
+            has_extension(file, {".gif", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".ppm", ".pgm", ".pbm", ".tga",
+                                 ".svg", ".dcm", ".dng", ".cr2", ".nef"});
   })(folder);
   return found;
 }
@@ -193,7 +198,7 @@ void check_every_class_was_read(const fs::path& root, const Stored& stored, cons
     if (read.contains(composed(folder.filename().native()))) continue;
     const bool unread = holds_pictures(folder);
     const std::string problem =
-        fmt::format("{}: this class has no JPEG, PNG or BMP image that can be read", folder.string());
+        fmt::format("{}: this class has no {} image that can be read", folder.string(), kImageFormats);
     if (request.for_training && (unread || lacks_classes)) {
       fail("{}. Convert or replace its files, or move the folder away.", problem);
     }
@@ -203,10 +208,8 @@ void check_every_class_was_read(const fs::path& root, const Stored& stored, cons
 
 }  // namespace
 
-void for_each_image(const fs::path& folder, const Visit& visit) {
-  Walk(true, [&](const fs::path& file, const struct stat& /*status*/) {
-    if (is_image_file(file)) visit(file);
-  })(folder);
+void for_each_file(const fs::path& folder, const Visit& visit) {
+  Walk(true, [&](const fs::path& file, const struct stat& /*status*/) { visit(file); })(folder);
 }
 
 std::optional<Stored> read_image_folder(const ReadRequest& request) {
@@ -215,7 +218,7 @@ std::optional<Stored> read_image_folder(const ReadRequest& request) {
   if (!root) return std::nullopt;
   const Shape shape = image_shape(options);
   CacheRequest cache{*root,
-                     fmt::format("images {} {} {} {} {} {}", shape.str(), options.resize, options.crop_fraction,
+                     fmt::format("pictures {} {} {} {} {} {}", shape.str(), options.resize, options.crop_fraction,
                                  options.interpolation, options.alpha, options.skip_bad),
                      {},
                      options.cache};
@@ -223,7 +226,14 @@ std::optional<Stored> read_image_folder(const ReadRequest& request) {
     cache.fingerprint.add(std::string_view(file.native()).substr(root->native().size()), status);
     if (has_image_extension(file)) cache.expected_bytes += to_size(shape.elements());
   })(*root);
-  Stored stored = open_cached(cache, [&](CacheWriter& writer) { return decode_folder(*root, options, writer); });
+  Stored stored = open_cached(cache, [&](CacheWriter& writer) {
+    try {
+      return decode_folder(*root, options, writer, true);
+    } catch (const NeedsFloats&) {
+      writer.restart();
+      return decode_folder(*root, options, writer, false);
+    }
+  });
   stored.samples = stored.samples.as_samples(shape);
   stored.class_names = stored.label_names;
   check_every_class_was_read(*root, stored, request);

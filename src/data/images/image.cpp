@@ -1,4 +1,4 @@
-// From an image file to a sample: decode, merge the channels, turn upright, fit.
+// From an image file to pixels: decode, merge the channels, turn upright.
 #include "data/images/image.hpp"
 
 #include <algorithm>
@@ -15,86 +15,69 @@ namespace {
 constexpr uint64_t kMaxFileBytes = uint64_t{1} << 30;
 constexpr size_t kSignatureBytes = 18;
 
-using Decoder = Image (*)(std::span<const uint8_t>);
+enum class ImageFormat : uint8_t { None, Jpeg, Png, Bmp, Tiff, Webp };
 
 /// By content, since extensions are often wrong.
-Decoder decoder_for(std::string_view start) {
-  if (start.starts_with("\xff\xd8\xff")) return decode_jpeg;
-  if (start.starts_with("\x89PNG")) return decode_png;
+ImageFormat format_starting(std::string_view start) {
+  using namespace std::string_view_literals;
+  if (start.starts_with("\xff\xd8\xff")) return ImageFormat::Jpeg;
+  if (start.starts_with("\x89PNG")) return ImageFormat::Png;
+  for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (start.starts_with(mark)) return ImageFormat::Tiff;
+  }
+  if (start.size() < kSignatureBytes) return ImageFormat::None;
+  if (start.starts_with("RIFF") && start.substr(8).starts_with("WEBP")) return ImageFormat::Webp;
   // Text may start with BM too, but does not go on with the small size of a header.
-  if (start.starts_with("BM") && start.size() >= kSignatureBytes && start[16] == 0 && start[17] == 0) return decode_bmp;
-  return nullptr;
+  return start.starts_with("BM") && start[16] == 0 && start[17] == 0 ? ImageFormat::Bmp : ImageFormat::None;
 }
 
-Image decode_image(std::string_view file) {
-  if (file.empty()) fail("the file is empty");
-  const Decoder decoder = decoder_for(file);
-  if (decoder == nullptr) fail("not a JPEG, PNG or BMP image");
-  return decoder({reinterpret_cast<const uint8_t*>(file.data()), file.size()});
-}
-
-/// Lays the image over its background, and makes it grey if only one channel is wanted. Pixels only shrink.
-void merge_channels(Image& image, int64_t wanted, std::string_view alpha) {
-  const size_t given = to_size(image.channels);
-  const size_t colours = given < 3 ? 1 : 3;
-  const size_t kept = std::min(colours, to_size(wanted));
-  if (kept == given) return;
-  const bool blend = given > colours && alpha != "ignore";
-  const int background = alpha == "white" ? 255 : 0;
-  uint8_t* target = image.pixels.data();
-  for (size_t at = 0; at < image.pixels.size(); at += given) {
-    const int opacity = blend ? image.pixels[at + colours] : 255;
-    std::array<int, 3> colour{};
-    for (size_t c = 0; c < colours; ++c) {
-      colour[c] = (image.pixels[at + c] * opacity + background * (255 - opacity) + 127) / 255;
-    }
-    // The luma of ITU-R 601, in 16-bit fixed point.
-    if (kept < colours) colour[0] = (colour[0] * 19595 + colour[1] * 38470 + colour[2] * 7471 + 0x8000) >> 16;
-    for (size_t c = 0; c < kept; ++c) *target++ = static_cast<uint8_t>(colour[c]);
+Image read_upright(const std::filesystem::path& path, ImageUse use, const std::function<void(Decoded&)>& prepare) {
+  InputFile file = open_input(path);
+  try {
+    if (file.size > kMaxFileBytes) fail("an image file is limited to 1 GiB");
+    std::vector<uint8_t> content(file.size);
+    if (!file.stream.read(reinterpret_cast<char*>(content.data()), std::ssize(content))) fail("cannot read all of it");
+    Decoded image = decode_image(content, use);
+    content = std::vector<uint8_t>();
+    prepare(image);
+    const int orientation = image.orientation;
+    return upright(std::move(image), orientation);
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
   }
-  image.channels = static_cast<int64_t>(kept);
-  image.pixels.resize(image.row_bytes() * to_size(image.height));
-}
-
-Image upright(Image image) {
-  const int turn = image.orientation;
-  if (turn == 1) return image;
-  const bool transposed = turn >= 5;
-  const bool from_right = turn == 2 || turn == 3 || turn == 7 || turn == 8;
-  const bool from_bottom = turn == 3 || turn == 4 || turn == 6 || turn == 7;
-  Image result{transposed ? image.height : image.width, transposed ? image.width : image.height, image.channels};
-  result.pixels.resize(image.pixels.size());
-  uint8_t* target = result.pixels.data();
-  for (int64_t y = 0; y < result.height; ++y) {
-    for (int64_t x = 0; x < result.width; ++x) {
-      int64_t column = transposed ? y : x;
-      int64_t row = transposed ? x : y;
-      if (from_right) column = image.width - 1 - column;
-      if (from_bottom) row = image.height - 1 - row;
-      const uint8_t* source = &image.pixels[to_size((row * image.width + column) * image.channels)];
-      for (int64_t c = 0; c < image.channels; ++c) *target++ = source[c];
-    }
-  }
-  return result;
 }
 
 }  // namespace
 
-void Image::set_size(int64_t new_width, int64_t new_height, int64_t new_channels) {
+void Decoded::set_size(int64_t new_width, int64_t new_height, int64_t new_channels) {
   if (new_width < 1 || new_height < 1) fail("its size, {}x{}, is not valid", new_width, new_height);
-  if (new_width > kMaxSide || new_height > kMaxSide || new_width * new_height > kMaxPixels) {
-    fail("its size, {}x{}, is past the limit of {} million pixels or {} a side", new_width, new_height,
-         kMaxPixels / 1'000'000, kMaxSide);
+  if (new_width > kMaxSide || new_height > kMaxSide || new_width * new_height * planes > kMaxPixels) {
+    fail("its size, {}, is past the limit of {} million pixels or {} a side",
+         size_text({planes, new_height, new_width}), kMaxPixels / 1'000'000, kMaxSide);
   }
   width = new_width;
   height = new_height;
   channels = new_channels;
+  has_alpha = channels == 2 || channels == 4;
 }
 
-uint8_t* Image::add_row() {
-  pixels.reserve(row_bytes() * to_size(height));
+uint8_t* Decoded::add_row() {
+  pixels.reserve(row_bytes() * to_size(planes * height));
   pixels.resize(pixels.size() + row_bytes());
   return &pixels[pixels.size() - row_bytes()];
+}
+
+Decoded decode_image(std::span<const uint8_t> file, ImageUse use) {
+  if (file.empty()) fail("the file is empty");
+  switch (format_starting({reinterpret_cast<const char*>(file.data()), file.size()})) {
+    case ImageFormat::Jpeg: return decode_jpeg(file);
+    case ImageFormat::Png: return decode_png(file, use);
+    case ImageFormat::Bmp: return decode_bmp(file);
+    case ImageFormat::Tiff: return decode_tiff(file);
+    case ImageFormat::Webp: return decode_webp(file);
+    case ImageFormat::None: break;
+  }
+  fail("not a {} image", kImageFormats);
 }
 
 int exif_orientation(std::span<const uint8_t> exif) {
@@ -117,14 +100,14 @@ int exif_orientation(std::span<const uint8_t> exif) {
 }
 
 bool has_image_extension(const std::filesystem::path& path) {
-  return has_extension(path, {".png", ".jpg", ".jpeg", ".bmp"});
+  return has_extension(path, {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"});
 }
 
 bool is_image_file(const std::filesystem::path& path) {
   if (has_image_extension(path)) return true;
   std::string start(kSignatureBytes, ' ');
   std::ifstream(path, std::ios::binary).read(start.data(), kSignatureBytes);
-  return decoder_for(start) != nullptr;
+  return format_starting(start) != ImageFormat::None;
 }
 
 Shape image_shape(const DataOptions& options) {
@@ -136,22 +119,31 @@ Shape image_shape(const DataOptions& options) {
   return shape;
 }
 
-void read_image(const std::filesystem::path& path, const DataOptions& options, std::span<uint8_t> sample) {
-  const Shape shape = image_shape(options);
-  InputFile file = open_input(path);
-  try {
-    if (file.size > kMaxFileBytes) fail("an image file is limited to 1 GiB");
-    std::string content(file.size, 0);
-    if (!file.stream.read(content.data(), std::ssize(content))) fail("cannot read all of it");
-    Image image = decode_image(content);
-    merge_channels(image, shape[0], options.alpha);
-    const size_t fitted = sample.size() / to_size(shape[0] / image.channels);
-    const Shape fitted_shape = shape.with(0, image.channels);
-    fit_image(upright(std::move(image)), fitted_shape, options, sample.first(fitted));
-    for (size_t at = fitted; at < sample.size(); at += fitted) std::copy_n(sample.data(), fitted, &sample[at]);
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+Image read_picture(const std::filesystem::path& path, int64_t channels, std::string_view background) {
+  return read_upright(path, ImageUse::Picture, [&](Decoded& decoded) {
+    Image& image = decoded;
+    if (!image.palette.empty()) image = without_palette(image);
+    // A fourth band is often marked as opacity, so a model with that many channels gets it.
+    if (decoded.has_alpha && channels != image.channels) remove_alpha(image, background);
+    if (channels > 0) image = with_channels(std::move(image), channels);
+    check_finite(image);
+  });
 }
+
+Image read_mask(const std::filesystem::path& path) {
+  return read_upright(path, ImageUse::Mask, [](Decoded& mask) {
+    if (mask.is_lossy)
+      fail("a mask cannot have JPEG's or WebP's lossy compression, which changes its values. Use PNG.");
+    if (mask.has_alpha) remove_alpha(mask, "ignore");
+  });
+}
+
+Image read_fitted(const std::filesystem::path& path, const DataOptions& options) {
+  Image image = read_picture(path, image_shape(options)[0], options.alpha);
+  if (image.planes > 1) fail("{}: has {} pages, but a sample is one picture", path.string(), image.planes);
+  return fit_image(std::move(image), options);
+}
+
+Image read_image(const std::filesystem::path& path, int64_t channels) { return read_picture(path, channels, "white"); }
 
 }  // namespace tarn

@@ -1,37 +1,41 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
-#include <string_view>
-#include <vector>
+#include "data/images/pixels.hpp"
 
-#include "tarn/data.hpp"
-
+/// Image files.
 namespace tarn {
 
-/// Rows from the top, of pixels with one byte per channel: grey or RGB, and then perhaps alpha.
-struct Image {
-  static constexpr int64_t kMaxSide = 65535;
-  static constexpr int64_t kMaxPixels = 128'000'000;
+constexpr std::string_view kImageFormats = "JPEG, PNG, BMP, TIFF or WebP";
 
-  int64_t width = 0;
-  int64_t height = 0;
-  int64_t channels = 0;
-  /// How to turn it upright, as EXIF counts: from 1, for no change, to 8.
-  int orientation = 1;
-  std::vector<uint8_t> pixels{};
-
+/// An image as its file holds it.
+struct Decoded : Image {
   /// Sets the size, or throws if it is past a limit. The pixels are left to the decoder.
   void set_size(int64_t new_width, int64_t new_height, int64_t new_channels);
   /// Adds a row. Memory is touched only as far as a file really has pixels.
   uint8_t* add_row();
-  size_t row_bytes() const { return static_cast<size_t>(width * channels); }
+  size_t row_bytes() const { return static_cast<size_t>(width * channels * bytes_of(type)); }
+
+  /// How to turn it upright, as EXIF counts.
+  int orientation = 1;
+  /// Whether the last channel is opacity.
+  bool has_alpha = false;
+  bool is_lossy = false;
 };
 
+/// What an image is read as. A mask keeps the numbers and the palette of its file.
+enum class ImageUse : uint8_t { Picture, Mask };
+
 /// Each throws an Error that gives the cause but not the file.
-Image decode_jpeg(std::span<const uint8_t> file);
-Image decode_png(std::span<const uint8_t> file);
-Image decode_bmp(std::span<const uint8_t> file);
+Decoded decode_image(std::span<const uint8_t> file, ImageUse use);
+Decoded decode_jpeg(std::span<const uint8_t> file);
+Decoded decode_png(std::span<const uint8_t> file, ImageUse use);
+Decoded decode_bmp(std::span<const uint8_t> file);
+Decoded decode_tiff(std::span<const uint8_t> file);
+Decoded decode_webp(std::span<const uint8_t> file);
+
+/// The bytes of a file. PNG takes a single plane of whole numbers, with up to four channels.
+std::vector<uint8_t> encode_png(const Image& image);
+std::vector<uint8_t> encode_tiff(const Image& image);
 
 /// The orientation in a block of EXIF data, which starts with its byte order; 1 if it has none.
 int exif_orientation(std::span<const uint8_t> exif);
@@ -40,16 +44,16 @@ bool has_image_extension(const std::filesystem::path& path);
 /// Whether a file has such an extension, or else starts like an image that can be decoded.
 bool is_image_file(const std::filesystem::path& path);
 
-/// Throws if this build cannot decode JPEG and PNG.
+/// Throws if this build cannot decode images.
 void require_image_decoders();
-
-/// Brings an upright image to `shape`, which has as many channels, and writes it channels first.
-void fit_image(const Image& image, const Shape& shape, const DataOptions& options, std::span<uint8_t> sample);
 
 /// Throws unless images can be read as samples of `options.shape`, and returns that.
 Shape image_shape(const DataOptions& options);
 
-/// Decodes a file and writes it as a sample. Errors name the file.
-void read_image(const std::filesystem::path& path, const DataOptions& options, std::span<uint8_t> sample);
+/// Reads a file at its own size. With `channels` of 0 it keeps its own. Errors name the file, here and below.
+Image read_picture(const std::filesystem::path& path, int64_t channels, std::string_view background);
+Image read_mask(const std::filesystem::path& path);
+/// Reads a file in the shape of `options.shape`.
+Image read_fitted(const std::filesystem::path& path, const DataOptions& options);
 
 }  // namespace tarn

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/images/image.hpp"
+#include "data/images/pixels.hpp"
+#include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
@@ -30,7 +31,8 @@ int64_t half_of(int64_t excess) {
 }
 
 /// The taps for the `wanted` cells in the middle of an axis that is scaled from `given` cells to `scaled`.
-std::vector<Taps> taps_for(int64_t given, int64_t scaled, int64_t wanted, bool bicubic) {
+std::vector<Taps> taps_for(int64_t given, int64_t scaled, int64_t wanted, Filter filter) {
+  const bool bicubic = filter == Filter::Bicubic;
   const double step = static_cast<double>(given) / static_cast<double>(scaled);
   const double widening = std::max(step, 1.0);
   const double reach = widening * (bicubic ? 2 : 1);
@@ -39,6 +41,10 @@ std::vector<Taps> taps_for(int64_t given, int64_t scaled, int64_t wanted, bool b
   for (Taps& taps : all) {
     if (++cell < 0 || cell >= scaled) continue;
     const double centre = (static_cast<double>(cell) + 0.5) * step;
+    if (filter == Filter::Nearest) {
+      taps = {static_cast<int64_t>(centre), {1}};
+      continue;
+    }
     taps.first = std::max<int64_t>(std::llround(centre - reach), 0);
     double total = 0;
     for (int64_t at = taps.first; at < std::min<int64_t>(std::llround(centre + reach), given); ++at) {
@@ -70,40 +76,51 @@ Size scaled_size(const Image& image, Size wanted, const DataOptions& options) {
   return {wanted.width, std::max<int64_t>(image.height * wanted.width / image.width, 1)};
 }
 
+/// The `wanted` middle of the image when it is `scaled`.
+Image resampled(const Image& image, Size scaled, Size wanted, Filter filter) {
+  Image result = Image::blank({image.planes, wanted.height, wanted.width}, image.channels, image.type);
+  if (filter == Filter::Nearest) result.palette = image.palette;
+  const size_t channels = to_size(image.channels);
+  const std::vector<Taps> rows = taps_for(image.height, scaled.height, wanted.height, filter);
+  const std::vector<Taps> columns = taps_for(image.width, scaled.width, wanted.width, filter);
+  std::vector<float> blended(to_size(image.width) * channels);
+  with_numbers(image, [&]<class T>(std::span<const T> numbers) {
+    auto* target = reinterpret_cast<T*>(result.pixels.data());
+    for (int64_t y = 0; y < image.planes * wanted.height; ++y) {
+      const Taps& row = rows[to_size(y % wanted.height)];
+      std::ranges::fill(blended, 0.0F);
+      const T* source = &numbers[to_size(y / wanted.height * image.height + row.first) * blended.size()];
+      for (const float weight : row.weights) {
+        for (float& value : blended) value += weight * static_cast<float>(*source++);
+      }
+      for (const Taps& column : columns) {
+        for (size_t c = 0; c < channels; ++c) {
+          // Starting from a half rounds whole numbers.
+          float sum = std::is_integral_v<T> ? 0.5F : 0;
+          for (size_t tap = 0; tap < column.weights.size(); ++tap) {
+            sum += column.weights[tap] * blended[(to_size(column.first) + tap) * channels + c];
+          }
+          *target++ = static_cast<T>(std::is_integral_v<T> ? std::clamp(sum, 0.0F, image.white()) : sum);
+        }
+      }
+    }
+  });
+  return result;
+}
+
 }  // namespace
 
-void fit_image(const Image& image, const Shape& shape, const DataOptions& options, std::span<uint8_t> sample) {
-  const Size wanted{shape[2], shape[1]};
-  const size_t channels = to_size(image.channels);
-  const size_t cells = sample.size() / channels;
-  if (image.width == wanted.width && image.height == wanted.height) {
-    for (size_t c = 0; c < channels; ++c) {
-      for (size_t cell = 0; cell < cells; ++cell) sample[c * cells + cell] = image.pixels[cell * channels + c];
-    }
-    return;
-  }
-  const Size scaled = scaled_size(image, wanted, options);
-  const bool bicubic = options.interpolation == "bicubic";
-  const std::vector<Taps> columns = taps_for(image.width, scaled.width, wanted.width, bicubic);
-  std::vector<float> blended(image.row_bytes());
-  size_t cell = 0;
-  for (const Taps& row : taps_for(image.height, scaled.height, wanted.height, bicubic)) {
-    std::ranges::fill(blended, 0.0F);
-    const uint8_t* source = &image.pixels[to_size(row.first) * blended.size()];
-    for (const float weight : row.weights) {
-      for (float& value : blended) value += weight * static_cast<float>(*source++);
-    }
-    for (const Taps& column : columns) {
-      for (size_t c = 0; c < channels; ++c) {
-        float sum = 0.5F;
-        for (size_t tap = 0; tap < column.weights.size(); ++tap) {
-          sum += column.weights[tap] * blended[(to_size(column.first) + tap) * channels + c];
-        }
-        sample[c * cells + cell] = static_cast<uint8_t>(std::clamp(sum, 0.0F, 255.0F));
-      }
-      ++cell;
-    }
-  }
+Image resize(const Image& image, int64_t width, int64_t height, Filter filter) {
+  check_image(image);
+  if (!image.palette.empty() && filter != Filter::Nearest) fail("a mask can be resized only with Filter::Nearest");
+  return resampled(image, {width, height}, {width, height}, filter);
+}
+
+Image fit_image(Image image, const DataOptions& options) {
+  const Size wanted{options.shape.at(2), options.shape.at(1)};
+  if (image.width == wanted.width && image.height == wanted.height) return image;
+  return resampled(image, scaled_size(image, wanted, options), wanted,
+                   options.interpolation == "bicubic" ? Filter::Bicubic : Filter::Bilinear);
 }
 
 }  // namespace tarn

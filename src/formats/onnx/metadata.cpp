@@ -12,13 +12,14 @@ void write_metadata(const Metadata& metadata, Model& model) {
   model.metadata["tarn.std"] = encode(info.normalization.std).str();
   if (!metadata.samples.empty()) model.metadata["tarn.shapes"] = encode(metadata.samples).str();
   if (!info.class_names.empty()) model.metadata["tarn.classes"] = encode(info.class_names).str();
+  if (info.config["task"]) model.metadata["tarn.task"] = info.config["task"].str();
   for (const std::string table : {"data", "loss"}) {
     const auto* entries = info.config[table].get_if<Setting::Table>();
     if (entries == nullptr) continue;
     Setting::Table rest = *entries;
     // The first three have keys of their own. Where the data lay is no business of those who receive the model.
-    for (const char* key :
-         {"mean", "std", "classes", "path", "test_path", "labels_path", "test_labels_path", "cache"}) {
+    for (const char* key : {"mean", "std", "classes", "path", "test_path", "labels_path", "test_labels_path", "cache",
+                            "targets", "test_targets"}) {
       std::erase_if(rest, [&](const auto& entry) { return entry.key == key; });
     }
     if (!rest.empty()) model.metadata["tarn." + table] = Setting(std::move(rest)).str();
@@ -39,10 +40,13 @@ std::optional<Metadata> read_metadata(const Model& model) {
   schema.add("std", info.normalization.std, "").required().above(0);
   schema.add("classes", info.class_names, "");
   schema.add("shapes", metadata.samples, "").at_least(1);
+  std::string task;
+  schema.add("task", task, "");
   Setting given;
   for (const Option& option : schema.options()) given.set(option.name(), entry(option.name()));
   schema.read(given, "the metadata");
   if (info.normalization.mean.empty() || info.normalization.std.empty()) fail("the metadata's mean or std is empty");
+  if (!task.empty()) info.config.set("task", encode(task));
   for (const std::string table : {"data", "loss"}) {
     const Setting value = entry(table);
     if (!value) continue;

@@ -81,7 +81,7 @@ std::string matrix_picture(const SparseConfusion& confusion, const std::vector<C
   constexpr std::array<uint8_t, 3> kWrong{214, 84, 30};
   const auto sums = block_sums(confusion, block);
   const int64_t side = std::ssize(sums);
-  Pixels pixels{side, side, 4};
+  Image picture{side, side, 4};
   for (int64_t first = 0; first < confusion.classes; first += block) {
     const std::vector<int64_t>& counts = sums[to_size(first / block)];
     int64_t right = 0;
@@ -91,11 +91,11 @@ std::string matrix_picture(const SparseConfusion& confusion, const std::vector<C
     for (int64_t column = 0; column < side; ++column) {
       const int64_t count = counts[to_size(column)];
       const auto& colour = column == first / block && 2 * right >= count ? kRight : kWrong;
-      pixels.bytes.insert(pixels.bytes.end(), colour.begin(), colour.end());
-      pixels.bytes.push_back(static_cast<uint8_t>(count == 0 ? 0 : std::lerp(48, 255, shade(count, samples))));
+      picture.pixels.insert(picture.pixels.end(), colour.begin(), colour.end());
+      picture.pixels.push_back(static_cast<uint8_t>(count == 0 ? 0 : std::lerp(48, 255, shade(count, samples))));
     }
   }
-  return image(pixels, "The confusion matrix");
+  return image(picture, "The confusion matrix");
 }
 
 std::string matrix_card(const Data& data, const SparseConfusion& confusion, const std::vector<ClassScore>& scores) {

@@ -1,4 +1,4 @@
-// The charts of the loss and the accuracy over the epochs, and the same numbers as a table.
+// The charts of the loss and the task's first metric over the epochs, and the same numbers as a table.
 
 #include <fmt/format.h>
 
@@ -34,11 +34,11 @@ struct Series {
 };
 
 struct Chart {
-  std::string_view title;
+  std::string title;
   /// The last one decides which epoch is the best.
   std::vector<Series> series;
-  /// Whether the values are shares, of which more is better.
   bool shares = false;
+  bool more_is_better = false;
 
   std::string text(double value) const { return shares ? percent(value) : rounded(value); }
 };
@@ -131,8 +131,8 @@ std::string figure_of(Chart chart, const Report& report) {
     legend += fmt::format(R"(<span class="key {0}">{0}</span>)", series.name);
   }
   if (const std::vector<Point>& points = chart.series.back().points; points.size() > 1) {
-    const Point best =
-        chart.shares ? std::ranges::max(points, {}, &Point::value) : std::ranges::min(points, {}, &Point::value);
+    const Point best = chart.more_is_better ? std::ranges::max(points, {}, &Point::value)
+                                            : std::ranges::min(points, {}, &Point::value);
     svg +=
         fmt::format(R"(<circle class="best" cx="{:.1f}" cy="{:.1f}" r="7"/>)", axes.x(best.epoch), axes.y(best.value));
     legend += fmt::format(R"(<span class="key ring">best: {} at epoch {}</span>)", chart.text(best.value), best.epoch);
@@ -143,18 +143,16 @@ std::string figure_of(Chart chart, const Report& report) {
                      chart.title, svg, legend);
 }
 
-std::string epoch_table(const Report& report) {
-  const bool regression = is_regression(report);
+std::string epoch_table(const Report& report, const Metric& metric) {
   std::string table = "<tr><th>Epoch<th>Train loss";
-  if (report.history.back().test)
-    table += regression ? "<th>Test loss<th>Test error" : "<th>Test loss<th>Test accuracy";
+  if (report.history.back().test) table += "<th>Test loss<th>Test " + escaped(metric.title);
   table += "<th>Seconds\n";
   for (const EpochMetrics& metrics : report.history) {
     table += fmt::format("<tr{}><td>{}<td>{}", metrics.epoch == report.kept_epoch ? R"( class="strong")" : "",
                          metrics.epoch, rounded(metrics.train_loss));
     if (const auto& test = metrics.test) {
       table += fmt::format("<td>{}<td>{}", rounded(test->loss),
-                           regression ? rounded(test->mean_absolute_error) : percent(test->accuracy));
+                           (metric.is_share ? percent : rounded)(test->metric(metric.name)));
     }
     table += fmt::format("<td>{:.2f}\n", metrics.seconds);
   }
@@ -165,8 +163,7 @@ std::string epoch_table(const Report& report) {
 
 }  // namespace
 
-std::string curves_section(const Report& report) {
-  const bool regression = is_regression(report);
+std::string curves_section(const Report& report, const Metric& metric) {
   Series train_loss{"train"};
   Series test_loss{"test"};
   Series score{"test"};
@@ -174,11 +171,12 @@ std::string curves_section(const Report& report) {
     train_loss.add(metrics.epoch, metrics.train_loss);
     if (!metrics.test) continue;
     test_loss.add(metrics.epoch, metrics.test->loss);
-    score.add(metrics.epoch, regression ? metrics.test->mean_absolute_error : metrics.test->accuracy);
+    score.add(metrics.epoch, metrics.test->metric(metric.name));
   }
   return fmt::format(
       R"(<h2>Training</h2><div class="pair">{}{}</div>{})", figure_of({"Loss", {train_loss, test_loss}}, report),
-      figure_of({regression ? "Mean absolute error" : "Accuracy", {score}, !regression}, report), epoch_table(report));
+      figure_of({escaped(capitalized(metric.title)), {score}, metric.is_share, more_is_better(metric.name)}, report),
+      epoch_table(report, metric));
 }
 
 }  // namespace tarn::html

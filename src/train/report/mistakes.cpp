@@ -1,150 +1,20 @@
-// The samples that the model gets most wrong, drawn as pictures or as lines.
+// The samples that the model gets most wrong.
 
 #include <fmt/format.h>
-
-#include <algorithm>
-#include <cmath>
 
 #include "tensor/numbers.hpp"
 #include "train/report/parts.hpp"
 
 namespace tarn::html {
-namespace {
-
-/// Larger samples are reduced, which bounds the size of the page.
-constexpr int64_t kMaxSide = 128;
-/// Of channels that are not red, green and blue.
-constexpr int64_t kMaxChannels = 4;
-
-/// A sample as planes of `height` by `width` values, `depth` of them in each channel.
-struct Layout {
-  int64_t channels = 1;
-  int64_t depth = 1;
-  int64_t height = 1;
-  int64_t width = 1;
-  bool is_signal = false;
-
-  bool is_colour() const { return !is_signal && channels == 3; }
-  int64_t shown_channels() const { return std::min(channels, kMaxChannels); }
-  /// The middle plane of a channel.
-  std::span<const float> plane(std::span<const float> values, int64_t channel) const {
-    return values.subspan(to_size((channel * depth + depth / 2) * height * width), to_size(height * width));
-  }
-};
-
-/// The rows of a table are flat, and a model may take images flattened, so the shape with more axes counts.
-Layout layout_of(const Shape& in_data, const Shape& in_model) {
-  const Shape& shape =
-      in_model.rank() > in_data.rank() && in_model.elements() == in_data.elements() ? in_model : in_data;
-  const int rank = shape.rank();
-  const int64_t channels = rank > 1 ? shape[0] : 1;
-  if (rank < 3) return {.channels = channels, .width = shape.elements() / channels, .is_signal = true};
-  const int64_t height = shape[rank - 2];
-  const int64_t width = shape[rank - 1];
-  return {channels, shape.elements() / (channels * height * width), height, width};
-}
-
-std::string explanation(const Layout& layout) {
-  std::string text;
-  if (layout.depth > 1) text += " Each picture is the middle slice.";
-  if (layout.channels > kMaxChannels) {
-    text += fmt::format(" The first {} of {} channels are shown.", kMaxChannels, layout.channels);
-  } else if (layout.channels > 1 && !layout.is_colour()) {
-    text += layout.is_signal ? " Each channel is a line." : " Each channel is a tile.";
-  }
-  return text;
-}
-
-/// The values that become black and white, or the bottom and the top of a plot.
-class Range {
- public:
-  Range(std::span<const float> values, const Layout& layout) {
-    for (int64_t channel = 0; channel < layout.shown_channels(); ++channel) {
-      for (const double value : layout.plane(values, channel)) {
-        if (!std::isfinite(value)) continue;
-        low_ = std::min(low_, value);
-        high_ = std::max(high_, value);
-      }
-    }
-    // An image that was read from bytes keeps its brightness, unless it would be too faint to see.
-    if (!layout.is_signal && low_ >= 0 && high_ <= 1 && high_ - low_ > 0.1) {
-      low_ = 0;
-      high_ = 1;
-    }
-  }
-
-  /// From 0 to 1.
-  double position(double value) const {
-    if (std::isnan(value)) return 0;
-    return std::clamp(high_ > low_ ? (value - low_) / (high_ - low_) : value, 0.0, 1.0);
-  }
-
- private:
-  double low_ = HUGE_VAL;
-  double high_ = -HUGE_VAL;
-};
-
-/// The mean of the `block` by `block` cells that a pixel stands for.
-double block_mean(std::span<const float> plane, const Layout& layout, int64_t block, int64_t y, int64_t x) {
-  const int64_t rows = std::min(block, layout.height - y * block);
-  const int64_t columns = std::min(block, layout.width - x * block);
-  double sum = 0;
-  for (int64_t row = y * block; row < y * block + rows; ++row) {
-    for (const float value : plane.subspan(to_size(row * layout.width + x * block), to_size(columns))) sum += value;
-  }
-  return sum / static_cast<double>(rows * columns);
-}
-
-std::string picture_of(std::span<const float> values, const Layout& layout) {
-  const Range range(values, layout);
-  const int64_t colours = layout.is_colour() ? 3 : 1;
-  const int64_t block = ceil_div(std::max(layout.height, layout.width), kMaxSide);
-  std::string tiles;
-  for (int64_t first = 0; first < layout.shown_channels(); first += colours) {
-    Pixels pixels{ceil_div(layout.width, block), ceil_div(layout.height, block), colours};
-    for (int64_t y = 0; y < pixels.height; ++y) {
-      for (int64_t x = 0; x < pixels.width; ++x) {
-        for (int64_t channel = first; channel < first + colours; ++channel) {
-          const double mean = block_mean(layout.plane(values, channel), layout, block, y, x);
-          pixels.bytes.push_back(static_cast<uint8_t>(std::lround(255 * range.position(mean))));
-        }
-      }
-    }
-    tiles += image(pixels, "The sample");
-  }
-  return fmt::format(R"(<div class="sample{}{}">{}</div>)", layout.channels > colours ? " tiles" : "",
-                     std::max(layout.height, layout.width) > kMaxSide / 2 ? " fine" : "", tiles);
-}
-
-std::string plot_of(std::span<const float> values, const Layout& layout) {
-  const Range range(values, layout);
-  const int64_t block = ceil_div(layout.width, kMaxSide);
-  std::string lines;
-  for (int64_t channel = 0; channel < layout.shown_channels(); ++channel) {
-    const std::span<const float> signal = layout.plane(values, channel);
-    std::string corners;
-    const auto add = [&](int64_t index) {
-      const double along = (static_cast<double>(index) + 0.5) / static_cast<double>(layout.width);
-      corners += fmt::format("{:.1f},{:.1f} ", 4 + 152 * along, 94 - 88 * range.position(signal[to_size(index)]));
-    };
-    // Both extremes of each block, since a mean would hide a spike.
-    for (int64_t first = 0; first < layout.width; first += block) {
-      const auto start = signal.begin() + first;
-      const auto [low, high] = std::minmax_element(start, start + std::min(block, layout.width - first));
-      add(std::min(low, high) - signal.begin());
-      if (low != high || layout.width == 1) add(std::max(low, high) - signal.begin());
-    }
-    lines += fmt::format(R"(<polyline class="channel{}" points="{}"/>)", channel, corners);
-  }
-  return fmt::format(R"(<svg class="signal" viewBox="0 0 160 100" role="img" aria-label="The sample">{}</svg>)", lines);
-}
-
-}  // namespace
 
 std::string mistakes_section(const Report& report, const Evaluation& scores) {
-  if (is_regression(report) || scores.mistakes.empty() || report.data.test == nullptr) return {};
+  constexpr int64_t kSide = 128;  // larger samples are reduced, which bounds the size of the page
+  if (scores.mistakes.empty() || report.data.test == nullptr) return {};
   const Dataset& samples = *report.data.test;
-  const Layout layout = layout_of(samples.sample_shape(), report.network.sample_shape());
+  // The rows of a table are flat, and a model may take images flattened, so the shape with more axes counts.
+  const Shape shape =
+      std::max(samples.sample_shape(), report.network.sample_shape(),
+               [](const Shape& a, const Shape& b) { return a.rank() < b.rank() && a.elements() == b.elements(); });
   std::vector<float> values(to_size(samples.sample_shape().elements()));
   std::string figures;
   for (const Mistake& mistake : scores.mistakes) {
@@ -152,13 +22,13 @@ std::string mistakes_section(const Report& report, const Evaluation& scores) {
     figures +=
         fmt::format(R"(<figure class="card">{}<figcaption><p>is <b>{}</b><p>taken for <b class="wrong">{}</b> ({}))"
                     "<p class=\"place\">{}</figcaption></figure>\n",
-                    layout.is_signal ? plot_of(values, layout) : picture_of(values, layout),
-                    class_name(report.data, mistake.label), class_name(report.data, mistake.prediction),
-                    percent(mistake.confidence), escaped(samples.place_of(mistake.index)));
+                    drawing(values, shape, kSide), class_name(report.data, mistake.label),
+                    class_name(report.data, mistake.prediction), percent(mistake.confidence),
+                    escaped(samples.place_of(mistake.index)));
   }
   return fmt::format(R"(<h2>Worst mistakes</h2><p class="note">The worst first, with the probability that the model )"
                      R"(gave its answer. Wrong labels tend to show up here.{}</p><div class="gallery">{}</div>)",
-                     explanation(layout), figures);
+                     about_drawings(shape), figures);
 }
 
 }  // namespace tarn::html

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "tasks/job.hpp"
 #include "train/report/report.hpp"
 
 /// The pieces of report.html. Each function returns markup.
@@ -22,23 +23,21 @@ std::string percent(double share);
 /// A loss or an error, to four digits.
 std::string rounded(double value);
 
-/// The bytes of a picture, row by row, with the channels of a pixel together.
-struct Pixels {
-  int64_t width = 0;
-  int64_t height = 0;
-  /// 1 is grey, 3 is RGB and 4 is RGBA.
-  int64_t channels = 1;
-  std::vector<uint8_t> bytes{};
-};
 /// An `img` element that holds the picture as a PNG.
-std::string image(const Pixels& pixels, std::string_view description);
+std::string image(const Image& picture, std::string_view description);
+/// A sample as a picture of at most `side` pixels, or as lines. Values are channels first.
+std::string drawing(std::span<const float> values, const Shape& shape, int64_t side);
+/// What a reader has to know about such drawings.
+std::string about_drawings(const Shape& shape);
 
-/// Whether the targets are numbers and not classes.
-inline bool is_regression(const Report& report) { return report.data.train->target_size() > 0; }
+/// The text with a capital at its start.
+std::string capitalized(std::string text);
 
-std::string curves_section(const Report& report);
+std::string curves_section(const Report& report, const Metric& metric);
 /// The confusion matrix and each class's accuracy.
 std::string classes_section(const Data& data, const Evaluation& scores);
 std::string mistakes_section(const Report& report, const Evaluation& scores);
+/// For a task with cells: each class's colour and scores, and the worst and the typical cases side by side.
+std::string cases_section(const Job& job, const Data& data, const Evaluation& scores);
 
 }  // namespace tarn::html

@@ -38,17 +38,15 @@ std::string introduction(const Report& report) {
   return text;
 }
 
-std::string headline_figures(const Report& report, const EpochMetrics& kept) {
+std::string headline_figures(const Report& report, const EpochMetrics& kept, const std::vector<Metric>& metrics) {
   std::string figures;
   const auto add = [&](std::string_view name, const std::string& value) {
     figures += fmt::format("<div class=\"card\"><dt>{}<dd>{}</div>\n", name, value);
   };
   if (kept.test) {
-    if (is_regression(report)) {
-      add("Mean absolute error", rounded(kept.test->mean_absolute_error));
-    } else {
-      add("Test accuracy", fmt::format("{:.2f}%", 100 * kept.test->accuracy));
-    }
+    for (const Metric& metric : metrics)
+      add(escaped(metric.name == "accuracy" ? "Test accuracy" : capitalized(metric.title)),
+          metric_text(metric, *kept.test));
     add("Test loss", rounded(kept.test->loss));
   }
   add("Train loss", rounded(kept.train_loss));
@@ -114,8 +112,12 @@ std::string page(const Report& report) {
                                  kStyle, introduction(report));
   const auto kept = std::ranges::find(report.history, report.kept_epoch, &EpochMetrics::epoch);
   if (kept != report.history.end()) {
-    text += headline_figures(report, *kept) + curves_section(report);
-    if (kept->test) text += classes_section(report.data, *kept->test) + mistakes_section(report, *kept->test);
+    const Job job(report.network, report.loss, report.data, *report.data.train);
+    text += headline_figures(report, *kept, job.task.metrics()) + curves_section(report, job.task.metrics().front());
+    if (const auto& scores = kept->test) {
+      text += classes_section(report.data, *scores) + mistakes_section(report, *scores) +
+              cases_section(job, report.data, *scores);
+    }
   }
   return text + layers_section(report.network) + "\n</body>\n</html>\n";
 }

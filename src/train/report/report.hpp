@@ -13,6 +13,7 @@ struct Report {
   const std::vector<EpochMetrics>& history;
   /// That epoch, from 1.
   int64_t kept_epoch;
+  LossOptions loss{};
 };
 
 /// Writes a page that needs no other file.

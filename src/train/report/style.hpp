@@ -88,6 +88,12 @@ img { display: block; width: 100%; image-rendering: pixelated }
 .sample img { max-height: 200px; min-height: 16px; object-fit: contain }
 .fine img { image-rendering: auto }
 .tiles { display: grid; grid-template-columns: 1fr 1fr; gap: 2px }
+.case { margin-bottom: 12px }
+.case > div { display: grid; grid-auto-flow: column; grid-auto-columns: 1fr; gap: 8px; margin-top: 8px }
+.case .sample img { max-height: none; min-height: 32px; object-fit: fill }
+.case figcaption { text-align: center }
+.swatch { display: inline-block; width: 14px; height: 14px; margin-right: 8px; vertical-align: -2px; border-radius: 3px;
+  outline: 1px solid var(--rule) }
 .signal { background: var(--page) }
 .signal polyline { stroke-width: 1.2 }
 .channel0 { color: var(--blue) }

@@ -1,4 +1,4 @@
-// Stands in for the decoders in a build without libjpeg and libpng.
+// Stands in for the decoders in a build without the image libraries.
 #include "data/images/image.hpp"
 #include "tensor/fail.hpp"
 
@@ -6,13 +6,16 @@ namespace tarn {
 namespace {
 
 [[noreturn]] void refuse() {
-  fail("this build cannot read images. Install libjpeg and libpng (see docs/data.md) and build again.");
+  fail("this build cannot read images. Install their libraries (see docs/data.md) and build again.");
 }
 
 }  // namespace
 
 void require_image_decoders() { refuse(); }
-Image decode_jpeg(std::span<const uint8_t> /*file*/) { refuse(); }
-Image decode_png(std::span<const uint8_t> /*file*/) { refuse(); }
+Decoded decode_jpeg(std::span<const uint8_t> /*file*/) { refuse(); }
+Decoded decode_png(std::span<const uint8_t> /*file*/, ImageUse /*use*/) { refuse(); }
+Decoded decode_tiff(std::span<const uint8_t> /*file*/) { refuse(); }
+Decoded decode_webp(std::span<const uint8_t> /*file*/) { refuse(); }
+std::vector<uint8_t> encode_tiff(const Image& /*image*/) { refuse(); }
 
 }  // namespace tarn

@@ -33,7 +33,7 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&info_); }
 
-  Image read(std::span<const uint8_t> file) {
+  Decoded read(std::span<const uint8_t> file) {
     if (setjmp(exit_) != 0) fail("damaged JPEG: {}", message_.data());
     decode(file);
     return std::move(image_);
@@ -103,13 +103,17 @@ class JpegReader {
   jpeg_progress_mgr progress_{};
   std::jmp_buf exit_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
-  Image image_;
+  Decoded image_;
 };
 
 }  // namespace
 
 void require_image_decoders() {}
 
-Image decode_jpeg(std::span<const uint8_t> file) { return JpegReader().read(file); }
+Decoded decode_jpeg(std::span<const uint8_t> file) {
+  Decoded image = JpegReader().read(file);
+  image.is_lossy = true;
+  return image;
+}
 
 }  // namespace tarn

@@ -1,6 +1,7 @@
 #include <png.h>
 
 #include <array>
+#include <bit>
 #include <cstdio>
 #include <cstring>
 
@@ -22,10 +23,10 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Image read() {
+  Decoded read(ImageUse use) {
     if (info_ == nullptr) fail("libpng cannot start");
     if (setjmp(png_jmpbuf(png_)) != 0) fail("damaged PNG: {}", message_.data());
-    decode();
+    decode(use);
     return std::move(image_);
   }
 
@@ -43,18 +44,30 @@ class PngReader {
     rest = rest.subspan(bytes);
   }
 
-  void decode() {
+  void keep_palette() {
+    png_colorp colors = nullptr;
+    int count = 0;
+    if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE) png_get_PLTE(png_, info_, &colors, &count);
+    for (const png_color& color : std::span(colors, to_size(count)))
+      image_.palette.push_back(uint32_t{color.red} << 16 | uint32_t{color.green} << 8 | color.blue);
+  }
+
+  void decode(ImageUse use) {
     png_set_read_fn(png_, this, supply);
     png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // so that the limit to be named is Image's
     // Text and colour profiles are of no use here, and may unpack to any size.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, reinterpret_cast<const uint8_t*>("zTXt\0iTXt\0iCCP"), 3);
     png_read_info(png_, info_);
     image_.set_size(png_get_image_width(png_, info_), png_get_image_height(png_, info_), 0);
-    png_set_expand(png_);
-    png_set_scale_16(png_);
+    if (use == ImageUse::Mask) keep_palette();
+    // The numbers of a mask with few bits stay as they are, and are not spread up to 255.
+    const bool keeps_numbers = use == ImageUse::Mask && (!image_.palette.empty() || png_get_bit_depth(png_, info_) > 1);
+    keeps_numbers ? png_set_packing(png_) : png_set_expand(png_);
+    if (png_get_bit_depth(png_, info_) == 16) image_.type = PixelType::Bits16;
+    if (std::endian::native == std::endian::little) png_set_swap(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    image_.channels = png_get_channels(png_, info_);
+    image_.set_size(image_.width, image_.height, png_get_channels(png_, info_));
     for (int pass = 0; pass < passes; ++pass) {
       for (size_t y = 0; y < to_size(image_.height); ++y) {
         png_read_row(png_, pass == 0 ? image_.add_row() : &image_.pixels[y * image_.row_bytes()], nullptr);
@@ -70,11 +83,11 @@ class PngReader {
   std::array<char, 200> message_{};
   png_structp png_;
   png_infop info_;
-  Image image_;
+  Decoded image_;
 };
 
 }  // namespace
 
-Image decode_png(std::span<const uint8_t> file) { return PngReader(file).read(); }
+Decoded decode_png(std::span<const uint8_t> file, ImageUse use) { return PngReader(file).read(use); }
 
 }  // namespace tarn

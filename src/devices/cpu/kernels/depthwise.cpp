@@ -114,11 +114,14 @@ class DepthwiseRows {
 Sweep depthwise_sweep(const op::Convolution& conv, Direction direction, SweepLoad /*load*/, simd::Isa isa) {
   const DepthwiseRows rows(conv, direction, isa);
   const int64_t taps = conv.window.taps();
-  Sweep sweep{.packing = {1, taps * rows.pitch()}, .channel_step = isa.lanes};
-  sweep.packing.run = [=, pitch = rows.pitch()](const float* weights, int64_t /*part*/, float* packed,
-                                                float* /*scratch*/) {
-    std::fill_n(packed, taps * pitch, 0.0F);
-    simd::transpose(isa, {weights, conv.groups, taps, taps}, {packed, pitch});
+  constexpr int64_t kPackedChannels = 64;
+  const int64_t parts = ceil_div(conv.groups, kPackedChannels);
+  Sweep sweep{.packing = {parts, taps * rows.pitch()}, .channel_step = isa.lanes};
+  sweep.packing.run = [=, pitch = rows.pitch()](const float* weights, int64_t part, float* packed, float* /*scratch*/) {
+    const Range own = Part{part, parts}.of(conv.groups, kPackedChannels);
+    for (int64_t tap = 0; own.end == conv.groups && tap < taps; ++tap)
+      std::fill(packed + tap * pitch + own.end, packed + (tap + 1) * pitch, 0.0F);
+    simd::transpose(isa, {weights + own.first * taps, own.size(), taps, taps}, {packed + own.first, pitch});
   };
   sweep.run = [=](const Sweep::Work& work) {
     rows.for_each(work.region, work.channels, work.source, [&](const simd::DepthwiseRow& row, int64_t start) {

@@ -1,4 +1,4 @@
-#include "data/inputs.hpp"
+#include "tasks/inputs.hpp"
 
 #include <algorithm>
 #include <iterator>
@@ -23,14 +23,12 @@ void take_image(const fs::path& path, const DataOptions& options, BadItems& bad,
     fail("{}: an image has values from 0 to 1, but the model was trained on values around {:.4g}. Give it an array.",
          path.string(), std::ranges::max(options.mean));
   }
-  std::vector<uint8_t> bytes(to_size(image_shape(options).elements()));
+  std::vector<float> values(to_size(image_shape(options).elements()));
   try {
-    read_image(path, options, bytes);
+    write_sample(read_fitted(path, options), values);
   } catch (const Error& error) {
     return bad.add(error.what());
   }
-  std::vector<float> values(bytes.begin(), bytes.end());
-  for (float& value : values) value *= kPixelScale;
   take(values, {.file = path});
 }
 
@@ -98,11 +96,12 @@ void take_any(const fs::path& path, const DataOptions& options, BadItems& bad, s
               const TakeSample& take) {
   if (is_folder(path)) {
     bool found = false;
-    for_each_image(path, [&](const fs::path& file) {
+    for_each_file(path, [&](const fs::path& file) {
+      if (!is_image_file(file)) return;
       found = true;
       take_image(file, options, bad, take);
     });
-    if (!found) fail("{}: holds no JPEG, PNG or BMP images", path.string());
+    if (!found) fail("{}: holds no {} images", path.string(), kImageFormats);
     return;
   }
   std::error_code problem;
@@ -113,7 +112,7 @@ void take_any(const fs::path& path, const DataOptions& options, BadItems& bad, s
   if (format == "csv" || options.format == "csv" || has_extension(path, {".txt"})) {
     return take_rows(path, options, bad, notes, take);
   }
-  fail("{}: not a JPEG, PNG or BMP image, and not a .npy, .npz, .safetensors or .csv file", path.string());
+  fail("{}: not a {} image, and not a .npy, .npz, .safetensors or .csv file", path.string(), kImageFormats);
 }
 
 }  // namespace

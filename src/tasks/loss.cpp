@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "config/typed_table.hpp"
 #include "graph/recorder.hpp"
 #include "graph/tape.hpp"
 #include "tensor/fail.hpp"
-#include "train/typed_table.hpp"
 
 namespace tarn {
 namespace {
@@ -98,6 +98,20 @@ Tensor value(const CustomLoss& loss, const LossOperands& at) {
   return ops::map(mean * at.share_of(1));
 }
 
+LossOptions ignoring(LossOptions options, std::optional<int64_t> index) {
+  if (!index) return options;
+  std::visit(
+      [&]<class Kind>([[maybe_unused]] Kind& loss) {
+        if constexpr (requires { loss.ignore_index; }) {
+          loss.ignore_index = index;
+        } else {
+          fail("loss.ignore_index names a class, and {} takes none", Kind::kType);
+        }
+      },
+      options);
+  return options;
+}
+
 Tensor upload_weights(const Device& device, const std::vector<double>& weights) {
   return weights.empty() ? Tensor() : Tensor(device, Array({std::ssize(weights)}, weights).as(DType::Float32));
 }
@@ -110,7 +124,6 @@ Loss::Loss(const Device& device, LossOptions options) : options_(std::move(optio
     if constexpr (std::is_same_v<Kind, CrossEntropy>) {
       if (!loss.weight.empty() && std::ranges::max(loss.weight) == 0) fail("loss.weight must have a value above zero");
       weights_ = upload_weights(device, loss.weight);
-      takes_classes_ = true;
     } else if constexpr (std::is_same_v<Kind, BceWithLogits>) {
       weights_ = upload_weights(device, loss.pos_weight);
     } else if constexpr (std::is_same_v<Kind, Dice> || std::is_same_v<Kind, Focal>) {
@@ -118,31 +131,16 @@ Loss::Loss(const Device& device, LossOptions options) : options_(std::move(optio
       if constexpr (std::is_same_v<Kind, Focal>) {
         if (!loss.binary && loss.alpha) fail("loss.alpha is only for a binary loss");
       }
-      takes_classes_ = !loss.binary;
     } else if constexpr (std::is_same_v<Kind, CustomLoss>) {
       if (!loss.function) fail("a custom loss is a function in a program. Name another loss.type.");
-      takes_classes_ = loss.takes_classes;
     } else if constexpr (std::is_same_v<Kind, LossSum>) {
-      for (const LossTerm& term : loss.terms) takes_classes_ = terms_.emplace_back(device, term.loss).takes_classes_;
-      if (terms_.empty() || std::ranges::count(terms_, takes_classes_, &Loss::takes_classes_) != std::ssize(terms_)) {
+      for (const LossTerm& term : loss.terms) terms_.emplace_back(device, ignoring(term.loss, loss.ignore_index));
+      if (terms_.empty() || std::ranges::count(terms_, takes_classes(), &Loss::takes_classes) != std::ssize(terms_)) {
         fail("loss.terms must be losses that all take classes, or all take values");
       }
     }
   };
   std::visit(prepare, options_);
-}
-
-bool Loss::ignores(double label) const {
-  const auto leaves_out = [&](const auto& loss) {
-    if constexpr (requires { loss.ignore_index; })
-      return loss.ignore_index && static_cast<double>(*loss.ignore_index) == label;
-    return !terms_.empty() && std::ranges::all_of(terms_, [&](const Loss& term) { return term.ignores(label); });
-  };
-  return std::visit(leaves_out, options_);
-}
-
-Shape Loss::target_shape(const Shape& output) const {
-  return takes_classes_ ? output.sample().sample().batched(output.batch()) : output;
 }
 
 Tensor Loss::value_of(const Tensor& output, const Tensor& target) const {

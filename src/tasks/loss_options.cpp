@@ -1,6 +1,7 @@
+#include "config/typed_table.hpp"
 #include "tarn/loss.hpp"
+#include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
-#include "train/typed_table.hpp"
 
 namespace tarn {
 namespace {
@@ -50,6 +51,7 @@ void CustomLoss::declare(Schema& schema) {
 
 void LossSum::declare(Schema& schema) {
   schema.add("terms", terms, "A list of losses, each with an optional factor").required();
+  declare_ignore_index(ignore_index, schema);
 }
 
 void decode(const Setting& setting, LossTerm& term) {
@@ -68,9 +70,50 @@ Setting encode(const LossTerm& term) {
 }
 
 LossOptions read_loss(const Setting& config) {
-  LossOptions options;
-  read_typed_table(config, "loss", options);
+  const Task* task = configured_task(config);
+  LossOptions options = task != nullptr ? task->default_loss() : CrossEntropy{};
+  if (!config["loss"]) return options;
+  Setting given = config["loss"];
+  if (given.get_if<Setting::Table>() != nullptr && !given["type"]) given.set("type", checked_table(options)["type"]);
+  read_typed_table(Setting(Setting::Table{{"loss", given}}), "loss", options);
   return options;
+}
+
+Link link_of(const LossOptions& loss) {
+  return std::visit(
+      []<class Kind>([[maybe_unused]] const Kind& kind) {
+        if constexpr (std::is_same_v<Kind, LossSum>) {
+          // Of a sum such as that of mse and bce_with_logits, the first term says what the outputs are.
+          return kind.terms.empty() ? Link::None : link_of(kind.terms.front().loss);
+        } else if constexpr (std::is_same_v<Kind, CustomLoss>) {
+          return kind.takes_classes ? Link::Softmax : Link::None;
+        } else if constexpr (requires { kind.binary; }) {
+          return kind.binary ? Link::Sigmoid : Link::Softmax;
+        } else if constexpr (std::is_same_v<Kind, BceWithLogits>) {
+          return Link::Sigmoid;
+        } else {
+          return std::is_same_v<Kind, CrossEntropy> ? Link::Softmax : Link::None;
+        }
+      },
+      loss);
+}
+
+std::optional<int64_t> ignored_class(const LossOptions& loss) {
+  const auto own = std::visit(
+      [](const auto& kind) -> std::optional<int64_t> {
+        if constexpr (requires { kind.ignore_index; }) return kind.ignore_index;
+        return std::nullopt;
+      },
+      loss);
+  const auto* sum = std::get_if<LossSum>(&loss);
+  if (own || sum == nullptr || sum->terms.empty()) return own;
+  const auto first = ignored_class(sum->terms.front().loss);
+  const auto agrees = [&](const LossTerm& term) { return ignored_class(term.loss) == first; };
+  return std::ranges::all_of(sum->terms, agrees) ? first : std::nullopt;
+}
+
+Shape target_shape(const LossOptions& loss, const Shape& output) {
+  return link_of(loss) == Link::Softmax ? output.sample().sample().batched(output.batch()) : output;
 }
 
 }  // namespace tarn

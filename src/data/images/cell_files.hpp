@@ -1,0 +1,30 @@
+#pragma once
+
+#include "data/images/image.hpp"
+
+/// Files that hold one picture, signal or volume of any size: images, and .npy arrays.
+namespace tarn {
+
+/// Where an array has its channels.
+enum class ChannelAxis : uint8_t { None, First, Last };
+
+struct CellFile {
+  Image image;
+  /// Empty for an image file.
+  std::optional<ChannelAxis> channel_axis{};
+};
+
+/// Reads a file for a model with the axes of `options.shape`. With `channels` of 0 it keeps its own.
+CellFile read_cells(const std::filesystem::path& path, const DataOptions& options, int64_t channels);
+Image read_cell_mask(const std::filesystem::path& path, const DataOptions& options);
+
+/// Writes a .npy file with `axes` axes of cells.
+void write_array(const std::filesystem::path& path, const Image& image, int axes, ChannelAxis channel_axis);
+
+/// The file itself, or all such files in and below a folder, in the order of their names. Throws if there are none.
+std::vector<std::filesystem::path> list_cell_files(const std::filesystem::path& path);
+
+/// The channels that those files need: for images, 3 if any of a sample of them has colour, and otherwise 1.
+int64_t count_channels(const std::vector<std::filesystem::path>& files, const DataOptions& options);
+
+}  // namespace tarn

@@ -1,0 +1,26 @@
+#include <webp/decode.h>
+
+#include "data/images/image.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+
+Decoded decode_webp(std::span<const uint8_t> file) {
+  constexpr int kLossless = 2;
+  WebPBitstreamFeatures features{};
+  if (WebPGetFeatures(file.data(), file.size(), &features) != VP8_STATUS_OK) fail("damaged WebP: bad header");
+  if (features.has_animation != 0) fail("an animated WebP is no single image");
+  Decoded image;
+  image.set_size(features.width, features.height, features.has_alpha != 0 ? 4 : 3);
+  image.is_lossy = features.format != kLossless;
+  image.pixels.resize(image.row_bytes() * to_size(image.height));
+  const auto decode = image.has_alpha ? WebPDecodeRGBAInto : WebPDecodeRGBInto;
+  if (decode(file.data(), file.size(), image.pixels.data(), image.pixels.size(), static_cast<int>(image.row_bytes())) ==
+      nullptr) {
+    fail("damaged WebP: its pixels cannot be decoded");
+  }
+  return image;
+}
+
+}  // namespace tarn

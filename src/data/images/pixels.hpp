@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include "tarn/data.hpp"
+
+/// Work on the pixels of an Image.
+namespace tarn {
+
+/// Calls `visit` with a span of the image's numbers, in their own type.
+template <class SomeImage>
+auto with_numbers(SomeImage& image, const auto& visit) {
+  const auto as = [&]<class T>(T /*type*/) {
+    using Number = std::conditional_t<std::is_const_v<SomeImage>, const T, T>;
+    return visit(std::span(reinterpret_cast<Number*>(image.pixels.data()), image.pixels.size() / sizeof(T)));
+  };
+  if (image.type == PixelType::Bits8) return as(uint8_t{});
+  return image.type == PixelType::Bits16 ? as(uint16_t{}) : as(float{});
+}
+
+/// Rounds and clips, unless `T` is float. NaN becomes 0.
+template <class T>
+T stored_as(auto number) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(number);
+  } else {
+    using Real = decltype(number);
+    return number > 0 ? static_cast<T>(std::min<Real>(number + Real{0.5}, std::numeric_limits<T>::max())) : 0;
+  }
+}
+
+int64_t bytes_of(PixelType type);
+/// Throws unless a program's image has the pixels that its sizes say.
+void check_image(const Image& image);
+/// Throws if it holds NaN or infinity.
+void check_finite(const Image& image);
+/// For example "640x480", or "640x480x30" for 30 planes.
+std::string size_text(const Sides& sides);
+
+/// The cells of one sample of this shape, which is channels first.
+Sides sides_of(const Shape& sample);
+/// A sample like `model` with other channels and cells.
+Shape shape_like(const Shape& model, int64_t channels, const Sides& sides);
+
+/// Lays the image over "white" or "black" and drops its last channel, or with "ignore" only drops that.
+void remove_alpha(Image& image, std::string_view background);
+/// Makes a grey image colour, or the reverse. Throws for any other change.
+Image with_channels(Image image, int64_t channels);
+/// The channels that the image needs: 1 if all its colours are grey.
+int64_t needed_channels(const Image& image);
+/// Puts the palette's colours in place of the numbers.
+Image without_palette(const Image& image);
+/// Turns it as EXIF counts: from 1, for no change, to 8.
+Image upright(Image image, int orientation);
+
+/// The cells in the middle, no more than `most` along each axis.
+Image middle_of(const Image& image, const Sides& most);
+
+/// An image of floats from a sample, which is channels first.
+Image image_of(std::span<const float> sample, int64_t channels, const Sides& sides);
+/// The reverse, with values from 0 to 1.
+void write_sample(const Image& image, std::span<float> sample);
+
+/// Brings an image to the size of `options.shape`, by its rules for resizing.
+Image fit_image(Image image, const DataOptions& options);
+
+}  // namespace tarn

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "data/readers.hpp"
+
+namespace tarn {
+
+/// Reads the parts of one kind of data. What the training data decides, such as the classes and the scale, it writes
+/// into the options. The test data is read with those, and so is all that the trained model is given later.
+class PartReader {
+ public:
+  explicit PartReader(DataOptions given) : options(std::move(given)) {}
+  virtual ~PartReader() = default;
+
+  virtual std::shared_ptr<Dataset> read_training() = 0;
+  /// Whether there is test data apart from the training data.
+  virtual bool find_test() = 0;
+  /// That, or else the training files as a trained model is to see them.
+  virtual std::shared_ptr<Dataset> read_test() = 0;
+
+  DataOptions options;
+  /// Takes the notes and the count of skipped samples.
+  Data data;
+};
+
+/// For samples of one shape, each with a label or some numbers.
+std::unique_ptr<PartReader> sample_reader(DataOptions options, const LabelHints& hints);
+
+enum class DataParts : uint8_t { All, TestOnly };
+
+/// Reads the parts, holds samples out if need be, and measures the normalisation.
+Data load_parts(PartReader& reader, DataParts parts);
+
+}  // namespace tarn

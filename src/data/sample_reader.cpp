@@ -1,0 +1,129 @@
+// Samples of one shape, from any of the formats that have a label or some numbers for each.
+#include <algorithm>
+
+#include "data/classes.hpp"
+#include "data/load.hpp"
+#include "data/text.hpp"
+#include "data/units.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+bool is_array_format(const std::string& format) { return format == "npy" || format == "safetensors"; }
+
+std::optional<Stored> read_format(const ReadRequest& request) {
+  const std::string& format = request.options.format;
+  if (format == "images") return read_image_folder(request);
+  if (format == "csv") return read_csv(request);
+  if (format == "idx") return read_idx(request);
+  return is_array_format(format) ? read_arrays(request) : read_cifar(request);
+}
+
+class SampleReader : public PartReader {
+ public:
+  SampleReader(DataOptions given, const LabelHints& hints) : PartReader(std::move(given)), hints_(hints) {
+    if (!options.targets.empty() || !options.test_targets.empty() || options.noise > 0 || options.downscale > 1)
+      fail(
+          R"([data]: targets, noise and downscale need task = "segment" or "restore" at the top of the configuration)");
+  }
+
+  std::shared_ptr<Dataset> read_training() override {
+    Stored train = read_training_part(true);
+    adopt(train);
+    return take_part(std::move(train), Split::Train);
+  }
+
+  bool find_test() override { return (test_ = read_test_part()).has_value(); }
+
+  std::shared_ptr<Dataset> read_test() override {
+    Stored stored = test_ ? std::move(*test_) : read_training_part(false);
+    if (data.train == nullptr) name_classes(stored);
+    return take_part(std::move(stored), Split::Test);
+  }
+
+ private:
+  /// For a model that has no names for them.
+  void name_classes(const Stored& stored) {
+    const auto is_text = [](const std::string& name) { return !whole_number(name); };
+    if (!options.classes.empty() || std::ranges::none_of(stored.label_names, is_text)) return;
+    options.classes = find_class_names(stored, hints_);
+    if (hints_.outputs > 0 && std::ssize(options.classes) != hints_.classes()) {
+      fail("{}: the data has {} classes, and the model has {} without names. List those in data.classes.",
+           stored.place_of(0), options.classes.size(), hints_.classes());
+    }
+    data.notes.emplace_back("data.classes is not set, so the classes are taken in the order of their names");
+  }
+
+  void settle_format() {
+    if (options.format == "auto") options.format = infer_format(options.path);
+  }
+
+  Stored read_training_part(bool for_training) {
+    settle_format();
+    return read_format({options, hints_, Split::Train, data.notes, for_training}).value();
+  }
+
+  std::optional<Stored> read_test_part() {
+    if (options.test_path.empty()) {
+      settle_format();
+      return read_format({options, hints_, Split::Test, data.notes});
+    }
+    DataOptions test = options;
+    test.path = options.test_path;
+    test.labels_path = options.test_labels_path;
+    try {
+      const std::string format = infer_format(test.path);
+      if (!test.format.starts_with(format)) test.format = format;
+    } catch (const Error&) {
+      if (test.format == "auto") throw;
+    }
+    std::optional<Stored> part = read_format({test, hints_, Split::Test, data.notes});
+    return part ? part : read_format({test, hints_, Split::Train, data.notes});
+  }
+
+  void adopt(const Stored& train) {
+    const Shape& shape = train.samples.row_shape();
+    options.shape.assign(shape.begin(), shape.end());
+    if (train.regression || is_array_format(options.format)) options.regression = train.regression;
+    if (!train.columns.empty()) options.columns = train.columns;
+    options.label_position = train.label_position;
+    const bool divided = train.scale != 1;
+    if (divided && !options.pixels && !train.source_without_unit.empty()) {
+      data.notes.push_back(
+          fmt::format("the values are whole numbers from 0 to 255, so they are divided by 255{}, "
+                      "unless data.pixels = false",
+                      options.mean.empty() ? "" : " before data.mean applies"));
+    }
+    if (options.format == "csv" || train.samples.type() != kByteType) {
+      options.pixels = divided;
+    } else if (train.source_without_unit.empty()) {
+      options.pixels.reset();  // it did not apply, so it must not to later arrays
+    }
+    if (train.regression) {
+      options.classes.clear();
+    } else {
+      adopt_classes(train, hints_, options, data.notes);
+    }
+  }
+
+  std::shared_ptr<Dataset> take_part(Stored stored, Split split) {
+    data.skipped += stored.skipped;
+    data.notes.insert(data.notes.end(), stored.notes.begin(), stored.notes.end());
+    if (split == Split::Test) adopt_scale(stored, options, data.notes);
+    std::shared_ptr<Dataset> part = with_classes(std::move(stored), options, data.notes);
+    note_missing_classes(*part, split, options.classes, hints_, data.notes);
+    return part;
+  }
+
+  LabelHints hints_;
+  std::optional<Stored> test_;
+};
+
+}  // namespace
+
+std::unique_ptr<PartReader> sample_reader(DataOptions options, const LabelHints& hints) {
+  return std::make_unique<SampleReader>(std::move(options), hints);
+}
+
+}  // namespace tarn

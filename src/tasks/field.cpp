@@ -1,0 +1,152 @@
+#include "tasks/field.hpp"
+
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "data/images/pixels.hpp"
+#include "graph/recorder.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+/// Along one axis, cell `i` of a tensor reads the input from `i * step - before` to `i * step + after`.
+struct AxisField {
+  int64_t size = 1;
+  double step = 1;
+  double before = 0;
+  double after = 0;
+
+  /// Resizing and shuffling show only in the size that comes out. A cell may then read its neighbours.
+  void resize(int64_t new_size) {
+    if (new_size == size) return;
+    const double new_step = step * static_cast<double>(size) / static_cast<double>(new_size);
+    const double coarser = std::max(step, new_step);
+    *this = {new_size, new_step, before + 1.5 * coarser, after + coarser};
+  }
+
+  void slide(const WindowAxis& window, bool transposed) {
+    resize(transposed ? window.output : window.input);
+    if (window.adaptive) return resize(transposed ? window.input : window.output);
+    const auto padding = static_cast<double>(window.before);
+    const auto rest = static_cast<double>(window.span() - 1 - window.before);
+    const auto stride = static_cast<double>(window.stride);
+    *this = transposed
+                ? AxisField{window.input, step / stride, before + rest * step / stride, after + padding * step / stride}
+                : AxisField{window.output, step * stride, before + padding * step, after + rest * step};
+  }
+};
+
+using Field = std::array<AxisField, 3>;
+
+/// Nothing once the cells have been summed up.
+std::optional<Field> resized(Field field, const Sides& sides) {
+  if (sides == Sides{1, 1, 1} && field[0].size * field[1].size * field[2].size > 1) return std::nullopt;
+  for (size_t axis = 0; axis < 3; ++axis) field[axis].resize(sides[axis]);
+  return field;
+}
+
+Sides sides_in(const Field& field) { return {field[0].size, field[1].size, field[2].size}; }
+
+/// The window of a node, and whether it is walked from its output to its input.
+std::pair<const Window*, bool> window_of(const Node& node) {
+  if (const auto* conv = node.as<op::Conv>()) return {&conv->window, false};
+  if (const auto* pool = node.as<op::Pool>()) return {&pool->window, false};
+  if (const auto* transposed = node.as<op::ConvInputGrad>()) return {&transposed->window, true};
+  if (const auto* unpool = node.as<op::Unpool>()) return {&unpool->window, true};
+  return {nullptr, false};
+}
+
+class FieldTracer {
+ public:
+  FieldTracer(const Graph& graph, ValueId input) : graph_(graph), rank_(graph.values[input].shape.rank()) {
+    const Sides sides = sides_of(graph.values[input].shape.sample());
+    fields_[input] = {{{sides[0]}, {sides[1]}, {sides[2]}}};
+  }
+
+  /// The field of the node's results.
+  std::optional<Field> add(const Node& node) {
+    std::optional<Field> field = joined(node);
+    if (field) field = through(node, *field);
+    for (const ValueId output : node.outputs) {
+      if (field) fields_[output] = *field;
+    }
+    return field;
+  }
+
+ private:
+  std::optional<Field> joined(const Node& node) const {
+    std::vector<Field> inputs;
+    for (const ValueId input : node.inputs) {
+      if (fields_.contains(input)) inputs.push_back(fields_.at(input));
+    }
+    if (inputs.empty()) return std::nullopt;
+    const Shape& shape = graph_.output(node, 0).shape;
+    const bool differ = std::ranges::count(inputs, sides_in(inputs.front()), sides_in) < std::ssize(inputs);
+    const bool has_cells = shape.rank() == rank_ && window_of(node).first == nullptr;
+    const Sides sides = differ && has_cells ? sides_of(shape.sample()) : sides_in(inputs.front());
+    std::optional<Field> all;
+    for (const Field& input : inputs) {
+      const std::optional<Field> own = resized(input, sides);
+      if (!all) all = own;
+      for (size_t axis = 0; all && own && axis < 3; ++axis) {
+        (*all)[axis].before = std::max((*all)[axis].before, (*own)[axis].before);
+        (*all)[axis].after = std::max((*all)[axis].after, (*own)[axis].after);
+      }
+    }
+    return all;
+  }
+
+  std::optional<Field> through(const Node& node, Field field) const {
+    if (const auto [window, transposed] = window_of(node); window != nullptr) {
+      const int64_t given = transposed ? window->output_cells() : window->input_cells();
+      const bool is_global = given == 1 || (window->output_cells() == 1 && window->axes[2].adaptive);
+      if (is_global && sides_in(field) != Sides{1, 1, 1}) return std::nullopt;
+      for (size_t axis = 0; axis < 3; ++axis) field[axis].slide(window->axes[axis], transposed);
+    } else if (const auto* resample = node.as<op::Resample>()) {
+      const Shape& shape = graph_.output(node, 0).shape;
+      if (shape.rank() != rank_ || resample->axis < 2) return field;
+      AxisField& axis = field[to_size(resample->axis + 3 - rank_)];
+      axis.resize(graph_.input(node, 0).shape[resample->axis]);
+      const auto* padded = std::get_if<op::AxisTerms::Padded>(&resample->terms->origin);
+      if (padded != nullptr) {
+        axis.slide({.input = axis.size, .output = shape[resample->axis], .before = padded->sides.before}, false);
+      } else {
+        axis.resize(shape[resample->axis]);
+      }
+    }
+    return field;
+  }
+
+  const Graph& graph_;
+  int rank_;
+  std::map<ValueId, Field> fields_;
+};
+
+}  // namespace
+
+ReceptiveField receptive_field(const Job& job) {
+  Graph graph;
+  Recorder recorder(graph, job.network.device());
+  const ValueId input = graph.add_value(job.head.input.batched(1));
+  job.infer(recorder.tensor_of(input));
+
+  ReceptiveField result;
+  FieldTracer tracer(graph, input);
+  const auto cells = static_cast<double>(job.head.input.sample().elements());
+  for (const Node& node : graph.nodes) {
+    const std::optional<Field> field = tracer.add(node);
+    if (!field) continue;
+    result.widest = std::max(result.widest, static_cast<double>(graph.output(node, 0).shape.elements()) / cells);
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const AxisField& own = (*field)[axis];
+      result.stride[axis] = std::lcm(result.stride[axis], std::max<int64_t>(std::llround(own.step), 1));
+      const double reach = std::max(own.before, own.after - own.step + 1);
+      result.reach[axis] = std::max(result.reach[axis], static_cast<int64_t>(std::ceil(reach)));
+    }
+  }
+  return result;
+}
+
+}  // namespace tarn

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "tasks/job.hpp"
+
+namespace tarn {
+
+/// What it takes to cut an image into tiles that a model cannot tell from the whole.
+struct ReceptiveField {
+  /// The cells that all strides together make one.
+  Sides stride{1, 1, 1};
+  /// How far beyond such a block its outputs read.
+  Sides reach{};
+  /// The floats in the largest tensor, for each cell of the input.
+  double widest = 1;
+};
+
+/// Follows the recorded operations, so it holds for a program's own layers too. It leaves out what is taken over a
+/// whole image, as instance norm's statistics are.
+ReceptiveField receptive_field(const Job& job);
+
+}  // namespace tarn

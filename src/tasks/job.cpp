@@ -1,0 +1,68 @@
+#include "tasks/job.hpp"
+
+#include "data/images/pixels.hpp"
+#include "data/pairs/masks.hpp"
+#include "tasks/catalog.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+Shape one_output(Network& network) {
+  if (!network.is_built()) fail("call build() before using the network");
+  return network.build(network.sample_shape().batched(1), network.device());
+}
+
+}  // namespace
+
+Job::Job(Network& model, const Task& its_task, const LossOptions& loss, const Setting& data)
+    : network(model), task(its_task), head{{}, one_output(model).sample(), loss, link_of(loss)} {
+  head.input = network.sample_shape();
+  const std::string last = network.final_type();
+  if (last == (head.link == Link::Softmax ? "softmax" : "sigmoid") && head.link != Link::None) {
+    skipped_ = last;
+  } else if (last == "softmax") {
+    head.link = Link::None;
+  }
+  head.gives_probabilities = head.link != Link::None || last == "softmax";
+  if (!task.has_cells()) return;
+  if (head.input.rank() < 2 || head.output.rank() != head.input.rank()) {
+    fail("{}: gives {} for an input of {}, but the task \"{}\" needs an answer for each cell",
+         network.layer(network.size() - 1).title(), head.output.str(), head.input.str(), task.name());
+  }
+  head.colors = class_colors(data, classes());
+}
+
+Job::Job(Network& model, const LossOptions& loss, const Data& data, const Dataset& part)
+    : Job(model, task_for(data.task, part, one_output(model), loss), loss, data.settings) {}
+
+Tensor Job::infer(const Tensor& input) const {
+  return with_head([&] { return network.forward(input, Mode::Inference); });
+}
+
+void Job::check(const Dataset& data, const Augmentation& augmentation) const {
+  const Shape sample = data.sample_shape();
+  if (head.input != sample && head.input != Shape{sample.elements()}) {
+    fail("the model's input is {}, but the data's samples are {}. Change model.input.", head.input.str(), sample.str());
+  }
+  if (data.size() < 1) fail("the data set is empty");
+  if (head.output.rank() != 1 && data.target_size() == 0) {
+    fail("{}: gives {} per sample, but the data has one class for each. End the model with flatten or linear.",
+         network.layer(network.size() - 1).title(), head.output.str());
+  }
+  task.check(head, data, augmentation);
+}
+
+ImagePair Job::pair_of(const Dataset& data, int64_t index) const {
+  if (ImagePair own = data.pair(index); own.input != nullptr) return own;
+  std::vector<float> values(to_size(head.input.elements()));
+  std::vector<float> target(to_size(data.target_size()));
+  data.read(index, values);
+  data.read_target(index, target);
+  return {std::make_shared<Image>(image_of(values, head.input[0], sides_of(head.input))),
+          std::make_shared<Image>(
+              image_of(target, data.target_size() / head.output.sample().elements(), sides_of(head.output)))};
+}
+
+}  // namespace tarn

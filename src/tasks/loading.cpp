@@ -1,0 +1,136 @@
+// From a configuration to its task's data, and from the data back to the numbers that the model leaves open.
+#include "tasks/loading.hpp"
+
+#include "data/images/cell_files.hpp"
+#include "data/pairs/partners.hpp"
+#include "data/text.hpp"
+#include "tasks/catalog.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+LabelHints read_label_hints(const Setting& config) {
+  const Link link = link_of(read_loss(config));
+  using enum LabelHints::Loss;
+  LabelHints hints{.loss = link == Link::Softmax ? CrossEntropy : (link == Link::Sigmoid ? Bce : Mse)};
+  for (const Setting& layer : items_of(config["model"]["layers"])) {
+    const auto* type = layer["type"].get_if<std::string>();
+    if (const auto* features = layer["out_features"].get_if<int64_t>()) {
+      hints.outputs = *features;
+    } else if (type == nullptr || !is_one_of(*type, {"softmax", "log_softmax", "sigmoid"})) {
+      hints.outputs = 0;
+    }
+  }
+  return hints;
+}
+
+/// Gives the number for a word under a key, or nothing to leave it.
+using NumberFor = std::function<Setting(const std::string& key, const std::string& word)>;
+
+/// Under other keys, such as `name`, a word is just that.
+bool takes_number(const std::string& key) {
+  return is_one_of(key, {"input", "out_channels", "out_features", "scale_factor", "upscale_factor", "init"});
+}
+
+Setting replace_words(const Setting& setting, const std::string& key, const NumberFor& number_for) {
+  if (const auto* word = setting.get_if<std::string>(); word != nullptr && takes_number(key)) {
+    const Setting number = number_for(key, folded(*word));
+    return number ? number : setting;
+  }
+  if (const auto* list = setting.get_if<Setting::List>()) {
+    Setting::List items = *list;
+    for (Setting& item : items) item = replace_words(item, key, number_for);
+    return Setting(std::move(items), setting.place(), setting.folder());
+  }
+  if (const auto* table = setting.get_if<Setting::Table>()) {
+    Setting::Table entries = *table;
+    for (auto& [name, value] : entries) value = replace_words(value, name, number_for);
+    return Setting(std::move(entries), setting.place(), setting.folder());
+  }
+  return setting;
+}
+
+Setting with_model_numbers(Setting config, const NumberFor& number_for) {
+  if (config["model"]) config.set("model", replace_words(config["model"], "model", number_for));
+  return config;
+}
+
+Setting with_input_channels(const Setting& config, int64_t channels) {
+  return with_model_numbers(config, [&](const std::string& key, const std::string& word) {
+    return is_one_of(key, {"input"}) && word == "channels" ? encode(channels) : Setting();
+  });
+}
+
+Data load_configured(const Setting& given, bool test_only) {
+  Setting config = with_input_channels(given, 1);
+  if (config["model"]["input"].str() != given["model"]["input"].str()) {
+    const DataOptions options = read_data_options(config);
+    if (options.path.empty()) fail("[data]: path is required, since the model's channels follow from the data");
+    // Masks may lie among the images.
+    BadItems later(true);
+    std::vector<std::filesystem::path> files;
+    for (const Partners& pair : find_partners(options.path, options.targets, later)) files.push_back(pair.input);
+    config = with_input_channels(given, count_channels(files, options));
+  }
+  const Task* task = configured_task(config);
+  Data data = task != nullptr ? task->load(config, test_only) : load_samples(config, test_only, std::nullopt);
+  if (task != nullptr) data.task = task->name();
+  return data;
+}
+
+int64_t count_classes(const Data& data) {
+  if (!data.class_names.empty()) return std::ssize(data.class_names);
+  if (data.train->target_size() > 0) fail(R"(the model has "classes" as a width, but the data has numbers as targets)");
+  int64_t largest = 1;
+  for (int64_t index = 0; index < data.train->size(); ++index) largest = std::max(largest, data.train->label(index));
+  return largest + 1;
+}
+
+}  // namespace
+
+Data load_samples(const Setting& config, bool test_only, std::optional<bool> regression) {
+  DataOptions options = read_data_options(config);
+  if (!options.regression) options.regression = regression;
+  return load_parts(*sample_reader(std::move(options), read_label_hints(config)),
+                    test_only ? DataParts::TestOnly : DataParts::All);
+}
+
+Data load_data(const Setting& config) { return load_configured(config, false); }
+
+Data load_test_data(const Setting& config) { return load_configured(config, true); }
+
+bool model_says(const Setting& config, std::string_view word) {
+  bool found = false;
+  with_model_numbers(config, [&](const std::string& /*key*/, const std::string& given) {
+    found |= given == word;
+    return Setting();
+  });
+  return found;
+}
+
+bool follows_data(const Setting& config) {
+  return std::ranges::any_of(std::array{"classes", "channels", "scale", "mean", "std"},
+                             [&](const char* word) { return model_says(config, word); });
+}
+
+Setting sized_for(const Setting& config, const Data& data) {
+  if (data.train == nullptr) fail("there is no training set");
+  const int64_t channels = data.train->sample_shape()[0];
+  return with_model_numbers(
+      with_input_channels(config, channels), [&](const std::string& /*key*/, const std::string& word) {
+        const auto setting_or = [&](const char* key, int64_t usual) {
+          return data.settings[key] ? data.settings[key] : encode(usual);
+        };
+        if (word == "classes") return encode(count_classes(data));
+        if (word == "channels") return setting_or("target_channels", channels);
+        if (word == "scale") return setting_or("downscale", 1);
+        if (word != "mean" && word != "std") return Setting();
+        const std::vector<double>& values = word == "mean" ? data.normalization.mean : data.normalization.std;
+        if (values.size() != 1)
+          fail(R"(the model has "{0}" for one number, but data.{0} has {1})", word, values.size());
+        return encode(values.front());
+      });
+}
+
+}  // namespace tarn

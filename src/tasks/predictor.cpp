@@ -1,0 +1,267 @@
+#include "tarn/predict.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <mutex>
+
+#include "data/readers.hpp"
+#include "data/units.hpp"
+#include "tarn/devices.hpp"
+#include "tarn/ops.hpp"
+#include "tasks/answer_files.hpp"
+#include "tasks/catalog.hpp"
+#include "tasks/inputs.hpp"
+#include "tasks/tiler.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+constexpr size_t kMaxBatch = 32;
+constexpr size_t kMaxBatchValues = 1 << 21;
+
+/// A file of Tarn 0.1.0 names no task, and an imported model no loss either. Its last layer then has to tell.
+Job job_of(LoadedModel& model, const Setting& given, DataOptions options) {
+  Network& network = *model.network;
+  Setting config = model.info.config;
+  if (given["task"]) config.set("task", given["task"]);
+  LossOptions loss = !config["loss"] && network.final_type() == "sigmoid" ? BceWithLogits{} : read_loss(config);
+  const Task* task = configured_task(config);
+  if (task == nullptr) {
+    const Shape output = network.output_shape();
+    const bool takes_classes = link_of(loss) == Link::Softmax;
+    const bool classes =
+        options.regression != true && output.cells() == 1 && !(takes_classes && output.channels() == 1);
+    task = &find_task(classes ? "classify" : "regress");
+    if (!classes && takes_classes) loss = Mse{};
+  }
+  return {network, *task, loss, Schema::of(options).write()};
+}
+
+DataOptions options_for(const ModelInfo& info, const Setting& given) {
+  Setting data = info.config["data"];
+  data.set("skip_bad", encode(false));  // each of these files was asked for
+  if (given["data"]) data.merge(given["data"]);
+  Setting config = info.config;
+  config.set("data", data);
+  return read_data_options(config);
+}
+
+}  // namespace
+
+void PredictOptions::declare(Schema& schema) {
+  schema.add("tile", tile, "The longest side of a tile; 0 leaves it to memory and the model's reach")
+      .at_least(0)
+      .at_most(1e9);
+}
+
+std::string Prediction::place() const {
+  if (line) return fmt::format("{}:{}", file.string(), *line);
+  return index ? fmt::format("{}[{}]", file.string(), *index) : file.string();
+}
+
+class Predictor::State {
+ public:
+  State(const std::filesystem::path& path, const Setting& config)
+      : model_(load_model(path, open_device(config))),
+        options(options_for(model_.info, config)),
+        shape(options.shape),
+        job(job_of(model_, config, options)),
+        normalizer({options.mean, options.std}, shape),
+        range(options) {
+    if (shape.elements() != model_.network->sample_shape().elements()) {
+      fail("{}: data.shape is {}, but the model's input is {}", path.string(), shape.str(),
+           model_.network->sample_shape().str());
+    }
+    const auto own = read_options<PredictOptions>(config["predict"], "[predict]");
+    if (job.task.has_cells()) tiler_.emplace(job, Normalization{options.mean, options.std}, own.tile);
+  }
+
+  /// For a task with cells. `watch` sees a crop from the middle.
+  void answer(const Image& image, RangeWatch& watch, Prediction& prediction) {
+    const Image middle = middle_of(image, sides_of(shape));
+    std::vector<float> sample(to_size(middle.cells() * middle.channels));
+    write_sample(middle, sample);
+    prediction.out_of_range = watch.add(sample, [&] { return prediction.place(); });
+    const std::lock_guard lock(mutex_);
+    tiler_.value().answer(image, prediction);
+  }
+
+  /// Hands `take` each file, by its position, with its answer.
+  void answer_files(const std::vector<std::filesystem::path>& files, std::vector<std::string>& notes,
+                    const std::function<void(size_t, const CellFile&, Prediction)>& take) {
+    BadItems bad(options.skip_bad);
+    RangeWatch watch(range);
+    for (size_t i = 0; i < files.size(); ++i) {
+      CellFile file;
+      try {
+        file = read_cells(files[i], options, shape[0]);
+      } catch (const Error& error) {
+        bad.add(error.what());
+        continue;
+      }
+      Prediction prediction{.file = files[i]};
+      answer(file.image, watch, prediction);
+      take(i, file, std::move(prediction));
+    }
+    std::ranges::move(bad.notes(), std::back_inserter(notes));
+    watch.report("the inputs", notes);
+  }
+
+  /// Adds a raw sample to a batch, normalised.
+  void add(std::span<const float> sample, std::vector<float>& batch) const {
+    if (std::ssize(sample) != shape.elements()) {
+      fail("a sample of {} has {} values, got {}", shape.str(), shape.elements(), sample.size());
+    }
+    batch.insert(batch.end(), sample.begin(), sample.end());
+    normalizer.apply(std::span(batch).last(sample.size()));
+  }
+
+  /// Fills in a prediction for each sample of the batch, and empties that.
+  void run(std::vector<float>& batch, std::span<Prediction> predictions) {
+    if (predictions.empty()) return;
+    // Padding to a power of two keeps the number of plans small.
+    const size_t size = std::bit_ceil(predictions.size());
+    batch.resize(size * to_size(shape.elements()));
+    const std::vector<float> outputs = forward(batch, static_cast<int64_t>(size));
+    batch.clear();
+    const size_t width = outputs.size() / size;
+    for (size_t i = 0; i < predictions.size(); ++i)
+      job.task.answer(job.head, {{&outputs[i * width], width}, job.head.output}, predictions[i]);
+  }
+
+ private:
+  struct Pass {
+    Tensor input;
+    Step step;
+  };
+
+  std::vector<float> forward(std::span<const float> batch, int64_t size) {
+    const std::lock_guard lock(mutex_);
+    if (!passes_.contains(size)) {
+      Network& network = *model_.network;
+      const Tensor input = Tensor::empty(network.device(), {size, shape.elements()});
+      Step step(network.device(),
+                [&] { return Tensors{job.infer(ops::reshape(input, job.head.input.batched(size)))}; });
+      passes_.emplace(size, Pass{input, std::move(step)});
+    }
+    Pass& pass = passes_.at(size);
+    pass.input.write(batch);
+    pass.step.run();
+    return pass.step.outputs().front().to_vector();
+  }
+
+  LoadedModel model_;
+  std::mutex mutex_;
+  std::map<int64_t, Pass> passes_;
+  std::optional<Tiler> tiler_;
+
+ public:
+  const DataOptions options;
+  const Shape shape;
+  const Job job;
+  const Normalizer normalizer;
+  const TrainedRange range;
+};
+
+Predictor::Predictor(const std::filesystem::path& model_file, const Setting& config)
+    : state_(std::make_unique<State>(model_file, config)) {}
+Predictor::Predictor(Predictor&&) noexcept = default;
+Predictor& Predictor::operator=(Predictor&&) noexcept = default;
+Predictor::~Predictor() = default;
+
+Prediction Predictor::predict(std::span<const float> sample) const {
+  std::vector<float> batch;
+  Prediction prediction;
+  state_->add(sample, batch);
+  if (task().has_cells()) return predict(image_of(sample, sample_shape()[0], sides_of(sample_shape())));
+  prediction.out_of_range = state_->range.is_far(sample);
+  state_->run(batch, {&prediction, 1});
+  return prediction;
+}
+
+Prediction Predictor::predict(const Image& image) const {
+  check_image(image);
+  check_finite(image);
+  const int64_t channels = (task().has_cells() ? sample_shape() : image_shape(state_->options))[0];
+  if (image.channels != channels || !image.palette.empty()) {
+    Image merged = image.palette.empty() ? image : without_palette(image);
+    if (merged.channels == 2 || merged.channels == 4) remove_alpha(merged, state_->options.alpha);
+    return predict(with_channels(std::move(merged), channels));
+  }
+  if (task().has_cells()) {
+    Prediction prediction;
+    RangeWatch watch(state_->range);
+    state_->answer(image, watch, prediction);
+    return prediction;
+  }
+  std::vector<float> sample(to_size(sample_shape().elements()));
+  write_sample(fit_image(image, state_->options), sample);
+  return predict(sample);
+}
+
+std::vector<Prediction> Predictor::predict(const std::filesystem::path& path, std::vector<std::string>* notes) const {
+  std::vector<Prediction> predictions;
+  predict_each(
+      path, [&](Prediction prediction) { predictions.push_back(std::move(prediction)); }, notes);
+  return predictions;
+}
+
+void Predictor::predict_each(const std::filesystem::path& path, const std::function<void(Prediction)>& take,
+                             std::vector<std::string>* notes) const {
+  std::vector<std::string> unwanted;
+  std::vector<std::string>& lines = notes != nullptr ? *notes : unwanted;
+  if (task().has_cells()) {
+    return state_->answer_files(
+        list_cell_files(path), lines,
+        [&](size_t /*i*/, const CellFile& /*file*/, Prediction answer) { take(std::move(answer)); });
+  }
+  std::vector<Prediction> waiting;
+  std::vector<float> batch;
+  const auto run = [&] {
+    state_->run(batch, waiting);
+    for (Prediction& prediction : waiting) take(std::move(prediction));
+    waiting.clear();
+  };
+  RangeWatch watch(state_->range);
+  read_inputs(path, state_->options, lines, [&](std::span<const float> sample, Prediction origin) {
+    state_->add(sample, batch);
+    origin.out_of_range = watch.add(sample, [&] { return origin.place(); });
+    waiting.push_back(std::move(origin));
+    const size_t count = waiting.size();
+    if (count == kMaxBatch || (std::has_single_bit(count) && batch.size() > kMaxBatchValues / 2)) run();
+  });
+  run();
+  watch.report(path.string(), lines);
+}
+
+void Predictor::predict_into(const std::vector<std::filesystem::path>& paths, const std::filesystem::path& out,
+                             const std::function<void(Prediction)>& take, std::vector<std::string>* notes) const {
+  if (!task().has_cells())
+    fail(R"(the task "{}" has no images to write. Leave out --out, or set the task.)", task().name());
+  if (out.empty()) fail(R"(the task "{}" gives an image for each input. Name their folder with --out.)", task().name());
+  const std::vector<AnswerFile> files = plan_answers(paths, out, state_->options);
+  std::vector<std::filesystem::path> inputs(files.size());
+  std::ranges::transform(files, inputs.begin(), &AnswerFile::input);
+  std::vector<std::string> unwanted;
+  state_->answer_files(inputs, notes != nullptr ? *notes : unwanted,
+                       [&](size_t i, const CellFile& file, Prediction answer) {
+                         answer.written = write_answer(files[i], file, answer.image, sample_shape().rank() - 1);
+                         if (take) take(std::move(answer));
+                       });
+}
+
+const Task& Predictor::task() const { return state_->job.task; }
+
+const Shape& Predictor::sample_shape() const { return state_->shape; }
+
+std::string Predictor::class_name(int64_t label) const {
+  const std::vector<std::string>& names = state_->options.classes;
+  return label >= 0 && label < std::ssize(names) ? names[to_size(label)] : std::to_string(label);
+}
+
+bool Predictor::gives_probabilities() const { return state_->job.head.gives_probabilities; }
+
+}  // namespace tarn

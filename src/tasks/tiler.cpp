@@ -1,0 +1,121 @@
+#include "tasks/tiler.hpp"
+
+#include <cmath>
+
+#include "data/images/pixels.hpp"
+#include "tarn/ops.hpp"
+#include "tasks/cells.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+/// The floats in a tile's largest tensor, unless its overlap needs more.
+constexpr double kTileFloats = 1 << 25;
+/// For the plans of the sizes that came before.
+constexpr size_t kKeptPlanBytes = 256 << 20;
+constexpr size_t kKeptPlans = 32;
+
+}  // namespace
+
+Tiler::Tiler(const Job& job, const Normalization& normalization, int64_t tile)
+    : job_(job), normalizer_(normalization, job.head.input), field_(receptive_field(job)), tile_(tile) {}
+
+std::array<Tiler::Axis, 3> Tiler::cut(const Sides& image) const {
+  std::array<Axis, 3> axes;
+  // Short axes go first, and leave what they do not need to the others.
+  std::array<size_t, 3> order{0, 1, 2};
+  const auto own = std::span(order).last(to_size(job_.head.input.rank() - 1));
+  std::ranges::stable_sort(own, {}, [&](size_t axis) { return image[axis]; });
+  double cells = kTileFloats / field_.widest;
+  for (int64_t left = 3; const size_t axis : order) {
+    const int64_t stride = field_.stride[axis];
+    const int64_t size = tile_ == 0 && image == sides_of(job_.head.input) ? image[axis] : round_up(image[axis], stride);
+    int64_t halo = round_up(field_.reach[axis], stride);
+    int64_t most = std::max(std::llround(std::pow(cells, 1.0 / static_cast<double>(left))), 3LL * halo);
+    if (tile_ > 0) most = tile_;
+    // A model with fewer axes takes one plane or row at a time.
+    if (left-- > std::ssize(own)) most = 1;
+    most = round_up(std::max<int64_t>(most, 1), stride);
+    halo = std::min(halo, most / 3 / stride * stride);
+    const int64_t count = size <= most ? 1 : ceil_div(size - 2 * halo, most - 2 * halo);
+    const int64_t side = count == 1 ? size : round_up(ceil_div(size - 2 * halo, count), stride) + 2 * halo;
+    axes[axis].side = side;
+    for (int64_t first = 0; first < image[axis]; first = axes[axis].cuts.back().end) {
+      const int64_t start = std::clamp<int64_t>(first - halo, 0, size - side);
+      axes[axis].cuts.push_back({start, first, std::min(start + side - (start + side < size ? halo : 0), image[axis])});
+    }
+    cells /= static_cast<double>(side);
+  }
+  return axes;
+}
+
+Tiler::Pass& Tiler::pass_for(const std::array<Axis, 3>& axes) {
+  const Sides tile{axes[0].side, axes[1].side, axes[2].side};
+  if (const auto known = std::ranges::find(passes_, tile, &Pass::sides); known != passes_.end()) {
+    passes_.splice(passes_.begin(), passes_, known);
+    return passes_.front();
+  }
+  size_t bytes = 0;
+  size_t count = 0;
+  passes_.remove_if([&](const Pass& pass) {
+    bytes += pass.step.arena_bytes() + pass.input.bytes() + pass.step.outputs().front().bytes();
+    return bytes > kKeptPlanBytes || ++count > kKeptPlans;
+  });
+  const Head& head = job_.head;
+  const Shape shape = shape_like(head.input, head.input[0], tile).batched(1);
+  const Tensor input = Tensor::empty(job_.network.device(), {1, shape.elements()});
+  Step step(job_.network.device(), [&] { return Tensors{job_.infer(ops::reshape(input, shape))}; });
+  const Shape output = step.outputs().front().shape().sample();
+  for (int axis = 1; axis < output.rank() && shape.sample() != head.input; ++axis) {
+    if (head.output[axis] % head.input[axis] == 0 &&
+        output[axis] == head.output[axis] / head.input[axis] * shape[axis + 1])
+      continue;
+    fail("the model turns {} into {} and {} into {}, so it cannot take images of other sizes than model.input",
+         head.input.str(), head.output.str(), shape.sample().str(), output.str());
+  }
+  return passes_.emplace_front(Pass{tile, input, std::move(step)});
+}
+
+void Tiler::run(const Image& input, const std::function<void(const Piece&)>& take) {
+  const std::array<Axis, 3> axes = cut(input.sides());
+  Pass& pass = pass_for(axes);
+  const Sides tile = pass.sides;
+  const Shape output = pass.step.outputs().front().shape().sample();
+  const Sides given = sides_of(output);
+  const auto enlarged = [&](const Sides& sides) {
+    return Sides{sides[0] * given[0] / tile[0], sides[1] * given[1] / tile[1], sides[2] * given[2] / tile[2]};
+  };
+  std::vector<float> sample(to_size(pass.input.shape().elements()));
+  std::vector<float> values;
+  const auto run_tile = [&](const Cut& z, const Cut& y, const Cut& x) {
+    Distortion(input.sides(), tile, {z.start, y.start, x.start})
+        .move(input, tile, Filter::Nearest, 1 / input.white(), sample);
+    normalizer_.apply(sample);
+    pass.input.write(sample);
+    pass.step.run();
+    const Array all = pass.step.outputs().front().read();
+    const Sides sides = enlarged({z.end - z.first, y.end - y.first, x.end - x.first});
+    const Shape shape = shape_like(output, output[0], sides);
+    values.resize(to_size(shape.elements()));
+    const Piece within{{}, {}, enlarged({z.first - z.start, y.first - y.start, x.first - x.start}), given};
+    for (int64_t c = 0; c < output[0]; ++c) {
+      const float* const from = all.values<float>().data() + c * output.sample().elements();
+      float* const to = values.data() + c * shape.sample().elements();
+      for_each_cell(within, sides, [&](int64_t own, int64_t cell) { to[own] = from[cell]; });
+    }
+    take({values, shape, enlarged({z.first, y.first, x.first}), enlarged(input.sides()), &input});
+  };
+  for (const Cut& z : axes[0].cuts) {
+    for (const Cut& y : axes[1].cuts) {
+      for (const Cut& x : axes[2].cuts) run_tile(z, y, x);
+    }
+  }
+}
+
+void Tiler::answer(const Image& input, Prediction& prediction) {
+  run(input, [&](const Piece& piece) { job_.task.answer(job_.head, piece, prediction); });
+}
+
+}  // namespace tarn

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cmath>
+
+#include "support/helpers.hpp"
+
+/// Images for the tasks with cells.
+namespace tarn::test {
+
+/// Patches of the classes 0 to 2, with no symmetry.
+inline Image blob_mask(const Sides& sides, int64_t seed) {
+  Image mask = Image::blank(sides, 1);
+  for (int64_t cell = 0; cell < mask.cells(); ++cell) {
+    const int64_t row = cell / mask.width;
+    const double level = std::sin(static_cast<double>(cell % mask.width + 3 * seed) / 3.1) +
+                         std::cos(static_cast<double>(row % mask.height + 2 * (row / mask.height) + seed) / 2.3);
+    mask.set(cell, level < -0.5 ? 0 : (level < 0.6 ? 1 : 2));
+  }
+  return mask;
+}
+
+/// A grey image in which each class has its own brightness.
+inline Image shades_of(const Image& mask, PixelType type = PixelType::Bits8) {
+  Image image = Image::blank(mask.sides(), 1, type);
+  for (int64_t cell = 0; cell < mask.cells(); ++cell) image.set(cell, image.white() * (0.2F + 0.3F * mask.at(cell)));
+  return image;
+}
+
+inline void write_below(const std::filesystem::path& file, const Image& image) {
+  std::filesystem::create_directories(file.parent_path());
+  write_image(file, image);
+}
+
+/// Six images of different sizes in "images", and their masks in "masks".
+inline void write_blobs(const TemporaryFolder& folder, const std::function<Image(Image, int64_t)>& saved_as = {}) {
+  for (int64_t i = 0; i < 6; ++i) {
+    const Image mask = blob_mask({1, 17 + i, 26 - 2 * i}, i);
+    const std::string name = "cell" + std::to_string(i) + ".png";
+    write_below(folder / "images" / name, shades_of(mask));
+    write_below(folder / "masks" / name, saved_as ? saved_as(mask, i) : mask);
+  }
+}
+
+}  // namespace tarn::test

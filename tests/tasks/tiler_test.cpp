@@ -1,0 +1,95 @@
+#include "tasks/tiler.hpp"
+
+#include "data/images/pixels.hpp"
+#include "support/helpers.hpp"
+
+namespace tarn::test {
+namespace {
+
+struct Restorer {
+  Restorer(const std::string& input, const std::string& layers)
+      : net(config_of("[model]\ninput = " + input + "\nlayers = [" + layers + "]")),
+        output(net.build(net.sample_shape().batched(1), device())),
+        job(net, find_task("restore"), Mse{}, {}) {}
+
+  Array run(const Image& image, int64_t tile) {
+    Prediction prediction;
+    pieces = 0;
+    Tiler(job, {}, tile).run(image, [&](const Piece& piece) {
+      ++pieces;
+      job.task.answer(job.head, piece, prediction);
+    });
+    const Image& result = prediction.image;
+    Array values({result.channels, result.planes, result.height, result.width}, DType::Float32);
+    write_sample(result, values.values<float>());
+    return values;
+  }
+
+  Network net;
+  Shape output;
+  Job job;
+  int pieces = 0;
+};
+
+Image noise_image(const Sides& sides) { return image_of(random_array(Shape(sides)).to_vector(), 1, sides); }
+
+const std::string kConv = "{type = 'conv', out_channels = 4, kernel_size = 3, padding = 1}, ";
+
+}  // namespace
+
+TEST_CASE("tiles give what the whole image does, at sizes that no stride divides") {
+  const std::vector<std::string> models{
+      "{name = 'skip', type = 'conv', out_channels = 4, kernel_size = 5, padding = 2}, {type = 'max_pool', kernel_size "
+      "= 2}, " +
+          kConv + "{type = 'conv', out_channels = 4, kernel_size = 3, stride = 2, padding = 1}, " + kConv +
+          "{type = 'upsample', scale_factor = 2, mode = 'linear'}, {name = 'up', type = 'conv_transpose', out_channels "
+          "= 2, "
+          "kernel_size = 4, stride = 2, padding = 1}, {type = 'concat', inputs = ['up', 'skip']}, {type = "
+          "'layer_norm'}, " +
+          kConv,
+      kConv + "{name = 'pool', type = 'max_pool', kernel_size = 3}, " + kConv +
+          "{type = 'max_unpool', pool = 'pool'}, " + kConv,
+      "{type = 'conv', out_channels = 2, kernel_size = 3, dilation = 4, padding = 4, padding_mode = 'reflect'}, " +
+          kConv};
+  for (const std::string& layers : models) {
+    CAPTURE(layers);
+    for (const auto& [input, sides] : {std::pair("[1, 24]", Sides{1, 1, 401}), {"[1, 24, 24]", {1, 151, 203}}}) {
+      Restorer model(input, layers);
+      const Image image = noise_image(sides);
+      const Array whole = model.run(image, 0);
+      CHECK(model.pieces == 1);
+      CHECK(whole.shape() == Shape{4, sides[0], sides[1], sides[2]});
+      CHECK(relative_error(model.run(image, 84), whole) < 1e-5);
+      CHECK(model.pieces > 3);
+    }
+  }
+}
+
+TEST_CASE("tiles also fit in a volume, and around a model that shuffles and enlarges") {
+  Restorer volume("[1, 4, 4, 4]",
+                  kConv + "{type = 'avg_pool', kernel_size = 2}, {type = 'upsample', scale_factor = 2}");
+  const Image stack = noise_image({31, 27, 9});
+  CHECK(relative_error(volume.run(stack, 18), volume.run(stack, 0)) < 1e-5);
+
+  Restorer larger("[1, 8, 8]",
+                  "{type = 'pixel_unshuffle', downscale_factor = 2}, {type = 'conv', out_channels = 16, "
+                  "kernel_size = 5, padding = 2}, {type = 'pixel_shuffle', upscale_factor = 4}");
+  const Image small = noise_image({1, 75, 61});
+  const Array whole = larger.run(small, 0);
+  CHECK(whole.shape() == Shape{1, 1, 150, 122});
+  CHECK(relative_error(larger.run(small, 40), whole) < 1e-5);
+}
+
+TEST_CASE("a whole image gives what the network does, and a stack goes plane by plane") {
+  Restorer model("[1, 8, 8]", kConv + "{type = 'instance_norm'}");
+  const Array planes = random_array({3, 1, 10, 13});
+  const Tensor expected = ops::permute(model.net.forward(Tensor(device(), planes), Mode::Inference), {1, 0, 2, 3});
+  CHECK(relative_error(model.run(image_of(planes.to_vector(), 1, {3, 10, 13}), 0), expected.read()) < 1e-5);
+}
+
+TEST_CASE("a model that does not keep the size says so") {
+  Restorer model("[1, 8, 8]", "{type = 'conv', out_channels = 1, kernel_size = 3}");
+  CHECK_FAILS("cannot take images of other sizes", model.run(noise_image({1, 20, 20}), 0));
+}
+
+}  // namespace tarn::test

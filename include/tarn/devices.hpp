@@ -23,6 +23,7 @@ struct DeviceOptions {
   std::string tiles = "auto";
   bool tf32 = false;
   bool search = false;
+  std::string precision = "float32";
 
   void declare(Schema& schema);
 };

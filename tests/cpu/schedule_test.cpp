@@ -57,6 +57,11 @@ TEST_CASE("wide layers on small planes are split by channel") {
     {type = 'conv', out_channels = 96, kernel_size = 3, stride = 2})");
 }
 
+TEST_CASE("a depthwise layer with fewer rows than threads is split by channel") {
+  check_on_any_team(1, "[480, 7, 9]",
+                    "{type = 'conv', out_channels = 480, kernel_size = 3, padding = 1, groups = 480}");
+}
+
 TEST_CASE("one volume is shared among the threads") {
   check_on_any_team(1, "[1, 14, 22, 20]", R"(
     {type = 'conv', out_channels = 16, kernel_size = 3, padding = 1, bias = false}, {type = 'instance_norm'},

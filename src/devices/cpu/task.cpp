@@ -7,13 +7,6 @@
 
 namespace tarn::cpu {
 
-namespace {
-
-/// What a thread loses at a barrier, with the misses on what the others wrote before it.
-constexpr double kBarrierCycles = 5e3;
-
-}  // namespace
-
 void Task::slide(const Window& window, Direction direction, size_t source) {
   const Footprint footprint(window, direction);
   rows = footprint.result();

@@ -131,6 +131,9 @@ struct Task {
   void slide(const Window& window, Direction direction, size_t source);
 };
 
+/// What a thread loses at a barrier, with the misses on what the others wrote before it.
+constexpr double kBarrierCycles = 5e3;
+
 /// A rough estimate, for sharing out work.
 inline double cycles_of(const KernelInfo& info) { return info.flops / 32 + info.bytes / 8; }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/simd/pairs.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -91,19 +92,24 @@ void ChannelRoles::pack_tap(simd::Isa isa, const float* weights, int64_t tap, Ra
 }
 
 Packing panel_packing(const op::Convolution& conv, const ChannelRoles& roles, const OffsetTable& tap_order,
-                      int64_t width, simd::Isa isa) {
+                      int64_t width, simd::Isa isa, bool paired) {
   const int64_t panels = ceil_div(roles.results, width);
-  const int64_t tap_floats = roles.sources * width;
+  const int64_t tap_floats = (paired ? simd::pairs_in(roles.sources) : roles.sources) * width;
   const int64_t parts = conv.groups * panels * roles.taps;
-  return {parts, parts * tap_floats, 0, [=](const float* weights, int64_t part, float* packed, float* /*scratch*/) {
-            const int64_t panel = part / roles.taps;
-            const int64_t first = panel % panels * width;
-            // A stride wider than the input leaves some taps out.
-            if (part % roles.taps >= std::ssize(tap_order)) return;
-            roles.pack_tap(isa, weights + panel / panels * roles.taps * roles.sources * roles.results,
-                           tap_order[to_size(part % roles.taps)], {0, roles.sources},
-                           {first, std::min(first + width, roles.results)}, width, packed + part * tap_floats);
-          }};
+  Packing packing{parts, parts * tap_floats, paired ? roles.sources * width : 0};
+  packing.run = [=, rows = multiples(roles.sources, width)](const float* weights, int64_t part, float* packed,
+                                                            float* scratch) {
+    const int64_t panel = part / roles.taps;
+    const int64_t first = panel % panels * width;
+    // A stride wider than the input leaves some taps out.
+    if (part % roles.taps >= std::ssize(tap_order)) return;
+    packed += part * tap_floats;
+    roles.pack_tap(isa, weights + panel / panels * roles.taps * roles.sources * roles.results,
+                   tap_order[to_size(part % roles.taps)], {0, roles.sources},
+                   {first, std::min(first + width, roles.results)}, width, paired ? scratch : packed);
+    if (paired) simd::pair_rows(scratch, rows, width, width, packed);
+  };
+  return packing;
 }
 
 int64_t Method::tiles(const Window& window, Direction direction) const {
@@ -113,7 +119,9 @@ int64_t Method::tiles(const Window& window, Direction direction) const {
 
 const Method& method_for(const op::Convolution& conv, std::optional<Direction> direction, simd::Isa isa) {
   if (conv.groups > 1 && conv.groups == conv.in_channels && conv.groups == conv.out_channels) return kDepthwise;
-  return suits_winograd(conv, direction, isa) ? kWinograd : kDirect;
+  if (suits_winograd(conv, direction, isa)) return kWinograd;
+  // With fewer channels, rounding takes as long as it saves.
+  return isa.pairs && std::min(conv.in_channels, conv.out_channels) >= conv.groups * isa.lanes ? kPaired : kDirect;
 }
 
 BufferId add_packing(const Node& node, TaskList& list, const Packing& packing, const std::string& provider) {

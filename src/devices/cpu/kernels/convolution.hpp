@@ -33,9 +33,9 @@ struct ChannelRoles {
   int64_t taps;
 };
 
-/// Packs `[group][panel][tap][source][width]`, with the taps in that order.
+/// Packs `[group][panel][tap][source][width]`, with the taps in that order, and perhaps the sources in pairs.
 Packing panel_packing(const op::Convolution& conv, const ChannelRoles& roles, const OffsetTable& tap_order,
-                      int64_t width, simd::Isa isa);
+                      int64_t width, simd::Isa isa, bool paired = false);
 
 /// What the busiest thread does of a sweep.
 struct SweepLoad {
@@ -81,7 +81,8 @@ struct Carry {
   simd::Isa isa{};
 };
 
-/// How many channels of the gradient and of x a weight gradient takes at once. Each divides the whole number.
+/// How many channels of the gradient, and of x in a group, a weight gradient takes at once. Each divides the whole
+/// number.
 struct ChannelBlock {
   int64_t outs;
   int64_t ins;
@@ -120,6 +121,8 @@ struct Method {
 };
 
 extern const Method kDirect;
+/// The same in bfloat16.
+extern const Method kPaired;
 extern const Method kDepthwise;
 extern const Method kWinograd;
 

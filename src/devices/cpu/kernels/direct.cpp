@@ -1,11 +1,13 @@
 // Direct convolution of any geometry, as matrix products over a sample's patches, one for each group of channels.
 //
 // The patches are never copied out: the product finds each value through two offset tables. Result channels lie across
-// the lanes and source values are broadcast, so one input channel runs as well as sixty-four.
+// the lanes and source values are broadcast, so one input channel runs as well as sixty-four. Only in bfloat16
+// are a few patches at a time copied, since they have to be rounded.
 
 #include <algorithm>
 
 #include "devices/cpu/kernels/patches.hpp"
+#include "devices/cpu/simd/pairs.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -17,20 +19,56 @@ std::vector<OffsetTable> patch_values(const Patches& patches, int64_t channels) 
   return tables;
 }
 
+/// Does a product with paired weights, and rounds its patches on the way.
+class PairedPatches {
+ public:
+  explicit PairedPatches(const ChannelRoles& roles)
+      : channels_(roles.sources),
+        depth_(multiples(roles.taps * simd::pairs_in(channels_), 1)),
+        rows_(multiples(kCells, std::ssize(depth_))) {}
+
+  int64_t scratch_floats() const { return whole_lines(kCells * std::ssize(depth_) + 16); }
+
+  void multiply(simd::Isa isa, const simd::Product& whole, simd::Offsets taps, float* scratch) const {
+    simd::Product some = whole;
+    some.a = scratch;
+    some.a_columns = part_of(depth_, 0, std::ssize(taps) * simd::pairs_in(channels_));
+    some.paired = true;
+    for (size_t first = 0; first < whole.a_rows.size(); first += kCells) {
+      const size_t cells = std::min<size_t>(kCells, whole.a_rows.size() - first);
+      simd::pair_runs(whole.a, whole.a_rows.subspan(first, cells), taps, channels_, std::ssize(depth_), scratch);
+      some.a_rows = simd::Offsets(rows_).first(cells);
+      some.c_rows = whole.c_rows.subspan(first, cells);
+      simd::multiply(isa, some);
+    }
+  }
+
+ private:
+  static constexpr int64_t kCells = 48;
+
+  int64_t channels_;
+  OffsetTable depth_;
+  OffsetTable rows_;
+};
+
+template <bool Paired>
 Sweep direct_sweep(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa) {
   const ChannelRoles roles(conv, direction);
   const Patches patches(conv, direction, roles.sources * conv.groups, isa);
   const int64_t width = simd::panel_width(isa, std::min(roles.results, load.channels));
   const int64_t panels = ceil_div(roles.results, width);
+  const int64_t tap_floats = (Paired ? simd::pairs_in(roles.sources) : roles.sources) * width;
+  const PairedPatches pairs(roles);
   OffsetTable tap_order;
   std::vector<int64_t> group_starts;
   for (const PatchGroup& group : patches.groups()) {
-    group_starts.push_back(std::ssize(tap_order) * roles.sources * width);
+    group_starts.push_back(std::ssize(tap_order) * tap_floats);
     tap_order.insert(tap_order.end(), group.tap_numbers.begin(), group.tap_numbers.end());
   }
-  const int64_t panel_floats = roles.taps * roles.sources * width;
+  const int64_t panel_floats = roles.taps * tap_floats;
 
-  Sweep sweep{panel_packing(conv, roles, tap_order, width, isa), patches.scratch_floats(), patches.appetite(48),
+  Sweep sweep{panel_packing(conv, roles, tap_order, width, isa, Paired),
+              patches.scratch_floats() + (Paired ? pairs.scratch_floats() : 0), patches.appetite(48),
               conv.groups > 1 ? roles.results : width};
   sweep.run = [=, values = patch_values(patches, roles.sources)](const Sweep::Work& work) {
     patches.for_each_piece(work.region, work.source, work.scratch, [&](const Patches::Piece& piece) {
@@ -38,14 +76,17 @@ Sweep direct_sweep(const op::Convolution& conv, Direction direction, SweepLoad l
         const int64_t channel = group * roles.results + own.first;
         const float* weights =
             work.packed + (group * panels + own.first / width) * panel_floats + group_starts[piece.group];
-        simd::multiply(isa, {piece.canvas + group * roles.sources,
-                             piece.origins,
-                             values[piece.group],
-                             {weights, width, width, panel_floats},
-                             work.result + piece.result_start + channel,
-                             piece.targets,
-                             own.size(),
-                             work.epilogue_from(channel)});
+        const simd::Product product{piece.canvas + group * roles.sources,
+                                    piece.origins,
+                                    values[piece.group],
+                                    {weights, width, width, panel_floats},
+                                    work.result + piece.result_start + channel,
+                                    piece.targets,
+                                    own.size(),
+                                    work.epilogue_from(channel)};
+        Paired
+            ? pairs.multiply(isa, product, patches.groups()[piece.group].taps, work.scratch + patches.scratch_floats())
+            : simd::multiply(isa, product);
       });
     });
   };
@@ -70,9 +111,10 @@ Direction patches_for_weight_grad(const op::Convolution& conv, int64_t outs, int
 
 // The same product with the tables swapped: a row for each value of a patch, and the cells as the depth. The sums are
 // [group][tap][source][result].
+template <bool Paired>
 WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, simd::Isa isa) {
   const int64_t outs = block.outs / conv.groups;
-  const int64_t ins = block.ins / conv.groups;
+  const int64_t ins = block.ins;
   const Direction direction = patches_for_weight_grad(conv, outs, ins, isa);
   const bool forward = direction == Direction::Forward;
   const int64_t sources = forward ? ins : outs;
@@ -82,8 +124,12 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
   const int64_t width = simd::panel_width(isa, results);
   const int64_t pitch = round_up(results, isa.lanes);
   const int64_t group_floats = Shape{taps, sources, pitch}.elements();
-  // A panel of that many cells stays in the first-level cache.
+  // A panel of that many rows stays in the first-level cache.
   const int64_t depth = std::max<int64_t>(4096 / width, 96);
+  // Rounded patches are [tap][pair of cells][source], with an odd number of cache lines for each pair.
+  const int64_t pair_floats = Paired ? round_up<int64_t>(sources + 16, 32) - 16 : 0;
+  const OffsetTable paired_values = nest(multiples(taps, depth * pair_floats), multiples(sources, 1));
+  const OffsetTable paired_cells = multiples(depth, pair_floats);
   std::vector<OffsetTable> sum_rows;
   for (OffsetTable rows; const PatchGroup& group : patches.groups()) {
     rows = group.tap_numbers;
@@ -91,28 +137,46 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
     sum_rows.push_back(nest(rows, multiples(sources, pitch)));
   }
 
-  WeightGrad method{conv.groups * group_floats, patches.scratch_floats() + depth * width, patches.appetite(96),
-                    direction};
+  WeightGrad method{conv.groups * group_floats, patches.scratch_floats() + depth * (width + taps * pair_floats),
+                    patches.appetite(96), direction};
   method.add_cells = [=, values = patch_values(patches, sources)](const Call& call, const Carry& carry) {
+    float* const panel = call.scratch + patches.scratch_floats();
+    float* const rounded = panel + depth * width;
     patches.for_each_piece(call, call.at(forward ? 1 : 0), call.scratch, [&](const Patches::Piece& piece) {
       if (values[piece.group].empty()) return;
-      for_each_piece({0, std::ssize(piece.origins)}, depth, [&](Range cells) {
+      for_each_piece({0, std::ssize(piece.origins)}, Paired ? 2 * depth : depth, [&](Range cells) {
         const auto some = [&](simd::Offsets all) { return all.subspan(to_size(cells.first), to_size(cells.size())); };
         for (int64_t group = 0; group < conv.groups; ++group) {
+          simd::Product product{piece.canvas + group * sources,
+                                values[piece.group],
+                                some(piece.origins),
+                                {panel, width, width, 0},
+                                nullptr,
+                                sum_rows[piece.group],
+                                0,
+                                {},
+                                true,
+                                {},
+                                Paired};
+          if constexpr (Paired) {
+            for (int64_t at = 0; const int64_t tap : patches.groups()[piece.group].taps)
+              simd::pair_rows(product.a + tap, product.a_columns, sources, pair_floats,
+                              rounded + at++ * depth * pair_floats);
+            product.a = rounded;
+            product.a_rows = part_of(paired_values, 0, std::ssize(product.a_rows));
+            product.a_columns = part_of(paired_cells, 0, simd::pairs_in(cells.size()));
+          }
           for (int64_t first = 0; first < results; first += width) {
             const int64_t columns = std::min(width, results - first);
-            const simd::Panels panel =
-                simd::pack_panels(isa, call.at(forward ? 0 : 1) + piece.result_start + group * results + first,
-                                  some(piece.targets), columns, width, call.scratch + patches.scratch_floats());
-            simd::multiply(isa, {piece.canvas + group * sources,
-                                 values[piece.group],
-                                 some(piece.origins),
-                                 panel,
-                                 call.at(2) + group * group_floats + first,
-                                 sum_rows[piece.group],
-                                 round_up(columns, isa.lanes),
-                                 {},
-                                 true});
+            const float* const other = call.at(forward ? 0 : 1) + piece.result_start + group * results + first;
+            if constexpr (Paired) {
+              simd::pair_rows(other, some(piece.targets), columns, width, panel);
+            } else {
+              simd::pack_panels(isa, other, some(piece.targets), columns, width, panel);
+            }
+            product.c = call.at(2) + group * group_floats + first;
+            product.columns = round_up(columns, isa.lanes);
+            simd::multiply(isa, product);
           }
         }
         carry.count(cells.size());
@@ -136,6 +200,7 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
 
 }  // namespace
 
-const Method kDirect{"tarn direct", 1, 6, 2, direct_sweep, direct_weight_grad};
+const Method kDirect{"tarn direct", 1, 6, 2, direct_sweep<false>, direct_weight_grad<false>};
+const Method kPaired{"tarn bfloat16", 1, 6, 6, direct_sweep<true>, direct_weight_grad<true>};
 
 }  // namespace tarn::cpu

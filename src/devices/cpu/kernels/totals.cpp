@@ -11,8 +11,8 @@ void add_totals(const Node& node, TaskList& list, const Partials& partials, int6
   Task task{TaskList::side_work(node, "sum_threads", "tarn", 2 * partials.copies * outputs * columns),
             1,
             {read_whole(partials.buffer)}};
-  // On one thread, the formulas that follow need no barrier.
-  if (list.affordable_parts(task.info) > 2) task.units = columns / std::gcd<int64_t>(columns, 8);
+  // On one thread, the formulas that follow need one barrier fewer.
+  if (cycles_of(task.info) > kBarrierCycles) task.units = columns / std::gcd<int64_t>(columns, 8);
   for (const ValueId output : node.outputs) task.uses.push_back(write_slice(output));
   task.scratch_floats = 2 * outputs;
   task.run = [=, finish = std::move(finish), per_unit = columns / task.units](const Call& call) {

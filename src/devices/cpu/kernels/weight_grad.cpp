@@ -64,8 +64,8 @@ BlockSplit split_weight_grad(const op::Convolution& conv, const Method& method, 
   BlockSplit best{};
   std::pair least(INT64_MAX, 0.0);
   for (const int64_t outs : block_sizes(conv.out_channels, lanes)) {
-    for (const int64_t ins : block_sizes(conv.in_channels, lanes)) {
-      const int64_t blocks = conv.out_channels / outs * (conv.in_channels / ins);
+    for (const int64_t ins : block_sizes(conv.in_channels / conv.groups, lanes)) {
+      const int64_t blocks = conv.out_channels / outs * (conv.in_channels / conv.groups / ins);
       const auto pairs = static_cast<double>(outs * ins);
       for (int64_t cell_parts = 1; cell_parts <= std::min(threads, tiles); ++cell_parts) {
         const double per_unit = static_cast<double>(ceil_div(tiles, cell_parts)) *
@@ -89,24 +89,26 @@ void add_weight_grad_by_block(const Node& node, TaskList& list, const op::Convol
   Task task = reading_task(node, list, grad, method.provider, conv.window);
   task.uses.push_back(write_whole(target));
   task.scratch_floats += whole_lines(grad.sum_floats);
-  const int64_t across = conv.in_channels / split.block.ins;
+  const int64_t all_ins = conv.in_channels / conv.groups;
+  const int64_t across = all_ins / split.block.ins;
   const int64_t blocks = conv.out_channels / split.block.outs * across;
   const int64_t rounds = ceil_div(task.units * conv.window.output_cells(), split.cell_parts * kCellsPerSum);
   task.run = [=](const Call& call) {
     const int64_t first_out = call.part.index % blocks / across * split.block.outs;
     const int64_t first_in = call.part.index % across * split.block.ins;
+    const int64_t first_group = first_out * conv.groups / conv.out_channels;
     const int64_t cell_part = call.part.index / blocks;
     float* const sums = call.scratch;
     const std::array operands{reinterpret_cast<std::byte*>(call.at(0) + first_out),
-                              reinterpret_cast<std::byte*>(call.at(1) + first_in), reinterpret_cast<std::byte*>(sums)};
+                              reinterpret_cast<std::byte*>(call.at(1) + first_group * all_ins + first_in),
+                              reinterpret_cast<std::byte*>(sums)};
     for (int64_t round = 0; round < rounds; ++round) {
       Call own{call, 0, operands, sums + whole_lines(grad.sum_floats)};
       own.part = {cell_part * rounds + round, split.cell_parts * rounds};
       std::fill_n(sums, grad.sum_floats, 0.0F);
       grad.add_cells(own, {});
-      grad.finish(
-          sums, {0, split.block.outs},
-          {call.at(2) + cell_part * weight_floats + first_out * length + first_in, conv.in_channels, round > 0});
+      grad.finish(sums, {0, split.block.outs},
+                  {call.at(2) + cell_part * weight_floats + first_out * length + first_in, all_ins, round > 0});
     }
   };
   list.add(spread(std::move(task), blocks * split.cell_parts));
@@ -153,7 +155,7 @@ void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method,
 // Blocks win where a copy of the sums for each thread would outweigh the activations, or there are too few bands.
 void add(const op::ConvWeightGrad& conv, const Node& node, TaskList& list) {
   const Method& method = method_for(conv, std::nullopt, list.isa);
-  const WeightGrad whole = method.weight_grad(conv, {conv.out_channels, conv.in_channels}, list.isa);
+  const WeightGrad whole = method.weight_grad(conv, {conv.out_channels, conv.in_channels / conv.groups}, list.isa);
   const Task task = reading_task(node, list, whole, method.provider, conv.window);
   const Division division = list.division(task);
   const int64_t parts = list.affordable_parts(task.info);
@@ -161,8 +163,8 @@ void add(const op::ConvWeightGrad& conv, const Node& node, TaskList& list) {
   const bool is_wide = division.workers * whole.sum_floats > std::max<int64_t>(activations, 1 << 16);
   const bool is_uneven = division.largest_share() * static_cast<double>(parts) > 1.2 ||
                          (division.cuts_units() && division.grain < method.tile_side);
-  if (conv.groups > 1 || !(is_wide || is_uneven))
-    return add_weight_grad(node, list, whole, method.provider, conv.window);
+  const bool has_blocks = conv.groups == 1 || &method == &kDepthwise;
+  if (!has_blocks || !(is_wide || is_uneven)) return add_weight_grad(node, list, whole, method.provider, conv.window);
   add_weight_grad_by_block(node, list, conv, method,
                            split_weight_grad(conv, method, task.units, parts, list.isa.lanes));
 }

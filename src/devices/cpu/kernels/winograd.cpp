@@ -256,7 +256,8 @@ bool suits_winograd(const op::Convolution& conv, std::optional<Direction> direct
   const int64_t per_point =
       depth.kernel * products + 4 * (depth.kernel * vectors(conv.in_channels) + vectors(conv.out_channels));
   const int64_t points = Tiling(conv.window, Direction::Forward).points();
-  return 5 * kWinograd.tiles(conv.window, Direction::Forward) * points * per_point <
+  // The points need more digits than bfloat16 has, which halves the time of the direct products.
+  return (isa.pairs ? 10 : 5) * kWinograd.tiles(conv.window, Direction::Forward) * points * per_point <
          4 * conv.window.output_cells() * conv.window.taps() * direct;
 }
 

@@ -12,10 +12,12 @@ struct Isa {
   /// The floats in a vector.
   int64_t lanes;
   std::string_view name;
+  /// Whether products may take their factors as pairs of bfloat16.
+  bool pairs = false;
 };
 
 /// The best instruction set of this processor that is no wider than `cap`, a value of `device.isa`.
-Isa choose_isa(std::string_view cap);
+Isa choose_isa(std::string_view cap, bool may_round);
 
 /// Tells the processor that the thread is spinning.
 void pause();

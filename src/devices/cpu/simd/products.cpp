@@ -23,6 +23,17 @@ constexpr int64_t kBlockRows = 96;
 /// A core gets about one byte from memory in the time of this many multiply-adds.
 constexpr size_t kProductsPerByte = 6;
 
+template <bool Paired>
+HWY_INLINE Vector add_product(Vector a, Vector b, Vector sum) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (Paired) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+#endif
+  return hn::MulAdd(a, b, sum);
+}
+
 /// `Plain` tiles have all their rows and whole vectors, which spares them a test at every store.
 template <int Rows, int Vectors, bool Plain>
 HWY_INLINE void store_tile(Vector (&sums)[Rows][Vectors], const Product& p, int64_t first_row, int64_t column) {
@@ -46,7 +57,7 @@ HWY_INLINE void store_tile(Vector (&sums)[Rows][Vectors], const Product& p, int6
   }
 }
 
-template <int Rows, int Vectors, bool Plain>
+template <bool Paired, int Rows, int Vectors, bool Plain>
 HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel, int64_t row, int64_t end_row,
                                             int64_t column, Lookahead& wishes) {
   constexpr size_t kFetchedPerStep = size_t{Rows} * Vectors * kLanes / kProductsPerByte;
@@ -80,7 +91,7 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
       TARN_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + j * kLanes);
       TARN_UNROLL for (int i = 0; i < Rows; ++i) {
         const Vector left = splat(a[i][k]);
-        TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+        TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = add_product<Paired>(left, right[j], sums[i][j]);
       }
       b += b_stride;
     };
@@ -97,7 +108,7 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
   }
 }
 
-template <int Rows, int Vectors>
+template <bool Paired, int Rows, int Vectors>
 HWY_INLINE void product_panel(const Product& p, const float* panel, int64_t row, int64_t end_row, int64_t column,
                               Lookahead& wishes) {
   constexpr int kFewRows = Rows == 6 ? 4 : Rows / 2;
@@ -105,14 +116,15 @@ HWY_INLINE void product_panel(const Product& p, const float* panel, int64_t row,
   // Seven or eight rows are two tiles of four.
   const int64_t rest = end_row - left - (Rows == 6 && (left == 1 || left == 2) && end_row - row > Rows ? Rows : 0);
   const bool whole_vectors = p.columns - column >= Vectors * kLanes;
-  (whole_vectors ? product_tiles<Rows, Vectors, true> : product_tiles<Rows, Vectors, false>)(p, panel, row, rest,
-                                                                                             column, wishes);
+  (whole_vectors ? product_tiles<Paired, Rows, Vectors, true>
+                 : product_tiles<Paired, Rows, Vectors, false>)(p, panel, row, rest, column, wishes);
   if (rest == end_row) return;
-  (left > kFewRows ? product_tiles<Rows, Vectors, false>
-                   : product_tiles<kFewRows, Vectors, false>)(p, panel, rest, end_row, column, wishes);
+  (left > kFewRows ? product_tiles<Paired, Rows, Vectors, false>
+                   : product_tiles<Paired, kFewRows, Vectors, false>)(p, panel, rest, end_row, column, wishes);
 }
 
-void multiply(Product p) {
+template <bool Paired>
+HWY_INLINE void multiply_panels(Product p) {
   Lookahead& wishes = lookahead;
   const int64_t rows = std::ssize(p.a_rows);
   for (int64_t repeat = 0; repeat < p.repeats.count; ++repeat) {
@@ -122,13 +134,13 @@ void multiply(Product p) {
       for (int64_t column = 0; column < p.columns; column += p.b.width, b += p.b.panel_stride) {
         const int64_t width = std::min(p.b.width, p.columns - column);
         if (width <= kLanes) {
-          product_panel<8, 1>(p, b, row, end_row, column, wishes);
+          product_panel<Paired, 8, 1>(p, b, row, end_row, column, wishes);
         } else if (width <= 2 * kLanes) {
-          product_panel<kManyRegisters ? 8 : 6, 2>(p, b, row, end_row, column, wishes);
+          product_panel<Paired, kManyRegisters ? 8 : 6, 2>(p, b, row, end_row, column, wishes);
         } else if (width <= 3 * kLanes) {
-          product_panel<kManyRegisters ? 8 : 4, 3>(p, b, row, end_row, column, wishes);
+          product_panel<Paired, kManyRegisters ? 8 : 4, 3>(p, b, row, end_row, column, wishes);
         } else if constexpr (kManyRegisters) {
-          product_panel<6, 4>(p, b, row, end_row, column, wishes);
+          product_panel<Paired, 6, 4>(p, b, row, end_row, column, wishes);
         }
       }
     }
@@ -137,6 +149,8 @@ void multiply(Product p) {
     p.c += p.repeats.c_stride;
   }
 }
+
+void multiply(const Product& p) { p.paired ? multiply_panels<HWY_TARGET == HWY_AVX3>(p) : multiply_panels<false>(p); }
 
 void pack_panels(const float* source, Offsets rows, int64_t columns, int64_t width, float* target) {
   for (int64_t first = 0; first < columns; first += width) {

@@ -50,6 +50,8 @@ struct Product {
   /// Add to `c` instead of overwriting it. There is no ReLU then.
   bool accumulate = false;
   Repeats repeats{};
+  /// Whether `a` and `b` hold the pairs of pairs.hpp.
+  bool paired = false;
 };
 
 void multiply(Isa isa, const Product& product);

@@ -133,7 +133,7 @@ def checks() -> Iterator[tuple[str, Callable[[Bench], str]]]:
     exporters: dict[str, Table] = {
         "torchscript fixed": {"dynamo": False},
         "torchscript dynamic": {"dynamo": False, "dynamic_axes": {"x": {0: "batch"}}},
-        "torchscript unfolded": {"dynamo": False, "do_constant_folding": False, "opset_version": 13},
+        "torchscript unfolded": {"dynamo": False, "do_constant_folding": False, "opset_version": 14},
         "dynamo fixed": {"dynamo": True},
         "dynamo dynamic": {"dynamo": True, "dynamic_shapes": ({0: torch.export.Dim("batch")},)},
         "dynamo unfolded": {"dynamo": True, "optimize": False, "opset_version": 18},

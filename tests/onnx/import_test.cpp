@@ -72,6 +72,19 @@ TEST_CASE("a view with a computed batch size, MatMul and Add are a flatten and a
   { name = "head.0.fc", type = "linear", out_features = 3 },)");
 }
 
+TEST_CASE("a view that lists every element of the batch in order needs no layer of its own") {
+  for (const int64_t batch : {onnx::Endpoint::kOpen, int64_t{1}, int64_t{3}}) {
+    Graph graph({batch, 4, 1, 1});
+    const auto whole = [&](int64_t value) { return graph.constant(Array({}, Ints{value})); };
+    const std::string size = graph.add("Shape", {"x"}, {{"start", int64_t{0}}, {"end", int64_t{1}}});
+    const std::string samples = graph.add("Range", {whole(0), graph.add("Squeeze", {size}), whole(1)});
+    const std::string starts = graph.add("Unsqueeze", {graph.add("Mul", {samples, whole(4)}), graph.list({1})});
+    graph.add("Gather",
+              {graph.add("Reshape", {"x", graph.list({-1})}), graph.add("Add", {starts, graph.list({0, 1, 2, 3})})});
+    CHECK(graph.layers() == "\n  { type = \"flatten\" },");
+  }
+}
+
 TEST_CASE("a Pad joins the convolution or pooling after it only where that changes nothing") {
   const auto padded = [](const std::string& op, double fill) {
     Graph graph;

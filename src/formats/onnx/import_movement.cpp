@@ -39,8 +39,10 @@ Flow gather(Call& call) {
   Ints sizes = call.sizes(0);
   const size_t axis = call.axis(0);
   const Ints indices = gathered_indices(call, sizes[axis]);
-  const Flow y = indices.size() == 1 ? narrowed(call.graph, call.flow(), {axis, indices.front(), 1})
-                                     : gathered(call.graph, call.flow(), axis, indices);
+  const bool takes_all = std::ssize(indices) == sizes[axis] && indices == axes_from(0, indices.size());
+  const Flow y = takes_all             ? call.flow()
+                 : indices.size() == 1 ? narrowed(call.graph, call.flow(), {axis, indices.front(), 1})
+                                       : gathered(call.graph, call.flow(), axis, indices);
   const Shape& listed = call.array(1).shape();
   sizes.insert(sizes.erase(sizes.begin() + static_cast<int64_t>(axis)), listed.begin(), listed.end());
   return listed.rank() == 1 ? y : call.graph.reshaped(y, sizes);

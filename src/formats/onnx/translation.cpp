@@ -36,6 +36,19 @@ bool has_channels_last(const Model& model, const Endpoint& input) {
   return false;
 }
 
+/// Whether a Range runs over the batch, as where PyTorch spells out `as_strided`. An open batch has no such list.
+bool numbers_its_samples(const Model& model) {
+  std::set<std::string> batch_sizes;
+  return std::ranges::any_of(model.nodes, [&](const Node& node) {
+    const auto is_batch = [&](size_t i) { return i < node.inputs.size() && batch_sizes.contains(node.inputs[i]); };
+    const bool gives_batch = node.op == "Shape"
+                                 ? node.attributes == Attributes{{"end", int64_t{1}}, {"start", int64_t{0}}}
+                                 : node.op == "Squeeze" && is_batch(0);
+    if (gives_batch) batch_sizes.insert(node.outputs.begin(), node.outputs.end());
+    return node.op == "Range" && is_batch(1);
+  });
+}
+
 Shape sample_of(const Endpoint& input, const Ints& stated, const Ints& given) {
   const auto fits = [](int64_t size, int64_t wanted) { return size == Endpoint::kOpen || size == wanted; };
   if (given.empty() && (!input.sizes || std::ranges::count(stated, Endpoint::kOpen) > 0)) {
@@ -106,6 +119,11 @@ Translation::Translation(Model& source, const std::vector<Ints>& samples) : mode
   budget_ = kFreeElements;
   const Ints first = model.inputs.front().sizes.value_or(Ints());
   if (!first.empty() && first.front() != Endpoint::kOpen) batch = Shape{first.front()}.elements();
+  if (batch == kOpenBatch && numbers_its_samples(model)) {
+    batch = 1;
+    notes.emplace_back(
+        "the file numbers the samples of a batch; the model does for each what it does for a batch of one");
+  }
   for (size_t i = 0; i < model.inputs.size(); ++i) add_input(model.inputs[i], i < samples.size() ? samples[i] : Ints());
   for (auto& [name, array] : source.initializers) {
     budget_ += kElementsPerStored * array.shape().elements();

@@ -68,7 +68,8 @@ void print_plan(const Setting& config, bool inference) {
 }  // namespace
 
 void inspect(const Arguments& arguments) {
-  const Setting config = arguments.config_or_model();
+  Setting config = arguments.config_or_model();
+  if (follows_data(config)) config = sized_for(config, load_data(config));
   check_other_tables(config);
   print_layers(config);
   if (arguments.plan) print_plan(config, arguments.eval);

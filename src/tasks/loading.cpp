@@ -1,11 +1,14 @@
 // From a configuration to its task's data, and from the data back to the numbers that the model leaves open.
 #include "tasks/loading.hpp"
 
+#include <cmath>
+
 #include "data/images/cell_files.hpp"
 #include "data/pairs/partners.hpp"
 #include "data/text.hpp"
 #include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
@@ -30,7 +33,7 @@ using NumberFor = std::function<Setting(const std::string& key, const std::strin
 
 /// Under other keys, such as `name`, a word is just that.
 bool takes_number(const std::string& key) {
-  return is_one_of(key, {"input", "out_channels", "out_features", "scale_factor", "upscale_factor", "init"});
+  return is_one_of(key, {"input", "out_channels", "out_features", "scale_factor", "upscale_factor", "init", "weight"});
 }
 
 Setting replace_words(const Setting& setting, const std::string& key, const NumberFor& number_for) {
@@ -56,13 +59,28 @@ Setting with_model_numbers(Setting config, const NumberFor& number_for) {
   return config;
 }
 
+/// Replaces the words for the classes' weights by `weights(power)`, where power says how much rarity counts.
+Setting with_class_weights(Setting config, const std::function<std::vector<double>(double power)>& weights) {
+  if (!config["loss"]) return config;
+  config.set("loss", replace_words(config["loss"], "loss", [&](const std::string& key, const std::string& word) {
+               if (key != "weight" || !is_one_of(word, {"balanced", "sqrt_balanced"})) return Setting();
+               return encode(weights(word == "balanced" ? 1 : 0.5));
+             }));
+  return config;
+}
+
+Setting without_class_weights(const Setting& config) {
+  return with_class_weights(config, [](double /*power*/) { return std::vector{1.0}; });
+}
+
 Setting with_input_channels(const Setting& config, int64_t channels) {
   return with_model_numbers(config, [&](const std::string& key, const std::string& word) {
     return is_one_of(key, {"input"}) && word == "channels" ? encode(channels) : Setting();
   });
 }
 
-Data load_configured(const Setting& given, bool test_only) {
+Data load_configured(const Setting& with_words, bool test_only) {
+  const Setting given = without_class_weights(with_words);
   Setting config = with_input_channels(given, 1);
   if (config["model"]["input"].str() != given["model"]["input"].str()) {
     const DataOptions options = read_data_options(config);
@@ -81,10 +99,27 @@ Data load_configured(const Setting& given, bool test_only) {
 
 int64_t count_classes(const Data& data) {
   if (!data.class_names.empty()) return std::ssize(data.class_names);
-  if (data.train->target_size() > 0) fail(R"(the model has "classes" as a width, but the data has numbers as targets)");
+  if (data.train->target_size() > 0)
+    fail(R"(the configuration asks for the data's classes, but the data has numbers as targets)");
   int64_t largest = 1;
   for (int64_t index = 0; index < data.train->size(); ++index) largest = std::max(largest, data.train->label(index));
   return largest + 1;
+}
+
+/// How many times as many samples, or cells, the commonest class has, to a power. An absent class gets 1.
+std::vector<double> rarities(const Data& data, double power) {
+  std::vector<double> counts(to_size(count_classes(data)));
+  const auto count = [&](double label) {
+    if (label >= 0 && label < static_cast<double>(counts.size())) ++counts[static_cast<size_t>(label)];
+  };
+  for (int64_t index = 0; index < data.train->size(); ++index) {
+    const std::shared_ptr<const Image> mask = data.train->pair(index).target;
+    if (mask == nullptr) count(static_cast<double>(data.train->label(index)));
+    for (int64_t cell = 0, cells = mask != nullptr ? mask->cells() : 0; cell < cells; ++cell) count(mask->at(cell));
+  }
+  const double most = std::ranges::max(counts);
+  for (double& each : counts) each = each > 0 ? std::round(100 * std::pow(most / each, power)) / 100 : 1;
+  return counts;
 }
 
 }  // namespace
@@ -110,15 +145,17 @@ bool model_says(const Setting& config, std::string_view word) {
 }
 
 bool follows_data(const Setting& config) {
-  return std::ranges::any_of(std::array{"classes", "channels", "scale", "mean", "std"},
+  return without_class_weights(config).str() != config.str() ||
+         std::ranges::any_of(std::array{"classes", "channels", "scale", "mean", "std"},
                              [&](const char* word) { return model_says(config, word); });
 }
 
 Setting sized_for(const Setting& config, const Data& data) {
   if (data.train == nullptr) fail("there is no training set");
   const int64_t channels = data.train->sample_shape()[0];
+  const Setting weighted = with_class_weights(config, [&](double power) { return rarities(data, power); });
   return with_model_numbers(
-      with_input_channels(config, channels), [&](const std::string& /*key*/, const std::string& word) {
+      with_input_channels(weighted, channels), [&](const std::string& /*key*/, const std::string& word) {
         const auto setting_or = [&](const char* key, int64_t usual) {
           return data.settings[key] ? data.settings[key] : encode(usual);
         };

@@ -85,6 +85,18 @@ TEST_CASE("a view that lists every element of the batch in order needs no layer 
   }
 }
 
+TEST_CASE("a part of a sequence is a narrow layer") {
+  const auto part = [](const Array& lengths, int64_t position) {
+    Graph graph;
+    const std::string parts = graph.add("SplitToSequence", {"x", graph.constant(lengths)}, {{"axis", int64_t{1}}});
+    graph.add("SequenceAt", {parts, graph.constant(Array({}, Ints{position}))});
+    return graph.layers();
+  };
+  CHECK(part(Array({}, Ints{3}), 1) == "\n  { type = \"narrow\", start = 3, length = 1 },");
+  CHECK(part(Array({2}, Ints{1, 3}), -1) == "\n  { type = \"narrow\", start = 1, length = 3 },");
+  CHECK_THROWS_WITH(part(Array({}, Ints{2}), 2), doctest::Contains("only 2 parts"));
+}
+
 TEST_CASE("a Pad joins the convolution or pooling after it only where that changes nothing") {
   const auto padded = [](const std::string& op, double fill) {
     Graph graph;

@@ -135,6 +135,18 @@ TEST_CASE_FIXTURE(Pairs, "restore makes its inputs from clean images, or takes p
         config_of("model.layers = [{name = 'scale', scale_factor = 2, out_channels = 1}]").str());
 }
 
+TEST_CASE("the classes' weights can follow from how rare they are in the masks") {
+  Image mask = Image::blank({1, 2, 6}, 1, PixelType::Bits8);
+  mask.pixels = {0, 0, 0, 0, 0, 0, 0, 0, 2, 2, 255, 255};
+  const auto shared = std::make_shared<const Image>(mask);
+  const Data data{.train = make_dataset({{shared, shared}}, {1, 2, 2}), .class_names = {"a", "absent", "c"}};
+  const auto sized = [&](const std::string& weight) {
+    return sized_for(config_of("loss.terms = [{weight = " + weight + "}]"), data).str();
+  };
+  CHECK(sized("'balanced'") == sized("[1.0, 1.0, 4.0]"));
+  CHECK(sized("'sqrt_balanced'") == sized("[1.0, 1.0, 2.0]"));
+}
+
 }  // namespace tarn::test
 
 #endif

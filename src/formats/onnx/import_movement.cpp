@@ -17,18 +17,6 @@ Flow with_axis(Builder& graph, const Flow& x, size_t axis) {
   return graph.arranged(x, order);
 }
 
-Flow narrowed(Builder& graph, Flow x, const Cut& cut) {
-  if (cut.count == graph.sizes(x)[cut.axis] && (cut.step == 1 || cut.count == 1)) return x;
-  x.expect_no_batch(cut.axis);
-  if (cut.count == 0) fail("its result is empty");
-  return graph.apply(x, "narrow",
-                     {{"start", Setting(cut.first)},
-                      {"length", Setting(cut.count)},
-                      {"dim", Setting(x.axes[cut.axis] + 1)},
-                      {"step", Setting(cut.step)}},
-                     x.resized(cut.axis, cut.count));
-}
-
 Flow slice(Call& call) {
   Flow x = call.flow();
   for (const Cut& cut : cuts_of(call)) x = narrowed(call.graph, x, cut);
@@ -174,6 +162,18 @@ Flow expanded(Builder& graph, const Flow& x, const Ints& sizes) {
     if (sizes[axis] != 1) shape = shape.with(static_cast<int>(y.axes[axis]), sizes[axis]);
   }
   return graph.apply(y, "expand", {{"shape", encode(sizes_of(shape))}}, shape);
+}
+
+Flow narrowed(Builder& graph, Flow x, const Cut& cut) {
+  if (cut.count == graph.sizes(x)[cut.axis] && (cut.step == 1 || cut.count == 1)) return x;
+  x.expect_no_batch(cut.axis);
+  if (cut.count == 0) fail("its result is empty");
+  return graph.apply(x, "narrow",
+                     {{"start", Setting(cut.first)},
+                      {"length", Setting(cut.count)},
+                      {"dim", Setting(x.axes[cut.axis] + 1)},
+                      {"step", Setting(cut.step)}},
+                     x.resized(cut.axis, cut.count));
 }
 
 Flow gathered(Builder& graph, const Flow& x, size_t axis, const Ints& indices, int64_t terms,

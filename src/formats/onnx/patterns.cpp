@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "formats/onnx/translation.hpp"
 #include "formats/onnx/writer.hpp"
 #include "tarn/pooling.hpp"
 #include "tarn/pooling_layers.hpp"
+#include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::onnx {
@@ -266,6 +268,27 @@ std::optional<Flow> noted_pooling(Translation& graph, const Node& node) try {
   return std::nullopt;  // the nodes then speak for themselves
 }
 
+/// One part of a SplitToSequence, which is PyTorch's `chunk` or `split` unless the exporter optimises.
+std::optional<Flow> sequence_part(Translation& graph, const Node& node) {
+  const Node* const maker = graph.made_by(node.inputs[0], "SplitToSequence");
+  if (maker == nullptr || maker->inputs.size() != 2 || !Trail(graph, maker->inputs[0]).at_flow()) return std::nullopt;
+  graph.cover(*maker);
+  Call split(graph, *maker);
+  const size_t axis = split.axis(0);
+  const int64_t size = split.sizes(0)[axis];
+  graph.spend(split.array(1).shape().elements());
+  const Ints lengths = split.array(1).to_vector<int64_t>();
+  const bool is_listed = split.array(1).shape().rank() > 0;
+  if (!std::ranges::all_of(lengths, [&](int64_t length) { return length > 0 && length <= size; }))
+    fail("the lengths of its sequence must be from 1 to {}", size);
+  const auto parts = to_size(is_listed ? std::ssize(lengths) : ceil_div(size, lengths[0]));
+  const double position = Call(graph, node).number(1, "position", 0);
+  if (!(std::abs(position + 0.5) < static_cast<double>(parts))) fail("its sequence has only {} parts", parts);
+  const auto part = static_cast<int64_t>(axis_in(static_cast<int64_t>(position), parts));
+  const int64_t first = is_listed ? std::reduce(lengths.begin(), lengths.begin() + part) : part * lengths[0];
+  return narrowed(graph, split.flow(), cut_between(axis, size, first, first + lengths[is_listed ? to_size(part) : 0]));
+}
+
 }  // namespace
 
 std::optional<Flow> match_pattern(Translation& graph, const Node& node) {
@@ -275,6 +298,7 @@ std::optional<Flow> match_pattern(Translation& graph, const Node& node) {
     if (auto layer = spelled_layer_norm(graph, node.inputs[0], node.inputs[1])) return layer;
     return spelled_lrn(graph, node.inputs[0], node.inputs[1]);
   }
+  if (node.op == "SequenceAt") return sequence_part(graph, node);
   if (node.op == "Pow") return lp_pool(graph, node.inputs[0], node.inputs[1]);
   if (node.op != "Mul") return std::nullopt;
   for (const auto pattern : {gated, spelled_gelu}) {

@@ -178,6 +178,7 @@ std::optional<PadOptions> padding_of(const Builder& graph, const Flow& x);
 void align(Builder& graph, std::vector<Flow>& parts);
 /// `x`, repeated along axes of size 1. `sizes` are one sample's.
 Flow expanded(Builder& graph, const Flow& x, const Ints& sizes);
+Flow narrowed(Builder& graph, Flow x, const Cut& cut);
 /// `x` with these entries along an axis, as the layer `gather` takes them.
 Flow gathered(Builder& graph, const Flow& x, size_t axis, const Ints& indices, int64_t terms = 1,
               const std::vector<double>& weights = {});

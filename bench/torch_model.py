@@ -189,7 +189,8 @@ def make_step(config: Table, device: str, channels_last: bool, **extra: bool) ->
     if config.get("loss", {}).get("type") == "mse":
         loss, target = nn.MSELoss(), torch.randn(size, *network.output, device=device)
     else:
-        loss, target = nn.CrossEntropyLoss(), torch.randint(network.output[0], (size, *network.output[1:]), device=device)
+        classes, *cells = network.output
+        loss, target = nn.CrossEntropyLoss(), torch.randint(classes, (size, *cells), device=device)
 
     def step() -> None:
         optimizer.zero_grad()

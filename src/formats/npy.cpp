@@ -1,6 +1,8 @@
 // A file is a magic string, a version, the length of a header, that header as a Python dictionary, and the elements.
 #include "formats/npy.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstring>

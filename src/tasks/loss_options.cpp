@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "config/typed_table.hpp"
 #include "tarn/loss.hpp"
 #include "tasks/catalog.hpp"

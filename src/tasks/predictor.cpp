@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "data/cache.hpp"
 #include "data/readers.hpp"
 #include "data/units.hpp"
 #include "tarn/devices.hpp"

@@ -1,5 +1,7 @@
 // Segmenting and restoring, from folders to pictures.
 
+#include <fmt/format.h>
+
 #include "cli/workspace.hpp"
 #include "data/images/cell_files.hpp"
 #include "support/blobs.hpp"
@@ -112,7 +114,7 @@ TEST_CASE_FIXTURE(CellWorkspace, "a restored image keeps the form and the depth 
 TEST_CASE_FIXTURE(CellWorkspace, "both tasks resume bit for bit, and several processes match one") {
   for (const std::string task : {"segment", "restore"}) {
     CAPTURE(task);
-    const std::string command = "tarn train " + task + ".toml --set train.epochs=3 --resume --out " + task;
+    const std::string command = fmt::format("tarn train {0}.toml --set train.epochs=3 --resume --out {0}", task);
     const auto weights = [&](const std::string& run) {
       return read_safetensors(folder / (task + run) / "model.safetensors");
     };
@@ -122,10 +124,9 @@ TEST_CASE_FIXTURE(CellWorkspace, "both tasks resume bit for bit, and several pro
     CHECK(weights("2").arrays == weights("1").arrays);
 #ifdef TARN_MPIEXEC
     // The others would blow up the gradients that batch norm leaves only as rounding.
-    const std::string plain = " --set optimizer.type=sgd";
-    const Outcome outcome = run(command + "3" + plain, mpirun(3));
+    const Outcome outcome = run(command + "3 --set optimizer.type=sgd", mpirun(3));
     REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
-    const std::string alone = output_of(command + "4" + plain);
+    const std::string alone = output_of(command + "4 --set optimizer.type=sgd");
     check_close(weights("3"), weights("4"), 1e-4);
     CHECK(outcome.out.substr(0, 16) == alone.substr(0, 16));
 #endif
@@ -136,6 +137,9 @@ TEST_CASE_FIXTURE(CellWorkspace, "the recipes need only the data's paths") {
   const std::string recipes = "tarn train " TARN_SOURCE_DIR "/configs/tasks/";
   const std::string brief = " --set data.path=images --set train.max_steps=1 --set train.batch_size=2 --out ";
   check_prints(recipes + "segment.toml --set data.targets=masks --set loss.ignore_index=2" + brief + "a", {"mean IoU"});
+  check_prints("tarn inspect " TARN_SOURCE_DIR
+               "/configs/tasks/segment.toml --set data.path=images --set data.targets=masks",
+               {"[3, 160, 160]"});
   check_prints(recipes + "segnet.toml --set data.targets=masks" + brief + "b", {"mean IoU"});
   check_prints(recipes + "restore.toml --set data.downscale=2 --set 'model.input=[3,8,8]'" + brief + "c", {"PSNR"});
   output_of("tarn predict c images/cell0.png --out large");

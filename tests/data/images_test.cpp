@@ -111,8 +111,9 @@ TEST_CASE_FIXTURE(ImageFolder, "every kind of PNG and BMP gives its pixels") {
 
 TEST_CASE_FIXTURE(ImageFolder, "an image that is written reads back the same, at every depth") {
   for (const PixelType type : {PixelType::Bits8, PixelType::Bits16, PixelType::Float}) {
-    for (const auto& [name, planes, channels] :
+    for (const auto& [file_name, planes, channels] :
          {std::tuple("a.png", 1, 1), {"b.png", 1, 3}, {"c.tif", 4, 3}, {"d.TIFF", 1, 5}}) {
+      const std::string name = file_name;
       CAPTURE(name);
       Image image = Image::blank({planes, 5, 7}, channels, type);
       for (int64_t at = 0; at < image.cells() * channels; ++at)
@@ -152,7 +153,8 @@ TEST_CASE_FIXTURE(ImageFolder, "a TIFF may be big-endian and signed, in tiles, w
   const Image image = read_image(path() / "a.tif");
   REQUIRE(image.sides() == Sides{1, 18, 20});
   int wrong = 0;
-  for (int at = 0; at < 18 * 20 * 3; ++at) wrong += image.at(at) == value_at(at / 3 % 20, at / 60, at % 3) ? 0 : 1;
+  for (int at = 0; at < 18 * 20 * 3; ++at)
+    wrong += image.at(at) == static_cast<float>(value_at(at / 3 % 20, at / 60, at % 3)) ? 0 : 1;
   CHECK(wrong == 0);
 }
 

@@ -12,9 +12,10 @@ inline Image blob_mask(const Sides& sides, int64_t seed) {
   Image mask = Image::blank(sides, 1);
   for (int64_t cell = 0; cell < mask.cells(); ++cell) {
     const int64_t row = cell / mask.width;
+    const int64_t plane = row / mask.height;
     const double level = std::sin(static_cast<double>(cell % mask.width + 3 * seed) / 3.1) +
-                         std::cos(static_cast<double>(row % mask.height + 2 * (row / mask.height) + seed) / 2.3);
-    mask.set(cell, level < -0.5 ? 0 : (level < 0.6 ? 1 : 2));
+                         std::cos(static_cast<double>(row % mask.height + 2 * plane + seed) / 2.3);
+    mask.set(cell, level < -0.5 ? 0.0F : (level < 0.6 ? 1.0F : 2.0F));
   }
   return mask;
 }

@@ -1,5 +1,7 @@
 // Optimizers, losses and schedules against the results of support/pytorch_results.py.
 
+#include <cmath>
+
 #include "support/helpers.hpp"
 
 namespace tarn::test {

@@ -105,7 +105,8 @@ MemoryLayout lay_out(const Ordering& ordering, const std::vector<Loop>& loops) {
   };
   for (size_t index = 0; index < tasks.size(); ++index) {
     const Slot& slot = tasks[index].slot;
-    const auto stage = std::ranges::equal_range(tasks, slot, {}, &OrderedTask::slot);
+    const size_t stage_first = to_size(std::ranges::lower_bound(tasks, slot, {}, &OrderedTask::slot) - tasks.begin());
+    const size_t stage_end = to_size(std::ranges::upper_bound(tasks, slot, {}, &OrderedTask::slot) - tasks.begin());
     local.push_back({to_size(tasks[index].scratch_floats) * sizeof(float), index, index});
     for (const Use& use : tasks[index].uses) {
       Location& location = layout.locations[use.buffer];
@@ -115,8 +116,8 @@ MemoryLayout lay_out(const Ordering& ordering, const std::vector<Loop>& loops) {
       } else if (location.kind == Location::Kind::Local) {
         const bool spans_stage = needs[use.buffer].outlasts_band && slot.stage % 2 == 1;
         location.bytes = needs[use.buffer].room();
-        extend(local[use.buffer], to_size(location.bytes), spans_stage ? to_size(stage.begin() - tasks.begin()) : index,
-               spans_stage ? to_size(stage.end() - tasks.begin()) - 1 : index);
+        extend(local[use.buffer], to_size(location.bytes), spans_stage ? stage_first : index,
+               spans_stage ? stage_end - 1 : index);
       }
     }
   }

@@ -141,7 +141,7 @@ void Translation::add_input(const Endpoint& input, const Ints& given) {
   }
   Ints stated = input.sizes ? Ints(input.sizes->begin() + 1, input.sizes->end()) : Ints();
   const bool turns = has_channels_last(model, input);
-  if (turns) std::ranges::rotate(stated, stated.end() - 1);
+  if (turns) std::rotate(stated.begin(), stated.end() - 1, stated.end());
   const size_t slot = add({.type = "input", .shape = sample_of(input, stated, given), .name = input.name}, {}).slot;
   Flow x = samples_of(slot);
   if (turns) {

@@ -19,6 +19,8 @@ namespace {
 
 /// Long enough to bridge the gap between two steps.
 constexpr std::chrono::microseconds kSpinTime{200};
+/// Within a step the others will come soon, and a virtual machine can take milliseconds to wake an idle core.
+constexpr std::chrono::microseconds kPatienceWithinJob{10'000};
 
 }  // namespace
 
@@ -81,7 +83,7 @@ void Team::work(int64_t thread) {
       const std::lock_guard lock(mutex_);
       if (!failure_) failure_ = std::current_exception();
     }
-    barrier(thread);
+    barrier(thread, kPatienceWithinJob);
   }
 }
 
@@ -89,7 +91,7 @@ bool Team::shares_core(int64_t thread) const {
   return std::count(cores_.begin(), cores_.end(), cores_[to_size(thread)].load()) > 1;
 }
 
-void Team::barrier(int64_t thread) {
+void Team::barrier(int64_t thread, std::chrono::microseconds patience) {
   cores_[to_size(thread)].store(sched_getcpu(), std::memory_order_relaxed);
   const uint64_t round = round_;
   if (++arrived_ == size_) {
@@ -102,11 +104,11 @@ void Team::barrier(int64_t thread) {
     return;
   }
   // When another process crowds two of the team onto one core, spinning only keeps the partner from running.
-  const auto deadline =
-      std::chrono::steady_clock::now() + (shares_core(thread) ? std::chrono::microseconds(0) : kSpinTime);
-  while (std::chrono::steady_clock::now() < deadline) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto deadline = shares_core(thread) ? start : start + kSpinTime + patience;
+  for (auto now = start; now < deadline; now = std::chrono::steady_clock::now()) {
     if (round_ != round) return;
-    simd::pause();
+    now < start + kSpinTime ? simd::pause() : std::this_thread::yield();
   }
   std::unique_lock lock(mutex_);
   ++sleepers_;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <exception>
@@ -40,7 +41,7 @@ class Team {
   bool has_threads() const { return getpid() == process_; }
   void serve(int64_t thread);
   void work(int64_t thread);
-  void barrier(int64_t thread);
+  void barrier(int64_t thread, std::chrono::microseconds patience = {});
   bool shares_core(int64_t thread) const;
   void stop();
 

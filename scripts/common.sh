@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 core_packages=(libeigen3-dev libfmt-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev libcli11-dev zlib1g-dev
   libutf8proc-dev libzip-dev)
 build_packages=(g++ cmake ninja-build "${core_packages[@]}" libdnnl-dev libhwy-dev libjpeg-dev libpng-dev libtiff-dev
-  libwebp-dev libonnx-dev libprotobuf-dev)
+  libwebp-dev libsndfile1-dev libsoxr-dev libpugixml-dev libyaml-cpp-dev libonnx-dev libprotobuf-dev)
 test_packages=(doctest-dev libviennacl-dev ocl-icd-opencl-dev pocl-opencl-icd oclgrind libonnx-testdata
   libopenmpi-dev openmpi-bin pkgconf dataset-fashion-mnist)
 

@@ -30,6 +30,9 @@ struct Augmentation {
   double color = 0;
   double noise = 0;
 
+  /// The least and the most of the source's area that a crop shows, at an aspect from 3/4 to 4/3; or nothing.
+  std::vector<double> resized_crop{};
+
   /// Whether it changes where things are.
   bool is_geometric() const;
   bool changes_tone() const { return brightness + contrast + color + noise > 0; }
@@ -44,20 +47,28 @@ class Distortion {
   /// A random crop in the shape of `sample`, which depends only on `key`. Cutout and mixup are left to the device.
   Distortion(const Sides& source, const Shape& sample, const Augmentation& options, uint64_t key);
 
-  /// Writes the crop of an image that covers the source, as `sides` cells, channels first, times `factor`. Outside the
-  /// image lies its mirror image. Any filter but the nearest is linear.
+  /// Writes the crop of an image that covers the source, as `sides` cells, channels first, times `factor`. Any
+  /// filter but the nearest is linear.
   void move(const Image& image, const Sides& sides, Filter filter, float factor, std::span<float> sample) const;
+  /// The bounds in the crop of a box in the source. They may stick out.
+  Box move(Box box) const;
   /// Changes the brightness, contrast and colour of a raw sample.
   void recolor(std::span<float> sample, int64_t channels, const Normalization& normalization) const;
   /// Adds the augmentation's noise to a normalised sample.
   void add_noise(std::span<float> sample) const;
 
+  /// Whether the image's mirror image lies outside it, or black.
+  bool mirrors = true;
+
  private:
   using Point = std::array<double, 2>;
 
   void draw_geometry(int axes, const Augmentation& options);
+  Point elastic_shift(Point point) const;
   /// Where a point lies in a plane of the source. It counts from the crop's middle, down and then right.
   Point source_of(Point point) const;
+  /// The reverse.
+  Point crop_of(const Point& point) const;
 
   Sides source_{};
   Sides crop_{};

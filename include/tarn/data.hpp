@@ -12,7 +12,7 @@
 
 namespace tarn {
 
-/// An input at its own size, and its target for each cell.
+/// An input at its own size, and its target for each cell or its boxes.
 struct ImagePair {
   std::shared_ptr<const Image> input{};
   /// An image of as many cells or a whole multiple, or a mask of classes. In a mask of 8 or 16 bits, white is ignored
@@ -20,6 +20,8 @@ struct ImagePair {
   std::shared_ptr<const Image> target{};
   /// The deviation of Gaussian noise that the input gets afresh, where white is 1.
   double noise = 0;
+  /// In place of a `target`.
+  std::vector<Box> boxes{};
 };
 
 /// Labelled samples that can be read in any order, and from several threads at once.
@@ -45,13 +47,16 @@ class Dataset {
   virtual ImagePair pair(int64_t /*index*/) const { return {}; }
   /// How many crops an epoch takes from a sample.
   virtual int64_t crops(int64_t /*index*/) const { return 1; }
+  /// Whether a sample is the same at every read. What frozen layers make of it can then be kept.
+  virtual bool is_fixed() const { return false; }
 };
 
 /// Samples in memory: `[N, ...]` values, of which uint8 are scaled to [0, 1], and `[N]` whole-number labels or
 /// `[N, ...]` floating-point targets.
 std::shared_ptr<Dataset> make_dataset(Array samples, const Array& labels, std::string label_source = "labels");
 
-/// Images of any sizes in memory, for `segment` and `restore`. Training takes crops of the shape `crop`.
+/// Images of any sizes in memory, for `segment` and `restore`. Training takes crops of the shape `crop`. Images
+/// with boxes and no target, for `detect`, are resized to fit it.
 std::shared_ptr<Dataset> make_dataset(std::vector<ImagePair> pairs, const Shape& crop);
 
 /// What to train and test on.
@@ -134,7 +139,7 @@ struct DataOptions {
   std::optional<int64_t> label_position{};
   std::vector<double> trained_range{};
 
-  // Targets for each cell
+  // Targets in files of their own
   std::filesystem::path targets{};
   std::filesystem::path test_targets{};
   double noise = 0;
@@ -142,6 +147,11 @@ struct DataOptions {
   std::vector<std::string> colors{};
   std::optional<int64_t> target_channels{};
   double memory = 4;
+
+  /// For recordings, in Hz.
+  int64_t sample_rate = 0;
+  /// For a model whose input has the words "height" and "width".
+  int64_t side = 320;
 
   void declare(Schema& schema);
 };

@@ -44,6 +44,22 @@ struct Image {
   std::vector<uint32_t> palette{};
 };
 
+/// An object in a picture. Pixel 0 reaches from 0 to 1.
+struct Box {
+  double area() const { return (right - left) * (bottom - top); }
+
+  double left = 0;
+  double top = 0;
+  double right = 0;
+  double bottom = 0;
+  /// Its class, from 0.
+  int64_t label = 0;
+  /// How sure a model is of it.
+  double score = 1;
+  /// In a target: it covers many objects, and what is found in it counts neither way.
+  bool is_crowd = false;
+};
+
 /// Reads a JPEG, PNG, BMP, TIFF or WebP file, upright, over white and at its own depth. The pages of a TIFF become
 /// planes. `channels` makes it grey or colour; 0 leaves it as it is.
 Image read_image(const std::filesystem::path& path, int64_t channels = 0);

@@ -236,6 +236,43 @@ TARN_RANDOM_LAYER(ChannelDropout, DropoutOptions, "channel_dropout");
 /// The same for whole samples.
 TARN_RANDOM_LAYER(DropPath, DropoutOptions, "drop_path");
 
+struct BandDropoutOptions {
+  int64_t dim = 2;
+  double share = 0.15;
+  int64_t count = 1;
+
+  void declare(Schema& schema);
+};
+/// In training, zeroes random bands along an axis, as SpecAugment does.
+TARN_RANDOM_LAYER(BandDropout, BandDropoutOptions, "band_dropout");
+
+// Sound
+
+/// Those of torchaudio's MelSpectrogram, whose window is Hann's.
+struct MelSpectrogramOptions {
+  int64_t sample_rate = 16000;
+  int64_t n_fft = 400;
+  std::optional<int64_t> win_length{};
+  std::optional<int64_t> hop_length{};
+  double f_min = 0;
+  std::optional<double> f_max{};
+  int64_t pad = 0;
+  int64_t n_mels = 128;
+  double power = 2;
+  bool normalized = false;
+  bool center = true;
+  std::string pad_mode = "reflect";
+  /// "none" or "slaney".
+  std::string norm = "none";
+  /// "htk" or "slaney".
+  std::string mel_scale = "htk";
+
+  void declare(Schema& schema);
+};
+/// From `[batch, channels, samples]` to `[batch, channels, mels, frames]`.
+TARN_LAYER(MelSpectrogram, MelSpectrogramOptions, "mel_spectrogram", TARN_BUILD; TARN_FORWARD; Tensor cosines_;
+           Tensor sines_; Tensor filters_);
+
 // Sizes
 
 struct UpsampleOptions {

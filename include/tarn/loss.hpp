@@ -84,6 +84,16 @@ struct CustomLoss {
   void declare(Schema& schema);
 };
 
+/// For an output with a heat map for each class, as logits, and then four channels for the box around each cell: the
+/// way right and down to its middle, and the logarithms of its width and height, all in cells. The target has the
+/// wanted heat, and the box without logarithms.
+struct DetectionLoss {
+  static constexpr const char* kType = "detection";
+  double box_weight = 2;
+
+  void declare(Schema& schema);
+};
+
 struct LossTerm;
 
 /// Losses that take one kind of target, each times a factor.
@@ -96,7 +106,8 @@ struct LossSum {
   void declare(Schema& schema);
 };
 
-using LossOptions = std::variant<CrossEntropy, Mse, BceWithLogits, L1, SmoothL1, Dice, Focal, LossSum, CustomLoss>;
+using LossOptions =
+    std::variant<CrossEntropy, Mse, BceWithLogits, L1, SmoothL1, Dice, Focal, LossSum, CustomLoss, DetectionLoss>;
 
 struct LossTerm {
   LossOptions loss;

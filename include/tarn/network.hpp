@@ -67,6 +67,10 @@ class Network : public Layer {
   std::string final_type() const;
   /// From now on the layers of this type that only give outputs pass their input on unchanged. "" ends that.
   void skip_final(const std::string& type);
+  /// The same for the layers from position `first` up to `end`, each of which passes on its first input.
+  void skip_layers(size_t first, size_t end) { skipped_ = {first, end}; }
+  /// Whether the layers from this position on read nothing earlier than the first output of the layer before it.
+  bool splits_at(size_t position) const;
 
   std::string type() const override { return "network"; }
   /// A table with the list of `layers`. Throws at a layer that is used twice, which a table cannot say.
@@ -104,6 +108,7 @@ class Network : public Layer {
 
   Source source_of(const std::string& name) const;
   std::vector<Source> outputs() const { return outputs_.empty() ? std::vector<Source>{{nodes_.size(), 0}} : outputs_; }
+  bool is_skipped(const Node& node) const;
   bool has_one_way(const Frame& frame) const { return frame.input_shapes().size() == 1 && outputs_.size() <= 1; }
   void set_input_samples(Shapes samples);
   Tensors flow_forward(const Tensors& inputs, Mode mode);
@@ -118,6 +123,7 @@ class Network : public Layer {
   Shape sample_shape_;
   std::vector<Source> outputs_;
   std::vector<double> loss_weights_{1};
+  std::pair<size_t, size_t> skipped_{};
 };
 
 /// A network in which each layer reads the one before, which is the default.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -9,6 +10,19 @@
 /// Options, their defaults and the formulas are those of `torch.optim`.
 namespace tarn {
 
+/// Layers with a learning rate or a weight decay of their own. The schedule scales all rates alike.
+struct LayerGroup {
+  /// Names, or the starts of dotted names. Of several groups that name a weight, the last counts.
+  std::vector<std::string> layers{};
+  std::optional<double> lr{};
+  std::optional<double> weight_decay{};
+
+  void declare(Schema& schema);
+};
+
+void decode(const Setting& setting, LayerGroup& group);
+Setting encode(LayerGroup group);
+
 struct Sgd {
   static constexpr const char* kType = "sgd";
   double lr = 1e-3;
@@ -16,6 +30,8 @@ struct Sgd {
   double dampening = 0;
   double weight_decay = 0;
   bool nesterov = false;
+  std::vector<LayerGroup> groups{};
+  bool decay_norms_and_biases = true;
 
   void declare(Schema& schema);
 };
@@ -27,6 +43,8 @@ struct Adam {
   double eps = 1e-8;
   double weight_decay = 0;
   bool amsgrad = false;
+  std::vector<LayerGroup> groups{};
+  bool decay_norms_and_biases = true;
 
   void declare(Schema& schema);
 };
@@ -39,6 +57,8 @@ struct AdamW {
   double eps = 1e-8;
   double weight_decay = 1e-2;
   bool amsgrad = false;
+  std::vector<LayerGroup> groups{};
+  bool decay_norms_and_biases = true;
 
   void declare(Schema& schema);
 };
@@ -51,6 +71,8 @@ struct RmsProp {
   double weight_decay = 0;
   double momentum = 0;
   bool centered = false;
+  std::vector<LayerGroup> groups{};
+  bool decay_norms_and_biases = true;
 
   void declare(Schema& schema);
 };
@@ -63,6 +85,8 @@ struct Muon {
   double weight_decay = 0.1;
   double momentum = 0.95;
   int64_t ns_steps = 5;
+  std::vector<LayerGroup> groups{};
+  bool decay_norms_and_biases = true;
 
   void declare(Schema& schema);
 };
@@ -103,6 +127,8 @@ class Optimizer {
     std::string name;
     Parameter* weight;
     Tensors state;
+    /// Its learning rate over the options', and its weight decay.
+    std::pair<double, double> pace;
   };
 
   Layer& model_;

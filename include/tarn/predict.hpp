@@ -12,6 +12,7 @@
 #include "tarn/image.hpp"
 #include "tarn/options.hpp"
 #include "tarn/shape.hpp"
+#include "tarn/sound.hpp"
 
 namespace tarn {
 
@@ -35,6 +36,10 @@ struct Prediction {
   Image image{};
   /// Where `predict_into` wrote that.
   std::filesystem::path written{};
+  /// For `detect`: what was found, the surest first, in the pixels of the image.
+  std::optional<std::vector<Box>> boxes{};
+  /// For `multilabel`: the classes that the sample has, the likeliest first.
+  std::optional<std::vector<int64_t>> labels{};
 
   /// For example "cat.jpg", "rows.csv:7" or "samples.npy[5]".
   std::string place() const;
@@ -44,6 +49,8 @@ struct Prediction {
 struct PredictOptions {
   /// The longest side of a tile. With 0, memory and the model's reach decide.
   int64_t tile = 0;
+  /// The least score of a box or a label. By default 0.3 for boxes and 0.5 for labels.
+  std::optional<double> min_score{};
 
   void declare(Schema& schema);
 };
@@ -61,13 +68,15 @@ class Predictor {
   Prediction predict(std::span<const float> sample) const;
   /// For a frame of any size. It is made grey or colour, and for a task without cells resized, as in training.
   Prediction predict(const Image& image) const;
-  /// For an image, the images in and below a folder, or the samples of a .npy, .npz, safetensors or CSV file. Lines
-  /// about what was guessed, left out or out of range are added to `notes`.
+  /// For a recording of any rate and length, which is resampled and cut or padded as in training.
+  Prediction predict(Sound sound) const;
+  /// For an image or a recording, those in and below a folder, or the samples of a .npy, .npz, safetensors or CSV file.
+  /// Lines about what was guessed, left out or out of range are added to `notes`.
   std::vector<Prediction> predict(const std::filesystem::path& path, std::vector<std::string>* notes = nullptr) const;
   /// The same, but hands the results to `take` in order as they come, and holds only one batch.
   void predict_each(const std::filesystem::path& path, const std::function<void(Prediction)>& take,
                     std::vector<std::string>* notes = nullptr) const;
-  /// For a task with cells: writes the answer for each file, and for those in each folder, into `out`, as
+  /// For a task with cells or boxes: writes the answer for each file, and for those in each folder, into `out`, as
   /// docs/tasks.md says. Throws before it writes any if one would replace an input.
   void predict_into(const std::vector<std::filesystem::path>& paths, const std::filesystem::path& out,
                     const std::function<void(Prediction)>& take = {}, std::vector<std::string>* notes = nullptr) const;

@@ -24,8 +24,12 @@ struct Head {
   Link link = Link::None;
   /// Whether they are probabilities after that.
   bool gives_probabilities = false;
-  /// The colour that shows each class, as 0xRRGGBB, if the task has cells.
+  /// The colour that shows each class, as 0xRRGGBB, if the task has cells or boxes.
   std::vector<uint32_t> colors{};
+  /// Empty if the classes are known only by number.
+  std::vector<std::string> class_names{};
+  /// The least score of a box or a label in an answer.
+  double min_score = 0.5;
 
   bool takes_classes() const { return link_of(loss) == Link::Softmax; }
   /// Applies the link to the outputs of one cell.
@@ -53,7 +57,7 @@ struct Row {
 struct Sample {
   const Dataset& data;
   int64_t index;
-  /// If the task has cells.
+  /// If the task takes any size.
   const ImagePair& pair;
   /// What was done to the input.
   const Distortion& distortion;
@@ -66,6 +70,7 @@ struct Piece {
   std::span<const float> values;
   Shape shape;
   /// If the task has cells: where the piece starts in the whole output, the size of that, and the whole input.
+  /// If it has boxes, `whole` is the part of the model's input that the image covers.
   Sides corner{};
   Sides whole{};
   const Image* input = nullptr;
@@ -106,6 +111,9 @@ class Task {
   virtual LossOptions default_loss() const { return CrossEntropy{}; }
   /// Whether there is an answer for each cell. Training then takes crops, and testing whole images of any size.
   virtual bool has_cells() const { return false; }
+  /// Whether targets and answers are boxes. An image is then resized to fit the model's input, and keeps its aspect.
+  virtual bool has_boxes() const { return false; }
+  bool takes_any_size() const { return has_cells() || has_boxes(); }
   /// 0 if it has none.
   virtual int64_t classes(const Head& /*head*/) const { return 0; }
 

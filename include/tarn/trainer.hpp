@@ -79,6 +79,8 @@ struct FitOptions {
   double minutes = 0;
   /// The decay of an average of the weights, which is what is tested and kept. 0 means no average.
   double ema = 0;
+  /// The batches whose gradients make one step.
+  int64_t accumulate = 1;
 
   void declare(Schema& schema);
 };

@@ -42,9 +42,9 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
       ->add_flag("--json", arguments.json, "Print JSON");
 
   CLI::App* predict =
-      with_model(command("predict", "Classes, masks or restored images for new samples", tarn::cli::predict));
-  predict->add_option("file", arguments.files, "Images, folders of images, arrays or CSV files")->required();
-  predict->add_option("--out", arguments.out, "The folder for masks or restored images");
+      with_model(command("predict", "Classes, boxes, masks or restored images for new samples", tarn::cli::predict));
+  predict->add_option("file", arguments.files, "Images, recordings, folders of those, arrays or CSV files")->required();
+  predict->add_option("--out", arguments.out, "The folder for masks, restored images or pictures with boxes");
   with_config(predict, false, "--config")->add_flag("--json", arguments.json, "Print JSON");
 
   CLI::App* exporter = with_model(command("export", "Write a model as ONNX", tarn::cli::export_model));

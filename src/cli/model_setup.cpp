@@ -26,11 +26,13 @@ FitOptions frozen_as_configured(Model& model) {
 }  // namespace
 
 Model::Model(const Setting& settings)
-    : data(follows_data(settings) ? std::optional(load_data(settings)) : std::nullopt),
-      config(data ? sized_for(settings, *data) : settings),
+    : pretrained(settings),
+      data(follows_data(pretrained.config) ? std::optional(load_data(pretrained.config)) : std::nullopt),
+      config(data ? sized_for(pretrained.config, *data) : pretrained.config),
       network(config),
       device(open_device(config)) {
   network.build(network.sample_shape().batched(1), device, seed_of(config));
+  loaded = pretrained.load_into(network);
 }
 
 Training::Training(Model& model)

@@ -11,11 +11,14 @@ namespace tarn::cli {
 struct Model {
   explicit Model(const Setting& settings);
 
+  Pretrained pretrained;
   /// Read only if the model has sizes that follow from it.
   std::optional<Data> data;
   Setting config;
   Network network;
   Device device;
+  /// What `pretrained` gave the network.
+  std::string loaded;
 };
 
 /// The step that `tarn train` would run for a model, with all that it needs.

@@ -27,8 +27,23 @@ std::string json_number(float value) { return std::isfinite(value) ? fmt::format
 
 std::string as_json(const Prediction& prediction, const Predictor& predictor) {
   std::string text = R"({"file": )" + json_string(prediction.file.string());
-  if (!prediction.written.empty())
-    return fmt::format(R"({}, "out": {}}})", text, json_string(prediction.written.string()));
+  if (!prediction.written.empty()) text += R"(, "out": )" + json_string(prediction.written.string());
+  std::vector<std::string> items;
+  if (prediction.boxes) {
+    for (const Box& box : *prediction.boxes) {
+      items.push_back(
+          fmt::format(R"({{"class": {}, "label": {}, "score": {:.7g}, "box": [{:.2f}, {:.2f}, {:.2f}, {:.2f}]}})",
+                      json_string(predictor.class_name(box.label)), box.label, box.score, box.left, box.top, box.right,
+                      box.bottom));
+    }
+    text += fmt::format(R"(, "boxes": [{}])", fmt::join(items, ", "));
+  }
+  if (predictor.task().takes_any_size()) return text + '}';
+  if (prediction.labels) {
+    for (const int64_t label : *prediction.labels) items.push_back(json_string(predictor.class_name(label)));
+    text += fmt::format(R"(, "labels": [{}], "classes": [{}])", fmt::join(*prediction.labels, ", "),
+                        fmt::join(items, ", "));
+  }
   if (prediction.index) text += fmt::format(R"(, "index": {})", *prediction.index);
   if (prediction.line) text += fmt::format(R"(, "line": {})", *prediction.line);
   if (const auto label = prediction.label) {
@@ -43,13 +58,26 @@ std::string as_json(const Prediction& prediction, const Predictor& predictor) {
 std::string as_text(const Prediction& prediction, const Predictor& predictor) {
   std::string text = text_cell(prediction.place());
   if (!prediction.written.empty()) return text + '\t' + text_cell(prediction.written.string());
-  if (!prediction.label) return fmt::format("{}\t{:.6g}", text, fmt::join(prediction.values, "\t"));
-  std::vector<float> left = prediction.values;
-  for (size_t rank = 0; rank < std::min(kTopClasses, left.size()); ++rank) {
-    const auto best = std::ranges::max_element(left);
-    text += '\t' + text_cell(predictor.class_name(best - left.begin()));
-    text += predictor.gives_probabilities() ? fmt::format(" {:.1f}%", 100 * *best) : fmt::format(" {:.4g}", *best);
-    *best = -INFINITY;
+  const auto add = [&](int64_t label, double value, bool is_share) {
+    text += '\t' + text_cell(predictor.class_name(label));
+    text += is_share ? fmt::format(" {:.1f}%", 100 * value) : fmt::format(" {:.4g}", value);
+  };
+  if (prediction.boxes) {
+    for (const Box& box : *prediction.boxes) {
+      add(box.label, box.score, true);
+      text += fmt::format(" [{:.0f}, {:.0f}, {:.0f}, {:.0f}]", box.left, box.top, box.right, box.bottom);
+    }
+  } else if (prediction.labels) {
+    for (const int64_t label : *prediction.labels)
+      add(label, prediction.values[static_cast<size_t>(label)], predictor.gives_probabilities());
+  } else if (prediction.label) {
+    std::vector<float> left = prediction.values;
+    for (size_t rank = 0; rank < std::min(kTopClasses, left.size()); ++rank) {
+      const auto best = std::ranges::max_element(left);
+      add(best - left.begin(), std::exchange(*best, -INFINITY), predictor.gives_probabilities());
+    }
+  } else {
+    text += fmt::format("\t{:.6g}", fmt::join(prediction.values, "\t"));
   }
   return text;
 }

@@ -90,6 +90,7 @@ Data load_weights_and_data(const Arguments& arguments, Model& model, const std::
   share_classes(classes, processes);
   Data data = model.data ? std::move(*model.data) : load_data_for(model.config, classes);
   if (trained_data) note_other_preparation(trained_data, data);
+  if (!model.loaded.empty()) data.notes.push_back(model.loaded);
   return data;
 }
 

@@ -10,7 +10,7 @@
 namespace tarn {
 namespace {
 
-enum class DrawFor : uint8_t { Geometry = 64, Tone, Color, Noise };
+enum class DrawFor : uint8_t { Geometry = 64, Tone, Color, Noise, Area };
 
 /// The numbers that one key gives for one purpose.
 class Draws {
@@ -42,6 +42,22 @@ int64_t mirrored(int64_t cell, int64_t size) {
 
 double real(int64_t number) { return static_cast<double>(number); }
 
+void check_range(const std::vector<double>& range, std::string_view key, std::string_view example) {
+  if (!range.empty() && (range.size() != 2 || range[0] > range[1]))
+    fail("augment.{} must be the least and the most, such as {}", key, example);
+}
+
+/// The steps in the source, down and to the right, of a crop with a share of its area and nearly its own aspect.
+std::array<double, 2> draw_area(const Sides& source, const Sides& crop, const std::vector<double>& shares,
+                                Draws draws) {
+  const double most_down = real(source[1]) / real(crop[1]);
+  const double most_right = real(source[2]) / real(crop[2]);
+  const double step = std::sqrt(draws.between(shares[0], shares[1]) * most_down * most_right);
+  const double stretch = std::pow(4.0 / 3, draws.within(0.5));
+  const double fit = std::min({1.0, most_down * stretch / step, most_right / stretch / step});
+  return {fit * step / stretch, fit * step * stretch};
+}
+
 }  // namespace
 
 void Augmentation::declare(Schema& schema) {
@@ -54,6 +70,9 @@ void Augmentation::declare(Schema& schema) {
   schema.add("flip_vertical", flip_vertical, "Mirror half of them along each other axis").omitted_at(encode(false));
   schema.add("quarter_turns", quarter_turns, "Turn by a multiple of 90 degrees").omitted_at(encode(false));
   schema.add("scale", scale, "Magnify by a factor between these two, and crop at random").at_least(0.01).at_most(100);
+  schema.add("resized_crop", resized_crop, "Crop a share of the area between these two, and stretch it to the input")
+      .at_least(1e-4)
+      .at_most(1);
   const auto add_strength = [&](const char* name, double& member, double most, const char* help) {
     schema.add(name, member, help).at_least(0).at_most(most).omitted_at(encode(0.0));
   };
@@ -66,7 +85,8 @@ void Augmentation::declare(Schema& schema) {
 }
 
 bool Augmentation::is_geometric() const {
-  return flip || shift > 0 || flip_vertical || quarter_turns || rotate > 0 || !scale.empty() || elastic > 0;
+  return flip || shift > 0 || flip_vertical || quarter_turns || rotate > 0 || !scale.empty() || elastic > 0 ||
+         !resized_crop.empty();
 }
 
 Distortion::Distortion(const Sides& source, const Sides& crop, const Sides& corner) : source_(source), crop_(crop) {
@@ -83,24 +103,27 @@ Distortion::Distortion(const Sides& source, const Shape& sample, const Augmentat
 }
 
 void Distortion::draw_geometry(int axes, const Augmentation& options) {
-  if (!options.scale.empty() && (options.scale.size() != 2 || options.scale[0] > options.scale[1]))
-    fail("augment.scale must be the least and the most factor, such as [0.8, 1.25]");
-  if (axes < 2 && (options.flip_vertical || options.quarter_turns || options.rotate > 0))
-    fail("augment.flip_vertical, quarter_turns and rotate need samples with two or three axes");
+  check_range(options.scale, "scale", "[0.8, 1.25]");
+  check_range(options.resized_crop, "resized_crop", "[0.3, 1]");
+  const bool resizes = !options.resized_crop.empty();
+  if (axes < 2 && (options.flip_vertical || options.quarter_turns || options.rotate > 0 || resizes))
+    fail("augment.flip_vertical, quarter_turns, rotate and resized_crop need samples with two or three axes");
+  const auto [tall, wide] =
+      resizes ? draw_area(source_, crop_, options.resized_crop, {key_, DrawFor::Area}) : std::array{1.0, 1.0};
   Draws draws(key_, DrawFor::Geometry);
   const double step =
       options.scale.empty() ? 1 : std::exp(-draws.between(std::log(options.scale[0]), std::log(options.scale[1])));
   const int64_t turns = options.quarter_turns ? draws.below(4) : 0;
   plane_step_ = draws.sign(options.flip_vertical && axes == 3);
   const double angle = draws.within(options.rotate) * std::numbers::pi / 180;
-  const double down = draws.sign(options.flip_vertical) * (axes < 2 ? 1 : step);
-  const double right = draws.sign(options.flip) * step;
+  const double down = draws.sign(options.flip_vertical) * (axes < 2 ? 1 : step * tall);
+  const double right = draws.sign(options.flip) * step * wide;
   steps_ = {{{down * std::cos(angle), -down * std::sin(angle)}, {right * std::sin(angle), right * std::cos(angle)}}};
   for (int64_t turn = 0; turn < turns; ++turn) steps_ = {steps_[1], {-steps_[0][0], -steps_[0][1]}};
-  is_exact_ = step == 1 && angle == 0 && options.elastic == 0;
+  is_exact_ = step == 1 && angle == 0 && options.elastic == 0 && !resizes;
 
   // The crop lies within the source before it is rotated, or covers it if it is the larger.
-  std::array covered{real(crop_[0]), real(crop_[1]) * std::abs(down), real(crop_[2]) * step};
+  std::array covered{real(crop_[0]), real(crop_[1]) * std::abs(down), real(crop_[2]) * std::abs(right)};
   if (turns % 2 == 1) std::swap(covered[1], covered[2]);
   for (int axis = 0; axis < 3; ++axis) {
     const size_t at = to_size(axis);
@@ -118,21 +141,63 @@ void Distortion::draw_geometry(int axes, const Augmentation& options) {
   for (Point& node : nodes_) node = {draws.within(axes < 2 ? 0 : options.elastic), draws.within(options.elastic)};
 }
 
-Distortion::Point Distortion::source_of(Point point) const {
+Distortion::Point Distortion::elastic_shift(Point point) const {
+  for (size_t i = 0; i < 2; ++i)
+    point[i] = std::clamp(point[i] + real(crop_[i + 1]) / 2, 0.0, real(crop_[i + 1])) / node_spacing_;
+  const auto eased = [](double x) { return x * x * (3 - 2 * x); };
+  const double down = eased(point[0] - real(floor_of(point[0])));
+  const double right = eased(point[1] - real(floor_of(point[1])));
+  const Point* const above = nodes_.data() + floor_of(point[0]) * nodes_across_ + floor_of(point[1]);
+  const Point* const below = above + nodes_across_;
+  for (size_t i = 0; i < 2; ++i) {
+    point[i] = (1 - down) * ((1 - right) * above[0][i] + right * above[1][i]) +
+               down * ((1 - right) * below[0][i] + right * below[1][i]);
+  }
+  return point;
+}
+
+inline Distortion::Point Distortion::source_of(Point point) const {
   if (!nodes_.empty()) {
-    const Point at{(point[0] + real(crop_[1]) / 2) / node_spacing_, (point[1] + real(crop_[2]) / 2) / node_spacing_};
-    const auto eased = [](double x) { return x * x * (3 - 2 * x); };
-    const double down = eased(at[0] - real(floor_of(at[0])));
-    const double right = eased(at[1] - real(floor_of(at[1])));
-    const Point* const above = nodes_.data() + floor_of(at[0]) * nodes_across_ + floor_of(at[1]);
-    const Point* const below = above + nodes_across_;
-    for (size_t i = 0; i < 2; ++i) {
-      point[i] += (1 - down) * ((1 - right) * above[0][i] + right * above[1][i]) +
-                  down * ((1 - right) * below[0][i] + right * below[1][i]);
-    }
+    const Point shift = elastic_shift(point);
+    point = {point[0] + shift[0], point[1] + shift[1]};
   }
   return {middle_[1] + point[0] * steps_[0][0] + point[1] * steps_[1][0],
           middle_[2] + point[0] * steps_[0][1] + point[1] * steps_[1][1]};
+}
+
+Distortion::Point Distortion::crop_of(const Point& point) const {
+  constexpr int kRounds = 12;  // the warp has no formula for its reverse, but each round about halves the error
+  const double y = point[0] - middle_[1];
+  const double x = point[1] - middle_[2];
+  const double determinant = steps_[0][0] * steps_[1][1] - steps_[0][1] * steps_[1][0];
+  const Point warped{(y * steps_[1][1] - x * steps_[1][0]) / determinant,
+                     (x * steps_[0][0] - y * steps_[0][1]) / determinant};
+  Point guess = warped;
+  for (int round = 0; round < kRounds && !nodes_.empty(); ++round) {
+    const Point shift = elastic_shift(guess);
+    guess = {warped[0] - shift[0], warped[1] - shift[1]};
+  }
+  return guess;
+}
+
+Box Distortion::move(Box box) const {
+  constexpr std::array kShares{0.0, 0.25, 0.5, 0.75, 1.0};
+  Point least{HUGE_VAL, HUGE_VAL};
+  Point most{-HUGE_VAL, -HUGE_VAL};
+  for (const double share : kShares) {
+    const double y = std::lerp(box.top, box.bottom, share);
+    const double x = std::lerp(box.left, box.right, share);
+    for (const Point& edge : {Point{y, box.left}, Point{y, box.right}, Point{box.top, x}, Point{box.bottom, x}}) {
+      const Point at = crop_of(edge);
+      least = {std::min(least[0], at[0]), std::min(least[1], at[1])};
+      most = {std::max(most[0], at[0]), std::max(most[1], at[1])};
+    }
+  }
+  box.top = least[0] + real(crop_[1]) / 2;
+  box.bottom = most[0] + real(crop_[1]) / 2;
+  box.left = least[1] + real(crop_[2]) / 2;
+  box.right = most[1] + real(crop_[2]) / 2;
+  return box;
 }
 
 void Distortion::move(const Image& image, const Sides& sides, Filter filter, float factor,
@@ -161,6 +226,10 @@ void Distortion::move(const Image& image, const Sides& sides, Filter filter, flo
       const double row_at = from_middle(1, row % sides[1]);
       for (int64_t column = 0; column < sides[2]; ++column, ++target) {
         const Point at = source_of({row_at, from_middle(2, column)});
+        if (!mirrors && (at[0] < 0 || at[0] >= real(source_[1]) || at[1] < 0 || at[1] >= real(source_[2]))) {
+          for (int64_t c = 0; c < channels; ++c) target[c * cells] = 0;
+          continue;
+        }
         const double y = at[0] * ratio[1] - (blends ? 0.5 : 0);
         const double x = at[1] * ratio[2] - (blends ? 0.5 : 0);
         const int64_t top = floor_of(y);

@@ -16,7 +16,7 @@ Setting encode(const Column& column) { return column.name.empty() ? encode(colum
 
 void DataOptions::declare(Schema& schema) {
   schema.add("format", format, "The kind of files")
-      .one_of({"auto", "images", "csv", "npy", "safetensors", "idx", "cifar", "cifar10", "cifar100"});
+      .one_of({"auto", "images", "audio", "csv", "npy", "safetensors", "idx", "cifar", "cifar10", "cifar100"});
   schema.add("path", path, "The file or folder of the data");
   schema.add("test_path", test_path, "The file or folder of the test data");
   schema.add("shape", shape, "One sample's shape, if it is not model.input").at_least(1);
@@ -49,7 +49,7 @@ void DataOptions::declare(Schema& schema) {
   schema.add("label_position", label_position, "Written by training: how many value columns came before the label")
       .at_least(0);
   schema.add("trained_range", trained_range, "Written by training: the lowest and highest normalised value");
-  schema.add("targets", targets, "The folder of masks or clean images for path");
+  schema.add("targets", targets, "For path: a folder of masks, clean images or boxes, a COCO file, or a CSV of labels");
   schema.add("test_targets", test_targets, "The same for test_path");
   schema.add("noise", noise, "Without targets: the deviation of the noise to remove, in grey levels of 255")
       .at_least(0)
@@ -64,6 +64,14 @@ void DataOptions::declare(Schema& schema) {
   schema.add("memory", memory, "The gigabytes of decoded inputs and targets to keep; the rest is read again each time")
       .at_least(0)
       .omitted_at(encode(4.0));
+  schema.add("sample_rate", sample_rate, "The files are recordings, which are mixed down and resampled to this, in Hz")
+      .at_least(0)
+      .at_most(768000)
+      .omitted_at(encode(int64_t{0}));
+  schema.add("side", side, R"("height" and "width" in model.input give about as many pixels as a square of this side)")
+      .at_least(32)
+      .at_most(8192)
+      .omitted_at(encode(int64_t{320}));
 }
 
 DataOptions read_data_options(const Setting& config) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <optional>
 
 #include "data/stored_dataset.hpp"
@@ -15,6 +17,8 @@ struct LabelHints {
   /// 0 if not known.
   int64_t outputs = 0;
   Loss loss = Loss::Unknown;
+  /// Whether a sample may have any number of classes.
+  bool multilabel = false;
 
   /// One output stands for two classes.
   int64_t classes() const { return outputs == 1 ? 2 : outputs; }
@@ -40,7 +44,9 @@ std::optional<Stored> read_idx(const ReadRequest& request);
 std::optional<Stored> read_cifar(const ReadRequest& request);
 std::optional<Stored> read_csv(const ReadRequest& request);
 std::optional<Stored> read_arrays(const ReadRequest& request);
-std::optional<Stored> read_image_folder(const ReadRequest& request);
+std::optional<Stored> read_class_folders(const ReadRequest& request);
+/// The files that the table `options.targets` lists, with its labels.
+Stored read_listed_files(const ReadRequest& request);
 
 /// The value of `data.format` that suits a path. Throws if none or several do.
 std::string infer_format(const std::filesystem::path& path);
@@ -93,6 +99,10 @@ struct NamedArray {
 /// The arrays of a file, but for those in `options.ignore`.
 std::vector<NamedArray> map_arrays(const std::filesystem::path& file, const DataOptions& options);
 
+/// A file that cannot be examined, such as a broken link, has a status of zeros.
+using VisitFile = std::function<void(const std::filesystem::path&, const struct stat&)>;
+/// Visits the files in and below a path that are not hidden. It follows links, except those that lead back up.
+void walk_files(const std::filesystem::path& path, bool in_order, const VisitFile& visit);
 /// Calls `visit` for each file in and below `folder` that is not hidden, in the order of their names.
 void for_each_file(const std::filesystem::path& folder, const std::function<void(const std::filesystem::path&)>& visit);
 

@@ -14,7 +14,9 @@ bool is_array_format(const std::string& format) { return format == "npy" || form
 
 std::optional<Stored> read_format(const ReadRequest& request) {
   const std::string& format = request.options.format;
-  if (format == "images") return read_image_folder(request);
+  if (!request.options.targets.empty())
+    return request.split == Split::Train ? std::optional(read_listed_files(request)) : std::nullopt;
+  if (format == "images" || format == "audio") return read_class_folders(request);
   if (format == "csv") return read_csv(request);
   if (format == "idx") return read_idx(request);
   return is_array_format(format) ? read_arrays(request) : read_cifar(request);
@@ -23,9 +25,14 @@ std::optional<Stored> read_format(const ReadRequest& request) {
 class SampleReader : public PartReader {
  public:
   SampleReader(DataOptions given, const LabelHints& hints) : PartReader(std::move(given)), hints_(hints) {
-    if (!options.targets.empty() || !options.test_targets.empty() || options.noise > 0 || options.downscale > 1)
-      fail(
-          R"([data]: targets, noise and downscale need task = "segment" or "restore" at the top of the configuration)");
+    const auto is_table = [](const std::filesystem::path& path) {
+      return path.empty() || has_extension(path, {".csv", ".tsv", ".txt"});
+    };
+    if (!is_table(options.targets) || !is_table(options.test_targets) || options.noise > 0 || options.downscale > 1) {
+      fail(R"([data]: targets other than a CSV file, noise and downscale need task = "segment", "restore" or "detect" )"
+           "at the top of the configuration");
+    }
+    if (options.format == "audio" && options.sample_rate == 0) fail("[data]: audio needs a sample_rate, such as 16000");
   }
 
   std::shared_ptr<Dataset> read_training() override {
@@ -56,7 +63,8 @@ class SampleReader : public PartReader {
   }
 
   void settle_format() {
-    if (options.format == "auto") options.format = infer_format(options.path);
+    if (options.format == "auto") options.format = options.targets.empty() ? infer_format(options.path) : "images";
+    if (options.format == "images" && options.sample_rate > 0) options.format = "audio";
   }
 
   Stored read_training_part(bool for_training) {
@@ -65,12 +73,14 @@ class SampleReader : public PartReader {
   }
 
   std::optional<Stored> read_test_part() {
-    if (options.test_path.empty()) {
+    if (options.test_path.empty() && options.test_targets.empty()) {
       settle_format();
       return read_format({options, hints_, Split::Test, data.notes});
     }
     DataOptions test = options;
-    test.path = options.test_path;
+    if (!options.test_path.empty()) test.path = options.test_path;
+    test.targets = options.test_targets;
+    if (!test.targets.empty()) return read_listed_files({test, hints_, Split::Train, data.notes});
     test.labels_path = options.test_labels_path;
     try {
       const std::string format = infer_format(test.path);
@@ -100,7 +110,11 @@ class SampleReader : public PartReader {
     } else if (train.source_without_unit.empty()) {
       options.pixels.reset();  // it did not apply, so it must not to later arrays
     }
-    if (train.regression) {
+    if (train.regression && hints_.multilabel) {
+      if (options.classes.empty()) options.classes = train.class_names;
+      for (size_t i = options.classes.size(); i < options.label.size() && options.label.size() > 1; ++i)
+        options.classes.push_back(options.label[i].name.empty() ? std::to_string(i) : options.label[i].name);
+    } else if (train.regression) {
       options.classes.clear();
     } else {
       adopt_classes(train, hints_, options, data.notes);

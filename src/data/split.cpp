@@ -31,6 +31,7 @@ class Subset : public Dataset {
   std::string place_of(int64_t index) const override { return all_->place_of(source_of(index)); }
   ImagePair pair(int64_t index) const override { return all_->pair(source_of(index)); }
   int64_t crops(int64_t index) const override { return all_->crops(source_of(index)); }
+  bool is_fixed() const override { return all_->is_fixed(); }
 
  private:
   int64_t source_of(int64_t index) const {

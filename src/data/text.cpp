@@ -12,6 +12,7 @@
 #include "config/spelling.hpp"
 #include "tarn/config.hpp"
 #include "tarn/error.hpp"
+#include "tensor/fail.hpp"
 
 namespace tarn {
 
@@ -64,6 +65,17 @@ std::optional<int64_t> whole_number(std::string_view text) {
   const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (problem != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return number;
+}
+
+std::string_view utf8_text(std::string_view text, const std::string& source) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) fail("{}: is in UTF-16. Save it as UTF-8.", source);
+  return without_byte_order_mark(text);
+}
+
+void sort_names(std::vector<std::string>& names) {
+  std::ranges::sort(names);
+  if (std::ranges::all_of(names, [](const std::string& name) { return whole_number(name).has_value(); }))
+    std::ranges::stable_sort(names, {}, whole_number);
 }
 
 std::string excerpt(std::string_view text) {

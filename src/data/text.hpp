@@ -13,6 +13,8 @@ namespace tarn {
 /// Without spaces, tabs and line ends around it.
 std::string_view trimmed(std::string_view text);
 std::string_view without_byte_order_mark(std::string_view text);
+/// The same for a whole file. Throws, naming `source`, if that is in UTF-16.
+std::string_view utf8_text(std::string_view text, const std::string& source);
 /// Whether `text` is one of `words`, in any letter case.
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words);
 /// Whether the path ends in one of `extensions`, such as ".png", in any letter case.
@@ -25,6 +27,8 @@ std::string composed(std::string_view text);
 std::string folded(std::string_view text);
 
 std::optional<int64_t> whole_number(std::string_view text);
+/// By their value if all are whole numbers, and otherwise as text.
+void sort_names(std::vector<std::string>& names);
 /// The start of `text` in quotes, for an error.
 std::string excerpt(std::string_view text);
 /// The first few items with commas between them, and the number of the others.

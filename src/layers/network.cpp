@@ -175,6 +175,20 @@ void Network::skip_final(const std::string& type) {
   }
 }
 
+bool Network::splits_at(size_t position) const {
+  const auto reads_late = [&](const Source& source) {
+    return source.slot > position || (source.slot == position && source.output == 0);
+  };
+  return std::ranges::all_of(outputs(), reads_late) &&
+         std::ranges::all_of(std::span(nodes_).subspan(position),
+                             [&](const Node& node) { return std::ranges::all_of(node.sources, reads_late); });
+}
+
+bool Network::is_skipped(const Node& node) const {
+  const auto position = static_cast<size_t>(&node - nodes_.data());
+  return node.skipped || (position >= skipped_.first && position < skipped_.second);
+}
+
 void Network::set_input_samples(Shapes samples) {
   sample_shape_ = joined_sample(samples);
   input_samples_ = std::move(samples);
@@ -281,7 +295,8 @@ void Network::on_build(const Shapes& inputs) {
 
 Tensors Network::flow_forward(const Tensors& inputs, Mode mode) {
   return flow(inputs, [&](Node& node, const Tensors& operands) {
-    return node.skipped ? operands : node.layer->forward_all(operands, mode, node.outputs_wanted);
+    return is_skipped(node) ? Tensors(node.outputs_wanted, operands.front())
+                            : node.layer->forward_all(operands, mode, node.outputs_wanted);
   });
 }
 
@@ -299,8 +314,8 @@ Tensors Network::flow_back(const Tensors& output_grads, const Frame& frame) {
   add(outputs(), output_grads);
   for (size_t position = nodes_.size(); position-- > 0;) {
     const Node& node = nodes_[position];
-    if (node.skipped) {
-      add(node.sources, grads[position + 1]);
+    if (is_skipped(node)) {
+      if (!grads[position + 1].empty()) add(node.sources, {grads[position + 1].front()});
     } else if (grads[position + 1].empty()) {
       node.layer->discard_frame();
     } else {

@@ -85,6 +85,9 @@ const std::vector<LayerType>& built_in_types() {
       layer_type<Expand>("Each sample, repeated along its axes of size 1"),
       layer_type<Reduce>("The mean, sum or maximum along some axes, which stay with a size of 1"),
       layer_type<Gather>("Chosen entries along an axis, or weighted sums of them"),
+      layer_type<MelSpectrogram>(
+          "The power in mel bands over time: [channels, samples] becomes [channels, mels, frames]"),
+      layer_type<BandDropout>("Zeroes random bands along an axis in training, such as times or frequencies"),
   };
   return types;
 }

@@ -12,7 +12,8 @@ namespace {
 struct TaskRegistry {
   std::mutex mutex;
   /// The newest first. None is ever dropped, since references to them are about.
-  std::vector<std::shared_ptr<const Task>> tasks{classify_task(), regress_task(), segment_task(), restore_task()};
+  std::vector<std::shared_ptr<const Task>> tasks{classify_task(), regress_task(),    segment_task(),
+                                                 restore_task(),  multilabel_task(), detect_task()};
 };
 
 TaskRegistry& task_registry() {
@@ -54,7 +55,8 @@ const Task* configured_task(const Setting& config) {
 
 const Task& task_for(const std::string& name, const Dataset& data, const Shape& output, const LossOptions& loss) {
   if (!name.empty()) return find_task(name);
-  if (data.target_size() == 0) return find_task("classify");
+  if (data.target_size() == 0)
+    return find_task(output.rank() > 2 && data.size() > 0 && data.pair(0).input != nullptr ? "detect" : "classify");
   if (output.rank() > 2 && link_of(loss) == Link::Softmax) return find_task("segment");
   if (data.pair(0).input != nullptr) fail(R"(set Data::task to "segment" or "restore" for pairs of images)");
   return find_task("regress");

@@ -8,6 +8,8 @@ std::shared_ptr<const Task> classify_task();
 std::shared_ptr<const Task> regress_task();
 std::shared_ptr<const Task> segment_task();
 std::shared_ptr<const Task> restore_task();
+std::shared_ptr<const Task> multilabel_task();
+std::shared_ptr<const Task> detect_task();
 
 /// The task that a configuration names; null if it names none.
 const Task* configured_task(const Setting& config);

@@ -24,22 +24,6 @@ double confidence_in(int64_t prediction, std::span<const float> outputs, Link li
   return outputs.size() == 1 && prediction == 0 ? 1 - yes : yes;
 }
 
-/// The rows of all processes. Each fills its own part of a list, so a sum gathers them.
-template <size_t Width>
-std::vector<std::array<double, Width>> gather_rows(const std::vector<std::array<double, Width>>& own,
-                                                   ProcessGroup& processes) {
-  std::vector<double> counts(to_size(processes.size()));
-  counts[to_size(processes.rank())] = static_cast<double>(own.size());
-  processes.sum(counts);
-  const auto rows_before = [&](int64_t rank) {
-    return std::llround(std::reduce(counts.begin(), counts.begin() + rank));
-  };
-  std::vector<std::array<double, Width>> all(to_size(rows_before(processes.size())));
-  std::ranges::copy(own, all.begin() + rows_before(processes.rank()));
-  if (!all.empty()) processes.sum({all.front().data(), Width * all.size()});
-  return all;
-}
-
 class ClassScorer : public Scorer {
  public:
   explicit ClassScorer(const Head& head) : head_(head), ignored_(ignored_class(head.loss)) {}
@@ -115,7 +99,9 @@ class Classify : public Task {
   std::vector<Metric> metrics() const override { return {{"accuracy", "accuracy", true}}; }
   int64_t classes(const Head& head) const override { return classes_of(head); }
 
-  Data load(const Setting& config, bool test_only) const override { return load_samples(config, test_only, false); }
+  Data load(const Setting& config, bool test_only) const override {
+    return load_samples(config, test_only, Labels::Class);
+  }
 
   void check(const Head& head, const Dataset& data, const Augmentation& /*augmentation*/) const override {
     if (data.target_size() > 0) fail(R"({} has numbers as targets, but the task is "classify")", data.place_of(0));

@@ -6,7 +6,8 @@
 #include "data/array_labels.hpp"
 #include "data/cache.hpp"
 #include "data/csv/table.hpp"
-#include "data/images/image.hpp"
+#include "data/images/pixels.hpp"
+#include "data/media/medium.hpp"
 #include "data/readers.hpp"
 #include "data/text.hpp"
 #include "data/units.hpp"
@@ -18,14 +19,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void take_image(const fs::path& path, const DataOptions& options, BadItems& bad, const TakeSample& take) {
+void take_file(const fs::path& path, const DataOptions& options, BadItems& bad, const TakeSample& take) {
+  const Medium medium(options);
   if (options.pixels == false && std::ranges::max(options.mean) > 1) {
     fail("{}: an image has values from 0 to 1, but the model was trained on values around {:.4g}. Give it an array.",
          path.string(), std::ranges::max(options.mean));
   }
-  std::vector<float> values(to_size(image_shape(options).elements()));
+  std::vector<float> values(to_size(medium.shape().elements()));
   try {
-    write_sample(read_fitted(path, options), values);
+    write_sample(medium.read(path), values);
   } catch (const Error& error) {
     return bad.add(error.what());
   }
@@ -94,25 +96,27 @@ void take_array(const fs::path& path, const DataOptions& options, std::vector<st
 
 void take_any(const fs::path& path, const DataOptions& options, BadItems& bad, std::vector<std::string>& notes,
               const TakeSample& take) {
+  const Medium medium(options);
   if (is_folder(path)) {
     bool found = false;
     for_each_file(path, [&](const fs::path& file) {
-      if (!is_image_file(file)) return;
+      if (!medium.holds(file)) return;
       found = true;
-      take_image(file, options, bad, take);
+      take_file(file, options, bad, take);
     });
-    if (!found) fail("{}: holds no {} images", path.string(), kImageFormats);
+    if (!found) fail("{}: holds no {} {}s", path.string(), medium.formats(), medium.noun());
     return;
   }
   std::error_code problem;
   if (!fs::exists(fs::status(path, problem))) fail("{}: cannot read: {}", path.string(), problem.message());
   const std::string_view format = format_of_file(path);
   if (format == "npy" || format == "safetensors") return take_array(path, options, notes, take);
-  if (format != "csv" && is_image_file(path)) return take_image(path, options, bad, take);
+  if (format != "csv" && medium.holds(path)) return take_file(path, options, bad, take);
   if (format == "csv" || options.format == "csv" || has_extension(path, {".txt"})) {
     return take_rows(path, options, bad, notes, take);
   }
-  fail("{}: not a {} image, and not a .npy, .npz, .safetensors or .csv file", path.string(), kImageFormats);
+  fail("{}: not a {} {}, and not a .npy, .npz, .safetensors or .csv file", path.string(), medium.formats(),
+       medium.noun());
 }
 
 }  // namespace

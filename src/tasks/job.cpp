@@ -26,16 +26,22 @@ Job::Job(Network& model, const Task& its_task, const LossOptions& loss, const Se
     head.link = Link::None;
   }
   head.gives_probabilities = head.link != Link::None || last == "softmax";
-  if (!task.has_cells()) return;
+  if (data["classes"]) decode(data["classes"], head.class_names);
+  if (!task.takes_any_size()) return;
   if (head.input.rank() < 2 || head.output.rank() != head.input.rank()) {
     fail("{}: gives {} for an input of {}, but the task \"{}\" needs an answer for each cell",
          network.layer(network.size() - 1).title(), head.output.str(), head.input.str(), task.name());
   }
-  head.colors = class_colors(data, classes());
+  head.colors = class_colors(data, classes() + (task.has_boxes() ? 1 : 0));
+  if (!task.has_boxes()) return;
+  head.colors.erase(head.colors.begin());  // that of a background
+  head.min_score = 0.3;
 }
 
 Job::Job(Network& model, const LossOptions& loss, const Data& data, const Dataset& part)
-    : Job(model, task_for(data.task, part, one_output(model), loss), loss, data.settings) {}
+    : Job(model, task_for(data.task, part, one_output(model), loss), loss, data.settings) {
+  head.class_names = data.class_names;
+}
 
 Tensor Job::infer(const Tensor& input) const {
   return with_head([&] { return network.forward(input, Mode::Inference); });
@@ -47,7 +53,7 @@ void Job::check(const Dataset& data, const Augmentation& augmentation) const {
     fail("the model's input is {}, but the data's samples are {}. Change model.input.", head.input.str(), sample.str());
   }
   if (data.size() < 1) fail("the data set is empty");
-  if (head.output.rank() != 1 && data.target_size() == 0) {
+  if (head.output.rank() != 1 && data.target_size() == 0 && !task.has_boxes()) {
     fail("{}: gives {} per sample, but the data has one class for each. End the model with flatten or linear.",
          network.layer(network.size() - 1).title(), head.output.str());
   }

@@ -19,11 +19,17 @@ class Job {
     network.skip_final(skipped_);
     return record();
   }
+  /// The same, while the layers from `first` up to `end` pass their input on.
+  auto without_layers(size_t first, size_t end, const auto& record) const {
+    const std::unique_ptr<Network, void (*)(Network*)> restore(&network, [](Network* net) { net->skip_layers(0, 0); });
+    network.skip_layers(first, end);
+    return with_head(record);
+  }
   Tensor infer(const Tensor& input) const;
   int64_t classes() const { return task.classes(head); }
   /// Throws unless the job can be done on the data.
   void check(const Dataset& data, const Augmentation& augmentation = {}) const;
-  /// For a task with cells: a sample whole, whether or not the data set has pairs of its own.
+  /// For a task that takes any size: a sample whole, whether or not the data set has pairs of its own.
   ImagePair pair_of(const Dataset& data, int64_t index) const;
 
   Network& network;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "data/images/cell_files.hpp"
+#include "data/media/sound.hpp"
 #include "data/pairs/partners.hpp"
 #include "data/text.hpp"
 #include "tasks/catalog.hpp"
@@ -33,7 +34,8 @@ using NumberFor = std::function<Setting(const std::string& key, const std::strin
 
 /// Under other keys, such as `name`, a word is just that.
 bool takes_number(const std::string& key) {
-  return is_one_of(key, {"input", "out_channels", "out_features", "scale_factor", "upscale_factor", "init", "weight"});
+  return is_one_of(key, {"input", "out_channels", "out_features", "scale_factor", "upscale_factor", "init", "weight",
+                         "sample_rate"});
 }
 
 Setting replace_words(const Setting& setting, const std::string& key, const NumberFor& number_for) {
@@ -73,32 +75,61 @@ Setting without_class_weights(const Setting& config) {
   return with_class_weights(config, [](double /*power*/) { return std::vector{1.0}; });
 }
 
-Setting with_input_channels(const Setting& config, int64_t channels) {
+/// Replaces the words in `model.input`.
+Setting with_input_sizes(const Setting& config, int64_t channels, const Sides& sides) {
   return with_model_numbers(config, [&](const std::string& key, const std::string& word) {
-    return is_one_of(key, {"input"}) && word == "channels" ? encode(channels) : Setting();
+    if (!is_one_of(key, {"input"}) || !is_one_of(word, {"channels", "height", "width", "samples"})) return Setting();
+    return encode(word == "channels" ? channels : sides[word == "height" ? 1 : 2]);
   });
 }
 
-Data load_configured(const Setting& with_words, bool test_only) {
-  const Setting given = without_class_weights(with_words);
-  Setting config = with_input_channels(given, 1);
-  if (config["model"]["input"].str() != given["model"]["input"].str()) {
-    const DataOptions options = read_data_options(config);
-    if (options.path.empty()) fail("[data]: path is required, since the model's channels follow from the data");
-    // Masks may lie among the images.
-    BadItems later(true);
-    std::vector<std::filesystem::path> files;
-    for (const Partners& pair : find_partners(options.path, options.targets, later)) files.push_back(pair.input);
-    config = with_input_channels(given, count_channels(files, options));
+/// The same with the numbers that suit the files, which `notes` tells.
+Setting with_input_for_files(const Setting& given, std::vector<std::string>& notes) {
+  constexpr double kSideStep = 32;
+  const Setting& input = given["model"]["input"];
+  const Setting placeholder = with_input_sizes(given, 1, {1, 1, 1});
+  if (placeholder["model"]["input"].str() == input.str()) return given;
+  const DataOptions options = read_data_options(placeholder);
+  if (options.path.empty()) fail("[data]: path is required, since the model's input follows from the data");
+  if (model_says(given, "samples")) {
+    if (options.sample_rate == 0) input.fail(R"(model.input has "samples", which needs a data.sample_rate)");
+    const int64_t length = usual_length(options.path, options.sample_rate);
+    notes.push_back(
+        fmt::format("each recording is padded or cut to its loudest {:.3g} s, unless model.input has a number",
+                    static_cast<double>(length) / static_cast<double>(options.sample_rate)));
+    return with_input_sizes(given, 1, {1, 1, length});
   }
+  // Masks may lie among the images.
+  const Task* task = configured_task(given);
+  BadItems later(true);
+  std::vector<std::filesystem::path> files;
+  for (const Partners& pair :
+       find_partners(options.path, task != nullptr && task->has_cells() ? options.targets : "", later))
+    files.push_back(pair.input);
+  const auto [channels, aspect] = survey_files(files, options);
+  const auto side = [&](double factor) {
+    return std::llround(kSideStep * std::max(std::round(static_cast<double>(options.side) * factor / kSideStep), 1.0));
+  };
+  Setting config = with_input_sizes(given, channels, {1, side(1 / std::sqrt(aspect)), side(std::sqrt(aspect))});
+  if (model_says(given, "width"))
+    notes.push_back(
+        fmt::format("images are resized to fit {}; data.side changes that", config["model"]["input"].str()));
+  return config;
+}
+
+Data load_configured(const Setting& with_words, bool test_only) {
+  std::vector<std::string> notes;
+  const Setting config = with_input_for_files(without_class_weights(with_words), notes);
   const Task* task = configured_task(config);
-  Data data = task != nullptr ? task->load(config, test_only) : load_samples(config, test_only, std::nullopt);
+  Data data = task != nullptr ? task->load(config, test_only) : load_samples(config, test_only, Labels::Any);
   if (task != nullptr) data.task = task->name();
+  data.notes.insert(data.notes.begin(), notes.begin(), notes.end());
   return data;
 }
 
 int64_t count_classes(const Data& data) {
   if (!data.class_names.empty()) return std::ssize(data.class_names);
+  if (data.train->target_size() > 0 && data.task == "multilabel") return data.train->target_size();
   if (data.train->target_size() > 0)
     fail(R"(the configuration asks for the data's classes, but the data has numbers as targets)");
   int64_t largest = 1;
@@ -124,11 +155,12 @@ std::vector<double> rarities(const Data& data, double power) {
 
 }  // namespace
 
-Data load_samples(const Setting& config, bool test_only, std::optional<bool> regression) {
+Data load_samples(const Setting& config, bool test_only, Labels labels) {
   DataOptions options = read_data_options(config);
-  if (!options.regression) options.regression = regression;
-  return load_parts(*sample_reader(std::move(options), read_label_hints(config)),
-                    test_only ? DataParts::TestOnly : DataParts::All);
+  if (!options.regression && labels != Labels::Any) options.regression = labels != Labels::Class;
+  LabelHints hints = read_label_hints(config);
+  hints.multilabel = labels == Labels::Classes;
+  return load_parts(*sample_reader(std::move(options), hints), test_only ? DataParts::TestOnly : DataParts::All);
 }
 
 Data load_data(const Setting& config) { return load_configured(config, false); }
@@ -146,8 +178,9 @@ bool model_says(const Setting& config, std::string_view word) {
 
 bool follows_data(const Setting& config) {
   return without_class_weights(config).str() != config.str() ||
-         std::ranges::any_of(std::array{"classes", "channels", "scale", "mean", "std"},
-                             [&](const char* word) { return model_says(config, word); });
+         std::ranges::any_of(
+             std::array{"classes", "channels", "scale", "mean", "std", "height", "width", "samples", "sample_rate"},
+             [&](const char* word) { return model_says(config, word); });
 }
 
 Setting sized_for(const Setting& config, const Data& data) {
@@ -155,12 +188,14 @@ Setting sized_for(const Setting& config, const Data& data) {
   const int64_t channels = data.train->sample_shape()[0];
   const Setting weighted = with_class_weights(config, [&](double power) { return rarities(data, power); });
   return with_model_numbers(
-      with_input_channels(weighted, channels), [&](const std::string& /*key*/, const std::string& word) {
+      with_input_sizes(weighted, channels, sides_of(data.train->sample_shape())),
+      [&](const std::string& /*key*/, const std::string& word) {
         const auto setting_or = [&](const char* key, int64_t usual) {
           return data.settings[key] ? data.settings[key] : encode(usual);
         };
         if (word == "classes") return encode(count_classes(data));
         if (word == "channels") return setting_or("target_channels", channels);
+        if (word == "sample_rate") return data.settings["sample_rate"];
         if (word == "scale") return setting_or("downscale", 1);
         if (word != "mean" && word != "std") return Setting();
         const std::vector<double>& values = word == "mean" ? data.normalization.mean : data.normalization.std;

@@ -92,6 +92,42 @@ Tensor value(const Focal& loss, const LossOperands& at) {
                  (loss.alpha ? blend(*loss.alpha) : 1));
 }
 
+/// Generalised intersection over union, of boxes that are given by their middles and sizes.
+Expr box_overlap(const std::vector<Expr>& a, const std::vector<Expr>& b) {
+  Expr shared = 1;
+  Expr hull = 1;
+  for (size_t axis = 0; axis < 2; ++axis) {
+    const Expr& own = a[axis + 2];
+    const Expr& other = b[axis + 2];
+    const Tensor inside = ops::map(minimum(minimum(own, other), (own + other) / 2 - abs(a[axis] - b[axis])));
+    shared = shared * rectify(inside);
+    hull = hull * (own + other - inside);
+  }
+  const Tensors areas = ops::map_all({shared, a[2] * a[3] + b[2] * b[3] - shared, hull});
+  return areas[0] / areas[1] + areas[1] / areas[2] - 1;
+}
+
+// The heat is scored by Li and others' quality focal loss. A large box has more warm cells, which count for less.
+Tensor value(const DetectionLoss& loss, const LossOperands& at) {
+  const int64_t classes = at.output.shape().channels() - 4;
+  if (classes < 1) fail("the loss takes a channel for each class and 4 for a box, got {}", at.output.shape().str());
+  std::vector<Expr> found;
+  std::vector<Expr> wanted;
+  for (int64_t part = 0; part < 4; ++part) {
+    const Tensor own = ops::slice_channels(at.output, classes + part, 1);
+    found.emplace_back(part < 2 ? own : ops::map(exp(ops::clamp(own, -8, 8))));
+    wanted.emplace_back(ops::slice_channels(at.target, classes + part, 1));
+  }
+  const Tensor logits = ops::slice_channels(at.output, 0, classes);
+  const Tensor heat = ops::slice_channels(at.target, 0, classes);
+  const Tensor warmth = ops::map(ops::sum(heat, {1}) / maximum(wanted[2] * wanted[3], 25));
+  const Tensor share = ops::map(warmth * inverse_total(warmth));
+  const Tensor weight = ops::map(share + 1 / maximum(ops::sum_over_processes({ops::sum(heat)}).front(), 8));
+  const Expr miss = sigmoid(logits) - heat;
+  return ops::map(ops::sum(binary_entropy(logits, heat) * miss * miss * weight) +
+                  ops::sum((1 - box_overlap(found, wanted)) * share) * loss.box_weight);
+}
+
 Tensor value(const CustomLoss& loss, const LossOperands& at) {
   const Tensor mean = loss.function(at.output, at.target);
   if (!mean || mean.shape().rank() != 0) fail("a loss must give a scalar, such as that of ops::mean");

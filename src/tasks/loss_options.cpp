@@ -51,6 +51,10 @@ void CustomLoss::declare(Schema& schema) {
   schema.add("takes_classes", takes_classes, "Whether the target is classes");
 }
 
+void DetectionLoss::declare(Schema& schema) {
+  schema.add("box_weight", box_weight, "The weight of the boxes' overlap, beside that of the heat maps").at_least(0);
+}
+
 void LossSum::declare(Schema& schema) {
   schema.add("terms", terms, "A list of losses, each with an optional factor").required();
   declare_ignore_index(ignore_index, schema);

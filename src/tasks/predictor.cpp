@@ -6,14 +6,18 @@
 #include <mutex>
 
 #include "data/cache.hpp"
+#include "data/images/boxes.hpp"
+#include "data/media/sound.hpp"
+#include "data/normalization.hpp"
 #include "data/readers.hpp"
 #include "data/units.hpp"
 #include "tarn/devices.hpp"
 #include "tarn/ops.hpp"
+#include "tarn/step.hpp"
 #include "tasks/answer_files.hpp"
+#include "tasks/answerer.hpp"
 #include "tasks/catalog.hpp"
 #include "tasks/inputs.hpp"
-#include "tasks/tiler.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -38,7 +42,10 @@ Job job_of(LoadedModel& model, const Setting& given, DataOptions options) {
     task = &find_task(classes ? "classify" : "regress");
     if (!classes && takes_classes) loss = Mse{};
   }
-  return {network, *task, loss, Schema::of(options).write()};
+  Job job(network, *task, loss, Schema::of(options).write());
+  job.head.min_score =
+      read_options<PredictOptions>(given["predict"], "[predict]").min_score.value_or(job.head.min_score);
+  return job;
 }
 
 DataOptions options_for(const ModelInfo& info, const Setting& given) {
@@ -56,6 +63,7 @@ void PredictOptions::declare(Schema& schema) {
   schema.add("tile", tile, "The longest side of a tile; 0 leaves it to memory and the model's reach")
       .at_least(0)
       .at_most(1e9);
+  schema.add("min_score", min_score, "The least score of a box or a label").at_least(0).at_most(1);
 }
 
 std::string Prediction::place() const {
@@ -77,17 +85,18 @@ class Predictor::State {
            model_.network->sample_shape().str());
     }
     const auto own = read_options<PredictOptions>(config["predict"], "[predict]");
-    if (job.task.has_cells()) tiler_.emplace(job, Normalization{options.mean, options.std}, own.tile);
+    if (job.task.takes_any_size())
+      answerer_ = answerer_for(job, {options.mean, options.std}, own.tile, filter_of(options));
   }
 
-  /// For a task with cells. `watch` sees a crop from the middle.
+  /// For a task that takes any size. `watch` sees a crop from the middle.
   void answer(const Image& image, RangeWatch& watch, Prediction& prediction) {
     const Image middle = middle_of(image, sides_of(shape));
     std::vector<float> sample(to_size(middle.cells() * middle.channels));
     write_sample(middle, sample);
     prediction.out_of_range = watch.add(sample, [&] { return prediction.place(); });
     const std::lock_guard lock(mutex_);
-    tiler_.value().answer(image, prediction);
+    answerer_(image, prediction);
   }
 
   /// Hands `take` each file, by its position, with its answer.
@@ -99,6 +108,8 @@ class Predictor::State {
       CellFile file;
       try {
         file = read_cells(files[i], options, shape[0]);
+        if (job.task.has_boxes() && file.image.planes > 1)
+          fail("{}: has several pages, but boxes need one picture", files[i].string());
       } catch (const Error& error) {
         bad.add(error.what());
         continue;
@@ -157,7 +168,7 @@ class Predictor::State {
   LoadedModel model_;
   std::mutex mutex_;
   std::map<int64_t, Pass> passes_;
-  std::optional<Tiler> tiler_;
+  Answerer answerer_;
 
  public:
   const DataOptions options;
@@ -177,7 +188,7 @@ Prediction Predictor::predict(std::span<const float> sample) const {
   std::vector<float> batch;
   Prediction prediction;
   state_->add(sample, batch);
-  if (task().has_cells()) return predict(image_of(sample, sample_shape()[0], sides_of(sample_shape())));
+  if (task().takes_any_size()) return predict(image_of(sample, sample_shape()[0], sides_of(sample_shape())));
   prediction.out_of_range = state_->range.is_far(sample);
   state_->run(batch, {&prediction, 1});
   return prediction;
@@ -186,13 +197,13 @@ Prediction Predictor::predict(std::span<const float> sample) const {
 Prediction Predictor::predict(const Image& image) const {
   check_image(image);
   check_finite(image);
-  const int64_t channels = (task().has_cells() ? sample_shape() : image_shape(state_->options))[0];
+  const int64_t channels = (task().takes_any_size() ? sample_shape() : image_shape(state_->options))[0];
   if (image.channels != channels || !image.palette.empty()) {
     Image merged = image.palette.empty() ? image : without_palette(image);
     if (merged.channels == 2 || merged.channels == 4) remove_alpha(merged, state_->options.alpha);
     return predict(with_channels(std::move(merged), channels));
   }
-  if (task().has_cells()) {
+  if (task().takes_any_size()) {
     Prediction prediction;
     RangeWatch watch(state_->range);
     state_->answer(image, watch, prediction);
@@ -201,6 +212,12 @@ Prediction Predictor::predict(const Image& image) const {
   std::vector<float> sample(to_size(sample_shape().elements()));
   write_sample(fit_image(image, state_->options), sample);
   return predict(sample);
+}
+
+Prediction Predictor::predict(Sound sound) const {
+  const int64_t rate = state_->options.sample_rate;
+  if (rate == 0) fail("the model was not trained on recordings: it has no data.sample_rate");
+  return predict(fit_sound(resample(std::move(sound), rate).samples, sample_shape().elements()));
 }
 
 std::vector<Prediction> Predictor::predict(const std::filesystem::path& path, std::vector<std::string>* notes) const {
@@ -214,7 +231,7 @@ void Predictor::predict_each(const std::filesystem::path& path, const std::funct
                              std::vector<std::string>* notes) const {
   std::vector<std::string> unwanted;
   std::vector<std::string>& lines = notes != nullptr ? *notes : unwanted;
-  if (task().has_cells()) {
+  if (task().takes_any_size()) {
     return state_->answer_files(
         list_cell_files(path), lines,
         [&](size_t /*i*/, const CellFile& /*file*/, Prediction answer) { take(std::move(answer)); });
@@ -240,7 +257,7 @@ void Predictor::predict_each(const std::filesystem::path& path, const std::funct
 
 void Predictor::predict_into(const std::vector<std::filesystem::path>& paths, const std::filesystem::path& out,
                              const std::function<void(Prediction)>& take, std::vector<std::string>* notes) const {
-  if (!task().has_cells())
+  if (!task().takes_any_size())
     fail(R"(the task "{}" has no images to write. Leave out --out, or set the task.)", task().name());
   if (out.empty()) fail(R"(the task "{}" gives an image for each input. Name their folder with --out.)", task().name());
   const std::vector<AnswerFile> files = plan_answers(paths, out, state_->options);
@@ -249,6 +266,9 @@ void Predictor::predict_into(const std::vector<std::filesystem::path>& paths, co
   std::vector<std::string> unwanted;
   state_->answer_files(inputs, notes != nullptr ? *notes : unwanted,
                        [&](size_t i, const CellFile& file, Prediction answer) {
+                         const Head& head = state_->job.head;
+                         if (answer.boxes)
+                           answer.image = with_boxes(file.image, *answer.boxes, head.colors, head.class_names);
                          answer.written = write_answer(files[i], file, answer.image, sample_shape().rank() - 1);
                          if (take) take(std::move(answer));
                        });

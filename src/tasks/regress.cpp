@@ -40,7 +40,9 @@ class Regress : public Task {
   std::vector<Metric> metrics() const override { return {{"mean_absolute_error", "mean absolute error"}}; }
   LossOptions default_loss() const override { return Mse{}; }
 
-  Data load(const Setting& config, bool test_only) const override { return load_samples(config, test_only, true); }
+  Data load(const Setting& config, bool test_only) const override {
+    return load_samples(config, test_only, Labels::Numbers);
+  }
 
   void check(const Head& head, const Dataset& data, const Augmentation& augmentation) const override {
     if (data.target_size() == 0) fail(R"({} has a class as its label, but the task is "regress")", data.place_of(0));

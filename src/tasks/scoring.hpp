@@ -50,6 +50,22 @@ inline void read_classes(const Head& head, const Row& row, std::span<int32_t> la
   }
 }
 
+/// The rows of all processes. Each fills its own part of a list, so a sum gathers them.
+template <size_t Width>
+std::vector<std::array<double, Width>> gather_rows(const std::vector<std::array<double, Width>>& own,
+                                                   ProcessGroup& processes) {
+  std::vector<double> counts(to_size(processes.size()));
+  counts[to_size(processes.rank())] = static_cast<double>(own.size());
+  processes.sum(counts);
+  const auto rows_before = [&](int64_t rank) {
+    return std::llround(std::reduce(counts.begin(), counts.begin() + rank));
+  };
+  std::vector<std::array<double, Width>> all(to_size(rows_before(processes.size())));
+  std::ranges::copy(own, all.begin() + rows_before(processes.rank()));
+  if (!all.empty()) processes.sum({all.front().data(), Width * all.size()});
+  return all;
+}
+
 /// NaN if the whole is zero.
 inline double ratio_of(double part, double whole) { return whole > 0 ? part / whole : NAN; }
 

@@ -19,7 +19,7 @@ void Head::apply_link(std::span<float> outputs) const {
   }
 }
 
-Data Task::load(const Setting& config, bool test_only) const { return load_samples(config, test_only, std::nullopt); }
+Data Task::load(const Setting& config, bool test_only) const { return load_samples(config, test_only, Labels::Any); }
 
 NamedArrays Task::blank_targets(const Head& head, const Shape& output) const {
   return {{"target", Array(target_shape(head.loss, output), head.takes_classes() ? DType::Int32 : DType::Float32)}};

@@ -4,14 +4,15 @@
 
 #include "data/normalization.hpp"
 #include "tarn/ops.hpp"
-#include "tasks/job.hpp"
+#include "train/kept_features.hpp"
 
 namespace tarn {
 
 /// What a step reads, in host memory.
 struct Batch {
   /// The samples, and with mixup those they are blended with. Beside the task's targets, each side has its normalised
-  /// "input" as `[N, values]`, and the "changes" that the device is to make, if there are any.
+  /// "input" as `[N, values]`, and the "changes" that the device is to make, if there are any. Behind kept
+  /// features, it has those as "features", and the samples' "numbers".
   std::array<NamedArrays, 2> sides;
   /// The share of the first side.
   float mix = 1;
@@ -22,7 +23,7 @@ class Batcher {
  public:
   /// Throws unless the data suits the job.
   Batcher(const Job& job, const Dataset& dataset, const Normalization& normalization,
-          const Augmentation& augmentation = {});
+          const Augmentation& augmentation = {}, const FeatureRoom& room = {});
 
   /// The samples in an epoch.
   int64_t size() const { return first_crops_.empty() ? dataset_.size() : first_crops_.back(); }
@@ -30,6 +31,13 @@ class Batcher {
   /// `key` and a sample's number fix its augmentation. May run on another thread than the network.
   void gather(std::span<const int32_t> numbers, uint64_t key, NamedArrays& batch) const;
 
+  /// Calls `record`, during which the network takes what a batch holds for it.
+  auto recording(const auto& record) const {
+    return job_.without_layers(0, features_ != nullptr ? features_->layers() : 0, record);
+  }
+
+  /// Null unless the output of frozen layers is kept.
+  KeptFeatures* features() const { return features_.get(); }
   const Job& job() const { return job_; }
   const Dataset& dataset() const { return dataset_; }
   const Normalizer& normalizer() const { return normalizer_; }
@@ -47,6 +55,7 @@ class Batcher {
   Augmentation on_device_;
   /// The number of each image's first crop, and then that of all crops.
   std::vector<int64_t> first_crops_;
+  std::unique_ptr<KeptFeatures> features_;
 };
 
 }  // namespace tarn

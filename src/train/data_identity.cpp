@@ -46,7 +46,12 @@ uint64_t hash_of_pairs(const Dataset& part) {
     const ImagePair pair = part.pair(index);
     hash = content_hash(std::as_bytes(std::span(&pair.noise, 1)), random::derive(hash, to_size(pair.input->width)));
     for (const auto& image : {pair.input, pair.target})
-      hash = content_hash(std::as_bytes(std::span(image->pixels)), hash);
+      hash = image != nullptr ? content_hash(std::as_bytes(std::span(image->pixels)), hash) : hash;
+    for (const Box& box : pair.boxes) {
+      const std::array numbers{box.left, box.top, box.right, box.bottom,
+                               static_cast<double>(box.is_crowd ? ~box.label : box.label)};
+      hash = content_hash(std::as_bytes(std::span(numbers)), hash);
+    }
   }
   return hash;
 }
@@ -65,8 +70,7 @@ Setting content_hashes(const Data& data) {
   Setting hashes;
   const auto add = [&](const std::string& prefix, const Dataset& part) {
     hashes.set(prefix + "sample_hash", encode_hash(hash_of_rows(part, &Dataset::read, part.sample_shape().elements())));
-    if (part.target_size() > 0 && part.pair(0).input != nullptr)
-      hashes.set(prefix + "pair_hash", encode_hash(hash_of_pairs(part)));
+    if (part.pair(0).input != nullptr) hashes.set(prefix + "pair_hash", encode_hash(hash_of_pairs(part)));
     hashes.set(prefix + "target_hash", encode_hash(hash_of_rows(part, &Dataset::read_target, part.target_size())));
   };
   add("", *data.train);

@@ -29,11 +29,11 @@ int64_t test_batch_size(const Network& network) {
 }  // namespace
 
 Evaluator::Evaluator(const Job& job, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
-                     std::shared_ptr<ProcessGroup> processes, int64_t tile)
+                     std::shared_ptr<ProcessGroup> processes, int64_t tile, const FeatureRoom& room)
     : job_(job),
       loss_(loss),
       processes_(std::move(processes)),
-      batcher_(job, dataset, normalization),
+      batcher_(job, dataset, normalization, {}, room),
       batch_size_(test_batch_size(job.network)) {
   // Planning now shows a fault before any training.
   if (job.task.has_cells()) {
@@ -47,7 +47,7 @@ Evaluator::Pass& Evaluator::pass_for(int64_t rows) {
   if (const auto known = passes_.find(rows); known != passes_.end()) return known->second;
   Feed feed(batcher_, loss_, rows);
   Step step(job_.network.device(), [&] {
-    const Tensor output = job_.infer(feed.input());
+    const Tensor output = batcher_.recording([&] { return job_.network.forward(feed.input(), Mode::Inference); });
     return Tensors{output, feed.loss(output).value};
   });
   return passes_.emplace(rows, Pass{std::move(feed), std::move(step)}).first->second;

@@ -11,7 +11,7 @@ namespace tarn {
 class Evaluator {
  public:
   Evaluator(const Job& job, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
-            std::shared_ptr<ProcessGroup> processes, int64_t tile = 0);
+            std::shared_ptr<ProcessGroup> processes, int64_t tile = 0, const FeatureRoom& room = {});
 
   /// The confusion matrix comes in its sparse form alone.
   Evaluation run();

@@ -14,6 +14,7 @@ NamedTensors upload(const Device& device, const NamedArrays& batch) {
 Feed::Feed(const Batcher& batcher, const Loss& loss, int64_t rows)
     : task_(batcher.job().task),
       loss_(loss),
+      features_(batcher.features()),
       data_shape_(batcher.dataset().sample_shape().batched(rows)),
       input_shape_(batcher.job().head.input.batched(rows)) {
   const Device& device = batcher.job().network.device();
@@ -22,10 +23,13 @@ Feed::Feed(const Batcher& batcher, const Loss& loss, int64_t rows)
   if (batcher.on_device().mixup > 0) mix_ = Tensor::full(device, {}, 1);
   if (moves_cells(batcher.on_device()))
     fill_ = Tensor(device, Array({data_shape_.channels()}, batcher.normalizer().zeros()));
-  while (sides_.size() < (mix_ ? 2 : 1)) sides_.push_back(upload(device, batcher.blank(rows)));
+  NamedArrays blank = batcher.blank(rows);
+  if (features_ != nullptr) blank.erase("input");
+  while (sides_.size() < (mix_ ? 2 : 1)) sides_.push_back(upload(device, blank));
 }
 
-void Feed::write(const Batch& batch) const {
+void Feed::write(Batch& batch) const {
+  if (features_ != nullptr) features_->complete(batch.sides.front());
   for (size_t i = 0; i < sides_.size(); ++i) {
     for (const auto& [name, tensor] : sides_[i]) tensor.write(batch.sides.at(i).at(name));
   }
@@ -34,6 +38,8 @@ void Feed::write(const Batch& batch) const {
 
 Tensor Feed::input() const {
   const SourceScope scope("input");
+  if (features_ != nullptr)
+    return ops::reshape(sides_.front().at("features"), features_->shape().batched(input_shape_.batch()));
   const auto prepared = [&](const NamedTensors& side) {
     const Tensor& values = side.at("input");
     return ops::reshape(fill_ ? ops::augment(values, side.at("changes"), fill_, data_shape_) : values, input_shape_);

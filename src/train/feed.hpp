@@ -9,7 +9,8 @@ class Feed {
  public:
   Feed(const Batcher& batcher, const Loss& loss, int64_t rows);
 
-  void write(const Batch& batch) const;
+  /// Completes the batch first, if features are kept.
+  void write(Batch& batch) const;
 
   /// For recording: the network's input, and the loss of its output.
   Tensor input() const;
@@ -18,6 +19,7 @@ class Feed {
  private:
   const Task& task_;
   const Loss& loss_;
+  KeptFeatures* features_;
   Shape data_shape_;
   Shape input_shape_;
   std::vector<NamedTensors> sides_;

@@ -1,8 +1,10 @@
 #include "tarn/optimizer.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
+#include "config/spelling.hpp"
 #include "config/typed_table.hpp"
 #include "graph/recorder.hpp"
 #include "tensor/fail.hpp"
@@ -48,17 +50,28 @@ Expr with_decay(const Expr& grad, const Expr& weight, double decay) {
   return decay == 0 ? grad : weight * decay + grad;
 }
 
-/// A scalar that is `1 - decay^step` at each step, by a recurrence that keeps its precision in float32.
-Tensor warming(const Tensor& rate, Tensors& scalars, size_t index, double decay) {
-  if (index == scalars.size()) scalars.push_back(Tensor::full(rate.device(), {}, 0));
-  ops::assign({{scalars[index], scalars[index] * decay + (1 - decay)}});
-  return scalars[index];
-}
+/// The scalars that all weights share. Each moves on once in a step, however many rules ask for it.
+class Scalars {
+ public:
+  Scalars(const Device& device, Tensors& state) : device_(device), state_(state) {}
 
-Rule rule_for(const Sgd& sgd, const Tensor& rate, Tensors& scalars) {
+  /// `1 - decay^step`, by a recurrence that keeps its precision in float32.
+  Tensor warming(size_t index, double decay) {
+    if (index == state_.size()) state_.push_back(Tensor::full(device_, {}, 0));
+    if (index == moved_) ops::assign({{state_[moved_++], state_[index] * decay + (1 - decay)}});
+    return state_[index];
+  }
+
+ private:
+  const Device& device_;
+  Tensors& state_;
+  size_t moved_ = 0;
+};
+
+Rule rule_for(const Sgd& sgd, const Tensor& rate, Scalars& scalars) {
   // The first gradient enters the momentum undamped; warming with a decay of a half is a half only then.
   const bool damped = sgd.momentum != 0 && sgd.dampening != 0;
-  const Tensor share = damped ? ops::map(where(warming(rate, scalars, 0, 0.5) < 0.6, 1, 1 - sgd.dampening)) : Tensor();
+  const Tensor share = damped ? ops::map(where(scalars.warming(0, 0.5) < 0.6, 1, 1 - sgd.dampening)) : Tensor();
   return [=](const Expr& weight, const Expr& raw, Update& update) {
     const Expr grad = with_decay(raw, weight, sgd.weight_decay);
     if (sgd.momentum == 0) return weight - rate * grad;
@@ -69,10 +82,10 @@ Rule rule_for(const Sgd& sgd, const Tensor& rate, Tensors& scalars) {
 }
 
 template <class AdamKind>
-Rule rule_for(const AdamKind& adam, const Tensor& rate, Tensors& scalars) {
+Rule rule_for(const AdamKind& adam, const Tensor& rate, Scalars& scalars) {
   constexpr bool kDecoupled = std::is_same_v<AdamKind, AdamW>;
-  const Tensor first_correction = warming(rate, scalars, 0, adam.betas[0]);
-  const Tensor second_correction = warming(rate, scalars, 1, adam.betas[1]);
+  const Tensor first_correction = scalars.warming(0, adam.betas[0]);
+  const Tensor second_correction = scalars.warming(1, adam.betas[1]);
   const Expr root = sqrt(second_correction);
   const Tensors factors = ops::map_all({rate * root / first_correction, root * adam.eps, 1 - rate * adam.weight_decay});
   return [=](const Expr& weight, const Expr& raw, Update& update) {
@@ -84,7 +97,7 @@ Rule rule_for(const AdamKind& adam, const Tensor& rate, Tensors& scalars) {
   };
 }
 
-Rule rule_for(const RmsProp& rms, const Tensor& rate, Tensors& /*scalars*/) {
+Rule rule_for(const RmsProp& rms, const Tensor& rate, Scalars& /*scalars*/) {
   return [=](const Expr& weight, const Expr& raw, Update& update) {
     const Expr grad = with_decay(raw, weight, rms.weight_decay);
     Expr spread = update.running_average(grad * grad, rms.alpha);
@@ -110,7 +123,7 @@ Tensor orthogonalized(const Tensor& matrix, int64_t steps) {
   return x;
 }
 
-Rule rule_for(const Muon& muon, const Tensor& rate, Tensors& scalars) {
+Rule rule_for(const Muon& muon, const Tensor& rate, Scalars& scalars) {
   const Rule for_others =
       rule_for(AdamW{.betas = {0.9, 0.99}, .eps = 1e-15, .weight_decay = muon.weight_decay}, rate, scalars);
   return [=](const Expr& weight, const Expr& grad, Update& update) {
@@ -144,6 +157,8 @@ std::string state_name(const std::string& owner, size_t index) {
 std::string conflict_in(const OptimizerOptions& options) {
   return std::visit(
       [](const auto& typed) -> std::string {
+        const auto has_rate = [](const LayerGroup& group) { return group.lr > 0; };
+        if (typed.lr == 0 && std::ranges::any_of(typed.groups, has_rate)) return "a group's lr needs an lr above 0";
         if constexpr (requires { typed.betas; }) {
           if (typed.betas.size() != 2) return "betas must be two numbers";
         } else if constexpr (requires { typed.nesterov; }) {
@@ -160,6 +175,33 @@ template <class Options>
 void declare_rate_and_decay(Options& options, Schema& schema) {
   schema.add("lr", options.lr, "The learning rate").at_least(0);
   schema.add("weight_decay", options.weight_decay, "Pulls every weight towards zero").at_least(0);
+  schema.add("groups", options.groups, "Tables of layers with an lr or a weight_decay of their own");
+  schema.add("decay_norms_and_biases", options.decay_norms_and_biases, "Whether the decay reaches weights of one axis")
+      .omitted_at(encode(true));
+}
+
+bool belongs_to(const std::string& weight, const std::string& layers) {
+  return (weight + ".").starts_with(layers + ".");
+}
+
+template <class Options>
+std::pair<double, double> pace_of(const Options& options, const std::string& name, const Shape& shape) {
+  LayerGroup own;
+  for (const LayerGroup& group : options.groups) {
+    if (std::ranges::any_of(group.layers, std::bind_front(belongs_to, name))) own = group;
+  }
+  const bool decays = options.decay_norms_and_biases || shape.rank() > 1;
+  return {own.lr && options.lr > 0 ? *own.lr / options.lr : 1,
+          decays ? own.weight_decay.value_or(options.weight_decay) : 0};
+}
+
+void check_groups_exist(const std::vector<LayerGroup>& groups, const std::vector<std::string>& weights) {
+  for (const LayerGroup& group : groups) {
+    for (const std::string& layers : group.layers) {
+      if (std::ranges::any_of(weights, [&](const std::string& weight) { return belongs_to(weight, layers); })) continue;
+      fail("optimizer.groups: no layer with weights is named \"{}\". {}", layers, suggest(layers, weights));
+    }
+  }
 }
 
 template <class AdamKind>
@@ -171,6 +213,16 @@ void declare_adam(AdamKind& adam, Schema& schema) {
 }
 
 }  // namespace
+
+void LayerGroup::declare(Schema& schema) {
+  schema.add("layers", layers, "Names, or the starts of dotted names").required();
+  schema.add("lr", lr, "Their learning rate").at_least(0);
+  schema.add("weight_decay", weight_decay, "Their weight decay").at_least(0);
+}
+
+void decode(const Setting& setting, LayerGroup& group) { group = read_options<LayerGroup>(setting, "a group"); }
+
+Setting encode(LayerGroup group) { return Schema::of(group).write(); }
 
 void Sgd::declare(Schema& schema) {
   declare_rate_and_decay(*this, schema);
@@ -212,9 +264,16 @@ Optimizer::Optimizer(Layer& model, OptimizerOptions options, Clipping clipping)
   if (!(clipping.norm >= 0 && clipping.value >= 0)) fail("optimizer: a clipping limit cannot be negative");
   if (!model.is_built()) fail("{}: call build() before making an optimizer", model.title());
   rate_ = Tensor::full(model.device(), {}, base_learning_rate());
-  for (const auto& [name, parameter] : model.parameters()) {
-    if (parameter->role == Parameter::Role::Weight) slots_.push_back({name, parameter, {}});
-  }
+  std::visit(
+      [&](const auto& typed) {
+        std::vector<std::string> names;
+        for (const auto& [name, parameter] : model.parameters()) {
+          if (parameter->role != Parameter::Role::Weight) continue;
+          slots_.push_back({names.emplace_back(name), parameter, {}, pace_of(typed, name, parameter->value.shape())});
+        }
+        check_groups_exist(typed.groups, names);
+      },
+      options_);
 }
 
 double Optimizer::base_learning_rate() const {
@@ -263,11 +322,19 @@ void Optimizer::step() {
   const Tensors summed = ops::sum_over_processes({own.rbegin(), own.rend()});
   std::vector<Expr> grads(summed.rbegin(), summed.rend());
   clip(grads, clipping_);
-  const Rule rule = std::visit([&](const auto& typed) { return rule_for(typed, rate_, shared_state_); }, options_);
+  Scalars scalars(model_.device(), shared_state_);
+  std::map<std::pair<double, double>, Rule> rules;
+  for (const Slot* slot : slots) {
+    const auto rule_at_pace = [&, pace = slot->pace](auto typed) {
+      typed.weight_decay = pace.second;
+      return rule_for(typed, pace.first == 1 ? rate_ : ops::map(rate_ * pace.first), scalars);
+    };
+    if (!rules.contains(slot->pace)) rules[slot->pace] = std::visit(rule_at_pace, options_);
+  }
   for (size_t i = 0; i < slots.size(); ++i) {
     const Tensor& weight = slots[i]->weight->value;
     Update update(weight, slots[i]->state);
-    update.finish(rule(weight, grads[i], update));
+    update.finish(rules.at(slots[i]->pace)(weight, grads[i], update));
   }
 }
 

@@ -70,6 +70,15 @@ int64_t plan_steps(const FitOptions& options, int64_t epoch_steps) {
   return epoch_steps * (options.minutes > 0 ? 1'000'000'000 : options.epochs);
 }
 
+FeatureRoom room_for_features(const Data& data, const FitOptions& options) {
+  if (options.epochs == 1 && options.minutes == 0) return {};
+  double gigabytes = DataOptions().memory;
+  if (data.settings["memory"]) decode(data.settings["memory"], gigabytes);
+  const auto samples = static_cast<double>(data.train->size() + (data.test != nullptr ? data.test->size() : 0));
+  return {gigabytes * 1e9 / samples,
+          BatchShare::of(options.processes, std::min(options.batch_size, data.train->size())).rows()};
+}
+
 [[noreturn]] void refuse_to_resume(const std::filesystem::path& checkpoint, std::vector<std::string> phrases) {
   constexpr size_t kMostShown = 12;
   if (phrases.size() > kMostShown) {
@@ -109,10 +118,10 @@ Run::Run(Network& network, const OptimizerOptions& optimizer, const Loss& loss, 
       options_(options),
       processes_(*options.processes),
       job_(network, loss.options(), data, *data.train),
-      batcher_(job_, *data.train, data.normalization, options.augment),
+      batcher_(job_, *data.train, data.normalization, options.augment, room_for_features(data, options)),
       sampler_(batcher_, options, options.processes),
       optimizer_(network, optimizer, {options.clip_grad_norm, options.clip_grad_value}),
-      updater_(optimizer_, batcher_, loss),
+      updater_(optimizer_, batcher_, sampler_, loss),
       average_(network, options.ema),
       epoch_steps_(sampler_.steps_per_epoch()),
       planned_steps_(plan_steps(options, epoch_steps_)),
@@ -126,9 +135,9 @@ Run::Run(Network& network, const OptimizerOptions& optimizer, const Loss& loss, 
   check_monitor(options.monitor, job_.task);
   if (data.test != nullptr) {
     check_confusion_size(job_.classes(), options.confusion);
-    evaluator_.emplace(job_, *data.test, data.normalization, loss, options.processes);
+    evaluator_.emplace(job_, *data.test, data.normalization, loss, options.processes, 0,
+                       room_for_features(data, options));
   }
-  updater_.prepare(sampler_.share_of(0));
   settings_ = describe(optimizer);
   if (!options.out.empty() && processes_.rank() == 0) folder_.emplace(options.out, options.existing);
 }
@@ -158,7 +167,8 @@ FlatSettings Run::describe(const OptimizerOptions& optimizer) const {
 std::vector<EpochMetrics> Run::train() {
   begin();
   {
-    Prefetcher batches(std::bind_front(&Sampler::load, &sampler_), state_.step, last_step_,
+    Prefetcher batches(std::bind_front(&Sampler::load, &sampler_), sampler_.first_batch_of(state_.step),
+                       sampler_.first_batch_of(last_step_),
                        sampler_.share_of(0).rows() * network_.sample_shape().elements());
     while (!is_finished()) {
       train_epoch(batches);
@@ -190,6 +200,8 @@ void Run::begin() {
       options_.minutes > 0 ? fmt::format("{:.3g} minutes", options_.minutes) : fmt::format("{} steps", last_step_),
       processes_.size() > 1 ? fmt::format("{} processes with ", processes_.size()) : "",
       network_.device().description()));
+  if (batcher_.features() != nullptr)
+    progress_.log("the first layers are frozen and their input does not change, so they run once for each sample");
   progress_.start(share_done());
   stopwatch_ = {};
 }
@@ -229,21 +241,19 @@ double Run::share_done() const {
   return std::clamp(by_clock, static_cast<double>(state_.step) / static_cast<double>(last_step_), 1.0);
 }
 
-// Under a limit on the time, the run will have as many steps as the pace so far gives.
+// Under a limit on the time, the run will have as many steps as the pace so far gives, or `max_steps`.
 RunPosition Run::position() const {
   if (options_.minutes == 0 || state_.step == 0) return {state_.step, planned_steps_, epoch_steps_};
   const double steps = static_cast<double>(state_.step) * 60 * options_.minutes / std::max(agreed_seconds_, 1e-6);
-  return {state_.step, std::llround(std::clamp(steps, 1.0, 1e18)), epoch_steps_};
+  return {state_.step, std::min<int64_t>(std::llround(std::clamp(steps, 1.0, 1e18)), last_step_), epoch_steps_};
 }
 
 void Run::train_epoch(Prefetcher& batches) {
   const int64_t epoch = std::ssize(state_.history) + 1;
   const auto end = [&] { return std::min(epoch * epoch_steps_, last_step_); };
   while (state_.step < end()) {
-    const BatchShare share = sampler_.share_of(state_.step);
     optimizer_.set_learning_rate(learning_rate(options_.schedule, optimizer_.base_learning_rate(), position()));
-    updater_.update(batches.next(), share);
-    progress_.count(share.total);
+    progress_.count(updater_.update(state_.step, [&]() -> Batch& { return batches.next(); }));
     average_.update(++state_.step);
     const bool stops = any_process_stops();
     if (share_done() == 1) last_step_ = state_.step;
@@ -252,7 +262,7 @@ void Run::train_epoch(Prefetcher& batches) {
     const bool is_due = options_.checkpoint_every > 0 && state_.step % options_.checkpoint_every == 0;
     const bool saves = (is_due || state_.step == end()) && state_.step < epoch * epoch_steps_;
     if (saves || stops || state_.step == end() || updater_.losses_are_due()) {
-      progress_.show(epoch, share_done(), updater_.take_losses(state_.step, state_.epoch_loss));
+      progress_.show(epoch, share_done(), updater_.take_losses(state_.epoch_loss));
     }
     if (saves || stops) {
       check_weights();
@@ -287,11 +297,7 @@ void Run::finish_epoch() {
   best_.add(metrics, options_);
   const bool is_kept = kept() == metrics.epoch;
   if (is_kept && options_.keep_best) average_.lend([&] { state_.best_weights = weights_of(network_).arrays; });
-  if (state_.step == metrics.epoch * epoch_steps_) save_checkpoint();
-  if (folder_ && !is_finished()) {
-    if (is_kept) average_.lend([&] { save_model_file(*folder_); });
-    folder_->write_metrics(state_.history, job_.task.metrics());
-  }
+  save_epoch(is_kept);
   progress_.finish_epoch(metrics);
   if (options_.on_epoch) {
     EpochMetrics shown = metrics;
@@ -305,6 +311,18 @@ void Run::finish_epoch() {
       scores->per_class = {};
     }
   }
+}
+
+// Short epochs of a large model would spend a limited time on little but saving.
+void Run::save_epoch(bool is_kept) {
+  constexpr double kTrainingPerSaving = 10;
+  if (options_.minutes == 0 || is_finished() || since_saved_.seconds() > kTrainingPerSaving * saving_seconds_) {
+    since_saved_ = {};
+    if (state_.step == std::ssize(state_.history) * epoch_steps_) save_checkpoint();
+    if (folder_ && is_kept && !is_finished()) average_.lend([&] { save_model_file(*folder_); });
+    saving_seconds_ = std::exchange(since_saved_, {}).seconds();
+  }
+  if (folder_ && !is_finished()) folder_->write_metrics(state_.history, job_.task.metrics());
 }
 
 void Run::finish() {
@@ -335,6 +353,7 @@ void Run::save_results(RunFolder& folder) {
 // The last update has no loss after it that would show a fault.
 void Run::check_weights() const {
   for (const auto& [name, parameter] : network_.parameters()) {
+    if (parameter->frozen) continue;
     const std::vector<float> values = parameter->value.to_vector();
     const auto bad = std::ranges::find_if(values, [](float value) { return !std::isfinite(value); });
     if (bad != values.end()) check_finite(name, *bad, state_.step);

@@ -50,6 +50,7 @@ class Run {
   /// Also brings `agreed_seconds_` up to date.
   bool any_process_stops();
   void finish_epoch();
+  void save_epoch(bool is_kept);
   void finish();
   void save_results(RunFolder& folder);
 
@@ -84,6 +85,8 @@ class Run {
   /// Of the epochs in the history.
   double earlier_seconds_ = 0;
   double agreed_seconds_ = 0;
+  Stopwatch since_saved_;
+  double saving_seconds_ = 0;
 };
 
 }  // namespace tarn

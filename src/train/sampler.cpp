@@ -28,25 +28,33 @@ std::vector<int32_t> shuffled_order(int64_t count, uint64_t seed, int64_t epoch)
 }
 
 Sampler::Sampler(const Batcher& batcher, const FitOptions& options, std::shared_ptr<ProcessGroup> processes)
-    : batcher_(batcher), options_(options), processes_(std::move(processes)), samples_(batcher.size()) {}
+    : batcher_(batcher),
+      options_(options),
+      processes_(std::move(processes)),
+      samples_(batcher.size()),
+      epoch_batches_(ceil_div(samples_, options.batch_size)) {}
 
-int64_t Sampler::steps_per_epoch() const { return ceil_div(samples_, options_.batch_size); }
+int64_t Sampler::steps_per_epoch() const { return ceil_div(epoch_batches_, options_.accumulate); }
 
-BatchShare Sampler::share_of(int64_t step) const {
-  const int64_t left = samples_ - step % steps_per_epoch() * options_.batch_size;
+int64_t Sampler::first_batch_of(int64_t step) const {
+  return step / steps_per_epoch() * epoch_batches_ + step % steps_per_epoch() * options_.accumulate;
+}
+
+BatchShare Sampler::share_of(int64_t number) const {
+  const int64_t left = samples_ - number % epoch_batches_ * options_.batch_size;
   BatchShare share = BatchShare::of(processes_, std::min(left, options_.batch_size));
   share.sync_batch_norm = options_.sync_batch_norm;
   return share;
 }
 
-void Sampler::load(int64_t step, Batch& batch) {
-  const int64_t epoch = step / steps_per_epoch() + 1;
+void Sampler::load(int64_t number, Batch& batch) {
+  const int64_t epoch = number / epoch_batches_ + 1;
   if (std::exchange(ordered_epoch_, epoch) != epoch && options_.shuffle) {
     order_ = {};
     order_ = shuffled_order(samples_, options_.seed, epoch);
   }
   const Augmentation& augmentation = options_.augment;
-  const BatchShare share = share_of(step);
+  const BatchShare share = share_of(number);
   const uint64_t change_key = key_for(Purpose::Change, options_.seed, epoch);
   const bool mixes = augmentation.mixup > 0;
   for (size_t side = 0; side < (mixes ? 2 : 1); ++side) {
@@ -55,12 +63,12 @@ void Sampler::load(int64_t step, Batch& batch) {
       const int64_t own = std::min(share.first + row, share.total - 1);
       // A sample's partner stands as far from the whole batch's end as it does from the start.
       const int64_t position =
-          step % steps_per_epoch() * options_.batch_size + (side == 0 ? own : share.total - 1 - own);
+          number % epoch_batches_ * options_.batch_size + (side == 0 ? own : share.total - 1 - own);
       indices.push_back(options_.shuffle ? order_[to_size(position)] : static_cast<int32_t>(position));
     }
     batcher_.gather(indices, change_key, batch.sides.at(side));
   }
-  if (mixes) batch.mix = draw_mix(augmentation.mixup, key_for(Purpose::Mix, options_.seed, step));
+  if (mixes) batch.mix = draw_mix(augmentation.mixup, key_for(Purpose::Mix, options_.seed, number));
 }
 
 }  // namespace tarn

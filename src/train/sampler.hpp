@@ -15,16 +15,19 @@ class Sampler {
   Sampler(const Batcher& batcher, const FitOptions& options, std::shared_ptr<ProcessGroup> processes);
 
   int64_t steps_per_epoch() const;
-  /// This process's part of a step. Steps count from 0.
-  BatchShare share_of(int64_t step) const;
+  /// A step has the batches from its first up to the next step's. Both count from 0.
+  int64_t first_batch_of(int64_t step) const;
+  /// This process's part of a batch.
+  BatchShare share_of(int64_t number) const;
   /// Gathers that part. One thread at a time may call this.
-  void load(int64_t step, Batch& batch);
+  void load(int64_t number, Batch& batch);
 
  private:
   const Batcher& batcher_;
   const FitOptions& options_;
   std::shared_ptr<ProcessGroup> processes_;
   int64_t samples_;
+  int64_t epoch_batches_;
   int64_t ordered_epoch_ = 0;
   std::vector<int32_t> order_;
 };

@@ -31,6 +31,10 @@ void FitOptions::declare(Schema& schema) {
       .at_least(0)
       .below(1)
       .omitted_at(encode(0.0));
+  schema.add("accumulate", accumulate, "The batches whose gradients make one step")
+      .at_least(1)
+      .at_most(4096)
+      .omitted_at(encode(int64_t{1}));
 }
 
 FitOptions read_fit_options(const Setting& config) {

@@ -53,14 +53,15 @@ LossResult score_and_backward(Layer& model, const Tensors& outputs,
   return {total, model.backward_from(grads).front()};
 }
 
-Step record_update(Layer& model, Optimizer& optimizer, const BatchShare& share, const std::function<Tensor()>& input,
-                   const std::function<LossResult(const Tensor& output)>& loss) {
+Step record_update(Layer& model, const BatchShare& share, const std::function<Tensor()>& input,
+                   const std::function<LossResult(const Tensor& output)>& loss,
+                   const std::function<void()>& use_gradients) {
   const auto update = [&] {
     model.finish_step();
     model.clear_grads();
     try {
       const Tensor value = score_and_backward(model, model.forward_all({input()}), loss).value;
-      optimizer.step();
+      use_gradients();
       if (share.processes != nullptr && !share.sync_batch_norm) average_statistics(model, share);
       return Tensors{value};
     } catch (...) {
@@ -77,7 +78,7 @@ TrainingStep::TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer,
     : input_(make_input(model, input)),
       target_(make_target(model, loss, input)),
       step_(record_update(
-          model, optimizer, share, [&] { return ops::reshape(input_, input); },
-          [&](const Tensor& output) { return loss(output, target_); })) {}
+          model, share, [&] { return ops::reshape(input_, input); },
+          [&](const Tensor& output) { return loss(output, target_); }, [&] { optimizer.step(); })) {}
 
 }  // namespace tarn

@@ -6,6 +6,8 @@
 #include "tensor/stopwatch.hpp"
 #include "train/checkpoint.hpp"
 #include "train/feed.hpp"
+#include "train/gradient_sum.hpp"
+#include "train/sampler.hpp"
 
 namespace tarn {
 
@@ -15,17 +17,16 @@ void check_finite(const std::string& what, double value, int64_t step);
 /// Runs training steps. Their losses wait on the device, so that the host need not wait for each.
 class Updater {
  public:
-  Updater(Optimizer& optimizer, const Batcher& batcher, const Loss& loss);
+  /// Plans the first step now, so that its faults show before anything is changed.
+  Updater(Optimizer& optimizer, const Batcher& batcher, const Sampler& sampler, const Loss& loss);
 
-  /// Plans the step for a share now, so that its faults show before anything is changed.
-  void prepare(const BatchShare& share) { plan_for(share); }
-  void update(const Batch& batch, const BatchShare& share);
+  /// Runs the step with this number, from 0, and returns how many samples it had.
+  int64_t update(int64_t step, const std::function<Batch&()>& next_batch);
 
   /// Whether it is time to call `take_losses`. With several processes, which must agree on that, it always is.
   bool losses_are_due() const;
-  /// Adds the waiting losses, the last of them from `last_step`, to `epoch`, and returns their own mean. Throws if one
-  /// is not finite.
-  double take_losses(int64_t last_step, LossTotal& epoch);
+  /// Adds the waiting losses to `epoch`, and returns their own mean. Throws if one is not finite.
+  double take_losses(LossTotal& epoch);
 
  private:
   static constexpr int64_t kMaxWaiting = 64;
@@ -34,16 +35,23 @@ class Updater {
     Feed feed;
     Step step;
   };
+  struct Waiting {
+    BatchShare share;
+    int64_t step;
+  };
 
   Plan& plan_for(const BatchShare& share);
 
   Optimizer& optimizer_;
   const Batcher& batcher_;
+  const Sampler& sampler_;
   const Loss& loss_;
+  /// If a step has several batches.
+  std::optional<GradientSum> sum_;
   /// By the size of the whole batch: the full one, and the last of an epoch.
   std::map<int64_t, Plan> plans_;
   Tensor losses_;
-  std::vector<BatchShare> waiting_;
+  std::vector<Waiting> waiting_;
   Stopwatch since_taken_;
 };
 

@@ -19,11 +19,10 @@ namespace tarn::csv {
 namespace {
 
 std::string_view checked_text(std::string_view text, const std::string& source) {
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) fail("{}: is in UTF-16. Save it as UTF-8.", source);
+  text = utf8_text(text, source);
   if (text.substr(0, 256).find('\0') != std::string_view::npos) {
     fail("{}: is not text in UTF-8. Unpack it, or save it as CSV.", source);
   }
-  text = without_byte_order_mark(text);
   return text.substr(0, text.size() - text.ends_with('\x1a'));  // the end-of-file mark of DOS
 }
 

@@ -91,18 +91,23 @@ std::vector<std::filesystem::path> list_cell_files(const std::filesystem::path& 
   return files;
 }
 
-int64_t count_channels(const std::vector<std::filesystem::path>& files, const DataOptions& options) {
+FileSurvey survey_files(const std::vector<std::filesystem::path>& files, const DataOptions& options) {
+  constexpr size_t kTellingAspects = 15;
   const int64_t looks = std::min<int64_t>(std::ssize(files), 64);
   int64_t channels = 1;
-  for (int64_t look = 0; look < looks && channels == 1; ++look) {
+  std::vector<double> aspects;
+  for (int64_t look = 0; look < looks && (channels == 1 || aspects.size() < kTellingAspects); ++look) {
     try {
-      const CellFile file = read_cells(files[to_size(spread_index(look, looks, std::ssize(files)))], options, 0);
-      channels = file.channel_axis ? file.image.channels : needed_channels(file.image);
+      const int64_t spread = looks % 37 == 0 ? look : look * 37 % looks;  // the first few come from all over
+      const CellFile file = read_cells(files[to_size(spread_index(spread, looks, std::ssize(files)))], options, 0);
+      if (channels == 1) channels = file.channel_axis ? file.image.channels : needed_channels(file.image);
+      aspects.push_back(static_cast<double>(file.image.width) / static_cast<double>(file.image.height));
     } catch (const Error&) {
       continue;  // reading the data reports it
     }
   }
-  return channels;
+  std::ranges::sort(aspects);
+  return {channels, aspects.empty() ? 1 : aspects[aspects.size() / 2]};
 }
 
 }  // namespace tarn

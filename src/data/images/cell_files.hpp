@@ -24,7 +24,13 @@ void write_array(const std::filesystem::path& path, const Image& image, int axes
 /// The file itself, or all such files in and below a folder, in the order of their names. Throws if there are none.
 std::vector<std::filesystem::path> list_cell_files(const std::filesystem::path& path);
 
-/// The channels that those files need: for images, 3 if any of a sample of them has colour, and otherwise 1.
-int64_t count_channels(const std::vector<std::filesystem::path>& files, const DataOptions& options);
+/// What a sample of such files shows.
+struct FileSurvey {
+  /// For images, 3 if any has colour, and otherwise 1.
+  int64_t channels = 1;
+  /// The median of width over height.
+  double aspect = 1;
+};
+FileSurvey survey_files(const std::vector<std::filesystem::path>& files, const DataOptions& options);
 
 }  // namespace tarn

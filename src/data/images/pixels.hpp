@@ -63,6 +63,9 @@ Image image_of(std::span<const float> sample, int64_t channels, const Sides& sid
 /// The reverse, with values from 0 to 1.
 void write_sample(const Image& image, std::span<float> sample);
 
+inline Filter filter_of(const DataOptions& options) {
+  return options.interpolation == "bicubic" ? Filter::Bicubic : Filter::Bilinear;
+}
 /// Brings an image to the size of `options.shape`, by its rules for resizing.
 Image fit_image(Image image, const DataOptions& options);
 

@@ -119,8 +119,7 @@ Image resize(const Image& image, int64_t width, int64_t height, Filter filter) {
 Image fit_image(Image image, const DataOptions& options) {
   const Size wanted{options.shape.at(2), options.shape.at(1)};
   if (image.width == wanted.width && image.height == wanted.height) return image;
-  return resampled(image, scaled_size(image, wanted, options), wanted,
-                   options.interpolation == "bicubic" ? Filter::Bicubic : Filter::Bilinear);
+  return resampled(image, scaled_size(image, wanted, options), wanted, filter_of(options));
 }
 
 }  // namespace tarn

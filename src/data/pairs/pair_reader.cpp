@@ -4,15 +4,10 @@
 #include "data/images/cell_files.hpp"
 #include "data/pairs/masks.hpp"
 #include "data/pairs/pair_set.hpp"
-#include "data/pairs/partners.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/numbers.hpp"
-#include "tensor/parallel.hpp"
 
 namespace tarn {
 namespace {
-
-using ReadPair = std::function<ImagePair(const Partners& files)>;
 
 std::shared_ptr<const Image> shared(Image image) { return std::make_shared<const Image>(std::move(image)); }
 
@@ -22,83 +17,6 @@ int64_t checked_scale(const ImagePair& pair, const Partners& files, const DataOp
   fail("{}: {} ({})", files.target.string(), error.what(), files.input.string());
 }
 
-class PairReader : public PartReader {
- public:
-  explicit PairReader(DataOptions given) : PartReader(std::move(given)), room_(options.memory * 1e9) {
-    if (options.shape.size() < 2 || options.shape.size() > 4)
-      fail("model.input must be the channels and the 1 to 3 sizes of a training crop, got {}",
-           Shape(options.shape).str());
-  }
-
-  std::shared_ptr<Dataset> read_training() override {
-    return read_part(options.path, options.targets, "targets", true);
-  }
-  bool find_test() override { return !options.test_path.empty(); }
-  std::shared_ptr<Dataset> read_test() override {
-    return find_test() ? read_part(options.test_path, options.test_targets, "test_targets", false)
-                       : read_part(options.path, options.targets, "targets", false);
-  }
-
- protected:
-  /// Looks at all files if it has to, and returns how to read a pair. That must not refer to the reader.
-  virtual ReadPair prepare(std::vector<Partners>& files, bool for_training, BadItems& bad) = 0;
-  virtual bool needs_targets() const = 0;
-
-  /// Calls `take(pair, work(pair))` in order, while `work` runs on all cores. Drops the pairs for which it throws.
-  template <class Work>
-  static void visit_all(std::vector<Partners>& files, BadItems& bad, const Work& work, const auto& take) {
-    std::vector<Partners> good;
-    for (size_t first = 0; first < files.size();) {
-      const size_t count = std::min(4 * to_size(usable_cores()), files.size() - first);
-      std::vector<std::pair<std::invoke_result_t<Work, Partners>, std::string>> results(count);
-      for_each_in_parallel(count, [&](size_t i) {
-        try {
-          results[i].first = work(files[first + i]);
-        } catch (const Error& error) {
-          results[i].second = error.what();
-        }
-      });
-      for (auto& [result, problem] : results) {
-        problem.empty() ? take(good.emplace_back(files[first]), std::move(result)) : bad.add(problem);
-        ++first;
-      }
-    }
-    files = std::move(good);
-  }
-
- private:
-  std::shared_ptr<Dataset> read_part(const std::filesystem::path& inputs, const std::filesystem::path& targets,
-                                     std::string_view key, bool for_training) {
-    if (targets.empty() && needs_targets())
-      fail("[data]: {} is required: the folder with a target for each file of {}", key, inputs.string());
-    BadItems bad(options.skip_bad);
-    std::vector<Partners> files = find_partners(inputs, targets, bad);
-    const ReadPair read = prepare(files, for_training, bad);
-    std::vector<PairSet::Entry> entries;
-    int64_t left_on_disk = 0;
-    visit_all(files, bad, read, [&](const Partners& own, const ImagePair& pair) {
-      room_ -=
-          static_cast<double>(pair.input->pixels.size() + (pair.target == pair.input ? 0 : pair.target->pixels.size()));
-      entries.push_back({pair.input->sides(), own.input.string(), [pair] { return pair; }});
-      if (room_ >= 0) return;
-      entries.back().get = [read, own] { return read(own); };
-      ++left_on_disk;
-    });
-    data.skipped += bad.count();
-    for (std::string& note : bad.notes()) data.notes.push_back(std::move(note));
-    if (entries.empty()) fail("{}: has no pair that can be read; {}", inputs.string(), data.notes.back());
-    if (left_on_disk > 0 && for_training) {
-      data.notes.push_back(
-          fmt::format("{} of {} files do not fit data.memory, so they are decoded for each crop, which is slow",
-                      left_on_disk, entries.size()));
-    }
-    return std::make_shared<PairSet>(std::move(entries), Shape(options.shape));
-  }
-
-  /// The bytes that may still be kept.
-  double room_;
-};
-
 class MaskReader : public PairReader {
  public:
   MaskReader(DataOptions given, std::optional<int64_t> ignored) : PairReader(std::move(given)), ignored_(ignored) {
@@ -107,8 +25,6 @@ class MaskReader : public PairReader {
   }
 
  private:
-  bool needs_targets() const override { return true; }
-
   ReadPair prepare(std::vector<Partners>& files, bool for_training, BadItems& bad) override {
     MaskSurvey survey;
     visit_all(
@@ -158,8 +74,8 @@ class CleanImageReader : public PairReader {
       sides[0].push_back(input);
       sides[1].push_back(target);
     }
-    const int64_t own = count_channels(sides[1], options);
-    if (!options.target_channels && own != count_channels(sides[0], options)) options.target_channels = own;
+    const int64_t own = survey_files(sides[1], options).channels;
+    if (!options.target_channels && own != survey_files(sides[0], options).channels) options.target_channels = own;
     const auto read = [&](const std::filesystem::path& file) { return shared(read_cells(file, options, 0).image); };
     if (options.downscale > 1) return;
     options.downscale = checked_scale({read(files[0].input), read(files[0].target)}, files[0], options);
@@ -189,6 +105,52 @@ class CleanImageReader : public PairReader {
 };
 
 }  // namespace
+
+PairReader::PairReader(DataOptions given) : PartReader(std::move(given)), room_(options.memory * 1e9) {
+  if (options.shape.size() < 2 || options.shape.size() > 4)
+    fail("model.input must be the channels and the 1 to 3 sizes of a training crop, got {}",
+         Shape(options.shape).str());
+}
+
+std::shared_ptr<Dataset> PairReader::read_training() {
+  return read_part(options.path, options.targets, "targets", true);
+}
+
+std::shared_ptr<Dataset> PairReader::read_test() {
+  if (!find_test()) return read_part(options.path, options.targets, "targets", false);
+  return read_part(options.test_path.empty() ? options.path : options.test_path, options.test_targets, "test_targets",
+                   false);
+}
+
+std::shared_ptr<Dataset> PairReader::read_part(const std::filesystem::path& inputs,
+                                               const std::filesystem::path& targets, std::string_view key,
+                                               bool for_training) {
+  if (targets.empty() && needs_targets())
+    fail("[data]: {} is required: the targets for the files of {}", key, inputs.string());
+  BadItems bad(options.skip_bad);
+  std::vector<Partners> files = find_files(inputs, targets, bad);
+  const ReadPair read = prepare(files, for_training, bad);
+  std::vector<PairSet::Entry> entries;
+  int64_t left_on_disk = 0;
+  visit_all(files, bad, read, [&](const Partners& own, const ImagePair& pair) {
+    room_ -= static_cast<double>(pair.input->pixels.size() +
+                                 (pair.target == pair.input || !pair.target ? 0 : pair.target->pixels.size()));
+    entries.push_back({pair.input->sides(), own.input.string(), [pair] { return pair; }});
+    if (room_ >= 0) return;
+    entries.back().get = [read, own] { return read(own); };
+    ++left_on_disk;
+  });
+  finish_part();
+  data.skipped += bad.count();
+  for (std::string& note : bad.notes()) data.notes.push_back(std::move(note));
+  if (entries.empty()) fail("{}: has no pair that can be read; {}", inputs.string(), data.notes.back());
+  if (left_on_disk > 0 && for_training) {
+    data.notes.push_back(
+        fmt::format("{} of {} files do not fit data.memory, so they are decoded for each crop, which is slow",
+                    left_on_disk, entries.size()));
+  }
+  return std::make_shared<PairSet>(std::move(entries), Shape(options.shape));
+}
 
 std::unique_ptr<PartReader> mask_reader(DataOptions options, std::optional<int64_t> ignored) {
   return std::make_unique<MaskReader>(std::move(options), ignored);

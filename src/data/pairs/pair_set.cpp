@@ -1,5 +1,6 @@
 #include "data/pairs/pair_set.hpp"
 
+#include "data/images/boxes.hpp"
 #include "data/images/pixels.hpp"
 #include "data/noise.hpp"
 #include "tarn/augmentation.hpp"
@@ -19,7 +20,8 @@ Sides enlarged(Sides sides, int axes, int64_t scale) {
 PairSet::PairSet(std::vector<Entry> entries, const Shape& crop) : entries_(std::move(entries)), crop_(crop) {
   const ImagePair first = entry(0).get();
   const int axes = crop.rank() - 1;
-  target_ = shape_like(crop, first.target->channels, enlarged(sides_of(crop), axes, scale_of(first, axes)));
+  if (first.target != nullptr)
+    target_ = shape_like(crop, first.target->channels, enlarged(sides_of(crop), axes, scale_of(first, axes)));
 }
 
 const PairSet::Entry& PairSet::entry(int64_t index) const {
@@ -33,11 +35,12 @@ void PairSet::read_crop(int64_t index, const Image& image, const Shape& shape, s
 }
 
 void PairSet::read(int64_t index, std::span<float> values) const {
+  if (target_size() == 0) return write_in_corner(*pair(index).input, sides_of(crop_), values);
   read_crop(index, *pair(index).input, crop_, values);
 }
 
 void PairSet::read_target(int64_t index, std::span<float> target) const {
-  read_crop(index, *pair(index).target, target_, target);
+  if (target_size() > 0) read_crop(index, *pair(index).target, target_, target);
 }
 
 int64_t PairSet::crops(int64_t index) const {
@@ -48,6 +51,25 @@ int64_t scale_of(const ImagePair& pair, int axes) {
   const int64_t scale = std::max<int64_t>(pair.target->width / pair.input->width, 1);
   if (pair.target->sides() == enlarged(pair.input->sides(), axes, scale)) return scale;
   fail("the target is {}, but its input is {}", size_text(pair.target->sides()), size_text(pair.input->sides()));
+}
+
+ImagePair fitted_pair(const Image& image, std::vector<Box> boxes, const Shape& frame, Filter filter) {
+  if (frame.rank() != 3) fail("boxes need model.input to be [channels, height, width], but it is {}", frame.str());
+  if (image.planes > 1) fail("it has {} pages, but boxes need one picture", image.planes);
+  const auto width = static_cast<double>(image.width);
+  const auto height = static_cast<double>(image.height);
+  const double scale = std::min(static_cast<double>(frame[2]) / width, static_cast<double>(frame[1]) / height);
+  const auto scaled = [&](double side) { return std::max<int64_t>(std::llround(side * scale), 1); };
+  const auto fitted = std::make_shared<Image>(resize(image, scaled(width), scaled(height), filter));
+  for (Box& box : boxes) box = moved_between(clipped(box, image.sides()), image.sides(), fitted->sides());
+  std::erase_if(boxes, is_empty);
+  return {.input = fitted, .boxes = std::move(boxes)};
+}
+
+void write_in_corner(const Image& image, const Sides& frame, std::span<float> sample) {
+  Distortion corner(image.sides(), frame, {});
+  corner.mirrors = false;
+  corner.move(image, frame, Filter::Nearest, 1 / image.white(), sample);
 }
 
 std::shared_ptr<const Image> noisy_input(const ImagePair& pair, uint64_t key) {
@@ -63,15 +85,16 @@ std::shared_ptr<Dataset> make_dataset(std::vector<ImagePair> pairs, const Shape&
   if (crop.rank() < 2 || crop.rank() > 4 || crop.elements() == 0)
     fail("a crop has channels and 1 to 3 axes, got {}", crop.str());
   std::vector<PairSet::Entry> entries;
-  for (const ImagePair& pair : pairs) {
+  const bool has_boxes = !pairs.empty() && pairs[0].target == nullptr;
+  for (ImagePair& pair : pairs) {
     const std::string place = fmt::format("pair {}", entries.size());
     try {
-      if (pair.input == nullptr || pair.target == nullptr) fail("it lacks its input or its target");
+      if (pair.input == nullptr || (pair.target == nullptr) != has_boxes) fail("it lacks its input or its target");
       check_image(*pair.input);
-      check_image(*pair.target);
+      has_boxes ? void(pair = fitted_pair(*pair.input, pair.boxes, crop, Filter::Bilinear)) : check_image(*pair.target);
       if (pair.input->channels != crop[0]) fail("it has {} channels, and the crop {}", pair.input->channels, crop[0]);
-      if (pair.target->channels != pairs[0].target->channels ||
-          scale_of(pair, crop.rank() - 1) != scale_of(pairs[0], crop.rank() - 1))
+      if (!has_boxes && (pair.target->channels != pairs[0].target->channels ||
+                         scale_of(pair, crop.rank() - 1) != scale_of(pairs[0], crop.rank() - 1)))
         fail("its target has other channels or another scale than the first");
     } catch (const Error& error) {
       fail("{}: {}", place, error.what());

@@ -61,17 +61,8 @@ bool is_inside(const fs::path& file, const fs::path& folder) {
   return false;
 }
 
-std::vector<Partners> find_partners(const fs::path& inputs, const fs::path& targets, BadItems& bad) {
-  Files input_files = list_cell_files(inputs);
-  Files target_files = targets.empty() ? Files() : list_cell_files(targets);
-  if (!targets.empty() && !is_folder(inputs) && !is_folder(targets)) return {{inputs, targets}};
-  if (!targets.empty() && fs::equivalent(inputs, targets)) {
-    const InputIndex all(input_files, inputs);
-    std::erase_if(input_files, [&](const fs::path& file) { return all.find(file, inputs, true).has_value(); });
-    std::erase_if(target_files, [&](const fs::path& file) { return !all.find(file, targets, true); });
-  } else if (!targets.empty() && is_inside(targets, inputs)) {
-    std::erase_if(input_files, [&](const fs::path& file) { return is_inside(file, targets); });
-  }
+std::vector<Partners> match_partners(const Files& input_files, const fs::path& inputs, const Files& target_files,
+                                     const fs::path& targets, BadItems& bad) {
   std::vector<Partners> pairs;
   for (const fs::path& file : input_files) pairs.push_back({file, {}});
   if (targets.empty()) return pairs;
@@ -90,6 +81,22 @@ std::vector<Partners> find_partners(const fs::path& inputs, const fs::path& targ
     }
     pair.target = file;
   }
+  return pairs;
+}
+
+std::vector<Partners> find_partners(const fs::path& inputs, const fs::path& targets, BadItems& bad) {
+  Files input_files = list_cell_files(inputs);
+  Files target_files = targets.empty() ? Files() : list_cell_files(targets);
+  if (!targets.empty() && !is_folder(inputs) && !is_folder(targets)) return {{inputs, targets}};
+  if (!targets.empty() && fs::equivalent(inputs, targets)) {
+    const InputIndex all(input_files, inputs);
+    std::erase_if(input_files, [&](const fs::path& file) { return all.find(file, inputs, true).has_value(); });
+    std::erase_if(target_files, [&](const fs::path& file) { return !all.find(file, targets, true); });
+  } else if (!targets.empty() && is_inside(targets, inputs)) {
+    std::erase_if(input_files, [&](const fs::path& file) { return is_inside(file, targets); });
+  }
+  std::vector<Partners> pairs = match_partners(input_files, inputs, target_files, targets, bad);
+  if (targets.empty()) return pairs;
   std::erase_if(pairs, [&](const Partners& pair) {
     if (pair.target.empty())
       bad.add(fmt::format("{}: has no target of that name in {}", pair.input.string(), targets.string()));

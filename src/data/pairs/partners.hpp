@@ -15,6 +15,12 @@ struct Partners {
 std::vector<Partners> find_partners(const std::filesystem::path& inputs, const std::filesystem::path& targets,
                                     BadItems& bad);
 
+/// The same among given files. An input may stay without a target.
+std::vector<Partners> match_partners(const std::vector<std::filesystem::path>& input_files,
+                                     const std::filesystem::path& inputs,
+                                     const std::vector<std::filesystem::path>& target_files,
+                                     const std::filesystem::path& targets, BadItems& bad);
+
 /// Whether a file lies in or below a folder, through whatever links lead to that.
 bool is_inside(const std::filesystem::path& file, const std::filesystem::path& folder);
 

@@ -1,4 +1,4 @@
-// For a task with cells: the classes with their colours and scores, and some cases side by side.
+// For tasks without a confusion matrix: the classes with their colours and scores, and some cases side by side.
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 
 #include "data/images/pixels.hpp"
 #include "data/pairs/pair_set.hpp"
-#include "tasks/tiler.hpp"
+#include "tasks/answerer.hpp"
 #include "tensor/numbers.hpp"
 #include "train/report/parts.hpp"
 
@@ -17,14 +17,22 @@ namespace {
 constexpr int64_t kShownCells = 1536;
 constexpr int64_t kCaseSide = 384;
 
+std::string title_of(std::string figure) {
+  if (figure == "iou") return "IoU";
+  if (figure == "ap" || figure == "ap50") return "AP" + figure.substr(2);
+  std::ranges::replace(figure, '_', ' ');
+  return capitalized(figure);
+}
+
 std::string legend(const Job& job, const Data& data, const Evaluation& scores) {
-  if (scores.per_class.empty()) return {};
+  if (scores.per_class.empty() || scores.sparse_confusion.classes > 0) return {};
   std::string table = R"(<tr><th class="text">Class)";
-  for (const auto& [name, figures] : scores.per_class)
-    table += "<th>" + escaped(name == "iou" ? "IoU" : capitalized(name));
-  for (size_t label = 0; label < job.head.colors.size(); ++label) {
-    table += fmt::format("\n<tr><td class=\"text\"><span class=\"swatch\" style=\"background:#{:06x}\"></span>{}",
-                         job.head.colors[label], class_name(data, static_cast<int64_t>(label)));
+  for (const auto& [name, figures] : scores.per_class) table += "<th>" + escaped(title_of(name));
+  for (size_t label = 0; label < to_size(job.classes()); ++label) {
+    table += "\n<tr><td class=\"text\">";
+    if (!job.head.colors.empty())
+      table += fmt::format(R"(<span class="swatch" style="background:#{:06x}"></span>)", job.head.colors[label]);
+    table += class_name(data, static_cast<int64_t>(label));
     for (const auto& [name, figures] : scores.per_class) {
       const double figure = label < figures.size() ? figures[label] : NAN;
       table += std::isnan(figure) ? "<td>&ndash;"
@@ -32,7 +40,7 @@ std::string legend(const Job& job, const Data& data, const Evaluation& scores) {
     }
   }
   return fmt::format(R"(<h2>Classes</h2><figure class="card"><div class="scroll"><table>{}</table></div><figcaption>)"
-                     "Over all cells of the test data. A class that those lack has no score.{}</figcaption></figure>\n",
+                     "Over all of the test data. A class that it lacks has no score.{}</figcaption></figure>\n",
                      table, ignored_class(job.head.loss) ? " Ignored cells are grey in the targets." : "");
 }
 
@@ -48,7 +56,7 @@ std::string picture_figure(const Picture& picture, bool is_signal) {
                      escaped(picture.caption));
 }
 
-std::string case_cards(const Job& job, const Data& data, const std::vector<Case>& cases, Tiler& tiler) {
+std::string case_cards(const Job& job, const Data& data, const std::vector<Case>& cases, const Answerer& answer) {
   const Metric metric = job.task.metrics().front();
   const int axes = job.head.input.rank() - 1;
   std::string cards;
@@ -56,11 +64,13 @@ std::string case_cards(const Job& job, const Data& data, const std::vector<Case>
     const ImagePair whole = job.pair_of(*data.test, index);
     const Sides most{sides_of(job.head.input)[0], axes == 1 ? 1 : kShownCells / (axes == 3 ? 4 : 1),
                      kShownCells / (axes == 3 ? 4 : 1)};
-    ImagePair pair{std::make_shared<Image>(middle_of(*whole.input, most)), {}, whole.noise};
+    ImagePair pair = whole;
+    if (whole.target != nullptr) pair.input = std::make_shared<Image>(middle_of(*whole.input, most));
     pair.input = noisy_input(pair, to_size(index));
     Prediction prediction;
-    tiler.answer(*pair.input, prediction);
-    pair.target = std::make_shared<Image>(middle_of(*whole.target, prediction.image.sides()));
+    answer(*pair.input, prediction);
+    if (whole.target != nullptr)
+      pair.target = std::make_shared<Image>(middle_of(*whole.target, prediction.image.sides()));
     std::string figures;
     for (const Picture& picture : job.task.pictures(job.head, pair, prediction))
       figures += picture_figure(picture, axes == 1);
@@ -75,14 +85,15 @@ std::string case_cards(const Job& job, const Data& data, const std::vector<Case>
 }  // namespace
 
 std::string cases_section(const Job& job, const Data& data, const Evaluation& scores) {
-  if (!job.task.has_cells() || scores.worst.empty() || data.test == nullptr) return {};
-  Tiler tiler(job, data.normalization, 0);
   std::string text = legend(job, data, scores);
+  if (!job.task.takes_any_size() || scores.worst.empty() || data.test == nullptr) return text;
+  const Answerer answer = answerer_for(job, data.normalization, 0, Filter::Bilinear);
   text +=
       fmt::format(R"(<h2>Worst cases</h2><p class="note">A score is that of the whole file, and a picture shows the )"
                   "middle of a large one. Wrong targets tend to show up here.{}</p>{}",
-                  about_drawings(job.head.input), case_cards(job, data, scores.worst, tiler));
-  return scores.typical.empty() ? text : text + "<h2>Typical cases</h2>" + case_cards(job, data, scores.typical, tiler);
+                  about_drawings(job.head.input), case_cards(job, data, scores.worst, answer));
+  return scores.typical.empty() ? text
+                                : text + "<h2>Typical cases</h2>" + case_cards(job, data, scores.typical, answer);
 }
 
 }  // namespace tarn::html

@@ -47,7 +47,8 @@ std::string class_name(const Data& data, int64_t label) {
 }
 
 std::string capitalized(std::string text) {
-  if (!text.empty() && text[0] >= 'a' && text[0] <= 'z') text[0] += 'A' - 'a';
+  // A name such as mAP keeps its spelling.
+  if (text.size() > 1 && text[0] >= 'a' && text[0] <= 'z' && !(text[1] >= 'A' && text[1] <= 'Z')) text[0] += 'A' - 'a';
   return text;
 }
 

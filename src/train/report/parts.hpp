@@ -37,7 +37,8 @@ std::string curves_section(const Report& report, const Metric& metric);
 /// The confusion matrix and each class's accuracy.
 std::string classes_section(const Data& data, const Evaluation& scores);
 std::string mistakes_section(const Report& report, const Evaluation& scores);
-/// For a task with cells: each class's colour and scores, and the worst and the typical cases side by side.
+/// For a task without a confusion matrix: each class's colour and scores, and the worst and the typical cases side by
+/// side.
 std::string cases_section(const Job& job, const Data& data, const Evaluation& scores);
 
 }  // namespace tarn::html

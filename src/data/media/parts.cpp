@@ -1,12 +1,12 @@
 // Tells the folders that are classes from those that are parts of a data set, or only wrap it.
-#include "data/images/parts.hpp"
+#include "data/media/parts.hpp"
 
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "config/spelling.hpp"
-#include "data/images/image.hpp"
+#include "data/media/medium.hpp"
 #include "data/text.hpp"
 #include "tensor/fail.hpp"
 
@@ -27,13 +27,13 @@ bool has_known_class(const Folders& folders, const DataOptions& options) {
 
 /// Goes down through folders that hold just one other, as in the train/train/ that unpacking an archive leaves.
 fs::path unwrapped(fs::path folder, const DataOptions& options) {
-  const auto is_image = [](const fs::directory_entry& entry) { return has_image_extension(entry); };
+  const auto is_sample = [&](const fs::directory_entry& entry) { return Medium(options).has_extension(entry); };
   for (Folders inner = subfolders(folder); inner.size() == 1; inner = subfolders(folder)) {
     std::error_code unreadable;
     if (has_known_class(inner, options) || fs::equivalent(folder, inner[0], unreadable)) break;
     const bool repeats =
         folder_key(inner[0]) == folder_key(folder) && part_hinted(folder.filename().native()) != PartName::None;
-    if (!repeats && (subfolders(inner[0]).empty() || !list_folder(inner[0], is_image).empty())) break;
+    if (!repeats && (subfolders(inner[0]).empty() || !list_folder(inner[0], is_sample).empty())) break;
     folder = inner[0];
   }
   return folder;

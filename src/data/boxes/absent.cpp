@@ -1,0 +1,10 @@
+// Stands in for the readers of boxes in a build without their libraries.
+#include "data/pairs/pair_reader.hpp"
+
+namespace tarn {
+
+std::unique_ptr<PartReader> box_reader(DataOptions /*options*/) {  // NOLINT(performance-unnecessary-value-param)
+  fail("this build cannot read annotations of boxes. Install pugixml and yaml-cpp, and build again.");
+}
+
+}  // namespace tarn

@@ -1,0 +1,97 @@
+// COCO: one JSON file with the images, the classes and the boxes, each of which has a corner and a size in pixels.
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "data/boxes/annotations.hpp"
+#include "data/csv/fields.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Some tools write numbers as strings.
+double number_in(const Json& value) {
+  if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
+  if (!value.is_string()) return value.get<double>();
+  const std::optional<double> number = csv::Numbers().read(value.get<std::string>());
+  if (!number) fail("{} is no number", excerpt(value.get<std::string>()));
+  return *number;
+}
+
+std::string id_in(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  return value.is_number_integer() ? value.dump() : fmt::format("{}", value.get<double>());
+}
+
+std::string_view cause_of(const Json::exception& error) {
+  const std::string_view text = error.what();
+  return text.substr(text.find(' ') + 1, 200);
+}
+
+/// Calls `read` for each item of a list, and gives its errors the item's place.
+void for_each_item(const Json& document, const char* key, const std::string& source,
+                   const std::function<void(const Json&)>& read) {
+  if (!document.is_object() || !document.contains(key) || !document[key].is_array())
+    fail(R"({}: is no COCO file, since it has no list "{}")", source, key);
+  for (size_t position = 0; const Json& item : document[key]) {
+    try {
+      read(item);
+    } catch (const Json::exception& error) {
+      fail("{}: {}[{}]: {}", source, key, position, cause_of(error));
+    } catch (const Error& error) {
+      fail("{}: {}[{}]: {}", source, key, position, error.what());
+    }
+    ++position;
+  }
+}
+
+Json parse_json(std::string_view text, const std::string& source) try {
+  return Json::parse(utf8_text(text, source));
+} catch (const Json::exception& error) {
+  fail("{}: not valid JSON: {}", source, cause_of(error));
+}
+
+}  // namespace
+
+std::vector<Annotation> parse_coco(std::string_view text, const std::string& source) {
+  const Json document = parse_json(text, source);
+  std::vector<Annotation> images;
+  std::map<std::string, size_t> positions;
+  for_each_item(document, "images", source, [&](const Json& image) {
+    const auto side = [&](const char* key) {
+      return image.contains(key) && !image[key].is_null() ? number_in(image[key]) : 0;
+    };
+    if (!positions.try_emplace(id_in(image.at("id")), images.size()).second) fail("an earlier image has its id");
+    images.push_back({.place = fmt::format("{}: images[{}]", source, images.size()),
+                      .width = side("width"),
+                      .height = side("height"),
+                      .file = image.at("file_name").get<std::string>()});
+  });
+  std::map<std::string, std::string> classes;
+  for_each_item(document, "categories", source, [&](const Json& category) {
+    const std::string name(trimmed(id_in(category.at("name"))));
+    if (!is_valid_name(name)) fail("its name is empty");
+    if (classes.try_emplace(id_in(category.at("id")), name).first->second != name)
+      fail("an earlier category has its id");
+  });
+  for_each_item(document, "annotations", source, [&](const Json& object) {
+    const auto image = positions.find(id_in(object.at("image_id")));
+    const auto name = classes.find(id_in(object.at("category_id")));
+    if (image == positions.end()) fail("no image has the id {}", excerpt(id_in(object["image_id"])));
+    if (name == classes.end()) fail("no category has the id {}", excerpt(id_in(object["category_id"])));
+    const Json& box = object.at("bbox");
+    if (!box.is_array() || box.size() != 4) fail("bbox must be [left, top, width, height]");
+    const double left = number_in(box[0]);
+    const double top = number_in(box[1]);
+    images[image->second].names.push_back(name->second);
+    images[image->second].boxes.push_back(
+        {left, top, left + number_in(box[2]), top + number_in(box[3]), 0, 1,
+         object.contains("iscrowd") && !object["iscrowd"].is_null() && number_in(object["iscrowd"]) != 0});
+  });
+  return images;
+}
+
+}  // namespace tarn

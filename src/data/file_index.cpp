@@ -1,0 +1,59 @@
+#include "data/file_index.hpp"
+
+#include <algorithm>
+
+#include "data/images/image.hpp"
+#include "data/media/sound.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+/// A path and its ends, the longest first, each with and then without its extension.
+std::vector<std::string> keys_of(std::string_view name) {
+  std::string path = folded(name);
+  std::ranges::replace(path, '\\', '/');
+  const size_t stem_end = has_image_extension(path) || has_sound_extension(path) ? path.rfind('.') : path.size();
+  std::vector<std::string> keys;
+  for (size_t start = 0; start < stem_end; start = std::min(path.find('/', start), stem_end) + 1) {
+    keys.push_back(path.substr(start));
+    keys.push_back(path.substr(start, stem_end - start));
+  }
+  return keys;
+}
+
+}  // namespace
+
+FileIndex::FileIndex(std::vector<std::filesystem::path> files, const std::filesystem::path& root)
+    : files_(std::move(files)) {
+  for (size_t position = 0; position < files_.size(); ++position) {
+    const std::filesystem::path& file = files_[position];
+    for (std::string& key : keys_of((file == root ? file.filename() : file.lexically_relative(root)).native()))
+      keys_.try_emplace(std::move(key), position, position).first->second.second = position;
+  }
+}
+
+const FileIndex::Range* FileIndex::look_up(std::string_view name) const {
+  constexpr size_t kLongestPath = 4096;
+  if (name.size() > kLongestPath) return nullptr;
+  for (const std::string& key : keys_of(name)) {
+    if (const auto entry = keys_.find(key); entry != keys_.end()) return &entry->second;
+  }
+  return nullptr;
+}
+
+std::optional<size_t> FileIndex::guess(std::string_view name) const {
+  const Range* range = look_up(name);
+  return range != nullptr ? std::optional(range->first) : std::nullopt;
+}
+
+std::optional<size_t> FileIndex::find(std::string_view name, const std::string& place) const {
+  if (const Range* range = look_up(name); range != nullptr && range->first != range->second) {
+    fail("{}: {} could mean {} or {}. Give its folder and extension, or a narrower data.path.", place, excerpt(name),
+         files_[range->first].string(), files_[range->second].string());
+  }
+  return guess(name);
+}
+
+}  // namespace tarn

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "tarn/image.hpp"
+
+namespace tarn {
+
+inline bool is_empty(const Box& box) { return !(box.right > box.left && box.bottom > box.top); }
+Box clipped(Box box, const Sides& image);
+/// The same part of an image of another size.
+Box moved_between(Box box, const Sides& from, const Sides& to);
+double shared_area(const Box& a, const Box& b);
+/// Intersection over union.
+double overlap_of(const Box& a, const Box& b);
+
+/// An image in 8-bit colour, with each box in its class's colour under its name and, below 1, its score.
+Image with_boxes(const Image& image, std::span<const Box> boxes, std::span<const uint32_t> colors,
+                 std::span<const std::string> names);
+
+}  // namespace tarn

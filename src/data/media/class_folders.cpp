@@ -1,0 +1,117 @@
+// A folder of images or recordings, with a subfolder for each class. It is walked once to see whether the cache is
+// current, and if not, again in the order of the names to decode it.
+#include <algorithm>
+#include <set>
+
+#include "data/images/image.hpp"
+#include "data/media/medium.hpp"
+#include "data/media/parts.hpp"
+#include "data/media/sound.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Counts files that are left out for one reason.
+struct LeftOut {
+  int64_t count = 0;
+  fs::path first{};
+
+  void add(const fs::path& path) {
+    if (count++ == 0 || path < first) first = path;
+  }
+  void note(std::string_view reason, std::vector<std::string>& notes) const {
+    if (count == 0) return;
+    notes.push_back(fmt::format("left out {}{}: {}", first.string(),
+                                count > 1 ? fmt::format(" and {} more", count - 1) : "", reason));
+  }
+};
+
+void list_classes(const fs::path& root, const Medium& medium, const Medium::AddFile& add, CacheSummary& summary) {
+  LeftOut strays;
+  LeftOut loose;
+  LeftOut empty;
+  // Loose files may be very many, so only the folders are listed.
+  const std::vector<fs::path> folders = list_folder(root, [&](const fs::directory_entry& entry) {
+    if (is_folder(entry)) return true;
+    (medium.holds(entry) ? loose : strays).add(entry);
+    return false;
+  });
+  for (const fs::path& folder : folders) {
+    int64_t files = 0;
+    for_each_file(folder, [&](const fs::path& file) {
+      if (!medium.holds(file)) return strays.add(file);
+      add(file, static_cast<int32_t>(summary.label_names.size()));
+      ++files;
+    });
+    if (files == 0) empty.add(folder);
+    if (files > 0 && !is_valid_name(summary.label_names.emplace_back(folder.filename())))
+      fail("{}: a class's name must be in UTF-8. Rename the folder.", folder.string());
+  }
+  strays.note(fmt::format("not {}", medium.formats()), summary.notes);
+  loose.note("not in a class's folder", summary.notes);
+  empty.note(fmt::format("no {}s inside", medium.noun()), summary.notes);
+}
+
+/// Also in formats that cannot be read.
+bool holds_any(const fs::path& folder, const Medium& medium) {
+  bool found = false;
+  walk_files(folder, false, [&](const fs::path& file, const struct stat& /*status*/) {
+    found = found || medium.holds(file) ||
+            has_extension(file, {".gif", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".ppm", ".pgm", ".pbm", ".tga",
+                                 ".svg", ".dcm",  ".dng",  ".cr2",  ".nef", ".m4a", ".aac", ".wma", ".amr", ".webm"});
+  });
+  return found;
+}
+
+/// Throws for a folder that gave no samples, if it has files of the medium or the model has an output to spare for it.
+void check_every_class_was_read(const fs::path& root, const Stored& stored, const ReadRequest& request) {
+  const Medium medium(request.options);
+  const std::vector<int64_t> counts = count_labels(stored);
+  std::set<std::string> read;
+  for (size_t label = 0; label < counts.size(); ++label) {
+    if (counts[label] > 0) read.insert(composed(stored.label_names[label]));
+  }
+  const auto is_number = [](const std::string& name) { return whole_number(name).has_value(); };
+  const bool lacks_classes = request.options.classes.empty() && std::ssize(read) < request.hints.classes() &&
+                             !std::ranges::all_of(read, is_number);
+  for (const fs::path& folder : subfolders(root)) {
+    if (read.contains(composed(folder.filename().native()))) continue;
+    const bool unread = holds_any(folder, medium);
+    const std::string problem =
+        fmt::format("{}: this class has no {} {} that can be read", folder.string(), medium.formats(), medium.noun());
+    if (request.for_training && (unread || lacks_classes)) {
+      fail("{}. Convert or replace its files, or move the folder away.", problem);
+    }
+    if (unread) request.notes.push_back("warning: " + problem);
+  }
+}
+
+}  // namespace
+
+std::optional<Stored> read_class_folders(const ReadRequest& request) {
+  const std::optional<fs::path> root = find_class_root(request);
+  if (!root) return std::nullopt;
+  const Medium medium(request.options);
+  CacheRequest cache{*root, {}, {}, {}};
+  int64_t files = 0;
+  bool has_sounds = false;
+  walk_files(*root, false, [&](const fs::path& file, const struct stat& status) {
+    cache.fingerprint.add(std::string_view(file.native()).substr(root->native().size()), status);
+    files += medium.has_extension(file) ? 1 : 0;
+    has_sounds |= has_sound_extension(file);
+  });
+  if (files == 0 && has_sounds) fail("{}: holds recordings. Set data.sample_rate, such as to 16000.", root->string());
+  cache.expected_bytes = to_size(files * medium.shape().elements());
+  Stored stored =
+      medium.read_all(cache, std::bind_front(list_classes, *root, medium), ", in a subfolder for each class");
+  stored.class_names = stored.label_names;
+  check_every_class_was_read(*root, stored, request);
+  return stored;
+}
+
+}  // namespace tarn

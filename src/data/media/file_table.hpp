@@ -1,0 +1,33 @@
+#pragma once
+
+#include "data/csv/fields.hpp"
+#include "data/file_index.hpp"
+#include "data/media/medium.hpp"
+
+namespace tarn {
+
+/// A CSV file with a column of file names. That column shows the separator, and where titles and the header end.
+struct FileTable {
+  struct Line {
+    std::string place;
+    /// The position in the index.
+    size_t file;
+    /// As many as there are names.
+    std::vector<std::string> cells;
+  };
+
+  /// Reads `options.targets`. Rows without a file go to `bad`.
+  FileTable(const FileIndex& index, const DataOptions& options, BadItems& bad);
+
+  /// Throws if there is no such column.
+  size_t find(const Column& column) const;
+
+  std::string source;
+  /// The header's, or else the columns' numbers.
+  std::vector<std::string> names;
+  bool has_header = false;
+  size_t file_column = 0;
+  std::vector<Line> lines;
+};
+
+}  // namespace tarn

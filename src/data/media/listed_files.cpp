@@ -1,0 +1,250 @@
+// Images or recordings whose labels stand in a table, as competitions ship them.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "data/class_names.hpp"
+#include "data/csv/heading.hpp"
+#include "data/media/file_table.hpp"
+#include "data/readers.hpp"
+#include "data/text.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+using Line = FileTable::Line;
+
+std::optional<bool> yes_or_no(const std::string& cell) {
+  if (cell.empty() || is_one_of(cell, {"false", "no"})) return false;
+  if (is_one_of(cell, {"true", "yes"})) return true;
+  const std::optional<double> number = csv::Numbers().read(cell);
+  return number == 0 || number == 1 ? std::optional(number == 1) : std::nullopt;
+}
+
+class LabelColumns {
+ public:
+  LabelColumns(const FileTable& table, const ReadRequest& request)
+      : table_(table), request_(request), options_(request.options) {
+    for (const Column& column : options_.label) columns_.push_back(table.find(column));
+    if (columns_.empty()) choose();
+    const auto holds = [&](std::string_view marks) {
+      return std::ranges::any_of(table.lines, [&](const Line& line) {
+        return line.cells[columns_[0]].find_first_of(marks) != std::string::npos;
+      });
+    };
+    if (columns_.size() > 1 || !request.hints.multilabel) return;
+    std::set<size_t> files;
+    const bool has_row_for_each_label =
+        !std::ranges::all_of(table.lines, [&](const Line& line) { return files.insert(line.file).second; });
+    marks_ = holds("|;,[") || has_row_for_each_label ? "|;," : " ";
+    if (marks_ == " " && holds(" ")) note("spaces are taken to separate labels, except within those of data.classes");
+  }
+
+  bool has_numbers() const {
+    return !request_.hints.multilabel && options_.regression.value_or(request_.hints.wants_one_number());
+  }
+  /// Those of the columns, if each stands for a class.
+  std::vector<std::string> class_names() const {
+    return columns_.size() > 1 ? names_of(columns_) : std::vector<std::string>();
+  }
+
+  std::vector<float> numbers(const Line& line) {
+    std::vector<float> values;
+    for (const size_t column : columns_) {
+      const std::optional<double> number = numbers_.read(line.cells[column]);
+      if (!number) fail("{}: {} is no number", line.place, excerpt(line.cells[column]));
+      values.push_back(static_cast<float>(*number));
+    }
+    return values;
+  }
+
+  std::vector<std::string> labels(const Line& line) const {
+    std::vector<std::string> names = columns_.size() == 1 ? split(line.cells[columns_[0]]) : marked(line);
+    if (!std::ranges::all_of(names, is_valid_name)) fail("{}: a label is not in UTF-8", line.place);
+    if (request_.hints.multilabel || names.size() == 1) return names;
+    fail("{}: has {}", line.place, names.empty() ? "no label" : R"(several labels, which needs task = "multilabel")");
+  }
+
+ private:
+  void note(const std::string& text) const { request_.notes.push_back(table_.source + ": " + text); }
+
+  std::vector<std::string> names_of(const std::vector<size_t>& columns) const {
+    std::vector<std::string> names(columns.size());
+    std::ranges::transform(columns, names.begin(), [&](size_t column) { return table_.names[column]; });
+    return names;
+  }
+
+  void choose() {
+    std::set<size_t> taken{table_.file_column};
+    for (const Column& column : options_.ignore) taken.insert(table_.find(column));
+    std::vector<size_t> others;
+    for (size_t column = 0; column < table_.names.size(); ++column) {
+      if (!taken.contains(column) && !table_.names[column].empty()) others.push_back(column);
+    }
+    std::vector<std::string_view> usual(csv::kLabelNames.begin(), csv::kLabelNames.end());
+    usual.insert(usual.end(), {"tags", "classes", "category"});
+    for (const std::string_view name : usual) {
+      const auto named =
+          std::ranges::find_if(others, [&](size_t column) { return is_one_of(table_.names[column], {name}); });
+      if (columns_.empty() && named != others.end()) columns_ = {*named};
+    }
+    if (columns_.empty() && (others.size() == 1 || has_numbers())) columns_ = others;
+    if (columns_.empty()) {
+      std::ranges::copy_if(others, std::back_inserter(columns_), [&](size_t column) {
+        return std::ranges::all_of(table_.lines,
+                                   [&](const Line& line) { return yes_or_no(line.cells[column]).has_value(); });
+      });
+      if (2 * columns_.size() <= others.size()) {
+        fail("{}: cannot tell which of the columns {} hold the labels. Name them in data.label.", table_.source,
+             some_of(names_of(others)));
+      }
+    }
+    if (columns_.size() == others.size()) return;
+    std::erase_if(others, [&](size_t column) { return std::ranges::count(columns_, column) > 0; });
+    note(fmt::format("the labels are taken from {}, and not from {}, unless data.label is set",
+                     some_of(names_of(columns_)), some_of(names_of(others))));
+  }
+
+  std::vector<std::string> marked(const Line& line) const {
+    std::vector<std::string> names;
+    for (const size_t column : columns_) {
+      const std::optional<bool> has = yes_or_no(line.cells[column]);
+      if (!has) fail("{}: {} is {}, not 0 or 1", line.place, table_.names[column], excerpt(line.cells[column]));
+      if (*has) names.push_back(table_.names[column]);
+    }
+    return names;
+  }
+
+  std::vector<std::string> split(std::string_view cell) const {
+    if (cell.empty()) return {};
+    if (marks_.empty() || std::ranges::count(options_.classes, cell) > 0) return {std::string(cell)};
+    std::vector<std::string> names;
+    for (size_t start = 0, end = 0; start < cell.size(); start = end + 1) {
+      end = std::min(cell.find_first_of(marks_, start), cell.size());
+      // A list as Python prints it has brackets and quotes.
+      const std::string_view part = cell.substr(start, end - start);
+      const size_t first = part.find_first_not_of(" []'\"");
+      if (first != std::string_view::npos)
+        names.emplace_back(part.substr(first, part.find_last_not_of(" []'\"") + 1 - first));
+    }
+    return names;
+  }
+
+  const FileTable& table_;
+  const ReadRequest& request_;
+  const DataOptions& options_;
+  std::vector<size_t> columns_;
+  /// What separates the labels in a cell.
+  std::string_view marks_;
+  csv::Numbers numbers_{options_.decimal.empty() ? '\0' : options_.decimal[0]};
+};
+
+/// All that the table says of a file.
+struct Listing {
+  const Line* line = nullptr;
+  std::vector<std::string> labels{};
+  std::vector<float> numbers{};
+};
+
+std::map<size_t, Listing> list_by_file(const FileTable& table, LabelColumns& columns, bool multilabel, BadItems& bad) {
+  std::map<size_t, Listing> listings;
+  for (const Line& line : table.lines) {
+    Listing own{&line};
+    try {
+      if (columns.has_numbers()) own.numbers = columns.numbers(line);
+      if (!columns.has_numbers()) own.labels = columns.labels(line);
+    } catch (const Error& error) {
+      bad.add(error.what());
+      continue;
+    }
+    const auto [entry, is_new] = listings.try_emplace(line.file, own);
+    if (is_new) continue;
+    Listing& first = entry->second;
+    const bool adds = multilabel && line.cells[table.file_column] == first.line->cells[table.file_column];
+    if (adds) first.labels.insert(first.labels.end(), own.labels.begin(), own.labels.end());
+    if (!adds && (first.labels != own.labels || first.numbers != own.numbers))
+      fail("{} and {} give one file different labels", first.line->place, line.place);
+  }
+  return listings;
+}
+
+/// A 1 for each class that a file has.
+void mark_classes(std::map<size_t, Listing>& listings, std::vector<std::string>& classes) {
+  std::vector<std::string> seen;
+  for (const auto& [file, listing] : listings) seen.insert(seen.end(), listing.labels.begin(), listing.labels.end());
+  const ClassNames names(classes, seen);
+  if (classes.empty()) fail("{}: no file has a label", listings.begin()->second.line->place);
+  Shape({std::ssize(listings), std::ssize(classes)});  // refuses too many before memory is spent on them
+  for (auto& [file, listing] : listings) {
+    listing.numbers.resize(classes.size());
+    for (const std::string& label : listing.labels)
+      listing.numbers[to_size(names.find(label, listing.line->place))] = 1;
+  }
+}
+
+/// A sample's label is its file's position among the listings.
+Stored decode_listed(const FileIndex& index, const std::map<size_t, Listing>& listings, const DataOptions& options) {
+  CacheRequest cache{options.path, " listed by " + std::filesystem::absolute(options.targets).string(), {}, {}};
+  for (const auto& [position, listing] : listings) {
+    walk_files(index.files()[position], false, [&](const std::filesystem::path& file, const struct stat& status) {
+      cache.fingerprint.add(std::string_view(file.native()).substr(options.path.native().size()), status);
+    });
+  }
+  const auto list = [&](const Medium::AddFile& add, CacheSummary& /*summary*/) {
+    for (int32_t number = 0; const auto& [position, listing] : listings) add(index.files()[position], number++);
+  };
+  return Medium(options).read_all(cache, list, {});
+}
+
+}  // namespace
+
+Stored read_listed_files(const ReadRequest& request) {
+  const DataOptions& options = request.options;
+  const Medium medium(options);
+  if (!is_folder(options.path))
+    fail("{}: is no folder, in which to find the files of data.targets", options.path.string());
+  std::vector<std::filesystem::path> files;
+  for_each_file(options.path, [&](const std::filesystem::path& file) {
+    if (medium.holds(file)) files.push_back(file);
+  });
+  if (files.empty()) fail("{}: holds no {} {}s", options.path.string(), medium.formats(), medium.noun());
+  const FileIndex index(std::move(files), options.path);
+  BadItems bad(options.skip_bad);
+  const FileTable table(index, options, bad);
+  LabelColumns columns(table, request);
+  std::map<size_t, Listing> listings = list_by_file(table, columns, request.hints.multilabel, bad);
+  if (listings.empty()) fail("{}: has no row that can be read", table.source);
+  std::vector<std::string> classes = options.classes.empty() ? columns.class_names() : options.classes;
+  if (request.hints.multilabel) mark_classes(listings, classes);
+
+  Stored stored = decode_listed(index, listings, options);
+  std::vector<const Listing*> in_order;
+  std::vector<std::string> unlisted;
+  for (size_t position = 0; position < index.files().size(); ++position) {
+    const auto listing = listings.find(position);
+    listing != listings.end() ? in_order.push_back(&listing->second)
+                              : unlisted.push_back(index.files()[position].filename());
+  }
+  const auto listing_of = [&, positions = stored.labels](int64_t row) -> const Listing& {
+    return *in_order.at(static_cast<size_t>(positions.first_of(row)));
+  };
+  stored.regression = request.hints.multilabel || columns.has_numbers();
+  if (stored.regression) {
+    std::vector<float> targets;
+    for (int64_t row = 0; row < stored.samples.rows(); ++row)
+      targets.insert(targets.end(), listing_of(row).numbers.begin(), listing_of(row).numbers.end());
+    stored.labels = ArrayView(Array({stored.samples.rows(), std::ssize(listing_of(0).numbers)}, targets));
+    if (request.hints.multilabel) stored.class_names = classes;
+  } else {
+    name_labels(stored, [&](int64_t row) { return listing_of(row).labels.front(); });
+  }
+  stored.skipped += bad.count();
+  for (std::string& note : bad.notes()) stored.notes.push_back(std::move(note));
+  if (!unlisted.empty())
+    stored.notes.push_back(fmt::format("left out, as {} has no label for them: {}", table.source, some_of(unlisted)));
+  return stored;
+}
+
+}  // namespace tarn

@@ -1,0 +1,136 @@
+#include "data/media/medium.hpp"
+
+#include <algorithm>
+
+#include "data/images/image.hpp"
+#include "data/media/sound.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+#include "tensor/parallel.hpp"
+
+namespace tarn {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A file has more than 8 bits, so the cache cannot hold bytes.
+struct NeedsFloats : std::exception {};
+
+/// Collects files, decodes them side by side, and writes them in the order they came.
+class Decoding {
+ public:
+  Decoding(const Medium& medium, const fs::path& root, CacheWriter& writer, BadItems& bad, bool bytes)
+      : medium_(medium),
+        root_length_(root.native().size()),
+        writer_(writer),
+        bad_(bad),
+        bytes_(bytes),
+        values_(to_size(medium.shape().elements())) {}
+
+  void add(const fs::path& path, int32_t label) {
+    constexpr size_t kMaxJobs = 1024;
+    constexpr size_t kMaxValues = 16 << 20;
+    jobs_.push_back({path, label});
+    if (jobs_.size() >= std::max(threads_, std::min(kMaxJobs, kMaxValues / values_.size()))) flush();
+  }
+
+  void flush() {
+    for_each_in_parallel(jobs_.size(), [&](size_t i) {
+      try {
+        jobs_[i].image = medium_.read(jobs_[i].path);
+      } catch (const Error& error) {
+        jobs_[i].problem = error.what();
+      }
+    });
+    for (const Job& job : jobs_) job.problem.empty() ? write(job) : bad_.add(job.problem);
+    jobs_.clear();
+  }
+
+ private:
+  struct Job {
+    std::string path;
+    int32_t label;
+    Image image{};
+    std::string problem{};
+  };
+
+  void write(const Job& job) {
+    if (bytes_ && job.image.type != PixelType::Bits8) throw NeedsFloats();
+    write_sample(job.image, values_);
+    std::vector<uint8_t> sample(bytes_ ? values_.size() : 0);
+    for (size_t at = 0; at < sample.size(); ++at) sample[at] = stored_as<uint8_t>(255 * values_[at]);
+    writer_.add(bytes_ ? std::as_bytes(std::span(sample)) : std::as_bytes(std::span(values_)), job.label,
+                job.path.substr(root_length_));
+  }
+
+  const Medium& medium_;
+  size_t root_length_;
+  CacheWriter& writer_;
+  BadItems& bad_;
+  bool bytes_;
+  std::vector<float> values_;
+  size_t threads_ = to_size(usable_cores());
+  std::vector<Job> jobs_;
+};
+
+}  // namespace
+
+std::string_view Medium::noun() const { return is_sound() ? "recording" : "image"; }
+
+std::string_view Medium::formats() const { return is_sound() ? kSoundFormats : kImageFormats; }
+
+bool Medium::has_extension(const fs::path& path) const {
+  return is_sound() ? has_sound_extension(path) : has_image_extension(path);
+}
+
+bool Medium::holds(const fs::path& path) const { return is_sound() ? has_sound_extension(path) : is_image_file(path); }
+
+Shape Medium::shape() const {
+  if (!is_sound()) return image_shape(options_);
+  const Shape shape(options_.shape);
+  if (shape.rank() != 2 || shape[0] != 1)
+    fail("recordings need model.input, or else data.shape, to be [1, samples], but it is {}", shape.str());
+  require_sound_decoders();
+  return shape;
+}
+
+Image Medium::read(const fs::path& path) const {
+  if (!is_sound()) return read_fitted(path, options_);
+  const int64_t length = shape()[1];
+  return image_of(fit_sound(resample(read_sound(path), options_.sample_rate).samples, length), 1, {1, 1, length});
+}
+
+Stored Medium::read_all(CacheRequest cache, const std::function<void(const AddFile&, CacheSummary&)>& list,
+                        std::string_view lack) const {
+  cache.recipe =
+      (is_sound() ? fmt::format("sounds {} {} {}", shape().str(), options_.sample_rate, options_.skip_bad)
+                  : fmt::format("pictures {} {} {} {} {} {}", shape().str(), options_.resize, options_.crop_fraction,
+                                options_.interpolation, options_.alpha, options_.skip_bad)) +
+      cache.recipe;
+  cache.folder = options_.cache;
+  const auto decode = [&](CacheWriter& writer, bool bytes) {
+    CacheSummary summary{.bytes = bytes, .sample_values = shape().elements()};
+    BadItems bad(options_.skip_bad);
+    Decoding decoding(*this, cache.source, writer, bad, bytes);
+    list(std::bind_front(&Decoding::add, &decoding), summary);
+    decoding.flush();
+    summary.skipped = bad.count();
+    const std::vector<std::string> skipped = bad.notes();
+    summary.notes.insert(summary.notes.begin(), skipped.begin(), skipped.end());
+    if (writer.rows() > 0) return summary;
+    fail("{}: found no {}s that can be read{}{}", cache.source.string(), noun(), lack,
+         summary.notes.empty() ? "" : "; " + summary.notes.front());
+  };
+  Stored stored = open_cached(cache, [&](CacheWriter& writer) {
+    try {
+      return decode(writer, !is_sound());
+    } catch (const NeedsFloats&) {
+      writer.restart();
+      return decode(writer, false);
+    }
+  });
+  stored.samples = stored.samples.as_samples(shape());
+  return stored;
+}
+
+}  // namespace tarn

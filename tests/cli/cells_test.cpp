@@ -1,7 +1,5 @@
 // Segmenting and restoring, from folders to pictures.
 
-#include <fmt/format.h>
-
 #include "cli/workspace.hpp"
 #include "data/images/cell_files.hpp"
 #include "support/blobs.hpp"
@@ -112,25 +110,7 @@ TEST_CASE_FIXTURE(CellWorkspace, "a restored image keeps the form and the depth 
 }
 
 TEST_CASE_FIXTURE(CellWorkspace, "both tasks resume bit for bit, and several processes match one") {
-  for (const std::string task : {"segment", "restore"}) {
-    CAPTURE(task);
-    const std::string command = fmt::format("tarn train {0}.toml --set train.epochs=3 --resume --out {0}", task);
-    const auto weights = [&](const std::string& run) {
-      return read_safetensors(folder / (task + run) / "model.safetensors");
-    };
-    const std::string scores = output_of(command + "1");
-    output_of(command + "2 --set train.max_steps=10");
-    CHECK(output_of(command + "2") == scores);
-    CHECK(weights("2").arrays == weights("1").arrays);
-#ifdef TARN_MPIEXEC
-    // The others would blow up the gradients that batch norm leaves only as rounding.
-    const Outcome outcome = run(command + "3 --set optimizer.type=sgd", mpirun(3));
-    REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
-    const std::string alone = output_of(command + "4 --set optimizer.type=sgd");
-    check_close(weights("3"), weights("4"), 1e-4);
-    CHECK(outcome.out.substr(0, 16) == alone.substr(0, 16));
-#endif
-  }
+  for (const char* task : {"segment", "restore"}) check_repeats(task, 10);
 }
 
 TEST_CASE_FIXTURE(CellWorkspace, "the recipes need only the data's paths") {

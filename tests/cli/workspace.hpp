@@ -87,6 +87,27 @@ struct Workspace {
     CHECK(outcome.out.empty());
   }
 
+  /// Checks that three epochs of TASK.toml end alike when stopped and resumed, and on several processes.
+  void check_repeats(const std::string& task, int stop_after) const {
+    CAPTURE(task);
+    const std::string command = "tarn train " + task + ".toml --set train.epochs=3 --resume --out " + task;
+    const auto weights = [&](const std::string& run) {
+      return read_safetensors(folder / (task + run) / "model.safetensors");
+    };
+    const std::string scores = output_of(command + "1");
+    output_of(command + "2 --set train.max_steps=" + std::to_string(stop_after));
+    CHECK(output_of(command + "2") == scores);
+    CHECK(weights("2").arrays == weights("1").arrays);
+#ifdef TARN_MPIEXEC
+    // The others would blow up the gradients that batch norm leaves only as rounding.
+    const Outcome outcome = run(command + "3 --set optimizer.type=sgd", mpirun(3));
+    REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
+    const std::string alone = output_of(command + "4 --set optimizer.type=sgd");
+    check_close(weights("3"), weights("4"), 1e-4);
+    CHECK(outcome.out.substr(0, 16) == alone.substr(0, 16));
+#endif
+  }
+
   TensorFile trace(const TensorFile& batch, const std::string& arguments) const {
     write_safetensors(folder / "batch", batch);
     output_of("tarn trace stripes.toml --batch batch --out result " + arguments);

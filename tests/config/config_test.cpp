@@ -103,14 +103,16 @@ TEST_CASE("every file in configs/ loads, and its model builds") {
     INFO(entry.path().string());
     std::vector files{entry.path()};
     if (entry.path().stem() == "fine_tune") files.insert(files.begin(), TARN_SOURCE_DIR "/configs/resnet18.toml");
-    const Data data{.train = make_dataset(random_array({2, 3, 1, 1}), Array({2}, DType::Int64))};
-    const Setting config = sized_for(load_config(files), data);
+    const Setting given = load_config(files);
+    const Shape samples = given["data"]["sample_rate"] ? Shape{2, 1, 4000} : Shape{2, 3, 32, 32};
+    const Setting config = sized_for(
+        given, {.train = make_dataset(random_array(samples), Array({2}, DType::Int64)), .settings = given["data"]});
     CHECK_NOTHROW(read_options<DeviceOptions>(config["device"], "[device]"));
     CHECK_NOTHROW(read_fit_options(config));
     CHECK_NOTHROW(read_optimizer(config));
     CHECK_NOTHROW(read_loss(config));
     if (config["data"]) CHECK_NOTHROW(read_options<DataOptions>(config["data"], "[data]"));
-    if (!config["model"]) continue;
+    if (!config["model"] || config["model"]["pretrained"]) continue;
     Network network(config);
     CHECK(network.build(network.sample_shape().batched(2), device()).batch() == 2);
     ++models;

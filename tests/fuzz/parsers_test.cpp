@@ -5,11 +5,14 @@
 #include <iterator>
 #include <sstream>
 
+#include "data/boxes/annotations.hpp"
 #include "data/csv/table.hpp"
 #include "data/files.hpp"
 #include "data/images/cell_files.hpp"
 #include "data/pairs/masks.hpp"
 #include "devices/host_backend.hpp"
+#include "support/shapes.hpp"
+#include "support/tones.hpp"
 
 #ifdef TARN_HAS_IMAGES
 #include <webp/encode.h>
@@ -160,6 +163,42 @@ std::vector<Parser> codec_parsers() {
 }
 #endif
 
+void read_label_table(const std::string& bytes) {
+  const DataFolder folder;
+  for (const std::string name : {"a", "b"}) folder.write("images/" + name + ".bmp", grey_bmp(1, name));
+  folder.write("labels.csv", bytes);
+  Setting config = folder.config("path = 'images'\ntargets = 'labels.csv'\nshape = [1, 1, 1]");
+  error_of([&] { load_data(config); });
+  config.set("task", encode(std::string("multilabel")));
+  load_data(config);
+}
+
+#ifdef TARN_HAS_BOXES
+std::vector<Parser> box_parsers() {
+  const auto reading = [](auto parse) { return [parse](const std::string& bytes) { parse(bytes, "file"); }; };
+  return {{"voc", {voc_file(shapes_in(0))}, reading(parse_voc)},
+          {"yolo", {yolo_file(shapes_in(0)), "0 0.1 0.1 0.5 0.1 0.3 0.9\r\n"}, reading(parse_yolo)},
+          {"coco", {coco_file(2)}, reading(parse_coco)},
+          {"yaml", {"names: [a, 'b c']\n", "nc: 2\nnames:\n  0: a\n  1: b\n"}, reading(parse_name_yaml)}};
+}
+#endif
+
+#ifdef TARN_HAS_AUDIO
+Parser sound_parser() {
+  Parser parser{"sound", {}, [](const std::string& bytes) {
+                  const TemporaryFolder folder;
+                  resample(read_sound(folder.write("sound", bytes)), 4000);
+                }};
+  const TemporaryFolder folder;
+  for (const int format :
+       {SF_FORMAT_WAV | SF_FORMAT_PCM_16, SF_FORMAT_OGG | SF_FORMAT_VORBIS, SF_FORMAT_FLAC | SF_FORMAT_PCM_16}) {
+    write_sound(folder / "sound", tone(440, 8000, 0.004), format, 2);
+    parser.seeds.push_back(read_file(folder / "sound"));
+  }
+  return parser;
+}
+#endif
+
 std::vector<Parser> parsers() {
   const std::string pixels = "abcdefghijkl";
   std::vector<Parser> all{
@@ -178,7 +217,14 @@ std::vector<Parser> parsers() {
        read_table},
       {"bmp", {grey_bmp(2, "abcd"), bmp_file(3, 1, 1, {'\xa0', 0, 0, 0}, "abcdefgh")}, read_pixels},
       {"cells", {npy_file("|u1", "1, 3, 4", pixels), npy_file(">i2", "2, 3", pixels, true)}, read_array_cells},
+      {"labels", {"file,tags\na.bmp,x y\nb.bmp,y\n", "Title\r\nid;x;y\r\na;1;0\r\nb;0;1\r\n"}, read_label_table},
       {"config", model_seeds(), read_model}};
+#ifdef TARN_HAS_BOXES
+  for (const Parser& parser : box_parsers()) all.push_back(parser);
+#endif
+#ifdef TARN_HAS_AUDIO
+  all.push_back(sound_parser());
+#endif
 #ifdef TARN_HAS_IMAGES
   for (const Parser& parser : codec_parsers()) all.push_back(parser);
 #endif

@@ -1,4 +1,5 @@
-#include "support/blobs.hpp"
+#include "data/text.hpp"
+#include "support/shapes.hpp"
 #include "train/batcher.hpp"
 
 namespace tarn::test {
@@ -11,7 +12,8 @@ const std::vector<std::pair<std::string, Augmentation>> kMoves{{"crop", {}},
                                                                {"quarter_turns", {.quarter_turns = true}},
                                                                {"rotate", {.rotate = 90}},
                                                                {"scale", {.scale = {0.5, 2}}},
-                                                               {"elastic", {.elastic = 3}}};
+                                                               {"elastic", {.elastic = 3}},
+                                                               {"resized_crop", {.resized_crop = {0.1, 0.3}}}};
 const std::vector<std::pair<std::string, Augmentation>> kTones{{"brightness", {.brightness = 0.2}},
                                                                {"contrast", {.contrast = 0.3}},
                                                                {"color", {.color = 0.3}},
@@ -21,7 +23,7 @@ const std::vector<std::pair<std::string, Augmentation>> kTones{{"brightness", {.
 NamedArrays drawn(const Data& data, const Augmentation& augmentation, uint64_t key, int64_t scale = 1) {
   const Shape crop = data.train->sample_shape();
   Network net;
-  net.add<Conv>({.out_channels = data.task == "restore" ? crop[0] : 3, .kernel_size = 1});
+  net.add<Conv>({.out_channels = data.task == "restore" ? crop[0] : 5, .kernel_size = 1});
   data.task == "classify" ? void(net.add<Flatten>())
                           : void(net.add<Upsample>({.scale_factor = static_cast<double>(scale)}));
   net.build(crop.batched(1), reference());
@@ -71,7 +73,8 @@ TEST_CASE("every move keeps a mask on its input, and never blends its classes") 
       }
       CHECK(changes);
       // Of four cells that are blended, the nearest gives at least a quarter.
-      CHECK(least >= (move.second.rotate + move.second.elastic > 0 || !move.second.scale.empty() ? 0.249F : 1));
+      const bool blends = is_one_of(move.first, {"rotate", "scale", "elastic", "resized_crop"});
+      CHECK(least >= (blends ? 0.249F : 1));
       CHECK(mean > 0.85);
     }
   }
@@ -92,6 +95,36 @@ TEST_CASE("every move keeps a target of twice the size on its input") {
         if (input[at] > 2 && input[at] < 98) worst = std::max(worst, std::abs(halved[at] - input[at]));
       }
       CHECK(worst < (move.first == "elastic" ? 0.02 : 1e-3));
+    }
+  }
+}
+
+TEST_CASE("every move keeps a box around its object") {
+  const Box box{26, 20, 42, 44};
+  const auto image = std::make_shared<Image>(picture_of({&box, 1}, {1, 64, 64}));
+  const Data data{.train = make_dataset({{.input = image, .boxes = {box}}}, {1, 64, 64}), .task = "detect"};
+  for (const auto& move : kMoves) {
+    CAPTURE(move.first);
+    for (uint64_t key = 0; key < 8; ++key) {
+      const NamedArrays batch = drawn(data, move.second, key);
+      Box bright{64, 64, 0, 0};
+      for (size_t at = 0; const float value : batch.at("input").values<float>()) {
+        const auto x = static_cast<double>(at % 64);
+        const double y = std::floor(static_cast<double>(at++) / 64);
+        if (value < 0.5) continue;
+        bright = {std::min(bright.left, x), std::min(bright.top, y), std::max(bright.right, x + 1),
+                  std::max(bright.bottom, y + 1)};
+      }
+      const auto maps = batch.at("target").values<float>();
+      const size_t plane = maps.size() / 5;
+      const auto peak = static_cast<size_t>(std::ranges::max_element(maps.first(plane)) - maps.begin());
+      if (maps[peak] == 0 && move.first == "resized_crop") continue;  // too little of it is left
+      CHECK(static_cast<double>(peak % 64) + 0.5 + maps[plane + peak] ==
+            doctest::Approx((bright.left + bright.right) / 2).epsilon(0.03));
+      CHECK(std::floor(static_cast<double>(peak) / 64) + 0.5 + maps[2 * plane + peak] ==
+            doctest::Approx((bright.top + bright.bottom) / 2).epsilon(0.03));
+      CHECK(std::abs(maps[3 * plane + peak] - (bright.right - bright.left)) < 2);
+      CHECK(std::abs(maps[4 * plane + peak] - (bright.bottom - bright.top)) < 2);
     }
   }
 }

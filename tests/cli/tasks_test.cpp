@@ -1,0 +1,139 @@
+// Detecting, hearing and fine-tuning, from folders to answers.
+
+#include "cli/workspace.hpp"
+#include "data/images/boxes.hpp"
+#include "support/hub.hpp"
+#include "support/shapes.hpp"
+#include "support/tones.hpp"
+
+namespace tarn::test {
+namespace {
+
+[[maybe_unused]] std::string briefly(const std::string& recipe, const std::string& keys) {
+  return fmt::format("tarn train " TARN_SOURCE_DIR
+                     "/configs/tasks/{0}.toml --out brief-{0} --set train.max_steps=2 "
+                     "--set train.batch_size=2 {1}",
+                     recipe, keys);
+}
+
+}  // namespace
+
+#if defined(TARN_HAS_IMAGES) && defined(TARN_HAS_BOXES)
+
+TEST_CASE_FIXTURE(Workspace, "a detector trains, scores, reports, resumes and finds boxes at any size") {
+  write_shapes(folder, 16);
+  folder.write("detect.toml", R"(
+task = "detect"
+data = { path = "pictures", targets = "voc", validation = 0.25, side = 40 }
+augment = { flip = true, shift = 4 }
+train = { epochs = 50, batch_size = 4 }
+optimizer = { type = "adam", lr = 0.02 }
+schedule = { type = "cosine" }
+[model]
+input = ["channels", 32, 48]
+layers = [
+  { type = "conv", out_channels = 8, kernel_size = 4, stride = 4 },
+  { type = "relu" },
+  { type = "conv", out_channels = 16, kernel_size = 5, padding = 2 },
+  { type = "batch_norm" },
+  { name = "features", type = "relu" },
+  { name = "heat", type = "conv", out_channels = "classes", kernel_size = 1 },
+  { name = "boxes", type = "conv", inputs = ["features"], out_channels = 4, kernel_size = 1 },
+  { type = "concat", inputs = ["heat", "boxes"] },
+])");
+  check_prints("tarn train detect.toml --out run", {"mAP50 100.00%"});
+  const std::string test = "tarn eval run --json --set data.test_path=pictures --set data.test_targets=";
+  check_prints(test + "voc", {R"("map50")", R"("map")", R"("ap50": [)", "dot"});
+  for (const char* other : {"yolo", "coco.json"}) CHECK(output_of(test + other) == output_of(test + "voc"));
+  CHECK(contains(read_file(folder / "run/report.html"), "Worst cases"));
+
+  const std::vector<Box> wanted{{20, 8, 36, 36, 0}};
+  write_below(folder / "new/large.png", picture_of(wanted, {1, 50, 96}));
+  const std::vector<Box> found = Predictor(folder / "run").predict(folder / "new").at(0).boxes.value();
+  REQUIRE(found.size() == 1);
+  CHECK(found[0].label == 0);
+  CHECK(overlap_of(found[0], wanted[0]) > 0.6);
+  check_prints("tarn predict run new --json --out drawn", {R"("boxes": [{"class": "bar")", "drawn/large.png"});
+  CHECK(read_image(folder / "drawn/large.png").sides() == Sides{1, 50, 96});
+  check_repeats("detect", 4);
+  check_prints(briefly("detect", "--set data.path=pictures --set data.targets=yolo --set data.side=64"), {"mAP50"});
+}
+
+#endif
+
+#ifdef TARN_HAS_AUDIO
+
+TEST_CASE_FIXTURE(Workspace, "a model for sound trains, resumes, and hears recordings of any form") {
+  for (int take = 0; take < 8; ++take) {
+    write_sound(folder / fmt::format("tones/low/{}.wav", take), tone(300 + 20 * take, 8000, 0.1 + 0.01 * take));
+    write_sound(folder / fmt::format("tones/high/{}.wav", take), tone(1500 + 50 * take, 16000));
+  }
+  folder.write("audio.toml", R"(
+data = { path = "tones", sample_rate = 4000, validation = 0.25 }
+augment = { shift = 100, noise = 0.1, scale = [0.9, 1.1] }
+train = { epochs = 6, batch_size = 4 }
+optimizer = { type = "adam", lr = 0.02 }
+[model]
+input = [1, "samples"]
+layers = [
+  { type = "mel_spectrogram", sample_rate = "sample_rate", n_fft = 64, n_mels = 8 },
+  { type = "formula", formula = "log(x + 1) / 8" },
+  { type = "band_dropout", dim = 3 },
+  { type = "reduce", dims = [3], mode = "max" },
+  { type = "flatten" },
+  { type = "linear", out_features = "classes" },
+])");
+  check_prints("tarn train audio.toml --out run", {"test accuracy 100.00%"});
+  write_sound(folder / "new.flac", tone(1700, 44100, 1), SF_FORMAT_FLAC | SF_FORMAT_PCM_16, 2);
+  check_prints("tarn predict run new.flac", {"new.flac high"});
+  CHECK(Predictor(folder / "run").predict(tone(350, 22050)).label == 1);
+  check_repeats("audio", 4);
+  check_prints(briefly("audio", "--set data.path=tones"), {"test accuracy"});
+}
+
+#endif
+
+#ifdef TARN_HAS_IMAGES
+
+TEST_CASE_FIXTURE(Workspace, "several labels for each file train, score and predict") {
+  std::string table = "file,tags\n";
+  for (int64_t i = 0; i < 24; ++i) {
+    const std::vector<Box> both = shapes_in(0);
+    const std::span shown = std::span(both).subspan(i % 3 == 1 ? 1 : 0, i % 3 == 2 ? 2 : 1);
+    write_below(folder / fmt::format("tagged/{}.png", i), picture_of(shown));
+    table += fmt::format("{}.png,{}\n", i, std::array{"bar", "dot", "dot bar"}.at(static_cast<size_t>(i % 3)));
+  }
+  folder.write("tags.csv", table);
+  folder.write("tags.toml", R"(
+task = "multilabel"
+data = { path = "tagged", targets = "tags.csv", validation = 0.25 }
+train = { epochs = 12, batch_size = 6 }
+optimizer = { type = "adam", lr = 0.05 }
+model = { input = [1, 4, 6], layers = [{ type = "flatten" }, { type = "linear", out_features = "classes" }] })");
+  output_of("tarn train tags.toml --out run");
+  check_prints("tarn eval run --json", {R"("mean_average_precision": 1)", R"("f1": 1)"});
+  check_prints("tarn predict run tagged/1.png tagged/2.png --json",
+               {R"("classes": ["dot"])", R"("classes": ["bar", "dot"])"});
+}
+
+TEST_CASE_FIXTURE(Workspace, "a pretrained trunk serves to classify, to segment and to detect") {
+  write_hub_model(folder, "hub");
+  write_blobs(folder);
+  for (int64_t i = 0; i < 8; ++i)
+    write_below(folder / fmt::format("photos/{}/{}.png", i % 2 == 0 ? "even" : "odd", i), picture_of(shapes_in(i)));
+  const std::string trunk = " --set model.pretrained=hub --set 'model.input=[3,32,32]' --set data.validation=0.25";
+  const Outcome photos = run(briefly("photos", "--set data.path=photos" + trunk));
+  REQUIRE_MESSAGE(photos.status == 0, photos.err);
+  CHECK(contains(photos.err, "they run once for each sample"));
+  CHECK(read_safetensors(folder / "brief-photos/model.safetensors").arrays.at("layer4.1.conv2.weight") ==
+        read_safetensors(folder / "hub/model.safetensors").arrays.at("layer4.1.conv2.weight"));
+  check_prints(briefly("segment_pretrained", "--set data.path=images --set data.targets=masks" + trunk), {"mean IoU"});
+#ifdef TARN_HAS_BOXES
+  write_shapes(folder, 4);
+  check_prints(briefly("detect_pretrained", "--set data.path=pictures --set data.targets=voc" + trunk), {"mAP50"});
+#endif
+}
+
+#endif
+
+}  // namespace tarn::test

@@ -1,5 +1,8 @@
 # Each file is one program, which sees the public headers alone.
-file(GLOB example_sources CONFIGURE_DEPENDS *.cpp)
+enable_language(C)
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_EXTENSIONS OFF)
+file(GLOB example_sources CONFIGURE_DEPENDS *.cpp *.c)
 foreach(source IN LISTS example_sources)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})

@@ -8,11 +8,13 @@ core_packages=(libeigen3-dev libfmt-dev libspdlog-dev libtomlplusplus-dev nlohma
 build_packages=(g++ cmake ninja-build "${core_packages[@]}" libdnnl-dev libhwy-dev libjpeg-dev libpng-dev libtiff-dev
   libwebp-dev libsndfile1-dev libsoxr-dev libpugixml-dev libyaml-cpp-dev libonnx-dev libprotobuf-dev)
 test_packages=(doctest-dev libviennacl-dev ocl-icd-opencl-dev pocl-opencl-icd oclgrind libonnx-testdata
-  libopenmpi-dev openmpi-bin pkgconf dataset-fashion-mnist)
+  libopenmpi-dev openmpi-bin pkgconf python3 dataset-fashion-mnist)
+
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
 # Names and installs those of the given packages that are missing.
 install_packages() {
-  local package missing=() as_root=()
+  local package missing=()
   if ! command -v dpkg-query >/dev/null; then
     echo "This is no Debian system. Tarn needs its equivalents of: $*" >&2
     return
@@ -22,9 +24,16 @@ install_packages() {
   done
   ((${#missing[@]})) || return 0
   echo "Installing Debian packages: ${missing[*]}" >&2
-  ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Puts the programs that lint Python and build the wheel on the PATH.
+install_python_tools() {
+  install_packages python3-dev python3-venv
+  /usr/bin/python3 -m venv "$root/build/python-tools"
+  PATH=$root/build/python-tools/bin:$PATH
+  pip install --quiet ruff==0.17.8 mypy==2.5.0 'numpy<2.4' 'scikit-build-core<2' 'nanobind<3' auditwheel patchelf
 }
 
 # configure PRESET [CMAKE_OPTION...]

@@ -6,27 +6,30 @@ endif()
 add_library(tarn::tarn ALIAS tarn)
 set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-tarn_sources(tarn tensor config graph devices devices/reference devices/check layers formats tasks train
-             train/report)
+tarn_sources(tarn tensor system config graph devices devices/reference devices/check layers formats tasks train
+             train/report c)
 set_source_files_properties(config/version.cpp PROPERTIES COMPILE_DEFINITIONS TARN_VERSION="${PROJECT_VERSION}")
 target_compile_features(tarn PUBLIC cxx_std_20)
 target_include_directories(tarn PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
-
 # What code inside the project needs beyond the public headers.
 add_library(tarn_internal INTERFACE)
 target_include_directories(tarn_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(tarn_internal INTERFACE fmt::fmt Eigen3::Eigen Threads::Threads)
+target_link_libraries(tarn_internal INTERFACE ${tarn_fmt} Eigen3::Eigen Threads::Threads)
 
-tarn_link(tarn_internal spdlog::spdlog tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json ZLIB::ZLIB
+tarn_link(tarn_internal ${tarn_spdlog} ${tarn_toml} nlohmann_json::nlohmann_json ZLIB::ZLIB
           ${CMAKE_DL_LIBS})
 
-add_executable(tarn_cli)
-tarn_sources(tarn_cli cli)
+# The Python package has the commands too.
+add_library(tarn_commands OBJECT)
+tarn_sources(tarn_commands cli)
+target_include_directories(tarn_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tarn_commands PUBLIC tarn ${tarn_fmt} PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_options(tarn_commands PRIVATE -Os) # the argument parser is slow to optimise
+
+add_executable(tarn_cli cli/program/main.cpp)
 set_target_properties(tarn_cli PROPERTIES OUTPUT_NAME tarn)
-target_include_directories(tarn_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tarn_cli PRIVATE tarn fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
-set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -Os) # the argument parser is slow to optimise
+target_link_libraries(tarn_cli PRIVATE tarn_commands)
 
 add_subdirectory(devices/cpu)
 add_subdirectory(devices/gpu)
@@ -35,6 +38,21 @@ add_subdirectory(devices/cuda)
 add_subdirectory(data)
 add_subdirectory(formats/onnx)
 add_subdirectory(train/mpi)
+
+if(TARN_WITH_NPZ)
+  # The CMake package for libzip fails unless its programs are installed too.
+  find_path(ZIP_INCLUDE_DIR zip.h)
+  find_library(ZIP_LIBRARY zip)
+endif()
+tarn_decide(NPZ "libzip" ZIP_INCLUDE_DIR ZIP_LIBRARY)
+if(TARN_HAS_NPZ)
+  target_sources(tarn PRIVATE formats/npz/archive.cpp)
+  target_include_directories(tarn_internal SYSTEM INTERFACE ${ZIP_INCLUDE_DIR})
+  target_link_libraries(tarn_internal INTERFACE ${ZIP_LIBRARY}) # tests write archives
+  tarn_note_libraries(${ZIP_LIBRARY})
+else()
+  target_sources(tarn PRIVATE formats/npz/absent.cpp)
+endif()
 
 if(TARN_FUZZ)
   target_compile_options(tarn PRIVATE -fsanitize=fuzzer-no-link)
@@ -47,7 +65,7 @@ if(TARN_STATIC)
     string(APPEND module_declarations "extern \"C\" const void* tarn_${name}_entry();\n")
     string(APPEND module_choices "  if (name == \"${name}\") return tarn_${name}_entry();\n")
   endforeach()
-  configure_file(config/linked_modules.cpp.in linked_modules.cpp @ONLY)
+  configure_file(system/linked_modules.cpp.in linked_modules.cpp @ONLY)
   target_sources(tarn PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/linked_modules.cpp)
-  set_source_files_properties(config/modules.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  set_source_files_properties(system/modules.cpp PROPERTIES HEADER_FILE_ONLY ON)
 endif()

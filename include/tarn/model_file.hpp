@@ -40,5 +40,7 @@ struct LoadedModel {
 };
 
 LoadedModel load_model(const std::filesystem::path& path, const Device& device);
+/// The same from a file's content. Errors name `source`.
+LoadedModel load_model(TensorFile content, const std::string& source, const Device& device);
 
 }  // namespace tarn

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "tarn/config.hpp"
@@ -17,6 +18,11 @@
 namespace tarn {
 
 class Task;
+struct DataOptions;
+struct LoadedModel;
+
+/// One sample: its values as `Dataset::read` gives them, a frame, a recording, or a file that holds one of those.
+using SampleInput = std::variant<std::vector<float>, Image, Sound, std::filesystem::path>;
 
 /// What a model makes of one sample.
 struct Prediction {
@@ -60,6 +66,8 @@ class Predictor {
  public:
   /// `config` may hold `[device]` and `[predict]`, and a `task` or keys of `[data]` that replace the stored ones.
   explicit Predictor(const std::filesystem::path& model_file, const Setting& config = {});
+  /// For a model in memory, which must not change while the predictor lives.
+  explicit Predictor(std::shared_ptr<LoadedModel> model, const Setting& config = {});
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;
   ~Predictor();
@@ -70,6 +78,8 @@ class Predictor {
   Prediction predict(const Image& image) const;
   /// For a recording of any rate and length, which is resampled and cut or padded as in training.
   Prediction predict(Sound sound) const;
+  /// For one sample of any kind.
+  Prediction predict_one(const SampleInput& input) const;
   /// For an image or a recording, those in and below a folder, or the samples of a .npy, .npz, safetensors or CSV file.
   /// Lines about what was guessed, left out or out of range are added to `notes`.
   std::vector<Prediction> predict(const std::filesystem::path& path, std::vector<std::string>* notes = nullptr) const;
@@ -83,6 +93,10 @@ class Predictor {
 
   const Task& task() const;
   const Shape& sample_shape() const;
+  /// 0 if the task has none.
+  int64_t classes() const;
+  /// How the model's data is read.
+  const DataOptions& data_options() const;
   /// The name of a class, or its number if the model has no names.
   std::string class_name(int64_t label) const;
   /// Whether `Prediction::values` are probabilities.

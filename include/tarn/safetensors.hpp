@@ -19,6 +19,9 @@ struct TensorFile {
 /// Reads a file. Every size in its header is checked against the file before memory is spent on it.
 TensorFile read_safetensors(const std::filesystem::path& path);
 
+/// The same for a file's content. Errors name `source`.
+TensorFile parse_safetensors(std::span<const std::byte> bytes, const std::string& source);
+
 /// Reads only a file's metadata.
 std::map<std::string, std::string> read_safetensors_metadata(const std::filesystem::path& path);
 

@@ -7,6 +7,7 @@
 #include "tarn/error.hpp"
 #include "tarn/gradient_check.hpp"
 #include "tarn/layers.hpp"
+#include "tarn/learner.hpp"
 #include "tarn/model_file.hpp"
 #include "tarn/network.hpp"
 #include "tarn/onnx.hpp"

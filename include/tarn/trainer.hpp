@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <iosfwd>
 #include <optional>
 #include <vector>
 
@@ -81,6 +82,9 @@ struct FitOptions {
   double ema = 0;
   /// The batches whose gradients make one step.
   int64_t accumulate = 1;
+  /// Takes the progress in place of standard error: as a bar if a carriage return redraws its line, otherwise as lines.
+  std::ostream* console = nullptr;
+  bool console_redraws = false;
 
   void declare(Schema& schema);
 };

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "tarn/config.hpp"
+#include "tarn/predict.hpp"
+#include "tarn/trainer.hpp"
 
 /// The commands of the `tarn` program. They use only the public API.
 namespace tarn::cli {
@@ -35,6 +36,21 @@ struct Arguments {
   /// The same, where a trained model may stand for the first file.
   Setting config_or_model() const;
 };
+
+/// Runs the command that `words` name, and returns the exit status.
+int run_program(const std::vector<std::string>& words);
+
+struct FinishedRun {
+  std::filesystem::path folder;
+  std::vector<EpochMetrics> history;
+  /// Of the epoch that is kept, on the first process.
+  std::optional<Evaluation> scores;
+};
+
+/// What `train` does, but for signals and printing the scores. `prepare` sets the hooks, just before training.
+FinishedRun train_run(const Arguments& arguments, const std::function<void(FitOptions&)>& prepare);
+/// An item of the list that `predict --json` prints.
+std::string as_json(const Prediction& prediction, const Predictor& predictor);
 
 void train(const Arguments& arguments);
 void eval(const Arguments& arguments);

@@ -25,6 +25,35 @@ std::string json_string(const std::string& text) {
 
 std::string json_number(float value) { return std::isfinite(value) ? fmt::format("{}", value) : "null"; }
 
+std::string as_text(const Prediction& prediction, const Predictor& predictor) {
+  std::string text = text_cell(prediction.place());
+  if (!prediction.written.empty()) return text + '\t' + text_cell(prediction.written.string());
+  const auto add = [&](int64_t label, double value, bool is_share) {
+    text += '\t' + text_cell(predictor.class_name(label));
+    text += is_share ? fmt::format(" {:.1f}%", 100 * value) : fmt::format(" {:.4g}", value);
+  };
+  if (prediction.boxes) {
+    for (const Box& box : *prediction.boxes) {
+      add(box.label, box.score, true);
+      text += fmt::format(" [{:.0f}, {:.0f}, {:.0f}, {:.0f}]", box.left, box.top, box.right, box.bottom);
+    }
+  } else if (prediction.labels) {
+    for (const int64_t label : *prediction.labels)
+      add(label, prediction.values[static_cast<size_t>(label)], predictor.gives_probabilities());
+  } else if (prediction.label) {
+    std::vector<float> left = prediction.values;
+    for (size_t rank = 0; rank < std::min(kTopClasses, left.size()); ++rank) {
+      const auto best = std::ranges::max_element(left);
+      add(best - left.begin(), std::exchange(*best, -INFINITY), predictor.gives_probabilities());
+    }
+  } else {
+    text += fmt::format("\t{:.6g}", fmt::join(prediction.values, "\t"));
+  }
+  return text;
+}
+
+}  // namespace
+
 std::string as_json(const Prediction& prediction, const Predictor& predictor) {
   std::string text = R"({"file": )" + json_string(prediction.file.string());
   if (!prediction.written.empty()) text += R"(, "out": )" + json_string(prediction.written.string());
@@ -54,35 +83,6 @@ std::string as_json(const Prediction& prediction, const Predictor& predictor) {
   return fmt::format(R"({}, "{}": [{}]}})", text, predictor.gives_probabilities() ? "probabilities" : "values",
                      fmt::join(numbers, ", "));
 }
-
-std::string as_text(const Prediction& prediction, const Predictor& predictor) {
-  std::string text = text_cell(prediction.place());
-  if (!prediction.written.empty()) return text + '\t' + text_cell(prediction.written.string());
-  const auto add = [&](int64_t label, double value, bool is_share) {
-    text += '\t' + text_cell(predictor.class_name(label));
-    text += is_share ? fmt::format(" {:.1f}%", 100 * value) : fmt::format(" {:.4g}", value);
-  };
-  if (prediction.boxes) {
-    for (const Box& box : *prediction.boxes) {
-      add(box.label, box.score, true);
-      text += fmt::format(" [{:.0f}, {:.0f}, {:.0f}, {:.0f}]", box.left, box.top, box.right, box.bottom);
-    }
-  } else if (prediction.labels) {
-    for (const int64_t label : *prediction.labels)
-      add(label, prediction.values[static_cast<size_t>(label)], predictor.gives_probabilities());
-  } else if (prediction.label) {
-    std::vector<float> left = prediction.values;
-    for (size_t rank = 0; rank < std::min(kTopClasses, left.size()); ++rank) {
-      const auto best = std::ranges::max_element(left);
-      add(best - left.begin(), std::exchange(*best, -INFINITY), predictor.gives_probabilities());
-    }
-  } else {
-    text += fmt::format("\t{:.6g}", fmt::join(prediction.values, "\t"));
-  }
-  return text;
-}
-
-}  // namespace
 
 void predict(const Arguments& arguments) {
   const Predictor predictor(arguments.model, arguments.config());

@@ -1,9 +1,6 @@
 #include <fmt/core.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
 #include <csignal>
 #include <optional>
 
@@ -18,10 +15,12 @@ std::atomic<bool> stop_requested{false};
 
 /// The first signal asks the run to save and stop. A second of its kind ends the program at once.
 void catch_stop_signals() {
-  struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { stop_requested = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    std::signal(signal, [](int caught) {
+      std::signal(caught, SIG_DFL);
+      stop_requested = true;
+    });
+  }
 }
 
 /// runs/NAME, runs/NAME-2 and so on.
@@ -43,16 +42,18 @@ class NewFolder {
       path_ = numbered_folder(arguments, number);
       std::error_code problem;
       create_directories(path_.parent_path(), problem);
-      if (!problem && mkdir(path_.c_str(), 0777) == 0) return;
-      if (!problem && errno == EEXIST) continue;
-      if (!problem) problem.assign(errno, std::generic_category());
+      if (!problem && create_directory(path_, problem)) return;
+      if (std::error_code absent; !problem || exists(symlink_status(path_, absent))) continue;
       throw Error(fmt::format("{}: cannot write to the output folder: {}", path_.string(), problem.message()));
     }
   }
   NewFolder(const NewFolder&) = delete;
   NewFolder& operator=(const NewFolder&) = delete;
   /// Frees the name if the run never began.
-  ~NewFolder() { rmdir(path_.c_str()); }
+  ~NewFolder() {
+    std::error_code in_use;
+    remove(path_, in_use);
+  }
 
   const std::filesystem::path& path() const { return path_; }
 
@@ -96,14 +97,13 @@ Data load_weights_and_data(const Arguments& arguments, Model& model, const std::
 
 }  // namespace
 
-void train(const Arguments& arguments) {
+FinishedRun train_run(const Arguments& arguments, const std::function<void(FitOptions&)>& prepare) {
   Model model(arguments.config());
   Trainer trainer(model.network, model.device, read_optimizer(model.config), read_loss(model.config));
   FitOptions options = read_fit_options(model.config);
   if (arguments.resume) options.existing = ExistingRun::Resume;
   if (arguments.overwrite) options.existing = ExistingRun::Overwrite;
   options.out = arguments.out.empty() ? last_folder_in_use(arguments) : arguments.out;
-  options.should_stop = [] { return stop_requested.load(); };
   options.processes = launched_processes();
   options.confusion = ConfusionForm::Sparse;
   const bool speaks = options.processes->rank() == 0;
@@ -116,14 +116,23 @@ void train(const Arguments& arguments) {
     check_is_no_input(options.out / name, arguments.configs);
     check_is_no_input(options.out / name, data_paths(model.config));
   }
-  catch_stop_signals();
+  prepare(options);
+  FinishedRun run{options.out, {}, {}};
   try {
-    const auto history = trainer.fit(data, options);
-    const auto& scores = history.at(static_cast<size_t>(kept_epoch(history, options) - 1)).test;
-    if (scores && speaks) print_scores(*scores);
+    run.history = trainer.fit(data, options);
+    if (speaks) run.scores = run.history.at(static_cast<size_t>(kept_epoch(run.history, options) - 1)).test;
   } catch (const Interrupted& stop) {
     if (speaks) throw Interrupted(fmt::format("{} in {}. Continue with --resume.", stop.what(), options.out.string()));
   }
+  return run;
+}
+
+void train(const Arguments& arguments) {
+  const FinishedRun run = train_run(arguments, [](FitOptions& options) {
+    catch_stop_signals();
+    options.should_stop = [] { return stop_requested.load(); };
+  });
+  if (run.scores) print_scores(*run.scores);
 }
 
 }  // namespace tarn::cli

@@ -1,9 +1,4 @@
 // Where caches lie, and how large they may grow together.
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -19,8 +14,7 @@ namespace {
 struct CacheFile {
   std::filesystem::path path;
   uint64_t bytes;
-  /// Seconds and nanoseconds.
-  std::pair<int64_t, int64_t> last_use;
+  int64_t last_use;
 };
 
 uint64_t cache_limit() {
@@ -41,20 +35,13 @@ uint64_t cache_limit() {
 
 /// Removes the file unless it is in use, and says whether it did.
 bool remove_unless_locked(const std::filesystem::path& path) {
-  const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
-  if (file < 0) return false;
-  const bool removed = flock(file, LOCK_EX | LOCK_NB) == 0 && unlink(path.c_str()) == 0;
-  close(file);
-  return removed;
+  const OpenFile file(path, OpenFile::For::Writing);
+  return file.lock(Lock::ExclusiveIfFree) && std::remove(path.c_str()) == 0;
 }
 
-/// Reading them does not count as a use.
 std::string first_bytes_of(const std::filesystem::path& path) {
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOATIME);
-  if (file < 0) return {};
   std::string start(256, 0);
-  start.resize(static_cast<size_t>(std::max<ssize_t>(read(file, start.data(), start.size()), 0)));
-  close(file);
+  start.resize(OpenFile(path, OpenFile::For::Peek).read_at(0, std::as_writable_bytes(std::span(start))).value_or(0));
   return start;
 }
 
@@ -83,10 +70,9 @@ void trim_cache(const std::filesystem::path& folder, std::string_view suffix,
   for (std::filesystem::directory_iterator entry(folder, unreadable); entry != end(entry);
        entry.increment(unreadable)) {
     const std::filesystem::path& path = entry->path();
-    struct stat status {};
-    if (!has_cache_name(path, suffix) || lstat(path.c_str(), &status) != 0) continue;
-    if (!S_ISREG(status.st_mode) || status.st_uid != geteuid() || (is_own && !is_own(first_bytes_of(path)))) continue;
-    files.push_back({path, static_cast<uint64_t>(status.st_size), {status.st_atim.tv_sec, status.st_atim.tv_nsec}});
+    const auto status = has_cache_name(path, suffix) ? status_of(path, false) : std::nullopt;
+    if (!status || !status->is_regular || !status->is_own || (is_own && !is_own(first_bytes_of(path)))) continue;
+    files.push_back({path, static_cast<uint64_t>(status->size), status->used});
     total += files.back().bytes;
   }
   std::ranges::sort(files, {}, &CacheFile::last_use);

@@ -1,13 +1,11 @@
 #include "config/files.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
 #include <utility>
 
+#include "system/process.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -18,14 +16,6 @@ constexpr std::string_view kPartialSuffix = ".partial";
 
 std::filesystem::path folder_of(const std::filesystem::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
-}
-
-/// Makes a new name outlive a power cut. Some file systems cannot, and the file is in place either way.
-void sync_folder_of(const std::filesystem::path& path) {
-  const int folder = open(folder_of(path).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (folder < 0) return;
-  fsync(folder);
-  close(folder);
 }
 
 [[noreturn]] void fail_writing(const std::filesystem::path& path, int cause) {
@@ -42,7 +32,7 @@ int write_pieces(const std::filesystem::path& path, const char* mode,
   for (const auto piece : pieces) {
     good = good && (piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file) == 1);
   }
-  const int cause = good && std::fflush(file) == 0 && fsync(fileno(file)) == 0 ? 0 : errno;
+  const int cause = good && std::fflush(file) == 0 && OpenFile(file).sync() ? 0 : errno;
   std::fclose(file);
   return cause;
 }
@@ -58,25 +48,8 @@ InputFile open_input(const std::filesystem::path& path) {
   return file;
 }
 
-WriteSignalGuard::WriteSignalGuard() {
-  sigset_t before{};
-  pthread_sigmask(SIG_BLOCK, nullptr, &before);
-  sigemptyset(&blocked_);
-  for (const int signal : {SIGXFSZ, SIGPIPE}) {
-    if (sigismember(&before, signal) == 0) sigaddset(&blocked_, signal);
-  }
-  pthread_sigmask(SIG_BLOCK, &blocked_, nullptr);
-}
-
-WriteSignalGuard::~WriteSignalGuard() {
-  const timespec no_wait{};
-  while (sigtimedwait(&blocked_, nullptr, &no_wait) > 0) {
-  }
-  pthread_sigmask(SIG_UNBLOCK, &blocked_, nullptr);
-}
-
 DraftFile::DraftFile(std::filesystem::path path, const std::vector<std::span<const std::byte>>& pieces)
-    : path_(std::move(path)), draft_(fmt::format("{}.{}{}", path_.string(), gettid(), kPartialSuffix)) {
+    : path_(std::move(path)), draft_(fmt::format("{}.{}{}", path_.string(), thread_id(), kPartialSuffix)) {
   std::error_code absent;
   // Renaming would put a file in the place of a device or a pipe.
   if (const auto old = std::filesystem::status(path_, absent); exists(old) && !is_regular_file(old)) {
@@ -98,7 +71,8 @@ void write_atomically(const std::filesystem::path& path, const std::vector<std::
 
 void move_file(const std::filesystem::path& from, const std::filesystem::path& to) {
   if (std::rename(from.c_str(), to.c_str()) != 0) fail_writing(to, errno);
-  sync_folder_of(to);
+  // Some file systems cannot, and the file is in place either way.
+  OpenFile(folder_of(to), OpenFile::For::Reading).sync();
 }
 
 void append_to_file(const std::filesystem::path& path, std::string_view text) {
@@ -119,7 +93,5 @@ void remove_partial_files(const std::filesystem::path& path) {
       std::filesystem::remove(entry, ignored);
   }
 }
-
-std::string system_problem() { return std::generic_category().message(errno); }
 
 }  // namespace tarn

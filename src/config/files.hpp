@@ -1,6 +1,5 @@
 #pragma once
 
-#include <csignal>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
@@ -9,6 +8,8 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "system/file.hpp"
 
 namespace tarn {
 
@@ -19,20 +20,6 @@ struct InputFile {
 
 /// Opens a file for binary reading, or throws an Error that names it and the cause.
 InputFile open_input(const std::filesystem::path& path);
-
-/// While it lives, a write of this thread past the limit on file sizes, or into a closed pipe, fails as on a full
-/// disk. The system would otherwise kill the program, whose signal handlers are not the library's to change.
-class WriteSignalGuard {
- public:
-  WriteSignalGuard();
-  WriteSignalGuard(const WriteSignalGuard&) = delete;
-  WriteSignalGuard& operator=(const WriteSignalGuard&) = delete;
-  ~WriteSignalGuard();
-
- private:
-  /// Those that were not blocked before.
-  sigset_t blocked_{};
-};
 
 /// A file that is whole and on the disk, beside the one that it is to replace. Unless committed, it is removed.
 class DraftFile {
@@ -61,9 +48,6 @@ void append_to_file(const std::filesystem::path& path, std::string_view text);
 /// Removes what a killed `write_atomically` of `path` left behind. No other process may be writing it.
 void remove_partial_files(const std::filesystem::path& path);
 
-/// What `errno` says.
-std::string system_problem();
-
 /// `$XDG_CACHE_HOME/tarn/NAME` or `~/.cache/tarn/NAME`; empty if neither variable is set.
 std::filesystem::path user_cache_folder(std::string_view name);
 
@@ -71,7 +55,7 @@ std::filesystem::path user_cache_folder(std::string_view name);
 bool has_cache_name(const std::filesystem::path& file, std::string_view suffix);
 
 /// Removes the caches in `folder` that were read longest ago, until the rest fit `$TARN_CACHE_LIMIT`. A cache is a file
-/// of this user with such a name, whose first bytes `is_own` accepts if it is given. One that is locked with `flock`
+/// of this user with such a name, whose first bytes `is_own` accepts if it is given. One that is locked
 /// stays. Throws only if the variable is not a size.
 void trim_cache(const std::filesystem::path& folder, std::string_view suffix,
                 const std::function<bool(std::string_view start)>& is_own = {});

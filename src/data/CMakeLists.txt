@@ -1,6 +1,5 @@
 tarn_sources(tarn . csv images media pairs)
-tarn_link(tarn_utf8proc tarn_zip)
-target_link_libraries(tarn_internal INTERFACE tarn_zip) # tests write archives
+tarn_link(tarn_utf8proc)
 
 if(TARN_WITH_IMAGES)
   find_package(JPEG QUIET)

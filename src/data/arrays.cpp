@@ -5,11 +5,11 @@
 #include <functional>
 
 #include "data/array_labels.hpp"
-#include "data/mapped_file.hpp"
 #include "data/readers.hpp"
 #include "data/text.hpp"
 #include "formats/npz.hpp"
 #include "formats/safetensors_index.hpp"
+#include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

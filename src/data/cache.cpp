@@ -2,10 +2,6 @@
 // within for the state of the source's files, so a rebuilt cache replaces the one before.
 #include "data/cache.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -15,9 +11,10 @@
 
 #include "config/files.hpp"
 #include "data/cache_locks.hpp"
-#include "data/mapped_file.hpp"
 #include "formats/content_hash.hpp"
 #include "graph/random.hpp"
+#include "system/mapped_file.hpp"
+#include "system/process.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -70,19 +67,15 @@ std::optional<Header> header_in(std::string_view start) {
 uint64_t with_version(uint64_t fingerprint) { return random::derive(fingerprint, kVersion); }
 
 /// Nothing if the file cannot be read, which through a mapping would be a signal.
-std::optional<uint64_t> content_checksum_of(int file) {
+std::optional<uint64_t> content_checksum_of(const OpenFile& file) {
   std::vector<std::byte> buffer(1 << 18);
   uint64_t hash = 0;
-  for (off_t offset = sizeof(Header);;) {
-    const ssize_t got = pread(file, buffer.data(), buffer.size(), offset);
-    if (got <= 0) return got == 0 ? std::optional(hash) : std::nullopt;
-    hash = content_hash({buffer.data(), to_size(got)}, hash);
-    offset += got;
+  for (uint64_t offset = sizeof(Header);;) {
+    const std::optional<size_t> got = file.read_at(offset, buffer);
+    if (!got || *got == 0) return got ? std::optional(hash) : std::nullopt;
+    hash = content_hash({buffer.data(), *got}, hash);
+    offset += *got;
   }
-}
-
-int64_t nanoseconds(const timespec& time) {
-  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec));
 }
 
 template <class T>
@@ -111,29 +104,26 @@ fs::path cache_folder(const fs::path& given) {
 
 /// A mapped cache, and the shared lock that keeps `trim_cache` from removing it.
 struct CacheInUse {
-  explicit CacheInUse(const fs::path& path) : lock(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}
+  explicit CacheInUse(const fs::path& path) : opened(path, OpenFile::For::Reading) {}
 
-  Descriptor lock;
+  OpenFile opened;
   std::optional<MappedFile> mapping;
 };
 
 /// Nothing if the file is absent, damaged or out of date.
 std::optional<Stored> open_if_current(const fs::path& path, const CacheRequest& request) {
   const auto file = std::make_shared<CacheInUse>(path);
-  const int descriptor = file->lock.get();
-  if (descriptor < 0 && (errno == EMFILE || errno == ENFILE)) {
-    fail("{}: cannot read: {}", path.string(), system_problem());
-  }
-  if (descriptor < 0) return std::nullopt;
-  wait_for_lock(descriptor, LOCK_SH);  // where there are no locks, nothing is trimmed either
-  if (was_removed(file->lock)) return std::nullopt;
+  const OpenFile& opened = file->opened;
+  if (!opened && (errno == EMFILE || errno == ENFILE)) fail("{}: cannot read: {}", path.string(), system_problem());
+  if (!opened) return std::nullopt;
+  opened.lock(Lock::Shared);  // where there are no locks, nothing is trimmed either
+  if (opened.was_removed()) return std::nullopt;
   const std::string_view text = file->mapping.emplace(path).text();
   const std::optional<Header> found = header_in(text);
   if (!found || found->fingerprint != with_version(request.fingerprint.value())) return std::nullopt;
   const Header& header = *found;
-  if (content_checksum_of(descriptor) != header.content_checksum) return std::nullopt;
-  // Most systems record a read once a day at most.
-  futimens(descriptor, std::array<timespec, 2>{{{0, UTIME_NOW}, {0, UTIME_OMIT}}}.data());
+  if (content_checksum_of(opened) != header.content_checksum) return std::nullopt;
+  opened.mark_used();
 
   std::array<std::string_view, kSections> sections;
   std::string_view rest = text.substr(sizeof header);
@@ -167,20 +157,19 @@ std::optional<Stored> open_if_current(const fs::path& path, const CacheRequest& 
 }  // namespace
 
 void Fingerprint::add(const fs::path& file) {
-  struct stat status {};
-  if (stat(file.c_str(), &status) != 0) fail("{}: cannot read: {}", file.string(), system_problem());
-  add(file.filename().native(), status);
+  const std::optional<FileStatus> status = status_of(file);
+  if (!status) fail("{}: cannot read: {}", file.string(), system_problem());
+  add(file.filename().native(), *status);
 }
 
-void Fingerprint::add(std::string_view name, const struct stat& status) {
+void Fingerprint::add(std::string_view name, const FileStatus& status) {
   // The time of the last status change also moves when a tool restores the time of modification.
-  const int64_t changed = nanoseconds(status.st_ctim);
   uint64_t hash = hash_of(name);
-  for (const int64_t part : {int64_t{status.st_size}, nanoseconds(status.st_mtim), changed}) {
+  for (const int64_t part : {status.size, status.modified, status.changed}) {
     hash = random::derive(hash, static_cast<uint64_t>(part));
   }
   sum_ += hash;
-  newest_change_ = std::max(newest_change_, changed);
+  newest_change_ = std::max(newest_change_, status.changed);
 }
 
 void Fingerprint::wait_for_clock() const {
@@ -269,12 +258,13 @@ void CacheWriter::commit(const CacheSummary& summary, uint64_t fingerprint) {
   }
   header.checksum = checksum_of(header);
   check(std::fflush(draft.get()) == 0 && std::fseek(draft.get(), 0, SEEK_SET) == 0);
-  const std::optional<uint64_t> content = content_checksum_of(fileno(draft.get()));
+  const OpenFile written(draft.get());
+  const std::optional<uint64_t> content = content_checksum_of(written);
   check(content.has_value());
   header.content_checksum = content.value_or(0);
   write(draft, bytes_of(header));
-  check(std::fflush(draft.get()) == 0 && fsync(fileno(draft.get())) == 0 &&
-        wait_for_lock(fileno(draft.get()), LOCK_SH) && std::rename(draft_.c_str(), path_.c_str()) == 0);
+  check(std::fflush(draft.get()) == 0 && written.sync() && written.lock(Lock::Shared) &&
+        std::rename(draft_.c_str(), path_.c_str()) == 0);
 }
 
 namespace {

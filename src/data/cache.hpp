@@ -1,10 +1,9 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <cstdio>
 
 #include "data/stored_dataset.hpp"
+#include "system/file.hpp"
 
 namespace tarn {
 
@@ -12,7 +11,7 @@ namespace tarn {
 class Fingerprint {
  public:
   void add(const std::filesystem::path& file);
-  void add(std::string_view name, const struct stat& status);
+  void add(std::string_view name, const FileStatus& status);
   uint64_t value() const { return sum_; }
   /// File times are coarse. This waits until a further change must give a file another time than it has now.
   void wait_for_clock() const;

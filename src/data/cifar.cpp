@@ -3,9 +3,9 @@
 
 #include "config/spelling.hpp"
 #include "data/cache.hpp"
-#include "data/mapped_file.hpp"
 #include "data/readers.hpp"
 #include "data/text.hpp"
+#include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

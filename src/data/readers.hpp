@@ -1,10 +1,9 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <optional>
 
 #include "data/stored_dataset.hpp"
+#include "system/file.hpp"
 
 namespace tarn {
 
@@ -100,7 +99,7 @@ struct NamedArray {
 std::vector<NamedArray> map_arrays(const std::filesystem::path& file, const DataOptions& options);
 
 /// A file that cannot be examined, such as a broken link, has a status of zeros.
-using VisitFile = std::function<void(const std::filesystem::path&, const struct stat&)>;
+using VisitFile = std::function<void(const std::filesystem::path&, const FileStatus&)>;
 /// Visits the files in and below a path that are not hidden. It follows links, except those that lead back up.
 void walk_files(const std::filesystem::path& path, bool in_order, const VisitFile& visit);
 /// Calls `visit` for each file in and below `folder` that is not hidden, in the order of their names.

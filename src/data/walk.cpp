@@ -28,12 +28,11 @@ class Walk {
   Walk(bool in_order, VisitFile visit) : in_order_(in_order), visit_(std::move(visit)) {}
 
   void operator()(const fs::path& path) {
-    struct stat status {};
-    if (stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode)) return visit_(path, status);
-    const std::pair identity(status.st_dev, status.st_ino);
-    if (!S_ISDIR(status.st_mode) || std::ranges::count(above_, identity) > 0) return;
+    const std::optional<FileStatus> status = status_of(path);
+    if (!status || status->is_regular) return visit_(path, status.value_or(FileStatus()));
+    if (!status->is_folder || std::ranges::count(above_, status->identity) > 0) return;
     if (above_.size() == kMaxDepth) fail("{}: folders are nested past the limit of {}", path.string(), kMaxDepth);
-    above_.push_back(identity);
+    above_.push_back(status->identity);
     if (in_order_) {
       list_in_order(path, std::ref(*this));
     } else {
@@ -48,7 +47,7 @@ class Walk {
  private:
   bool in_order_;
   VisitFile visit_;
-  std::vector<std::pair<dev_t, ino_t>> above_;
+  std::vector<std::pair<uint64_t, uint64_t>> above_;
 };
 
 }  // namespace
@@ -56,7 +55,7 @@ class Walk {
 void walk_files(const fs::path& path, bool in_order, const VisitFile& visit) { Walk(in_order, visit)(path); }
 
 void for_each_file(const fs::path& folder, const Visit& visit) {
-  walk_files(folder, true, [&](const fs::path& file, const struct stat& /*status*/) { visit(file); });
+  walk_files(folder, true, [&](const fs::path& file, const FileStatus& /*status*/) { visit(file); });
 }
 
 }  // namespace tarn

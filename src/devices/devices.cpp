@@ -1,8 +1,8 @@
 #include "tarn/devices.hpp"
 
 #include "config/launch.hpp"
-#include "config/modules.hpp"
 #include "devices/backend_entry.hpp"
+#include "system/modules.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

@@ -73,11 +73,14 @@ ModelInfo read_model_info(const std::filesystem::path& path) {
 
 LoadedModel load_model(const std::filesystem::path& path, const Device& device) {
   const std::filesystem::path file = find_model(path);
-  TensorFile content = read_safetensors(file);
-  ModelInfo info = info_of(content.metadata, file);
+  return load_model(read_safetensors(file), file, device);
+}
+
+LoadedModel load_model(TensorFile content, const std::string& source, const Device& device) {
+  ModelInfo info = info_of(content.metadata, source);
   auto network = std::make_unique<Network>(info.config);
   network->build(network->sample_shape().batched(1), device);
-  load_weights(*network, std::move(content), file.string());
+  load_weights(*network, std::move(content), source);
   return {std::move(network), std::move(info)};
 }
 

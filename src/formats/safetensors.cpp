@@ -54,15 +54,27 @@ Described describe_tensor(const std::string& name, const Json& fields) try {
   fail("tensor \"{}\": {}", name, error.what());
 }
 
-void read_exactly(InputFile& file, void* target, uint64_t bytes) {
-  if (!file.stream.read(static_cast<char*>(target), static_cast<std::streamsize>(bytes))) fail("cannot read all of it");
-}
+/// A file on the disk or in memory.
+struct TensorSource {
+  void read(uint64_t offset, void* target, uint64_t bytes) const {
+    if (file == nullptr) {
+      std::copy_n(content + offset, bytes, static_cast<std::byte*>(target));
+    } else if (!file->seekg(static_cast<std::streamoff>(offset))
+                    .read(static_cast<char*>(target), static_cast<std::streamsize>(bytes))) {
+      fail("cannot read all of it");
+    }
+  }
 
-std::string read_header_text(InputFile& file) {
+  uint64_t size;
+  std::istream* file;
+  const std::byte* content;
+};
+
+std::string read_header_text(const TensorSource& file) {
   constexpr uint64_t kPiece = 1 << 20;
   uint64_t bytes = 0;
   if (file.size < sizeof bytes) fail("too short for a safetensors file: {} bytes", file.size);
-  read_exactly(file, &bytes, sizeof bytes);
+  file.read(0, &bytes, sizeof bytes);
   if (bytes > kMaxHeaderBytes) fail("not a safetensors file, or its header is past the limit of 1 GiB");
   if (bytes > file.size - sizeof bytes) fail("truncated within its header");
   // In pieces, so that a damaged length is noticed before memory is spent on it.
@@ -70,7 +82,7 @@ std::string read_header_text(InputFile& file) {
   while (text.size() < bytes) {
     const size_t start = text.size();
     text.resize(std::min(start + kPiece, bytes));
-    read_exactly(file, &text[start], text.size() - start);
+    file.read(sizeof bytes + start, &text[start], text.size() - start);
     if (text.find('\0', start) != std::string::npos) fail("its header holds a zero byte");  // the parser would stop
   }
   return text;
@@ -102,7 +114,7 @@ std::map<std::string, Described> parse_header_text(const std::string& text,
   return tensors;
 }
 
-TensorIndex parse_header(InputFile& file) {
+TensorIndex parse_header(const TensorSource& file) {
   TensorIndex index;
   const std::string text = read_header_text(file);
   const auto named = parse_header_text(text, index.metadata);
@@ -127,32 +139,36 @@ TensorIndex parse_header(InputFile& file) {
   return index;
 }
 
-TensorFile parse(InputFile& file) {
+TensorFile parse(const TensorSource& file) {
   TensorIndex index = parse_header(file);
   TensorFile result{{}, std::move(index.metadata), std::move(index.unread)};
   for (const TensorEntry& entry : index.entries) {
     Array& array = result.arrays[entry.name] = Array(entry.shape, entry.dtype);
-    file.stream.seekg(static_cast<std::streamoff>(entry.begin));
-    read_exactly(file, array.bytes().data(), array.bytes().size());
+    file.read(entry.begin, array.bytes().data(), array.bytes().size());
   }
   return result;
 }
 
-template <class Read>
-auto read_file(const std::filesystem::path& path, Read read) {
+auto read_naming(const std::string& name, const TensorSource& source, auto read) try {
+  return read(source);
+} catch (const Json::exception& error) {
+  fail("{}: its header is not valid: {}", name, error.what());
+} catch (const Error& error) {
+  fail("{}: {}", name, error.what());
+}
+
+auto read_file(const std::filesystem::path& path, auto read) {
   InputFile file = open_input(path);
-  try {
-    return read(file);
-  } catch (const Json::exception& error) {
-    fail("{}: its header is not valid: {}", path.string(), error.what());
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+  return read_naming(path, {file.size, &file.stream, nullptr}, read);
 }
 
 }  // namespace
 
 TensorFile read_safetensors(const std::filesystem::path& path) { return read_file(path, parse); }
+
+TensorFile parse_safetensors(std::span<const std::byte> bytes, const std::string& source) {
+  return read_naming(source, {bytes.size(), nullptr, bytes.data()}, parse);
+}
 
 TensorIndex index_safetensors(const std::filesystem::path& path) { return read_file(path, parse_header); }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/memory_plan.hpp"
+#include "system/parallel.hpp"
 #include "tensor/numbers.hpp"
-#include "tensor/parallel.hpp"
 #include "tensor/stopwatch.hpp"
 
 namespace tarn {

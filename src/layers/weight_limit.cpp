@@ -2,8 +2,8 @@
 
 #include "graph/backend.hpp"
 #include "graph/recorder.hpp"
+#include "system/memory.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/host_memory.hpp"
 
 namespace tarn {
 namespace {

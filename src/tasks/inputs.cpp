@@ -1,13 +1,16 @@
 #include "tasks/inputs.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 
 #include "data/array_labels.hpp"
 #include "data/cache.hpp"
 #include "data/csv/table.hpp"
+#include "data/images/cell_files.hpp"
 #include "data/images/pixels.hpp"
 #include "data/media/medium.hpp"
+#include "data/media/sound.hpp"
 #include "data/readers.hpp"
 #include "data/text.hpp"
 #include "data/units.hpp"
@@ -119,7 +122,48 @@ void take_any(const fs::path& path, const DataOptions& options, BadItems& bad, s
        medium.noun());
 }
 
+Image conformed(Image image, int64_t channels, const DataOptions& options) {
+  check_image(image);
+  check_finite(image);
+  if (image.channels == channels && image.palette.empty()) return image;
+  if (!image.palette.empty()) image = without_palette(image);
+  if (image.channels == 2 || image.channels == 4) remove_alpha(image, options.alpha);
+  return with_channels(std::move(image), channels);
+}
+
 }  // namespace
+
+std::vector<float> values_of_input(const SampleInput& input, const DataOptions& options) {
+  const Shape shape(options.shape);
+  std::vector<float> values;
+  if (const auto* image = std::get_if<Image>(&input)) {
+    values.resize(to_size(shape.elements()));
+    write_sample(fit_image(conformed(*image, image_shape(options)[0], options), options), values);
+  } else if (const auto* sound = std::get_if<Sound>(&input)) {
+    if (options.sample_rate == 0) fail("the model was not trained on recordings: it has no data.sample_rate");
+    values = fit_sound(resample(*sound, options.sample_rate).samples, shape.elements());
+  } else if (const auto* path = std::get_if<fs::path>(&input)) {
+    std::vector<std::string> notes;
+    read_inputs(*path, options, notes, [&](std::span<const float> sample, const Prediction& /*origin*/) {
+      if (!values.empty()) fail("{}: holds more than one sample", path->string());
+      values.assign(sample.begin(), sample.end());
+    });
+  } else {
+    values = std::get<std::vector<float>>(input);
+  }
+  if (std::ssize(values) != shape.elements())
+    fail("a sample of {} has {} values, got {}", shape.str(), shape.elements(), values.size());
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
+    fail("the sample holds NaN or infinity");
+  return values;
+}
+
+Image image_of_input(const SampleInput& input, const DataOptions& options) {
+  const Shape shape(options.shape);
+  if (const auto* image = std::get_if<Image>(&input)) return conformed(*image, shape[0], options);
+  if (const auto* path = std::get_if<fs::path>(&input)) return read_cells(*path, options, shape[0]).image;
+  return image_of(values_of_input(input, options), shape[0], sides_of(shape));
+}
 
 void read_inputs(const fs::path& path, const DataOptions& options, std::vector<std::string>& notes,
                  const TakeSample& take) {

@@ -12,4 +12,10 @@ using TakeSample = std::function<void(std::span<const float>, Prediction)>;
 void read_inputs(const std::filesystem::path& path, const DataOptions& options, std::vector<std::string>& notes,
                  const TakeSample& take);
 
+/// One input's raw values, resized or resampled as the training data was.
+std::vector<float> values_of_input(const SampleInput& input, const DataOptions& options);
+
+/// For a task that takes any size: one input whole, with the model's channels.
+Image image_of_input(const SampleInput& input, const DataOptions& options);
+
 }  // namespace tarn

@@ -7,7 +7,6 @@
 
 #include "data/cache.hpp"
 #include "data/images/boxes.hpp"
-#include "data/media/sound.hpp"
 #include "data/normalization.hpp"
 #include "data/readers.hpp"
 #include "data/units.hpp"
@@ -48,8 +47,15 @@ Job job_of(LoadedModel& model, const Setting& given, DataOptions options) {
   return job;
 }
 
-DataOptions options_for(const ModelInfo& info, const Setting& given) {
+DataOptions options_for(const LoadedModel& model, const Setting& given) {
+  if (model.network == nullptr || !model.network->is_built()) fail("call build() before predicting");
+  const ModelInfo& info = model.info;
+  const Shape& input = model.network->sample_shape();
   Setting data = info.config["data"];
+  if (!data["shape"]) data.set("shape", encode(std::vector(input.begin(), input.end())));
+  data.set("mean", encode(info.normalization.mean));
+  data.set("std", encode(info.normalization.std));
+  if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
   data.set("skip_bad", encode(false));  // each of these files was asked for
   if (given["data"]) data.merge(given["data"]);
   Setting config = info.config;
@@ -73,16 +79,15 @@ std::string Prediction::place() const {
 
 class Predictor::State {
  public:
-  State(const std::filesystem::path& path, const Setting& config)
-      : model_(load_model(path, open_device(config))),
-        options(options_for(model_.info, config)),
+  State(std::shared_ptr<LoadedModel> model, const Setting& config)
+      : model_(std::move(model)),
+        options(options_for(*model_, config)),
         shape(options.shape),
-        job(job_of(model_, config, options)),
+        job(job_of(*model_, config, options)),
         normalizer({options.mean, options.std}, shape),
         range(options) {
-    if (shape.elements() != model_.network->sample_shape().elements()) {
-      fail("{}: data.shape is {}, but the model's input is {}", path.string(), shape.str(),
-           model_.network->sample_shape().str());
+    if (shape.elements() != model_->network->sample_shape().elements()) {
+      fail("data.shape is {}, but the model's input is {}", shape.str(), model_->network->sample_shape().str());
     }
     const auto own = read_options<PredictOptions>(config["predict"], "[predict]");
     if (job.task.takes_any_size())
@@ -124,9 +129,6 @@ class Predictor::State {
 
   /// Adds a raw sample to a batch, normalised.
   void add(std::span<const float> sample, std::vector<float>& batch) const {
-    if (std::ssize(sample) != shape.elements()) {
-      fail("a sample of {} has {} values, got {}", shape.str(), shape.elements(), sample.size());
-    }
     batch.insert(batch.end(), sample.begin(), sample.end());
     normalizer.apply(std::span(batch).last(sample.size()));
   }
@@ -153,7 +155,7 @@ class Predictor::State {
   std::vector<float> forward(std::span<const float> batch, int64_t size) {
     const std::lock_guard lock(mutex_);
     if (!passes_.contains(size)) {
-      Network& network = *model_.network;
+      Network& network = *model_->network;
       const Tensor input = Tensor::empty(network.device(), {size, shape.elements()});
       Step step(network.device(),
                 [&] { return Tensors{job.infer(ops::reshape(input, job.head.input.batched(size)))}; });
@@ -165,7 +167,7 @@ class Predictor::State {
     return pass.step.outputs().front().to_vector();
   }
 
-  LoadedModel model_;
+  std::shared_ptr<LoadedModel> model_;
   std::mutex mutex_;
   std::map<int64_t, Pass> passes_;
   Answerer answerer_;
@@ -179,46 +181,35 @@ class Predictor::State {
 };
 
 Predictor::Predictor(const std::filesystem::path& model_file, const Setting& config)
-    : state_(std::make_unique<State>(model_file, config)) {}
+    : Predictor(std::make_shared<LoadedModel>(load_model(model_file, open_device(config))), config) {}
+Predictor::Predictor(std::shared_ptr<LoadedModel> model, const Setting& config)
+    : state_(std::make_unique<State>(std::move(model), config)) {}
 Predictor::Predictor(Predictor&&) noexcept = default;
 Predictor& Predictor::operator=(Predictor&&) noexcept = default;
 Predictor::~Predictor() = default;
 
-Prediction Predictor::predict(std::span<const float> sample) const {
-  std::vector<float> batch;
+Prediction Predictor::predict_one(const SampleInput& input) const {
   Prediction prediction;
+  if (task().takes_any_size()) {
+    RangeWatch watch(state_->range);
+    state_->answer(image_of_input(input, state_->options), watch, prediction);
+    return prediction;
+  }
+  const std::vector<float> sample = values_of_input(input, state_->options);
+  std::vector<float> batch;
   state_->add(sample, batch);
-  if (task().takes_any_size()) return predict(image_of(sample, sample_shape()[0], sides_of(sample_shape())));
   prediction.out_of_range = state_->range.is_far(sample);
   state_->run(batch, {&prediction, 1});
   return prediction;
 }
 
-Prediction Predictor::predict(const Image& image) const {
-  check_image(image);
-  check_finite(image);
-  const int64_t channels = (task().takes_any_size() ? sample_shape() : image_shape(state_->options))[0];
-  if (image.channels != channels || !image.palette.empty()) {
-    Image merged = image.palette.empty() ? image : without_palette(image);
-    if (merged.channels == 2 || merged.channels == 4) remove_alpha(merged, state_->options.alpha);
-    return predict(with_channels(std::move(merged), channels));
-  }
-  if (task().takes_any_size()) {
-    Prediction prediction;
-    RangeWatch watch(state_->range);
-    state_->answer(image, watch, prediction);
-    return prediction;
-  }
-  std::vector<float> sample(to_size(sample_shape().elements()));
-  write_sample(fit_image(image, state_->options), sample);
-  return predict(sample);
+Prediction Predictor::predict(std::span<const float> sample) const {
+  return predict_one(std::vector(sample.begin(), sample.end()));
 }
 
-Prediction Predictor::predict(Sound sound) const {
-  const int64_t rate = state_->options.sample_rate;
-  if (rate == 0) fail("the model was not trained on recordings: it has no data.sample_rate");
-  return predict(fit_sound(resample(std::move(sound), rate).samples, sample_shape().elements()));
-}
+Prediction Predictor::predict(const Image& image) const { return predict_one(image); }
+
+Prediction Predictor::predict(Sound sound) const { return predict_one(std::move(sound)); }
 
 std::vector<Prediction> Predictor::predict(const std::filesystem::path& path, std::vector<std::string>* notes) const {
   std::vector<Prediction> predictions;
@@ -277,6 +268,10 @@ void Predictor::predict_into(const std::vector<std::filesystem::path>& paths, co
 const Task& Predictor::task() const { return state_->job.task; }
 
 const Shape& Predictor::sample_shape() const { return state_->shape; }
+
+int64_t Predictor::classes() const { return state_->job.classes(); }
+
+const DataOptions& Predictor::data_options() const { return state_->options; }
 
 std::string Predictor::class_name(int64_t label) const {
   const std::vector<std::string>& names = state_->options.classes;

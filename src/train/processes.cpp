@@ -1,7 +1,7 @@
 #include "tarn/processes.hpp"
 
 #include "config/launch.hpp"
-#include "config/modules.hpp"
+#include "system/modules.hpp"
 #include "train/mpi/entry.hpp"
 
 namespace tarn {

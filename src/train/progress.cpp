@@ -1,12 +1,12 @@
 #include "train/progress.hpp"
 
 #include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
-#include <unistd.h>
+#include <spdlog/sinks/ostream_sink.h>
 
 #include <cmath>
+#include <iostream>
 
-#include "config/files.hpp"
+#include "system/process.hpp"
 
 namespace tarn {
 namespace {
@@ -20,17 +20,21 @@ std::string clock_time(double seconds) {
 
 }  // namespace
 
-Progress::Progress(bool verbose, int64_t epochs, std::vector<Metric> metrics)
-    : epochs_(epochs), metrics_(std::move(metrics)), on_terminal_(isatty(STDERR_FILENO) != 0) {
-  if (!verbose) return;
-  logger_ = std::make_unique<spdlog::logger>("tarn", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+Progress::Progress(const FitOptions& options, std::vector<Metric> metrics)
+    : console_(options.console != nullptr ? *options.console : std::cerr),
+      epochs_(options.minutes > 0 ? 0 : options.epochs),
+      metrics_(std::move(metrics)),
+      on_terminal_(options.console != nullptr ? options.console_redraws : stderr_is_terminal()) {
+  if (!options.verbose || options.processes->rank() > 0) return;
+  logger_ = std::make_unique<spdlog::logger>("tarn", std::make_shared<spdlog::sinks::ostream_sink_st>(console_, true));
   logger_->set_pattern("%T %v");
 }
 
 Progress::~Progress() { clear_bar(); }
 
+// Notebooks know no code that erases a line.
 void Progress::clear_bar() {
-  if (std::exchange(bar_shown_, false)) std::fputs("\r\033[K", stderr);
+  if (bar_width_ > 0) console_ << fmt::format("\r{:{}}\r", "", std::exchange(bar_width_, 0)) << std::flush;
 }
 
 void Progress::log(const std::string& message) {
@@ -60,8 +64,9 @@ void Progress::show(int64_t epoch, double done, double loss) {
     return;
   }
   const std::string bar(static_cast<size_t>(done * kBarWidth), '#');
-  std::fputs(fmt::format("\r{} [{:.<{}}] {}\033[K", epoch_name(epoch), bar, kBarWidth, state).c_str(), stderr);
-  bar_shown_ = true;
+  const std::string line = fmt::format("{} [{:.<{}}] {}", epoch_name(epoch), bar, kBarWidth, state);
+  bar_width_ = std::max(bar_width_, line.size());
+  console_ << fmt::format("\r{:{}}", line, bar_width_) << std::flush;
 }
 
 void Progress::finish_epoch(const EpochMetrics& metrics) {

@@ -13,11 +13,10 @@ class logger;
 
 namespace tarn {
 
-/// Reports a run on standard error: as a bar on a terminal, as plain lines elsewhere.
+/// Reports a run: as a bar on a terminal, as plain lines elsewhere.
 class Progress {
  public:
-  /// `epochs` is 0 if the clock decides.
-  Progress(bool verbose, int64_t epochs, std::vector<Metric> metrics);
+  Progress(const FitOptions& options, std::vector<Metric> metrics);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
@@ -36,12 +35,14 @@ class Progress {
 
   /// Not in spdlog's registry, which belongs to the host program. Null if the run is silent.
   std::unique_ptr<spdlog::logger> logger_;
+  std::ostream& console_;
+  /// 0 if the clock decides.
   int64_t epochs_;
   std::vector<Metric> metrics_;
   double done_at_start_ = 0;
   int64_t samples_ = 0;
   bool on_terminal_;
-  bool bar_shown_ = false;
+  size_t bar_width_ = 0;
   Stopwatch since_start_;
   Stopwatch since_shown_;
 };

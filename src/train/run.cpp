@@ -126,8 +126,7 @@ Run::Run(Network& network, const OptimizerOptions& optimizer, const Loss& loss, 
       epoch_steps_(sampler_.steps_per_epoch()),
       planned_steps_(plan_steps(options, epoch_steps_)),
       last_step_(std::min(planned_steps_, options.max_steps > 0 ? options.max_steps : INT64_MAX)),
-      progress_(options.verbose && processes_.rank() == 0, options.minutes > 0 ? 0 : options.epochs,
-                job_.task.metrics()) {
+      progress_(options, job_.task.metrics()) {
   check_class_names(data, job_.classes());
   if (data.test == nullptr && (options.keep_best || options.patience > 0)) {
     fail("train.keep_best and train.patience need a test or validation set");

@@ -1,8 +1,5 @@
 #include "train/run_folder.hpp"
 
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -47,14 +44,13 @@ RunFolder::RunFolder(fs::path path, ExistingRun existing) : path_(std::move(path
   }
 }
 
-// The kernel drops the lock when the process ends, however it ends.
 void RunFolder::lock() {
   std::error_code problem;
   fs::create_directories(path_, problem);
-  if (!problem && access(path_.c_str(), W_OK) == 0) lock_.reset(std::fopen((path_ / ".lock").c_str(), "ae"));
-  if (!problem && lock_ == nullptr) problem.assign(errno, std::generic_category());
+  const bool is_open = !problem && may_write(path_) && lock_.emplace(path_ / ".lock", OpenFile::For::Create);
+  if (!problem && !is_open) problem.assign(errno, std::generic_category());
   if (problem) fail("{}: cannot write to the output folder: {}", path_.string(), problem.message());
-  if (flock(fileno(lock_.get()), LOCK_EX | LOCK_NB) == 0) return;
+  if (lock_ && lock_->lock(Lock::ExclusiveIfFree)) return;
   if (errno == EWOULDBLOCK) fail("{}: another run is using this folder. Choose another --out.", path_.string());
   fail("{}: cannot lock the output folder: {}", path_.string(), system_problem());
 }

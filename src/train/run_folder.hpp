@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstdio>
-
+#include "system/file.hpp"
 #include "tarn/task.hpp"
 #include "tarn/trainer.hpp"
 
@@ -38,7 +37,7 @@ class RunFolder {
   std::filesystem::path path_;
   bool is_replacing_ = false;
   size_t epochs_written_ = 0;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> lock_{nullptr, std::fclose};
+  std::optional<OpenFile> lock_;
 };
 
 }  // namespace tarn

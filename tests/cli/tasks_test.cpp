@@ -41,7 +41,7 @@ layers = [
   { name = "boxes", type = "conv", inputs = ["features"], out_channels = 4, kernel_size = 1 },
   { type = "concat", inputs = ["heat", "boxes"] },
 ])");
-  check_prints("tarn train detect.toml --out run", {"mAP50 100.00%"});
+  check_prints("tarn train detect.toml --out run", {"mAP50      100.00%"});
   const std::string test = "tarn eval run --json --set data.test_path=pictures --set data.test_targets=";
   check_prints(test + "voc", {R"("map50")", R"("map")", R"("ap50": [)", "dot"});
   for (const char* other : {"yolo", "coco.json"}) CHECK(output_of(test + other) == output_of(test + "voc"));
@@ -83,10 +83,21 @@ layers = [
   { type = "flatten" },
   { type = "linear", out_features = "classes" },
 ])");
-  check_prints("tarn train audio.toml --out run", {"test accuracy 100.00%"});
+  check_prints("tarn train audio.toml --out run", {"test accuracy  100.00%"});
   write_sound(folder / "new.flac", tone(1700, 44100, 1), SF_FORMAT_FLAC | SF_FORMAT_PCM_16, 2);
-  check_prints("tarn predict run new.flac", {"new.flac high"});
+  check_prints("tarn predict run new.flac", {"new.flac\thigh"});
   CHECK(Predictor(folder / "run").predict(tone(350, 22050)).label == 1);
+#ifdef TARN_HAS_EXAMPLES
+  // This speaker's words are the other way round.
+  const std::string words = " run adapted tones/high/0.wav low tones/low/0.wav high";
+  check_prints("adapt_speaker" + words, {"before: 0 of 2 right", "after:"});
+  CHECK(Predictor(folder / "adapted").predict(folder / "tones/high/0.wav").at(0).values[1] >
+        Predictor(folder / "run").predict(folder / "tones/high/0.wav").at(0).values[1]);
+#ifndef TARN_SANITIZE
+  const Outcome by_ctypes = run("libtarn.so" + words, "python3 '" TARN_SOURCE_DIR "/examples/adapt_speaker.py'");
+  CHECK_MESSAGE(by_ctypes.out == output_of("adapt_speaker" + words), by_ctypes.err);
+#endif
+#endif
   check_repeats("audio", 4);
   check_prints(briefly("audio", "--set data.path=tones"), {"test accuracy"});
 }

@@ -1,6 +1,7 @@
 #include "data/cache.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cstdlib>

@@ -3,7 +3,7 @@
 
 #include <future>
 
-#include "config/modules.hpp"
+#include "system/modules.hpp"
 #include "tarn/error.hpp"
 #include "train/mpi/entry.hpp"
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "data/text.hpp"
 #include "support/shapes.hpp"
 #include "train/batcher.hpp"

@@ -1,5 +1,5 @@
 #include "support/helpers.hpp"
-#include "tensor/host_memory.hpp"
+#include "system/memory.hpp"
 
 namespace tarn::test {
 

@@ -9,10 +9,10 @@
 #include "data/file_index.hpp"
 #include "data/images/boxes.hpp"
 #include "data/images/cell_files.hpp"
-#include "data/mapped_file.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/pairs/pair_set.hpp"
 #include "data/text.hpp"
+#include "system/mapped_file.hpp"
 
 namespace tarn {
 namespace {

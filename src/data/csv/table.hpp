@@ -4,7 +4,7 @@
 
 #include "data/cache.hpp"
 #include "data/csv/heading.hpp"
-#include "data/mapped_file.hpp"
+#include "system/mapped_file.hpp"
 
 namespace tarn::csv {
 

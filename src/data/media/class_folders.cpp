@@ -60,7 +60,7 @@ void list_classes(const fs::path& root, const Medium& medium, const Medium::AddF
 /// Also in formats that cannot be read.
 bool holds_any(const fs::path& folder, const Medium& medium) {
   bool found = false;
-  walk_files(folder, false, [&](const fs::path& file, const struct stat& /*status*/) {
+  walk_files(folder, false, [&](const fs::path& file, const FileStatus& /*status*/) {
     found = found || medium.holds(file) ||
             has_extension(file, {".gif", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".ppm", ".pgm", ".pbm", ".tga",
                                  ".svg", ".dcm",  ".dng",  ".cr2",  ".nef", ".m4a", ".aac", ".wma", ".amr", ".webm"});
@@ -100,7 +100,7 @@ std::optional<Stored> read_class_folders(const ReadRequest& request) {
   CacheRequest cache{*root, {}, {}, {}};
   int64_t files = 0;
   bool has_sounds = false;
-  walk_files(*root, false, [&](const fs::path& file, const struct stat& status) {
+  walk_files(*root, false, [&](const fs::path& file, const FileStatus& status) {
     cache.fingerprint.add(std::string_view(file.native()).substr(root->native().size()), status);
     files += medium.has_extension(file) ? 1 : 0;
     has_sounds |= has_sound_extension(file);

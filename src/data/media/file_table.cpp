@@ -5,8 +5,8 @@
 #include <set>
 
 #include "config/spelling.hpp"
-#include "data/mapped_file.hpp"
 #include "data/text.hpp"
+#include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

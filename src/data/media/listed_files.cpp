@@ -188,7 +188,7 @@ void mark_classes(std::map<size_t, Listing>& listings, std::vector<std::string>&
 Stored decode_listed(const FileIndex& index, const std::map<size_t, Listing>& listings, const DataOptions& options) {
   CacheRequest cache{options.path, " listed by " + std::filesystem::absolute(options.targets).string(), {}, {}};
   for (const auto& [position, listing] : listings) {
-    walk_files(index.files()[position], false, [&](const std::filesystem::path& file, const struct stat& status) {
+    walk_files(index.files()[position], false, [&](const std::filesystem::path& file, const FileStatus& status) {
       cache.fingerprint.add(std::string_view(file.native()).substr(options.path.native().size()), status);
     });
   }

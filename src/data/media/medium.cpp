@@ -4,9 +4,9 @@
 
 #include "data/images/image.hpp"
 #include "data/media/sound.hpp"
+#include "system/parallel.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
-#include "tensor/parallel.hpp"
 
 namespace tarn {
 namespace {

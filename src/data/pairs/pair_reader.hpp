@@ -2,9 +2,9 @@
 
 #include "data/load.hpp"
 #include "data/pairs/partners.hpp"
+#include "system/parallel.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
-#include "tensor/parallel.hpp"
 
 namespace tarn {
 

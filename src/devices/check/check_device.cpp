@@ -8,9 +8,9 @@
 #include "graph/random.hpp"
 #include "graph/recorder.hpp"
 #include "graph/rewrites.hpp"
+#include "system/parallel.hpp"
 #include "tarn/devices.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/parallel.hpp"
 
 namespace tarn::check {
 namespace {

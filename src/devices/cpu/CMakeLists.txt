@@ -1,10 +1,7 @@
 if(TARN_WITH_CPU)
-  find_package(hwy QUIET)
-  # oneDNN's own package file asks for OpenCL, which Tarn does not need of it.
-  find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
-  find_library(DNNL_LIBRARY dnnl)
+  find_path(HWY_INCLUDE_DIR hwy/highway.h) # Tarn needs only its headers
 endif()
-tarn_decide(CPU "oneDNN and Highway" hwy_FOUND DNNL_INCLUDE_DIR DNNL_LIBRARY)
+tarn_decide(CPU "Highway" HWY_INCLUDE_DIR)
 if(NOT TARN_HAS_CPU)
   target_sources(tarn PRIVATE absent.cpp)
   return()
@@ -14,7 +11,8 @@ add_library(tarn_cpu_simd OBJECT)
 tarn_sources(tarn_cpu_simd simd)
 # Highway makes each file include itself once for each instruction set.
 set_target_properties(tarn_cpu_simd PROPERTIES UNITY_BUILD OFF)
-target_link_libraries(tarn_cpu_simd PRIVATE tarn_internal hwy::hwy)
+target_include_directories(tarn_cpu_simd SYSTEM PRIVATE ${HWY_INCLUDE_DIR})
+target_link_libraries(tarn_cpu_simd PRIVATE tarn_internal)
 # The kernels keep arrays of vectors, so they need a fixed width of four lanes or more.
 target_compile_definitions(tarn_cpu_simd PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
@@ -23,9 +21,22 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 add_library(tarn_cpu OBJECT)
-tarn_sources(tarn_cpu . kernels onednn)
-target_include_directories(tarn_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-# Tarn has no OpenMP code, but tells oneDNN's runtime to stay on the calling thread.
-target_link_libraries(tarn_cpu PRIVATE tarn_internal ${DNNL_LIBRARY} gomp)
+tarn_sources(tarn_cpu . kernels)
+target_link_libraries(tarn_cpu PRIVATE tarn_internal)
+
+if(TARN_WITH_ONEDNN)
+  # oneDNN's own package file asks for OpenCL, which Tarn does not need of it.
+  find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
+  find_library(DNNL_LIBRARY dnnl)
+endif()
+tarn_decide(ONEDNN "oneDNN" DNNL_INCLUDE_DIR DNNL_LIBRARY)
+if(TARN_HAS_ONEDNN)
+  tarn_sources(tarn_cpu onednn)
+  target_include_directories(tarn_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+  # Tarn has no OpenMP code, but tells oneDNN's runtime to stay on the calling thread.
+  target_link_libraries(tarn_cpu PRIVATE ${DNNL_LIBRARY} gomp)
+else()
+  target_sources(tarn_cpu PRIVATE onednn/absent.cpp)
+endif()
 
 tarn_link(tarn_cpu tarn_cpu_simd)

@@ -1,4 +1,4 @@
-// Takes the place of the CPU backend in a build without its libraries.
+// Takes the place of the CPU backend in a build without Highway.
 
 #include "devices/backend_entry.hpp"
 #include "tensor/fail.hpp"
@@ -6,9 +6,7 @@
 namespace tarn {
 namespace {
 
-[[noreturn]] void report_absence() {
-  fail("this build has no cpu backend. Install oneDNN and Highway, and build again.");
-}
+[[noreturn]] void report_absence() { fail("this build has no cpu backend. Install Highway, and build again."); }
 
 }  // namespace
 

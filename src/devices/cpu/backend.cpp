@@ -44,7 +44,9 @@ class CpuBackend : public HostBackend {
       : isa_(simd::choose_isa(options.isa, options.precision == "bfloat16")),
         vendor_(options.kernels == "vendor"),
         fusion_(options.fusion),
-        team_(options.threads > 0 ? options.threads : available_cores()) {}
+        team_(options.threads > 0 ? options.threads : available_cores()) {
+    if (vendor_) require_onednn();
+  }
 
   std::string description() const override {
     return fmt::format("cpu ({} thread{}, {}{}{})", team_.size(), team_.size() == 1 ? "" : "s", isa_.name,

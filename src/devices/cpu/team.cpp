@@ -1,8 +1,5 @@
 #include "devices/cpu/team.hpp"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <memory>
@@ -12,7 +9,6 @@
 #include "devices/cpu/simd/isa.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
-#include "tensor/parallel.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -25,7 +21,7 @@ constexpr std::chrono::microseconds kPatienceWithinJob{10'000};
 }  // namespace
 
 int64_t available_cores() {
-  const int64_t fair_share = std::max<int64_t>(sysconf(_SC_NPROCESSORS_ONLN) / read_launch().local_processes, 1);
+  const int64_t fair_share = std::max<int64_t>(online_cores() / read_launch().local_processes, 1);
   return std::min(usable_cores(), fair_share);
 }
 
@@ -92,7 +88,7 @@ bool Team::shares_core(int64_t thread) const {
 }
 
 void Team::barrier(int64_t thread, std::chrono::microseconds patience) {
-  cores_[to_size(thread)].store(sched_getcpu(), std::memory_order_relaxed);
+  cores_[to_size(thread)].store(current_core(), std::memory_order_relaxed);
   const uint64_t round = round_;
   if (++arrived_ == size_) {
     arrived_ = 0;

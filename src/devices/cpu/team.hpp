@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -10,6 +8,8 @@
 #include <mutex>
 #include <thread>
 #include <vector>
+
+#include "system/process.hpp"
 
 namespace tarn::cpu {
 
@@ -38,7 +38,7 @@ class Team {
 
  private:
   /// False in a forked child, where the caller then does all the work.
-  bool has_threads() const { return getpid() == process_; }
+  bool has_threads() const { return process_id() == process_; }
   void serve(int64_t thread);
   void work(int64_t thread);
   void barrier(int64_t thread, std::chrono::microseconds patience = {});
@@ -46,7 +46,7 @@ class Team {
   void stop();
 
   int64_t size_;
-  pid_t process_ = getpid();
+  int64_t process_ = process_id();
   /// The core on which each thread last came to a barrier.
   std::vector<std::atomic<int>> cores_;
   std::vector<std::thread> workers_;
@@ -55,6 +55,8 @@ class Team {
   const Job* job_ = nullptr;
   std::exception_ptr failure_;
 
+  /// All three are sequentially consistent. So a barrier orders the kernels' plain reads and writes, and a sleeper
+  /// cannot miss its round, also on Arm.
   alignas(64) std::atomic<int64_t> arrived_{0};
   alignas(64) std::atomic<uint64_t> round_{0};
   std::atomic<int64_t> sleepers_{0};

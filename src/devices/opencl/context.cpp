@@ -1,12 +1,11 @@
 #include "devices/opencl/context.hpp"
 
-#include <unistd.h>
-
 #include <map>
 #include <viennacl/ocl/enqueue.hpp>
 
 #include "config/files.hpp"
 #include "devices/gpu/program_cache.hpp"
+#include "system/process.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn::opencl {
@@ -80,8 +79,8 @@ std::mutex& driver_mutex() {
 }
 
 bool is_forked() {
-  static const pid_t starter = getpid();
-  return getpid() != starter;
+  static const int64_t starter = process_id();
+  return process_id() != starter;
 }
 
 void translate(std::string_view action, const std::exception& exception) {

@@ -5,6 +5,8 @@
 
 namespace tarn::cpu {
 
+void require_onednn() {}
+
 bool add_onednn(const Node& node, TaskList& list) {
   const onednn::OneThread one_thread;
   try {

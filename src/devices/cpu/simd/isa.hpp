@@ -11,6 +11,8 @@ struct Isa {
   int64_t target;
   /// The floats in a vector.
   int64_t lanes;
+  /// The vectors that the processor holds.
+  int64_t registers;
   std::string_view name;
   /// Whether products may take their factors as pairs of bfloat16.
   bool pairs = false;

@@ -18,7 +18,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::simd::HWY_NAMESPACE {
 
-constexpr bool kManyRegisters = kLanes == 16;
+constexpr bool kManyRegisters = kLanes == 16 || HWY_ARCH_ARM_A64;
+/// NEON cannot broadcast from memory within a multiply-add, so each row of a tile takes a register for its factor.
+constexpr int kRowsOfThree = kLanes == 16 ? 8 : (kManyRegisters ? 6 : 4);
+constexpr int kRowsOfFour = kLanes == 16 ? 6 : 4;
 constexpr int64_t kBlockRows = 96;
 /// A core gets about one byte from memory in the time of this many multiply-adds.
 constexpr size_t kProductsPerByte = 6;
@@ -138,9 +141,9 @@ HWY_INLINE void multiply_panels(Product p) {
         } else if (width <= 2 * kLanes) {
           product_panel<Paired, kManyRegisters ? 8 : 6, 2>(p, b, row, end_row, column, wishes);
         } else if (width <= 3 * kLanes) {
-          product_panel<Paired, kManyRegisters ? 8 : 4, 3>(p, b, row, end_row, column, wishes);
+          product_panel<Paired, kRowsOfThree, 3>(p, b, row, end_row, column, wishes);
         } else if constexpr (kManyRegisters) {
-          product_panel<Paired, 6, 4>(p, b, row, end_row, column, wishes);
+          product_panel<Paired, kRowsOfFour, 4>(p, b, row, end_row, column, wishes);
         }
       }
     }
@@ -235,7 +238,7 @@ int64_t panel_width(Isa isa, int64_t columns) {
   const int64_t vectors = (columns + isa.lanes - 1) / isa.lanes;
   if (vectors <= 3) return vectors * isa.lanes;
   if (vectors % 2 == 1 || vectors % 3 == 0) return 3 * isa.lanes;
-  return (isa.lanes == 16 ? 4 : 2) * isa.lanes;
+  return (isa.registers == 32 ? 4 : 2) * isa.lanes;
 }
 
 void multiply(Isa isa, const Product& product) { TARN_FOR_ISA(isa, multiply)(product); }

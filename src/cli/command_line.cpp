@@ -9,9 +9,8 @@
 #include "tarn/error.hpp"
 #include "tarn/version.hpp"
 
+namespace tarn::cli {
 namespace {
-
-using tarn::cli::Arguments;
 
 constexpr int kUserFault = 2;
 
@@ -31,27 +30,27 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
     return parser;
   };
 
-  CLI::App* train = with_config(command("train", "Train a model", tarn::cli::train));
+  CLI::App* train = with_config(command("train", "Train a model", cli::train));
   train->add_option("--out", arguments.out, "The output folder; by default runs/ and the first file's name");
   train->add_option("--weights", arguments.weights,
                     "A safetensors file or a run's folder to start from; tensors that do not fit are left out");
   CLI::Option* resume = train->add_flag("--resume", arguments.resume, "Continue the run in the output folder");
   train->add_flag("--overwrite", arguments.overwrite, "Replace the run in the output folder")->excludes(resume);
 
-  with_config(with_model(command("eval", "The loss and the task's scores on the test data", tarn::cli::eval)), false)
+  with_config(with_model(command("eval", "The loss and the task's scores on the test data", eval)), false)
       ->add_flag("--json", arguments.json, "Print JSON");
 
   CLI::App* predict =
-      with_model(command("predict", "Classes, boxes, masks or restored images for new samples", tarn::cli::predict));
+      with_model(command("predict", "Classes, boxes, masks or restored images for new samples", cli::predict));
   predict->add_option("file", arguments.files, "Images, recordings, folders of those, arrays or CSV files")->required();
   predict->add_option("--out", arguments.out, "The folder for masks, restored images or pictures with boxes");
   with_config(predict, false, "--config")->add_flag("--json", arguments.json, "Print JSON");
 
-  CLI::App* exporter = with_model(command("export", "Write a model as ONNX", tarn::cli::export_model));
+  CLI::App* exporter = with_model(command("export", "Write a model as ONNX", export_model));
   exporter->add_option("--onnx", arguments.onnx, "The file to write")->required();
   exporter->add_flag("--normalize", arguments.normalize, "Make the mean and deviation part of the graph");
 
-  CLI::App* importer = command("import", "Turn an ONNX file into a model that can be trained", tarn::cli::import_model);
+  CLI::App* importer = command("import", "Turn an ONNX file into a model that can be trained", import_model);
   importer->add_option("file", arguments.onnx, "The ONNX file")->required();
   importer->add_option("--out", arguments.out, "The folder for model.toml and model.safetensors")->required();
   importer->add_option("--input", arguments.input, "One sample's shape, such as 3,224,224, if the file leaves it open")
@@ -59,17 +58,16 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
       ->allow_extra_args(false);
   importer->add_flag("--overwrite", arguments.overwrite, "Replace those files");
 
-  CLI::App* inspect = with_config(command("inspect", "Shapes, parameters and arithmetic", tarn::cli::inspect));
+  CLI::App* inspect = with_config(command("inspect", "Shapes, parameters and arithmetic", cli::inspect));
   inspect->add_flag("--plan", arguments.plan, "Also each kernel of a training step, its provider and the memory");
   inspect->add_flag("--eval", arguments.eval, "Plan inference instead of training");
 
-  CLI::App* bench = with_config(command("bench", "Time a training step on random data", tarn::cli::bench));
+  CLI::App* bench = with_config(command("bench", "Time a training step on random data", cli::bench));
   bench->add_flag("--profile", arguments.profile, "Also time each kernel");
   bench->add_flag("--json", arguments.json, "Print JSON");
   bench->add_flag("--eval", arguments.eval, "Time inference instead of training");
 
-  CLI::App* trace =
-      with_config(command("trace", "Run given tensors, to compare with another framework", tarn::cli::trace));
+  CLI::App* trace = with_config(command("trace", "Run given tensors, to compare with another framework", cli::trace));
   trace->add_option("--batch", arguments.batch, "A safetensors file with input, and target or grad_output")->required();
   trace->add_option("--out", arguments.out, "The safetensors file to write")->required();
   trace->add_option("--weights", arguments.weights, "A safetensors file with the weights");
@@ -78,11 +76,10 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
       ->check(CLI::Range(1, INT32_MAX))
       ->excludes(inference);
 
-  CLI::App* devices =
-      with_config(command("devices", "The devices found, or why one is missing", tarn::cli::devices), false);
+  CLI::App* devices = with_config(command("devices", "The devices found, or why one is missing", cli::devices), false);
   devices->add_flag("--check", arguments.check, "Test each device, or the configured one, against the reference");
 
-  command("layers", "Every layer with its options and defaults", tarn::cli::layers);
+  command("layers", "Every layer with its options and defaults", layers);
 }
 
 /// Does not throw, though standard error may be what failed.
@@ -91,14 +88,14 @@ int report(const std::string& message, int status) {
   return status;
 }
 
-int run_command(int argc, char** argv) {
+int run_command(const std::vector<std::string>& words) {
   CLI::App app("Train small convolutional networks.", "tarn");
   Arguments arguments;
   declare_commands(app, arguments);
-  app.set_version_flag("--version", fmt::format("tarn {}", tarn::version()));
+  app.set_version_flag("--version", fmt::format("tarn {}", version()));
   app.require_subcommand(0, 1);
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUserFault;
   }
@@ -109,14 +106,14 @@ int run_command(int argc, char** argv) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int run_program(const std::vector<std::string>& words) {
   // Such writes then fail as on a full disk, also those of drivers.
   for (const int signal : {SIGXFSZ, SIGPIPE}) std::signal(signal, SIG_IGN);
   try {
-    const int status = run_command(argc, argv);
+    const int status = run_command(words);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw std::system_error(errno, std::generic_category());
     return std::ferror(stderr) != 0 ? kUserFault : status;
-  } catch (const tarn::Error& error) {
+  } catch (const Error& error) {
     return report(error.what(), kUserFault);
   } catch (const std::bad_alloc&) {
     return report("out of memory. Use a smaller batch or model.", kUserFault);
@@ -128,3 +125,5 @@ int main(int argc, char** argv) {
     return report(error.what(), 1);
   }
 }
+
+}  // namespace tarn::cli

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 
-namespace tarn {
+#include "system/process.hpp"
 
-/// The cores that the calling thread may run on.
-int64_t usable_cores();
+namespace tarn {
 
 /// Calls `work` with each index below `count`, on all cores, for slow jobs such as compiling. A call from within `work`
 /// stays on its thread. If some throw, no later index starts, and the exception of the lowest is rethrown.

@@ -23,18 +23,4 @@ class MappedFile {
   size_t size_ = 0;
 };
 
-/// Owns a file descriptor, which is negative if opening failed.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
-
 }  // namespace tarn

@@ -1,7 +1,4 @@
-#include "tensor/parallel.hpp"
-
-#include <sched.h>
-#include <unistd.h>
+#include "system/parallel.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -14,11 +11,6 @@
 #include "tensor/numbers.hpp"
 
 namespace tarn {
-
-int64_t usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : sysconf(_SC_NPROCESSORS_ONLN);
-}
 
 void for_each_in_parallel(size_t count, const std::function<void(size_t)>& work) {
   thread_local bool is_sharing = false;

@@ -1,4 +1,4 @@
-#include "config/modules.hpp"
+#include "system/modules.hpp"
 
 #include <dlfcn.h>
 

@@ -1,0 +1,204 @@
+// tarn._core: the little that the package cannot do in Python. _core.pyi lists it.
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "cli/commands.hpp"
+#include "tarn/tarn.hpp"
+#include "watcher.hpp"
+
+namespace tarn::python {
+namespace {
+
+using Path = std::filesystem::path;
+using Paths = std::vector<Path>;
+using Names = std::vector<std::string>;
+/// A layer's name, inputs and options, and the first layer that has its weights.
+using LayerEntry = std::tuple<std::string, Names, nb::dict, std::string>;
+
+auto without_gil(const auto& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+Learner open_learner(const Path& path, const nb::dict& tables) {
+  const Setting config = setting_of(tables);
+  return without_gil([&] { return Learner(load_model(path, open_device(config)), config); });
+}
+
+Learner assemble(const std::vector<int64_t>& input, const std::vector<LayerEntry>& layers,
+                 const std::map<std::string, HostArray>& weights, const Names& frozen, const nb::dict& tables) {
+  const Setting config = setting_of(tables);
+  auto network = std::make_unique<Network>();
+  std::map<std::string, std::shared_ptr<Layer>> made;
+  for (const auto& [name, inputs, options, owner] : layers) {
+    if (name == owner) made[name] = make_layer(setting_of(options), name);
+    network->add(made.at(owner), {name, inputs});
+  }
+  TensorFile file;
+  for (const auto& [name, array] : weights) file.arrays[name] = array_of(array);
+  return without_gil([&] {
+    network->build(Shape(input).batched(1), open_device(config), seed_of(config));
+    load_weights(*network, std::move(file), "the module");
+    for (const std::string& name : frozen) network->freeze(name);
+    return Learner({std::move(network), {}}, config);
+  });
+}
+
+nb::list history_of(const std::vector<EpochMetrics>& history) {
+  nb::list epochs;
+  for (const auto& [epoch, train_loss, test, seconds] : history) {
+    nb::dict line;
+    line["epoch"] = epoch;
+    line["train_loss"] = train_loss;
+    line["seconds"] = seconds;
+    if (test) {
+      line["test_loss"] = test->loss;
+      for (const Metric& metric : find_task(test->task).metrics())
+        line[nb::cast("test_" + metric.name)] = test->metric(metric.name);
+    }
+    epochs.append(line);
+  }
+  return epochs;
+}
+
+nb::list fit_arrays(Learner& learner, const HostArray& x, const HostArray& y, const nb::dict& tables, nb::handle write,
+                    bool redraws) {
+  const Setting config = setting_of(tables);
+  FitOptions options = read_fit_options(config);
+  const auto samples = make_dataset(array_of(x), array_of(y), "y");
+  Watcher watcher(write, redraws);
+  watcher.watch(options);
+  std::vector<EpochMetrics> history;
+  watcher.run([&] { history = learner.fit(samples, config, options); });
+  return history_of(history);
+}
+
+Names overrides_of(const nb::dict& settings) {
+  Names overrides;
+  for (const auto& [key, value] : settings)
+    overrides.push_back(std::string(nb::str(key).c_str()).append("=").append(setting_of(value).str()));
+  return overrides;
+}
+
+nb::tuple train_folder(const Paths& configs, const nb::dict& settings, const std::optional<Path>& out,
+                       const std::optional<Path>& weights, bool resume, bool overwrite, nb::handle write,
+                       bool redraws) {
+  cli::Arguments arguments;
+  arguments.configs = configs;
+  arguments.overrides = overrides_of(settings);
+  arguments.out = out.value_or("");
+  arguments.weights = weights.value_or("");
+  arguments.resume = resume;
+  arguments.overwrite = overwrite;
+  Watcher watcher(write, redraws);
+  cli::FinishedRun run;
+  watcher.run([&] { run = cli::train_run(arguments, [&](FitOptions& options) { watcher.watch(options); }); });
+  return nb::make_tuple(run.folder, history_of(run.history));
+}
+
+nb::tuple answer_of(Prediction prediction, const Predictor& predictor) {
+  const bool has_image = predictor.task().has_cells() && prediction.written.empty();
+  return nb::make_tuple(cli::as_json(prediction, predictor),
+                        has_image ? numpy_of(std::move(prediction.image)) : nb::none(), prediction.out_of_range);
+}
+
+nb::tuple predict_sample(Learner& learner, const SampleInput& input) {
+  return answer_of(without_gil([&] { return learner.predictor().predict_one(input); }), learner.predictor());
+}
+
+nb::tuple predict_files(Learner& learner, const Paths& paths, const std::optional<Path>& out) {
+  nb::list answers;
+  Names notes;
+  const auto take = [&](Prediction prediction) {
+    const nb::gil_scoped_acquire acquired;
+    answers.append(answer_of(std::move(prediction), learner.predictor()));
+    Watcher::check_signals();
+  };
+  without_gil([&] {
+    if (out) return learner.predictor().predict_into(paths, *out, take, &notes);
+    for (const Path& path : paths) learner.predictor().predict_each(path, take, &notes);
+  });
+  nb::list lines;
+  for (const std::string& note : notes) lines.append(text_of(note));
+  return nb::make_tuple(answers, lines);
+}
+
+nb::tuple describe(Learner& learner) {
+  const Predictor& predictor = learner.predictor();
+  const Shape& shape = predictor.sample_shape();
+  Names classes;
+  for (int64_t label = 0; label < predictor.classes(); ++label) classes.push_back(predictor.class_name(label));
+  return nb::make_tuple(predictor.task().name(), std::vector(shape.begin(), shape.end()), classes);
+}
+
+void define_learner(nb::module_& core) {
+  using nb::arg;
+  nb::class_<Learner>(core, "Learner")
+      .def("describe", describe)
+      .def("fit", fit_arrays, arg(), arg(), arg(), arg().none(), arg())
+      .def("outputs",
+           [](Learner& learner, const HostArray& x) {
+             const Array batch = array_of(x);
+             return numpy_of(without_gil([&] { return learner.outputs(batch); }));
+           })
+      .def("predict_files", predict_files, arg(), arg().none())
+      .def("predict_values",
+           [](Learner& learner, const HostArray& values) {
+             return predict_sample(learner, array_of(values).to_vector());
+           })
+      .def("predict_image",
+           [](Learner& learner, const HostArray& pixels) { return predict_sample(learner, image_of(pixels)); })
+      .def("predict_sound",
+           [](Learner& learner, const HostArray& samples, int64_t rate) {
+             return predict_sample(learner, Sound{array_of(samples).to_vector(), rate});
+           })
+      .def("weights",
+           [](const Learner& learner) {
+             nb::dict arrays;
+             TensorFile file = learner.weights();
+             for (auto& [name, array] : file.arrays) arrays[name.c_str()] = numpy_of(std::move(array));
+             return arrays;
+           })
+      .def("save", &Learner::save, nb::call_guard<nb::gil_scoped_release>());
+}
+
+void translate_error(const std::exception_ptr& thrown, void* type) {
+  const auto raise = [&](const std::exception& error) {
+    PyErr_SetObject(static_cast<PyObject*>(type), text_of(error.what()).ptr());
+  };
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    raise(error);
+  } catch (const Diverged& error) {
+    raise(error);
+  } catch (const std::system_error& refusal) {
+    raise(refusal);
+  }
+}
+
+}  // namespace
+}  // namespace tarn::python
+
+NB_MODULE(_core, core) {
+  using namespace tarn::python;
+  using nb::arg;
+  nb::set_leak_warnings(false);  // they would be about objects that a notebook still holds
+  PyObject* const error = PyErr_NewException("tarn.Error", PyExc_RuntimeError, nullptr);
+  core.attr("Error") = nb::handle(error);
+  nb::register_exception_translator(translate_error, error);
+  core.attr("version") = std::string(tarn::version());
+  define_learner(core);
+  core.def("load", open_learner);
+  core.def("assemble", assemble);
+  core.def("train", train_folder, arg(), arg(), arg().none(), arg().none(), arg(), arg(), arg().none(), arg());
+  core.def("merged", [](const Paths& configs, const nb::dict& settings) {
+    return tarn::load_config(configs, overrides_of(settings)).str();
+  });
+  core.def("run_program", [](const Paths& words) { return tarn::cli::run_program({words.begin(), words.end()}); });
+}

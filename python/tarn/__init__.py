@@ -1,0 +1,20 @@
+"""Train small convolutional networks on a CPU: from a recipe, from arrays, or from a PyTorch module."""
+
+from typing import Any
+
+from tarn._core import Error
+from tarn._core import version as __version__
+from tarn._model import Model, load
+from tarn._training import train
+
+__all__ = ["Error", "Model", "__version__", "from_torch", "load", "train"]
+
+
+def from_torch(module: Any, example: Any, **tables: Any) -> Model:
+    """A copy of a PyTorch module, which is left as it is. `example` is one batch of its input.
+
+    The tables may be `device` and `task`. Raises Error at what Tarn cannot express, and names its place in the module.
+    """
+    from tarn._torch.convert import convert  # PyTorch is no dependency of the rest
+
+    return convert(module, example, tables)

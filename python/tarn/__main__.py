@@ -1,0 +1,22 @@
+"""The `tarn` command."""
+
+import signal
+import sys
+from itertools import pairwise
+
+from tarn import _core
+from tarn._recipes import fetch_pretrained, find_config
+
+
+def main() -> int:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    words = [str(find_config(word)) if word.startswith("configs/") else word for word in sys.argv[1:]]
+    if words[:1] == ["train"]:
+        settings = dict(word.partition("=")[::2] for flag, word in pairwise(words) if flag == "--set")
+        chosen = {key: value.strip("'\"") for key, value in settings.items() if key == "model.pretrained"}
+        fetch_pretrained([word for word in words if word.endswith(".toml")], chosen)
+    return _core.run_program(words)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

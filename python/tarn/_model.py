@@ -1,0 +1,152 @@
+"""A model in memory."""
+
+import json
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tarn import _core
+from tarn._console import console
+
+FilePath = str | PathLike[str]
+Answer = dict[str, Any]
+Weights = dict[str, NDArray[Any]]
+TABLES = ("optimizer", "schedule", "loss", "augment", "data", "task", "seed")
+
+
+def as_numpy(values: Any, name: str) -> NDArray[Any]:
+    """From a NumPy array, a DLPack tensor or nested lists."""
+    try:
+        values = values.detach() if hasattr(values, "detach") else values
+        is_foreign = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
+        array: NDArray[Any] = np.from_dlpack(values) if is_foreign else np.asarray(values)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise _core.Error(f"{name}: is no array in this machine's memory: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise _core.Error(f"{name}: holds {array.dtype}, and not numbers")
+    return array
+
+
+def as_samples(values: Any) -> NDArray[Any]:
+    array = as_numpy(values, "x")
+    return np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
+
+
+class Model:
+    """From `load`, `train` or `from_torch`. Threads may share one, and take turns.
+
+    An array holds a batch of raw samples, channels first, in which bytes count from 0 to 1. A model that was trained
+    with a normalisation applies it.
+    """
+
+    def __init__(self, learner: _core.Learner, rename: Callable[[Weights], Weights] = dict) -> None:
+        self._learner = learner
+        self._rename = rename
+        self._lock = threading.Lock()
+        self.history: list[dict[str, Any]] = []
+        self._describe()
+
+    def _describe(self) -> None:
+        self.task, shape, self.classes = self._learner.describe()
+        self.input_shape = tuple(shape)
+
+    def __repr__(self) -> str:
+        return f"<tarn.Model to {self.task} {list(self.input_shape)}>"
+
+    def __call__(self, x: Any) -> NDArray[np.float32]:
+        """The outputs of the last layer, in inference mode."""
+        with self._lock:
+            return self._learner.outputs(as_samples(x))
+
+    def fit(self, x: Any, y: Any, *, verbose: bool = True, **options: Any) -> list[dict[str, Any]]:
+        """Trains on, with a fresh optimizer, and returns each epoch's figures.
+
+        `y` has a class for each sample or each cell, or else numbers. The options are the keys of `[train]`, `task`,
+        `seed`, and as dicts `optimizer`, `schedule`, `loss`, `augment` and `data` (`validation`, `mean`, `std`).
+        Ctrl-C leaves the model as far as it has come.
+        """
+        tables = {key: options.pop(key) for key in TABLES if key in options} | {"train": options}
+        targets = as_numpy(y, "y")
+        are_labels = targets.ndim == 1 and targets.dtype.kind != "f"
+        targets = np.ascontiguousarray(targets, np.int64 if are_labels else np.float32)
+        with self._lock:
+            try:
+                self.history = self._learner.fit(as_samples(x), targets, tables, *console(verbose))
+            finally:
+                self._describe()
+        return self.history
+
+    def predict(self, source: FilePath | Sequence[FilePath] | Any, *, out: FilePath | None = None) -> list[Answer]:
+        """What `tarn predict --json` prints for files or folders, or the same for each sample of an array.
+
+        Masks and restored images go into the folder `out`, or else into each answer as "image".
+        """
+        paths = [source] if isinstance(source, str | PathLike) else source
+        with self._lock:
+            if isinstance(paths, list | tuple) and all(isinstance(path, str | PathLike) for path in paths):
+                found, notes = self._learner.predict_files(paths, out)
+                for note in notes:
+                    warnings.warn(note, stacklevel=2)
+                return [answer_of(text, image) for text, image, _ in found]
+            batch = as_samples(source)
+            if out is not None:
+                raise _core.Error("out needs files, after which to name the answers")
+            if self.input_shape not in (batch.shape, batch.shape[1:]):
+                raise _core.Error(
+                    f"x: expected samples of {list(self.input_shape)}, got {list(batch.shape)}. "
+                    "predict_image and predict_sound take other sizes."
+                )
+            scale = np.float32(255 if batch.dtype == np.uint8 else 1)
+            return [answer_of(*self._learner.predict_values(row / scale)) for row in batch.reshape(-1, *self.input_shape)]
+
+    def predict_image(self, image: Any) -> Answer:
+        """For [height, width] or [height, width, channels] of any size: uint8, uint16, or floats from 0 to 1."""
+        pixels = as_numpy(image, "image")
+        if pixels.dtype.kind != "f" and pixels.dtype not in (np.uint8, np.uint16):
+            raise _core.Error(f"image: holds {pixels.dtype}, which does not say what white is. Use uint8 or floats.")
+        pixels = np.ascontiguousarray(np.atleast_3d(pixels), np.float32 if pixels.dtype.kind == "f" else None)
+        with self._lock:
+            return answer_of(*self._learner.predict_image(pixels[None]))
+
+    def predict_sound(self, samples: Any, rate: int) -> Answer:
+        """For one channel of floats from -1 to 1, of any length and rate."""
+        sound = as_numpy(samples, "samples")
+        if sound.ndim != 1 or sound.dtype.kind != "f":
+            raise _core.Error(f"samples: expected one axis of floats, got {sound.dtype} {list(sound.shape)}")
+        with self._lock:
+            return answer_of(*self._learner.predict_sound(np.ascontiguousarray(sound, np.float32), rate))
+
+    def state_dict(self) -> Weights:
+        """Copies of the weights and statistics, under PyTorch's names and in its layouts."""
+        with self._lock:
+            return self._rename(self._learner.weights())
+
+    def save(self, path: FilePath) -> None:
+        """Writes a model file, for `load`, the `tarn` command, C and C++."""
+        with self._lock:
+            self._learner.save(path)
+
+
+def answer_of(text: str, image: NDArray[Any] | None, out_of_range: bool = False) -> Answer:
+    if out_of_range:
+        warnings.warn("a sample's values are far outside the range of the training data", stacklevel=3)
+    answer = {key: value for key, value in json.loads(text).items() if (key, value) != ("file", "")}
+    if image is not None:
+        answer["image"] = image.squeeze(tuple(axis for axis in (0, 3) if image.shape[axis] == 1))
+    return answer
+
+
+def load(path: FilePath, **tables: Any) -> Model:
+    """Opens a model file or a run's folder. The tables may be `device`, `predict`, `data` and `task`."""
+    check_tables(tables, "device", "predict", "data", "task")
+    return Model(_core.load(path, tables))
+
+
+def check_tables(tables: dict[str, Any], *known: str) -> None:
+    for name in tables.keys() - set(known):
+        raise _core.Error(f'unknown table "{name}". Choose among {", ".join(known)}.')

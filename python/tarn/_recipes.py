@@ -1,0 +1,35 @@
+"""The configurations that come with the package, and the weights that they name."""
+
+import sys
+import tomllib
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tarn import _core
+
+
+def find_config(path: str | PathLike[str]) -> Path:
+    """The file itself if it is there, or else the package's own, such as configs/tasks/photos.toml."""
+    own = Path(__file__).parent / path
+    return own if own.is_file() and not Path(path).exists() else Path(path)
+
+
+def fetch_pretrained(configs: Sequence[str | PathLike[str]], settings: dict[str, Any]) -> None:
+    """Puts `model.pretrained` into the hub's cache, if that can be done. Training reports whatever is still amiss."""
+    try:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        name = tomllib.loads(f"all = {_core.merged(configs, settings)}")["all"]["model"]["pretrained"]
+    except (ImportError, KeyError, TypeError, ValueError, _core.Error):
+        return
+    folders = [Path(), *(Path(config).parent for config in configs)]
+    if not str(name).startswith("timm/") or any((folder / name).is_dir() for folder in folders):
+        return
+    try:
+        for file in ("config.json", "model.safetensors"):
+            if not isinstance(try_to_load_from_cache(name, file), str):
+                hf_hub_download(name, file)
+    except Exception as error:  # the hub's client has no common base for its errors
+        print(f"cannot fetch {name}: {error}", file=sys.stderr)

@@ -1,0 +1,86 @@
+"""From a PyTorch module to a Model, and its weights back."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+
+from tarn import _core
+from tarn._model import Model, Weights, as_numpy, check_tables
+from tarn._torch.graph import Graph, Layer, Unsupported
+from tarn._torch.tracer import Tracer
+
+# Few layers have this many channels, so an axis of this size is the batch.
+TRACED_BATCH = 5
+TOLERANCE = 1e-3
+
+
+def trace(module: Any, example: Any) -> tuple[Graph, list[Layer]]:
+    """Runs a copy in training mode. If the module is in that mode, those of its parts that are not stay as they are."""
+    double = copy.deepcopy(module)
+    tracer = Tracer(double if module.training else double.train(), TRACED_BATCH)
+    batch = example[torch.arange(TRACED_BATCH) % len(example)]
+    graph = tracer.graph
+    graph.sources[id(batch)] = "input"
+    with torch.random.fork_rng(devices=[]), torch.enable_grad(), tracer:
+        output = double(batch)
+    try:
+        if not graph.is_traced(output):
+            raise Unsupported(f"in training it gives a {type(output).__name__}, and not one tensor made from its input")
+        last = graph.source(output)
+        return graph, graph.needed_for(graph.add("identity", [last]) if last == "input" else last)
+    except Unsupported as cause:
+        raise tracer.refusal("the module", cause) from None
+
+
+def convert(module: Any, example: Any, tables: dict[str, Any]) -> Model:
+    check_tables(tables, "device", "task")
+    if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
+        raise _core.Error(f"expected a torch.nn.Module that is not scripted, got {type(module).__name__}")
+    example = torch.tensor(as_numpy(example, "example"), dtype=torch.float32)
+    if example.dim() < 2 or example.numel() == 0:
+        raise _core.Error(f"example: expected a batch of samples, got {list(example.shape)}")
+    for name, tensor in module.state_dict().items():
+        if tensor.device.type != "cpu" or (tensor.is_floating_point() and tensor.dtype != torch.float32):
+            raise _core.Error(f'"{name}" is {tensor.dtype} on {tensor.device}. Call module.float().cpu() first.')
+    graph, layers = trace(module, example)
+
+    # Tracing has moved the copy's running statistics.
+    original = {name: tensor.numpy().copy() for name, tensor in module.state_dict().items()}
+    weights: Weights = {}
+    own_names: dict[str, str] = {}
+    owners = [layer for layer in layers if layer.owner == layer.name]
+    for layer in owners:
+        for key, tensor in layer.tensors.items():
+            names = graph.names_of(tensor)
+            array = original[names[0]] if names else tensor.detach().numpy()
+            array = array.astype(np.int64 if key == "num_batches_tracked" else np.float32, order="C")
+            weights[f"{layer.name}.{key}"] = array.reshape(layer.shapes.get(key, tensor.shape))
+            own_names |= {name: f"{layer.name}.{key}" for name in names if original[name].dtype == array.dtype}
+    frozen = [f"{layer.name}.{key}" for layer in owners for key in layer.frozen]
+    entries = [(layer.name, layer.inputs, layer.options, layer.owner) for layer in layers]
+    shapes = {name: array.shape for name, array in original.items()}
+    unused = {name: array for name, array in original.items() if name not in own_names}
+
+    def rename(trained: Weights) -> Weights:
+        return {name: unused[name].copy() if name in unused else trained[own_names[name]].reshape(shape) for name, shape in shapes.items()}
+
+    model = Model(_core.assemble(example.shape[1:], entries, weights, frozen, tables), rename)
+    check_outputs(model, module, example[:2])
+    return model
+
+
+def check_outputs(model: Model, module: Any, example: Any) -> None:
+    """Catches what calls do not show, such as a write through a view, or another way through the module in inference."""
+    batch = torch.cat([example, torch.randn(example[:1].shape, generator=torch.Generator().manual_seed(0))])
+    with torch.no_grad():
+        wanted = np.asarray(copy.deepcopy(module).eval()(batch.clone()))
+    got = model(batch)
+    place = f"{type(module).__name__}: cannot convert the module"
+    if got.shape != wanted.shape:
+        raise _core.Error(f"{place}: its layers give {list(got.shape)}, but in inference it gives {list(wanted.shape)}")
+    finite = np.isfinite(wanted)
+    miss = np.abs(got - wanted).max(initial=0, where=finite)
+    if not miss <= TOLERANCE * np.abs(wanted).max(initial=1e-30, where=finite):
+        raise _core.Error(f"{place}: its outputs differ from those of its layers by {miss:.3g}. Does it write into a view?")

@@ -1,0 +1,132 @@
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import wave
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tarn
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def command(*words):
+    return subprocess.run([Path(sys.executable).parent / "tarn", *words], capture_output=True, text=True)
+
+
+def test_training_and_predicting_match_the_command(stripes):
+    x, y = stripes
+    model = tarn.train("stripes.toml", {"train.epochs": np.int64(4), "seed": 3}, out=Path("run"))
+    assert command("train", "stripes.toml", "--set", "train.epochs=4", "--set", "seed=3", "--out", "other").returncode == 0
+    assert Path("run/model.safetensors").read_bytes() == Path("other/model.safetensors").read_bytes()
+    assert [epoch["epoch"] for epoch in model.history] == [1, 2, 3, 4]
+    assert model.history[-1]["test_accuracy"] == 1
+    assert (model.task, model.input_shape, model.classes) == ("classify", (1, 6, 6), ["top", "middle", "bottom"])
+
+    np.save("new.npy", x[:5])
+    from_file = tarn.load("run").predict("new.npy")
+    assert from_file == json.loads(command("predict", "run", "new.npy", "--json").stdout)
+    probabilities = np.array([answer["probabilities"] for answer in from_file])
+    np.testing.assert_allclose([answer["probabilities"] for answer in model.predict(x[:5])], probabilities, atol=1e-5)
+    scores = np.exp(model(x[:5] / 255))
+    np.testing.assert_allclose(scores / scores.sum(1, keepdims=True), probabilities, atol=1e-5)
+    assert model.predict_image(np.kron(x[2, 0], np.ones((3, 3), np.uint8)))["class"] == "bottom"
+
+
+def test_fit_goes_on_from_the_weights_and_saves(stripes):
+    x, y = stripes
+    model = tarn.train("stripes.toml", verbose=False)
+    before = model.state_dict()
+    history = model.fit(x, 2 - y, epochs=60, freeze=["conv"], optimizer={"type": "adam", "lr": 0.1}, data={"validation": 0.2})
+    assert history[-1]["test_accuracy"] == 1
+    assert (model.state_dict()["conv.weight"] == before["conv.weight"]).all()
+    model.fit(x, 2 - y, verbose=False)
+    assert (model.state_dict()["conv.weight"] != before["conv.weight"]).any()
+    model.save("tuned.safetensors")
+    assert tarn.load("tuned.safetensors").predict(x[0])[0]["class"] == "bottom"
+
+
+def test_any_layout_and_dlpack_give_the_same(stripes):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    x = stripes[0] / 255
+    model = tarn.train("stripes.toml", verbose=False)
+    for other in (np.asfortranarray(x), x.astype(">f4"), x.tolist(), Foreign(x)):
+        np.testing.assert_array_equal(model(other), model(x))
+    many = np.tile(x, (1000, 1, 1, 1))[:-1]
+    np.testing.assert_allclose(model(many)[-59:], model(x)[:-1], atol=1e-4)
+
+
+def test_errors_have_the_message_of_the_library(stripes):
+    x, y = stripes
+    model = tarn.train("stripes.toml", out="run", verbose=False)
+    before = model(x)
+    for message, call in {
+        "holds another run's": lambda: tarn.train("stripes.toml", out="run"),
+        "absent.*cannot read": lambda: tarn.load(os.fsdecode(b"absent\xff")),
+        'Did you mean "epochs"': lambda: model.fit(x, y, epoch=3),
+        "60": lambda: model.fit(x, y[1:]),
+        "fc": lambda: model(x[..., 1:]),
+        "expected samples of": lambda: model.predict(x[..., 1:]),
+        "not numbers": lambda: model([["a"]]),
+        "(?i)nan|inf": lambda: model.fit(x, y, epochs=9, loss={"type": "mse"}, optimizer={"lr": 1e9}),
+        "unknown table": lambda: tarn.load("run", devise={}),
+    }.items():
+        with pytest.raises(tarn.Error, match=message):
+            call()
+    np.testing.assert_array_equal(model(x), before)
+    assert command("eval", "absent").returncode == 2
+
+
+def test_training_releases_the_gil_and_stops_on_ctrl_c(stripes):
+    def interrupt():
+        while not Path("run/metrics.jsonl").exists():
+            time.sleep(0.01)
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        tarn.train("stripes.toml", {"train.epochs": 100_000}, out="run", verbose=False)
+    epochs = len(Path("run/metrics.jsonl").read_text().splitlines())
+    assert len(tarn.train("stripes.toml", {"train.epochs": epochs + 2}, out="run", resume=True).history) == epochs + 2
+
+
+@pytest.mark.parametrize("in_notebook", [False, True])
+def test_progress_is_lines_in_a_log_and_a_bar_in_a_notebook(stripes, monkeypatch, in_notebook):
+    model = tarn.train("stripes.toml", verbose=False)
+    stream = type("OutStream", (io.StringIO,), {"__module__": "ipykernel.iostream" if in_notebook else "log"})()
+    monkeypatch.setattr(sys, "stdout", stream)
+    monkeypatch.setattr(sys, "stderr", stream)
+    model.fit(np.tile(stripes[0], (2000, 1, 1, 1)), np.tile(stripes[1], 2000), batch_size=1)
+    assert "epoch 1/1: train loss" in stream.getvalue()
+    assert ("\repoch 1/1 [" in stream.getvalue()) == in_notebook
+
+
+def test_the_recipes_come_with_the_package(stripes):
+    time_axis = np.arange(2400) / 8000
+    for name, hertz in (("low", 300), ("high", 2000)):
+        Path("tones", name).mkdir(parents=True)
+        for take in range(3):
+            with wave.open(f"tones/{name}/{take}.wav", "wb") as file:
+                file.setparams((1, 2, 8000, 0, "NONE", ""))
+                file.writeframes((9000 * np.sin(2 * np.pi * (hertz + take) * time_axis)).astype("<i2").tobytes())
+    model = tarn.train("configs/tasks/audio.toml", {"data.path": "tones", "train.max_steps": 60}, verbose=False)
+    assert model.predict_sound(0.3 * np.sin(2 * np.pi * 2000 * time_axis), 8000)["class"] == "high"
+
+    for folder, array in (("images", stripes[0][0] / np.float32(255)), ("masks", (stripes[0][0] > 99).astype("u1"))):
+        Path(folder).mkdir()
+        np.save(f"{folder}/a.npy", array)
+    settings = {"data.path": "images", "data.targets": "masks", "train.max_steps": 1, "model.input": [1, 16, 16]}
+    model = tarn.train("configs/tasks/segment.toml", settings, verbose=False)
+    assert model.predict_image(np.zeros((9, 21), np.uint8))["image"].shape == (9, 21)
+    assert np.load(model.predict("images", out="found")[0]["out"]).size == 36
+    assert "conv" in command("inspect", "configs/zoo/lenet5.toml").stdout

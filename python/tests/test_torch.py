@@ -1,0 +1,134 @@
+import copy
+
+import numpy as np
+import pytest
+
+import tarn
+
+torch = pytest.importorskip("torch")
+torchvision = pytest.importorskip("torchvision")
+nn, F = torch.nn, torch.nn.functional
+
+
+class Calls(nn.Module):
+    """A module whose forward pass is a function of it and the input."""
+
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.function = function
+        for name, part in parts.items():
+            setattr(self, name, part)
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def unet():
+    def forward(m, x):
+        full = F.relu(m.norm(F.conv2d(x, m.filters, padding=1)), inplace=True)
+        half = F.leaky_relu(m.down(F.max_pool2d(full, 2)), 0.1)
+        wide = F.interpolate(half, size=full.shape[-2:], mode="bilinear", align_corners=True)
+        return m.out(torch.cat([F.pad(m.up(half), [0, 1, 0, 0]), wide, full], dim=1))
+
+    parts = {"norm": nn.BatchNorm2d(4), "down": nn.Conv2d(4, 6, 3, padding="same"), "up": nn.ConvTranspose2d(6, 2, 2, 2)}
+    return Calls(forward, filters=nn.Parameter(torch.randn(4, 3, 3, 3)), out=nn.Conv2d(12, 3, 1), **parts)
+
+
+def odd_calls():
+    def forward(m, x):
+        x = m.first((x - m.mean) / 2)
+        x, winners = F.max_pool2d(m.twice(m.twice(x).tanh()), 2, return_indices=True)
+        x = F.max_unpool2d(x, winners, 2)[:, 1:, ::2].clamp(-0.3, 0.3)
+        x = m.last_axis(F.gelu(m.norm(x.permute(0, 2, 3, 1)))).permute(0, 3, 1, 2) * m.gain[:, None, None]
+        x = x * torch.sigmoid(torch.max(x, 1, keepdim=True)[0] - x.mean(1, True))
+        return (1 - x**2).flatten(2).softmax(-1)[..., :2].sum(2)
+
+    parts = {"first": nn.Conv2d(3, 4, 3, padding=1, padding_mode="reflect"), "twice": nn.Conv2d(4, 4, 1)}
+    parts |= {"norm": nn.LayerNorm(3), "last_axis": nn.Linear(3, 3), "unused": nn.Linear(1, 1)}
+    module = Calls(forward, gain=nn.Parameter(torch.rand(3)), **parts)
+    module.register_buffer("mean", torch.rand(1, 3, 1, 1))
+    return module
+
+
+def partly_frozen():
+    module = torchvision.models.resnet18(num_classes=3)
+    module.layer1.requires_grad_(False)  # its statistics still move
+    module.layer2.eval()  # its weights still learn
+    module.fc.bias.requires_grad = False
+    return module
+
+
+MODULES = {
+    "resnet18": (partly_frozen, (64, 64)),
+    "mobilenet_v3_small": (lambda: torchvision.models.mobilenet_v3_small(num_classes=3, dropout=0), (64, 64)),
+    "shufflenet_v2": (lambda: torchvision.models.shufflenet_v2_x0_5(num_classes=3), (64, 64)),
+    "unet": (unet, (12, 17)),
+    "odd_calls": (odd_calls, (8, 10)),
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_module_trains_as_in_pytorch_and_loads_back(name):
+    torch.manual_seed(0)
+    make, size = MODULES[name]
+    module, x = make(), torch.randn(16, 3, *size)
+    start = copy.deepcopy(module)
+    model = tarn.from_torch(module, x[:1])
+    torch.testing.assert_close(module.state_dict(), start.state_dict(), rtol=0, atol=0)
+    wanted = copy.deepcopy(module).eval()(x).detach()
+    np.testing.assert_allclose(model(x), wanted, atol=1e-4 * float(wanted.abs().max()))
+
+    y = torch.randint(3, wanted[:, 0].shape)
+    rate = 0.1 if isinstance(module, Calls) else 1e-5  # deep untrained networks blow up differences in rounding
+    model.fit(x, y, epochs=5, batch_size=8, shuffle=False, optimizer={"type": "sgd", "lr": rate}, verbose=False)
+    optimizer = torch.optim.SGD(module.parameters(), rate)
+    for rows in [slice(8), slice(8, 16)] * 5:
+        optimizer.zero_grad()
+        F.cross_entropy(module(x[rows]), y[rows]).backward()
+        optimizer.step()
+    trained = copy.deepcopy(start)
+    trained.load_state_dict({key: torch.as_tensor(value) for key, value in model.state_dict().items()}, strict=True)
+    torch.testing.assert_close(trained.state_dict(), module.state_dict(), rtol=1e-3, atol=1e-4)
+
+    def change(of):
+        return torch.cat([(a - b).flatten() for a, b in zip(of.parameters(), start.parameters(), strict=True)])
+
+    assert (change(trained) - change(module)).norm() < 0.05 * change(module).norm()
+    for new, old in zip(trained.parameters(), start.parameters(), strict=True):
+        assert old.requires_grad or torch.equal(new, old)
+
+
+@pytest.mark.parametrize("drop", [nn.Dropout(0.75), nn.Dropout2d(0.75), torchvision.ops.StochasticDepth(0.75, "row")])
+def test_dropout_applies_in_training_alone_also_if_the_module_came_in_eval_mode(drop):
+    module = nn.Sequential(nn.Conv2d(1, 1, 1, bias=False), drop, nn.Flatten()).eval()
+    nn.init.ones_(module[0].weight)
+    x = np.ones((4000, 1, 1, 1), np.float32)
+    model = tarn.from_torch(module, x)
+    assert (model(x) == 1).all()
+    history = model.fit(x, np.zeros((4000, 1)), loss={"type": "mse"}, optimizer={"lr": 0}, verbose=False)
+    assert history[0]["train_loss"] == pytest.approx(4, rel=0.1)
+
+
+def write_into_view(_, x):
+    y = x.clone()
+    y[:, :1].mul_(2)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda m, x: torch.cumsum(x, 2), r'"1.inner" \(Calls\): cannot convert cumsum: Tarn has no layer'),
+        (lambda m, x: x if x[:, 0].tolist() else -x, "single values"),
+        (lambda m, x: x - x.mean(0, keepdim=True), "batch first"),
+        (lambda m, x: x + torch.randn(1, 3, 4, 4), "random numbers"),
+        (lambda m, x: x * m.weight.exp(), "computed from other values"),
+        (lambda m, x: x + x.detach(), "detach"),
+        (lambda m, x: (x, x), "gives a tuple"),
+        (write_into_view, "outputs differ"),
+    ],
+)
+def test_what_cannot_be_converted_is_named_with_its_place(function, cause):
+    inner = Calls(function, weight=nn.Parameter(torch.ones(1)))
+    with pytest.raises(tarn.Error, match=cause):
+        tarn.from_torch(nn.Sequential(nn.ReLU(), Calls(lambda m, x: m.inner(x), inner=inner)), torch.rand(2, 3, 4, 4))

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+/// What the standard library cannot do with files. After a failure, `errno` has the cause.
+namespace tarn {
+
+/// What `errno` says.
+std::string system_problem();
+
+struct FileStatus {
+  bool is_regular = false;
+  bool is_folder = false;
+  /// Whether it belongs to this user.
+  bool is_own = false;
+  int64_t size = 0;
+  /// In nanoseconds since 1970. A change of the name or the times also counts as a change.
+  int64_t modified = 0;
+  int64_t changed = 0;
+  int64_t used = 0;
+  /// The same for every path to one file.
+  std::pair<uint64_t, uint64_t> identity{};
+};
+
+std::optional<FileStatus> status_of(const std::filesystem::path& path, bool follow_links = true);
+
+bool may_write(const std::filesystem::path& path);
+
+/// The system releases a lock when its file is closed, however the process ends.
+enum class Lock : uint8_t { Shared, Exclusive, ExclusiveIfFree };
+
+/// An open file, which is false if opening failed.
+class OpenFile {
+ public:
+  /// `Peek` reads without counting as a use. `Create` also opens a file that is there.
+  enum class For : uint8_t { Reading, Peek, Writing, Create };
+
+  OpenFile(const std::filesystem::path& path, For use);
+  /// The file behind a stream, whose buffer must be flushed. They share their locks.
+  explicit OpenFile(std::FILE* stream);
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile();
+
+  explicit operator bool() const { return number_ >= 0; }
+  bool lock(Lock kind) const;
+  std::optional<FileStatus> status() const;
+  /// Whether another process took the file's name away since it was opened.
+  bool was_removed() const;
+  /// The bytes that were read, which at the end are 0.
+  std::optional<size_t> read_at(uint64_t offset, std::span<std::byte> bytes) const;
+  /// Waits until the file, or a folder's list of names, is on the disk.
+  bool sync() const;
+  /// Sets `FileStatus::used`. Most systems record a read once a day at most.
+  void mark_used() const;
+
+ private:
+  friend class MappedFile;
+
+  int number_;
+  bool is_borrowed_ = false;
+};
+
+}  // namespace tarn

@@ -66,7 +66,7 @@ class Detect : public Task {
   }
 
   void write_targets(const Head& head, const Sample& sample, const Row& row) const override {
-    constexpr double kLeastShown = 0.25;
+    constexpr double kLeastShown = 0.5;
     std::vector<Box> boxes;
     for (const Box& box : sample.pair.boxes) {
       if (box.label < 0 || box.label >= classes(head)) {

@@ -122,7 +122,8 @@ Tensor value(const DetectionLoss& loss, const LossOperands& at) {
   const Tensor heat = ops::slice_channels(at.target, 0, classes);
   const Tensor warmth = ops::map(ops::sum(heat, {1}) / maximum(wanted[2] * wanted[3], 25));
   const Tensor share = ops::map(warmth * inverse_total(warmth));
-  const Tensor weight = ops::map(share + 1 / maximum(ops::sum_over_processes({ops::sum(heat)}).front(), 8));
+  // All cells weigh the same in the heat. With `share`, small boxes would be surer than they should be.
+  const Tensor weight = ops::map(2 / maximum(ops::sum_over_processes({ops::sum(heat)}).front(), 8));
   const Expr miss = sigmoid(logits) - heat;
   return ops::map(ops::sum(binary_entropy(logits, heat) * miss * miss * weight) +
                   ops::sum((1 - box_overlap(found, wanted)) * share) * loss.box_weight);

@@ -68,6 +68,8 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'softplus'"},
       {"type = 'channel_dropout', p = 0.3"},
       {"type = 'drop_path', p = 0.3", {{6, 3, 2}}},
+      {"type = 'band_dropout', share = 0.4", {{3, 2, 6}}},
+      {"type = 'mel_spectrogram', n_fft = 8, n_mels = 2, sample_rate = 4000", {{2, 2, 12}}},
       {"type = 'pad', padding = [[2, -1], 3], mode = 'reflect'"},
       {"type = 'upsample', size = [3, 8], mode = 'linear', align_corners = true"},
       {"type = 'pixel_shuffle', upscale_factor = 2", {{2, 8, 2, 3}}},

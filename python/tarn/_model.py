@@ -102,7 +102,9 @@ class Model:
                     "predict_image and predict_sound take other sizes."
                 )
             scale = np.float32(255 if batch.dtype == np.uint8 else 1)
-            return [answer_of(*self._learner.predict_values(row / scale)) for row in batch.reshape(-1, *self.input_shape)]
+            return [
+                answer_of(*self._learner.predict_values(row / scale)) for row in batch.reshape(-1, *self.input_shape)
+            ]
 
     def predict_image(self, image: Any) -> Answer:
         """For [height, width] or [height, width, channels] of any size: uint8, uint16, or floats from 0 to 1."""

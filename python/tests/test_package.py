@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import tarn
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -24,7 +23,9 @@ def command(*words):
 def test_training_and_predicting_match_the_command(stripes):
     x, y = stripes
     model = tarn.train("stripes.toml", {"train.epochs": np.int64(4), "seed": 3}, out=Path("run"))
-    assert command("train", "stripes.toml", "--set", "train.epochs=4", "--set", "seed=3", "--out", "other").returncode == 0
+    assert (
+        command("train", "stripes.toml", "--set", "train.epochs=4", "--set", "seed=3", "--out", "other").returncode == 0
+    )
     assert Path("run/model.safetensors").read_bytes() == Path("other/model.safetensors").read_bytes()
     assert [epoch["epoch"] for epoch in model.history] == [1, 2, 3, 4]
     assert model.history[-1]["test_accuracy"] == 1
@@ -44,10 +45,12 @@ def test_fit_goes_on_from_the_weights_and_saves(stripes):
     x, y = stripes
     model = tarn.train("stripes.toml", verbose=False)
     before = model.state_dict()
-    history = model.fit(x, 2 - y, epochs=60, freeze=["conv"], optimizer={"type": "adam", "lr": 0.1}, data={"validation": 0.2})
+    history = model.fit(
+        x, 2 - y, epochs=60, freeze=["conv"], optimizer={"type": "adam", "lr": 0.1}, data={"validation": 0.2}
+    )
     assert history[-1]["test_accuracy"] == 1
     assert (model.state_dict()["conv.weight"] == before["conv.weight"]).all()
-    model.fit(x, 2 - y, verbose=False)
+    model.fit(x, y, verbose=False, optimizer={"lr": 1e-4})
     assert (model.state_dict()["conv.weight"] != before["conv.weight"]).any()
     model.save("tuned.safetensors")
     assert tarn.load("tuned.safetensors").predict(x[0])[0]["class"] == "bottom"
@@ -56,7 +59,10 @@ def test_fit_goes_on_from_the_weights_and_saves(stripes):
 def test_any_layout_and_dlpack_give_the_same(stripes):
     class Foreign:
         def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+            self.array = array
+
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
 
     x = stripes[0] / 255
     model = tarn.train("stripes.toml", verbose=False)

@@ -2,7 +2,6 @@ import copy
 
 import numpy as np
 import pytest
-
 import tarn
 
 torch = pytest.importorskip("torch")
@@ -30,7 +29,11 @@ def unet():
         wide = F.interpolate(half, size=full.shape[-2:], mode="bilinear", align_corners=True)
         return m.out(torch.cat([F.pad(m.up(half), [0, 1, 0, 0]), wide, full], dim=1))
 
-    parts = {"norm": nn.BatchNorm2d(4), "down": nn.Conv2d(4, 6, 3, padding="same"), "up": nn.ConvTranspose2d(6, 2, 2, 2)}
+    parts = {
+        "norm": nn.BatchNorm2d(4),
+        "down": nn.Conv2d(4, 6, 3, padding="same"),
+        "up": nn.ConvTranspose2d(6, 2, 2, 2),
+    }
     return Calls(forward, filters=nn.Parameter(torch.randn(4, 3, 3, 3)), out=nn.Conv2d(12, 3, 1), **parts)
 
 
@@ -61,7 +64,7 @@ def partly_frozen():
 MODULES = {
     "resnet18": (partly_frozen, (64, 64)),
     "mobilenet_v3_small": (lambda: torchvision.models.mobilenet_v3_small(num_classes=3, dropout=0), (64, 64)),
-    "shufflenet_v2": (lambda: torchvision.models.shufflenet_v2_x0_5(num_classes=3), (64, 64)),
+    "shufflenet_v2": (lambda: torchvision.models.ShuffleNetV2([2, 2, 2], [24, 48, 96, 192, 256], 3), (64, 64)),
     "unet": (unet, (12, 17)),
     "odd_calls": (odd_calls, (8, 10)),
 }

@@ -64,7 +64,10 @@ def convert(module: Any, example: Any, tables: dict[str, Any]) -> Model:
     unused = {name: array for name, array in original.items() if name not in own_names}
 
     def rename(trained: Weights) -> Weights:
-        return {name: unused[name].copy() if name in unused else trained[own_names[name]].reshape(shape) for name, shape in shapes.items()}
+        return {
+            name: unused[name].copy() if name in unused else trained[own_names[name]].reshape(shape)
+            for name, shape in shapes.items()
+        }
 
     model = Model(_core.assemble(example.shape[1:], entries, weights, frozen, tables), rename)
     check_outputs(model, module, example[:2])
@@ -83,4 +86,4 @@ def check_outputs(model: Model, module: Any, example: Any) -> None:
     finite = np.isfinite(wanted)
     miss = np.abs(got - wanted).max(initial=0, where=finite)
     if not miss <= TOLERANCE * np.abs(wanted).max(initial=1e-30, where=finite):
-        raise _core.Error(f"{place}: its outputs differ from those of its layers by {miss:.3g}. Does it write into a view?")
+        raise _core.Error(f"{place}: its outputs differ from its layers' by {miss:.3g}. Does it write into a view?")

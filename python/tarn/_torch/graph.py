@@ -56,12 +56,22 @@ class Graph:
         if rank is None or shape[0] != 1 or id(value) in self.masks or id(value) in self.winners:
             raise Unsupported("an operand does not follow from the input, and is not the same for every sample")
         key = "weight" if value.requires_grad else "value"
-        return self.add("constant", ["input"], {key: value}, {key: shape[1:]}, shape=shape[1:], learned=key == "weight")
+        return self.add("constant", ["input"], {key: value}, {key: shape}, shape=shape[1:], learned=key == "weight")
 
-    def add(self, kind: str, inputs: Sequence[Any], tensors: dict[str, Any] | None = None, shapes: dict[str, list[int]] | None = None, **options: Any) -> str:
+    def add(
+        self,
+        kind: str,
+        inputs: Sequence[Any],
+        tensors: dict[str, Any] | None = None,
+        shapes: dict[str, list[int]] | None = None,
+        **options: Any,
+    ) -> str:
         """Appends a layer, whose inputs are tensors or the names of layers, and returns its name."""
         tensors = {key: tensor for key, tensor in (tensors or {}).items() if tensor is not None}
-        if any(self.is_traced(tensor) or (tensor.requires_grad and id(tensor) not in self.stored) for tensor in tensors.values()):
+        if any(
+            self.is_traced(tensor) or (tensor.requires_grad and id(tensor) not in self.stored)
+            for tensor in tensors.values()
+        ):
             raise Unsupported("its weights are computed from other values, as by a parametrization")
         stored = [name for tensor in tensors.values() for name in self.names_of(tensor)]
         wanted = stored[0].removesuffix(f".{next(iter(tensors))}") if stored else f"{self.place}.{kind}".lstrip(".")
@@ -82,7 +92,9 @@ class Graph:
             source, dims = before.inputs[0], [before.options["dims"][axis] for axis in dims]
         return source if list(dims) == sorted(dims) else self.add("permute", [source], dims=list(dims))
 
-    def along(self, axis: int, kind: str, inputs: Sequence[Any], tensors: dict[str, Any] | None = None, **options: Any) -> str:
+    def along(
+        self, axis: int, kind: str, inputs: Sequence[Any], tensors: dict[str, Any] | None = None, **options: Any
+    ) -> str:
         """Adds a layer that works on the channels, so that it works on this axis."""
         rank = inputs[0].dim()
         order = [0, axis % rank, *(other for other in range(1, rank) if other != axis % rank)]
@@ -119,5 +131,7 @@ class Graph:
 
 def tensors_in(values: Any) -> list[Any]:
     if isinstance(values, list | tuple | dict):
-        return [tensor for item in (values.values() if isinstance(values, dict) else values) for tensor in tensors_in(item)]
+        return [
+            tensor for item in (values.values() if isinstance(values, dict) else values) for tensor in tensors_in(item)
+        ]
     return [values] if isinstance(values, torch.Tensor) else []

@@ -43,12 +43,31 @@ def filters(g: Graph, kind: str, input: Any, weight: Any, bias: Any, **window: A
 
 
 @rule("conv#d")
-def conv(g: Graph, input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1) -> str:
+def conv(
+    g: Graph,
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> str:
     return filters(g, "conv", input, weight, bias, stride=stride, padding=padding, dilation=dilation, groups=groups)
 
 
 @rule("conv_transpose#d")
-def conv_transpose(g: Graph, input: Any, weight: Any, bias: Any = None, stride: Any = 1, padding: Any = 0, output_padding: Any = 0, groups: int = 1, dilation: Any = 1) -> str:
+def conv_transpose(
+    g: Graph,
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> str:
     window = {"stride": stride, "padding": padding, "output_padding": output_padding, "dilation": dilation}
     return filters(g, "conv_transpose", input, weight, bias, groups=groups, **window)
 
@@ -59,7 +78,9 @@ def linear(g: Graph, input: Any, weight: Any, bias: Any = None) -> str:
     if input.dim() == 2:
         return g.add("linear", [input], tensors, out_features=len(weight), bias=bias is not None)
     shapes = {"weight": [*weight.shape, *[1] * (input.dim() - 2)]}
-    return g.along(-1, "conv", [input], tensors, shapes=shapes, out_channels=len(weight), kernel_size=1, bias=bias is not None)
+    return g.along(
+        -1, "conv", [input], tensors, shapes=shapes, out_channels=len(weight), kernel_size=1, bias=bias is not None
+    )
 
 
 def affine(weight: Any, bias: Any) -> dict[str, Any]:
@@ -68,11 +89,25 @@ def affine(weight: Any, bias: Any) -> dict[str, Any]:
 
 
 @rule("batch_norm")
-def batch_norm(g: Graph, input: Any, running_mean: Any, running_var: Any, weight: Any = None, bias: Any = None, training: bool = False, momentum: float = 0.1, eps: float = 1e-5) -> str:
+def batch_norm(
+    g: Graph,
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> str:
     require(running_mean is not None, "it keeps no running statistics")
     counters = [name.removesuffix("running_mean") + "num_batches_tracked" for name in g.names_of(running_mean)]
     count = next((g.state[name] for name in counters if name in g.state), torch.tensor(0))
-    tensors = affine(weight, bias) | {"running_mean": running_mean, "running_var": running_var, "num_batches_tracked": count}
+    tensors = affine(weight, bias) | {
+        "running_mean": running_mean,
+        "running_var": running_var,
+        "num_batches_tracked": count,
+    }
     name = g.add("batch_norm", [input], tensors, eps=eps, momentum=momentum, affine=weight is not None)
     g.layers[name].frozen += [] if training else ["running_mean"]
     return name
@@ -84,13 +119,17 @@ def group_norm(g: Graph, input: Any, num_groups: int, weight: Any = None, bias: 
 
 
 @rule("instance_norm")
-def instance_norm(g: Graph, input: Any, running_mean: Any = None, weight: Any = None, bias: Any = None, eps: float = 1e-5, **_: Any) -> str:
+def instance_norm(
+    g: Graph, input: Any, running_mean: Any = None, weight: Any = None, bias: Any = None, eps: float = 1e-5, **_: Any
+) -> str:
     require(running_mean is None, "it keeps running statistics")
     return g.add("instance_norm", [input], affine(weight, bias), eps=eps, affine=weight is not None)
 
 
 @rule("layer_norm")
-def layer_norm(g: Graph, input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> str:
+def layer_norm(
+    g: Graph, input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> str:
     require(isinstance(sizes(normalized_shape), int), "it normalises over several axes")
     return g.along(-1, "layer_norm", [input], affine(weight, bias), eps=eps, affine=weight is not None)
 
@@ -104,7 +143,16 @@ def prelu(g: Graph, input: Any, weight: Any) -> str:
 
 
 @rule("max_pool#d max_pool#d_with_indices")
-def max_pool(g: Graph, input: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False, return_indices: bool = False) -> str:
+def max_pool(
+    g: Graph,
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> str:
     window = {"kernel_size": kernel_size, "stride": stride, "padding": padding, "dilation": dilation}
     name = g.add("max_pool", [input], ceil_mode=ceil_mode, **{key: sizes(value) for key, value in window.items()})
     if isinstance(g.result, tuple):
@@ -119,13 +167,31 @@ def max_unpool(g: Graph, input: Any, indices: Any, *_: Any, **__: Any) -> str:
 
 
 @rule("avg_pool#d")
-def avg_pool(g: Graph, input: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> str:
-    window = {"kernel_size": sizes(kernel_size), "stride": sizes(stride), "padding": sizes(padding), "ceil_mode": ceil_mode}
-    return g.add("avg_pool", [input], None, count_include_pad=count_include_pad, divisor_override=divisor_override, **window)
+def avg_pool(
+    g: Graph,
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> str:
+    window = {
+        "kernel_size": sizes(kernel_size),
+        "stride": sizes(stride),
+        "padding": sizes(padding),
+        "ceil_mode": ceil_mode,
+    }
+    return g.add(
+        "avg_pool", [input], None, count_include_pad=count_include_pad, divisor_override=divisor_override, **window
+    )
 
 
 def adaptive(kind: str) -> Rule:
-    return lambda g, input, output_size, return_indices=False: g.add(kind, [input], output_size=list(g.result.shape[2:]))
+    return lambda g, input, output_size, return_indices=False: g.add(
+        kind, [input], output_size=list(g.result.shape[2:])
+    )
 
 
 rule("adaptive_avg_pool#d")(adaptive("avg_pool"))
@@ -133,8 +199,19 @@ rule("adaptive_max_pool#d")(adaptive("max_pool"))
 
 
 @rule("interpolate")
-def interpolate(g: Graph, input: Any, size: Any = None, scale_factor: Any = None, mode: str = "nearest", align_corners: bool | None = None, recompute_scale_factor: bool | None = None, antialias: bool = False) -> str:
-    require(mode in ("nearest", "linear", "bilinear", "trilinear") and not antialias, f'it has mode "{mode}", or antialias')
+def interpolate(
+    g: Graph,
+    input: Any,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> str:
+    require(
+        mode in ("nearest", "linear", "bilinear", "trilinear") and not antialias, f'it has mode "{mode}", or antialias'
+    )
     by_size = scale_factor is None or recompute_scale_factor
     extent = {"size": list(g.result.shape[2:])} if by_size else {"scale_factor": sizes(scale_factor)}
     return g.add("upsample", [input], None, mode=mode, align_corners=bool(align_corners), **extent)
@@ -154,7 +231,9 @@ def lrn(g: Graph, input: Any, size: int, alpha: float = 1e-4, beta: float = 0.75
 
 
 rule("pixel_shuffle")(lambda g, input, upscale_factor: g.add("pixel_shuffle", [input], upscale_factor=upscale_factor))
-rule("pixel_unshuffle")(lambda g, input, downscale_factor: g.add("pixel_unshuffle", [input], downscale_factor=downscale_factor))
+rule("pixel_unshuffle")(
+    lambda g, input, downscale_factor: g.add("pixel_unshuffle", [input], downscale_factor=downscale_factor)
+)
 
 
 # Each element alone
@@ -173,7 +252,9 @@ rule("rsqrt")(plain("formula", formula="1 / sqrt(x)"))
 rule("square")(plain("formula", formula="x * x"))
 rule("leaky_relu")(lambda g, input, negative_slope=0.01: g.each("leaky_relu", input, negative_slope=negative_slope))
 rule("elu")(lambda g, input, alpha=1.0: g.each("elu", input, alpha=alpha))
-rule("softplus")(lambda g, input, beta=1, threshold=20: g.each("formula", input, formula=f"softplus({beta} * x) / {beta}"))
+rule("softplus")(
+    lambda g, input, beta=1, threshold=20: g.each("formula", input, formula=f"softplus({beta} * x) / {beta}")
+)
 
 
 @rule("gelu")
@@ -237,7 +318,9 @@ def on_axis(kind: str) -> Rule:
 
 rule("softmax")(on_axis("softmax"))
 rule("log_softmax")(on_axis("log_softmax"))
-rule("cat concat concatenate")(lambda g, tensors, dim=0: g.along(dim, "concat", tensors) if len(tensors) > 1 else g.source(tensors[0]))
+rule("cat concat concatenate")(
+    lambda g, tensors, dim=0: g.along(dim, "concat", tensors) if len(tensors) > 1 else g.source(tensors[0])
+)
 
 
 def reshaped(g: Graph, source: str, shape: Any) -> str:
@@ -295,13 +378,18 @@ def expand(g: Graph, input: Any, *_: Any) -> str:
 def split(g: Graph, input: Any, chunks: Any, dim: int = 0) -> list[str]:
     lengths = [part.shape[dim] for part in g.result]
     starts = [sum(lengths[:count]) for count in range(len(lengths))]
-    return [g.add("narrow", [input], dim=dim % input.dim(), start=start, length=length) for start, length in zip(starts, lengths, strict=True)]
+    return [
+        g.add("narrow", [input], dim=dim % input.dim(), start=start, length=length)
+        for start, length in zip(starts, lengths, strict=True)
+    ]
 
 
 @rule("getitem")
 def getitem(g: Graph, input: Any, index: Any) -> str:
     parts = [part for part in (index if isinstance(index, tuple) else (index,)) if part is not None]
-    require(all(part is ... or type(part) in (int, slice) for part in parts), "its index is more than numbers and slices")
+    require(
+        all(part is ... or type(part) in (int, slice) for part in parts), "its index is more than numbers and slices"
+    )
     if ... in parts:
         parts[parts.index(...) : parts.index(...) + 1] = [slice(None)] * (input.dim() - len(parts) + 1)
     source, shape = g.source(input), list(input.shape)

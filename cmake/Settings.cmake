@@ -25,6 +25,8 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_compile_options(-Wall -Wextra -Wconversion -fno-semantic-interposition)
 # GCC 12 reports overlapping copies inside std::string that cannot happen.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# On Arm it also remarks on a difference from GCC 9's calling convention.
+add_compile_options($<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},aarch64>:-Wno-psabi>)
 if(TARN_WERROR)
   add_compile_options(-Werror)
 endif()

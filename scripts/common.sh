@@ -2,7 +2,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-# Debian packages: those that every build needs, those for the whole library, and the rest of what the suite uses.
+# Debian packages: those of the core, those for the whole library, and the rest of what the suite uses.
 core_packages=(libeigen3-dev libfmt-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev libcli11-dev zlib1g-dev
   libutf8proc-dev libzip-dev)
 build_packages=(g++ cmake ninja-build "${core_packages[@]}" libdnnl-dev libhwy-dev libjpeg-dev libpng-dev libtiff-dev

@@ -35,6 +35,8 @@ class Learner {
   /// The samples as a data set for that.
   std::shared_ptr<const Dataset> dataset_of(std::span<const LabelledSample> samples);
 
+  /// Of one sample.
+  Shape output_shape() const { return model_->network->output_shape().sample(); }
   TensorFile weights() const { return weights_of(*model_->network); }
   void save(const std::filesystem::path& path) const { save_model(*model_->network, model_->info, path); }
 

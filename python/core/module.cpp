@@ -131,9 +131,11 @@ nb::tuple predict_files(Learner& learner, const Paths& paths, const std::optiona
 nb::tuple describe(Learner& learner) {
   const Predictor& predictor = learner.predictor();
   const Shape& shape = predictor.sample_shape();
+  const Shape output = learner.output_shape();
   Names classes;
   for (int64_t label = 0; label < predictor.classes(); ++label) classes.push_back(predictor.class_name(label));
-  return nb::make_tuple(predictor.task().name(), std::vector(shape.begin(), shape.end()), classes);
+  return nb::make_tuple(predictor.task().name(), std::vector(shape.begin(), shape.end()),
+                        std::vector(output.begin(), output.end()), classes);
 }
 
 void define_learner(nb::module_& core) {

@@ -11,30 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tarn import _core
+from tarn._arrays import as_numpy, as_samples, as_targets, check_finite
 from tarn._console import console
 
 FilePath = str | PathLike[str]
 Answer = dict[str, Any]
 Weights = dict[str, NDArray[Any]]
 TABLES = ("optimizer", "schedule", "loss", "augment", "data", "task", "seed")
-
-
-def as_numpy(values: Any, name: str) -> NDArray[Any]:
-    """From a NumPy array, a DLPack tensor or nested lists."""
-    try:
-        values = values.detach() if hasattr(values, "detach") else values
-        is_foreign = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
-        array: NDArray[Any] = np.from_dlpack(values) if is_foreign else np.asarray(values)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise _core.Error(f"{name}: is no array in this machine's memory: {error}") from error
-    if array.dtype.kind not in "biuf":
-        raise _core.Error(f"{name}: holds {array.dtype}, and not numbers")
-    return array
-
-
-def as_samples(values: Any) -> NDArray[Any]:
-    array = as_numpy(values, "x")
-    return np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
 
 
 class Model:
@@ -49,11 +32,12 @@ class Model:
         self._rename = rename
         self._lock = threading.Lock()
         self.history: list[dict[str, Any]] = []
+        self._was_given_normalization = False
         self._describe()
 
     def _describe(self) -> None:
-        self.task, shape, self.classes = self._learner.describe()
-        self.input_shape = tuple(shape)
+        self.task, shape, output, self.classes = self._learner.describe()
+        self.input_shape, self.output_shape = tuple(shape), tuple(output)
 
     def __repr__(self) -> str:
         return f"<tarn.Model to {self.task} {list(self.input_shape)}>"
@@ -71,14 +55,16 @@ class Model:
         Ctrl-C leaves the model as far as it has come.
         """
         tables = {key: options.pop(key) for key in TABLES if key in options} | {"train": options}
-        targets = as_numpy(y, "y")
-        are_labels = targets.ndim == 1 and targets.dtype.kind != "f"
-        targets = np.ascontiguousarray(targets, np.int64 if are_labels else np.float32)
+        loss = tables["loss"].get("type") if isinstance(tables.get("loss"), dict) else None
+        targets = as_targets(y, self.output_shape, str(tables.get("task", self.task)).lower(), loss)
+        samples = as_samples(x)
+        check_finite(samples, "x")
         with self._lock:
             try:
-                self.history = self._learner.fit(as_samples(x), targets, tables, *console(verbose))
+                self.history = self._learner.fit(samples, targets, tables, *console(verbose))
             finally:
                 self._describe()
+        self._was_given_normalization |= bool({"mean", "std"} & set(tables.get("data") or ()))
         return self.history
 
     def predict(self, source: FilePath | Sequence[FilePath] | Any, *, out: FilePath | None = None) -> list[Answer]:
@@ -125,6 +111,8 @@ class Model:
 
     def state_dict(self) -> Weights:
         """Copies of the weights and statistics, under PyTorch's names and in its layouts."""
+        if self._was_given_normalization:
+            warnings.warn("these weights expect inputs normalised by the mean and std that fit was given", stacklevel=2)
         with self._lock:
             return self._rename(self._learner.weights())
 

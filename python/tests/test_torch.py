@@ -1,4 +1,5 @@
 import copy
+import random
 
 import numpy as np
 import pytest
@@ -44,7 +45,7 @@ def odd_calls():
         x = F.max_unpool2d(x, winners, 2)[:, 1:, ::2].clamp(-0.3, 0.3)
         x = m.last_axis(F.gelu(m.norm(x.permute(0, 2, 3, 1)))).permute(0, 3, 1, 2) * m.gain[:, None, None]
         x = x * torch.sigmoid(torch.max(x, 1, keepdim=True)[0] - x.mean(1, True))
-        return (1 - x**2).flatten(2).softmax(-1)[..., :2].sum(2)
+        return F.normalize(1 - x**2).flatten(2).softmax(-1)[..., :3].narrow(2, 1, 2).sum(axis=2)
 
     parts = {"first": nn.Conv2d(3, 4, 3, padding=1, padding_mode="reflect"), "twice": nn.Conv2d(4, 4, 1)}
     parts |= {"norm": nn.LayerNorm(3), "last_axis": nn.Linear(3, 3), "unused": nn.Linear(1, 1)}
@@ -112,6 +113,42 @@ def test_dropout_applies_in_training_alone_also_if_the_module_came_in_eval_mode(
     assert history[0]["train_loss"] == pytest.approx(4, rel=0.1)
 
 
+def test_a_final_sigmoid_is_applied_once_also_before_a_squeeze():
+    torch.manual_seed(0)
+    module, x = Calls(lambda m, x: m.conv(x).sigmoid().squeeze(), conv=nn.Conv2d(1, 1, 2)), torch.randn(8, 1, 2, 2)
+    y = (x.sum((1, 2, 3)) > 0).float()
+    history = tarn.from_torch(module, x).fit(x, y, loss={"type": "bce_with_logits"}, verbose=False)
+    assert history[0]["train_loss"] == pytest.approx(F.binary_cross_entropy(module(x), y).item(), rel=1e-4)
+
+
+def test_targets_count_in_their_usual_forms_and_are_refused_where_in_doubt():
+    def first_loss(module, x, y, **options):
+        return tarn.from_torch(module, x).fit(x, y, verbose=False, **options)[0]["train_loss"]
+
+    three, one, x, y = nn.Linear(2, 3), nn.Linear(2, 1), torch.randn(6, 2), torch.arange(6) % 3
+    for form in (y, y.float(), y[:, None], F.one_hot(y), F.one_hot(y).float()):
+        assert first_loss(three, x, form) == pytest.approx(F.cross_entropy(three(x), y).item(), rel=1e-4)
+    for form in (y, y.float(), y[:, None].double()):
+        assert first_loss(one, x, form) == pytest.approx(F.mse_loss(one(x)[:, 0], y.float()).item(), rel=1e-4)
+    conv, images = nn.Conv2d(3, 3, 1), torch.randint(256, (2, 3, 4, 4), dtype=torch.uint8)
+    wanted = F.mse_loss(conv(images / 255), images / 255).item()
+    assert first_loss(conv, images, images, task="restore") == pytest.approx(wanted, rel=1e-4)
+    for cause, arguments, options in (
+        ("channels first", (conv, images, images.permute(0, 2, 3, 1) / 255), {}),
+        ("from 0 to 1", (conv, images, images), {"loss": {"type": "bce_with_logits"}}),
+        ("only with task", (conv, images, images), {}),
+        ("not one-hot", (three, x, torch.randn(6, 3)), {}),
+        ("y: sample 0 holds NaN", (one, x, y / 0), {}),
+    ):
+        with pytest.raises(tarn.Error, match=cause):
+            first_loss(*arguments, **options)
+    model = tarn.from_torch(three, x)
+    model.fit(x, y, verbose=False)
+    model.fit(x, F.one_hot(y), task="multilabel", data={"std": 2}, verbose=False)
+    with pytest.warns(UserWarning, match="normalised"):
+        model.state_dict()
+
+
 def write_into_view(_, x):
     y = x.clone()
     y[:, :1].mul_(2)
@@ -127,6 +164,10 @@ def write_into_view(_, x):
         (lambda m, x: x + torch.randn(1, 3, 4, 4), "random numbers"),
         (lambda m, x: x * m.weight.exp(), "computed from other values"),
         (lambda m, x: x + x.detach(), "detach"),
+        (lambda m, x: x * m.weight.detach(), "computed from other values"),
+        (lambda m, x: x * m.weight.data.clamp_(0, 2), "changes a weight"),
+        (lambda m, x: setattr(m.weight, "data", m.weight * 1) or x, "changes a weight"),
+        (lambda m, x: x if random.random() < 2 else -x, "NumPy's random numbers"),
         (lambda m, x: (x, x), "gives a tuple"),
         (write_into_view, "outputs differ"),
     ],

@@ -49,7 +49,8 @@ std::optional<Expr> as_rectifier(const Expr& condition, const Expr& chosen, cons
   if (constant_of(sides[1]) == 0 && is_same(otherwise, sides[0])) {
     if (const auto slope = slope_of(chosen, otherwise)) return rectify(otherwise, *slope);
   }
-  const auto slope = constant_of(sides[0]) == 0 ? slope_of(otherwise, chosen) : std::nullopt;
+  if (constant_of(sides[0]) != 0) return std::nullopt;
+  const auto slope = slope_of(otherwise, chosen);
   if (!slope) return std::nullopt;
   return *slope != 0 && is_same(chosen, sides[1]) ? rectify(chosen, *slope) : rectify_grad(chosen, sides[1], *slope);
 }

@@ -110,20 +110,26 @@ std::vector<EpochMetrics> Learner::fit(std::shared_ptr<const Dataset> samples, c
   if (samples == nullptr) fail("there is no training set");
   Network& network = *model_->network;
   ModelInfo info = model_->info;
-  for (const char* key : {"task", "loss"}) {
-    if (config[key]) info.config.set(key, config[key]);
-  }
+  const Task* task = configured_task(config["task"] ? config : info.config);
+  // The loss that was kept is for the task that was kept.
+  const Task* const earlier = configured_task(info.config);
+  Setting choice(Setting::Table{});
+  if (config["loss"] || earlier == nullptr || task == earlier)
+    choice.set("loss", config["loss"] ? config["loss"] : info.config["loss"]);
+  if (task == nullptr && !choice["loss"] && samples->target_size() == network.output_shape().sample().elements())
+    task = &find_task("regress");
+  if (task != nullptr) choice.set("task", encode(task->name()));
+  const LossOptions loss = read_loss(choice);
+  if (task == nullptr) task = &task_for({}, *samples, network.output_shape(), loss);
+  info.config.set("task", encode(task->name()));
+  info.config.set("loss", checked_table(loss));
+
   double validation = 0;
   Schema schema;
   schema.add("validation", validation, "").at_least(0).below(1);
   schema.add("mean", info.normalization.mean, "");
   schema.add("std", info.normalization.std, "").above(0);
   schema.read(config["data"], "[data]");
-  const LossOptions loss = read_loss(info.config);
-  const Task* task = configured_task(info.config);
-  if (task == nullptr) task = &task_for({}, *samples, network.output_shape(), loss);
-  info.config.set("task", encode(task->name()));
-  info.config.set("loss", checked_table(loss));
 
   Data data{std::move(samples), {}, info.normalization, info.class_names, info.config["data"], {}, 0, task->name()};
   if (validation > 0) {

@@ -30,6 +30,7 @@ TEST_CASE_FIXTURE(ListedFolder, "a table of file names gives each file its class
     CHECK(data.class_names == Names{"cat", "dog"});
     CHECK(labels_of(*data.train) == Labels{1, 0, 1});
   }
+  CHECK(labels_of(*labelled("a.bmp,Dog\nb.bmp,cat\nc.bmp,dog\n").train) == Labels{0, 1, 0});
   CHECK(has_note(labelled("a.bmp,dog\nb.bmp,cat\n"), "has no label for them: c.bmp"));
   CHECK(targets_of(*labelled("file;age\na;1,5\nb;2\nc;-3\n", "regress").train) == Floats{1.5, 2, -3});
 }

@@ -1,13 +1,16 @@
 """From a PyTorch module to a Model, and its weights back."""
 
 import copy
+import pickle
+import random
 from typing import Any
 
 import numpy as np
 import torch
 
 from tarn import _core
-from tarn._model import Model, Weights, as_numpy, check_tables
+from tarn._arrays import as_numpy
+from tarn._model import Model, Weights, check_tables
 from tarn._torch.graph import Graph, Layer, Unsupported
 from tarn._torch.tracer import Tracer
 
@@ -16,16 +19,27 @@ TRACED_BATCH = 5
 TOLERANCE = 1e-3
 
 
+def host_randomness() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
+
+
 def trace(module: Any, example: Any) -> tuple[Graph, list[Layer]]:
     """Runs a copy in training mode. If the module is in that mode, those of its parts that are not stay as they are."""
-    double = copy.deepcopy(module)
+    try:
+        double = copy.deepcopy(module)
+    except (RuntimeError, TypeError) as error:
+        place = type(module).__name__
+        raise _core.Error(f"{place}: cannot be copied, as after weight_norm or pruning: {error}") from error
     tracer = Tracer(double if module.training else double.train(), TRACED_BATCH)
     batch = example[torch.arange(TRACED_BATCH) % len(example)]
     graph = tracer.graph
     graph.sources[id(batch)] = "input"
+    dice = host_randomness()
     with torch.random.fork_rng(devices=[]), torch.enable_grad(), tracer:
         output = double(batch)
     try:
+        if host_randomness() != dice:
+            raise Unsupported("it draws from Python's or NumPy's random numbers")
         if not graph.is_traced(output):
             raise Unsupported(f"in training it gives a {type(output).__name__}, and not one tensor made from its input")
         last = graph.source(output)
@@ -75,10 +89,11 @@ def convert(module: Any, example: Any, tables: dict[str, Any]) -> Model:
 
 
 def check_outputs(model: Model, module: Any, example: Any) -> None:
-    """Catches what calls do not show, such as a write through a view, or another way through the module in inference."""
+    """Catches what calls do not show, such as a write through a view, or another path in inference."""
     batch = torch.cat([example, torch.randn(example[:1].shape, generator=torch.Generator().manual_seed(0))])
     with torch.no_grad():
         wanted = np.asarray(copy.deepcopy(module).eval()(batch.clone()))
+    wanted = wanted[:, None] if wanted.ndim == 1 else wanted
     got = model(batch)
     place = f"{type(module).__name__}: cannot convert the module"
     if got.shape != wanted.shape:
@@ -86,4 +101,7 @@ def check_outputs(model: Model, module: Any, example: Any) -> None:
     finite = np.isfinite(wanted)
     miss = np.abs(got - wanted).max(initial=0, where=finite)
     if not miss <= TOLERANCE * np.abs(wanted).max(initial=1e-30, where=finite):
-        raise _core.Error(f"{place}: its outputs differ from its layers' by {miss:.3g}. Does it write into a view?")
+        raise _core.Error(
+            f"{place}: in inference its outputs differ from its layers' by {miss:.3g}. Does it have a dropout that "
+            "ignores self.training, take another path in eval mode, or write into a view?"
+        )

@@ -37,11 +37,17 @@ class Graph:
         # random mask keeps and whether it is scaled, or the pooling whose winners it holds.
         self.sources: dict[int, str] = {}
         self.stored: dict[int, Any] = {id(tensor): tensor for tensor in self.state.values()}
+        self.detached: set[int] = set()  # made from weights that learn, though no gradient shows it
         self.masks: dict[int, tuple[float, bool]] = {}
         self.winners: dict[int, str] = {}
 
     def is_traced(self, value: Any) -> bool:
         return id(value) in self.sources
+
+    def is_computed(self, tensor: Any) -> bool:
+        """Whether it changes with the input or the weights, without being one of those."""
+        from_weights = (tensor.requires_grad or id(tensor) in self.detached) and id(tensor) not in self.stored
+        return self.is_traced(tensor) or from_weights
 
     def names_of(self, tensor: Any) -> list[str]:
         return [name for name, own in self.state.items() if own is self.stored.get(id(tensor))]
@@ -68,10 +74,7 @@ class Graph:
     ) -> str:
         """Appends a layer, whose inputs are tensors or the names of layers, and returns its name."""
         tensors = {key: tensor for key, tensor in (tensors or {}).items() if tensor is not None}
-        if any(
-            self.is_traced(tensor) or (tensor.requires_grad and id(tensor) not in self.stored)
-            for tensor in tensors.values()
-        ):
+        if any(map(self.is_computed, tensors.values())):
             raise Unsupported("its weights are computed from other values, as by a parametrization")
         stored = [name for tensor in tensors.values() for name in self.names_of(tensor)]
         wanted = stored[0].removesuffix(f".{next(iter(tensors))}") if stored else f"{self.place}.{kind}".lstrip(".")

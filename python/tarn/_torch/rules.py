@@ -324,9 +324,13 @@ rule("cat concat concatenate")(
 
 
 def reshaped(g: Graph, source: str, shape: Any) -> str:
-    wanted = list(g.result.shape[1:])
+    wanted = list(g.result.shape[1:]) or [1]
     if wanted == list(shape[1:]):
         return source
+    # A loss leaves out a final sigmoid or softmax, so those stay last.
+    kind = g.layers[source].options["type"] if source in g.layers else ""
+    if kind == "sigmoid" or (kind == "softmax" and wanted == list(shape[1:2])):
+        return g.add(kind, [reshaped(g, g.layers[source].inputs[0], shape)])
     return g.add("flatten", [source]) if len(wanted) == 1 else g.add("reshape", [source], shape=wanted)
 
 
@@ -382,6 +386,18 @@ def split(g: Graph, input: Any, chunks: Any, dim: int = 0) -> list[str]:
         g.add("narrow", [input], dim=dim % input.dim(), start=start, length=length)
         for start, length in zip(starts, lengths, strict=True)
     ]
+
+
+@rule("narrow")
+def narrow(g: Graph, input: Any, dim: int, start: int, length: int) -> str:
+    return g.add("narrow", [input], dim=dim % input.dim(), start=start % input.shape[dim], length=length)
+
+
+@rule("normalize")
+def normalize(g: Graph, input: Any, p: float = 2, dim: int = 1, eps: float = 1e-12, out: None = None) -> str:
+    require(p == 2 and dim % input.dim() > 0, "it has another norm than L2, or works along the batch axis")
+    squares = g.add("reduce", [g.add("formula", [input], formula="x * x")], dims=[dim % input.dim()], mode="sum")
+    return g.add("formula", [input, squares], formula=f"x / sqrt(max(y, {eps**2}))")
 
 
 @rule("getitem")

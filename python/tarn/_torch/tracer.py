@@ -17,6 +17,7 @@ from tarn._torch.rules import RULES
 HARMLESS = {"get", "size", "dim", "ndimension", "numel", "len", "is_floating_point", "is_contiguous", "stride"}
 MAKERS = {"new_empty", "new_zeros", "new_ones", "new_full", "new_tensor"}
 VIEWS = {"view", "reshape", "unsqueeze", "squeeze", "flatten", "contiguous", "to", "float", "getitem"}
+WRITERS = {"__iadd__", "__isub__", "__imul__", "__itruediv__", "__set__", "__setitem__"}
 RANDOM = ("rand", "bernoulli", "normal", "uniform", "multinomial", "poisson", "exponential")
 
 
@@ -28,6 +29,8 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.running: list[tuple[str, Any]] = []
         # An id stands for a tensor only while that lives.
         self.alive: list[Any] = []
+        fixed = [tensor for name, tensor in self.graph.state.items() if not name.endswith("num_batches_tracked")]
+        self.state_memory = {tensor.data_ptr() for tensor in fixed} - {0}
         for name, part in module.named_modules():
             part.register_forward_pre_hook(lambda part, _, name=name: self.enter(name, part))
             part.register_forward_hook(self.leave)
@@ -49,9 +52,9 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         result = function(*args, **kwargs)
         name = getattr(function, "__name__", str(function))
+        writes = name in WRITERS or (name.endswith("_") and not name.endswith("__"))
         # x += y and x.add_(y) are x + y, with the result in the place of x.
-        name = name.removeprefix("__i") if name in ("__iadd__", "__isub__", "__imul__", "__itruediv__") else name
-        name = name.strip("_")
+        name = (name.removeprefix("__i") if name in WRITERS else name).strip("_")
         operands = tensors_in([args, kwargs])
         self.alive += [*operands, result]
         try:
@@ -59,13 +62,17 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 return result
             if any(self.graph.is_traced(operand) or id(operand) in self.graph.winners for operand in operands):
                 return self.follow(name, result, args, kwargs)
+            self.watch_state(writes, result, operands)
             self.note_constant(name, result, [*args, *kwargs.values()])
         except Unsupported as cause:
             raise self.refusal(name, cause) from None
         return result
 
     def follow(self, name: str, result: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        graph, options = self.graph, {key: value for key, value in kwargs.items() if key != "inplace"}
+        graph, options = (
+            self.graph,
+            {"dim" if key == "axis" else key: kwargs[key] for key in kwargs.keys() - {"inplace"}},
+        )
         if name not in RULES:
             raise Unsupported("Tarn has no layer for it" if tensors_in(result) else "it reads or sets single values")
         if not torch.is_grad_enabled():
@@ -76,12 +83,23 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             raise Unsupported(error) from None
         graph.place, graph.result = self.running[-1][0], result
         first = tensors_in(result)[0]
-        if first.dtype != torch.float32 or first.dim() < 2 or len(first) != graph.batch:
-            raise Unsupported(f"it gives {first.dtype} {list(first.shape)}, and not floats with the batch first")
+        if first.dtype != torch.float32 or first.shape[:1] != (graph.batch,):
+            raise Unsupported(f"its result, of {first.dtype}, is not floats with the batch first")
         layers = RULES[name](graph, *args, **options)
         for tensor, layer in zip(tensors_in(result), [layers] if isinstance(layers, str) else layers, strict=False):
             graph.sources[id(tensor)] = layer
         return result
+
+    def watch_state(self, writes: bool, result: Any, operands: list[Any]) -> None:
+        graph = self.graph
+        if (
+            writes
+            and operands
+            and (operands[0].data_ptr() in self.state_memory or isinstance(operands[0], torch.nn.Parameter))
+        ):
+            raise Unsupported("it changes a weight or a buffer in the forward pass")
+        if any(operand.requires_grad or id(operand) in graph.detached for operand in operands):
+            graph.detached |= {id(tensor) for tensor in tensors_in(result)}
 
     def note_constant(self, name: str, result: Any, args: list[Any]) -> None:
         """For a call that does not depend on the input."""

@@ -170,11 +170,15 @@ std::map<size_t, Listing> list_by_file(const FileTable& table, LabelColumns& col
   return listings;
 }
 
-/// A 1 for each class that a file has.
-void mark_classes(std::map<size_t, Listing>& listings, std::vector<std::string>& classes) {
+std::vector<std::string> labels_in(const std::map<size_t, Listing>& listings) {
   std::vector<std::string> seen;
   for (const auto& [file, listing] : listings) seen.insert(seen.end(), listing.labels.begin(), listing.labels.end());
-  const ClassNames names(classes, seen);
+  return seen;
+}
+
+/// A 1 for each class that a file has.
+void mark_classes(std::map<size_t, Listing>& listings, std::vector<std::string>& classes) {
+  const ClassNames names(classes, labels_in(listings));
   if (classes.empty()) fail("{}: no file has a label", listings.begin()->second.line->place);
   Shape({std::ssize(listings), std::ssize(classes)});  // refuses too many before memory is spent on them
   for (auto& [file, listing] : listings) {
@@ -238,7 +242,10 @@ Stored read_listed_files(const ReadRequest& request) {
     stored.labels = ArrayView(Array({stored.samples.rows(), std::ssize(listing_of(0).numbers)}, targets));
     if (request.hints.multilabel) stored.class_names = classes;
   } else {
-    name_labels(stored, [&](int64_t row) { return listing_of(row).labels.front(); });
+    std::vector<std::string> spellings;
+    const ClassNames names(spellings, labels_in(listings));
+    name_labels(stored,
+                [&](int64_t row) { return spellings[to_size(names.find(listing_of(row).labels.front(), ""))]; });
   }
   stored.skipped += bad.count();
   for (std::string& note : bad.notes()) stored.notes.push_back(std::move(note));

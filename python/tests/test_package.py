@@ -99,9 +99,10 @@ def test_training_releases_the_gil_and_stops_on_ctrl_c(stripes):
             time.sleep(0.01)
         signal.raise_signal(signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
-        tarn.train("stripes.toml", {"train.epochs": 100_000}, out="run", verbose=False)
+        tarn.train("stripes.toml", {"train.epochs": 5000}, out="run", verbose=False)
     epochs = len(Path("run/metrics.jsonl").read_text().splitlines())
     assert len(tarn.train("stripes.toml", {"train.epochs": epochs + 2}, out="run", resume=True).history) == epochs + 2
 

@@ -30,7 +30,7 @@ Batcher::Batcher(const Job& job, const Dataset& dataset, const Normalization& no
   const Shape sample = dataset.sample_shape();
   if (on_host_.is_geometric() && (sample.rank() < 2 || sample.rank() > 4))
     fail("[augment]: samples of {} have no cells to move", sample.str());
-  Distortion(sides_of(sample), sample, on_host_, 0);  // refuses what does not suit the axes
+  const Distortion trial(sides_of(sample), sample, on_host_, 0);  // refuses what does not suit the axes
   const bool changes = augmentation.is_geometric() || augmentation.changes_tone() || augmentation.cutout > 0 ||
                        augmentation.mixup > 0 || job.task.has_cells();
   if (!changes && dataset.is_fixed()) features_ = KeptFeatures::of(job, size(), room);

@@ -19,7 +19,7 @@ using Line = FileTable::Line;
 std::optional<bool> yes_or_no(const std::string& cell) {
   if (cell.empty() || is_one_of(cell, {"false", "no"})) return false;
   if (is_one_of(cell, {"true", "yes"})) return true;
-  const std::optional<double> number = csv::Numbers().read(cell);
+  const double number = csv::Numbers().read(cell).value_or(-1);
   return number == 0 || number == 1 ? std::optional(number == 1) : std::nullopt;
 }
 

@@ -63,6 +63,7 @@ class BandCutter {
     if (band_rows_ >= leader.rows.count() || all.empty()) return add_band(units, rows, tile);
     for (int64_t unit = units.first; unit < units.end; ++unit) {
       std::vector<Range> band;
+      band.reserve(rows.size());
       for (const Range& each : rows) band.push_back({each.first, each.first});
       for_each_piece(all, round_up(band_rows_, leader.wants.row_step), [&](Range piece) {
         const int64_t cut = std::min(leader.rows.next_multiple(piece.end, leader.wants.row_step), all.end);

@@ -112,8 +112,8 @@ std::string Recordings::sizes(ValueId value, bool for_reshape) {
   Ints fixed = sizes_of(base_.shape(value));
   for (int axis = 0; int64_t & entry : fixed) entry = powers_of(value, axis++).empty() ? entry : -1;
   if (std::ranges::count(fixed, -1) <= (for_reshape ? 1 : 0)) return out_.list(fixed);
-  std::vector<std::string> parts;
-  for (int axis = 0; axis < base_.shape(value).rank(); ++axis) parts.push_back(size(value, axis));
+  std::vector<std::string> parts(fixed.size());
+  for (int axis = 0; std::string & part : parts) part = size(value, axis++);
   return out_.add("Concat", parts, {{"axis", int64_t{0}}});
 }
 

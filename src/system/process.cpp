@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <initializer_list>
+
 namespace tarn {
 
 int64_t process_id() { return getpid(); }

@@ -67,7 +67,7 @@ TEST_CASE("accumulated batches make the step of one large batch, also at an epoc
 }
 
 TEST_CASE("a frozen trunk runs once for each sample, unless its input changes") {
-  FitOptions options{.epochs = 8, .batch_size = 8, .freeze = {"trunk"}};
+  FitOptions options{.epochs = 80, .batch_size = 8, .freeze = {"trunk"}};
   const auto reads_and_weights = [&](bool fixed) {
     const auto data = std::make_shared<Watched>(fixed);
     TensorFile weights = tuned(Sgd{.lr = 0.1}, options, data);
@@ -76,11 +76,25 @@ TEST_CASE("a frozen trunk runs once for each sample, unless its input changes") 
   const auto kept = reads_and_weights(true);
   const auto afresh = reads_and_weights(false);
   check_close(kept.second, afresh.second, 1e-5);
-  // Batches that are fetched ahead may read a sample again.
-  CHECK(kept.first <= 3 * 22);
-  CHECK(afresh.first >= 8 * 22);
+  // While the first epoch runs, up to 16 batches are fetched ahead of it.
+  CHECK(kept.first <= 22 + 16 * 8);
+  CHECK(afresh.first >= 80 * 22);
   options.augment.flip = true;
-  CHECK(reads_and_weights(true).first >= 8 * 22);
+  CHECK(reads_and_weights(true).first >= 80 * 22);
+}
+
+TEST_CASE("a run behind a frozen trunk resumes bit for bit, though it must compute the features anew") {
+  const TemporaryFolder folder;
+  const auto data = std::make_shared<Watched>(true);
+  const AdamW adam{.lr = 0.1};
+  FitOptions options{.epochs = 4, .batch_size = 8, .freeze = {"trunk"}};
+  const TensorFile whole = tuned(adam, options, data);
+  options.out = folder / "run";
+  options.existing = ExistingRun::Resume;
+  options.should_stop = [steps = 0]() mutable { return ++steps == 5; };
+  CHECK_THROWS_AS(tuned(adam, options, data), Interrupted);
+  options.should_stop = {};
+  check_close(tuned(adam, options, data), whole, 0);
 }
 
 }  // namespace tarn::test

@@ -5,6 +5,8 @@
 
 namespace tarn {
 
+class Pass;
+
 /// An input, and the one target that the model's task takes.
 struct LabelledSample {
   SampleInput input{};
@@ -44,6 +46,8 @@ class Learner {
   std::shared_ptr<LoadedModel> model_;
   Setting config_;
   std::optional<Predictor> predictor_;
+  /// The plan that `outputs` used last.
+  std::shared_ptr<Pass> pass_;
 };
 
 }  // namespace tarn

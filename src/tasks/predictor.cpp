@@ -11,12 +11,11 @@
 #include "data/readers.hpp"
 #include "data/units.hpp"
 #include "tarn/devices.hpp"
-#include "tarn/ops.hpp"
-#include "tarn/step.hpp"
 #include "tasks/answer_files.hpp"
 #include "tasks/answerer.hpp"
 #include "tasks/catalog.hpp"
 #include "tasks/inputs.hpp"
+#include "tasks/pass.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -139,32 +138,19 @@ class Predictor::State {
     // Padding to a power of two keeps the number of plans small.
     const size_t size = std::bit_ceil(predictions.size());
     batch.resize(size * to_size(shape.elements()));
-    const std::vector<float> outputs = forward(batch, static_cast<int64_t>(size));
+    const Array outputs = forward(batch, static_cast<int64_t>(size));
     batch.clear();
-    const size_t width = outputs.size() / size;
+    const size_t width = to_size(outputs.shape().sample().elements());
     for (size_t i = 0; i < predictions.size(); ++i)
-      job.task.answer(job.head, {{&outputs[i * width], width}, job.head.output}, predictions[i]);
+      job.task.answer(job.head, {outputs.values<float>().subspan(i * width, width), job.head.output}, predictions[i]);
   }
 
  private:
-  struct Pass {
-    Tensor input;
-    Step step;
-  };
-
-  std::vector<float> forward(std::span<const float> batch, int64_t size) {
+  Array forward(std::span<const float> batch, int64_t size) {
     const std::lock_guard lock(mutex_);
-    if (!passes_.contains(size)) {
-      Network& network = *model_->network;
-      const Tensor input = Tensor::empty(network.device(), {size, shape.elements()});
-      Step step(network.device(),
-                [&] { return Tensors{job.infer(ops::reshape(input, job.head.input.batched(size)))}; });
-      passes_.emplace(size, Pass{input, std::move(step)});
-    }
-    Pass& pass = passes_.at(size);
-    pass.input.write(batch);
-    pass.step.run();
-    return pass.step.outputs().front().to_vector();
+    const auto infer = [&](const Tensor& input) { return job.infer(input); };
+    return passes_.try_emplace(size, job.network.device(), job.head.input.batched(size), infer)
+        .first->second.run(batch);
   }
 
   std::shared_ptr<LoadedModel> model_;

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "data/images/pixels.hpp"
-#include "tarn/ops.hpp"
 #include "tasks/cells.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -51,23 +50,21 @@ std::array<Tiler::Axis, 3> Tiler::cut(const Sides& image) const {
   return axes;
 }
 
-Tiler::Pass& Tiler::pass_for(const std::array<Axis, 3>& axes) {
-  const Sides tile{axes[0].side, axes[1].side, axes[2].side};
-  if (const auto known = std::ranges::find(passes_, tile, &Pass::sides); known != passes_.end()) {
+Pass& Tiler::pass_for(const std::array<Axis, 3>& axes) {
+  const Head& head = job_.head;
+  const Shape shape = shape_like(head.input, head.input[0], {axes[0].side, axes[1].side, axes[2].side}).batched(1);
+  if (const auto known = std::ranges::find(passes_, shape, &Pass::input_shape); known != passes_.end()) {
     passes_.splice(passes_.begin(), passes_, known);
     return passes_.front();
   }
   size_t bytes = 0;
   size_t count = 0;
   passes_.remove_if([&](const Pass& pass) {
-    bytes += pass.step.arena_bytes() + pass.input.bytes() + pass.step.outputs().front().bytes();
+    bytes += pass.bytes();
     return bytes > kKeptPlanBytes || ++count > kKeptPlans;
   });
-  const Head& head = job_.head;
-  const Shape shape = shape_like(head.input, head.input[0], tile).batched(1);
-  const Tensor input = Tensor::empty(job_.network.device(), {1, shape.elements()});
-  Step step(job_.network.device(), [&] { return Tensors{job_.infer(ops::reshape(input, shape))}; });
-  const Shape output = step.outputs().front().shape().sample();
+  Pass pass(job_.network.device(), shape, [&](const Tensor& input) { return job_.infer(input); });
+  const Shape output = pass.output_shape().sample();
   for (int axis = 1; axis < output.rank() && shape.sample() != head.input; ++axis) {
     if (head.output[axis] % head.input[axis] == 0 &&
         output[axis] == head.output[axis] / head.input[axis] * shape[axis + 1])
@@ -75,27 +72,25 @@ Tiler::Pass& Tiler::pass_for(const std::array<Axis, 3>& axes) {
     fail("the model turns {} into {} and {} into {}, so it cannot take images of other sizes than model.input",
          head.input.str(), head.output.str(), shape.sample().str(), output.str());
   }
-  return passes_.emplace_front(Pass{tile, input, std::move(step)});
+  return passes_.emplace_front(std::move(pass));
 }
 
 void Tiler::run(const Image& input, const std::function<void(const Piece&)>& take) {
   const std::array<Axis, 3> axes = cut(input.sides());
   Pass& pass = pass_for(axes);
-  const Sides tile = pass.sides;
-  const Shape output = pass.step.outputs().front().shape().sample();
+  const Sides tile = sides_of(pass.input_shape().sample());
+  const Shape output = pass.output_shape().sample();
   const Sides given = sides_of(output);
   const auto enlarged = [&](const Sides& sides) {
     return Sides{sides[0] * given[0] / tile[0], sides[1] * given[1] / tile[1], sides[2] * given[2] / tile[2]};
   };
-  std::vector<float> sample(to_size(pass.input.shape().elements()));
+  std::vector<float> sample(to_size(pass.input_shape().elements()));
   std::vector<float> values;
   const auto run_tile = [&](const Cut& z, const Cut& y, const Cut& x) {
     Distortion(input.sides(), tile, {z.start, y.start, x.start})
         .move(input, tile, Filter::Nearest, 1 / input.white(), sample);
     normalizer_.apply(sample);
-    pass.input.write(sample);
-    pass.step.run();
-    const Array all = pass.step.outputs().front().read();
+    const Array all = pass.run(sample);
     const Sides sides = enlarged({z.end - z.first, y.end - y.first, x.end - x.first});
     const Shape shape = shape_like(output, output[0], sides);
     values.resize(to_size(shape.elements()));

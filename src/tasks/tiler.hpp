@@ -3,8 +3,8 @@
 #include <list>
 
 #include "data/normalization.hpp"
-#include "tarn/step.hpp"
 #include "tasks/field.hpp"
+#include "tasks/pass.hpp"
 
 namespace tarn {
 
@@ -32,11 +32,6 @@ class Tiler {
   struct Axis {
     int64_t side;
     std::vector<Cut> cuts;
-  };
-  struct Pass {
-    Sides sides;
-    Tensor input;
-    Step step;
   };
 
   std::array<Axis, 3> cut(const Sides& image) const;

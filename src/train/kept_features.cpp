@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "layers/built_in.hpp"
-#include "tarn/ops.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
@@ -46,14 +45,11 @@ std::unique_ptr<KeptFeatures> KeptFeatures::of(const Job& job, int64_t samples, 
 KeptFeatures::KeptFeatures(const Job& job, size_t layers, int64_t samples, int64_t rows)
     : layers_(layers),
       shape_(job.network.output_shape(layers - 1).sample()),
-      input_(Tensor::empty(job.network.device(), {rows, job.head.input.elements()})),
-      step_(job.without_layers(layers, job.network.size(),
-                               [&] {
-                                 return Step(job.network.device(), [&] {
-                                   const Tensor input = ops::reshape(input_, job.head.input.batched(rows));
-                                   return Tensors{job.network.forward(input, Mode::Inference)};
-                                 });
-                               })),
+      pass_(job.network.device(), job.head.input.batched(rows),
+            [&](const Tensor& input) {
+              return job.without_layers(layers, job.network.size(),
+                                        [&] { return job.network.forward(input, Mode::Inference); });
+            }),
       samples_(to_size(samples)),
       is_kept_(to_size(samples)) {}
 
@@ -63,11 +59,9 @@ void KeptFeatures::keep(std::span<const int64_t> positions, NamedArrays& batch) 
     const std::span<const float> values = Row{batch, position}.values("input");
     input.insert(input.end(), values.begin(), values.end());
   }
-  input.resize(to_size(input_.shape().elements()));
-  input_.write(input);
-  step_.run();
-  const std::vector<float> features = step_.outputs().front().to_vector();
-  for (const float* next = features.data(); const int64_t position : positions) {
+  input.resize(to_size(pass_.input_shape().elements()));
+  const Array features = pass_.run(input);
+  for (const float* next = features.values<float>().data(); const int64_t position : positions) {
     const Row row{batch, position};
     std::copy_n(std::exchange(next, next + shape_.elements()), shape_.elements(), row.values("features").begin());
     const size_t number = to_size(row.values<int32_t>("numbers").front());
@@ -92,7 +86,7 @@ void KeptFeatures::complete(NamedArrays& batch) {
       std::copy_n(std::exchange(next, next + bytes.size()), bytes.size(), bytes.begin());
     });
   }
-  for (size_t first = 0, rows = to_size(input_.shape().batch()); first < fresh.size(); first += rows)
+  for (size_t first = 0, rows = to_size(pass_.input_shape().batch()); first < fresh.size(); first += rows)
     keep(std::span(fresh).subspan(first, std::min(rows, fresh.size() - first)), batch);
 }
 

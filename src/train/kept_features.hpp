@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "tarn/step.hpp"
 #include "tasks/job.hpp"
+#include "tasks/pass.hpp"
 
 namespace tarn {
 
@@ -34,8 +34,7 @@ class KeptFeatures {
   size_t layers_;
   Shape shape_;
   /// It always runs at one size, so that a sample's features do not depend on when they are computed.
-  Tensor input_;
-  Step step_;
+  Pass pass_;
   /// For each sample, its rows of the features and the targets, end to end.
   std::vector<std::vector<std::byte>> samples_;
   std::vector<std::atomic<bool>> is_kept_;

@@ -6,10 +6,9 @@
 #include "data/images/pixels.hpp"
 #include "data/normalization.hpp"
 #include "data/split.hpp"
-#include "tarn/ops.hpp"
-#include "tarn/step.hpp"
 #include "tasks/catalog.hpp"
 #include "tasks/inputs.hpp"
+#include "tasks/pass.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -59,6 +58,26 @@ std::shared_ptr<const Dataset> fitted_samples(std::span<const LabelledSample> sa
                       width > 0 ? Array({count, static_cast<int64_t>(width)}, numbers) : Array({count}, labels));
 }
 
+struct Goal {
+  const Task* task;
+  LossOptions loss;
+};
+
+/// As `given`, or else as the model has `kept` them, or else as the samples suggest.
+Goal goal_of(const Setting& given, const Setting& kept, const Dataset& samples, const Shape& output) {
+  const Task* const earlier = configured_task(kept);
+  const Task* task = given["task"] ? configured_task(given) : earlier;
+  Setting choice(Setting::Table{});
+  // The loss that was kept is for the task that was kept.
+  if (given["loss"] || earlier == nullptr || task == earlier)
+    choice.set("loss", (given["loss"] ? given : kept)["loss"]);
+  if (task == nullptr && !choice["loss"] && samples.target_size() == output.sample().elements())
+    task = &find_task("regress");
+  if (task != nullptr) choice.set("task", encode(task->name()));
+  const LossOptions loss = read_loss(choice);
+  return {task != nullptr ? task : &task_for({}, samples, output, loss), loss};
+}
+
 }  // namespace
 
 Learner::Learner(LoadedModel model, Setting config)
@@ -80,21 +99,22 @@ Array Learner::outputs(const Array& batch) {
   const int64_t rows = ceil_div(count, ceil_div(batch.shape().elements(), kValuesAtOnce));
   const auto samples = make_dataset(batch, Array({count}, DType::Int64));
   const Normalizer normalizer(model_->info.normalization, sample == own ? predictor().sample_shape() : sample);
-  const Tensor input = Tensor::empty(network.device(), sample.batched(rows));
-  Step step(network.device(), [&] { return Tensors{network.forward(input, Mode::Inference)}; });
-  Array all(step.outputs().front().shape().sample().batched(count), DType::Float32);
-  std::vector<float> values(to_size(input.shape().elements()));
+  if (pass_ == nullptr || pass_->input_shape() != sample.batched(rows)) {
+    pass_.reset();
+    pass_ = std::make_shared<Pass>(network.device(), sample.batched(rows),
+                                   [&](const Tensor& input) { return network.forward(input, Mode::Inference); });
+  }
+  Array all(pass_->output_shape().sample().batched(count), DType::Float32);
+  std::vector<float> values(to_size(rows * sample.elements()));
   for (int64_t first = 0; first < count; first += rows) {
     for (int64_t row = 0; row < std::min(rows, count - first); ++row) {
       const auto part = std::span(values).subspan(to_size(row * sample.elements()), to_size(sample.elements()));
       samples->read(first + row, part);
       normalizer.apply(part);
     }
-    input.write(values);
-    step.run();
-    const std::vector<float> results = step.outputs().front().to_vector();
+    const Array results = pass_->run(values);
     const auto rest = all.values<float>().subspan(to_size(first * all.shape().sample().elements()));
-    std::copy_n(results.begin(), std::min(results.size(), rest.size()), rest.begin());
+    std::copy_n(results.values<float>().begin(), std::min(results.values<float>().size(), rest.size()), rest.begin());
   }
   return all;
 }
@@ -110,17 +130,7 @@ std::vector<EpochMetrics> Learner::fit(std::shared_ptr<const Dataset> samples, c
   if (samples == nullptr) fail("there is no training set");
   Network& network = *model_->network;
   ModelInfo info = model_->info;
-  const Task* task = configured_task(config["task"] ? config : info.config);
-  // The loss that was kept is for the task that was kept.
-  const Task* const earlier = configured_task(info.config);
-  Setting choice(Setting::Table{});
-  if (config["loss"] || earlier == nullptr || task == earlier)
-    choice.set("loss", config["loss"] ? config["loss"] : info.config["loss"]);
-  if (task == nullptr && !choice["loss"] && samples->target_size() == network.output_shape().sample().elements())
-    task = &find_task("regress");
-  if (task != nullptr) choice.set("task", encode(task->name()));
-  const LossOptions loss = read_loss(choice);
-  if (task == nullptr) task = &task_for({}, *samples, network.output_shape(), loss);
+  const auto [task, loss] = goal_of(config, info.config, *samples, network.output_shape());
   info.config.set("task", encode(task->name()));
   info.config.set("loss", checked_table(loss));
 
@@ -140,6 +150,7 @@ std::vector<EpochMetrics> Learner::fit(std::shared_ptr<const Dataset> samples, c
   std::vector<std::pair<Parameter*, bool>> frozen;
   for (const auto& [name, parameter] : network.parameters()) frozen.emplace_back(parameter, parameter->frozen);
   predictor_.reset();
+  pass_.reset();
   std::swap(info, model_->info);
   const auto thaw = [&](const void* /*self*/) {
     for (const auto& [parameter, was] : frozen) parameter->frozen = was;

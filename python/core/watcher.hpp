@@ -6,13 +6,14 @@
 #include <sstream>
 #include <utility>
 
+#include "system/stop_points.hpp"
 #include "tarn/trainer.hpp"
 #include "values.hpp"
 
 namespace tarn::python {
 
 /// Python's side of a training run that has released the GIL: it passes the progress on, and runs signal handlers. What
-/// those raise, such as KeyboardInterrupt, stops the run at the next step.
+/// those raise, such as KeyboardInterrupt, stops the run at the next step, or while it reads its data.
 class Watcher : private std::stringbuf {
  public:
   /// `write` takes text, or is None.
@@ -23,19 +24,15 @@ class Watcher : private std::stringbuf {
     options.console = &console_;
     options.console_redraws = redraws_;
     options.confusion = ConfusionForm::Sparse;
-    options.should_stop = [this] {
-      // Another Python thread may keep the GIL for milliseconds.
-      if (const auto now = std::chrono::steady_clock::now(); now > next_look_) {
-        next_look_ = now + std::chrono::milliseconds(100);
-        in_python(check_signals);
-      }
-      return raised_ != nullptr;
-    };
+    options.should_stop = [this] { return has_raised(); };
   }
 
   /// Calls `train` without the GIL.
   void run(const std::function<void()>& train) {
     try {
+      const StopScope while_reading([this] {
+        if (has_raised()) throw Interrupted("stopped while reading the data");
+      });
       const nb::gil_scoped_release released;
       train();
     } catch (const Interrupted& stop) {
@@ -49,6 +46,15 @@ class Watcher : private std::stringbuf {
   }
 
  private:
+  bool has_raised() {
+    // Another Python thread may keep the GIL for milliseconds.
+    if (const auto now = std::chrono::steady_clock::now(); now > next_look_) {
+      next_look_ = now + std::chrono::milliseconds(100);
+      in_python(check_signals);
+    }
+    return raised_ != nullptr;
+  }
+
   int sync() override {
     if (!write_.is_none()) in_python([&] { write_(text_of(view())); });
     str({});

@@ -107,6 +107,21 @@ def test_training_releases_the_gil_and_stops_on_ctrl_c(stripes):
     assert len(tarn.train("stripes.toml", {"train.epochs": epochs + 2}, out="run", resume=True).history) == epochs + 2
 
 
+def test_ctrl_c_stops_the_reading_of_data_and_leaves_no_cache(stripes):
+    def interrupt():
+        while not any(Path("cache").rglob("*.*")):
+            time.sleep(0.001)
+        signal.raise_signal(signal.SIGINT)
+
+    Path("rows.csv").write_text(("0" + ",0.5" * 36 + "\n") * 1_000_000)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        tarn.train("stripes.toml", {"data.path": "rows.csv"}, out="run", verbose=False)
+    assert sum(path.stat().st_size for path in Path("cache").rglob("*") if path.is_file()) == 0
+    assert not Path("run").exists()
+
+
 @pytest.mark.parametrize("in_notebook", [False, True])
 def test_progress_is_lines_in_a_log_and_a_bar_in_a_notebook(stripes, monkeypatch, in_notebook):
     model = tarn.train("stripes.toml", verbose=False)

@@ -15,6 +15,7 @@
 #include "graph/random.hpp"
 #include "system/mapped_file.hpp"
 #include "system/process.hpp"
+#include "system/stop_points.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -218,6 +219,7 @@ void CacheWriter::restart() {
 }
 
 void CacheWriter::add(std::span<const std::byte> sample, std::span<const std::byte> label, std::string_view place) {
+  stop_point();
   place_bytes_ += place.size();
   write(files_[kSamples], sample);
   write(files_[kLabels], label);

@@ -3,6 +3,7 @@
 #include "data/load.hpp"
 #include "data/pairs/partners.hpp"
 #include "system/parallel.hpp"
+#include "system/stop_points.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -35,6 +36,7 @@ class PairReader : public PartReader {
   static void visit_all(std::vector<Partners>& files, BadItems& bad, const Work& work, const auto& take) {
     std::vector<Partners> good;
     for (size_t first = 0; first < files.size();) {
+      stop_point();
       const size_t count = std::min(4 * to_size(usable_cores()), files.size() - first);
       std::vector<std::pair<std::invoke_result_t<Work, Partners>, std::string>> results(count);
       for_each_in_parallel(count, [&](size_t i) {

@@ -14,14 +14,13 @@ thread_local std::array<char, 4096> last_error{};
 
 }  // namespace
 
-tarn_status guarded(const char* function, const std::function<void()>& action) noexcept {
+tarn_status report_exception(const char* function) noexcept {
   const auto report = [&](tarn_status status, const char* cause) {
     std::snprintf(last_error.data(), last_error.size(), "%s: %s", function, cause);
     return status;
   };
   try {
-    action();
-    return TARN_OK;
+    throw;
   } catch (const Error& error) {
     return report(TARN_ERROR, error.what());
   } catch (const std::system_error& refusal) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <span>
 
 #include "tarn/learner.hpp"
@@ -11,8 +10,17 @@ struct tarn_sample : tarn::LabelledSample {};
 /// Keeps exceptions and null pointers from crossing into and out of C.
 namespace tarn::c {
 
-/// Turns what `action` throws into a status and a message that names `function`.
-tarn_status guarded(const char* function, const std::function<void()>& action) noexcept;
+/// Turns the exception that is being handled into a status, and a message that names `function`.
+tarn_status report_exception(const char* function) noexcept;
+
+tarn_status guarded(const char* function, const auto& action) noexcept {
+  try {
+    action();
+    return TARN_OK;
+  } catch (...) {
+    return report_exception(function);
+  }
+}
 
 [[noreturn]] void refuse(const char* argument, const char* cause);
 

@@ -54,6 +54,20 @@ def odd_calls():
     return module
 
 
+def rearranged():
+    def forward(m, x):
+        x = F.glu(m.first(x[:, :1].repeat(1, 3, 1, 1) + x.flip([1, 3])), 1)
+        x = torch.add(F.pad(x[:, :, ::2], (1, 0, 0, 0, 1, 1)), F.selu(m.wide(F.pad(x, (0, 1))))[:, :, ::2], alpha=-0.5)
+        total = torch.zeros_like(x)
+        total += torch.max(x, x.roll((1, 2), (2, 3))) + torch.min(x, torch.ones_like(x) / 4) * F.celu(x, 0.7)
+        rows = torch.linspace(0, 1, x.shape[2]).view(1, 1, -1, 1).repeat(len(x), 1, 1, x.shape[3])
+        x = torch.cat([F.softsign(total), rows, x.new_zeros(x[:, :1].shape)], 1).repeat_interleave(2, dim=2)
+        figures = [x.std((2, 3)), x.var((2, 3), unbiased=False), x.amin((2, 3)), F.logsigmoid(x).mean((2, 3))]
+        return m.out(torch.stack(figures, -1).flatten(1) + torch.stack(figures, 1).flatten(1))
+
+    return Calls(forward, first=nn.Conv2d(3, 4, 3), wide=nn.Conv2d(2, 4, 1), out=nn.Linear(24, 3))
+
+
 def partly_frozen():
     module = torchvision.models.resnet18(num_classes=3)
     module.layer1.requires_grad_(False)  # its statistics still move
@@ -68,6 +82,7 @@ MODULES = {
     "shufflenet_v2": (lambda: torchvision.models.ShuffleNetV2([2, 2, 2], [24, 48, 96, 192, 256], 3), (64, 64)),
     "unet": (unet, (12, 17)),
     "odd_calls": (odd_calls, (8, 10)),
+    "rearranged": (rearranged, (8, 10)),
 }
 
 
@@ -93,6 +108,8 @@ def test_a_module_trains_as_in_pytorch_and_loads_back(name):
     trained = copy.deepcopy(start)
     trained.load_state_dict({key: torch.as_tensor(value) for key, value in model.state_dict().items()}, strict=True)
     torch.testing.assert_close(trained.state_dict(), module.state_dict(), rtol=1e-3, atol=1e-4)
+    wanted = copy.deepcopy(trained).eval()(x).detach()
+    np.testing.assert_allclose(model(x), wanted, atol=1e-4 * float(wanted.abs().max()))
 
     def change(of):
         return torch.cat([(a - b).flatten() for a, b in zip(of.parameters(), start.parameters(), strict=True)])
@@ -163,6 +180,9 @@ def write_into_view(_, x):
         (lambda m, x: x - x.mean(0, keepdim=True), "batch first"),
         (lambda m, x: x + torch.randn(1, 3, 4, 4), "random numbers"),
         (lambda m, x: x * m.weight.exp(), "computed from other values"),
+        (lambda m, x: x.flip(0), "batch axis"),
+        (lambda m, x: x.roll(1), "no axis|batch axis"),
+        (lambda m, x: x * torch.arange(len(x)).view(-1, 1, 1, 1), "not the same for every sample"),
         (lambda m, x: x + x.detach(), "detach"),
         (lambda m, x: x * m.weight.detach(), "computed from other values"),
         (lambda m, x: x * m.weight.data.clamp_(0, 2), "changes a weight"),

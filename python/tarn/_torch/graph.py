@@ -49,15 +49,24 @@ class Graph:
         from_weights = (tensor.requires_grad or id(tensor) in self.detached) and id(tensor) not in self.stored
         return self.is_traced(tensor) or from_weights
 
+    def repeats(self, tensor: Any) -> bool:
+        """Whether it was made for the batch, with the same values for each sample."""
+        varies = tensor.requires_grad or any(id(tensor) in ids for ids in (self.detached, self.masks, self.winners))
+        return not varies and len(tensor) == self.batch and bool((tensor == tensor[:1]).all())
+
     def names_of(self, tensor: Any) -> list[str]:
         return [name for name, own in self.state.items() if own is self.stored.get(id(tensor))]
 
     def source(self, value: Any, rank: int | None = None) -> str:
-        """The layer that gives a value. One that does not follow from the input becomes a constant of this rank."""
+        """The layer that gives a tensor, or is named. What does not follow from the input becomes a constant."""
+        if isinstance(value, str):
+            return value
         if self.is_traced(value):
             if rank is not None and value.dim() != rank:
                 raise Unsupported("its operands have different numbers of axes")
             return self.sources[id(value)]
+        if value.dim() == rank and self.repeats(value):
+            value = value[:1]
         shape = [1] * ((rank or 0) - value.dim()) + list(value.shape)
         if rank is None or shape[0] != 1 or id(value) in self.masks or id(value) in self.winners:
             raise Unsupported("an operand does not follow from the input, and is not the same for every sample")
@@ -81,7 +90,7 @@ class Graph:
         name, number = wanted, 1
         while name in self.layers or name == "input":
             name = f"{wanted}_{(number := number + 1)}"
-        sources = [value if isinstance(value, str) else self.source(value) for value in inputs]
+        sources = [self.source(value) for value in inputs]
         layer = Layer(name, sources, {"type": kind} | options, tensors, shapes or {}, owner=name)
         layer.frozen = [key for key in ("weight", "bias") if key in tensors and not tensors[key].requires_grad]
         self.layers[name] = layer
@@ -99,7 +108,7 @@ class Graph:
         self, axis: int, kind: str, inputs: Sequence[Any], tensors: dict[str, Any] | None = None, **options: Any
     ) -> str:
         """Adds a layer that works on the channels, so that it works on this axis."""
-        rank = inputs[0].dim()
+        rank = self.result.dim()
         order = [0, axis % rank, *(other for other in range(1, rank) if other != axis % rank)]
         if order[1] == 0:
             raise Unsupported("it works along the batch axis")

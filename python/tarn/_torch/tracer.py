@@ -15,7 +15,7 @@ from tarn._torch.rules import RULES
 
 # These look only at a tensor's shape and type.
 HARMLESS = {"get", "size", "dim", "ndimension", "numel", "len", "is_floating_point", "is_contiguous", "stride"}
-MAKERS = {"new_empty", "new_zeros", "new_ones", "new_full", "new_tensor"}
+MAKERS = {"new_empty", "new_zeros", "new_ones", "new_full", "new_tensor", "zeros_like", "ones_like", "full_like"}
 VIEWS = {"view", "reshape", "unsqueeze", "squeeze", "flatten", "contiguous", "to", "float", "getitem"}
 WRITERS = {"__iadd__", "__isub__", "__imul__", "__itruediv__", "__set__", "__setitem__"}
 RANDOM = ("rand", "bernoulli", "normal", "uniform", "multinomial", "poisson", "exponential")
@@ -50,19 +50,22 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        result = function(*args, **kwargs)
         name = getattr(function, "__name__", str(function))
         writes = name in WRITERS or (name.endswith("_") and not name.endswith("__"))
+        # A constant that takes a sum, as in `total += x`, counts with the values that it had.
+        is_constant = writes and bool(args) and torch.is_tensor(args[0]) and not self.graph.is_traced(args[0])
+        before = (args[0].clone(), *args[1:]) if is_constant else args
+        result = function(*args, **kwargs)
         # x += y and x.add_(y) are x + y, with the result in the place of x.
         name = (name.removeprefix("__i") if name in WRITERS else name).strip("_")
         operands = tensors_in([args, kwargs])
-        self.alive += [*operands, result]
+        self.alive += [*operands, before, result]
         try:
             if name in MAKERS or (name in HARMLESS and not tensors_in(result)):
                 return result
+            self.refuse_changed_state(writes, operands)
             if any(self.graph.is_traced(operand) or id(operand) in self.graph.winners for operand in operands):
-                return self.follow(name, result, args, kwargs)
-            self.watch_state(writes, result, operands)
+                return self.follow(name, result, before, kwargs)
             self.note_constant(name, result, [*args, *kwargs.values()])
         except Unsupported as cause:
             raise self.refusal(name, cause) from None
@@ -90,20 +93,16 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             graph.sources[id(tensor)] = layer
         return result
 
-    def watch_state(self, writes: bool, result: Any, operands: list[Any]) -> None:
-        graph = self.graph
-        if (
-            writes
-            and operands
-            and (operands[0].data_ptr() in self.state_memory or isinstance(operands[0], torch.nn.Parameter))
-        ):
-            raise Unsupported("it changes a weight or a buffer in the forward pass")
-        if any(operand.requires_grad or id(operand) in graph.detached for operand in operands):
-            graph.detached |= {id(tensor) for tensor in tensors_in(result)}
+    def refuse_changed_state(self, writes: bool, operands: list[Any]) -> None:
+        for target in operands[:1] if writes else ():
+            if target.data_ptr() in self.state_memory or isinstance(target, torch.nn.Parameter):
+                raise Unsupported("it changes a weight or a buffer in the forward pass")
 
     def note_constant(self, name: str, result: Any, args: list[Any]) -> None:
         """For a call that does not depend on the input."""
         graph = self.graph
+        if any(operand.requires_grad or id(operand) in graph.detached for operand in tensors_in(args)):
+            graph.detached |= {id(tensor) for tensor in tensors_in(result)}
         first = id(args[0]) if args else 0
         if name == "bernoulli" and len(args) == 2 and result.numel() == len(result) == graph.batch:
             graph.masks[id(result)] = (float(args[1]), False)  # stochastic depth starts so

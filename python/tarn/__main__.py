@@ -2,10 +2,11 @@
 
 import signal
 import sys
+from contextlib import suppress
 from itertools import pairwise
 
 from tarn import _core
-from tarn._recipes import fetch_pretrained, find_config
+from tarn._recipes import fetch_pretrained, find_config, merged
 
 
 def main() -> int:
@@ -14,7 +15,9 @@ def main() -> int:
     if words[:1] == ["train"]:
         settings = dict(word.partition("=")[::2] for flag, word in pairwise(words) if flag == "--set")
         chosen = {key: value.strip("'\"") for key, value in settings.items() if key == "model.pretrained"}
-        fetch_pretrained([word for word in words if word.endswith(".toml")], chosen)
+        configs = [word for word in words if word.endswith(".toml")]
+        with suppress(_core.Error, ValueError):  # the command reports a bad configuration
+            fetch_pretrained(configs, merged(configs, chosen))
     return _core.run_program(words)
 
 

@@ -16,13 +16,18 @@ def find_config(path: str | PathLike[str]) -> Path:
     return own if own.is_file() and not Path(path).exists() else Path(path)
 
 
-def fetch_pretrained(configs: Sequence[str | PathLike[str]], settings: dict[str, Any]) -> None:
+def merged(configs: Sequence[str | PathLike[str]], settings: dict[str, Any]) -> dict[str, Any]:
+    tables: dict[str, Any] = tomllib.loads(f"all = {_core.merged(configs, settings)}")["all"]
+    return tables
+
+
+def fetch_pretrained(configs: Sequence[str | PathLike[str]], tables: dict[str, Any]) -> None:
     """Puts `model.pretrained` into the hub's cache, if that can be done. Training reports whatever is still amiss."""
     try:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        name = tomllib.loads(f"all = {_core.merged(configs, settings)}")["all"]["model"]["pretrained"]
-    except (ImportError, KeyError, TypeError, ValueError, _core.Error):
+        name = tables["model"]["pretrained"]
+    except (ImportError, KeyError, TypeError):
         return
     folders = [Path(), *(Path(config).parent for config in configs)]
     if not str(name).startswith("timm/") or any((folder / name).is_dir() for folder in folders):

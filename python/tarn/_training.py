@@ -1,6 +1,5 @@
 """`tarn train`, as a function."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from tarn import _core
 from tarn._console import console
 from tarn._model import FilePath, Model, load
-from tarn._recipes import fetch_pretrained, find_config
+from tarn._recipes import fetch_pretrained, find_config, merged
 
 
 def train(
@@ -31,8 +30,8 @@ def train(
     if resume and overwrite:
         raise _core.Error("resume and overwrite exclude each other")
     given = {key: value for key, value in (settings or {}).items() if value is not None}
-    fetch_pretrained(configs, given)
-    tables = tomllib.loads(f"all = {_core.merged(configs, given)}")["all"]
+    tables = merged(configs, given)
+    fetch_pretrained(configs, tables)
     folder, history = _core.train(configs, given, out, weights, resume, overwrite, *console(verbose))
     model = load(folder, device=tables.get("device"), predict=tables.get("predict"))
     model.history = history

@@ -41,6 +41,10 @@ endif()
 if(TARN_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+  # The checks are the same as calls, and compile much faster than inline.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+else()
+  set(tarn_small_code -Os)
 endif()
 
 # Adds every source file in the given folders to a target. A folder's files are compiled as one, so that they share

@@ -5,7 +5,8 @@ else()
 endif()
 add_library(tarn::tarn ALIAS tarn)
 set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
-                                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+                                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+                                      DEFINE_SYMBOL "") # both kinds then compile alike, and share a compiler cache
 tarn_sources(tarn tensor system config graph devices devices/reference devices/check layers formats tasks train
              train/report c)
 set_source_files_properties(config/version.cpp PROPERTIES COMPILE_DEFINITIONS TARN_VERSION="${PROJECT_VERSION}")
@@ -25,7 +26,7 @@ add_library(tarn_commands OBJECT)
 tarn_sources(tarn_commands cli)
 target_include_directories(tarn_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tarn_commands PUBLIC tarn ${tarn_fmt} PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_compile_options(tarn_commands PRIVATE -Os) # the argument parser is slow to optimise
+target_compile_options(tarn_commands PRIVATE ${tarn_small_code}) # the argument parser is slow to optimise
 
 add_executable(tarn_cli cli/program/main.cpp)
 set_target_properties(tarn_cli PROPERTIES OUTPUT_NAME tarn)

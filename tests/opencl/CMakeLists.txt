@@ -15,6 +15,9 @@ set_tests_properties(opencl/backend PROPERTIES SKIP_RETURN_CODE 77)
 # Tests leave the user's own cache alone.
 set_tests_properties(devices/opencl-cpu-tiles devices/opencl-gpu-tiles devices/opencl-vendor opencl/backend
                      PROPERTIES ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)
+# PoCL would compile each kernel again for every size of work group, which doubles the time.
+set_property(TEST devices/opencl-cpu-tiles devices/opencl-gpu-tiles devices/opencl-vendor
+             APPEND PROPERTY ENVIRONMENT POCL_WORK_GROUP_SPECIALIZATION=0)
 
 add_test(NAME opencl/no-driver COMMAND tarn_cli train configs/fashion_mnist.toml configs/devices/opencl.toml
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -12,7 +12,7 @@ add_library(tarn_onnx OBJECT)
 tarn_sources(tarn_onnx .)
 target_link_libraries(tarn_onnx PRIVATE tarn_internal)
 # This code runs once per file, so its size matters more than its speed.
-target_compile_options(tarn_onnx PRIVATE -Os)
+target_compile_options(tarn_onnx PRIVATE ${tarn_small_code})
 if(TARN_HAS_ONNX)
   target_link_libraries(tarn_onnx PRIVATE onnx_proto)
 else()

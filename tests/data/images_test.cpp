@@ -3,6 +3,7 @@
 #ifdef TARN_HAS_IMAGES
 
 #include <jpeglib.h>
+#include <sys/resource.h>
 #include <tiffio.h>
 #include <webp/encode.h>
 #include <zlib.h>
@@ -156,6 +157,28 @@ TEST_CASE_FIXTURE(ImageFolder, "a TIFF may be big-endian and signed, in tiles, w
   for (int at = 0; at < 18 * 20 * 3; ++at)
     wrong += image.at(at) == static_cast<float>(value_at(at / 3 % 20, at / 60, at % 3)) ? 0 : 1;
   CHECK(wrong == 0);
+}
+
+TEST_CASE_FIXTURE(ImageFolder, "a TIFF costs no memory for rows that only its header claims") {
+  TIFF* file = TIFFOpen((path() / "a.tif").c_str(), "w");
+  for (const auto& [tag, value] : std::map<uint32_t, int>{{TIFFTAG_IMAGEWIDTH, 60'000},
+                                                          {TIFFTAG_IMAGELENGTH, 1},
+                                                          {TIFFTAG_BITSPERSAMPLE, 8},
+                                                          {TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK},
+                                                          {TIFFTAG_SAMPLESPERPIXEL, 10'000},
+                                                          {TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG}})
+    TIFFSetField(file, tag, value);
+  Bytes few(8);
+  TIFFWriteRawStrip(file, 0, few.data(), std::ssize(few));
+  TIFFClose(file);
+  const auto peak_kilobytes = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+  };
+  const int64_t before = peak_kilobytes();
+  CHECK_FAILS("damaged TIFF: Read error", read_image(path() / "a.tif"));
+  CHECK(peak_kilobytes() - before < 500'000);
 }
 
 TEST_CASE_FIXTURE(ImageFolder, "a WebP gives its pixels, and only a lossless one can be a mask") {

@@ -144,7 +144,7 @@ void add_plain_page(const TiffFile& file, const TiffPage& page, Decoded& image) 
   if (row_bytes * height > kMaxTiffBytes) fail("its tiles are past the limit of 2 GiB");
   const auto block = std::make_unique_for_overwrite<std::byte[]>(to_size(row_bytes * height));
   const ArrayView rows(nullptr, {block.get(), to_size(row_bytes * height)}, page.number(), {height, width * together});
-  std::vector<float> numbers(to_size(width * together));
+  std::vector<float> numbers;
   const bool inverted = page.photometric == PHOTOMETRIC_MINISWHITE && image.type != PixelType::Float;
   const int64_t first_row = std::ssize(image.pixels) / static_cast<int64_t>(image.row_bytes());
 
@@ -157,6 +157,7 @@ void add_plain_page(const TiffFile& file, const TiffPage& page, Decoded& image) 
                                : TIFFReadEncodedStrip(file.get(), TIFFComputeStrip(file.get(), y, sample), block.get(),
                                                       row_bytes * used);
     file.check(got >= row_bytes * used);
+    numbers.resize(to_size(width * together));  // only now, since a header alone can claim gigabytes
     for (int64_t row = 0; row < used; ++row) {
       if (left == 0 && channel == 0) image.add_row();
       rows.read(row, numbers);

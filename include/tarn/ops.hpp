@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <span>
@@ -9,8 +10,8 @@
 #include "tarn/tensor.hpp"
 #include "tarn/window.hpp"
 
-/// The operations that layers are made of. Each runs at once, or joins the step that is being recorded. In a training
-/// `forward`, each also notes on the frame's tape what its gradient needs.
+/// The operations that layers are made of. Each runs at once, or joins the step that is being recorded. Where
+/// gradients are kept, each also notes on the tape what its gradient needs.
 namespace tarn::ops {
 
 /// Axes by number. Negative ones count from the last.
@@ -29,6 +30,7 @@ struct Assignment {
 };
 /// Overwrites tensors of one shape in one pass. Every formula sees the old values.
 void assign(const std::vector<Assignment>& assignments);
+inline void assign(const Tensor& target, const Expr& value) { assign({{target, value}}); }
 
 /// The sum of a formula over all elements, as a scalar.
 Tensor sum(const Expr& formula);
@@ -40,6 +42,14 @@ Tensor mean(const Expr& formula);
 Tensor sum(const Expr& formula, const Axes& axes);
 Tensor mean(const Expr& formula, const Axes& axes);
 Tensor max(const Expr& formula, const Axes& axes);
+Tensor min(const Expr& formula, const Axes& axes);
+/// The int32 position of the first maximum, or the first NaN, along an axis. The result lacks that axis, as classes do.
+Tensor argmax(const Expr& formula, int axis = 1);
+
+/// Between float32 and int32, rounding towards zero.
+Tensor cast(const Tensor& x, DType dtype);
+/// The float32 numbers from 0 up to `count`.
+Tensor arange(const Device& device, int64_t count);
 
 struct Moments {
   Tensor mean;
@@ -133,6 +143,8 @@ Tensor one_hot(const Tensor& classes, const Shape& shape, std::optional<int64_t>
 
 /// The same values in another shape, in channels-first order.
 Tensor reshape(const Tensor& x, const Shape& shape);
+/// To `[batch, features]`.
+Tensor flatten(const Tensor& x);
 /// Axis `i` of the result is axis `order[i]` of `x`.
 Tensor permute(const Tensor& x, const Axes& order);
 /// Repeats `x` along its axes of size 1.
@@ -143,6 +155,16 @@ Tensor expand(const Tensor& x, const Shape& shape);
 Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& cells, int64_t terms = 1,
               const std::vector<double>& weights = {});
 Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count, int64_t step = 1);
+
+// Indices in a tensor are int32, or whole numbers as float32. One that is out of range gives NaN.
+
+/// For each element of `indices`, the one of `x` that is there along `axis`. The other axes are the same in both, and
+/// `indices` may lack that one, as an `argmax` does. The result has its shape.
+Tensor gather(const Tensor& x, int axis, const Tensor& indices);
+/// The entries along an axis that a vector of indices names.
+Tensor index_select(const Tensor& x, int axis, const Tensor& indices);
+/// Rows of a `[rows, C]` table, as channels: indices of `[N, ...]` give `[N, C, ...]`.
+Tensor embedding(const Tensor& indices, const Tensor& table);
 
 enum class PadMode : uint8_t { Constant, Reflect, Replicate, Circular };
 /// Adds cells at both ends of an axis. A negative number crops.
@@ -158,8 +180,17 @@ struct Interpolation {
 /// Brings an axis to `size` cells.
 Tensor resize(const Tensor& x, int axis, int64_t size, const Interpolation& how = {});
 
-/// Joins tensors along the channels.
-Tensor concat(const Tensors& parts);
+/// Joins tensors along the channels, or another axis.
+Tensor concat(const Tensors& parts, int axis = 1);
+/// Cuts a tensor into equal parts.
+Tensors chunk(const Tensor& x, int64_t count, int axis = 1);
+/// The same, to name each: `const auto [mean, log_variance] = chunk<2>(code)`.
+template <size_t Count>
+std::array<Tensor, Count> chunk(const Tensor& x, int axis = 1) {
+  std::array<Tensor, Count> parts;
+  std::ranges::move(chunk(x, int64_t{Count}, axis), parts.begin());
+  return parts;
+}
 Tensor slice_channels(const Tensor& x, int64_t first, int64_t count);
 
 /// Numbers in [0, 1) that depend only on `key`, the int64 scalar `counter`, the sample and the element.
@@ -189,3 +220,16 @@ int64_t whole_batch(int64_t rows);
 Tensors sum_over_processes(const Tensors& tensors);
 
 }  // namespace tarn::ops
+
+/// The everyday ones need no prefix.
+namespace tarn {
+
+// NOLINTBEGIN(misc-unused-using-decls): they are for users
+using ops::arange, ops::cast, ops::assign, ops::detach;
+using ops::clamp, ops::gelu, ops::silu, ops::softplus, ops::softmax, ops::log_softmax;
+using ops::concat, ops::chunk, ops::slice, ops::reshape, ops::flatten, ops::permute, ops::expand;
+using ops::gather, ops::index_select, ops::embedding, ops::one_hot, ops::matmul;
+using ops::sum, ops::mean, ops::max, ops::min, ops::argmax;
+// NOLINTEND(misc-unused-using-decls)
+
+}  // namespace tarn

@@ -17,6 +17,7 @@
 #include "tarn/predict.hpp"
 #include "tarn/pretrained.hpp"
 #include "tarn/processes.hpp"
+#include "tarn/random.hpp"
 #include "tarn/registry.hpp"
 #include "tarn/safetensors.hpp"
 #include "tarn/sound.hpp"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <iosfwd>
 #include <memory>
 #include <span>
 #include <vector>
@@ -95,5 +96,8 @@ class Tensor {
 };
 
 using Tensors = std::vector<Tensor>;
+
+/// A scalar prints as its value, and any other tensor as nested lists, in which long axes lose their middle.
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
 }  // namespace tarn

@@ -30,12 +30,14 @@ MaybeFormulas chain(const Instruction& instruction, const Expr& grad, const std:
     case Opcode::Divide: return {grad / x[1], -(grad / x[1] * y)};
     case Opcode::Power: return power_chain(grad, x[0], x[1], y);
     case Opcode::Select: return {std::nullopt, where(x[0], grad, 0), where(x[0], 0, grad)};
-    case Opcode::Abs: return {grad * ((x[0] > 0) - (x[0] < 0))};
+    case Opcode::Abs: return {grad * sign(x[0])};
     case Opcode::Sqrt: return {grad * 0.5 / y};
     case Opcode::Exp: return {grad * y};
     case Opcode::Log: return {grad / x[0]};
     case Opcode::Tanh: return {grad * (1 - y * y)};
     case Opcode::Erf: return {grad * exp(-(x[0] * x[0])) * (2 * std::numbers::inv_sqrtpi)};
+    case Opcode::Sin: return {grad * cos(x[0])};
+    case Opcode::Cos: return {-(grad * sin(x[0]))};
     case Opcode::Sigmoid: return {grad * y * (1 - y)};
     case Opcode::Softplus: return {grad * sigmoid(x[0])};
     case Opcode::Clamp:
@@ -101,11 +103,15 @@ Tensors gather_gradients(const MaybeFormulas& formulas, const std::vector<Shape>
     }
   }
   for (const auto& [kind, places] : kinds) {
+    // The terms of a sum have the very same gradient.
     std::vector<Expr> group;
-    for (const size_t place : places) group.push_back(*formulas[place]);
+    std::map<const Expr::Term*, size_t> in_group;
+    for (const size_t place : places) {
+      if (in_group.try_emplace(&formulas[place]->term(), group.size()).second) group.push_back(*formulas[place]);
+    }
     const Tensors values =
         kind == Broadcast::None ? ops::map_over(shape, group) : ops::sum_over(shape, group, kind == Broadcast::Channel);
-    for (size_t i = 0; i < places.size(); ++i) results[places[i]] = values[i];
+    for (const size_t place : places) results[place] = values[in_group.at(&formulas[place]->term())];
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!results[i] || results[i].shape() == inputs[i]) continue;

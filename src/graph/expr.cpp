@@ -2,6 +2,7 @@
 // here keeps each value, NaN included.
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "graph/term.hpp"
@@ -87,6 +88,13 @@ Expr operator/(const Expr& a, const Expr& b) { return formula_of(Opcode::Divide,
 Expr operator-(const Expr& a) { return a * -1.0; }
 Expr operator<(const Expr& a, const Expr& b) { return formula_of(Opcode::Less, {a, b}); }
 Expr operator>(const Expr& a, const Expr& b) { return b < a; }
+Expr operator<=(const Expr& a, const Expr& b) { return (a < b) + (a == b); }
+Expr operator>=(const Expr& a, const Expr& b) { return b <= a; }
+Expr operator==(const Expr& a, const Expr& b) { return formula_of(Opcode::Equal, {a, b}); }
+Expr operator!=(const Expr& a, const Expr& b) { return 1 - (a == b); }
+Expr logical_not(const Expr& a) { return a == 0; }
+Expr logical_and(const Expr& a, const Expr& b) { return where(a, b != 0, 0); }
+Expr logical_or(const Expr& a, const Expr& b) { return where(a, 1, b != 0); }
 Expr where(const Expr& condition, const Expr& a, const Expr& b) {
   return formula_of(Opcode::Select, {condition, a, b});
 }
@@ -99,6 +107,23 @@ Expr log(const Expr& x) { return formula_of(Opcode::Log, {x}); }
 Expr tanh(const Expr& x) { return formula_of(Opcode::Tanh, {x}); }
 Expr erf(const Expr& x) { return formula_of(Opcode::Erf, {x}); }
 Expr sigmoid(const Expr& x) { return formula_of(Opcode::Sigmoid, {x}); }
+Expr sin(const Expr& x) { return formula_of(Opcode::Sin, {x}); }
+Expr cos(const Expr& x) { return formula_of(Opcode::Cos, {x}); }
+Expr floor(const Expr& x) { return formula_of(Opcode::Floor, {x}); }
+Expr sign(const Expr& x) { return (x > 0) - (x < 0); }
+
+// A root and a few products are faster than the general power, and round less.
+Expr pow(const Expr& base, const Expr& exponent) {
+  constexpr double kMostFactors = 16;
+  const double number = constant_of(exponent).value_or(0);
+  if (number == 0.5) return sqrt(base);
+  if (number == 1) return base;
+  if (number < 1 || number > kMostFactors || number != std::floor(number))
+    return formula_of(Opcode::Power, {base, exponent});
+  const Expr half = pow(base, std::floor(number / 2));
+  return std::fmod(number, 2) == 0 ? half * half : half * half * base;
+}
+
 Expr rectify(const Expr& x, double slope) { return formula_of(Opcode::Rectify, {x}, slope); }
 Expr rectify_grad(const Expr& grad, const Expr& x, double slope) {
   return formula_of(Opcode::RectifyGrad, {grad, x}, slope);
@@ -108,6 +133,5 @@ Expr ops::softplus(const Expr& x) { return formula_of(Opcode::Softplus, {x}); }
 Expr ops::gelu(const Expr& x) { return x * (erf(x * (1 / std::numbers::sqrt2)) * 0.5 + 0.5); }
 Expr ops::silu(const Expr& x) { return x * sigmoid(x); }
 Expr ops::clamp(const Expr& x, const Expr& low, const Expr& high) { return formula_of(Opcode::Clamp, {x, low, high}); }
-Expr ops::power(const Expr& base, double exponent) { return formula_of(Opcode::Power, {base, exponent}); }
 
 }  // namespace tarn

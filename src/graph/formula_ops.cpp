@@ -14,7 +14,7 @@ Shape common_shape(const Tensors& tensors) {
   if (tensors.empty()) fail("a formula needs at least one tensor");
   Shape shape = std::ranges::max_element(tensors, {}, [](const Tensor& each) { return each.shape().rank(); })->shape();
   for (const Tensor& tensor : tensors) {
-    expect("a tensor in a formula", tensor, tensor.shape());
+    if (tensor.dtype() != DType::Int32) expect("a tensor in a formula", tensor, tensor.shape());
     const Shape& own = tensor.shape();
     for (int axis = 0; axis < shape.rank() && own.rank() == shape.rank(); ++axis) {
       if (shape[axis] == 1) shape = shape.with(axis, own[axis]);
@@ -36,9 +36,15 @@ Tensor spreadable(const Tensor& input, const Shape& shape) {
   return expand(input, shape.with(1, own.channels()));
 }
 
+CompiledFormulas compile_on_floats(const std::vector<Expr>& formulas) {
+  CompiledFormulas compiled = compile_formulas(formulas, true);
+  for (Tensor& input : compiled.inputs) input = input.dtype() == DType::Int32 ? cast(input, DType::Float32) : input;
+  return compiled;
+}
+
 struct Formulas {
   Formulas(const std::vector<Expr>& formulas, const std::optional<Shape>& domain) {
-    auto compiled = compile_formulas(formulas, true);
+    auto compiled = compile_on_floats(formulas);
     program = std::move(compiled.program);
     shape = domain ? *domain : common_shape(compiled.inputs);
     for (const Tensor& input : compiled.inputs) inputs.push_back(spreadable(input, shape));
@@ -63,8 +69,7 @@ struct Formulas {
 /// One pass for each run of reduced axes in memory.
 Tensor reduce(const Expr& formula, const Axes& axes, bool is_max) {
   const auto named = named_tensor(formula);
-  Tensor x = named ? *named : map(formula);
-  expect("the input", x, x.shape());
+  Tensor x = named ? cast(*named, DType::Float32) : map(formula);
   std::vector<bool> reduced(to_size(x.shape().rank()));
   for (const int axis : axes) reduced[to_size(axis_of(x.shape(), axis))] = true;
   Span span;
@@ -119,7 +124,7 @@ void assign(const std::vector<Assignment>& assignments) {
     targets.push_back(target);
     formulas.push_back(value);
   }
-  auto [program, inputs] = compile_formulas(formulas);
+  auto [program, inputs] = compile_on_floats(formulas);
   Tensors all = inputs;
   all.push_back(targets.front());
   const Shape shape = common_shape(all);
@@ -137,6 +142,7 @@ Tensors sum_over(const Shape& shape, const std::vector<Expr>& formulas, bool per
 
 Tensor sum(const Expr& formula, const Axes& axes) { return reduce(formula, axes, false); }
 Tensor max(const Expr& formula, const Axes& axes) { return reduce(formula, axes, true); }
+Tensor min(const Expr& formula, const Axes& axes) { return -max(-formula, axes); }
 Tensor mean(const Expr& formula) { return map(sum(formula) / elements_of(formula)); }
 
 Tensor mean(const Expr& formula, const Axes& axes) {
@@ -153,3 +159,5 @@ Moments moments(const Tensor& x, const Axes& axes) {
 }
 
 }  // namespace tarn::ops
+
+tarn::Expr::operator Tensor() const { return ops::map(*this); }

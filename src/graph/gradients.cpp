@@ -156,6 +156,13 @@ Pullback rule(const op::Resample& forward, const ForwardCall& call) {
   };
 }
 
+Pullback rule(const op::Lookup& lookup, const ForwardCall& call) {
+  return [indices = call.hold(call.inputs[lookup.kIndices]),
+          shape = call.inputs[lookup.kTable].shape()](const Tensors& grads) {
+    return Tensors{emit_one(op::LookupGrad{}, {grads[0], *indices}, shape)};
+  };
+}
+
 Pullback rule(const op::Concat& /*concat*/, const ForwardCall& call) {
   std::vector<int64_t> widths;
   for (const Tensor& part : call.inputs) widths.push_back(part.shape().channels());

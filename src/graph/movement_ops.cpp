@@ -79,6 +79,15 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   return reshape(reshape(x, flat), shape);
 }
 
+Tensor flatten(const Tensor& x) { return reshape(x, {x.shape().batch(), x.shape().sample().elements()}); }
+
+Tensor swap_axes(const Tensor& x, int first, int second) {
+  Axes order(to_size(x.shape().rank()));
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[to_size(axis_of(x.shape(), first))], order[to_size(axis_of(x.shape(), second))]);
+  return permute(x, order);
+}
+
 Tensor permute(const Tensor& x, const Axes& order) {
   const Shape& from = x.shape();
   Axes sources;
@@ -107,15 +116,30 @@ Tensor expand(const Tensor& x, const Shape& shape) {
   return rearrange(x, walk, shape);
 }
 
-Tensor concat(const Tensors& parts) {
+// The kernel joins channels, so another axis takes their place for it. A vector becomes the channels of one sample.
+Tensor concat(const Tensors& parts, int axis) {
   if (parts.empty()) fail("there is nothing to join");
-  int64_t channels = 0;
+  const Shape& shape = parts.front().shape();
+  axis = axis_of(shape, axis);
+  int64_t length = 0;
+  Tensors turned;
   for (const Tensor& part : parts) {
-    expect_channels("each part", part);
-    expect("each part", part, parts.front().shape().with(1, part.shape().channels()));
-    channels += part.shape().channels();
+    expect("each part", part, shape.with(axis, part.shape()[axis]), parts.front().dtype());
+    length += part.shape()[axis];
+    const Tensor floats = cast(part, DType::Float32);
+    turned.push_back(shape.rank() == 1 ? reshape(floats, part.shape().batched(1)) : swap_axes(floats, 1, axis));
   }
-  return emit_one(op::Concat{}, parts, parts.front().shape().with(1, channels));
+  const Tensor joined = emit_one(op::Concat{}, turned, turned.front().shape().with(1, length));
+  return cast(shape.rank() == 1 ? reshape(joined, {length}) : swap_axes(joined, 1, axis), parts.front().dtype());
+}
+
+Tensors chunk(const Tensor& x, int64_t count, int axis) {
+  const int64_t length = x.shape()[axis_of(x.shape(), axis)];
+  if (count < 1 || length % count != 0) fail("axis {} of {} has no {} equal parts", axis, x.shape().str(), count);
+  Tensors parts;
+  for (int64_t first = 0; first < length; first += length / count)
+    parts.push_back(slice(x, axis, first, length / count));
+  return parts;
 }
 
 Tensor slice_channels(const Tensor& x, int64_t first, int64_t count) {
@@ -155,6 +179,7 @@ Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& cells, int6
 
 Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count, int64_t step) {
   axis = axis_of(x.shape(), axis);
+  if (x.dtype() == DType::Int32) return cast(slice(cast(x, DType::Float32), axis, first, count, step), DType::Int32);
   if (axis == 1 && step == 1) return slice_channels(x, first, count);
   return resample_with(x, axis, count, [&](int64_t cell, auto add) { add(first + cell * step, 1); });
 }

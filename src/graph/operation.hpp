@@ -230,8 +230,41 @@ struct Resample {
   double fill = 0;
   /// The operands on the host, for the gradient rule. Kernels do not read it.
   std::shared_ptr<const AxisTerms> terms;
-  bool operator==(const Resample& other) const { return axis == other.axis && fill == other.fill; }
+  bool operator==(const Resample& other) const { return axis == other.axis && is_same_number(fill, other.fill); }
 };
+
+/// table, indices -> for each index, in memory order, that row of the table. An index that is no row's number gives
+/// NaN.
+struct Lookup {
+  static constexpr const char* kName = "lookup";
+  enum Input : uint8_t { kTable, kIndices };
+  bool operator==(const Lookup&) const = default;
+};
+
+/// grad, indices -> the gradient of the table
+struct LookupGrad {
+  static constexpr const char* kName = "lookup_grad";
+  enum Input : uint8_t { kGrad, kIndices };
+  bool operator==(const LookupGrad&) const = default;
+};
+
+/// int32 -> float32, or float32 -> int32. That rounds towards zero, and gives the least int32 for what does not fit.
+struct Cast {
+  static constexpr const char* kName = "cast";
+  bool operator==(const Cast&) const = default;
+};
+
+template <class Real>
+constexpr int32_t truncated(Real x) {
+  return x > -0x1p31F && x < 0x1p31F ? static_cast<int32_t>(x) : INT32_MIN;
+}
+
+/// The row that an index names, or -1.
+template <class Real>
+constexpr int64_t row_of(Real index, int64_t rows) {
+  const int64_t row = truncated(index);
+  return row >= 0 && row < rows && static_cast<Real>(row) == index ? row : -1;
+}
 
 /// parts... -> their channels joined
 struct Concat {
@@ -320,7 +353,7 @@ struct ConvPoolWeightGrad : PooledConvolution {
 #define TARN_FOR_EACH_OPERATION(X)                                                                                    \
   X(Map) X(Sum) X(Conv) X(ConvInputGrad) X(ConvWeightGrad) X(MatMul) X(BatchMatMul) X(Pool) X(PoolGrad) X(Unpool)     \
   X(UnpoolGrad) X(Moments) X(Softmax) X(SoftmaxGrad) X(CrossEntropy) X(Rearrange) X(Reduce) X(Resample) X(Concat)     \
-  X(Slice) X(Uniform) X(Increment) X(Augment)
+  X(Slice) X(Lookup) X(LookupGrad) X(Cast) X(Uniform) X(Increment) X(Augment)
 // clang-format on
 
 namespace tarn {

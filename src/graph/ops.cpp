@@ -1,11 +1,9 @@
 #include "tarn/ops.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "graph/shape_rules.hpp"
-#include "tensor/numbers.hpp"
 
 namespace tarn::ops {
 namespace {
@@ -120,10 +118,7 @@ NormalizedGrads batch_norm_grad(const Tensor& grad, const Tensor& x, const Tenso
 Tensor softmax(const Tensor& x, int axis) {
   expect_channels("the input", x);
   if (axis_of(x.shape(), axis) == 1) return emit_one(op::Softmax{}, {x}, x.shape());
-  Axes swap(to_size(x.shape().rank()));
-  std::iota(swap.begin(), swap.end(), 0);
-  std::swap(swap[1], swap[to_size(axis_of(x.shape(), axis))]);
-  return permute(softmax(permute(x, swap)), swap);
+  return swap_axes(softmax(swap_axes(x, 1, axis)), 1, axis);
 }
 
 // Not log(softmax(x)), which is infinite once a probability underflows.

@@ -47,6 +47,7 @@ size_t arity(Opcode opcode) {
     case Opcode::Divide:
     case Opcode::Power:
     case Opcode::Less:
+    case Opcode::Equal:
     case Opcode::RectifyGrad: return 2;
     case Opcode::Select:
     case Opcode::Clamp: return 3;

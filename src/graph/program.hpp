@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -20,6 +21,7 @@ enum class Opcode : uint8_t {
   Divide,       // a / b
   Power,        // pow(a, b) of <cmath>
   Less,         // a < b ? 1 : 0
+  Equal,        // a == b ? 1 : 0
   Select,       // a != 0 ? b : c
   Abs,          // |a|
   Sqrt,         // the functions of <cmath>
@@ -27,6 +29,9 @@ enum class Opcode : uint8_t {
   Log,          //
   Tanh,         //
   Erf,          //
+  Sin,          //
+  Cos,          //
+  Floor,        //
   Sigmoid,      // 1 / (1 + exp(-a))
   Softplus,     // log(1 + exp(a))
   Clamp,        // a < b ? b : (a > c ? c : a)
@@ -37,13 +42,18 @@ enum class Opcode : uint8_t {
 /// How many earlier instructions an opcode reads.
 size_t arity(Opcode opcode);
 
+/// Unlike `==`, true for two NaNs.
+inline bool is_same_number(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+
 struct Instruction {
   Opcode opcode = Opcode::Constant;
   /// Indices of earlier instructions.
   std::array<size_t, 3> operands{};
   double constant = 0;
 
-  bool operator==(const Instruction&) const = default;
+  bool operator==(const Instruction& other) const {
+    return opcode == other.opcode && operands == other.operands && is_same_number(constant, other.constant);
+  }
 };
 
 /// Element-wise formulas as straight-line code.

@@ -47,6 +47,8 @@ inline Tensor zeros(const Shape& shape, const Device& device) {
 /// The tensor that a formula merely names, if it does.
 std::optional<Tensor> named_tensor(const Expr& formula);
 
+Tensor swap_axes(const Tensor& x, int first, int second);
+
 /// Applies a sparse matrix along an axis.
 Tensor resample(const Tensor& x, int axis, std::shared_ptr<const op::AxisTerms> terms, double fill = 0);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
-#include <cmath>
 #include <map>
 
 #include "config/spelling.hpp"
@@ -16,18 +15,6 @@ namespace {
 
 /// Bounds the depth of the parser's recursion too.
 constexpr size_t kLongestFormula = 1000;
-
-/// A root and a few products are faster than the general power, and round less.
-Expr raised(const Expr& base, const Expr& exponent) {
-  constexpr double kMostFactors = 16;
-  const double number = constant_of(exponent).value_or(0);
-  if (number == 0.5) return sqrt(base);
-  if (number == 1) return base;
-  if (number < 1 || number > kMostFactors || number != std::floor(number))
-    return formula_of(Opcode::Power, {base, exponent});
-  const Expr half = raised(base, std::floor(number / 2));
-  return std::fmod(number, 2) == 0 ? half * half : half * half * base;
-}
 
 /// `maximum` or `minimum` as in PyTorch: NaN on either side stays, and two equal tensors share the gradient.
 Expr extreme(const Expr& a, const Expr& b, bool is_max) {
@@ -44,17 +31,21 @@ struct FormulaFunction {
 const std::map<std::string, FormulaFunction>& formula_functions() {
   static const std::map<std::string, FormulaFunction> functions{
       {"abs", {1, [](const Expr* x) { return abs(*x); }}},
+      {"cos", {1, [](const Expr* x) { return cos(*x); }}},
       {"erf", {1, [](const Expr* x) { return erf(*x); }}},
       {"exp", {1, [](const Expr* x) { return exp(*x); }}},
+      {"floor", {1, [](const Expr* x) { return floor(*x); }}},
       {"log", {1, [](const Expr* x) { return log(*x); }}},
       {"relu", {1, [](const Expr* x) { return rectify(*x); }}},
       {"sigmoid", {1, [](const Expr* x) { return sigmoid(*x); }}},
+      {"sin", {1, [](const Expr* x) { return sin(*x); }}},
       {"softplus", {1, [](const Expr* x) { return ops::softplus(*x); }}},
       {"sqrt", {1, [](const Expr* x) { return sqrt(*x); }}},
       {"tanh", {1, [](const Expr* x) { return tanh(*x); }}},
       {"max", {2, [](const Expr* x) { return extreme(x[0], x[1], true); }}},
       {"min", {2, [](const Expr* x) { return extreme(x[0], x[1], false); }}},
-      {"pow", {2, [](const Expr* x) { return raised(x[0], x[1]); }}},
+      {"pow", {2, [](const Expr* x) { return pow(x[0], x[1]); }}},
+      {"clamp", {3, [](const Expr* x) { return ops::clamp(x[0], x[1], x[2]); }}},
       {"where", {3, [](const Expr* x) { return where(x[0], x[1], x[2]); }}},
   };
   return functions;
@@ -91,6 +82,10 @@ class FormulaParser {
 
   Expr comparison() {
     const Expr left = sum();
+    if (take('=')) {
+      require('=');
+      return left == sum();
+    }
     return take('<') ? left < sum() : take('>') ? left > sum() : left;
   }
 
@@ -156,7 +151,8 @@ class FormulaParser {
 void FormulaOptions::declare(Schema& schema) {
   schema
       .add("formula", formula,
-           "With + - * / < >, abs, erf, exp, log, max, min, pow, relu, sigmoid, softplus, sqrt, tanh and where")
+           "With + - * / < > ==, abs, clamp, cos, erf, exp, floor, log, max, min, pow, relu, sigmoid, sin, softplus, "
+           "sqrt, tanh and where")
       .required();
 }
 

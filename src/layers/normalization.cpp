@@ -121,7 +121,7 @@ Tensor Lrn::on_forward(const Tensor& x, Frame& /*frame*/) {
   const Window neighbours =
       pooling_window({.kernel_size = {size, 1}, .stride = 1, .padding = {{size / 2, (size - 1) / 2}, 0}}, plane);
   const Tensor means = ops::reshape(ops::avg_pool(ops::reshape(ops::map(x * x), plane), neighbours), x.shape());
-  return ops::map(x * ops::power(means * alpha + k, -beta));
+  return ops::map(x * pow(means * alpha + k, -beta));
 }
 
 }  // namespace tarn

@@ -105,7 +105,7 @@ Tensor MelSpectrogram::on_forward(const Tensor& x, Frame& /*frame*/) {
   const Tensor real = ops::conv(rows, cosines_, {}, frames);
   const Tensor imaginary = ops::conv(rows, sines_, {}, frames);
   const Expr square = real * real + imaginary * imaginary;
-  const Tensor power = ops::map(given.power == 2 ? square : ops::power(maximum(square, 1e-30), given.power / 2));
+  const Tensor power = ops::map(given.power == 2 ? square : pow(maximum(square, 1e-30), given.power / 2));
   const Tensor mels = ops::conv(power, filters_, {}, convolution_window({.kernel_size = 1}, power.shape()));
   return ops::permute(mels, {0, 2, 1, 3});
 }

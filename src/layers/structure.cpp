@@ -16,9 +16,7 @@ Option& declare_dim(int64_t& dim, Schema& schema) {
 
 }  // namespace
 
-Tensor Flatten::on_forward(const Tensor& x, Frame& /*frame*/) {
-  return ops::reshape(x, {x.shape().batch(), x.shape().sample().elements()});
-}
+Tensor Flatten::on_forward(const Tensor& x, Frame& /*frame*/) { return flatten(x); }
 
 void ReshapeOptions::declare(Schema& schema) {
   schema.add("shape", shape, "One sample's new shape, channels first").required().at_least(1);

@@ -74,7 +74,7 @@ Tensor value(const BceWithLogits& /*loss*/, const LossOperands& at) {
 
 Tensor value(const Dice& loss, const LossOperands& at) {
   const Tensor truth = loss.binary ? at.target : ops::one_hot(at.target, at.output.shape(), loss.ignore_index);
-  Expr belief = loss.binary ? sigmoid(at.output) : ops::softmax(at.output);
+  Expr belief = loss.binary ? sigmoid(at.output) : Expr(ops::softmax(at.output));
   if (loss.ignore_index) belief = belief * ops::sum(truth, {1});
   const ops::Axes cells = ops::cell_axes(truth);
   const Tensor overlap = ops::sum(belief * truth, cells);
@@ -83,7 +83,7 @@ Tensor value(const Dice& loss, const LossOperands& at) {
 }
 
 Tensor value(const Focal& loss, const LossOperands& at) {
-  const auto focus = [&](const Expr& right) { return ops::power(maximum(1 - right, 1e-12), loss.gamma); };
+  const auto focus = [&](const Expr& right) { return pow(maximum(1 - right, 1e-12), loss.gamma); };
   if (!loss.binary) {
     const auto cells = ops::cross_entropy(at.output, at.target, {}, 0, 1, loss.ignore_index);
     return ops::sum(focus(exp(-cells.losses)) * cells.losses * inverse_total(cells.weights));

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "devices/check/cases.hpp"
+#include "graph/shape_rules.hpp"
 
 namespace tarn::check {
 namespace {
@@ -23,6 +24,19 @@ Tensors resamplings(Inputs& inputs, const Shape& shape) {
   const Tensor x = inputs.random(shape);
   return {ops::pad(x, 2, {2, -1}, ops::PadMode::Constant, 0.5), ops::resize(x, 3, 11, {.linear = true}),
           ops::gather(x, 1, {shape[1] - 1, 0, 0}), ops::slice(x, 0, 2, 2, -2)};
+}
+
+Tensors lookups(Inputs& inputs, const Shape& shape) {
+  const Tensor indices = inputs.of(Array({2, 4}, std::vector<float>{2, 0, 2, 1, 3, -1, 0.5, 2}));
+  const Tensor table = inputs.random({3, shape[1]});
+  const Tensor whole = cast(inputs.random(shape, Fill::Ties, DType::Float32, 0.75), DType::Int32);
+  return {embedding(indices, table),
+          index_select(inputs.random(shape), 0, inputs.of(Array({4}, std::vector<int32_t>{1, 1, 2, 0}))),
+          ops::emit_one(op::LookupGrad{}, {inputs.random({2, shape[1], 4}), indices}, table.shape()),
+          whole,
+          cast(whole, DType::Float32),
+          cast(inputs.random(shape, Fill::Special), DType::Int32),
+          argmax(inputs.random(shape, Fill::Special), 2)};
 }
 
 Tensors batched_products(Inputs& inputs) {
@@ -49,6 +63,7 @@ void add_axis_cases(Cases& cases) {
     add("reduce", reductions);
     add("rearrange", rearrangements);
     add("resample", resamplings);
+    add("lookup", lookups);
   }
   cases.push_back({"batch_matmul", batched_products});
   cases.push_back({"cross_entropy over cells", cell_losses});

@@ -20,7 +20,8 @@ Tensors every_function(Inputs& inputs) {
            {ops::softplus(a), ops::softplus(huge), ops::softplus(special), ops::clamp(a, -1, b),
             ops::clamp(special, 0, 2)},
            {formula_of(Opcode::Power, {a, b}), formula_of(Opcode::Power, {b, a}),
-            formula_of(Opcode::Power, {b, special}), formula_of(Opcode::Power, {special, b}), ops::power(b, 0)},
+            formula_of(Opcode::Power, {b, special}), formula_of(Opcode::Power, {special, b}), pow(b, 0)},
+           {sin(a), cos(a), floor(a), sin(huge * 64), cos(huge * 64), sin(special), floor(special), b == special},
            {rectify(a), rectify(a, 0.1), rectify_grad(a, b), rectify_grad(a, b, 0.1)},
            {rectify(special), exp(special), log(special), tanh(special), erf(special), sigmoid(special)},
        }) {

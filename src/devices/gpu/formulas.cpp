@@ -69,6 +69,7 @@ const char* pattern_of(const Instruction& instruction) {
     case Opcode::Divide: return "v{0} / v{1}";
     case Opcode::Power: return "pow(v{0}, v{1})";
     case Opcode::Less: return "v{0} < v{1} ? (T)(1.0f) : (T)(0.0f)";
+    case Opcode::Equal: return "v{0} == v{1} ? (T)(1.0f) : (T)(0.0f)";
     case Opcode::Select: return "v{0} != 0.0f ? v{1} : v{2}";
     case Opcode::Abs: return "fabs(v{0})";
     case Opcode::Sqrt: return "sqrt(v{0})";
@@ -76,6 +77,9 @@ const char* pattern_of(const Instruction& instruction) {
     case Opcode::Log: return "log(v{0})";
     case Opcode::Tanh: return "tanh(v{0})";
     case Opcode::Erf: return "erf(v{0})";
+    case Opcode::Sin: return "sin(v{0})";
+    case Opcode::Cos: return "cos(v{0})";
+    case Opcode::Floor: return "floor(v{0})";
     case Opcode::Sigmoid: return "1.0f / (1.0f + exp(-v{0}))";
     case Opcode::Softplus: return "fmax(v{0}, (T)(0.0f)) + log1p(exp(-fabs(v{0})))";
     case Opcode::Clamp: return "v{0} < v{1} ? v{1} : (v{0} > v{2} ? v{2} : v{0})";

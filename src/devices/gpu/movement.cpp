@@ -1,4 +1,5 @@
-// The operations that mostly move values: rearranging, resampling, joining, slicing, augmenting and random numbers.
+// The operations that mostly move values: rearranging, resampling, lookups, joining, slicing, augmenting and random
+// numbers.
 
 #include <fmt/core.h>
 
@@ -22,6 +23,15 @@ void add_copy(Recipe& recipe, const Shape& shape, Place source, int64_t source_p
   call.sizes = {{"SOURCE_PITCH", source_pitch}, {"TARGET_PITCH", target_pitch}};
   call.lanes = recipe.lanes_for(shape.channels());
   recipe.add_over(std::move(call), shape);
+}
+
+/// Both directions of a lookup: `length` is the rows of the first input, and `rows` those of the output.
+void add_lookup(Recipe& recipe, std::string kernel, int64_t length, int64_t rows) {
+  const int64_t width = recipe.output_value(0).shape.elements() / rows;
+  Call call{std::move(kernel), {"indexing"}, {recipe.input(0), recipe.input(1), recipe.output(0)}};
+  call.counts = {{"LENGTH", length}};
+  call.lanes = recipe.lanes_for(width);
+  recipe.add_over(std::move(call), rows, width);
 }
 
 }  // namespace
@@ -64,6 +74,23 @@ void add(Recipe& recipe, const op::Resample& resample) {
   call.sizes = {{"LENGTH", length}, {"CELLS", cells}};
   call.lanes = recipe.lanes_for(inner);
   recipe.add_over(std::move(call), outer * cells, inner);
+}
+
+void add(Recipe& recipe, const op::Lookup& lookup) {
+  add_lookup(recipe, "lookup", recipe.input_value(lookup.kTable).shape.batch(),
+             recipe.input_value(lookup.kIndices).shape.elements());
+}
+
+void add(Recipe& recipe, const op::LookupGrad& lookup) {
+  add_lookup(recipe, "lookup_grad", recipe.input_value(lookup.kIndices).shape.elements(),
+             recipe.output_value(0).shape.batch());
+}
+
+void add(Recipe& recipe, const op::Cast& /*cast*/) {
+  const Value& result = recipe.output_value(0);
+  recipe.add_over(
+      {result.dtype == DType::Int32 ? "to_int" : "to_float", {"indexing"}, {recipe.input(0), recipe.output(0)}},
+      result.shape);
 }
 
 void add(Recipe& recipe, const op::Concat& /*concat*/) {

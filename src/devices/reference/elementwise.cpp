@@ -26,6 +26,7 @@ double apply(Opcode opcode, double a, double b, double c, double k) {
     case Opcode::Divide: return a / b;
     case Opcode::Power: return std::pow(a, b);
     case Opcode::Less: return a < b ? 1 : 0;
+    case Opcode::Equal: return a == b ? 1 : 0;
     case Opcode::Select: return a != 0 ? b : c;
     case Opcode::Abs: return std::abs(a);
     case Opcode::Sqrt: return std::sqrt(a);
@@ -33,6 +34,9 @@ double apply(Opcode opcode, double a, double b, double c, double k) {
     case Opcode::Log: return std::log(a);
     case Opcode::Tanh: return std::tanh(a);
     case Opcode::Erf: return std::erf(a);
+    case Opcode::Sin: return std::sin(a);
+    case Opcode::Cos: return std::cos(a);
+    case Opcode::Floor: return std::floor(a);
     case Opcode::Sigmoid: return 1 / (1 + std::exp(-a));
     case Opcode::Softplus: return std::max(a, 0.0) + std::log1p(std::exp(-std::abs(a)));
     case Opcode::Clamp: return a < b ? b : (a > c ? c : a);
@@ -108,6 +112,30 @@ void run(const op::Resample& resample, Operands& in, Operands& out) {
     for (int64_t term = entry(resample.kStarts, cell); term < entry(resample.kStarts, cell + 1); ++term)
       sum += in[resample.kWeights].data()[term] * line[entry(resample.kSources, term) * inner];
   }
+}
+
+void run(const op::Lookup& lookup, Operands& in, Operands& out) {
+  const int64_t rows = in[lookup.kTable].shape.batch();
+  const int64_t width = in[lookup.kTable].size() / rows;
+  for (int64_t i = 0; i < out[0].size(); ++i) {
+    const int64_t row = op::row_of(in[lookup.kIndices].data()[i / width], rows);
+    out[0].data()[i] = row < 0 ? NAN : in[lookup.kTable].data()[row * width + i % width];
+  }
+}
+
+void run(const op::LookupGrad& lookup, Operands& in, Operands& out) {
+  const int64_t rows = out[0].shape.batch();
+  const int64_t width = out[0].size() / rows;
+  out[0].setZero();
+  for (int64_t i = 0; i < in[lookup.kGrad].size(); ++i) {
+    const int64_t row = op::row_of(in[lookup.kIndices].data()[i / width], rows);
+    if (row >= 0) out[0].data()[row * width + i % width] += in[lookup.kGrad].data()[i];
+  }
+}
+
+void run(const op::Cast& /*cast*/, Operands& in, Operands& out) {
+  out[0] = in[0].unaryExpr([](double x) -> double { return op::truncated(x); });
+  if (out[0].dtype == DType::Float32) out[0] = in[0].cast<float>().cast<double>();
 }
 
 void run(const op::Concat& /*concat*/, Operands& in, Operands& out) {

@@ -69,6 +69,7 @@ class RecordingWriter {
       case Opcode::Divide: return out_.add("Div", {a, b});
       case Opcode::Power: return out_.add("Pow", {a, b});
       case Opcode::Less: return out_.add("Cast", {out_.add("Less", {a, b})}, {{"to", kFloatCode}});
+      case Opcode::Equal: return out_.add("Cast", {out_.add("Equal", {a, b})}, {{"to", kFloatCode}});
       case Opcode::Select: return out_.add("Where", {truth(a), b, c});
       case Opcode::Abs: return out_.add("Abs", {a});
       case Opcode::Sqrt: return out_.add("Sqrt", {a});
@@ -76,6 +77,9 @@ class RecordingWriter {
       case Opcode::Log: return out_.add("Log", {a});
       case Opcode::Tanh: return out_.add("Tanh", {a});
       case Opcode::Erf: return out_.add("Erf", {a});
+      case Opcode::Sin: return out_.add("Sin", {a});
+      case Opcode::Cos: return out_.add("Cos", {a});
+      case Opcode::Floor: return out_.add("Floor", {a});
       case Opcode::Sigmoid: return out_.add("Sigmoid", {a});
       case Opcode::Softplus: return out_.add("Softplus", {a});
       case Opcode::Clamp: return out_.add("Where", {out_.add("Less", {a, b}), b, out_.add("Min", {a, c})});
@@ -156,6 +160,20 @@ class RecordingWriter {
   void write(const op::Pool& pool) { give(write_pool(out_, operand(), pool)); }
   void write(const op::Softmax& /*softmax*/) { give(out_.add("Softmax", operands(), {{"axis", int64_t{1}}})); }
   void write(const op::Concat& /*concat*/) { give(out_.add("Concat", operands(), {{"axis", int64_t{1}}})); }
+
+  /// The file keeps whole numbers as floats too.
+  void write(const op::Cast& /*cast*/) {
+    const bool truncates = base_.graph.output(*node_, 0).dtype == DType::Int32;
+    give(truncates ? out_.add("Cast", {as_indices(operand())}, {{"to", kFloatCode}}) : operand());
+  }
+
+  std::string as_indices(const std::string& x) { return out_.add("Cast", {x}, {{"to", kInt64Code}}); }
+
+  void write(const op::Lookup& lookup) {
+    const std::string rows = out_.add("Gather", {operand(lookup.kTable), as_indices(operand(lookup.kIndices))});
+    const bool has_cells = shape(node_->inputs[lookup.kIndices]).rank() == 2;
+    give(has_cells ? out_.add("Transpose", {rows}, {{"perm", Ints{0, 2, 1}}}) : rows);
+  }
 
   void write(const op::Slice& slice) {
     recordings_.expect_fixed(node_->inputs.front(), 1);

@@ -263,10 +263,12 @@ Operators elementwise_operators() {
   // Truth values are 0 and 1.
   for (const auto& entry : Pairs{{"Abs", "abs({0})"},
                                  {"And", "{0} * {1}"},
+                                 {"Cos", "cos({0})"},
                                  {"Div", "{0} / {1}"},
-                                 {"Equal", "where({0} - {1}, 0, 1)"},
+                                 {"Equal", "{0} == {1}"},
                                  {"Erf", "erf({0})"},
                                  {"Exp", "exp({0})"},
+                                 {"Floor", "floor({0})"},
                                  {"Greater", "{0} > {1}"},
                                  {"GreaterOrEqual", "1 - ({0} < {1})"},
                                  {"IsNaN", "1 - max({0} < 1, {0} > 0)"},
@@ -279,6 +281,7 @@ Operators elementwise_operators() {
                                  {"Pow", "pow({0}, {1})"},
                                  {"Reciprocal", "1 / {0}"},
                                  {"Sign", "({0} > 0) - ({0} < 0)"},
+                                 {"Sin", "sin({0})"},
                                  {"Softsign", "{0} / (1 + abs({0}))"},
                                  {"Sqrt", "sqrt({0})"},
                                  {"Where", "where({0}, {1}, {2})"}}) {

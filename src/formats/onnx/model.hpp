@@ -78,6 +78,7 @@ Array parse_tensor(std::span<const std::byte> bytes);
 std::vector<std::byte> serialize(const Model& model);
 
 constexpr int64_t kFloatCode = 1;
+constexpr int64_t kInt64Code = 7;
 constexpr int64_t kBoolCode = 9;
 
 /// The element type for ONNX's code. Booleans are bytes.

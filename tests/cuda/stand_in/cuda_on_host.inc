@@ -20,15 +20,18 @@ template <class A, class B> static auto max(A a, B b) -> decltype(a + b) { retur
 static float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 static unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 #define copysign __builtin_copysignf
+#define cos __builtin_cosf
 #define erf __builtin_erff
 #define exp __builtin_expf
 #define fabs __builtin_fabsf
+#define floor __builtin_floorf
 #define fmax __builtin_fmaxf
 #define fmin __builtin_fminf
 #define log __builtin_logf
 #define log1p __builtin_log1pf
 #define pow __builtin_powf
 #define rint __builtin_rintf
+#define sin __builtin_sinf
 #define sqrt __builtin_sqrtf
 #define tanh __builtin_tanhf
 

@@ -2,6 +2,9 @@
 
 #include "devices/cpu/simd/elementwise.hpp"
 
+#include <array>
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/elementwise.cpp"
 #include <hwy/foreach_target.h>
@@ -25,6 +28,15 @@ HWY_INLINE Vector logarithm(Vector x) {
   using Limits = std::numeric_limits<float>;
   const Vector edge = hn::IfThenElse(x == zero(), splat(-Limits::infinity()), hn::Sqrt(x));  // NaN below zero
   return hn::IfThenElse(hn::And(x > zero(), x < splat(Limits::infinity())), hn::Log(kFloats, x), edge);
+}
+
+template <bool Sine>
+HWY_INLINE Vector wave(Vector x) {
+  if (hn::AllTrue(kFloats, hn::Abs(x) < splat(1000))) return Sine ? hn::Sin(kFloats, x) : hn::Cos(kFloats, x);
+  std::array<float, kLanes> lanes{};
+  store(x, lanes.data());
+  for (float& lane : lanes) lane = Sine ? std::sin(lane) : std::cos(lane);
+  return load(lanes.data());
 }
 
 /// `std::pow`, with all its special cases.
@@ -107,6 +119,7 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k, Vector l) {
     if constexpr (Step == Divide) return a / b;
     if constexpr (Step == Power) return raised(a, b);
     if constexpr (Step == Less) return hn::IfThenElseZero(a < b, splat(1));
+    if constexpr (Step == Equal) return hn::IfThenElseZero(a == b, splat(1));
     if constexpr (Step == Select) return hn::IfThenElse(a == zero(), c, b);
     if constexpr (Step == Abs) return hn::Abs(a);
     if constexpr (Step == Sqrt) return hn::Sqrt(a);
@@ -114,6 +127,8 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k, Vector l) {
     if constexpr (Step == Log) return logarithm(a);
     if constexpr (Step == Tanh) return keep_nan(a, hn::Tanh(kFloats, a));
     if constexpr (Step == Erf) return hn::CopySign(splat(1) - error_tail(a, decay(a * a)), a);
+    if constexpr (Step == Sin || Step == Cos) return wave<Step == Sin>(a);
+    if constexpr (Step == Floor) return hn::Floor(a);
     if constexpr (Step == Sigmoid) return logistic(a);
     if constexpr (Step == Softplus) return rectified(a) + hn::Log1p(kFloats, decay(hn::Abs(a)));
     if constexpr (Step == Clamp) return clamped(a, b, c);

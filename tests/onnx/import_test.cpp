@@ -165,7 +165,7 @@ TEST_CASE("what is not supported is named, even if the output does not need it")
     return graph.layers();
   };
   CHECK_FAILS("node \"/LSTM_0\" (LSTM): the operator is not supported", with("LSTM"));
-  CHECK_FAILS("(Floor): the operator is supported only on constants", with("Floor"));
+  CHECK_FAILS("(Ceil): the operator is supported only on constants", with("Ceil"));
   CHECK_FAILS("(Relu): the attribute slope is not supported", with("Relu", {{"slope", 1.F}}));
   CHECK_FAILS("the attribute alpha has the wrong type", with("LeakyRelu", {{"alpha", "one"s}}));
   CHECK_FAILS("(Softmax): works along the batch", with("Softmax", {{"axis", int64_t{0}}}));

@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
+#include "tarn/expr.hpp"
 #include "tarn/options.hpp"
-#include "tarn/tensor.hpp"
 
 /// Each loss is a mean over samples and cells. Its target is either int32 classes, in the output's shape without the
 /// channels, or float32 values in the output's shape.
@@ -133,7 +133,7 @@ Shape target_shape(const LossOptions& loss, const Shape& output);
 struct LossResult {
   /// The mean loss, a scalar.
   Tensor value;
-  /// Its gradient with respect to the output.
+  /// Its gradient with respect to the output. No tensor inside an objective, where `value` has it.
   Tensor grad;
 };
 
@@ -142,6 +142,10 @@ class Loss {
  public:
   explicit Loss(const Device& device, LossOptions options = CrossEntropy{});
 
+  /// The mean loss, for an objective.
+  Tensor value(const Tensor& output, const Tensor& target) const;
+  /// The same with its gradient, for the stack by hand. If the output is from a training `forward`, any weights that
+  /// the loss itself reads get their gradients now.
   LossResult operator()(const Tensor& output, const Tensor& target) const;
 
   const LossOptions& options() const { return options_; }
@@ -150,12 +154,17 @@ class Loss {
   Shape target_shape(const Shape& output) const { return tarn::target_shape(options_, output); }
 
  private:
-  Tensor value_of(const Tensor& output, const Tensor& target) const;
-
   LossOptions options_;
   /// Of the classes, or of the positive targets.
   Tensor weights_;
   std::vector<Loss> terms_;
 };
+
+/// The usual losses as functions. Classes are int32, and a target is a number or has the output's shape.
+Tensor cross_entropy(const Tensor& logits, const Tensor& classes, const CrossEntropy& options = {});
+Tensor bce_with_logits(const Tensor& logits, const Expr& target);
+Tensor mse_loss(const Tensor& output, const Expr& target);
+Tensor l1_loss(const Tensor& output, const Expr& target);
+Tensor smooth_l1_loss(const Tensor& output, const Expr& target, double beta = 1);
 
 }  // namespace tarn

@@ -32,6 +32,11 @@ class Network : public Layer {
   L& add(typename L::Options options = {}, Wiring wiring = {}) {
     return static_cast<L&>(add(std::make_shared<L>(std::move(options)), std::move(wiring)));
   }
+  /// The same for a module without options, from the arguments of its constructor.
+  template <class L, class... Arguments>
+  requires(!requires { typename L::Options; }) L& add(Arguments&&... arguments) {
+    return static_cast<L&>(add(std::make_shared<L>(std::forward<Arguments>(arguments)...)));
+  }
   /// Appends a layer, which may already be part of this network: its parameters are then shared.
   Layer& add(std::shared_ptr<Layer> layer, Wiring wiring = {});
   /// Appends the layers that a list of tables describes.
@@ -43,25 +48,19 @@ class Network : public Layer {
   /// Names the layers whose outputs `forward_all` gives, in place of the last. Training scores each against the
   /// target, times its weight, which is 1 by default. Evaluation and prediction take the first.
   void set_outputs(const std::vector<std::string>& names, std::vector<double> loss_weights = {});
-  const std::vector<std::string>& input_names() const { return input_names_; }
-  std::vector<std::string> output_names() const;
+  /// Calls the outputs by other names than their layers have.
+  void name_outputs(std::vector<std::string> names);
+  std::vector<std::string> input_names() const override { return input_names_; }
+  std::vector<std::string> output_names() const override;
 
   size_t size() const { return nodes_.size(); }
   Layer& layer(size_t position) const { return *nodes_.at(position).layer; }
   const Wiring& wiring(size_t position) const { return nodes_.at(position).wiring; }
-  /// The layer with this name. Throws if there is none.
-  Layer& operator[](const std::string& name) const;
+  Layer& operator[](const std::string& name) const override;
 
-  /// The shape of one input sample: `model.input`, or what the network was built for. Several inputs follow each other
-  /// in it: as channels if their cells agree, and otherwise in one vector.
-  const Shape& sample_shape() const;
-  bool has_sample_shape() const { return !input_samples_.empty(); }
-  /// The shape of one sample of each input.
-  const Shapes& input_samples() const { return input_samples_; }
   /// The shape of a layer's output, for the batch that the network was built with.
-  const Shape& output_shape(size_t position) const { return nodes_.at(position).output_shape; }
-  /// The same for the network's first output.
-  Shape output_shape() const;
+  Shape output_shape(size_t position) const { return nodes_.at(position).output_shape.value_or(Shape()); }
+  using Layer::output_shape;
 
   /// The type of the layer that gives the first output, also within blocks.
   std::string final_type() const;
@@ -73,19 +72,17 @@ class Network : public Layer {
   bool splits_at(size_t position) const;
 
   std::string type() const override { return "network"; }
-  /// A table with the list of `layers`. Throws at a layer that is used twice, which a table cannot say.
+  /// A table with the list of `layers`.
   Setting settings() const override;
   std::vector<double> loss_weights() const override { return loss_weights_; }
-  std::vector<Layer*> children() const override;
 
  protected:
   void on_build(const Shapes& inputs) override;
   Tensor on_forward(const Tensor& x, Frame& frame) override;
   Tensors on_forward_all(const Tensors& inputs, Frame& frame) override;
-  /// These follow the wiring and not the tape, so that a subclass's own `on_backward` can call them for just the
-  /// layers.
-  Tensor on_backward(const Tensor& grad, const Frame& frame) override;
-  Tensors on_backward_all(const Tensor& grad, const Frame& frame) override;
+  /// The tape has a subclass's own work too, so one that added its gradient again would be wrong.
+  Tensor on_backward(const Tensor& grad, const Frame& frame) final { return Layer::on_backward(grad, frame); }
+  Tensors on_backward_all(const Tensor& grad, const Frame& frame) final { return Layer::on_backward_all(grad, frame); }
 
  private:
   /// An output of a node. Slot 0 holds the network's inputs and slot `i + 1` is node `i`.
@@ -94,34 +91,27 @@ class Network : public Layer {
     size_t output;
   };
   struct Node {
-    std::shared_ptr<Layer> layer;
+    Layer* layer;
     Wiring wiring;
     std::vector<Source> sources{};
     size_t outputs_wanted = 1;
     /// The position of the last node that reads it, after which its outputs are freed.
     size_t last_reader = 0;
-    Shape output_shape{};
-    /// Whether the layer stands at an earlier position too.
-    bool repeated = false;
+    std::optional<Shape> output_shape{};
     bool skipped = false;
   };
 
   Source source_of(const std::string& name) const;
-  std::vector<Source> outputs() const { return outputs_.empty() ? std::vector<Source>{{nodes_.size(), 0}} : outputs_; }
+  std::vector<Source> ends() const { return outputs_.empty() ? std::vector<Source>{{nodes_.size(), 0}} : outputs_; }
   bool is_skipped(const Node& node) const;
-  bool has_one_way(const Frame& frame) const { return frame.input_shapes().size() == 1 && outputs_.size() <= 1; }
-  void set_input_samples(Shapes samples);
-  Tensors flow_forward(const Tensors& inputs, Mode mode);
-  Tensors flow_back(const Tensors& output_grads, const Frame& frame);
-  template <class Call>
-  Tensors flow(const Tensors& inputs, Call call);
+  std::vector<std::string> output_layers() const;
+  Tensors flow(const Tensors& inputs);
 
   std::vector<Node> nodes_;
   std::map<std::string, Source> named_{{"input", {0, 0}}};
   std::vector<std::string> input_names_{"input"};
-  Shapes input_samples_;
-  Shape sample_shape_;
   std::vector<Source> outputs_;
+  std::vector<std::string> output_names_;
   std::vector<double> loss_weights_{1};
   std::pair<size_t, size_t> skipped_{};
 };

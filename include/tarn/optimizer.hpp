@@ -104,13 +104,15 @@ struct Clipping {
   double value = 0;
 };
 
-/// Updates the weights of a built layer. All its state is on the device, so `step` can be recorded.
+/// Updates the weights of a layer, which may be built later. All its state is on the device, so `step` can be recorded.
 class Optimizer {
  public:
   Optimizer(Layer& model, OptimizerOptions options, Clipping clipping = {});
 
   /// Applies and clears the gradients. Throws first if a `forward` of the model had no `backward`.
   void step();
+  /// `backward` for just this model's weights, and then `step`. Returns the objective's value.
+  Tensor minimize(const Objective& objective);
 
   /// The learning rate in the options.
   double base_learning_rate() const;
@@ -131,9 +133,14 @@ class Optimizer {
     std::pair<double, double> pace;
   };
 
+  /// Gives each weight that has been built a slot.
+  void find_weights();
+  void update(bool needs_gradients);
+
   Layer& model_;
   OptimizerOptions options_;
   Clipping clipping_;
+  double rate_on_host_;
   Tensor rate_;
   /// Scalars that all weights share, such as Adam's bias corrections.
   Tensors shared_state_;

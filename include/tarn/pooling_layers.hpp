@@ -17,13 +17,18 @@ struct PoolOptions {
   void declare(Schema& schema);
 };
 
-/// A pooling that picks one cell of each window. In training it pushes the mask of those winners, and neither its input
-/// nor its output. The mask is also its second output.
+/// A pooling that picks one cell of each window. For its gradient it pushes the mask of those winners, and neither its
+/// input nor its output. The mask is also its second output.
 template <class Self>
 class PickingPool : public LayerWith<Self, PoolOptions> {
  public:
   using LayerWith<Self, PoolOptions>::LayerWith;
 
+  /// A call that gives the mask too, for a MaxUnpool.
+  ops::Pooled with_mask(const Tensor& x) {
+    const Tensors results = this->call({x}, 2);
+    return {results[0], results[1]};
+  }
   /// The mask on top of the stack.
   const Tensor& mask() const { return this->top_frame().saved(); }
   /// Its winners as indices into the input.
@@ -105,7 +110,7 @@ struct MaxUnpoolOptions {
 };
 
 /// Puts each value where a max pooling found its winner, and zero elsewhere. In a network, `pool` names that pooling.
-/// By hand, give the mask as a second input: `unpool.forward_all({x, pool.mask()})`.
+/// Elsewhere, give the mask as a second input: `unpool(x, mask)`.
 class MaxUnpool : public LayerWith<MaxUnpool, MaxUnpoolOptions> {
  public:
   static constexpr const char* kType = "max_unpool";

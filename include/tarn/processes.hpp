@@ -40,6 +40,8 @@ struct BatchShare {
 
   /// The rows that the process computes. With no samples of its own it computes one, which counts for nothing.
   int64_t rows() const { return count > 0 ? count : 1; }
+  /// What a mean over those rows weighs in that of the whole batch.
+  double weight() const { return processes != nullptr ? static_cast<double>(rows()) / static_cast<double>(total) : 1; }
 
   /// Null for a process that is alone.
   std::shared_ptr<ProcessGroup> processes{};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <memory>
 #include <string>
@@ -38,8 +39,23 @@ struct WorkSharing {
 class Step {
  public:
   /// Records the operations that `body` calls; nothing is computed. The tensors it returns become `outputs()`.
+  /// A run means the same as a call: `body` is called twice, and this throws if the second call differs.
   /// With a `share`, batch norm, random numbers and losses work as if on the whole batch.
   Step(const Device& device, const std::function<Tensors()>& body, const BatchShare& share = {});
+  /// For a function that returns one tensor, or none.
+  template <std::invocable Body>
+  requires(!std::convertible_to<std::invoke_result_t<Body&>, Tensors>)
+      Step(const Device& device, Body body, const BatchShare& share = {})
+      : Step(
+            device,
+            [&]() -> Tensors {
+              if constexpr (std::is_void_v<std::invoke_result_t<Body&>>) {
+                return body(), Tensors();
+              } else {
+                return {Tensor(body())};
+              }
+            },
+            share) {}
   Step(Step&&) noexcept;
   Step& operator=(Step&&) noexcept;
   ~Step();
@@ -48,6 +64,9 @@ class Step {
   void run();
   /// The tensors that each run overwrites with its results.
   const Tensors& outputs() const;
+  const Tensor& output() const { return outputs().at(0); }
+  /// The tensors from outside that a run changes, such as weights and momenta.
+  const Tensors& state() const;
 
   /// The kernels in the order they run.
   std::vector<KernelInfo> kernels() const;

@@ -40,7 +40,6 @@ struct Head {
 
 /// A batch: "input", and what the task adds. Axis 0 counts the samples.
 using NamedArrays = std::map<std::string, Array>;
-using NamedTensors = std::map<std::string, Tensor>;
 
 /// One sample's part of a batch.
 struct Row {
@@ -128,8 +127,9 @@ class Task {
   virtual NamedArrays blank_targets(const Head& head, const Shape& output) const;
   /// Fills a sample's part of them, whatever that held before.
   virtual void write_targets(const Head& head, const Sample& sample, const Row& row) const = 0;
-  virtual LossResult loss(const Loss& configured, const Tensor& output, const NamedTensors& batch) const {
-    return configured(output, batch.at("target"));
+  /// A scalar, written forward only.
+  virtual Tensor loss(const Loss& configured, const Tensor& output, const NamedTensors& batch) const {
+    return configured.value(output, batch["target"]);
   }
 
   virtual std::unique_ptr<Scorer> scorer(const Head& head, const Dataset& data) const = 0;

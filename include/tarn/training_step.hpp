@@ -6,10 +6,8 @@
 
 namespace tarn {
 
-/// Scores each output of a training `forward_all` by `loss`, times the model's `loss_weights`, and runs its backward
-/// pass. Returns the whole loss, and the gradient of the first input.
-LossResult score_and_backward(Layer& model, const Tensors& outputs,
-                              const std::function<LossResult(const Tensor& output)>& loss);
+/// The sum of `loss` over a model's outputs, each times its entry of `loss_weights`.
+Tensor total_loss(const Layer& model, const Tensors& outputs, const std::function<Tensor(const Tensor& output)>& loss);
 
 /// One update (forward, loss, backward, optimizer) recorded for one batch size. The Trainer runs this very plan,
 /// behind its augmentation.

@@ -64,28 +64,22 @@ class Batch {
   Shape output_;
 };
 
-using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
-
 /// Records `body`, runs it once and reads what it returned.
 TensorFile run_once(const Device& device, const std::function<NamedTensors()>& body) {
   NamedTensors named;
-  Step step(device, [&] {
-    Tensors results;
-    for (const auto& [name, tensor] : named = body()) results.push_back(tensor);
-    return results;
-  });
+  Step step(device, [&] { return (named = body()).tensors(); });
   step.run();
   TensorFile file;
-  for (size_t i = 0; i < named.size(); ++i) {
-    const Tensor& result = step.outputs()[i];
-    file.arrays[named[i].first] = result.window() != nullptr ? mask_indices(result) : result.read();
+  for (size_t i = 0; const std::string& name : named.names()) {
+    const Tensor& result = step.outputs()[i++];
+    file.arrays[name] = result.window() != nullptr ? mask_indices(result) : result.read();
   }
   return file;
 }
 
 NamedTensors named_outputs(const Network& network, const Tensors& outputs) {
   NamedTensors named{{"output", outputs.front()}};
-  for (size_t i = 1; i < outputs.size(); ++i) named.emplace_back("output." + network.output_names()[i], outputs[i]);
+  for (size_t i = 1; i < outputs.size(); ++i) named.add("output." + network.output_names()[i], outputs[i]);
   return named;
 }
 
@@ -102,20 +96,23 @@ TensorFile trace_gradients(Model& model, Batch& batch) {
   const Loss function(model.device, read_loss(model.config));
   const Tensor given(model.device, batch.has("target") ? batch.target(function) : batch.grad_output());
   return run_once(model.device, [&] {
+    network.clear_grads();
     const Tensors outputs = network.forward_all({input});
     NamedTensors results = named_outputs(network, outputs);
     for (size_t i = 0; i < network.size(); ++i) {
       const auto* pool = dynamic_cast<const MaxPool*>(&network.layer(i));
-      if (pool != nullptr && pool->name() != std::to_string(i))
-        results.emplace_back(pool->name() + ".indices", pool->mask());
+      if (pool != nullptr && pool->name() == network.wiring(i).name && pool->name() != std::to_string(i))
+        results.add(pool->name() + ".indices", pool->mask());
     }
-    const auto score = [&](const Tensor& output) { return function(output, given); };
-    const LossResult loss =
-        batch.has("target") ? score_and_backward(network, outputs, score) : LossResult{{}, network.backward(given)};
-    if (loss.value) results.emplace_back("loss", loss.value);
-    if (loss.grad) results.emplace_back("grad.input", loss.grad);
+    const auto loss = [&] {
+      Tensor total = total_loss(network, outputs, [&](const Tensor& output) { return function.value(output, given); });
+      results.add("loss", total);
+      return total;
+    };
+    const Tensor of_input = network.backward_from(batch.has("target") ? grad(outputs, loss) : Tensors{given}).front();
+    if (of_input) results.add("grad.input", of_input);
     for (const auto& [name, parameter] : network.parameters()) {
-      if (parameter->grad) results.emplace_back("grad." + name, parameter->grad);
+      if (parameter->grad) results.add("grad." + name, parameter->grad);
     }
     return results;
   });

@@ -29,7 +29,7 @@ std::string owner_of(const std::string& name) { return name.substr(0, name.rfind
 
 /// Sorts the tensors of both sides, and changes nothing.
 WeightsReport compare(Layer& layer, const TensorFile& file, const std::string& source) {
-  if (!layer.is_built()) fail("{}: call build() before loading weights", layer.title());
+  if (!layer.device()) fail("{}: call build() before loading weights", layer.title());
   WeightsReport report;
   std::vector<std::string> fitting;
   std::set<std::string> names;

@@ -1,6 +1,7 @@
 // Differentiates a formula symbolically, so that its gradient is one fused kernel too.
 
 #include <algorithm>
+#include <map>
 #include <numbers>
 
 #include "graph/gradients.hpp"

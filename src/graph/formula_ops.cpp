@@ -68,8 +68,7 @@ struct Formulas {
 
 /// One pass for each run of reduced axes in memory.
 Tensor reduce(const Expr& formula, const Axes& axes, bool is_max) {
-  const auto named = named_tensor(formula);
-  Tensor x = named ? cast(*named, DType::Float32) : map(formula);
+  Tensor x = cast(as_tensor(formula), DType::Float32);
   std::vector<bool> reduced(to_size(x.shape().rank()));
   for (const int axis : axes) reduced[to_size(axis_of(x.shape(), axis))] = true;
   Span span;
@@ -109,6 +108,11 @@ std::optional<Tensor> named_tensor(const Expr& formula) {
   return program.code.size() == 1 && !inputs.empty() ? std::optional(inputs.front()) : std::nullopt;
 }
 
+Tensor as_tensor(const Expr& formula) {
+  const std::optional<Tensor> named = named_tensor(formula);
+  return named ? *named : map(formula);
+}
+
 Tensor detach(const Tensor& x) { return x.marked(Tape::kDetached); }
 
 Tensor map(const Expr& formula) { return map_all({formula}).front(); }
@@ -130,6 +134,7 @@ void assign(const std::vector<Assignment>& assignments) {
   const Shape shape = common_shape(all);
   for (const Tensor& target : targets) expect("the target of an assignment", target, shape);
   for (Tensor& input : inputs) input = spreadable(input, shape);
+  Tape::note_write(inputs, targets);
   emit_into(op::Map{std::move(program), shape}, inputs, targets);
 }
 

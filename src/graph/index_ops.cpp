@@ -52,7 +52,7 @@ Tensor arange(const Device& device, int64_t count) {
 }
 
 Tensor argmax(const Expr& formula, int axis) {
-  const Tensor x = detach(formula);
+  const Tensor x = detach(as_tensor(formula));
   axis = axis_of(x.shape(), axis);
   const Tensor first = min(where(x == max(x, {axis}) || x != x, positions_along(x, axis), INFINITY), {axis});
   return cast(reshape(first, without_axis(x.shape(), axis)), DType::Int32);

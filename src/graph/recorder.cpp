@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "graph/backend.hpp"
+#include "graph/gradients.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -16,6 +17,9 @@ thread_local std::string active_source;
 std::atomic<uint64_t> recordings{0};
 
 }  // namespace
+
+Recorder::Pause::Pause() : paused_(std::exchange(active_recorder, nullptr)) {}
+Recorder::Pause::~Pause() { active_recorder = paused_; }
 
 Recorder::Recorder(Graph& graph, Device device, BatchShare share)
     : graph_(graph),
@@ -28,7 +32,12 @@ Recorder::~Recorder() { active_recorder = outer_; }
 
 ValueId Recorder::value_of(const Tensor& tensor) {
   if (tensor.is_symbolic()) {
-    if (tensor.storage().recording != number_) fail("a recorded tensor is used outside the step that recorded it");
+    if (tensor.storage().recording != number_) {
+      fail(
+          "a recorded tensor is used outside the step that recorded it, or in its next run. To keep a value, assign() "
+          "it "
+          "to a tensor that was made outside the step. To drop gradients, call clear_grads().");
+    }
     return tensor.storage().value;
   }
   if (tensor.device() != device_) {
@@ -57,6 +66,11 @@ Tensor Recorder::tensor_of(ValueId value) const {
   return {graph_.values[value].shape, graph_.values[value].dtype, std::move(storage)};
 }
 
+Tensor Recorder::symbol_like(const Tensor& tensor) {
+  const Tensor symbol = tensor_of(graph_.add_value(tensor.shape(), tensor.dtype()));
+  return tensor.window() != nullptr ? symbol.as_mask_of(std::make_shared<Window>(*tensor.window())) : symbol;
+}
+
 Tensor Recorder::materialize(const Tensor& result) {
   const ValueId value = value_of(result);
   if (!graph_.values[value].binding) bind(value, Tensor::empty(device_, result.shape(), result.dtype()));
@@ -65,6 +79,7 @@ Tensor Recorder::materialize(const Tensor& result) {
 }
 
 void Recorder::append(Operation operation, const Tensors& inputs, const Tensors& outputs) {
+  if (on_append) on_append(operation, inputs, outputs);
   Node node{std::move(operation), {}, {}, active_source};
   for (const Tensor& input : inputs) {
     node.inputs.push_back(value_of(input));
@@ -101,9 +116,17 @@ Tensor placeholder(const Shape& shape) { return {shape, DType::Float32, std::mak
 
 bool is_recording() { return active_recorder != nullptr; }
 
+bool is_from_other_recording(const Tensor& tensor) {
+  return tensor.is_symbolic() && (!is_recording() || tensor.storage().recording != active_recorder->number());
+}
+
 const BatchShare& current_share() {
   static const BatchShare whole;
   return active_recorder != nullptr ? active_recorder->share() : whole;
+}
+
+Tensor part_of_mean(const Tensor& mean) {
+  return current_share().weight() == 1 ? mean : ops::map(mean * current_share().weight());
 }
 
 Tensors emit(const Operation& operation, const Tensors& inputs, const std::vector<Value>& results) {
@@ -114,7 +137,9 @@ Tensors emit(const Operation& operation, const Tensors& inputs, const std::vecto
                           : Tensor::empty(inputs.front().device(), result.shape, result.dtype));
   }
   emit_into(operation, inputs, outputs);
-  if (Tape::active() != nullptr) Tape::active()->record(operation, inputs, outputs);
+  Tape::note(inputs, outputs, [&](Tape& tape, std::vector<bool> wanted) {
+    return pullback_of(operation, {inputs, outputs, std::move(wanted), tape.kept()});
+  });
   return outputs;
 }
 

@@ -6,12 +6,27 @@
 
 #include "graph/graph.hpp"
 #include "graph/tape.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace tarn {
 
 /// While it lives, the operations called on this thread join `graph` instead of running.
 class Recorder {
  public:
+  /// While it lives, operations run at once, whatever is being recorded or taped.
+  class Pause {
+   public:
+    Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+    ~Pause();
+
+   private:
+    Recorder* paused_;
+    Tape::Scope untaped_{nullptr};
+    HostFence open_{false};
+  };
+
   Recorder(Graph& graph, Device device, BatchShare share = {});
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
@@ -21,12 +36,18 @@ class Recorder {
   ValueId value_of(const Tensor& tensor);
   /// A symbolic tensor for a value of the graph.
   Tensor tensor_of(ValueId value) const;
+  /// A new value of the graph with a tensor's shape and type, and if that is a mask, its window.
+  Tensor symbol_like(const Tensor& tensor);
   /// Binds a result of the recording to a new real tensor, and returns that.
   Tensor materialize(const Tensor& result);
 
   void append(Operation operation, const Tensors& inputs, const Tensors& outputs);
 
+  /// If set, it is shown each operation that is appended.
+  std::function<void(const Operation&, const Tensors& inputs, const Tensors& outputs)> on_append;
+
   Graph& graph() { return graph_; }
+  uint64_t number() const { return number_; }
   const BatchShare& share() const { return share_; }
   /// The real tensors, indexed by `Value::binding`.
   const Tensors& bound() const { return bound_; }
@@ -65,8 +86,14 @@ Tensor placeholder(const Shape& shape);
 /// Whether this thread records its operations instead of running them.
 bool is_recording();
 
+/// Whether a tensor is symbolic, and not of what this thread is recording.
+bool is_from_other_recording(const Tensor& tensor);
+
 /// The share of the step that this thread is recording; the whole batch if there is none.
 const BatchShare& current_share();
+
+/// What a mean over this process's rows adds to that of the whole batch.
+Tensor part_of_mean(const Tensor& mean);
 
 /// Runs or records an operation that gives new tensors.
 Tensors emit(const Operation& operation, const Tensors& inputs, const std::vector<Value>& results);

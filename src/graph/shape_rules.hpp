@@ -40,12 +40,15 @@ inline int axis_of(const Shape& shape, int axis) {
 /// Formulas over a given shape, which may be larger than all their tensors, and their sums.
 Tensors map_over(const Shape& shape, const std::vector<Expr>& formulas);
 Tensors sum_over(const Shape& shape, const std::vector<Expr>& formulas, bool per_channel);
-inline Tensor zeros(const Shape& shape, const Device& device) {
-  return map_over(shape, {Tensor::full(device, {}, 0)}).front();
+inline Tensor filled(const Shape& shape, const Device& device, double value) {
+  return map_over(shape, {Tensor::full(device, {}, value)}).front();
 }
+inline Tensor zeros(const Shape& shape, const Device& device) { return filled(shape, device, 0); }
 
 /// The tensor that a formula merely names, if it does.
 std::optional<Tensor> named_tensor(const Expr& formula);
+/// That tensor, or else the formula's value.
+Tensor as_tensor(const Expr& formula);
 
 Tensor swap_axes(const Tensor& x, int first, int second);
 

@@ -4,14 +4,17 @@
 
 #include "graph/backend.hpp"
 #include "graph/recorder.hpp"
+#include "graph/recording.hpp"
 #include "graph/rewrites.hpp"
 #include "graph/sharing.hpp"
+#include "tensor/fail.hpp"
 
 namespace tarn {
 
 struct Step::State {
   Tensors bound;
   Tensors outputs;
+  Tensors carried;
   std::vector<Address> addresses;
   std::shared_ptr<Storage> arena;
   std::unique_ptr<Plan> plan;
@@ -27,13 +30,14 @@ struct Step::State {
       if (!value.binding) continue;
       const Storage& storage = bound[*value.binding].storage();
       const bool is_written = writes[*value.binding];
-      value.steady = storage.is_parameter && !is_written;
+      value.steady = storage.parameter != nullptr && !is_written;
       if (is_written) written.push_back(bound[*value.binding]);
       if (value.steady) steady.push_back(&storage);
     }
   }
 
   Bindings begin_run() {
+    if (is_recording()) fail("a Step cannot run inside another's function. Call its own function there.");
     uint64_t writes = 0;
     for (const Storage* storage : steady) writes += storage->writes;
     for (const Tensor& tensor : written) tensor.storage().begin_write(tensor);
@@ -43,16 +47,14 @@ struct Step::State {
 
 Step::Step(const Device& device, const std::function<Tensors()>& body, const BatchShare& share)
     : state_(std::make_unique<State>()) {
-  Graph graph;
-  graph.replayed = true;
-  {
-    Recorder recorder(graph, device, share);
-    for (const Tensor& result : body()) state_->outputs.push_back(recorder.materialize(result));
-    recorder.check_no_overlap();
-    state_->bound = recorder.bound();
-  }
+  const RecordedCall first(device, body, share);
+  RecordedCall second(device, body, share);
+  state_->carried = check_repeats(first, second);
+  state_->outputs = std::move(second.outputs);
+  state_->bound = std::move(second.bound);
   for (const Tensor& tensor : state_->bound) state_->addresses.push_back(tensor.address());
-  drop_dead_work(graph);
+  Graph& graph = second.graph;
+  graph.replayed = true;
   if (share.processes != nullptr) {
     if (share.sync_batch_norm) lower_batch_norm(graph, share);
     start_exchanges_early(graph);
@@ -69,6 +71,7 @@ Step::~Step() = default;
 
 void Step::run() { state_->plan->run(state_->begin_run()); }
 const Tensors& Step::outputs() const { return state_->outputs; }
+const Tensors& Step::state() const { return state_->carried; }
 std::vector<KernelInfo> Step::kernels() const { return state_->plan->kernels(); }
 std::vector<double> Step::profile() { return state_->plan->profile(state_->begin_run()); }
 WorkSharing Step::work_sharing() const { return state_->plan->work_sharing(); }

@@ -6,5 +6,10 @@ namespace tarn {
 
 /// False for a program's own layer, also if it has taken the name of a built-in one.
 bool is_built_in(const Layer& layer);
+/// Whether the registry makes this very class from the layer's type.
+bool is_registered(const Layer& layer);
+
+/// The options that differ from their defaults, each as "name=value".
+std::vector<std::string> chosen_options(const Layer& layer);
 
 }  // namespace tarn

@@ -26,19 +26,19 @@ void DropoutOptions::declare(Schema& schema) {
 void Dropout::on_build(const Shapes& /*inputs*/) { add_random_state(); }
 
 Tensor Dropout::on_forward(const Tensor& x, Frame& frame) {
-  return frame.training() && options().p > 0 ? dropped(x, random_uniform(x.shape()), options().p) : x;
+  return options().p > 0 && frame.training() ? dropped(x, random_uniform(x.shape()), options().p) : x;
 }
 
 void ChannelDropout::on_build(const Shapes& /*inputs*/) { add_random_state(); }
 
 Tensor ChannelDropout::on_forward(const Tensor& x, Frame& frame) {
-  return frame.training() && options().p > 0 ? dropped(x, random_uniform(shrunk_from(x.shape(), 2)), options().p) : x;
+  return options().p > 0 && frame.training() ? dropped(x, random_uniform(shrunk_from(x.shape(), 2)), options().p) : x;
 }
 
 void DropPath::on_build(const Shapes& /*inputs*/) { add_random_state(); }
 
 Tensor DropPath::on_forward(const Tensor& x, Frame& frame) {
-  return frame.training() && options().p > 0 ? dropped(x, random_uniform(shrunk_from(x.shape(), 1)), options().p) : x;
+  return options().p > 0 && frame.training() ? dropped(x, random_uniform(shrunk_from(x.shape(), 1)), options().p) : x;
 }
 
 void BandDropoutOptions::declare(Schema& schema) {

@@ -5,14 +5,6 @@
 #include "graph/shape_rules.hpp"
 
 namespace tarn {
-namespace {
-
-/// The channels of a joined tensor that one input takes.
-Shape part_of(const Shape& joined, const Shape& sample) {
-  return joined.with(1, joined.rank() == 2 ? sample.elements() : sample[0]);
-}
-
-}  // namespace
 
 Shape joined_sample(const Shapes& samples) {
   const Shape& first = samples.front();
@@ -27,7 +19,9 @@ Shape joined_sample(const Shapes& samples) {
   return std::ranges::all_of(samples, has_same_cells) ? first.with(0, channels) : Shape{values};
 }
 
-Tensors split_inputs(const Tensor& joined, const Shapes& samples) {
+Tensors split_inputs(const Tensors& inputs, const Shapes& samples) {
+  if (inputs.size() != 1 || samples.size() < 2) return inputs;
+  const Tensor& joined = inputs.front();
   const Shape& shape = joined.shape();
   const Shape expected = joined_sample(samples);
   if (shape.rank() != expected.rank() + 1 || shape.channels() != expected[0]) {
@@ -36,20 +30,11 @@ Tensors split_inputs(const Tensor& joined, const Shapes& samples) {
   }
   Tensors parts;
   for (int64_t first = 0; const Shape& sample : samples) {
-    const Tensor part = ops::slice_channels(joined, first, part_of(shape, sample).channels());
+    const Tensor part = ops::slice_channels(joined, first, shape.rank() == 2 ? sample.elements() : sample[0]);
     parts.push_back(shape.rank() == 2 ? ops::reshape(part, sample.batched(shape.batch())) : part);
     first += part.shape().channels();
   }
   return parts;
-}
-
-Tensor join_gradients(const Tensors& parts, const Shapes& samples, const Shape& joined, const Device& device) {
-  Tensors all;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const Shape shape = part_of(joined, samples[i]);
-    all.push_back(parts[i] ? ops::reshape(parts[i], shape) : ops::zeros(shape, device));
-  }
-  return ops::concat(all);
 }
 
 }  // namespace tarn

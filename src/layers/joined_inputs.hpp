@@ -6,8 +6,7 @@
 namespace tarn {
 
 Shape joined_sample(const Shapes& samples);
-Tensors split_inputs(const Tensor& joined, const Shapes& samples);
-/// The gradient of a joined tensor of this shape. A part may be no tensor.
-Tensor join_gradients(const Tensors& parts, const Shapes& samples, const Shape& joined, const Device& device);
+/// The inputs as they are, unless they are joined.
+Tensors split_inputs(const Tensors& inputs, const Shapes& samples);
 
 }  // namespace tarn

@@ -1,22 +1,15 @@
+// Calling a layer, and building it at its first call.
+
 #include "tarn/layer.hpp"
 
 #include <algorithm>
-#include <map>
 
-#include "graph/kept.hpp"
-#include "graph/shape_rules.hpp"
-#include "graph/tape.hpp"
-#include "tensor/device_memory.hpp"
+#include "layers/joined_inputs.hpp"
+#include "layers/layer_call.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {
-
-/// An error that already names its layer.
-class LayerError : public Error {
- public:
-  using Error::Error;
-};
 
 Shapes shapes_of(const Tensors& tensors) {
   Shapes shapes;
@@ -28,226 +21,127 @@ Shapes shapes_of(const Tensors& tensors) {
   return shapes;
 }
 
-Tensor stand_in(Recorder& recorder, const Tensor& tensor) {
-  const Tensor symbol = recorder.tensor_of(recorder.graph().add_value(tensor.shape(), tensor.dtype()));
-  return tensor.window() != nullptr ? symbol.as_mask_of(std::make_shared<Window>(*tensor.window())) : symbol;
-}
-
 }  // namespace
 
-void Frame::save(Tensors tensors) {
-  saved_.clear();
-  for (Tensor& tensor : tensors)
-    saved_.push_back(training() ? keep(tensor) : std::make_shared<Tensor>(std::move(tensor)));
-}
+Mode Frame::mode() const { return decided(mode_); }
 
 Layer::Layer() = default;
-Layer::~Layer() = default;
 
-template <class Action>
-auto Layer::naming_this_layer(Action action) {
-  const SourceScope scope(name_);
-  try {
-    return action();
-  } catch (const LayerError&) {
-    throw;
-  } catch (const Error& error) {
-    throw LayerError(title() + ": " + error.what());
-  }
-}
+Layer::~Layer() { drop_parameters(); }
 
-Shape Layer::build(const Shape& input, const Device& device, uint64_t seed) {
+Shape Layer::build(const Shape& input, const Device& device, std::optional<uint64_t> seed) {
   return build_all({placeholder(input)}, device, seed).front().shape();
 }
 
 // Output shapes come from recording the layer's own forward pass, so no layer states a shape rule.
-Tensors Layer::build_all(const Tensors& inputs, const Device& device, uint64_t seed, size_t outputs) {
-  std::vector<Layer*> unbuilt = descendants();
-  unbuilt.push_back(this);
-  std::erase_if(unbuilt, [](const Layer* layer) { return layer->built_; });
+Tensors Layer::build_all(const Tensors& inputs, const Device& device, std::optional<uint64_t> seed, size_t outputs) {
+  if (built_ && device != device_) fail("{}: is already built on {}", title(), device_.description());
+  if (!seed && !given_seed_ && parent_.expired() && !LayerCall::is_under_way()) seed = 0;
+  if (!built_ && seed) given_seed_ = seed;
+  Graph graph;
+  Recorder recorder(graph, device);
+  Tensors symbols;
+  symbols.reserve(inputs.size());
+  for (const Tensor& input : inputs) symbols.push_back(recorder.symbol_like(input));
+  return run(symbols, Mode::Inference, outputs);
+}
+
+NamedTensors Layer::outputs(const Tensors& inputs) {
+  const Tensors results = call(inputs);
+  NamedTensors named;
+  for (std::string& name : output_names()) named.add(std::move(name), results.at(named.size()));
+  return named;
+}
+
+Tensors Layer::run(const Tensors& inputs, std::optional<Mode> asked, size_t outputs) {
+  return in_name_of(*this, [&] {
+    LayerCall call(*this, asked);
+    const bool is_by_hand = asked && call.is_outermost() && Tape::active() == nullptr;
+    Frame frame;
+    frame.mode_ = call.mode();
+    frame.outputs_wanted_ = outputs;
+    frame.input_shapes_ = shapes_of(inputs);
+    if (Tape::active() != nullptr) frame.tape_ = Tape::active()->new_section();
+    if (is_by_hand && asked == Mode::Training) frame.tape_ = std::make_shared<Tape>(Tape::every_weight);
+    const std::weak_ptr<Tape> tape = frame.tape_;
+
+    const auto compute = [&] {
+      call.is_building = false;
+      return frame.keeps_gradients() ? run_on_tape(inputs, frame) : run_checked(inputs, frame);
+    };
+    const auto heard = [&] {
+      return LayerCall::listener != nullptr ? (*LayerCall::listener)(*this, inputs, compute) : compute();
+    };
+    call.is_building = !built_;
+    Tensors results = built_ ? heard() : build_for(inputs, heard);
+    if (is_by_hand && asked == Mode::Inference) std::ranges::transform(results, results.begin(), off_tape);
+    for (const auto& watcher : probes_) {
+      if (const auto probe = watcher.lock()) *probe = {results.front(), {}, tape};
+    }
+    return results;
+  });
+}
+
+Tensors Layer::run_checked(const Tensors& inputs, Frame& frame) {
+  Tensors results = on_forward_all(inputs, frame);
+  if (results.size() < std::max<size_t>(frame.outputs_wanted(), 1))
+    fail("has no mask, or other further output, to give");
+  if (!results.front()) fail("gave no tensor");
+  return results;
+}
+
+Tensors Layer::build_for(const Tensors& inputs, const std::function<Tensors()>& first_call) {
+  std::vector<std::pair<Layer*, size_t>> unbuilt{{this, children_.size()}};
+  for (Layer* inner : descendants()) {
+    if (!inner->built_) unbuilt.emplace_back(inner, inner->children_.size());
+  }
+  const Shapes configured = input_samples_;
   try {
-    return naming_this_layer([&] {
-      if (built_ && device != device_) fail("is already built on {}", device_.description());
-      if (!built_) {
-        device_ = device;
-        seed_ = seed;
-        on_build(shapes_of(inputs));
-        built_ = true;
-      }
-      Graph graph;
-      Recorder recorder(graph, device);
-      Tensors symbols;
-      for (const Tensor& input : inputs) symbols.push_back(stand_in(recorder, input));
-      return forward_all(symbols, Mode::Inference, outputs);
-    });
+    device_ = inputs.front().device();
+    for (auto outer = parent_.lock(); outer != nullptr && !outer->device_; outer = outer->parent_.lock())
+      outer->device_ = device_;
+    const Shapes shapes = shapes_of(inputs);
+    if (const bool is_joined = inputs.size() == 1 && configured.size() > 1; !is_joined) {
+      input_samples_.resize(shapes.size());
+      std::ranges::transform(shapes, input_samples_.begin(), &Shape::sample);
+    }
+    {
+      const Recorder::Pause at_once;
+      on_build(shapes);
+    }
+    built_ = true;
+    Tensors results = first_call();
+    output_shape_ = results.front().shape();
+    return results;
   } catch (...) {
-    for (Layer* layer : unbuilt) {
+    input_samples_ = configured;
+    for (auto entry = unbuilt.rbegin(); entry != unbuilt.rend(); ++entry) {
+      const auto [layer, children] = *entry;
       layer->built_ = false;
-      layer->parameters_.clear();
+      layer->guests_ = 0;
+      layer->drop_parameters();
+      layer->children_.resize(children);
     }
     throw;
   }
 }
 
-Tensor Layer::forward(const Tensor& x, Mode mode) { return forward_all({x}, mode).front(); }
-
-Tensor Layer::backward(const Tensor& grad) { return backward_all(grad).front(); }
-
-Tensors Layer::forward_all(const Tensors& inputs, Mode mode, size_t outputs) {
-  return naming_this_layer([&] {
-    if (!built_) fail("call build() before forward()");
-    Frame frame;
-    frame.mode_ = mode;
-    frame.outputs_wanted_ = outputs;
-    frame.input_shapes_ = shapes_of(inputs);
-    for (const Layer* inner : descendants()) frame.inner_depths_.push_back(inner->stack_depth());
-    try {
-      Tensors results = frame.training() ? forward_on_tape(inputs, frame) : on_forward_all(inputs, frame);
-      if (results.size() < std::max<size_t>(outputs, 1)) fail("has no mask, or other further output, to give");
-      if (!frame.training()) return results;
-      stack_.push_back(std::move(frame));
-      // For a layer around this one, the whole call is one entry of its tape.
-      if (Tape::active() != nullptr) {
-        Tape::active()->record_call(inputs, results, [this](const Tensors& grads) {
-          if (std::ranges::any_of(grads, &Tensor::operator bool)) return backward_from(grads);
-          discard_frame();
-          return Tensors();
-        });
-      }
-      return results;
-    } catch (...) {
-      unwind(frame);
-      throw;
-    }
-  });
-}
-
-Tensors Layer::forward_on_tape(const Tensors& inputs, Frame& frame) {
-  Tape& tape = *(frame.tape_ = std::make_shared<Tape>());
-  for (const Parameter* weight : learned_weights()) tape.watch_weight(weight->value);
-  Tensors watched;
-  for (const Tensor& input : inputs)
-    frame.input_marks_.push_back(tape.mark_of(watched.emplace_back(tape.watch(input))));
-  const Tape::Scope scope(&tape);
-  Tensors results = on_forward_all(watched, frame);
-  for (const Tensor& result : results) {
-    frame.output_shapes_.push_back(result.shape());
-    frame.output_marks_.push_back(tape.mark_of(result));
-  }
-  return results;
-}
-
-Tensors Layer::backward_from(Tensors grads) {
-  return naming_this_layer([&] {
-    const Shapes& expected = top_frame().output_shapes_;
-    if (grads.size() > expected.size()) fail("has {} outputs, but got {} gradients", expected.size(), grads.size());
-    const bool has_any = std::ranges::any_of(grads, &Tensor::operator bool);
-    grads.resize(expected.size());
-    for (size_t i = 0; i < grads.size(); ++i) {
-      if (has_any && (!grads[i] || grads[i].shape() == expected[i])) continue;
-      fail("the gradient must have the output's shape {}, got {}", expected[i].str(),
-           has_any ? grads[i].shape().str() : "none");
-    }
-    Frame frame = std::move(stack_.back());
-    stack_.pop_back();
-    frame.output_grads_ = std::move(grads);
-    try {
-      const Tape::Scope untaped(nullptr);
-      const Tensor& first = frame.output_grads_.front();
-      Tensors results = on_backward_all(first ? first : ops::zeros(frame.output_shapes_.front(), device_), frame);
-      results.resize(frame.input_shapes_.size());
-      return results;
-    } catch (...) {
-      unwind(frame);
-      throw;
-    }
-  });
-}
-
 Tensor Layer::on_forward(const Tensor& /*x*/, Frame& /*frame*/) { fail("has no on_forward"); }
-
-Tensor Layer::on_backward(const Tensor& grad, const Frame& frame) {
-  Tape& tape = *frame.tape_;
-  for (size_t i = 0; i < frame.output_marks_.size(); ++i) {
-    if (frame.output_grads_[i]) tape.add_gradient(frame.output_marks_[i], i == 0 ? grad : frame.output_grads_[i]);
-  }
-  tape.run_backward();
-  for (Parameter* weight : learned_weights()) {
-    if (const Tensor gradient = tape.gradient(tape.mark_of(weight->value))) weight->accumulate(gradient);
-  }
-  return tape.gradient(frame.input_marks_.front());
-}
 
 Tensors Layer::on_forward_all(const Tensors& inputs, Frame& frame) {
   if (inputs.size() != 1) fail("takes one input, got {}. Join them with add, mul or concat.", inputs.size());
   return {on_forward(inputs.front(), frame)};
 }
 
-Tensors Layer::on_backward_all(const Tensor& grad, const Frame& frame) {
-  Tensors grads{on_backward(grad, frame)};
-  for (const uint64_t mark : std::span(frame.input_marks_).subspan(1)) grads.push_back(frame.tape_->gradient(mark));
-  return grads;
+std::vector<std::string> Layer::input_names() const {
+  std::vector<std::string> names{"input"};
+  while (names.size() < input_samples_.size()) names.push_back(fmt::format("input{}", names.size() + 1));
+  return names;
 }
 
-const Frame& Layer::top_frame() const {
-  if (stack_.empty()) fail("the stack is empty. Each backward() needs an earlier forward() in training mode.");
-  return stack_.back();
-}
-
-void Layer::unwind(const Frame& frame) {
-  const std::vector<Layer*> inner = descendants();
-  for (size_t i = 0; i < inner.size(); ++i) {
-    inner[i]->stack_.resize(std::min(inner[i]->stack_.size(), frame.inner_depths_[i]));
-  }
-}
-
-void Layer::discard_frame() {
-  naming_this_layer([&] { unwind(top_frame()); });
-  stack_.pop_back();
-}
-
-size_t Layer::stack_bytes() const {
-  std::map<const Storage*, size_t> held;
-  const auto collect = [&](const Layer* layer) {
-    for (const Frame& frame : layer->stack_) {
-      auto tensors = frame.saved_;
-      for (const auto& kept : frame.tape_->kept()) tensors.push_back(kept.lock());
-      for (const auto& tensor : tensors) {
-        if (tensor == nullptr || !*tensor || tensor->storage().is_parameter) continue;
-        held[&tensor->storage()] = std::max(held[&tensor->storage()], tensor->bytes());
-      }
-    }
-  };
-  collect(this);
-  std::ranges::for_each(descendants(), collect);
-  size_t bytes = 0;
-  for (const auto& [storage, size] : held) bytes += size;
-  return bytes;
-}
-
-void Layer::clear_stack() {
-  stack_.clear();
-  for (Layer* inner : descendants()) inner->stack_.clear();
-}
-
-void Layer::finish_step() {
-  std::vector<Layer*> layers = descendants();
-  layers.push_back(this);
-  const auto left = std::ranges::find_if(layers, [](const Layer* layer) { return layer->stack_depth() > 0; });
-  if (left == layers.end()) return;
-  const size_t depth = (*left)->stack_depth();
-  clear_stack();
-  fail("{}: {} forward call{} had no backward at the end of the step. Use Mode::Inference where no gradient follows.",
-       (*left)->title(), depth, depth == 1 ? "" : "s");
-}
-
-std::vector<Layer*> Layer::descendants() const {
-  std::vector<Layer*> found;
-  for (Layer* child : children()) {
-    found.push_back(child);
-    for (Layer* inner : child->descendants()) found.push_back(inner);
-  }
-  return found;
+Shape Layer::sample_shape() const {
+  if (!has_sample_shape()) fail("the model has no input shape before it is built");
+  return joined_sample(input_samples_);
 }
 
 void Layer::set_name(std::string name, std::string place) {

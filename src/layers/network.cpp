@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 #include <utility>
 
 #include "config/spelling.hpp"
-#include "graph/random.hpp"
-#include "graph/recorder.hpp"
+#include "layers/built_in.hpp"
 #include "layers/joined_inputs.hpp"
 #include "layers/weight_limit.hpp"
-#include "tarn/ops.hpp"
 #include "tarn/registry.hpp"
 #include "tensor/fail.hpp"
 
@@ -19,11 +18,13 @@ namespace {
 struct ModelOptions {
   std::vector<int64_t> input;
   std::vector<std::string> outputs;
+  std::vector<std::string> output_names;
   std::vector<double> loss_weights;
 
   void declare(Schema& schema) {
     schema.add("input", input, "One sample's shape, channels first").required().at_least(1);
     schema.add("outputs", outputs, "The layers that give the outputs, in place of the last");
+    schema.add("output_names", output_names, "What the outputs are called, in place of their layers' names");
     schema.add("loss_weights", loss_weights, "The factor of each output's loss").at_least(0);
   }
 };
@@ -79,11 +80,13 @@ Network::Network(const Setting& config) {
     samples.push_back(read_sample(table, "shape", input.shape));
     at_model_key(model, "more_inputs", [&] { add_input(input.name); });
   }
-  at_model_key(model, "input", [&] { set_input_samples(samples); });
+  at_model_key(model, "input", [&] { joined_sample(samples); });
+  set_input_samples(std::move(samples));
   if (!model["layers"]) model.fail("[model]: layers is required");
   add_all(model["layers"]);
   at_model_key(model, model["outputs"] ? "outputs" : "loss_weights",
                [&] { set_outputs(options.outputs, options.loss_weights); });
+  if (model["output_names"]) at_model_key(model, "output_names", [&] { name_outputs(options.output_names); });
   check_weights_fit(model["layers"], *this);
 }
 
@@ -92,6 +95,16 @@ void Network::add_all(const Setting& layers) {
   if (tables == nullptr || tables->empty()) layers.fail("layers must be a list of one or more tables");
   for (const Setting& table : *tables) {
     Wiring wiring = read_wiring(table, nodes_.size());
+    if (table["same_as"]) {
+      std::string earlier;
+      Schema schema;
+      schema.add("same_as", earlier, "").required();
+      schema.read(table, fmt::format("layer \"{}\"", wiring.name), {"name", "inputs"});
+      if (!named_.contains(earlier) || named_.at(earlier).slot == 0)
+        table.fail(fmt::format("layer \"{}\": same_as: no earlier layer is named \"{}\"", wiring.name, earlier));
+      add({std::shared_ptr<void>(), &(*this)[earlier]}, std::move(wiring));
+      continue;
+    }
     auto layer = make_layer(table, wiring.name);
     layer->set_name(wiring.name, table.place());
     add(std::move(layer), std::move(wiring));
@@ -103,8 +116,7 @@ Layer& Network::add(std::shared_ptr<Layer> layer, Wiring wiring) {
   if (is_built()) fail("{}: cannot add a layer after build()", title());
   if (wiring.name.empty()) wiring.name = std::to_string(nodes_.size());
   if (layer->name().empty()) layer->set_name(wiring.name);
-  Node node{std::move(layer), std::move(wiring)};
-  node.repeated = node.layer.use_count() > 1 && std::ranges::find(nodes_, node.layer, &Node::layer) != nodes_.end();
+  Node node{layer.get(), std::move(wiring)};
   try {
     if (nodes_.size() == kMaxLayers) fail("a network is limited to {} layers", kMaxLayers);
     if (named_.contains(node.wiring.name)) fail("the name is taken. Choose another.");
@@ -119,6 +131,7 @@ Layer& Network::add(std::shared_ptr<Layer> layer, Wiring wiring) {
   } catch (const Error& error) {
     fail("{}: {}", node.layer->title(), error.what());
   }
+  if (std::ranges::find(nodes_, node.layer, &Node::layer) == nodes_.end()) hold(std::move(layer), nodes_.size());
   for (const Source& source : node.sources) {
     if (source.slot > 0) nodes_[source.slot - 1].last_reader = nodes_.size();
   }
@@ -130,7 +143,7 @@ void Network::add_input(const std::string& name) {
   if (is_built()) fail("{}: cannot add an input after build()", title());
   if (!named_.try_emplace(name, Source{0, input_names_.size()}).second) fail("the name \"{}\" is taken", name);
   input_names_.push_back(name);
-  input_samples_.clear();
+  set_input_samples({});
 }
 
 void Network::set_outputs(const std::vector<std::string>& names, std::vector<double> loss_weights) {
@@ -143,35 +156,40 @@ void Network::set_outputs(const std::vector<std::string>& names, std::vector<dou
     fail("loss_weights needs a number for each of the {} outputs: above 0 for the first, at least 0 for others", count);
   }
   outputs_ = std::move(sources);
+  output_names_.clear();
   loss_weights_ = std::move(loss_weights);
 }
 
+void Network::name_outputs(std::vector<std::string> names) {
+  if (names.size() != ends().size() || std::set(names.begin(), names.end()).size() != names.size())
+    fail("needs another name for each of the {} outputs", ends().size());
+  output_names_ = std::move(names);
+}
+
 std::vector<std::string> Network::output_names() const {
+  return output_names_.empty() ? output_layers() : output_names_;
+}
+
+std::vector<std::string> Network::output_layers() const {
   std::vector<std::string> names;
-  for (const auto& [slot, output] : outputs())
-    names.push_back(slot == 0 ? input_names_[output] : wiring(slot - 1).name);
+  for (const auto& [slot, output] : ends()) names.push_back(slot == 0 ? input_names_[output] : wiring(slot - 1).name);
   return names;
 }
 
-Shape Network::output_shape() const {
-  const auto [slot, output] = outputs().front();
-  return slot == 0 ? input_samples_.at(output).batched(output_shape(0).batch()) : output_shape(slot - 1);
-}
-
 std::string Network::final_type() const {
-  const size_t slot = outputs().front().slot;
+  const size_t slot = ends().front().slot;
   if (slot == 0) return {};
   const auto* block = dynamic_cast<const Network*>(&layer(slot - 1));
-  return block != nullptr && block->type() == "network" ? block->final_type() : layer(slot - 1).type();
+  return block != nullptr && is_built_in(*block) ? block->final_type() : layer(slot - 1).type();
 }
 
 void Network::skip_final(const std::string& type) {
-  for (const auto& [slot, output] : outputs()) {
+  for (const auto& [slot, output] : ends()) {
     if (slot == 0 || nodes_[slot - 1].last_reader > 0) continue;
     Node& node = nodes_[slot - 1];
     node.skipped = !type.empty() && node.layer->type() == type;
-    auto* block = dynamic_cast<Network*>(node.layer.get());
-    if (block != nullptr && block->type() == "network") block->skip_final(type);
+    auto* block = dynamic_cast<Network*>(node.layer);
+    if (block != nullptr && is_built_in(*block)) block->skip_final(type);
   }
 }
 
@@ -179,7 +197,7 @@ bool Network::splits_at(size_t position) const {
   const auto reads_late = [&](const Source& source) {
     return source.slot > position || (source.slot == position && source.output == 0);
   };
-  return std::ranges::all_of(outputs(), reads_late) &&
+  return std::ranges::all_of(ends(), reads_late) &&
          std::ranges::all_of(std::span(nodes_).subspan(position),
                              [&](const Node& node) { return std::ranges::all_of(node.sources, reads_late); });
 }
@@ -187,11 +205,6 @@ bool Network::splits_at(size_t position) const {
 bool Network::is_skipped(const Node& node) const {
   const auto position = static_cast<size_t>(&node - nodes_.data());
   return node.skipped || (position >= skipped_.first && position < skipped_.second);
-}
-
-void Network::set_input_samples(Shapes samples) {
-  sample_shape_ = joined_sample(samples);
-  input_samples_ = std::move(samples);
 }
 
 Network::Source Network::source_of(const std::string& name) const {
@@ -202,62 +215,41 @@ Network::Source Network::source_of(const std::string& name) const {
 }
 
 Layer& Network::operator[](const std::string& name) const {
-  const size_t slot = source_of(name).slot;
-  if (slot == 0) fail("\"{}\" is an input, and no layer", name);
-  return layer(slot - 1);
-}
-
-const Shape& Network::sample_shape() const {
-  if (!has_sample_shape()) fail("the network has no input shape before build()");
-  return sample_shape_;
+  const auto found = named_.find(name);
+  if (found == named_.end()) return Layer::operator[](name);
+  if (found->second.slot == 0) fail("\"{}\" is an input, and no layer", name);
+  return layer(found->second.slot - 1);
 }
 
 Setting Network::settings() const {
   Setting::List tables;
   for (const Node& node : nodes_) {
-    if (node.repeated) {
-      fail("{} is used twice, which a model file cannot say. Save weights_of() the network instead.",
-           node.layer->title());
-    }
-    const auto* block = dynamic_cast<const Network*>(node.layer.get());
-    if (block != nullptr && (block->input_names_.size() > 1 || !block->outputs_.empty())) {
-      fail("{} has further inputs or chosen outputs, which a model file can say only of the whole model",
-           block->title());
-    }
+    const Node& first = *std::ranges::find(nodes_, node.layer, &Node::layer);
     Setting table;
     table.set("name", encode(node.wiring.name));
-    table.set("type", encode(node.layer->type()));
+    table.set(&first == &node ? "type" : "same_as", encode(&first == &node ? node.layer->type() : first.wiring.name));
     if (!node.wiring.inputs.empty()) table.set("inputs", encode(node.wiring.inputs));
-    table.merge(node.layer->settings());
+    if (&first == &node) table.merge(node.layer->settings());
     tables.push_back(std::move(table));
   }
   Setting all(Setting::Table{{"layers", Setting(std::move(tables))}});
   Setting::List inputs;
-  for (size_t i = 1; i < input_samples_.size(); ++i) {
-    InputOptions input{input_names_[i], {input_samples_[i].begin(), input_samples_[i].end()}};
+  for (size_t i = 1; i < input_samples().size(); ++i) {
+    InputOptions input{input_names_.at(i), {input_samples()[i].begin(), input_samples()[i].end()}};
     inputs.push_back(Schema::of(input).write());
   }
   if (!inputs.empty()) all.set("more_inputs", Setting(std::move(inputs)));
-  if (!outputs_.empty()) all.set("outputs", encode(output_names()));
+  if (!outputs_.empty()) all.set("outputs", encode(output_layers()));
+  if (!output_names_.empty()) all.set("output_names", encode(output_names_));
   if (loss_weights_ != std::vector{1.0}) all.set("loss_weights", encode(loss_weights_));
   return all;
 }
 
-std::vector<Layer*> Network::children() const {
-  std::vector<Layer*> layers;
-  for (const Node& node : nodes_) {
-    if (!node.repeated) layers.push_back(node.layer.get());
-  }
-  return layers;
-}
-
-template <class Call>
-Tensors Network::flow(const Tensors& inputs, Call call) {
-  const size_t count = input_names_.size();
-  if (inputs.size() == 1 && input_samples_.size() > 1) return flow(split_inputs(inputs.front(), input_samples_), call);
-  if (inputs.size() != count) fail("takes {} input{}, got {}", count, count == 1 ? "" : "s", inputs.size());
-  const std::vector<Source> ends = outputs();
-  std::vector<Tensors> slots{inputs};
+Tensors Network::flow(const Tensors& inputs) {
+  std::vector<Tensors> slots{split_inputs(inputs, input_samples())};
+  if (const size_t count = input_names_.size(); slots.front().size() != count)
+    fail("takes {} input{}, got {}", count, count == 1 ? "" : "s", slots.front().size());
+  const std::vector<Source> results = ends();
   const auto read = [&](const std::vector<Source>& sources) {
     Tensors tensors;
     for (const Source& source : sources) tensors.push_back(slots[source.slot][source.output]);
@@ -267,76 +259,24 @@ Tensors Network::flow(const Tensors& inputs, Call call) {
     const Tensors operands = read(node.sources);
     for (const auto& [slot, output] : node.sources) {
       const bool is_spent = slot > 0 && nodes_[slot - 1].last_reader == slots.size() - 1;
-      if (is_spent && std::ranges::count(ends, slot, &Source::slot) == 0) slots[slot].clear();
+      if (is_spent && std::ranges::count(results, slot, &Source::slot) == 0) slots[slot].clear();
     }
-    slots.push_back(call(node, operands));
+    slots.push_back(is_skipped(node) ? Tensors(node.outputs_wanted, operands.front())
+                                     : node.layer->call(operands, node.outputs_wanted));
+    if (!node.output_shape) node.output_shape = slots.back().front().shape();
   }
-  return read(ends);
+  return read(results);
 }
 
-void Network::on_build(const Shapes& inputs) {
+void Network::on_build(const Shapes& /*inputs*/) {
   if (nodes_.empty()) fail("has no layers");
-  if (inputs.size() == input_names_.size()) {
-    Shapes samples(inputs.size());
-    std::ranges::transform(inputs, samples.begin(), &Shape::sample);
-    set_input_samples(std::move(samples));
-  }
-  Graph graph;
-  Recorder recorder(graph, device());  // splitting a joined input is an operation
-  Tensors placeholders;
-  for (const Shape& shape : inputs) placeholders.push_back(recorder.tensor_of(graph.add_value(shape)));
-  uint64_t position = 0;
-  flow(placeholders, [&](Node& node, const Tensors& symbols) {
-    Tensors outputs = node.layer->build_all(symbols, device(), random::derive(seed(), position++), node.outputs_wanted);
-    node.output_shape = outputs.front().shape();
-    return outputs;
-  });
+  for (Node& node : nodes_) node.output_shape.reset();
 }
 
-Tensors Network::flow_forward(const Tensors& inputs, Mode mode) {
-  return flow(inputs, [&](Node& node, const Tensors& operands) {
-    return is_skipped(node) ? Tensors(node.outputs_wanted, operands.front())
-                            : node.layer->forward_all(operands, mode, node.outputs_wanted);
-  });
-}
-
-Tensors Network::flow_back(const Tensors& output_grads, const Frame& frame) {
-  std::vector<Tensors> grads(nodes_.size() + 1);
-  const auto add = [&](const std::vector<Source>& sources, const Tensors& terms) {
-    for (size_t i = 0; i < terms.size(); ++i) {
-      if (!terms[i]) continue;
-      Tensors& totals = grads[sources[i].slot];
-      totals.resize(std::max(totals.size(), sources[i].output + 1));
-      Tensor& total = totals[sources[i].output];
-      total = total ? ops::map(total + terms[i]) : terms[i];
-    }
-  };
-  add(outputs(), output_grads);
-  for (size_t position = nodes_.size(); position-- > 0;) {
-    const Node& node = nodes_[position];
-    if (is_skipped(node)) {
-      if (!grads[position + 1].empty()) add(node.sources, {grads[position + 1].front()});
-    } else if (grads[position + 1].empty()) {
-      node.layer->discard_frame();
-    } else {
-      add(node.sources, node.layer->backward_from(std::exchange(grads[position + 1], {})));
-    }
-  }
-  grads.front().resize(input_names_.size());
-  if (frame.input_shapes().size() == input_names_.size()) return grads.front();
-  return {join_gradients(grads.front(), input_samples_, frame.input_shapes().front(), device())};
-}
-
-Tensor Network::on_forward(const Tensor& x, Frame& frame) { return flow_forward({x}, frame.mode()).front(); }
+Tensor Network::on_forward(const Tensor& x, Frame& /*frame*/) { return flow({x}).front(); }
 
 Tensors Network::on_forward_all(const Tensors& inputs, Frame& frame) {
-  return has_one_way(frame) ? Layer::on_forward_all(inputs, frame) : flow_forward(inputs, frame.mode());
-}
-
-Tensor Network::on_backward(const Tensor& grad, const Frame& frame) { return flow_back({grad}, frame).front(); }
-
-Tensors Network::on_backward_all(const Tensor& grad, const Frame& frame) {
-  return has_one_way(frame) ? Tensors{on_backward(grad, frame)} : flow_back(frame.output_grads(), frame);
+  return inputs.size() == 1 && outputs_.size() <= 1 ? Layer::on_forward_all(inputs, frame) : flow(inputs);
 }
 
 }  // namespace tarn

@@ -45,7 +45,7 @@ void BatchNorm::on_build(const Shapes& inputs) {
 Tensor BatchNorm::on_forward(const Tensor& x, Frame& frame) {
   const double momentum = options().momentum;
   const Tensor& running_mean = running_mean_->value;
-  if (!frame.training() || running_mean_->frozen) {
+  if (running_mean_->frozen || !frame.training()) {
     const Expr scale = weight_ / sqrt(running_var_ + options().eps);
     const Tensors affine = ops::map_all({scale, bias_ - running_mean * scale});
     return ops::map(x * affine[0] + affine[1]);

@@ -5,33 +5,11 @@
 #include "config/spelling.hpp"
 #include "graph/random.hpp"
 #include "tarn/layer.hpp"
-#include "tarn/ops.hpp"
 #include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
-
-void Parameter::accumulate(const Tensor& gradient) {
-  if (gradient.shape() != value.shape()) {
-    fail("the gradient of {} must have the shape {}, got {}", name, value.shape().str(), gradient.shape().str());
-  }
-  grad = grad ? ops::map(grad + gradient) : gradient;
-}
-
-std::vector<Parameter*> Layer::learned_weights() {
-  std::vector<Layer*> layers = descendants();
-  layers.push_back(this);
-  std::vector<Parameter*> weights;
-  std::unordered_set<const Layer*> seen;
-  for (Layer* layer : layers) {
-    if (!seen.insert(layer).second) continue;
-    for (Parameter& parameter : layer->parameters_) {
-      if (parameter.role == Parameter::Role::Weight && !parameter.frozen) weights.push_back(&parameter);
-    }
-  }
-  return weights;
-}
 
 std::vector<NamedParameter> Layer::parameters() {
   std::vector<NamedParameter> found;
@@ -40,7 +18,8 @@ std::vector<NamedParameter> Layer::parameters() {
   std::unordered_set<const Parameter*> seen;
   for (Layer* child : children()) {
     for (const auto& [name, parameter] : child->parameters()) {
-      if (seen.insert(parameter).second) found.push_back({child->name_ + "." + name, parameter});
+      if (seen.insert(parameter).second)
+        found.push_back({name.empty() ? child->name_ : child->name_ + "." + name, parameter});
     }
   }
   return found;
@@ -61,7 +40,7 @@ void Layer::clear_grads() {
 }
 
 void Layer::freeze(const std::string& prefix, bool frozen) {
-  if (!built_) fail("{}: call build() before freeze()", title());
+  if (!device_) fail("{}: call build() before freeze()", title());
   std::vector<std::string> owners;
   bool found = prefix.empty();
   for (const auto& [name, parameter] : parameters()) {
@@ -75,14 +54,31 @@ void Layer::freeze(const std::string& prefix, bool frozen) {
 }
 
 Parameter& Layer::add_parameter(std::string name, const Shape& shape, double value, Parameter::Role role, DType dtype) {
-  const Tensor tensor = Tensor::full(device_, shape, value, dtype);
-  tensor.storage().is_parameter = true;
-  return parameters_.emplace_back(Parameter{std::move(name), role, tensor, {}});
+  if (!device_) fail("parameters need a device, so add them in on_build()");
+  Parameter& parameter =
+      parameters_.emplace_back(Parameter{std::move(name), role, Tensor::full(device_, shape, value, dtype), {}});
+  parameter.value.storage().parameter = &parameter;
+  return parameter;
+}
+
+void Layer::drop_parameters() {
+  for (const Parameter& parameter : parameters_) {
+    if (parameter.value) parameter.value.storage().parameter = nullptr;
+  }
+  parameters_.clear();
+  random_calls_ = nullptr;
+}
+
+uint64_t Layer::seed() {
+  if (given_seed_) return *given_seed_;
+  const std::shared_ptr<Layer> parent = parent_.lock();
+  if (parent != nullptr) return random::derive(parent->seed(), position_);
+  return given_seed_.emplace(random::derive(UINT64_MAX, device_.memory().unseeded_models++));
 }
 
 Parameter& Layer::add_random_parameter(std::string name, const Shape& shape, double bound) {
-  const random::Stream stream = random::stream(random::derive(seed_, parameters_.size()), 0, 0);
   Parameter& parameter = add_parameter(std::move(name), shape, 0);
+  const random::Stream stream = random::stream(random::derive(seed(), parameters_.size() - 1), 0, 0);
   if (!device_.memory().holds_values()) return parameter;
   std::vector<float> values(to_size(shape.elements()));
   for (uint32_t i = 0; i < values.size(); ++i)
@@ -95,15 +91,10 @@ std::pair<Tensor, Tensor> Layer::add_weight_and_bias(int64_t channels) {
   return {add_parameter("weight", {channels}, 1).value, add_parameter("bias", {channels}, 0).value};
 }
 
-void Layer::add_random_state() {
-  random_calls_ = &add_parameter("random_calls", {}, 0, Parameter::Role::Counter, DType::Int64);
-}
-
-Tensor Layer::random_uniform(const Shape& shape) {
-  if (random_calls_ == nullptr) fail("call add_random_state() in on_build() before using random_uniform()");
-  Tensor numbers = ops::uniform(shape, random::derive(~seed_, 0), random_calls_->value);
-  ops::increment(random_calls_->value);
-  return numbers;
+Random Layer::random() {
+  if (random_calls_ == nullptr)
+    random_calls_ = &add_parameter("random_calls", {}, 0, Parameter::Role::Counter, DType::Int64);
+  return {random_calls_->value, seed()};
 }
 
 }  // namespace tarn

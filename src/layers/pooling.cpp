@@ -31,7 +31,7 @@ const Tensor& only_input(const Tensors& inputs) {
 void PoolOptions::declare(Schema& schema) { declare_window(*this, schema); }
 
 Tensors MaxPool::on_forward_all(const Tensors& inputs, Frame& frame) {
-  const bool with_mask = frame.training() || frame.outputs_wanted() > 1;
+  const bool with_mask = frame.keeps_gradients() || frame.outputs_wanted() > 1;
   const auto [y, mask] = ops::max_pool(only_input(inputs), window_for(options(), frame), with_mask);
   frame.save({mask});
   return {y, mask};

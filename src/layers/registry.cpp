@@ -23,7 +23,7 @@ LayerType nested_network() {
             network->add_all(table["layers"]);
             return network;
           },
-          [](const auto& use) { use(Schema()); }};
+          [](const auto& use) { use(Schema()); }, &typeid(Network)};
 }
 
 std::mutex registry_mutex;
@@ -111,7 +111,29 @@ std::set<std::string>& yielding_names() {
 
 bool is_built_in(const Layer& layer) {
   const auto type = std::ranges::find(built_in_types(), layer.type(), &LayerType::name);
-  return type != built_in_types().end() && type->cpp_type != nullptr && *type->cpp_type == typeid(layer);
+  return type != built_in_types().end() && *type->cpp_type == typeid(layer);
+}
+
+bool is_registered(const Layer& layer) {
+  const std::lock_guard lock(registry_mutex);
+  const auto type = std::ranges::find(registry(), layer.type(), &LayerType::name);
+  return type != registry().end() && (type->cpp_type == nullptr || *type->cpp_type == typeid(layer));
+}
+
+std::vector<std::string> chosen_options(const Layer& layer) {
+  if (dynamic_cast<const Network*>(&layer) != nullptr) return {};
+  Setting defaults;
+  const std::vector<LayerType> types = layer_types();
+  if (const auto type = std::ranges::find(types, layer.type(), &LayerType::name); type != types.end())
+    type->show_options([&](const Schema& schema) { defaults = schema.write(); });
+  const Setting settings = layer.settings();
+  std::vector<std::string> options;
+  if (const auto* entries = settings.get_if<Setting::Table>()) {
+    for (const auto& [key, value] : *entries) {
+      if (!defaults[key] || defaults[key].str() != value.str()) options.push_back(key + "=" + value.str());
+    }
+  }
+  return options;
 }
 
 void register_layer(LayerType type) {

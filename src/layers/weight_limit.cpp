@@ -36,7 +36,8 @@ void check_weights_fit(const Setting& layers, const Network& network) {
   size_t bytes = 0;
   try {
     Network twin;
-    for (const std::string& name : std::span(network.input_names()).subspan(1)) twin.add_input(name);
+    const std::vector<std::string> names = network.input_names();
+    for (const std::string& name : std::span(names).subspan(1)) twin.add_input(name);
     twin.add_all(layers);
     Tensors inputs;
     for (const Shape& sample : network.input_samples()) inputs.push_back(placeholder(sample.batched(1)));

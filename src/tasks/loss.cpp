@@ -1,4 +1,5 @@
-// The losses, written forward only. Where processes share a batch, each gives this process's part of the mean.
+// The losses, written forward only. Where processes share a batch, each gives this process's estimate of the
+// mean, which then counts by its share of the rows.
 
 #include "tarn/loss.hpp"
 
@@ -6,51 +7,51 @@
 #include <numbers>
 
 #include "config/typed_table.hpp"
-#include "graph/recorder.hpp"
-#include "graph/tape.hpp"
-#include "tensor/fail.hpp"
+#include "graph/shape_rules.hpp"
 
 namespace tarn {
 namespace {
+
+double share_of(int64_t count) { return 1 / static_cast<double>(count); }
 
 struct LossOperands {
   const Tensor& output;
   const Tensor& target;
   const Tensor& weights;
 
-  /// What each of this process's `count` terms weighs in the mean.
-  double share_of(int64_t count) const {
-    const int64_t rows = output.shape().batch();
-    return static_cast<double>(rows) / static_cast<double>(count * ops::whole_batch(rows));
-  }
   Tensor mean(const Expr& per_value) const { return ops::sum(per_value * share_of(output.shape().elements())); }
 };
 
+/// The sum over all processes, times what this one's rows weigh.
+Expr own_total(const Tensor& values, double least = 0) {
+  const Tensor total = ops::sum_over_processes({ops::sum(values)}).front();
+  return (least > 0 ? maximum(total, least) : Expr(total)) * current_share().weight();
+}
+
 /// A batch of only weightless or ignored classes teaches nothing; it must not end the run with 0 / 0.
 Tensor inverse_total(const Tensor& weights) {
-  const Tensor total = ops::sum_over_processes({ops::sum(weights)}).front();
+  const Expr total = own_total(weights);
   return ops::map(where(total, 1 / total, 0));
 }
 
-LossResult cross_entropy(const CrossEntropy& loss, const LossOperands& at) {
+// The kernel gives the gradient too, so the tape would only add passes over the logits.
+Tensor value(const CrossEntropy& loss, const LossOperands& at) {
   const Shape& shape = at.output.shape();
   if (at.weights && at.weights.shape()[0] != shape[1]) {
     fail("loss.weight has {} values, but the model has {} outputs", at.weights.shape()[0], shape[1]);
   }
   const bool all_count_alike = !at.weights && !loss.ignore_index;
   const auto cells =
-      ops::cross_entropy(at.output, at.target, at.weights, loss.label_smoothing,
-                         all_count_alike ? at.share_of(shape.batch() * shape.cells()) : 1, loss.ignore_index);
-  if (all_count_alike) return {ops::sum(cells.losses), cells.grad};
+      ops::cross_entropy(detach(at.output), at.target, at.weights, loss.label_smoothing,
+                         all_count_alike ? share_of(shape.batch() * shape.cells()) : 1, loss.ignore_index);
+  if (all_count_alike) return with_gradient(ops::sum(cells.losses), at.output, cells.grad);
   const Tensor scale = inverse_total(cells.weights);
-  return {ops::sum(cells.losses * scale), ops::map(cells.grad * scale)};
+  return with_gradient(ops::sum(cells.losses * scale), at.output, cells.grad * scale);
 }
 
 Expr binary_entropy(const Expr& logit, const Expr& target, const Expr& positive_weight = 1) {
   return (1 - target) * logit + ((positive_weight - 1) * target + 1) * ops::softplus(-logit);
 }
-
-Tensor value(const CrossEntropy& loss, const LossOperands& at) { return cross_entropy(loss, at).value; }
 
 Tensor value(const Mse& /*loss*/, const LossOperands& at) {
   return at.mean((at.output - at.target) * (at.output - at.target));
@@ -79,7 +80,7 @@ Tensor value(const Dice& loss, const LossOperands& at) {
   const ops::Axes cells = ops::cell_axes(truth);
   const Tensor overlap = ops::sum(belief * truth, cells);
   const Expr score = (2 * overlap + loss.smooth) / (ops::sum(belief + truth, cells) + loss.smooth);
-  return ops::sum((1 - score) * at.share_of(overlap.shape().elements()));
+  return ops::sum((1 - score) * share_of(overlap.shape().elements()));
 }
 
 Tensor value(const Focal& loss, const LossOperands& at) {
@@ -137,7 +138,7 @@ Tensor value(const DetectionLoss& loss, const LossOperands& at) {
   const Tensor warmth = ops::map(ops::sum(heat, {1}) / maximum(wanted[2] * wanted[3], 25));
   const Tensor share = ops::map(warmth * inverse_total(warmth));
   // All cells weigh the same in the heat. With `share`, small boxes would be surer than they should be.
-  const Tensor weight = ops::map(2 / maximum(ops::sum_over_processes({ops::sum(heat)}).front(), 8));
+  const Tensor weight = 2 / own_total(heat, 8);
   const Expr miss = sigmoid(logits) - heat;
   return ops::map(ops::sum(binary_entropy(logits, heat) * miss * miss * weight) +
                   ops::sum((1 - box_overlap(found, wanted) + box_straying(raw, wanted)) * share) * loss.box_weight);
@@ -146,7 +147,7 @@ Tensor value(const DetectionLoss& loss, const LossOperands& at) {
 Tensor value(const CustomLoss& loss, const LossOperands& at) {
   const Tensor mean = loss.function(at.output, at.target);
   if (!mean || mean.shape().rank() != 0) fail("a loss must give a scalar, such as that of ops::mean");
-  return ops::map(mean * at.share_of(1));
+  return mean;
 }
 
 LossOptions ignoring(LossOptions options, std::optional<int64_t> index) {
@@ -161,6 +162,12 @@ LossOptions ignoring(LossOptions options, std::optional<int64_t> index) {
       },
       options);
   return options;
+}
+
+Tensor loss_against(LossOptions options, const Tensor& output, const Expr& target) {
+  const std::optional<double> number = constant_of(target);
+  const Tensor whole = number ? ops::filled(output.shape(), output.device(), *number) : ops::as_tensor(target);
+  return Loss(output.device(), std::move(options)).value(output, whole);
 }
 
 Tensor upload_weights(const Device& device, const std::vector<double>& weights) {
@@ -194,41 +201,48 @@ Loss::Loss(const Device& device, LossOptions options) : options_(std::move(optio
   std::visit(prepare, options_);
 }
 
-Tensor Loss::value_of(const Tensor& output, const Tensor& target) const {
-  const auto compute = [&]<class Kind>(const Kind& loss) {
+Tensor Loss::value(const Tensor& output, const Tensor& target) const {
+  const SourceScope source("loss");
+  if (const Shape expected = target_shape(output.shape()); target.shape() != expected) {
+    fail("for an output of {}, the target must have the shape {}, got {}", output.shape().str(), expected.str(),
+         target.shape().str());
+  }
+  const auto compute = [&]<class Kind>(const Kind& loss) -> Tensor {
     if constexpr (std::is_same_v<Kind, LossSum>) {
       Expr total = 0;
-      for (size_t i = 0; i < terms_.size(); ++i)
-        total = total + terms_[i].value_of(output, target) * loss.terms[i].factor;
-      return ops::map(total);
+      for (size_t i = 0; i < terms_.size(); ++i) total = total + terms_[i].value(output, target) * loss.terms[i].factor;
+      return total;
     } else {
-      return value(loss, {output, target, weights_});
+      return tarn::value(loss, {output, target, weights_});
     }
   };
   return std::visit(compute, options_);
 }
 
 LossResult Loss::operator()(const Tensor& output, const Tensor& target) const {
-  const SourceScope source("loss");
-  if (const Shape expected = target_shape(output.shape()); target.shape() != expected) {
-    fail("for an output of {}, the target must have the shape {}, got {}", output.shape().str(), expected.str(),
-         target.shape().str());
-  }
-  // Its kernel gives the gradient too, so the tape would only add passes over the logits.
-  if (const auto* entropy = std::get_if<CrossEntropy>(&options_))
-    return cross_entropy(*entropy, {output, target, weights_});
-  Tape tape;
+  if (Tape::active() != nullptr) return {value(output, target), {}};
+  const bool is_from_training = output.mark() > Tape::kDetached;
+  Tape tape(is_from_training ? Tape::every_weight : Tape::Learns());
   const Tensor watched = tape.watch(output);
   LossResult result;
-  {
-    const Tape::Scope taped(&tape);
-    result.value = value_of(watched, target);
-  }
-  tape.add_gradient(tape.mark_of(result.value), Tensor::full(output.device(), {}, 1));
-  tape.run_backward();
-  result.grad = tape.gradient(watched.mark());
+  result.value = tape.differentiate([&] { return value(watched, detach(target)); },
+                                    [&] { result.grad = tape.take_gradient(watched.mark()); });
   if (!result.grad) fail("the loss does not depend on the model's output");
-  return result;
+  return {part_of_mean(result.value), result.grad};
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& classes, const CrossEntropy& options) {
+  return Loss(logits.device(), options).value(logits, classes);
+}
+
+Tensor bce_with_logits(const Tensor& logits, const Expr& target) {
+  return loss_against(BceWithLogits{}, logits, target);
+}
+Tensor mse_loss(const Tensor& output, const Expr& target) { return loss_against(Mse{}, output, target); }
+Tensor l1_loss(const Tensor& output, const Expr& target) { return loss_against(L1{}, output, target); }
+
+Tensor smooth_l1_loss(const Tensor& output, const Expr& target, double beta) {
+  return loss_against(SmoothL1{beta}, output, target);
 }
 
 }  // namespace tarn

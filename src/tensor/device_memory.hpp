@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -14,6 +15,7 @@
 namespace tarn {
 
 class Tensor;
+struct Parameter;
 
 /// A place in a device's memory: an allocation (a pointer, or a handle such as `cl_mem`) and a byte offset.
 struct Address {
@@ -54,6 +56,9 @@ class DeviceMemory {
   virtual bool shares_host_memory() const { return false; }
   /// False for a device that only counts bytes, for which initial values need not be computed.
   virtual bool holds_values() const { return true; }
+
+  /// How many models have been built here without a seed. Each gets another.
+  std::atomic<uint64_t> unseeded_models = 0;
 };
 
 /// What a Tensor points to: an allocation, the caller's memory, or a value of a recording.
@@ -85,12 +90,28 @@ struct Storage {
   size_t value = 0;
   /// Set for a layer's parameters, which change rarely outside training. Plans may keep what they derive from one
   /// until its count of writes moves on.
-  mutable bool is_parameter = false;
+  mutable Parameter* parameter = nullptr;
   mutable uint64_t writes = 0;
+  /// Storages are numbered in the order that they are made.
+  uint64_t number = ++count;
+  static std::atomic<uint64_t> count;
 
  private:
   mutable std::mutex watchers_mutex_;
   mutable std::vector<std::weak_ptr<Watcher>> watchers_;
+};
+
+/// While one that is closed lives, this thread cannot read or write the tensors that were made before it. That would
+/// happen once, when a step is recorded, and not in its runs.
+class HostFence {
+ public:
+  explicit HostFence(bool is_closed);
+  HostFence(const HostFence&) = delete;
+  HostFence& operator=(const HostFence&) = delete;
+  ~HostFence();
+
+ private:
+  uint64_t outer_;
 };
 
 /// Whether two real tensors share memory.

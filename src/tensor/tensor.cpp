@@ -11,6 +11,14 @@
 namespace tarn {
 namespace {
 
+/// The number of the last storage behind the fence.
+thread_local uint64_t last_fenced = 0;
+
+void check_host_access(const Tensor& tensor, const char* call, const char* advice) {
+  if (tensor.storage().number > last_fenced) return;
+  fail("{} in a Step's function would happen once, and not in each run. {}", call, advice);
+}
+
 bool has_one_layout(const Shape& shape) { return shape.channels() == 1 || shape.cells() == 1; }
 
 /// Transposes each sample, taken as a matrix with `rows` rows.
@@ -34,6 +42,11 @@ Array transpose_samples(Array source, int64_t rows) {
 DType stored_type(const Device& device, DType dtype) { return device ? device.memory().stored_type(dtype) : dtype; }
 
 }  // namespace
+
+std::atomic<uint64_t> Storage::count = 0;
+
+HostFence::HostFence(bool is_closed) : outer_(std::exchange(last_fenced, is_closed ? Storage::count.load() : 0)) {}
+HostFence::~HostFence() { last_fenced = outer_; }
 
 void Storage::watch(std::weak_ptr<Watcher> watcher) const {
   const std::lock_guard lock(watchers_mutex_);
@@ -115,6 +128,7 @@ Address Tensor::address() const {
 
 Array Tensor::read(DType dtype) const {
   const Address source = address();
+  check_host_access(*this, "reading a tensor", "Compute with the tensor itself, or read it outside.");
   Array stored(shape_, stored_type(device(), dtype_));
   if (shape_.elements() > 0) device().memory().download(stored.bytes(), source);
   return transpose_samples(stored.dtype() == dtype ? std::move(stored) : stored.as(dtype), shape_.cells());
@@ -132,6 +146,7 @@ void Tensor::write(const Array& values) const {
 
 void Tensor::write(DType dtype, std::span<const std::byte> bytes) const {
   const Address target = address();
+  check_host_access(*this, "writing to a tensor", "Write between the runs, or use assign() or Random.");
   storage_->begin_write(*this);
   const DType stored = stored_type(device(), dtype_);
   if (bytes.empty() && shape_.elements() == 0) return;
@@ -150,6 +165,7 @@ void Tensor::copy_from(const Tensor& source) const {
          name_of(dtype_), shape_.str());
   }
   if (is(source)) return;
+  for (const Tensor* side : {this, &source}) check_host_access(*side, "copy_from()", "Use assign().");
   storage_->begin_write(*this);
   if (overlap(*this, source)) {  // no GPU copies between overlapping ranges
     const Tensor between = empty(device(), shape_, dtype_);

@@ -48,7 +48,7 @@ Evaluator::Pass& Evaluator::pass_for(int64_t rows) {
   Feed feed(batcher_, loss_, rows);
   Step step(job_.network.device(), [&] {
     const Tensor output = batcher_.recording([&] { return job_.network.forward(feed.input(), Mode::Inference); });
-    return Tensors{output, feed.loss(output).value};
+    return Tensors{output, feed.loss(output)};
   });
   return passes_.emplace(rows, Pass{std::move(feed), std::move(step)}).first->second;
 }
@@ -95,7 +95,7 @@ void Evaluator::run_images(Tiler& tiler, const Add& add) {
       job_.task.write_targets(job_.head, {dataset, index, pair, crop, {}}, {targets, 0});
       const Tensor output = Tensor::empty(device, shape);
       output.write(piece.values);
-      add(index, piece, {targets, 0}, job_.task.loss(loss_, output, upload(device, targets)).value.item());
+      add(index, piece, {targets, 0}, job_.task.loss(loss_, output, upload(device, targets)).item());
     });
   }
 }

@@ -7,7 +7,7 @@ namespace tarn {
 
 NamedTensors upload(const Device& device, const NamedArrays& batch) {
   NamedTensors tensors;
-  for (const auto& [name, array] : batch) tensors.emplace(name, Tensor(device, array));
+  for (const auto& [name, array] : batch) tensors.add(name, Tensor(device, array));
   return tensors;
 }
 
@@ -48,12 +48,9 @@ Tensor Feed::input() const {
   return mix_ ? ops::map(first * mix_ + prepared(sides_.back()) * (1 - mix_)) : first;
 }
 
-LossResult Feed::loss(const Tensor& output) const {
-  LossResult first = task_.loss(loss_, output, sides_.front());
-  if (!mix_) return first;
-  const LossResult second = task_.loss(loss_, output, sides_.back());
-  return {ops::map(first.value * mix_ + second.value * (1 - mix_)),
-          ops::map(first.grad * mix_ + second.grad * (1 - mix_))};
+Tensor Feed::loss(const Tensor& output) const {
+  Tensor first = task_.loss(loss_, output, sides_.front());
+  return mix_ ? ops::map(first * mix_ + task_.loss(loss_, output, sides_.back()) * (1 - mix_)) : first;
 }
 
 }  // namespace tarn

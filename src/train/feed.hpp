@@ -14,7 +14,7 @@ class Feed {
 
   /// For recording: the network's input, and the loss of its output.
   Tensor input() const;
-  LossResult loss(const Tensor& output) const;
+  Tensor loss(const Tensor& output) const;
 
  private:
   const Task& task_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "config/spelling.hpp"
@@ -258,18 +259,26 @@ OptimizerOptions read_optimizer(const Setting& config) {
 }
 
 Optimizer::Optimizer(Layer& model, OptimizerOptions options, Clipping clipping)
-    : model_(model), options_(std::move(options)), clipping_(clipping) {
+    : model_(model), options_(std::move(options)), clipping_(clipping), rate_on_host_(base_learning_rate()) {
   checked_table(options_);
   if (const std::string conflict = conflict_in(options_); !conflict.empty()) fail("optimizer: {}", conflict);
   if (!(clipping.norm >= 0 && clipping.value >= 0)) fail("optimizer: a clipping limit cannot be negative");
-  if (!model.is_built()) fail("{}: call build() before making an optimizer", model.title());
-  rate_ = Tensor::full(model.device(), {}, base_learning_rate());
+  if (model.is_built()) find_weights();
+}
+
+void Optimizer::find_weights() {
+  if (!model_.device()) fail("{}: has no weights before its first call or build()", model_.title());
+  if (!rate_) rate_ = Tensor::full(model_.device(), {}, rate_on_host_);
+  std::set<const Parameter*> known;
+  for (const Slot& slot : slots_) known.insert(slot.weight);
   std::visit(
       [&](const auto& typed) {
         std::vector<std::string> names;
-        for (const auto& [name, parameter] : model.parameters()) {
+        for (const auto& [name, parameter] : model_.parameters()) {
           if (parameter->role != Parameter::Role::Weight) continue;
-          slots_.push_back({names.emplace_back(name), parameter, {}, pace_of(typed, name, parameter->value.shape())});
+          names.push_back(name);
+          if (!known.contains(parameter))
+            slots_.push_back({name, parameter, {}, pace_of(typed, name, parameter->value.shape())});
         }
         check_groups_exist(typed.groups, names);
       },
@@ -282,7 +291,8 @@ double Optimizer::base_learning_rate() const {
 
 void Optimizer::set_learning_rate(double rate) {
   const auto value = static_cast<float>(rate);
-  rate_.write<float>({&value, 1});
+  if (rate_) rate_.write<float>({&value, 1});
+  rate_on_host_ = rate;
 }
 
 std::map<std::string, Tensor> Optimizer::state() const {
@@ -296,6 +306,7 @@ std::map<std::string, Tensor> Optimizer::state() const {
 }
 
 void Optimizer::load_state(const std::map<std::string, Array>& values) {
+  find_weights();
   const auto load = [&](const std::string& owner, const Shape& shape, Tensors& tensors) {
     for (size_t i = 0; i < tensors.size() || values.contains(state_name(owner, i)); ++i) {
       if (i == tensors.size()) tensors.push_back(Tensor::empty(model_.device(), shape));
@@ -307,17 +318,37 @@ void Optimizer::load_state(const std::map<std::string, Array>& values) {
   for (Slot& slot : slots_) load(slot.name, slot.weight->value.shape(), slot.state);
 }
 
-void Optimizer::step() {
+// A recorded step that found no gradients would do nothing in any run.
+void Optimizer::step() { update(is_recording()); }
+
+Tensor Optimizer::minimize(const Objective& objective) {
+  Tensor value = backward(model_, objective);
+  update(true);
+  return value;
+}
+
+void Optimizer::update(bool needs_gradients) {
+  if (Tape::active() != nullptr) fail("an optimizer cannot step inside an objective, whose gradients come at its end");
   const SourceScope scope("optimizer");
+  find_weights();
   std::vector<Slot*> slots;
   Tensors own;
   for (Slot& slot : slots_) {
     if (slot.weight->frozen) slot.weight->grad = {};
     if (!slot.weight->grad) continue;
+    if (is_from_other_recording(slot.weight->grad)) {
+      fail(
+          "{} has a gradient that a Step's function left behind, and a run cannot carry that on. Use minimize(), or "
+          "call "
+          "clear_grads() on the model first.",
+          slot.name);
+    }
     slots.push_back(&slot);
     own.push_back(std::exchange(slot.weight->grad, {}));
   }
   model_.finish_step();
+  if (needs_gradients && slots.empty() && std::ranges::any_of(slots_, &Parameter::is_learned, &Slot::weight))
+    fail("no weight of the optimizer's model has a gradient");
   // Backward completes the last layer's gradients first, so they go into the first bucket.
   const Tensors summed = ops::sum_over_processes({own.rbegin(), own.rend()});
   std::vector<Expr> grads(summed.rbegin(), summed.rend());

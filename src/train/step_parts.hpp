@@ -4,10 +4,8 @@
 
 namespace tarn {
 
-/// Records the model on `input`, its loss, backward and `use_gradients`, such as an optimizer's step. The output is
-/// the loss.
-Step record_update(Layer& model, const BatchShare& share, const std::function<Tensor()>& input,
-                   const std::function<LossResult(const Tensor& output)>& loss,
-                   const std::function<void()>& use_gradients);
+/// Records `update`, which trains the model and gives means over its rows, such as the loss. The outputs are this
+/// process's parts of those.
+Step record_update(Layer& model, const BatchShare& share, const Device& device, const std::function<Tensors()>& update);
 
 }  // namespace tarn

@@ -1,7 +1,8 @@
 #include "train/step_parts.hpp"
 
-#include "tarn/ops.hpp"
-#include "tensor/fail.hpp"
+#include <algorithm>
+
+#include "graph/shape_rules.hpp"
 
 namespace tarn {
 namespace {
@@ -34,51 +35,50 @@ Tensor make_target(Layer& model, const Loss& loss, const Shape& input) {
 
 }  // namespace
 
-LossResult score_and_backward(Layer& model, const Tensors& outputs,
-                              const std::function<LossResult(const Tensor& output)>& loss) {
+Tensor total_loss(const Layer& model, const Tensors& outputs, const std::function<Tensor(const Tensor& output)>& loss) {
   const std::vector<double> weights = model.loss_weights();
-  Tensor total;
-  Tensors grads(weights.size());
+  Expr total = 0;
   for (size_t i = 0; i < weights.size(); ++i) {
     if (weights[i] == 0) continue;
     if (outputs.at(i).shape() != outputs.front().shape()) {
       fail("output {} has the shape {} and the first {}, so they cannot share a target. Set its loss_weights to 0.", i,
            outputs[i].shape().str(), outputs.front().shape().str());
     }
-    const auto weighted = [&](const Tensor& x) { return weights[i] == 1 ? x : ops::map(x * weights[i]); };
-    const auto [value, grad] = loss(outputs[i]);
-    total = total ? ops::map(total + weighted(value)) : weighted(value);
-    grads[i] = weighted(grad);
+    total = total + loss(outputs[i]) * weights[i];
   }
-  return {total, model.backward_from(grads).front()};
+  return ops::as_tensor(total);
 }
 
-Step record_update(Layer& model, const BatchShare& share, const std::function<Tensor()>& input,
-                   const std::function<LossResult(const Tensor& output)>& loss,
-                   const std::function<void()>& use_gradients) {
-  const auto update = [&] {
+Step record_update(Layer& model, const BatchShare& share, const Device& device,
+                   const std::function<Tensors()>& update) {
+  const auto whole = [&] {
     model.finish_step();
     model.clear_grads();
     try {
-      const Tensor value = score_and_backward(model, model.forward_all({input()}), loss).value;
-      use_gradients();
+      Tensors means = update();
       if (share.processes != nullptr && !share.sync_batch_norm) average_statistics(model, share);
-      return Tensors{value};
+      std::ranges::transform(means, means.begin(), part_of_mean);
+      return means;
     } catch (...) {
       model.clear_stack();
       model.clear_grads();
       throw;
     }
   };
-  return {model.device(), update, share};
+  return {device, whole, share};
 }
 
 TrainingStep::TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input,
                            const BatchShare& share)
     : input_(make_input(model, input)),
       target_(make_target(model, loss, input)),
-      step_(record_update(
-          model, share, [&] { return ops::reshape(input_, input); },
-          [&](const Tensor& output) { return loss(output, target_); }, [&] { optimizer.step(); })) {}
+      step_(record_update(model, share, model.device(), [&] {
+        const Tensor value = backward(model, [&] {
+          return total_loss(model, model.forward_all({ops::reshape(input_, input)}),
+                            [&](const Tensor& output) { return loss.value(output, target_); });
+        });
+        optimizer.step();
+        return Tensors{value};
+      })) {}
 
 }  // namespace tarn

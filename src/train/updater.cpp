@@ -30,9 +30,14 @@ Updater::Plan& Updater::plan_for(const BatchShare& share) {
   if (const auto known = plans_.find(share.total); known != plans_.end()) return known->second;
   Feed feed(batcher_, loss_, share.rows());
   Step step = batcher_.recording([&] {
-    return record_update(
-        batcher_.job().network, share, [&] { return feed.input(); },
-        [&](const Tensor& output) { return feed.loss(output); }, [&] { sum_ ? sum_->add() : optimizer_.step(); });
+    Layer& model = batcher_.job().network;
+    return record_update(model, share, model.device(), [&] {
+      const Tensor value = backward(model, [&] {
+        return total_loss(model, model.forward_all({feed.input()}), std::bind_front(&Feed::loss, &feed));
+      });
+      sum_ ? sum_->add() : optimizer_.step();
+      return Tensors{value};
+    });
   });
   return plans_.emplace(share.total, Plan{std::move(feed), std::move(step)}).first->second;
 }

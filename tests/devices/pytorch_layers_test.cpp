@@ -13,13 +13,11 @@ TensorFile results_of(const PyTorchCase& given, bool recorded) {
   layer->build(x.shape(), device());
   given.load_into(*layer);
   std::vector<std::string> names{"output", "grad.input"};
+  for (const auto& [name, parameter] : layer->parameters()) names.push_back("grad." + name);
   const auto passes = [&] {
     Tensors results{layer->forward(x)};
     results.push_back(layer->backward(grad));
-    for (const auto& [name, parameter] : layer->parameters()) {
-      names.push_back("grad." + name);
-      results.push_back(parameter->grad);
-    }
+    for (const auto& [name, parameter] : layer->parameters()) results.push_back(parameter->grad);
     layer->clear_grads();
     return results;
   };

@@ -80,7 +80,7 @@ TEST_CASE("one layer can stand twice in a network") {
   net.add(shared, {.name = "again"});
   CHECK(check_gradients(net, {{2, 3}}, reference()).worst_error < 1e-6);
   CHECK(net.parameters().size() == 2);
-  CHECK_FAILS("used twice", net.settings());
+  CHECK(contains(net.settings().str(), R"({ name = "again", same_as = "first" })"));
 }
 
 TEST_CASE_FIXTURE(Block, "backward on an empty stack names the layer") {
@@ -131,7 +131,7 @@ TEST_CASE("a network whose build failed can be built for another shape") {
   Network net;
   net.add<Conv>({.out_channels = 4, .kernel_size = 3});
   net.add<MaxPool>({.kernel_size = 2});
-  CHECK_FAILS("call build() before forward()", net.forward(random_tensor({1, 3, 6, 6})));
+  CHECK_FAILS("(max_pool)", net.forward(random_tensor({1, 2, 3, 3})));
   CHECK_FAILS("(max_pool)", net.build({1, 1, 3, 3}, device()));
   CHECK(net.build({1, 3, 6, 6}, device()) == Shape{1, 4, 2, 2});
 }
@@ -185,8 +185,8 @@ TEST_CASE_FIXTURE(Block, "so it does within a recorded step") {
   net.forward(x);
   net.backward(grad);
   const Array expected = weight_grad().read();
-  net.clear_grads();
   Step step(device(), [&] {
+    net.clear_grads();
     net.forward(x);
     ops::assign({{x, x * 2}});
     net.backward(grad);

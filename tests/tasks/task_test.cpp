@@ -39,9 +39,8 @@ class Brightness : public Task {
     row.values("level")[0] = 2 * row.values("input")[0];
     row.values("trust")[0] = 0.5;
   }
-  LossResult loss(const Loss& configured, const Tensor& output, const NamedTensors& batch) const override {
-    const LossResult plain = configured(output, batch.at("level"));
-    return {plain.value, ops::map(plain.grad * batch.at("trust"))};
+  Tensor loss(const Loss& configured, const Tensor& output, const NamedTensors& batch) const override {
+    return configured.value(output, batch["level"]) * mean(2 * batch["trust"]);
   }
   std::unique_ptr<Scorer> scorer(const Head& /*head*/, const Dataset& /*data*/) const override {
     return std::make_unique<Misses>();

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "config/files.hpp"
-#include "tarn/registry.hpp"
+#include "layers/built_in.hpp"
 #include "train/report/parts.hpp"
 #include "train/report/style.hpp"
 
@@ -59,31 +59,16 @@ std::string headline_figures(const Report& report, const EpochMetrics& kept, con
 }
 
 /// The options that are not at their defaults. Those of a type outside the registry all count.
-std::vector<std::string> chosen_options(const Layer& layer, const std::vector<LayerType>& types) {
-  Setting defaults;
-  if (const auto type = std::ranges::find(types, layer.type(), &LayerType::name); type != types.end()) {
-    type->show_options([&](const Schema& schema) { defaults = schema.write(); });
-  }
-  std::vector<std::string> options;
-  const Setting settings = layer.settings();
-  if (const auto* entries = settings.get_if<Setting::Table>()) {
-    for (const auto& [key, value] : *entries) {
-      if (!defaults[key] || defaults[key].str() != value.str()) options.push_back(key + "=" + value.str());
-    }
-  }
-  return options;
-}
-
-std::string layer_rows(const Network& network, const std::string& prefix, const std::vector<LayerType>& types) {
+std::string layer_rows(const Network& network, const std::string& prefix) {
   std::string rows;
   for (size_t position = 0; position < network.size(); ++position) {
     Layer& layer = network.layer(position);
     const Wiring& wiring = network.wiring(position);
     if (const auto* block = dynamic_cast<const Network*>(&layer)) {
-      rows += layer_rows(*block, prefix + wiring.name + ".", types);
+      rows += layer_rows(*block, prefix + wiring.name + ".");
       continue;
     }
-    std::vector<std::string> options = chosen_options(layer, types);
+    std::vector<std::string> options = chosen_options(layer);
     if (!wiring.inputs.empty()) options.push_back("inputs=" + encode(wiring.inputs).str());
     const WeightCount weights = layer.count_weights();
     rows +=
@@ -103,7 +88,7 @@ std::string layers_section(Network& network) {
       R"(<th class="name">Output<th>Parameters<th class="text">Options other than the defaults)"
       R"(<tr><td class="name">input<td><td class="name">{}<td><td>{})"
       R"(<tr class="strong"><td class="name">total<td><td><td>{}<td class="text options">{}</table></div>)",
-      network.sample_shape().str(), layer_rows(network, {}, layer_types()), grouped(weights.all),
+      network.sample_shape().str(), layer_rows(network, {}), grouped(weights.all),
       weights.frozen > 0 ? grouped(weights.all - weights.frozen) + " of them trained" : "");
 }
 

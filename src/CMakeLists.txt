@@ -7,8 +7,8 @@ add_library(tarn::tarn ALIAS tarn)
 set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                                       DEFINE_SYMBOL "") # both kinds then compile alike, and share a compiler cache
-tarn_sources(tarn tensor system config graph devices devices/reference devices/check layers formats tasks train
-             train/report c)
+tarn_sources(tarn tensor system config graph devices devices/reference devices/check layers formats formats/tracing
+             tasks train train/report c)
 set_source_files_properties(config/version.cpp PROPERTIES COMPILE_DEFINITIONS TARN_VERSION="${PROJECT_VERSION}")
 target_compile_features(tarn PUBLIC cxx_std_20)
 target_include_directories(tarn PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -96,6 +96,15 @@ struct LinearOptions {
 /// A fully connected layer on `[batch, features]`.
 TARN_LEARNING_LAYER(Linear, LinearOptions, "linear");
 
+struct EmbeddingOptions {
+  int64_t num_embeddings = 0;
+  int64_t embedding_dim = 0;
+
+  void declare(Schema& schema);
+};
+/// A learned vector for each index, as channels: `[N, ...]` becomes `[N, embedding_dim, ...]`.
+TARN_LEARNING_LAYER(Embedding, EmbeddingOptions, "embedding");
+
 struct AttentionOptions {
   int64_t num_heads = 0;
 
@@ -357,7 +366,7 @@ struct FormulaOptions {
 
   void declare(Schema& schema);
 };
-/// An element-wise formula such as "x * sigmoid(1.702 * x)", of up to three inputs `x`, `y` and `z`.
+/// An element-wise formula such as "x * sigmoid(1.702 * x)", of the inputs `x`, `y`, `z`, `x4` and so on.
 TARN_JOINING_LAYER(Formula, FormulaOptions, "formula");
 
 struct ConstantOptions {
@@ -393,6 +402,32 @@ struct GatherOptions {
 };
 /// Picks cells along an axis, or blends them.
 TARN_PLAIN_LAYER(Gather, GatherOptions, "gather");
+
+// What a model file makes of a program's own code. Their tensors need not have a batch as axis 0.
+
+struct TensorLayerOptions {
+  std::vector<int64_t> shape{};
+  bool learned = false;
+
+  void declare(Schema& schema);
+};
+/// A tensor that the file holds under the layer's own name.
+TARN_LEARNING_LAYER(TensorLayer, TensorLayerOptions, "tensor");
+
+struct OperationLayerOptions {
+  std::string op{};
+  std::vector<int64_t> axes{};
+  std::vector<int64_t> sizes{};
+  std::vector<double> numbers{};
+  std::string mode{};
+  PerAxis stride{};
+  std::optional<Padding> padding{};
+  PerAxis dilation{};
+
+  void declare(Schema& schema);
+};
+/// One function of `tarn::ops`, with all its tensors as inputs.
+TARN_JOINING_LAYER(OperationLayer, OperationLayerOptions, "operation");
 
 #undef TARN_JOINING_LAYER
 #undef TARN_RANDOM_LAYER

@@ -19,13 +19,15 @@ struct Normalization {
 struct ModelInfo {
   Normalization normalization{};
   std::vector<std::string> class_names{};
-  /// Configuration to keep with the model: its `task`, `[loss]` and `[data]`.
+  /// Configuration to keep with the model: its `task`, `[loss]` and `[data]`. With neither this nor class names,
+  /// the task is "raw".
   Setting config{};
 };
 
 /// Writes all that `load_model` needs into one safetensors file, without the paths of the data. Throws if that would
-/// replace a file that is no model.
-void save_model(Network& network, const ModelInfo& info, const std::filesystem::path& path);
+/// replace a file that is no model. Types that are not registered are saved as they run in inference, so any program
+/// opens the file.
+void save_model(Layer& model, const ModelInfo& info, const std::filesystem::path& path);
 
 /// The file that a path means: itself, or the `model.safetensors` in a folder. All that read a model or its weights
 /// take either.

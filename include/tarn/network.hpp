@@ -52,6 +52,8 @@ class Network : public Layer {
   void name_outputs(std::vector<std::string> names);
   std::vector<std::string> input_names() const override { return input_names_; }
   std::vector<std::string> output_names() const override;
+  /// The layers, or inputs, that give the outputs.
+  std::vector<std::string> output_layers() const;
 
   size_t size() const { return nodes_.size(); }
   Layer& layer(size_t position) const { return *nodes_.at(position).layer; }
@@ -104,7 +106,6 @@ class Network : public Layer {
   Source source_of(const std::string& name) const;
   std::vector<Source> ends() const { return outputs_.empty() ? std::vector<Source>{{nodes_.size(), 0}} : outputs_; }
   bool is_skipped(const Node& node) const;
-  std::vector<std::string> output_layers() const;
   Tensors flow(const Tensors& inputs);
 
   std::vector<Node> nodes_;

@@ -16,12 +16,12 @@ struct OnnxExportOptions {
   bool normalize = false;
 };
 
-/// The ONNX file of a built network's inference, for any batch size and, where the network allows, any spatial
+/// The ONNX file of a built model's inference, for any batch size and, where the model allows, any spatial
 /// sizes. Throws, naming the layer, if one has no ONNX form.
-std::vector<std::byte> to_onnx(Network& network, const ModelInfo& info = {}, const OnnxExportOptions& options = {});
+std::vector<std::byte> to_onnx(Layer& model, const ModelInfo& info = {}, const OnnxExportOptions& options = {});
 
 /// Writes that file. It takes the place of an existing one only once it is whole.
-void export_onnx(Network& network, const ModelInfo& info, const std::filesystem::path& path,
+void export_onnx(Layer& model, const ModelInfo& info, const std::filesystem::path& path,
                  const OnnxExportOptions& options = {});
 
 struct OnnxImportOptions {

@@ -2,6 +2,7 @@
 
 // The whole public API, but for tarn/eigen.hpp.
 
+#include "tarn/blocks.hpp"
 #include "tarn/data.hpp"
 #include "tarn/devices.hpp"
 #include "tarn/error.hpp"

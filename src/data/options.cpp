@@ -101,7 +101,7 @@ DataOptions read_data_options(const Setting& config) {
   if (options.shape.empty() && config["model"]) {
     Schema model;
     model.add("input", options.shape, "").at_least(1);
-    model.read(config["model"], "[model]", {"layers", "more_inputs", "outputs", "loss_weights"});
+    model.read(config["model"], "[model]", {"layers", "more_inputs", "outputs", "output_names", "loss_weights"});
   }
   return options;
 }

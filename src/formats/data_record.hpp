@@ -18,6 +18,6 @@ void write_data_record(const std::filesystem::path& folder, const Setting& data)
 void add_data_record(const std::filesystem::path& folder, Setting& config);
 
 /// What `save_model` writes.
-TensorFile model_content(Network& network, const ModelInfo& info, const std::filesystem::path& path);
+TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesystem::path& path);
 
 }  // namespace tarn

@@ -4,6 +4,8 @@
 
 #include "formats/data_record.hpp"
 #include "formats/migration.hpp"
+#include "formats/model_table.hpp"
+#include "layers/built_in.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -43,21 +45,18 @@ bool may_replace(const std::filesystem::path& path) try {
 
 }  // namespace
 
-TensorFile model_content(Network& network, const ModelInfo& info, const std::filesystem::path& path) {
-  if (!network.is_built()) fail("call build() before saving a model");
-  Setting model;
-  const Shape& input = network.input_samples().front();
-  model.set("input", encode(std::vector(input.begin(), input.end())));
-  model.merge(network.settings());
+TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesystem::path& path) {
+  ModelTable described = describe_model(model, is_registered);
   Setting data = without_private_keys(info.config["data"]);
   data.set("mean", encode(0.0));
   data.set("std", encode(1.0));
   if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
   const auto config_text = [&] {
-    std::string text = fmt::format("model = {}\ndata = {}\n", model.str(), data.str());
+    std::string text = fmt::format("model = {}\ndata = {}\n", described.table.str(), data.str());
     for (const char* key : {"loss", "task"}) {
       if (info.config[key]) text += fmt::format("{} = {}\n", key, info.config[key].str());
     }
+    if (!info.config && info.class_names.empty()) text += "task = \"raw\"\n";
     return text;
   };
   // A name that is not UTF-8 would make a file that cannot be opened. The normalisation cannot, and may
@@ -65,15 +64,16 @@ TensorFile model_content(Network& network, const ModelInfo& info, const std::fil
   parse_config(config_text(), path);
   data.set("mean", encode(info.normalization.mean));
   data.set("std", encode(info.normalization.std));
-  TensorFile file = weights_of(network);
+  TensorFile file = weights_of(model);
+  file.arrays.merge(described.constants);
   file.metadata = {{kVersionKey, kFormatVersion}, {kConfigKey, config_text()}};
   return file;
 }
 
-void save_model(Network& network, const ModelInfo& info, const std::filesystem::path& path) {
+void save_model(Layer& model, const ModelInfo& info, const std::filesystem::path& path) {
   if (!may_replace(path))
     fail("{}: is no Tarn model, and saving would replace it. Choose another file.", path.string());
-  write_safetensors(path, model_content(network, info, path));
+  write_safetensors(path, model_content(model, info, path));
 }
 
 std::filesystem::path find_model(const std::filesystem::path& path) {

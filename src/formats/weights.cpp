@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/tracing/trace.hpp"
 #include "tarn/model_file.hpp"
 #include "tensor/fail.hpp"
 
@@ -56,7 +57,7 @@ WeightsReport compare(Layer& layer, const TensorFile& file, const std::string& s
     (unfit_owners.contains(owner_of(name)) ? report.held_back : report.loaded).push_back(name);
   }
   for (const auto& [name, array] : file.arrays) {
-    if (!names.contains(name)) report.unused.push_back(name);
+    if (!names.contains(name) && !name.starts_with(tracing::kConstantPrefix)) report.unused.push_back(name);
   }
   return report;
 }

@@ -15,10 +15,10 @@ void expect_countable(int64_t count) {
     fail("positions are counted from 1 to {} entries, got {}", kLargestExact, count);
 }
 
-/// The positions along an axis, in a shape that broadcasts to `x`.
-Tensor positions_along(const Tensor& x, int axis) {
-  const std::vector<int64_t> ones(to_size(x.shape().rank()), 1);
-  return reshape(arange(x.device(), x.shape()[axis]), Shape(ones).with(axis, x.shape()[axis]));
+/// The positions along an axis, in a shape that broadcasts to `shape`.
+Tensor positions_along(const Shape& shape, int axis, const Device& device) {
+  const std::vector<int64_t> ones(to_size(shape.rank()), 1);
+  return reshape(arange(device, shape[axis]), Shape(ones).with(axis, shape[axis]));
 }
 
 Shape without_axis(const Shape& shape, int axis) {
@@ -54,8 +54,18 @@ Tensor arange(const Device& device, int64_t count) {
 Tensor argmax(const Expr& formula, int axis) {
   const Tensor x = detach(as_tensor(formula));
   axis = axis_of(x.shape(), axis);
-  const Tensor first = min(where(x == max(x, {axis}) || x != x, positions_along(x, axis), INFINITY), {axis});
+  const Tensor first =
+      min(where(x == max(x, {axis}) || x != x, positions_along(x.shape(), axis, x.device()), INFINITY), {axis});
   return cast(reshape(first, without_axis(x.shape(), axis)), DType::Int32);
+}
+
+Tensor one_hot(const Tensor& classes, const Shape& shape, std::optional<int64_t> ignore_index) {
+  if (shape.rank() < 2) fail("one_hot needs a batch and channels, got the shape {}", shape.str());
+  expect("the classes", classes, without_axis(shape, 1), classes.dtype());
+  const Tensor own = detach(reshape(cast(classes, DType::Float32), shape.with(1, 1)));
+  const Expr hot =
+      where(own >= 0 && own < static_cast<double>(shape[1]), own == positions_along(shape, 1, classes.device()), NAN);
+  return map_over(shape, {ignore_index ? where(own == static_cast<double>(*ignore_index), 0, hot) : hot}).front();
 }
 
 Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
@@ -66,7 +76,7 @@ Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
   if (!lacks_axis) expect("the indices", indices, one_each.with(axis, shape[axis]), indices.dtype());
   Tensors parts = lacks_axis ? Tensors{reshape(indices, one_each)} : chunk(indices, shape[axis], axis);
   for (Tensor& part : parts) {
-    const Expr chosen = positions_along(x, axis) == cast(part, DType::Float32);
+    const Expr chosen = positions_along(x.shape(), axis, x.device()) == cast(part, DType::Float32);
     part = where(sum(chosen, {axis}), sum(where(chosen, x, 0), {axis}), NAN);
   }
   return reshape(parts.size() == 1 ? parts.front() : concat(parts, axis), shape);

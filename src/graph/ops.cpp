@@ -148,13 +148,6 @@ SampleLosses cross_entropy(const Tensor& logits, const Tensor& classes, const Te
   return {results[0], detach(results[1]), detach(results[2])};
 }
 
-// Of equal logits, only that of the cell's class has a gradient below its probability.
-Tensor one_hot(const Tensor& classes, const Shape& shape, std::optional<int64_t> ignore_index) {
-  const auto [losses, grad, counted] = cross_entropy(zeros(shape, classes.device()), classes, {}, 0, 1, ignore_index);
-  const Tensor ones = reshape(map(losses * 0 + counted), shape.with(1, 1));
-  return map((grad < 0.5 / static_cast<double>(shape.channels())) * ones);
-}
-
 Tensor uniform(const Shape& shape, uint64_t key, const Tensor& counter) {
   expect("the counter", counter, {}, DType::Int64);
   if (shape.elements() == 0) fail("the shape {} is empty", shape.str());

@@ -9,6 +9,9 @@ bool is_built_in(const Layer& layer);
 /// Whether the registry makes this very class from the layer's type.
 bool is_registered(const Layer& layer);
 
+/// What a formula calls one of its inputs.
+std::string formula_input(size_t position);
+
 /// The options that differ from their defaults, each as "name=value".
 std::vector<std::string> chosen_options(const Layer& layer);
 

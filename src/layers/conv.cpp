@@ -28,7 +28,8 @@ Window window_over(const Shape& input, const Options& options) {
   return convolution_window({options.kernel_size, options.stride, options.padding, options.dilation}, input);
 }
 
-/// The window of the convolution that would lead from the output back to `input`.
+}  // namespace
+
 Window window_back_to(const Shape& input, const ConvTransposeOptions& options) {
   Shape output = input.with(0, 1);
   for (int axis = 2; axis < input.rank(); ++axis) {
@@ -52,8 +53,6 @@ Window window_back_to(const Shape& input, const ConvTransposeOptions& options) {
   }
   return window_over(output, options);
 }
-
-}  // namespace
 
 void ConvOptions::declare(Schema& schema) {
   declare_convolution(*this, schema);

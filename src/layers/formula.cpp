@@ -7,6 +7,7 @@
 
 #include "config/spelling.hpp"
 #include "graph/program.hpp"
+#include "layers/built_in.hpp"
 #include "tarn/layers.hpp"
 #include "tensor/fail.hpp"
 
@@ -15,6 +16,7 @@ namespace {
 
 /// Bounds the depth of the parser's recursion too.
 constexpr size_t kLongestFormula = 1000;
+constexpr size_t kMostFormulaInputs = 128;
 
 /// `maximum` or `minimum` as in PyTorch: NaN on either side stays, and two equal tensors share the gradient.
 Expr extreme(const Expr& a, const Expr& b, bool is_max) {
@@ -54,20 +56,18 @@ const std::map<std::string, FormulaFunction>& formula_functions() {
 /// One function for each level of precedence, from the lowest.
 class FormulaParser {
  public:
-  FormulaParser(std::string_view text, const Tensors& inputs) : text_(text), inputs_(inputs) {}
+  FormulaParser(std::string_view text, const Tensors& inputs) : text_(text), inputs_(inputs), used_(inputs.size()) {}
 
   Expr whole() {
     Expr result = comparison();
     if (next() != '\0' || at_ < text_.size()) expected("an operator");
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (!used_[i]) fail("the formula does not use its input {}", kInputs[i]);
+      if (!used_[i]) fail("the formula does not use its input {}", formula_input(i));
     }
     return result;
   }
 
  private:
-  static constexpr std::string_view kInputs = "xyz";
-
   char next() {
     while (at_ < text_.size() && std::isspace(static_cast<unsigned char>(text_[at_])) != 0) ++at_;
     return at_ < text_.size() ? text_[at_] : '\0';
@@ -118,9 +118,10 @@ class FormulaParser {
 
   Expr named() {
     std::string name;
-    while (at_ < text_.size() && std::isalpha(static_cast<unsigned char>(text_[at_])) != 0) name += text_[at_++];
+    while (at_ < text_.size() && std::isalnum(static_cast<unsigned char>(text_[at_])) != 0) name += text_[at_++];
     if (name.empty()) expected("a number, an input or a function");
-    if (const size_t input = kInputs.find(name); name.size() == 1 && input != std::string_view::npos) {
+    for (size_t input = 0; input < kMostFormulaInputs; ++input) {
+      if (name != formula_input(input)) continue;
       if (input >= inputs_.size()) fail("the formula uses {}, so it needs {} inputs", name, input + 1);
       used_[input] = true;
       return inputs_[input];
@@ -143,10 +144,14 @@ class FormulaParser {
   std::string_view text_;
   const Tensors& inputs_;
   size_t at_ = 0;
-  std::array<bool, kInputs.size()> used_{};
+  std::vector<bool> used_;
 };
 
 }  // namespace
+
+std::string formula_input(size_t position) {
+  return position < 3 ? std::string(1, "xyz"[position]) : fmt::format("x{}", position + 1);
+}
 
 void FormulaOptions::declare(Schema& schema) {
   schema
@@ -157,7 +162,7 @@ void FormulaOptions::declare(Schema& schema) {
 }
 
 Tensors Formula::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
-  if (inputs.size() > 3) fail("takes up to three inputs, got {}", inputs.size());
+  if (inputs.size() > kMostFormulaInputs) fail("takes up to {} inputs, got {}", kMostFormulaInputs, inputs.size());
   if (options().formula.size() > kLongestFormula) fail("a formula is limited to {} characters", kLongestFormula);
   return {ops::map(FormulaParser(options().formula, inputs).whole())};
 }

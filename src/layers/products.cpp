@@ -1,8 +1,11 @@
 // The layers that multiply by weights or by a matrix, convolution aside.
 
 #include <cmath>
+#include <numbers>
 
+#include "graph/random.hpp"
 #include "tarn/layers.hpp"
+#include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -31,6 +34,25 @@ void Linear::on_build(const Shapes& inputs) {
 }
 
 Tensor Linear::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::matmul(x, weight_, {.b = true}, bias_); }
+
+void EmbeddingOptions::declare(Schema& schema) {
+  schema.add("num_embeddings", num_embeddings, "The indices run from 0 up to this").required().at_least(1);
+  schema.add("embedding_dim", embedding_dim, "The channels of the output").required().at_least(1);
+}
+
+void Embedding::on_build(const Shapes& /*inputs*/) {
+  weight_ = add_random_parameter("weight", {options().num_embeddings, options().embedding_dim}, 1).value;
+  if (!device().memory().holds_values()) return;
+  // Box and Muller's transform, from uniform to normal.
+  std::vector<float> values = weight_.to_vector();
+  const random::Stream angles = random::stream(~seed(), 0, 0);
+  for (uint32_t i = 0; float& value : values)
+    value = std::sqrt(-2 * std::log((1 - value) / 2)) *
+            std::cos(2 * std::numbers::pi_v<float> * random::uniform(angles, i++));
+  weight_.write(values);
+}
+
+Tensor Embedding::on_forward(const Tensor& x, Frame& /*frame*/) { return embedding(x, weight_); }
 
 void MatMulOptions::declare(Schema& schema) {
   schema.add("transpose_a", transpose_a, "Whether to transpose the first input's matrices");

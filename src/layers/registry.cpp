@@ -6,6 +6,7 @@
 
 #include "config/spelling.hpp"
 #include "layers/built_in.hpp"
+#include "tarn/blocks.hpp"
 #include "tarn/network.hpp"
 #include "tarn/pooling_layers.hpp"
 #include "tensor/fail.hpp"
@@ -80,7 +81,7 @@ const std::vector<LayerType>& built_in_types() {
       layer_type<Permute>("The axes in another order"),
       layer_type<Narrow>("Some channels, or some cells along another axis"),
       layer_type<Sub>("The first input minus the second, which broadcast as for add"),
-      layer_type<Formula>("An element-wise formula of the inputs x, y and z, which broadcast as for add"),
+      layer_type<Formula>("An element-wise formula of the inputs x, y, z, x4 and so on, which broadcast as for add"),
       layer_type<Constant>("The same tensor for every sample. Its input gives only the batch size"),
       layer_type<Expand>("Each sample, repeated along its axes of size 1"),
       layer_type<Reduce>("The mean, sum or maximum along some axes, which stay with a size of 1"),
@@ -88,6 +89,13 @@ const std::vector<LayerType>& built_in_types() {
       layer_type<MelSpectrogram>(
           "The power in mel bands over time: [channels, samples] becomes [channels, mels, frames]"),
       layer_type<BandDropout>("Zeroes random bands along an axis in training, such as times or frequencies"),
+      layer_type<Embedding>("A learned vector for each whole number: [...] becomes [embedding_dim, ...]"),
+      layer_type<ConvBlock>("A convolution that keeps the size but for its stride, a norm and an activation"),
+      layer_type<ResidualBlock>("ResNet's block, with the weight names of timm and torchvision"),
+      layer_type<InvertedResidual>("MobileNetV2's block, with the weight names of timm"),
+      layer_type<UNet>("An encoder and a decoder of conv_blocks, whose levels are joined by addition"),
+      layer_type<TensorLayer>("In a saved module: a tensor of its own, which the file holds under the layer's name"),
+      layer_type<OperationLayer>("In a saved module: one function of its own code, with all its tensors as inputs"),
   };
   return types;
 }

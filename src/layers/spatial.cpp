@@ -34,14 +34,15 @@ ops::Axes spatial_axes(const Tensor& x) {
   return axes;
 }
 
+ops::PadMode pad_mode(const std::string& name) {
+  const auto* const found = std::ranges::find(kPadModes, name);
+  if (found == kPadModes.end()) fail("no padding has the mode \"{}\"", name);
+  return static_cast<ops::PadMode>(found - kPadModes.begin());
+}
+
 Tensor padded(Tensor x, const Padding& padding, const std::string& mode, double value) {
-  using enum ops::PadMode;
-  const ops::PadMode how = mode == "reflect"     ? Reflect
-                           : mode == "replicate" ? Replicate
-                           : mode == "circular"  ? Circular
-                                                 : Constant;
   for (const int axis : spatial_axes(x))
-    x = ops::pad(x, axis, entry_for(padding.axes, "padding", x.shape(), axis), how, value);
+    x = ops::pad(x, axis, entry_for(padding.axes, "padding", x.shape(), axis), pad_mode(mode), value);
   return x;
 }
 

@@ -19,6 +19,13 @@ const T& entry_for(const std::vector<T>& entries, std::string_view option, const
 /// The spatial axes. Throws unless there are 1 to 3.
 ops::Axes spatial_axes(const Tensor& x);
 
+/// The mode that the layer `pad` has this name for.
+ops::PadMode pad_mode(const std::string& name);
+inline constexpr std::array kPadModes{"constant", "reflect", "replicate", "circular"};
+
+/// The window of the convolution that would lead from a transposed one's output back to `input`.
+Window window_back_to(const Shape& input, const ConvTransposeOptions& options);
+
 /// Pads every spatial axis, in a mode named as for the layer `pad`.
 Tensor padded(Tensor x, const Padding& padding, const std::string& mode, double value = 0);
 

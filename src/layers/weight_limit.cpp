@@ -32,6 +32,15 @@ class CountingBackend : public Backend {
 
 }  // namespace
 
+Device counting_device(size_t& bytes) { return adopt_backend(std::make_unique<CountingBackend>(bytes)); }
+
+Tensors build_for_batch(Layer& model, const Shapes& samples, int64_t batch, const Device& device) {
+  Tensors inputs;
+  inputs.reserve(samples.size());
+  for (const Shape& sample : samples) inputs.push_back(placeholder(sample.batched(batch)));
+  return model.build_all(inputs, device);
+}
+
 void check_weights_fit(const Setting& layers, const Network& network) {
   size_t bytes = 0;
   try {
@@ -39,9 +48,7 @@ void check_weights_fit(const Setting& layers, const Network& network) {
     const std::vector<std::string> names = network.input_names();
     for (const std::string& name : std::span(names).subspan(1)) twin.add_input(name);
     twin.add_all(layers);
-    Tensors inputs;
-    for (const Shape& sample : network.input_samples()) inputs.push_back(placeholder(sample.batched(1)));
-    twin.build_all(inputs, adopt_backend(std::make_unique<CountingBackend>(bytes)));
+    build_for_batch(twin, network.input_samples(), 1, counting_device(bytes));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the real build reports it, having spent at most `bytes`
   }
   if (bytes <= host_memory_limit() / 4) return;

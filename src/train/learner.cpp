@@ -102,6 +102,7 @@ Goal goal_of(const Setting& given, const Setting& kept, const Dataset& samples, 
 
 Learner::Learner(LoadedModel model, Setting config)
     : model_(std::make_shared<LoadedModel>(std::move(model))), config_(std::move(config)) {
+  if (!model_->info.config) model_->info.config = Setting(Setting::Table());  // or it would be saved as "raw"
   if (config_["task"]) model_->info.config.set("task", config_["task"]);
   predictor();
 }

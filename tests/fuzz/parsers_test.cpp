@@ -97,13 +97,18 @@ void read_model(const std::string& text) {
   if (elements > 2000) return;
   const auto network = built(text, device());
   const Tensor x = random_tensor(network->sample_shape().batched(2));
-  Step(device(), [&] { return Tensors{network->backward(network->forward(x))}; }).run();
+  Step(device(), [&] {
+    Tensor y = network->forward(x);
+    const Tensor slopes = network->backward(y);
+    return slopes ? slopes : y;
+  }).run();
 }
 
-std::vector<std::string> model_seeds() {
+std::vector<std::string> model_seeds(bool only_imported = false) {
   const Setting file = config_of(read_file(TARN_SOURCE_DIR "/tests/onnx/layer_cases.toml"));
   std::vector<std::string> seeds;
   for (const Setting& model : items_of(file["cases"])) {
+    if (only_imported && model["unread"]) continue;
     seeds.push_back("[model]\ninput = " + model["input"].str() + "\nlayers = " + model["layers"].str());
   }
   return seeds;
@@ -265,7 +270,7 @@ std::vector<Parser> parsers() {
 #endif
 #ifdef TARN_HAS_ONNX
   Parser onnx{"onnx", {}, [](const std::string& bytes) { from_onnx(std::as_bytes(std::span(bytes)), small_device()); }};
-  for (const std::string& model : model_seeds()) {
+  for (const std::string& model : model_seeds(true)) {
     const std::vector<std::byte> file = to_onnx(*built(model, device()));
     onnx.seeds.emplace_back(reinterpret_cast<const char*>(file.data()), file.size());
   }

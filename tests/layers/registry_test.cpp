@@ -84,6 +84,15 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'expand', shape = [3, 4, 2]", {{2, 1, 4, 1}}},
       {"type = 'reduce', dims = [1, 3], mode = 'max'"},
       {"type = 'gather', dim = 2, indices = [0, 3, 3, 1], terms = 2, weights = [1, -2, 0.5, 3]"},
+      {"type = 'network', layers = [{type = 'formula', formula = '(x > 0) + (x > 1)'}, "
+       "{type = 'embedding', num_embeddings = 3, embedding_dim = 2}]"},
+      {"type = 'conv_block', out_channels = 2, stride = 2, activation = 'silu'"},
+      {"type = 'residual_block', out_channels = 4, stride = 2, bottleneck = true, activation = 'tanh'"},
+      {"type = 'inverted_residual', out_channels = 3, expand_ratio = 2, activation = 'tanh'"},
+      {"type = 'unet', channels = [2, 3], downsample = 'stride', activation = 'tanh'", {{2, 1, 4, 4}}},
+      {"type = 'network', layers = [{type = 'tensor', shape = [2, 5], learned = true}, "
+       "{type = 'operation', op = 'matmul', sizes = [0, 1], inputs = ['input', '0']}]",
+       {{3, 5}}},
       {"type = 'concat'", {{2, 3, 4}, {2, 1, 4}}},
       {"type = 'network', layers = [{type = 'tanh'}, {type = 'mul', inputs = ['0', 'input', '0']}]"},
   };

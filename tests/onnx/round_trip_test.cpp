@@ -108,6 +108,10 @@ TEST_CASE("every type of layer computes the same after export and import") {
     const auto network = built(config);
     collect_types(*network, covered);
     const onnx::Model model = onnx::parse(to_onnx(*network));
+    if (each["unread"]) {
+      CHECK_FAILS("node \"", imported(model));
+      continue;
+    }
     const ImportedModel back = imported(model);
     check_same_function(*back.network, *network);
     if (network->size() == 1 && !each["apart"]) {

@@ -1,12 +1,16 @@
-// A network as an ONNX graph.
+// A model as an ONNX graph.
 
 #include <algorithm>
 #include <set>
 
 #include "config/files.hpp"
+#include "formats/model_table.hpp"
 #include "formats/onnx/export_layers.hpp"
+#include "formats/onnx/export_recorded.hpp"
 #include "formats/onnx/metadata.hpp"
 #include "graph/recorder.hpp"
+#include "layers/built_in.hpp"
+#include "layers/weight_limit.hpp"
 #include "tarn/onnx.hpp"
 #include "tarn/pooling_layers.hpp"
 #include "tensor/fail.hpp"
@@ -19,11 +23,44 @@ namespace {
 /// Old enough for deployed runtimes, and new enough for HardSwish and LayerNormalization.
 constexpr int64_t kOpset = 17;
 
-/// The nodes of a network on inputs of given sizes.
+/// What is written for a model: a network, layer by layer, or else the model's operations.
+class Exported {
+ public:
+  explicit Exported(Layer& given) : model(given) {
+    const auto is_batched_leaf = [](const Layer& layer) {
+      return layer.children().empty() && typeid(layer) != typeid(TensorLayer) &&
+             typeid(layer) != typeid(OperationLayer);
+    };
+    if (is_plain_network(model, is_batched_leaf)) {
+      network = &dynamic_cast<Network&>(model);
+      return;
+    }
+    // A flat copy has the blocks' layers, which become whole operators. It serves if each has a batch as its axis 0.
+    constexpr int64_t kTellingBatch = 11;
+    ModelTable flat =
+        describe_model(model, [](const Layer& layer) { return is_built_in(layer) && layer.children().empty(); });
+    copy_ = network_of(flat);
+    build_for_batch(*copy_, model.input_samples(), kTellingBatch, model.device());
+    for (size_t i = 0; i < copy_->size(); ++i) {
+      if (copy_->output_shape(i).batch() != kTellingBatch || copy_->layer(i).type() == TensorLayer::kType) return;
+    }
+    load_weights(*copy_, weights_of(model), "the model");
+    network = copy_.get();
+  }
+
+  Layer& model;
+  Network* network = nullptr;
+
+ private:
+  std::unique_ptr<Network> copy_;
+};
+
+/// The nodes of a model on inputs of given sizes.
 class Exporter {
  public:
-  Exporter(Network& network, const std::vector<Edge>& inputs, bool for_any_size) : for_any_size_(for_any_size) {
-    outputs = write_network(network, "", inputs);
+  Exporter(const Exported& source, const std::vector<Edge>& inputs, bool for_any_size) : for_any_size_(for_any_size) {
+    outputs =
+        source.network != nullptr ? write_network(*source.network, "", inputs) : write_operations(source.model, inputs);
   }
 
   std::vector<Node> nodes;
@@ -45,8 +82,7 @@ class Exporter {
       if (inputs.empty()) inputs.push_back(last);
       first_inputs[wiring.name] = inputs.front();
       Layer& layer = network.layer(i);
-      if (auto* block = dynamic_cast<Network*>(&layer);
-          block != nullptr && block->input_names().size() == inputs.size()) {
+      if (auto* block = dynamic_cast<Network*>(&layer)) {
         last = write_network(*block, prefix + wiring.name + ".", inputs).front();
       } else if (const auto* unpool = dynamic_cast<const MaxUnpool*>(&layer)) {
         const std::string& pool = unpool->options().pool;
@@ -57,8 +93,25 @@ class Exporter {
       edges[wiring.name] = last;
     }
     std::vector<Edge> results;
-    for (const std::string& name : network.output_names()) results.push_back(edges.at(name));
+    for (const std::string& name : network.output_layers()) results.push_back(edges.at(name));
     return results;
+  }
+
+  std::vector<Edge> write_operations(Layer& model, const std::vector<Edge>& inputs) {
+    Writer writer(unique("model"), for_any_size_);
+    std::vector<Edge> results = write_recorded(writer, model, inputs, name_parameters(model, ""));
+    append(writer);
+    return results;
+  }
+
+  /// A shared layer keeps the initializers of its first use.
+  std::map<std::string, std::string> name_parameters(Layer& layer, const std::string& prefix) {
+    std::map<std::string, std::string> names;
+    for (const auto& [key, parameter] : layer.parameters()) {
+      if (is_floating(parameter->value.dtype()))
+        names[key] = initializers.emplace(parameter, prefix + key).first->second;
+    }
+    return names;
   }
 
   Edge write_use(Layer& layer, const std::string& wanted_name, const std::vector<Edge>& inputs) {
@@ -68,12 +121,7 @@ class Exporter {
     const Shape sample = layer.build_all(symbols, layer.device()).front().shape().sample();
     const std::string name = unique(wanted_name);
     Writer writer(name, for_any_size_);
-    Site site{writer, layer, layer.settings(), inputs, {}};
-    for (const auto& [key, parameter] : layer.parameters()) {
-      if (!is_floating(parameter->value.dtype())) continue;
-      // A shared layer keeps the initializers of its first use.
-      site.parameters[key] = initializers.emplace(parameter, fmt::format("{}.{}", name, key)).first->second;
-    }
+    const Site site{writer, layer, layer.settings(), inputs, name_parameters(layer, name + ".")};
     try {
       write_layer(site);
     } catch (const Error& error) {
@@ -106,7 +154,7 @@ class Exporter {
 };
 
 /// If other sizes along a spatial axis give the same nodes, marks the sizes that follow it as open.
-bool open_axis(Network& network, const std::vector<Edge>& inputs, const Exporter& graph, int axis, Model& model) {
+bool open_axis(const Exported& source, const std::vector<Edge>& inputs, const Exporter& graph, int axis, Model& model) {
   const int64_t size = inputs.front().sample[axis];
   std::vector<Endpoint> ends = model.inputs;
   ends.insert(ends.end(), model.outputs.begin(), model.outputs.end());
@@ -118,7 +166,7 @@ bool open_axis(Network& network, const std::vector<Edge>& inputs, const Exporter
       for (auto& [name, sample] : edges) {
         if (sample.rank() > axis && sample[axis] == size) sample = sample.with(axis, size + more);
       }
-      other.emplace(network, edges, true);
+      other.emplace(source, edges, true);
     } catch (const Error&) {
       if (more == size) return false;
       continue;  // a U-Net, for one, takes only some sizes
@@ -140,16 +188,16 @@ bool open_axis(Network& network, const std::vector<Edge>& inputs, const Exporter
 Endpoint endpoint(const std::string& name, const Shape& sample) { return {name, sizes_of(Endpoint::kOpen, sample)}; }
 
 /// Gives the model its nodes, weights and outputs. Returns whether any spatial size is open.
-bool write_graph(Network& network, const std::vector<Edge>& inputs, Model& model) {
-  Exporter graph(network, inputs, true);
+bool write_graph(const Exported& source, const std::vector<Edge>& inputs, Model& model) {
+  Exporter graph(source, inputs, true);
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     model.outputs.push_back(
-        endpoint(i == 0 ? "output" : "output." + network.output_names()[i], graph.outputs[i].sample));
+        endpoint(i == 0 ? "output" : "output." + source.model.output_names()[i], graph.outputs[i].sample));
   }
   bool is_open = false;
   for (int axis = 1; axis < inputs.front().sample.rank(); ++axis)
-    is_open |= open_axis(network, inputs, graph, axis, model);
-  if (!is_open) graph = Exporter(network, inputs, false);
+    is_open |= open_axis(source, inputs, graph, axis, model);
+  if (!is_open) graph = Exporter(source, inputs, false);
   std::ranges::move(graph.nodes, std::back_inserter(model.nodes));
   if (model.outputs.size() == 1 && model.nodes.back().outputs.front() == graph.outputs.front().name) {
     model.nodes.back().outputs.front() = "output";
@@ -166,33 +214,33 @@ bool write_graph(Network& network, const std::vector<Edge>& inputs, Model& model
 }  // namespace
 }  // namespace onnx
 
-std::vector<std::byte> to_onnx(Network& network, const ModelInfo& info, const OnnxExportOptions& options) {
-  if (!network.is_built()) fail("call build() before exporting a model");
-  onnx::Model model;
-  model.opset = onnx::kOpset;
-  model.producer = onnx::kProducer;
+std::vector<std::byte> to_onnx(Layer& model, const ModelInfo& info, const OnnxExportOptions& options) {
+  if (!model.is_built()) fail("call build() before exporting a model");
+  onnx::Model file;
+  file.opset = onnx::kOpset;
+  file.producer = onnx::kProducer;
   onnx::Metadata metadata{info, options.normalize};
   std::vector<onnx::Edge> inputs;
-  for (const std::string& name : network.input_names()) {
+  for (const std::string& name : model.input_names()) {
     if (name == "output") fail("an input cannot be named \"output\" in an ONNX file");
-    const Shape& sample = network.input_samples()[inputs.size()];
+    const Shape& sample = model.input_samples()[inputs.size()];
     inputs.push_back({name, sample});
-    model.inputs.push_back(onnx::endpoint(name, sample));
+    file.inputs.push_back(onnx::endpoint(name, sample));
     metadata.samples.push_back(onnx::sizes_of(sample));
   }
   if (options.normalize) {
     if (inputs.size() > 1) fail("a graph with several inputs cannot normalise them itself");
-    model.nodes = onnx::normalization_nodes(inputs.front().name, inputs.front().sample, info.normalization);
-    inputs.front().name = model.nodes.back().outputs.front();
+    file.nodes = onnx::normalization_nodes(inputs.front().name, inputs.front().sample, info.normalization);
+    inputs.front().name = file.nodes.back().outputs.front();
   }
-  if (!onnx::write_graph(network, inputs, model)) metadata.samples.clear();
-  onnx::write_metadata(metadata, model);
-  return onnx::serialize(model);
+  if (!onnx::write_graph(onnx::Exported(model), inputs, file)) metadata.samples.clear();
+  onnx::write_metadata(metadata, file);
+  return onnx::serialize(file);
 }
 
-void export_onnx(Network& network, const ModelInfo& info, const std::filesystem::path& path,
+void export_onnx(Layer& model, const ModelInfo& info, const std::filesystem::path& path,
                  const OnnxExportOptions& options) {
-  write_atomically(path, {to_onnx(network, info, options)});
+  write_atomically(path, {to_onnx(model, info, options)});
 }
 
 }  // namespace tarn

@@ -25,14 +25,18 @@ class RecordingWriter {
     }
   }
 
-  void write_all() {
+  std::vector<Edge> write_all() {
     for (const tarn::Node& node : base_.graph.nodes) {
       node_ = &node;
       if (base_.graph.output(node, 0).binding) fail("it changes a tensor in inference, which ONNX cannot say");
       std::visit([&](const auto& operation) { write(operation); }, node.operation);
     }
-    const std::string result = name_of_value(base_.result);
-    if (out_.nodes().empty() || out_.nodes().back().outputs.front() != result) out_.add("Identity", {result});
+    std::vector<Edge> edges;
+    edges.reserve(base_.results.size());
+    for (const ValueId result : base_.results) edges.push_back({name_of_value(result), shape(result).sample()});
+    std::string& first = edges.front().name;
+    if (out_.nodes().empty() || out_.nodes().back().outputs.front() != first) first = out_.add("Identity", {first});
+    return edges;
   }
 
  private:
@@ -296,13 +300,13 @@ class RecordingWriter {
 
 }  // namespace
 
-void write_recorded(Writer& out, Layer& layer, const std::vector<Edge>& inputs,
-                    const std::map<std::string, std::string>& parameters) {
+std::vector<Edge> write_recorded(Writer& out, Layer& layer, const std::vector<Edge>& inputs,
+                                 const std::map<std::string, std::string>& parameters) {
   RecordingWriter writer(out, layer, inputs);
   for (const auto& [key, parameter] : layer.parameters()) {
     if (parameters.contains(key)) writer.name(parameter->value, parameters.at(key));
   }
-  writer.write_all();
+  return writer.write_all();
 }
 
 }  // namespace tarn::onnx

@@ -40,7 +40,8 @@ Recording::Recording(Layer& layer, const Shapes& inputs) {
   Recorder recorder(graph, layer.device());
   Tensors symbols;
   for (const Shape& input : inputs) symbols.push_back(recorder.tensor_of(graph.add_value(input)));
-  result = recorder.value_of(layer.forward_all(symbols, Mode::Inference).front());
+  const Tensors outputs = layer.forward_all(symbols, Mode::Inference);
+  for (size_t i = 0; i < layer.output_names().size(); ++i) results.push_back(recorder.value_of(outputs[i]));
   bound = recorder.bound();
 }
 

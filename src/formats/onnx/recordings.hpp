@@ -22,7 +22,7 @@ struct Recording {
 
   Graph graph;
   Tensors bound;
-  ValueId result;
+  std::vector<ValueId> results;
 };
 
 /// A layer, recorded again with the batch doubled, and for any size with each spatial axis doubled. That shows which of

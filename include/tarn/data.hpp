@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -24,6 +25,16 @@ struct ImagePair {
   std::vector<Box> boxes{};
 };
 
+using NamedArrays = std::map<std::string, Array>;
+
+/// A part of a sample's target, under the name that it has in a batch.
+struct TargetField {
+  std::string name;
+  Shape shape;
+  /// Float32 or Int32.
+  DType dtype = DType::Float32;
+};
+
 /// Labelled samples that can be read in any order, and from several threads at once.
 class Dataset {
  public:
@@ -40,6 +51,8 @@ class Dataset {
   virtual int64_t target_size() const { return 0; }
   /// Writes those numbers.
   virtual void read_target(int64_t /*index*/, std::span<float> /*target*/) const {}
+  /// How they divide, in order. By default they are one vector, or the class is one int32, named "target".
+  virtual std::vector<TargetField> target_fields() const;
   /// Where a sample's label comes from, for errors.
   virtual std::string place_of(int64_t index) const { return "sample " + std::to_string(index); }
 
@@ -56,6 +69,10 @@ class Dataset {
 /// Samples in memory: `[N, ...]` values, of which uint8 are scaled to [0, 1], and `[N]` whole-number labels or
 /// `[N, ...]` floating-point targets.
 std::shared_ptr<Dataset> make_dataset(Array samples, const Array& labels, std::string label_source = "labels");
+
+/// The same with any number of targets, for a loss or a step of your own. The samples are named "input", and a batch
+/// has each array under its name: as int32 if it holds whole numbers, and otherwise as float32.
+std::shared_ptr<Dataset> make_dataset(NamedArrays arrays);
 
 /// Images of any sizes in memory, for `segment` and `restore`. Training takes crops of the shape `crop`. Images
 /// with boxes and no target, for `detect`, are resized to fit it.

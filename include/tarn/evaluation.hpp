@@ -70,11 +70,11 @@ struct Evaluation {
 };
 
 /// Runs a built model in inference mode over all of `dataset`. A single output is the logit or value of class 1.
-Evaluation evaluate(Network& network, const Dataset& dataset, const Normalization& normalization,
+Evaluation evaluate(Layer& network, const Dataset& dataset, const Normalization& normalization,
                     const LossOptions& loss = CrossEntropy{}, ConfusionForm form = ConfusionForm::Dense);
 
 /// The same on `data.test`, for `data.task`. `tile` is as in `[predict]`.
-Evaluation evaluate(Network& network, const Data& data, const LossOptions& loss,
+Evaluation evaluate(Layer& network, const Data& data, const LossOptions& loss,
                     ConfusionForm form = ConfusionForm::Dense, int64_t tile = 0);
 
 /// Up to `most` of the cells off the diagonal that are not zero, the largest first.

@@ -8,6 +8,8 @@
 
 namespace tarn {
 
+class Tensor;
+
 enum class PixelType : uint8_t { Bits8, Bits16, Float };
 
 /// Planes, height and width. A picture has one plane, and a signal one row.
@@ -70,6 +72,9 @@ Image read_image(const std::filesystem::path& path, int64_t channels = 0);
 
 /// Writes a .png or a .tif file. Only TIFF holds floats and planes.
 void write_image(const std::filesystem::path& path, const Image& image);
+
+/// A batch of `[N, 1 or 3, height, width]`, with values from 0 to 1, as one 8-bit picture. By default it is square.
+Image image_grid(const Tensor& batch, int64_t columns = 0);
 
 enum class Filter : uint8_t { Nearest, Bilinear, Bicubic };
 

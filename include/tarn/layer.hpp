@@ -130,6 +130,8 @@ class Layer {
   std::vector<NamedParameter> parameters();
   WeightCount count_weights();
   void clear_grads();
+  /// Moves its weights and statistics towards those of a model of the same form, by this share of the way.
+  void copy_weights(Layer& source, double share = 1);
   /// Keeps training from changing the parameters whose name is `prefix` or starts with it and a dot; all by default.
   /// A frozen batch norm uses its running statistics. Throws if nothing is built or no name matches.
   void freeze(const std::string& prefix = {}, bool frozen = true);

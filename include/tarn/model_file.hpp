@@ -19,9 +19,10 @@ struct Normalization {
 struct ModelInfo {
   Normalization normalization{};
   std::vector<std::string> class_names{};
-  /// Configuration to keep with the model: its `task`, `[loss]` and `[data]`. With neither this nor class names,
-  /// the task is "raw".
+  /// Configuration to keep with the model: its `task`, `[loss]` and `[data]`.
   Setting config{};
+  /// For saving, in place of that `task`. With none of these three, it is "raw".
+  std::string task{};
 };
 
 /// Writes all that `load_model` needs into one safetensors file, without the paths of the data. Throws if that would

@@ -145,6 +145,9 @@ Tensor one_hot(const Tensor& classes, const Shape& shape, std::optional<int64_t>
 Tensor reshape(const Tensor& x, const Shape& shape);
 /// To `[batch, features]`.
 Tensor flatten(const Tensor& x);
+/// With a new axis of size 1 at this place, or without one.
+Tensor unsqueeze(const Tensor& x, int axis);
+Tensor squeeze(const Tensor& x, int axis);
 /// Axis `i` of the result is axis `order[i]` of `x`.
 Tensor permute(const Tensor& x, const Axes& order);
 /// Repeats `x` along its axes of size 1.
@@ -227,7 +230,8 @@ namespace tarn {
 // NOLINTBEGIN(misc-unused-using-decls): they are for users
 using ops::arange, ops::cast, ops::assign, ops::detach;
 using ops::clamp, ops::gelu, ops::silu, ops::softplus, ops::softmax, ops::log_softmax;
-using ops::concat, ops::chunk, ops::slice, ops::reshape, ops::flatten, ops::permute, ops::expand;
+using ops::concat, ops::chunk, ops::slice, ops::reshape, ops::flatten, ops::unsqueeze, ops::squeeze, ops::permute,
+    ops::expand;
 using ops::gather, ops::index_select, ops::embedding, ops::one_hot, ops::matmul;
 using ops::sum, ops::mean, ops::max, ops::min, ops::argmax;
 // NOLINTEND(misc-unused-using-decls)

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "tarn/array.hpp"
 #include "tarn/config.hpp"
 #include "tarn/image.hpp"
 #include "tarn/options.hpp"
@@ -46,6 +48,9 @@ struct Prediction {
   std::optional<std::vector<Box>> boxes{};
   /// For `multilabel`: the classes that the sample has, the likeliest first.
   std::optional<std::vector<int64_t>> labels{};
+  /// Each of the model's outputs by name, before the task's softmax or sigmoid. Empty for the tasks that take images
+  /// of any size, and for a long recording.
+  std::map<std::string, Array> outputs{};
 
   /// For example "cat.jpg", "rows.csv:7" or "samples.npy[5]".
   std::string place() const;

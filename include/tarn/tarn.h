@@ -88,6 +88,13 @@ tarn_status tarn_model_train(tarn_model* model, tarn_sample* const* samples, siz
 
 /* ---- Predictions */
 
+/* One of a model's outputs, before the task's softmax or sigmoid. */
+typedef struct tarn_output {
+  const char* name;
+  const float* values;
+  size_t value_count;
+} tarn_output;
+
 /* Only Tarn makes these, and later versions may add fields at the end. What a task does not give is empty. */
 typedef struct tarn_prediction {
   /* The likeliest class, or -1. */
@@ -106,6 +113,9 @@ typedef struct tarn_prediction {
   int64_t planes, height, width, channels;
   /* 1 if the sample's values are far outside those of the training data. */
   int out_of_range;
+  /* In the order of their names. */
+  const tarn_output* outputs;
+  size_t output_count;
 } tarn_prediction;
 
 tarn_status tarn_model_predict(tarn_model* model, const tarn_sample* sample, const tarn_prediction** prediction);

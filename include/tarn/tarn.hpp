@@ -9,6 +9,7 @@
 #include "tarn/gradient_check.hpp"
 #include "tarn/layers.hpp"
 #include "tarn/learner.hpp"
+#include "tarn/loader.hpp"
 #include "tarn/model_file.hpp"
 #include "tarn/module.hpp"
 #include "tarn/network.hpp"

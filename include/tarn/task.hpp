@@ -32,16 +32,15 @@ struct Head {
   double min_score = 0.5;
   /// The class that the loss leaves out, and that is therefore never predicted.
   std::optional<int64_t> ignored{};
+  /// For the task "raw", the targets that the data has.
+  std::vector<TargetField> fields{};
 
   bool takes_classes() const { return link_of(loss) == Link::Softmax; }
   /// Applies the link to the outputs of one cell.
   void apply_link(std::span<float> outputs) const;
 };
 
-/// A batch: "input", and what the task adds. Axis 0 counts the samples.
-using NamedArrays = std::map<std::string, Array>;
-
-/// One sample's part of a batch.
+/// One sample's part of a batch, which has "input" and what the task adds. Axis 0 counts the samples.
 struct Row {
   template <class T = float>
   std::span<T> values(const std::string& name) const {
@@ -107,7 +106,7 @@ class Task {
   virtual ~Task() = default;
 
   virtual std::string name() const = 0;
-  /// The first is the headline.
+  /// The first is the headline. Only the task "raw" has none.
   virtual std::vector<Metric> metrics() const = 0;
   virtual LossOptions default_loss() const { return CrossEntropy{}; }
   /// Whether there is an answer for each cell. Training then takes crops, and testing whole images of any size.

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <iosfwd>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -16,6 +17,8 @@
 
 namespace tarn {
 
+struct TrainingMethod;
+
 struct EpochMetrics {
   /// From 1.
   int64_t epoch = 0;
@@ -24,6 +27,17 @@ struct EpochMetrics {
   std::optional<Evaluation> test{};
   /// The time that the epoch's training and test took.
   double seconds = 0;
+};
+
+struct StepMetrics {
+  /// Both from 1.
+  int64_t step = 0;
+  int64_t epoch = 0;
+  double loss = 0;
+  /// The first optimizer's.
+  double learning_rate = 0;
+  /// All that a step of your own returned, by name.
+  std::map<std::string, double> figures{};
 };
 
 /// What to do if the output folder holds a run.
@@ -85,6 +99,8 @@ struct FitOptions {
   /// Takes the progress in place of standard error: as a bar if a carriage return redraws its line, otherwise as lines.
   std::ostream* console = nullptr;
   bool console_redraws = false;
+  /// Called after each step, for which the host then waits.
+  std::function<void(const StepMetrics&)> on_step{};
 
   void declare(Schema& schema);
 };
@@ -107,19 +123,29 @@ class Diverged : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Trains a network, building it first if need be.
+/// The mean loss of a batch. That has the normalised "input", and the task's targets or else the data's.
+using BatchLoss = std::function<Tensor(const NamedTensors& batch)>;
+/// One update on such a batch. It returns means over the batch, of which the first is the loss.
+using BatchStep = std::function<NamedTensors(const NamedTensors& batch)>;
+
+/// Trains a model, building it first if need be.
+///
+/// A loss or a step of your own is recorded, as for a Step, and checkpoints hold every tensor that it changes. Unless
+/// `Data::task` names a task, that is "raw": the targets are as the data has them, and there are no metrics.
 class Trainer {
  public:
-  Trainer(Network& network, Device device, OptimizerOptions optimizer, LossOptions loss = CrossEntropy{});
+  /// With a loss of the model's output and the target.
+  Trainer(Layer& model, Device device, OptimizerOptions optimizer, LossOptions loss = CrossEntropy{});
+  /// With a loss that runs the model itself.
+  Trainer(Layer& model, Device device, OptimizerOptions optimizer, BatchLoss loss);
+  /// With a whole step. The schedule sets the rates of these optimizers, and `model` is what is saved.
+  Trainer(Layer& model, Device device, std::vector<Optimizer*> optimizers, BatchStep step);
 
-  /// Trains with a fresh optimizer state, unless it resumes, and returns each epoch's metrics.
+  /// Trains, and returns each epoch's metrics. An optimizer from options starts afresh, unless the run resumes.
   std::vector<EpochMetrics> fit(const Data& data, const FitOptions& options = {});
 
  private:
-  Network& network_;
-  Device device_;
-  OptimizerOptions optimizer_;
-  LossOptions loss_;
+  std::shared_ptr<const TrainingMethod> method_;
 };
 
 }  // namespace tarn

@@ -31,7 +31,12 @@ namespace {
 class OwnedPrediction : public tarn_prediction {
  public:
   OwnedPrediction(tarn::Prediction found, bool has_classes)
-      : tarn_prediction{}, values_(std::move(found.values)), labels_(found.labels.value_or(std::vector<int64_t>())) {
+      : tarn_prediction{},
+        values_(std::move(found.values)),
+        labels_(found.labels.value_or(std::vector<int64_t>())),
+        arrays_(std::move(found.outputs)) {
+    for (const auto& [name, array] : arrays_)
+      outputs_.push_back({name.c_str(), array.values<float>().data(), array.values<float>().size()});
     for (const tarn::Box& box : found.boxes.value_or(std::vector<tarn::Box>()))
       boxes_.push_back({box.left, box.top, box.right, box.bottom, box.label, box.score});
     const tarn::Image& image = found.image;
@@ -49,12 +54,16 @@ class OwnedPrediction : public tarn_prediction {
                                             image.height,
                                             image.width,
                                             image.channels,
-                                            found.out_of_range ? 1 : 0};
+                                            found.out_of_range ? 1 : 0,
+                                            outputs_.data(),
+                                            outputs_.size()};
   }
 
  private:
   std::vector<float> values_;
   std::vector<int64_t> labels_;
+  tarn::NamedArrays arrays_;
+  std::vector<tarn_output> outputs_;
   std::vector<tarn_box> boxes_;
   std::vector<float> pixels_;
 };

@@ -93,7 +93,7 @@ Setting stored_config(const ModelInfo& info, const Setting& given) {
 void print_scores(const Evaluation& scores) {
   const std::vector<Metric> metrics = find_task(scores.task).metrics();
   // A loss or an error may be far below one, where a share is not.
-  const bool is_share = metrics.front().is_share;
+  const bool is_share = !metrics.empty() && metrics.front().is_share;
   std::vector<std::pair<std::string, std::string>> lines{
       {"test loss", is_share ? fmt::format("{:.4f}", scores.loss) : fmt::format("{:.6g}", scores.loss)}};
   size_t width = lines.front().first.size();

@@ -25,6 +25,12 @@ std::string json_string(const std::string& text) {
 
 std::string json_number(float value) { return std::isfinite(value) ? fmt::format("{}", value) : "null"; }
 
+std::string json_list(std::span<const float> values) {
+  std::vector<std::string> numbers(values.size());
+  std::ranges::transform(values, numbers.begin(), json_number);
+  return fmt::format("[{}]", fmt::join(numbers, ", "));
+}
+
 std::string as_text(const Prediction& prediction, const Predictor& predictor) {
   std::string text = text_cell(prediction.place());
   if (!prediction.written.empty()) return text + '\t' + text_cell(prediction.written.string());
@@ -46,6 +52,9 @@ std::string as_text(const Prediction& prediction, const Predictor& predictor) {
       const auto best = std::ranges::max_element(left);
       add(best - left.begin(), std::exchange(*best, -INFINITY), predictor.gives_probabilities());
     }
+  } else if (prediction.outputs.size() > 1 && predictor.task().metrics().empty()) {
+    for (const auto& [name, output] : prediction.outputs)
+      text += fmt::format("\t{}\t{:.6g}", text_cell(name), fmt::join(output.values<float>(), "\t"));
   } else {
     text += fmt::format("\t{:.6g}", fmt::join(prediction.values, "\t"));
   }
@@ -78,10 +87,13 @@ std::string as_json(const Prediction& prediction, const Predictor& predictor) {
   if (const auto label = prediction.label) {
     text += fmt::format(R"(, "label": {}, "class": {})", *label, json_string(predictor.class_name(*label)));
   }
-  std::vector<std::string> numbers(prediction.values.size());
-  std::ranges::transform(prediction.values, numbers.begin(), json_number);
-  return fmt::format(R"({}, "{}": [{}]}})", text, predictor.gives_probabilities() ? "probabilities" : "values",
-                     fmt::join(numbers, ", "));
+  text += fmt::format(R"(, "{}": {})", predictor.gives_probabilities() ? "probabilities" : "values",
+                      json_list(prediction.values));
+  if (prediction.outputs.size() < 2) return text + '}';
+  items.clear();
+  for (const auto& [name, output] : prediction.outputs)
+    items.push_back(json_string(name) + ": " + json_list(output.values<float>()));
+  return fmt::format(R"({}, "outputs": {{{}}}}})", text, fmt::join(items, ", "));
 }
 
 void predict(const Arguments& arguments) {

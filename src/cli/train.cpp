@@ -107,6 +107,18 @@ Setting inherit(Setting& config, const Setting& keys) {
   return taken;
 }
 
+/// A configuration without a model takes that of `--weights`, and its task and loss unless it names a task.
+Setting with_saved_model(Setting config, const std::filesystem::path& weights) {
+  if (config["model"] || weights.empty()) return config;
+  const Setting saved = read_model_info(weights).config;
+  config.set("model", saved["model"]);
+  if (config["task"] || !saved["task"] || saved["task"].str() == R"("raw")") return config;
+  config.set("task", saved["task"]);
+  if (!config["loss"] && saved["loss"] && saved["loss"]["type"].str() != R"("custom")")
+    config.set("loss", saved["loss"]);
+  return config;
+}
+
 /// Loads `--weights`, and then the data to go with them.
 Data load_weights_and_data(const Arguments& arguments, Model& model, const std::filesystem::path& out,
                            ProcessGroup& processes) {
@@ -133,7 +145,7 @@ Data load_weights_and_data(const Arguments& arguments, Model& model, const std::
 FinishedRun train_run(const Arguments& arguments, const std::function<void(FitOptions&)>& prepare) {
   const std::shared_ptr<ProcessGroup> processes = launched_processes();
   const std::filesystem::path out = arguments.out.empty() ? last_folder_in_use(arguments) : arguments.out;
-  Setting config = arguments.config();
+  Setting config = with_saved_model(arguments.config(), arguments.weights);
   const Setting inherited = inherit(
       config, shared_table(processes->rank() == 0 ? inherited_data(arguments, config, out) : Setting(), *processes));
   Model model(config);

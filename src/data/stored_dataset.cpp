@@ -21,6 +21,11 @@ class StoredDataset : public Dataset {
   bool is_fixed() const override { return true; }
   uint64_t identity(int64_t index) const override { return stored_.identity_of ? stored_.identity_of(index) : 0; }
   int64_t target_size() const override { return stored_.regression ? stored_.labels.row_shape().elements() : 0; }
+  std::vector<TargetField> target_fields() const override {
+    const Shape& shape = stored_.labels.row_shape();
+    return stored_.regression && shape.rank() > 1 ? std::vector<TargetField>{{"target", shape}}
+                                                  : Dataset::target_fields();
+  }
 
   void read(int64_t index, std::span<float> values) const override {
     stored_.samples.read(index, values, stored_.scale);

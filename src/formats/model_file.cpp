@@ -51,12 +51,12 @@ TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesys
   data.set("mean", encode(0.0));
   data.set("std", encode(1.0));
   if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
+  Setting task = info.task.empty() ? info.config["task"] : encode(info.task);
+  if (!task && !info.config && info.class_names.empty()) task = encode(std::string("raw"));
   const auto config_text = [&] {
     std::string text = fmt::format("model = {}\ndata = {}\n", described.table.str(), data.str());
-    for (const char* key : {"loss", "task"}) {
-      if (info.config[key]) text += fmt::format("{} = {}\n", key, info.config[key].str());
-    }
-    if (!info.config && info.class_names.empty()) text += "task = \"raw\"\n";
+    if (info.config["loss"]) text += fmt::format("loss = {}\n", info.config["loss"].str());
+    if (task) text += fmt::format("task = {}\n", task.str());
     return text;
   };
   // A name that is not UTF-8 would make a file that cannot be opened. The normalisation cannot, and may

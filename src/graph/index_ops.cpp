@@ -21,12 +21,6 @@ Tensor positions_along(const Shape& shape, int axis, const Device& device) {
   return reshape(arange(device, shape[axis]), Shape(ones).with(axis, shape[axis]));
 }
 
-Shape without_axis(const Shape& shape, int axis) {
-  std::vector<int64_t> sizes(shape.begin(), shape.end());
-  sizes.erase(sizes.begin() + axis);
-  return Shape(sizes);
-}
-
 Tensor lookup(const Tensor& table, const Tensor& indices, const Shape& result) {
   expect("the table", table, table.shape());
   expect_countable(table.shape().batch());
@@ -56,7 +50,7 @@ Tensor argmax(const Expr& formula, int axis) {
   axis = axis_of(x.shape(), axis);
   const Tensor first =
       min(where(x == max(x, {axis}) || x != x, positions_along(x.shape(), axis, x.device()), INFINITY), {axis});
-  return cast(reshape(first, without_axis(x.shape(), axis)), DType::Int32);
+  return cast(squeeze(first, axis), DType::Int32);
 }
 
 Tensor one_hot(const Tensor& classes, const Shape& shape, std::optional<int64_t> ignore_index) {
@@ -84,17 +78,17 @@ Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
 
 Tensor index_select(const Tensor& x, int axis, const Tensor& indices) {
   if (indices.shape().rank() != 1) fail("the indices must be a vector, got the shape {}", indices.shape().str());
-  const Tensor table = swap_axes(x, 0, axis);
-  return swap_axes(lookup(table, indices, table.shape().with(0, indices.shape()[0])), 0, axis);
+  const Tensor table = swap_axes(cast(x, DType::Float32), 0, axis);
+  return cast(swap_axes(lookup(table, indices, table.shape().with(0, indices.shape()[0])), 0, axis), x.dtype());
 }
 
 Tensor embedding(const Tensor& indices, const Tensor& table) {
   if (table.shape().rank() != 2) fail("the table must be a matrix, got the shape {}", table.shape().str());
   if (indices.shape().rank() < 2) return index_select(table, 0, indices);
-  std::vector<int64_t> sizes(indices.shape().begin(), indices.shape().end());
-  sizes.insert(sizes.begin() + 1, table.shape()[1]);
   const Tensor flat = flatten(indices);
-  return reshape(lookup(table, flat, {sizes[0], sizes[1], flat.shape()[1]}), Shape(sizes));
+  const int64_t channels = table.shape()[1];
+  return reshape(lookup(table, flat, with_new_axis(flat.shape(), 1, channels)),
+                 with_new_axis(indices.shape(), 1, channels));
 }
 
 }  // namespace tarn::ops

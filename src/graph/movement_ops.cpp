@@ -81,6 +81,21 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 
 Tensor flatten(const Tensor& x) { return reshape(x, {x.shape().batch(), x.shape().sample().elements()}); }
 
+Shape with_new_axis(const Shape& shape, int axis, int64_t size) {
+  std::vector<int64_t> sizes(shape.begin(), shape.end());
+  sizes.insert(sizes.begin() + axis_of(shape.batched(1), axis), size);
+  return Shape(sizes);
+}
+
+Shape without_axis(const Shape& shape, int axis) {
+  std::vector<int64_t> sizes(shape.begin(), shape.end());
+  sizes.erase(sizes.begin() + axis_of(shape, axis));
+  return Shape(sizes);
+}
+
+Tensor unsqueeze(const Tensor& x, int axis) { return reshape(x, with_new_axis(x.shape(), axis, 1)); }
+Tensor squeeze(const Tensor& x, int axis) { return reshape(x, without_axis(x.shape(), axis)); }
+
 Tensor swap_axes(const Tensor& x, int first, int second) {
   Axes order(to_size(x.shape().rank()));
   std::iota(order.begin(), order.end(), 0);

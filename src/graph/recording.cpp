@@ -53,22 +53,24 @@ class Comparison {
     const Tensor later = tensor_of(second_, b);
     if (earlier.is(later)) {
       if (later && is_written && written_.insert(b).second) state.push_back(later);
-    } else if (is_new && !is_written) {
-      check_constant(earlier, later);
-      constants_.insert(b);
-    } else if (is_written && constants_.contains(b)) {
-      refuse("starts a tensor afresh that it then changes", "Use new tensors in place of assign().");
+      return;
     }
-  }
-
-  void check_constant(const Tensor& earlier, const Tensor& later) const {
-    if (!earlier || !later) refuse_other_work();
-    if (later.storage().number < second_.first_storage || earlier.storage().number < first_.first_storage)
-      refuse("reads another tensor",
-             "Keep each handle as it is, and change values with assign(). Call clear_grads() on "
-             "gradients from before the step.");
+    check_are_own(earlier, later);
+    if (is_written && constants_.contains(b))
+      refuse("starts a tensor afresh that it then changes", "Use new tensors in place of assign().");
+    if (!is_new || is_written) return;
+    constants_.insert(b);
     if (earlier.read() != later.read())
       refuse("takes other values from the host", "Write them to a tensor between the runs, or use Random.");
+  }
+
+  /// Tensors may differ between the calls only if each call made its own.
+  void check_are_own(const Tensor& earlier, const Tensor& later) const {
+    if (!earlier || !later) refuse_other_work();
+    if (later.storage().number < second_.first_storage || earlier.storage().number < first_.first_storage)
+      refuse("uses another tensor",
+             "Keep each handle as it is, and change values with assign(). Call clear_grads() on "
+             "gradients from before the step.");
   }
 
   const RecordedCall& first_;

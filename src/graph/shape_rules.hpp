@@ -50,6 +50,8 @@ std::optional<Tensor> named_tensor(const Expr& formula);
 /// That tensor, or else the formula's value.
 Tensor as_tensor(const Expr& formula);
 
+Shape with_new_axis(const Shape& shape, int axis, int64_t size);
+Shape without_axis(const Shape& shape, int axis);
 Tensor swap_axes(const Tensor& x, int first, int second);
 
 /// Applies a sparse matrix along an axis.

@@ -1,10 +1,12 @@
 // A layer's parameters and its random state.
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "config/spelling.hpp"
 #include "graph/random.hpp"
 #include "tarn/layer.hpp"
+#include "tarn/ops.hpp"
 #include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -37,6 +39,26 @@ WeightCount Layer::count_weights() {
 
 void Layer::clear_grads() {
   for (const NamedParameter& named : parameters()) named.parameter->grad = {};
+}
+
+void Layer::copy_weights(Layer& source, double share) {
+  const auto floats_of = [](Layer& model) {
+    std::vector<NamedParameter> all = model.parameters();
+    std::erase_if(all, [](const NamedParameter& named) { return !is_floating(named.parameter->value.dtype()); });
+    return all;
+  };
+  const std::vector<NamedParameter> own = floats_of(*this);
+  const std::vector<NamedParameter> others = floats_of(source);
+  const auto is_alike = [](const NamedParameter& a, const NamedParameter& b) {
+    return a.name == b.name && a.parameter->value.shape() == b.parameter->value.shape();
+  };
+  if (own.empty() || !std::ranges::equal(own, others, is_alike))
+    fail("{}: copy_weights needs two models of one form, which have both been called or built", title());
+  for (size_t i = 0; i < own.size(); ++i) {
+    const Tensor& weight = own[i].parameter->value;
+    const Tensor& wanted = others[i].parameter->value;
+    assign(weight, share == 1 ? Expr(wanted) : weight + (wanted - weight) * share);
+  }
 }
 
 void Layer::freeze(const std::string& prefix, bool frozen) {

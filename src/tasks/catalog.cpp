@@ -12,8 +12,8 @@ namespace {
 struct TaskRegistry {
   std::mutex mutex;
   /// The newest first. None is ever dropped, since references to them are about.
-  std::vector<std::shared_ptr<const Task>> tasks{classify_task(), regress_task(),    segment_task(),
-                                                 restore_task(),  multilabel_task(), detect_task()};
+  std::vector<std::shared_ptr<const Task>> tasks{classify_task(),   regress_task(), segment_task(), restore_task(),
+                                                 multilabel_task(), detect_task(),  raw_task()};
 };
 
 TaskRegistry& task_registry() {

@@ -10,6 +10,9 @@ std::shared_ptr<const Task> segment_task();
 std::shared_ptr<const Task> restore_task();
 std::shared_ptr<const Task> multilabel_task();
 std::shared_ptr<const Task> detect_task();
+std::shared_ptr<const Task> raw_task();
+
+constexpr const char* kRawTask = "raw";
 
 /// The task that a configuration names; null if it names none.
 const Task* configured_task(const Setting& config);

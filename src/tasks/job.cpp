@@ -2,6 +2,7 @@
 
 #include "data/images/pixels.hpp"
 #include "data/pairs/masks.hpp"
+#include "layers/built_in.hpp"
 #include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -9,18 +10,35 @@
 namespace tarn {
 namespace {
 
-Shape one_output(Network& network) {
+Shape one_output(Layer& network) {
   if (!network.is_built()) fail("call build() before using the network");
   return network.build(network.sample_shape().batched(1), network.device());
 }
 
 }  // namespace
 
-Job::Job(Network& model, const Task& its_task, const LossOptions& loss, const Setting& data)
-    : network(model), task(its_task), head{{}, one_output(model).sample(), loss, link_of(loss)} {
+Job::Job(Layer& model, const Task& its_task, const LossOptions& loss, const Setting& data)
+    : network(model), task(its_task), head{{}, {}, loss, link_of(loss)} {
+  find_head(data);
+}
+
+Job::Job(Layer& model, const LossOptions& loss, const Data& data, const Dataset& part)
+    : network(model),
+      task(data.task.empty() ? task_for({}, part, one_output(model), loss) : find_task(data.task)),
+      head{part.sample_shape(), {1}, loss, link_of(loss)} {
+  if (is_raw()) {
+    head.fields = part.target_fields();
+  } else {
+    find_head(data.settings);
+  }
+  head.class_names = data.class_names;
+}
+
+void Job::find_head(const Setting& data) {
+  head.output = one_output(network).sample();
   head.input = network.sample_shape();
-  head.ignored = ignored_class(loss);
-  const std::string last = network.final_type();
+  head.ignored = ignored_class(head.loss);
+  const std::string last = wiring() != nullptr ? wiring()->final_type() : "";
   if (last == (head.link == Link::Softmax ? "softmax" : "sigmoid") && head.link != Link::None) {
     skipped_ = last;
   } else if (last == "softmax") {
@@ -30,8 +48,8 @@ Job::Job(Network& model, const Task& its_task, const LossOptions& loss, const Se
   if (data["classes"]) decode(data["classes"], head.class_names);
   if (!task.takes_any_size()) return;
   if (head.input.rank() < 2 || head.output.rank() != head.input.rank()) {
-    fail("{}: gives {} for an input of {}, but the task \"{}\" needs an answer for each cell",
-         network.layer(network.size() - 1).title(), head.output.str(), head.input.str(), task.name());
+    fail("{}: gives {} for an input of {}, but the task \"{}\" needs an answer for each cell", end_title(),
+         head.output.str(), head.input.str(), task.name());
   }
   head.colors = class_colors(data, classes() + (task.has_boxes() ? 1 : 0));
   if (!task.has_boxes()) return;
@@ -39,13 +57,18 @@ Job::Job(Network& model, const Task& its_task, const LossOptions& loss, const Se
   head.min_score = 0.3;
 }
 
-Job::Job(Network& model, const LossOptions& loss, const Data& data, const Dataset& part)
-    : Job(model, task_for(data.task, part, one_output(model), loss), loss, data.settings) {
-  head.class_names = data.class_names;
+Network* Job::wiring() const { return is_built_in(network) ? dynamic_cast<Network*>(&network) : nullptr; }
+
+bool Job::is_raw() const { return task.name() == kRawTask; }
+
+std::string Job::end_title() const {
+  return (wiring() != nullptr ? wiring()->layer(wiring()->size() - 1) : network).title();
 }
 
-Tensor Job::infer(const Tensor& input) const {
-  return with_head([&] { return network.forward(input, Mode::Inference); });
+Tensors Job::infer_all(const Tensor& input) const {
+  Tensors outputs = without_layers(0, 0, [&] { return network.forward_all({input}, Mode::Inference); });
+  outputs.resize(network.output_names().size());
+  return outputs;
 }
 
 void Job::check(const Dataset& data, const Augmentation& augmentation) const {
@@ -56,7 +79,7 @@ void Job::check(const Dataset& data, const Augmentation& augmentation) const {
   if (data.size() < 1) fail("the data set is empty");
   if (head.output.rank() != 1 && data.target_size() == 0 && !task.has_boxes()) {
     fail("{}: gives {} per sample, but the data has one class for each. End the model with flatten or linear.",
-         network.layer(network.size() - 1).title(), head.output.str());
+         end_title(), head.output.str());
   }
   task.check(head, data, augmentation);
 }

@@ -5,38 +5,49 @@
 
 namespace tarn {
 
-/// A built network at a task.
+/// A built model at a task.
 class Job {
  public:
   /// `data` is the `[data]` table.
-  Job(Network& model, const Task& its_task, const LossOptions& loss, const Setting& data);
-  /// The task is that of `data`, or else the one that `part` suggests.
-  Job(Network& model, const LossOptions& loss, const Data& data, const Dataset& part);
+  Job(Layer& model, const Task& its_task, const LossOptions& loss, const Setting& data);
+  /// The task is that of `data`, or else the one that `part` suggests. The task "raw" asks nothing of the model, which
+  /// need not be built.
+  Job(Layer& model, const LossOptions& loss, const Data& data, const Dataset& part);
 
-  /// Calls `record`, during which the network's outputs are those that `head` describes.
-  auto with_head(const auto& record) const {
-    const std::unique_ptr<Network, void (*)(Network*)> restore(&network, [](Network* net) { net->skip_final({}); });
-    network.skip_final(skipped_);
+  /// Calls `record`, during which the network's outputs are those that `head` describes, and its layers from `first` up
+  /// to `end` pass their input on.
+  auto without_layers(size_t first, size_t end, const auto& record) const {
+    const auto restore = [](Network* net) {
+      net->skip_final({});
+      net->skip_layers(0, 0);
+    };
+    const std::unique_ptr<Network, decltype(restore)> wired(wiring(), restore);
+    if (wired != nullptr) {
+      wired->skip_final(skipped_);
+      wired->skip_layers(first, end);
+    }
     return record();
   }
-  /// The same, while the layers from `first` up to `end` pass their input on.
-  auto without_layers(size_t first, size_t end, const auto& record) const {
-    const std::unique_ptr<Network, void (*)(Network*)> restore(&network, [](Network* net) { net->skip_layers(0, 0); });
-    network.skip_layers(first, end);
-    return with_head(record);
-  }
-  Tensor infer(const Tensor& input) const;
+  /// The model, if it is a network whose wiring says all that it does.
+  Network* wiring() const;
+  Tensors infer_all(const Tensor& input) const;
+  Tensor infer(const Tensor& input) const { return infer_all(input).front(); }
+  bool is_raw() const;
   int64_t classes() const { return task.classes(head); }
   /// Throws unless the job can be done on the data.
   void check(const Dataset& data, const Augmentation& augmentation = {}) const;
   /// For a task that takes any size: a sample whole, whether or not the data set has pairs of its own.
   ImagePair pair_of(const Dataset& data, int64_t index) const;
 
-  Network& network;
+  Layer& network;
   const Task& task;
   Head head;
 
  private:
+  void find_head(const Setting& data);
+  /// What errors call the layer that gives the output.
+  std::string end_title() const;
+
   /// The type of the final layer to leave out.
   std::string skipped_;
 };

@@ -4,17 +4,17 @@
 
 namespace tarn {
 
-Pass::Pass(const Device& device, const Shape& input, const std::function<Tensor(const Tensor&)>& forward)
+Pass::Pass(const Device& device, const Shape& input, const std::function<Tensors(const Tensor&)>& forward)
     : input_shape_(input),
       input_(Tensor::empty(device, {input.batch(), input.sample().elements()})),
-      step_(device, [&] { return Tensors{forward(ops::reshape(input_, input))}; }) {}
+      step_(device, [&] { return forward(ops::reshape(input_, input)); }) {}
 
 size_t Pass::bytes() const { return step_.arena_bytes() + input_.bytes() + step_.outputs().front().bytes(); }
 
 Array Pass::run(std::span<const float> input) {
   input_.write(input);
   step_.run();
-  return step_.outputs().front().read();
+  return step_.output().read(DType::Float32);
 }
 
 }  // namespace tarn

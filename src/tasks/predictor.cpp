@@ -143,10 +143,18 @@ class Predictor::State {
   /// Fills in a prediction for each sample of the batch, and empties that.
   void run(std::vector<float>& batch, std::span<Prediction> predictions) {
     if (predictions.empty()) return;
-    const Array outputs = forward(batch);
-    const size_t width = to_size(outputs.shape().sample().elements());
-    for (size_t i = 0; i < predictions.size(); ++i)
-      job.task.answer(job.head, {outputs.values<float>().subspan(i * width, width), job.head.output}, predictions[i]);
+    const std::vector<Array> outputs = forward(batch);
+    const std::vector<std::string> names = job.network.output_names();
+    for (size_t i = 0; i < predictions.size(); ++i) {
+      for (size_t output = 0; output < names.size(); ++output) {
+        const Shape own = outputs[output].shape().sample();
+        const size_t bytes = to_size(own.elements()) * sizeof(float);
+        predictions[i].outputs[names[output]] =
+            Array(own, DType::Float32, outputs[output].bytes().subspan(i * bytes, bytes));
+      }
+      const Array& first = predictions[i].outputs[names.front()];
+      job.task.answer(job.head, {first.values<float>(), job.head.output}, predictions[i]);
+    }
   }
 
   /// For the windows of a long recording. Each counts by its energy, so silence does not; a tag counts wherever it is.
@@ -157,7 +165,7 @@ class Predictor::State {
     double total = 0;
     for (std::vector<float> batch; !windows.empty(); windows = windows.subspan(size)) {
       add(windows.first(size), batch);
-      const Array outputs = forward(batch);
+      const Array outputs = forward(batch).front();
       const double energy = energy_of(windows.first(size));
       const auto share = static_cast<float>(energy / (total += energy));
       std::ranges::transform(pooled, outputs.values<float>(), pooled.begin(), [&](float so_far, float own) {
@@ -169,13 +177,19 @@ class Predictor::State {
 
  private:
   /// Empties the batch. Padding it to a power of two keeps the number of plans small.
-  Array forward(std::vector<float>& batch) {
+  std::vector<Array> forward(std::vector<float>& batch) {
     const auto size = static_cast<int64_t>(std::bit_ceil(batch.size() / to_size(shape.elements())));
     batch.resize(to_size(size * shape.elements()));
     const std::lock_guard lock(mutex_);
-    const auto infer = [&](const Tensor& input) { return job.infer(input); };
-    Array outputs =
-        passes_.try_emplace(size, job.network.device(), job.head.input.batched(size), infer).first->second.run(batch);
+    const auto infer = [&](const Tensor& input) { return job.infer_all(input); };
+    Pass& pass = passes_.try_emplace(size, job.network.device(), job.head.input.batched(size), infer).first->second;
+    std::vector<Array> outputs;
+    outputs.push_back(pass.run(batch));
+    for (const Tensor& further : std::span(pass.outputs()).subspan(1)) outputs.push_back(further.read(DType::Float32));
+    for (const Array& output : outputs) {
+      if (output.shape().batch() != size)
+        fail("an output of {} has no row for each of {} samples", output.shape().str(), size);
+    }
     batch.clear();
     return outputs;
   }

@@ -78,7 +78,7 @@ Pass& Tiler::pass_for(const std::array<Axis, 3>& axes) {
     bytes += pass.bytes();
     return bytes > kKeptPlanBytes || ++count > kKeptPlans;
   });
-  Pass pass(job_.network.device(), shape, [&](const Tensor& input) { return job_.infer(input); });
+  Pass pass(job_.network.device(), shape, [&](const Tensor& input) { return Tensors{job_.infer(input)}; });
   const Shape output = pass.output_shape().sample();
   for (int axis = 1; axis < output.rank() && shape.sample() != head.input; ++axis) {
     if (head.output[axis] % head.input[axis] == 0 &&

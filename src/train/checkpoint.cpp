@@ -17,6 +17,7 @@ constexpr const char* kSettingPrefix = "setting/";
 constexpr const char* kOptimizerPrefix = "optimizer/";
 constexpr const char* kBestPrefix = "best/";
 constexpr const char* kAveragePrefix = "average/";
+constexpr const char* kOwnPrefix = "step/";
 constexpr const char* kMetricPrefix = "run/metric/";
 constexpr const char* kPositionName = "run/position";
 constexpr const char* kHistoryName = "run/history";
@@ -58,6 +59,15 @@ const Array& array_in(const TensorFile& checkpoint, const std::string& name) {
 Array read_exactly(const Tensor& tensor) {
   return tensor.read(is_floating(tensor.dtype()) ? tensor.device().memory().stored_type(tensor.dtype())
                                                  : tensor.dtype());
+}
+
+/// All but the optimizer's, which may not exist before its first step.
+std::map<std::string, Tensor> tensors_by_name(const RunTensors& tensors) {
+  std::map<std::string, Tensor> named;
+  for (const auto& [name, parameter] : tensors.model.parameters()) named.emplace(name, parameter->value);
+  add_under(kAveragePrefix, tensors.average.tensors(), named);
+  for (size_t i = 0; i < tensors.own.size(); ++i) named.emplace(kOwnPrefix + std::to_string(i), tensors.own[i]);
+  return named;
 }
 
 Array history_array(const std::vector<EpochMetrics>& history) {
@@ -159,13 +169,13 @@ std::vector<std::string> differences(const FlatSettings& then, const FlatSetting
   return phrases;
 }
 
-TensorFile capture(Network& network, const Optimizer& optimizer, const WeightAverage& average, const RunState& state,
-                   const FlatSettings& settings) {
+TensorFile capture(const RunTensors& tensors, const RunState& state, const FlatSettings& settings) {
   TensorFile file;
-  for (const auto& [name, parameter] : network.parameters()) file.arrays.emplace(name, read_exactly(parameter->value));
-  for (const auto& [name, tensor] : optimizer.state())
-    file.arrays.emplace(kOptimizerPrefix + name, read_exactly(tensor));
-  for (const auto& [name, tensor] : average.tensors()) file.arrays.emplace(kAveragePrefix + name, read_exactly(tensor));
+  for (const auto& [name, tensor] : tensors_by_name(tensors)) file.arrays.emplace(name, read_exactly(tensor));
+  if (tensors.optimizer != nullptr) {
+    for (const auto& [name, tensor] : tensors.optimizer->state())
+      file.arrays.emplace(kOptimizerPrefix + name, read_exactly(tensor));
+  }
   add_under(kBestPrefix, state.best_weights, file.arrays);
   file.arrays[kPositionName] =
       Array({4}, std::vector{static_cast<double>(state.step), state.epoch_loss.loss,
@@ -178,12 +188,19 @@ TensorFile capture(Network& network, const Optimizer& optimizer, const WeightAve
 
 FlatSettings settings_in(const TensorFile& checkpoint) { return entries_under(kSettingPrefix, checkpoint.metadata); }
 
-RunState restore(const TensorFile& checkpoint, Network& network, Optimizer& optimizer, const WeightAverage& average) {
+RunState restore(const TensorFile& checkpoint, const RunTensors& tensors) {
   const std::vector<double> position = array_in(checkpoint, kPositionName).to_vector<double>();
   if (position.size() != 4) fail("the checkpoint's \"{}\" must have 4 values", kPositionName);
-  for (const auto& [name, parameter] : network.parameters()) parameter->value.write(array_in(checkpoint, name));
-  for (const auto& [name, tensor] : average.tensors()) tensor.write(array_in(checkpoint, kAveragePrefix + name));
-  optimizer.load_state(entries_under(kOptimizerPrefix, checkpoint.arrays));
+  const std::map<std::string, Tensor> named = tensors_by_name(tensors);
+  for (const auto& [name, tensor] : named) {
+    const Shape& saved = array_in(checkpoint, name).shape();
+    if (saved != tensor.shape())
+      fail("the checkpoint's \"{}\" is {}, and this run's is {}", name, saved.str(), tensor.shape().str());
+  }
+  if (checkpoint.arrays.contains(kOwnPrefix + std::to_string(tensors.own.size())))
+    fail("the checkpoint is of a step that changes more tensors than this one");
+  for (const auto& [name, tensor] : named) tensor.write(array_in(checkpoint, name));
+  if (tensors.optimizer != nullptr) tensors.optimizer->load_state(entries_under(kOptimizerPrefix, checkpoint.arrays));
   return {std::llround(position[0]),
           {position[1], std::llround(position[2])},
           position[3],

@@ -36,13 +36,21 @@ struct RunState {
   std::map<std::string, Array> best_weights;
 };
 
+/// All that a run changes on the device.
+struct RunTensors {
+  Layer& model;
+  /// Null with a step of the program's own, whose optimizers are among `own`.
+  Optimizer* optimizer;
+  const WeightAverage& average;
+  Tensors own{};
+};
+
 /// The content of a checkpoint, as docs/resuming.md describes it.
-TensorFile capture(Network& network, const Optimizer& optimizer, const WeightAverage& average, const RunState& state,
-                   const FlatSettings& settings);
+TensorFile capture(const RunTensors& tensors, const RunState& state, const FlatSettings& settings);
 /// The settings that were captured.
 FlatSettings settings_in(const TensorFile& checkpoint);
-/// Sets the network, the optimizer and the average to what was captured, and returns the rest.
-RunState restore(const TensorFile& checkpoint, Network& network, Optimizer& optimizer, const WeightAverage& average);
+/// Sets the tensors to what was captured, and returns the rest.
+RunState restore(const TensorFile& checkpoint, const RunTensors& tensors);
 
 /// Adds the format version and the checksum.
 void write_checkpoint(const std::filesystem::path& path, TensorFile checkpoint);

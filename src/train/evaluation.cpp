@@ -6,7 +6,7 @@
 
 namespace tarn {
 
-Evaluation evaluate(Network& network, const Data& data, const LossOptions& loss, ConfusionForm form, int64_t tile) {
+Evaluation evaluate(Layer& network, const Data& data, const LossOptions& loss, ConfusionForm form, int64_t tile) {
   if (!network.is_built()) fail("call build() before evaluate()");
   if (data.test == nullptr) fail("there is no test set");
   const Loss function(network.device(), loss);
@@ -18,8 +18,8 @@ Evaluation evaluate(Network& network, const Data& data, const LossOptions& loss,
   return scores;
 }
 
-Evaluation evaluate(Network& network, const Dataset& dataset, const Normalization& normalization,
-                    const LossOptions& loss, ConfusionForm form) {
+Evaluation evaluate(Layer& network, const Dataset& dataset, const Normalization& normalization, const LossOptions& loss,
+                    ConfusionForm form) {
   const std::shared_ptr<const Dataset> unowned(std::shared_ptr<void>(), &dataset);
   return evaluate(network, {.test = unowned, .normalization = normalization}, loss, form);
 }

@@ -12,29 +12,24 @@
 namespace tarn {
 namespace {
 
-int64_t widest_sample(const Network& network) {
-  int64_t widest = network.sample_shape().elements();
-  for (size_t i = 0; i < network.size(); ++i) {
-    const auto* block = dynamic_cast<const Network*>(&network.layer(i));
-    widest = std::max(widest, block != nullptr ? widest_sample(*block) : network.output_shape(i).sample().elements());
-  }
-  return widest;
-}
-
 /// It depends on the model alone, so that a model scores the same whatever it was trained with.
-int64_t test_batch_size(const Network& network) {
-  return std::clamp<int64_t>((1 << 25) / widest_sample(network), 1, 128);
+int64_t test_batch_size(const Job& job) {
+  int64_t widest = job.head.input.elements();
+  for (const Layer* layer : job.network.descendants())
+    widest = std::max(widest, layer->output_shape().sample().elements());
+  return std::clamp<int64_t>((1 << 25) / widest, 1, 128);
 }
 
 }  // namespace
 
 Evaluator::Evaluator(const Job& job, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
-                     std::shared_ptr<ProcessGroup> processes, int64_t tile, const FeatureRoom& room)
+                     std::shared_ptr<ProcessGroup> processes, int64_t tile, const FeatureRoom& room, BatchLoss own_loss)
     : job_(job),
       loss_(loss),
+      own_loss_(job.is_raw() ? std::move(own_loss) : nullptr),
       processes_(std::move(processes)),
       batcher_(job, dataset, normalization, {}, room),
-      batch_size_(test_batch_size(job.network)) {
+      batch_size_(test_batch_size(job)) {
   // Planning now shows a fault before any training.
   if (job.task.has_cells()) {
     tiler_.emplace(job, normalization, tile).prepare(job.pair_of(dataset, 0).input->sides());
@@ -45,10 +40,12 @@ Evaluator::Evaluator(const Job& job, const Dataset& dataset, const Normalization
 
 Evaluator::Pass& Evaluator::pass_for(int64_t rows) {
   if (const auto known = passes_.find(rows); known != passes_.end()) return known->second;
-  Feed feed(batcher_, loss_, rows);
+  Feed feed(batcher_, job_.network.device(), rows);
   Step step(job_.network.device(), [&] {
-    const Tensor output = batcher_.recording([&] { return job_.network.forward(feed.input(), Mode::Inference); });
-    return Tensors{output, feed.loss(output)};
+    const ModeScope inference(job_.network, Mode::Inference);
+    if (own_loss_) return Tensors{own_loss_(feed.batch())};
+    const Tensor output = batcher_.recording([&] { return job_.network(feed.input()); });
+    return job_.is_raw() ? Tensors{feed.loss(loss_, output)} : Tensors{feed.loss(loss_, output), output};
   });
   return passes_.emplace(rows, Pass{std::move(feed), std::move(step)}).first->second;
 }
@@ -69,8 +66,9 @@ void Evaluator::run_batches(const Add& add) {
     auto& [feed, step] = pass_for(rows_of(number));
     feed.write(batch);
     step.run();
-    const std::vector<float> outputs = step.outputs()[0].to_vector();
-    const double loss = step.outputs()[1].item();
+    const double loss = step.output().item();
+    const std::vector<float> outputs =
+        job_.is_raw() ? std::vector<float>(to_size(rows_of(number))) : step.outputs()[1].to_vector();
     for (int64_t row = 0; row < rows_of(number); ++row) {
       add(number * batch_size_ + row, {{&outputs[to_size(row) * width], width}, job_.head.output},
           {batch.sides.front(), row}, loss);

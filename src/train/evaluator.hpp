@@ -4,14 +4,17 @@
 
 #include "tasks/tiler.hpp"
 #include "train/feed.hpp"
+#include "train/method.hpp"
 
 namespace tarn {
 
 /// Scores a job on one data set, any number of times, with plans made once. The processes share the samples out.
 class Evaluator {
  public:
+  /// For the task "raw", `own_loss` takes the place of `loss`.
   Evaluator(const Job& job, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
-            std::shared_ptr<ProcessGroup> processes, int64_t tile = 0, const FeatureRoom& room = {});
+            std::shared_ptr<ProcessGroup> processes, int64_t tile = 0, const FeatureRoom& room = {},
+            BatchLoss own_loss = {});
 
   /// The confusion matrix comes in its sparse form alone.
   Evaluation run();
@@ -30,6 +33,7 @@ class Evaluator {
 
   const Job& job_;
   const Loss& loss_;
+  BatchLoss own_loss_;
   std::shared_ptr<ProcessGroup> processes_;
   Batcher batcher_;
   int64_t batch_size_;

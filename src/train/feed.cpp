@@ -1,6 +1,7 @@
 #include "train/feed.hpp"
 
 #include "graph/recorder.hpp"
+#include "tensor/fail.hpp"
 #include "train/augmenter.hpp"
 
 namespace tarn {
@@ -11,15 +12,13 @@ NamedTensors upload(const Device& device, const NamedArrays& batch) {
   return tensors;
 }
 
-Feed::Feed(const Batcher& batcher, const Loss& loss, int64_t rows)
+Feed::Feed(const Batcher& batcher, const Device& device, int64_t rows)
     : task_(batcher.job().task),
-      loss_(loss),
       features_(batcher.features()),
       data_shape_(batcher.dataset().sample_shape().batched(rows)),
       input_shape_(batcher.job().head.input.batched(rows)) {
-  const Device& device = batcher.job().network.device();
-  batcher.job().network.build(input_shape_,
-                              device);  // refuses a batch that is past a limit, before memory is spent on it
+  // This refuses a batch that is past a limit, before memory is spent on it.
+  if (!batcher.job().is_raw()) batcher.job().network.build(input_shape_, device);
   if (batcher.on_device().mixup > 0) mix_ = Tensor::full(device, {}, 1);
   if (moves_cells(batcher.on_device()))
     fill_ = Tensor(device, Array({data_shape_.channels()}, batcher.normalizer().zeros()));
@@ -48,9 +47,19 @@ Tensor Feed::input() const {
   return mix_ ? ops::map(first * mix_ + prepared(sides_.back()) * (1 - mix_)) : first;
 }
 
-Tensor Feed::loss(const Tensor& output) const {
-  Tensor first = task_.loss(loss_, output, sides_.front());
-  return mix_ ? ops::map(first * mix_ + task_.loss(loss_, output, sides_.back()) * (1 - mix_)) : first;
+Tensor Feed::loss(const Loss& configured, const Tensor& output) const {
+  Tensor first = task_.loss(configured, output, sides_.front());
+  return mix_ ? ops::map(first * mix_ + task_.loss(configured, output, sides_.back()) * (1 - mix_)) : first;
+}
+
+NamedTensors Feed::batch() const {
+  if (mix_)
+    fail("augment.mixup blends the losses of two targets, which only a loss of the output and the target allows");
+  NamedTensors all{{"input", input()}};
+  for (const auto& [name, tensor] : sides_.front()) {
+    if (name != "input" && (name != "changes" || !fill_)) all.add(name, tensor);
+  }
+  return all;
 }
 
 }  // namespace tarn

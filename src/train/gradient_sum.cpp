@@ -7,11 +7,8 @@
 
 namespace tarn {
 
-GradientSum::GradientSum(Layer& model, Optimizer& optimizer)
-    : model_(model),
-      optimizer_(optimizer),
-      share_(Tensor::full(model.device(), {}, 1)),
-      keeps_(Tensor::full(model.device(), {}, 0)) {}
+GradientSum::GradientSum(Layer& model, const Device& device, Optimizer& optimizer)
+    : model_(model), optimizer_(optimizer), share_(Tensor::full(device, {}, 1)), keeps_(Tensor::full(device, {}, 0)) {}
 
 void GradientSum::add() {
   const SourceScope scope("accumulate");

@@ -10,7 +10,7 @@ namespace tarn {
 /// Adds up the gradients of several batches, for one step of an optimizer.
 class GradientSum {
  public:
-  GradientSum(Layer& model, Optimizer& optimizer);
+  GradientSum(Layer& model, const Device& device, Optimizer& optimizer);
 
   /// For recording: takes the model's gradients into the sum.
   void add();

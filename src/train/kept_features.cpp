@@ -11,9 +11,8 @@ namespace {
 
 /// Whether a layer gives the same in every step, and in inference. Nothing is known of a program's own.
 bool is_settled(Layer& layer) {
-  if (typeid(layer) == typeid(Network))
-    return std::ranges::all_of(layer.children(), [](Layer* child) { return is_settled(*child); });
-  return is_built_in(layer) && std::ranges::all_of(layer.parameters(), [](const NamedParameter& named) {
+  return is_built_in(layer) && std::ranges::all_of(layer.children(), [](Layer* child) { return is_settled(*child); }) &&
+         std::ranges::all_of(layer.parameters(), [](const NamedParameter& named) {
            return named.parameter->frozen && named.parameter->role != Parameter::Role::Counter;
          });
 }
@@ -29,14 +28,16 @@ void for_kept_bytes(NamedArrays& batch, int64_t position, const std::function<vo
 }  // namespace
 
 std::unique_ptr<KeptFeatures> KeptFeatures::of(const Job& job, int64_t samples, const FeatureRoom& room) {
-  Network& network = job.network;
+  if (job.wiring() == nullptr || job.is_raw()) return nullptr;
+  Network& network = *job.wiring();
   size_t layers = 0;
   int64_t weights = 0;
   // The last layer stays, since a task may leave it out.
   for (size_t end = 1; end < network.size() && is_settled(network.layer(end - 1)); ++end) {
     weights += network.layer(end - 1).count_weights().all;
     const auto bytes = static_cast<double>(network.output_shape(end - 1).sample().elements()) * sizeof(float);
-    if (weights > 0 && bytes <= room.bytes_per_sample && network.splits_at(end)) layers = end;
+    const bool has_batch = network.output_shape(end - 1).batch() == network.output_shape().batch();
+    if (weights > 0 && has_batch && bytes <= room.bytes_per_sample && network.splits_at(end)) layers = end;
   }
   if (layers == 0 || network.input_names().size() > 1 || network.output_names().size() > 1) return nullptr;
   return std::make_unique<KeptFeatures>(job, layers, samples, std::min(room.rows, samples));
@@ -44,11 +45,11 @@ std::unique_ptr<KeptFeatures> KeptFeatures::of(const Job& job, int64_t samples, 
 
 KeptFeatures::KeptFeatures(const Job& job, size_t layers, int64_t samples, int64_t rows)
     : layers_(layers),
-      shape_(job.network.output_shape(layers - 1).sample()),
+      shape_(job.wiring()->output_shape(layers - 1).sample()),
       pass_(job.network.device(), job.head.input.batched(rows),
             [&](const Tensor& input) {
-              return job.without_layers(layers, job.network.size(),
-                                        [&] { return job.network.forward(input, Mode::Inference); });
+              return job.without_layers(layers, job.wiring()->size(),
+                                        [&] { return job.network.forward_all({input}, Mode::Inference); });
             }),
       samples_(to_size(samples)),
       is_kept_(to_size(samples)) {}

@@ -85,7 +85,8 @@ struct Goal {
 
 /// As `given`, or else as the model has `kept` them, or else as the samples suggest.
 Goal goal_of(const Setting& given, const Setting& kept, const Dataset& samples, const Shape& output) {
-  const Task* const earlier = configured_task(kept);
+  const Task* earlier = configured_task(kept);
+  if (earlier != nullptr && earlier->name() == kRawTask) earlier = nullptr;
   const Task* task = given["task"] ? configured_task(given) : earlier;
   Setting choice(Setting::Table{});
   // The loss that was kept is for the task that was kept.
@@ -123,8 +124,9 @@ Array Learner::outputs(const Array& batch) {
   const Normalizer normalizer(model_->info.normalization, sample == own ? predictor().sample_shape() : sample);
   if (pass_ == nullptr || pass_->input_shape() != sample.batched(rows)) {
     pass_.reset();
-    pass_ = std::make_shared<Pass>(network.device(), sample.batched(rows),
-                                   [&](const Tensor& input) { return network.forward(input, Mode::Inference); });
+    pass_ = std::make_shared<Pass>(network.device(), sample.batched(rows), [&](const Tensor& input) {
+      return Tensors{network.forward(input, Mode::Inference)};
+    });
   }
   Array all(pass_->output_shape().sample().batched(count), DType::Float32);
   std::vector<float> values(to_size(rows * sample.elements()));

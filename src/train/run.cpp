@@ -10,6 +10,8 @@
 #include "data/splits/identity.hpp"
 #include "data/text.hpp"
 #include "formats/data_record.hpp"
+#include "formats/model_table.hpp"
+#include "layers/built_in.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/confusion.hpp"
@@ -73,8 +75,14 @@ int64_t plan_steps(const FitOptions& options, int64_t epoch_steps) {
   return epoch_steps * (options.minutes > 0 ? 1'000'000'000 : options.epochs);
 }
 
-FeatureRoom room_for_features(const Data& data, const FitOptions& options) {
-  if (options.epochs == 1 && options.minutes == 0) return {};
+std::unique_ptr<Optimizer> optimizer_for(const TrainingMethod& method, const FitOptions& options) {
+  if (!method.optimizer) return nullptr;
+  return std::make_unique<Optimizer>(method.model, *method.optimizer,
+                                     Clipping{options.clip_grad_norm, options.clip_grad_value});
+}
+
+FeatureRoom room_for_features(const TrainingMethod& method, const Data& data, const FitOptions& options) {
+  if (method.is_own() || (options.epochs == 1 && options.minutes == 0)) return {};
   const auto samples = static_cast<double>(data.train->size() + (data.test != nullptr ? data.test->size() : 0));
   return {memory_for_data(data.settings) / samples,
           BatchShare::of(options.processes, std::min(options.batch_size, data.train->size())).rows()};
@@ -131,65 +139,74 @@ int64_t kept_epoch(const std::vector<EpochMetrics>& history, const FitOptions& o
   return options.keep_best ? BestEpoch(history, options).number() : std::ssize(history);
 }
 
-Run::Run(Network& network, const OptimizerOptions& optimizer, const Loss& loss, const Data& data,
-         const FitOptions& options)
-    : network_(network),
+Run::Run(const TrainingMethod& method, const Loss& loss, const Data& data, const FitOptions& options)
+    : method_(method),
+      network_(method.model),
       loss_(loss),
       data_(data),
       options_(options),
       processes_(*options.processes),
-      job_(network, loss.options(), data, *data.train),
-      batcher_(job_, *data.train, data.normalization, options.augment, room_for_features(data, options)),
+      job_(network_, loss.options(), data, *data.train),
+      batcher_(job_, *data.train, data.normalization, options.augment, room_for_features(method, data, options)),
       sampler_(batcher_, options, options.processes),
-      optimizer_(network, optimizer, {options.clip_grad_norm, options.clip_grad_value}),
-      updater_(optimizer_, batcher_, sampler_, loss),
-      average_(network, options.ema),
+      optimizer_(optimizer_for(method, options)),
+      scheduled_(optimizer_ != nullptr ? std::vector{optimizer_.get()} : method.own_optimizers),
+      updater_(method, optimizer_.get(), batcher_, sampler_, loss),
+      average_(network_, options.ema),
       epoch_steps_(sampler_.steps_per_epoch()),
       planned_steps_(plan_steps(options, epoch_steps_)),
       last_step_(std::min(planned_steps_, options.max_steps > 0 ? options.max_steps : INT64_MAX)),
       progress_(options, job_.task.metrics()) {
-  check_class_names(data, job_.classes());
-  if (data.test == nullptr && (options.keep_best || options.patience > 0)) {
-    fail("train.keep_best and train.patience need a test or validation set");
+  if (!job_.is_raw()) check_class_names(data, job_.classes());
+  const bool tests = data.test != nullptr && !(job_.is_raw() && method.own_step);
+  if (!tests && (options.keep_best || options.patience > 0)) {
+    fail("train.keep_best and train.patience need a test or validation set{}",
+         data.test != nullptr ? ", and a task to score" : "");
   }
   check_monitor(options.monitor, job_.task);
-  if (data.test != nullptr) {
+  if (!network_.device()) fail("the step does not run the model");
+  if (tests) {
     check_confusion_size(job_.classes(), options.confusion);
     evaluator_.emplace(job_, *data.test, data.normalization, loss, options.processes, 0,
-                       room_for_features(data, options));
+                       room_for_features(method, data, options), method.own_loss);
   }
-  settings_ = describe(optimizer);
+  if (!options.out.empty()) {
+    // A program's own code may have called only parts of the model.
+    if (!network_.is_built()) network_.build(data.train->sample_shape().batched(1), method.device);
+    describe_model(network_, is_registered);  // throws if the model could not be saved
+  }
+  settings_ = describe();
   if (!options.out.empty() && processes_.rank() == 0) folder_.emplace(options.out, options.existing);
 }
 
-FlatSettings Run::describe(const OptimizerOptions& optimizer) const {
+FlatSettings Run::describe() const {
   std::vector<std::string> frozen;
   for (const auto& [name, parameter] : network_.parameters()) {
     if (parameter->frozen) frozen.push_back(name);
   }
-  Setting model(Setting::Table{{"input", encode(network_.sample_shape().str())}, {"frozen", encode(frozen)}});
+  Setting model(Setting::Table{{"input", encode(job_.head.input.str())}, {"frozen", encode(frozen)}});
   Setting data = outline_of(data_);
   if (!options_.out.empty()) {
-    model.merge(network_.settings());  // throws if the network could not be saved
+    model.merge(network_.settings());
     data.merge(content_hashes(data_));
   }
-  return flatten(Setting(Setting::Table{{"seed", encode(static_cast<int64_t>(options_.seed))},
-                                        {"task", encode(job_.task.name())},
-                                        {"model", model},
-                                        {"data", data},
-                                        {"train", table_of(options_)},
-                                        {"augment", table_of(options_.augment)},
-                                        {"loss", checked_table(loss_.options())},
-                                        {"optimizer", checked_table(optimizer)},
-                                        {"schedule", checked_table(options_.schedule)}}));
+  return flatten(Setting(
+      Setting::Table{{"seed", encode(static_cast<int64_t>(options_.seed))},
+                     {"task", encode(job_.task.name())},
+                     {"model", model},
+                     {"data", data},
+                     {"train", table_of(options_)},
+                     {"augment", table_of(options_.augment)},
+                     {"loss", method_.loss ? checked_table(*method_.loss) : encode(std::string("own"))},
+                     {"optimizer", method_.optimizer ? checked_table(*method_.optimizer) : encode(std::string("own"))},
+                     {"schedule", checked_table(options_.schedule)}}));
 }
 
 std::vector<EpochMetrics> Run::train() {
   begin();
   {
     Prefetcher batches(std::bind_front(&Sampler::load, &sampler_), sampler_.first_batch_of(state_.step),
-                       sampler_.first_batch_of(last_step_),
-                       sampler_.share_of(0).rows() * network_.sample_shape().elements());
+                       sampler_.first_batch_of(last_step_), sampler_.share_of(0).rows() * job_.head.input.elements());
     while (!is_finished()) {
       train_epoch(batches);
       finish_epoch();
@@ -203,12 +220,12 @@ void Run::begin() {
   for (const std::string& note : data_.notes) progress_.log(note);
   if (folder_ && options_.existing == ExistingRun::Resume) resume(*folder_);
   if (processes_.size() > 1) {
-    TensorFile start = capture(network_, optimizer_, average_, state_, settings_);
+    TensorFile start = capture(tensors(), state_, settings_);
     broadcast(start, processes_);
     if (const auto phrases = differences(settings_in(start), settings_); !phrases.empty()) {
       fail("process {} is set up otherwise than process 0: {}", processes_.rank(), phrases.front());
     }
-    state_ = restore(start, network_, optimizer_, average_);
+    state_ = restore(start, tensors());
   }
   best_ = BestEpoch(state_.history, options_);
   for (const EpochMetrics& epoch : state_.history) earlier_seconds_ += epoch.seconds;
@@ -239,7 +256,7 @@ void Run::resume(RunFolder& folder) {
       if (against_newest.empty()) against_newest = std::move(phrases);
       continue;
     }
-    state_ = restore(checkpoint, network_, optimizer_, average_);
+    state_ = restore(checkpoint, tensors());
     if (state_.step > last_step_) {
       fail("{}: is at step {}, but this configuration ends at step {}", path.string(), state_.step, last_step_);
     }
@@ -269,11 +286,19 @@ RunPosition Run::position() const {
   return {state_.step, std::min<int64_t>(std::llround(std::clamp(steps, 1.0, 1e18)), last_step_), epoch_steps_};
 }
 
+double Run::set_learning_rates() {
+  const auto rate_of = [&](const Optimizer* optimizer) {
+    return learning_rate(options_.schedule, optimizer->base_learning_rate(), position());
+  };
+  for (Optimizer* optimizer : scheduled_) optimizer->set_learning_rate(rate_of(optimizer));
+  return rate_of(scheduled_.front());
+}
+
 void Run::train_epoch(Prefetcher& batches) {
   const int64_t epoch = std::ssize(state_.history) + 1;
   const auto end = [&] { return std::min(epoch * epoch_steps_, last_step_); };
   while (state_.step < end()) {
-    optimizer_.set_learning_rate(learning_rate(options_.schedule, optimizer_.base_learning_rate(), position()));
+    const double rate = set_learning_rates();
     progress_.count(updater_.update(state_.step, [&]() -> Batch& { return batches.next(); }));
     average_.update(++state_.step);
     const bool stops = any_process_stops();
@@ -282,8 +307,10 @@ void Run::train_epoch(Prefetcher& batches) {
     // A whole epoch is saved after its test. One that is cut short is saved before, so that it can go on.
     const bool is_due = options_.checkpoint_every > 0 && state_.step % options_.checkpoint_every == 0;
     const bool saves = (is_due || state_.step == end()) && state_.step < epoch * epoch_steps_;
-    if (saves || stops || state_.step == end() || updater_.losses_are_due()) {
-      progress_.show(epoch, share_done(), updater_.take_losses(state_.epoch_loss));
+    if (saves || stops || options_.on_step || state_.step == end() || updater_.losses_are_due()) {
+      const double loss = updater_.take_losses(state_.epoch_loss);
+      progress_.show(epoch, share_done(), loss);
+      if (options_.on_step) options_.on_step({state_.step, epoch, loss, rate, updater_.figures()});
     }
     if (saves || stops) {
       check_weights();
@@ -384,16 +411,22 @@ void Run::check_weights() const {
 void Run::save_checkpoint() {
   if (!folder_) return;
   state_.epoch_seconds += std::exchange(stopwatch_, {}).seconds();
-  TensorFile checkpoint = capture(network_, optimizer_, average_, state_, settings_);
+  TensorFile checkpoint = capture(tensors(), state_, settings_);
   checkpoint.metadata[kResumedDataKey] = data_.inherited ? data_.inherited.str() : "{}";
   write_checkpoint(folder_->checkpoint(), std::move(checkpoint));
 }
 
+// A model that does not take the data's samples, such as a generator, does not take their preprocessing either.
+ModelInfo Run::model_info() const {
+  Setting config(Setting::Table{{"task", encode(job_.task.name())}});
+  if (job_.is_raw() && network_.sample_shape() != job_.head.input) return {.config = config};
+  config.set("data", data_.settings);
+  if (method_.loss) config.set("loss", checked_table(*method_.loss));
+  return {data_.normalization, data_.class_names, config};
+}
+
 void Run::save_model_file(RunFolder& folder) {
-  const Setting config(Setting::Table{
-      {"task", encode(job_.task.name())}, {"data", data_.settings}, {"loss", checked_table(loss_.options())}});
-  write_safetensors(folder.model(),
-                    model_content(network_, {data_.normalization, data_.class_names, config}, folder.model()));
+  write_safetensors(folder.model(), model_content(network_, model_info(), folder.model()));
   if (!std::exchange(has_recorded_data_, true)) write_data_record(options_.out, with_trained_samples(data_));
   folder.take_over();
 }

@@ -31,13 +31,16 @@ class BestEpoch {
 class Run {
  public:
   /// Checks all that it can, and changes nothing yet. `options.processes` must be set.
-  Run(Network& network, const OptimizerOptions& optimizer, const Loss& loss, const Data& data,
-      const FitOptions& options);
+  Run(const TrainingMethod& method, const Loss& loss, const Data& data, const FitOptions& options);
 
   std::vector<EpochMetrics> train();
 
  private:
-  FlatSettings describe(const OptimizerOptions& optimizer) const;
+  FlatSettings describe() const;
+  ModelInfo model_info() const;
+  RunTensors tensors() { return {network_, optimizer_.get(), average_, updater_.own_state()}; }
+  /// Returns the first optimizer's.
+  double set_learning_rates();
   void begin();
   void resume(RunFolder& folder);
   int64_t kept() const { return options_.keep_best ? best_.number() : std::ssize(state_.history); }
@@ -58,7 +61,8 @@ class Run {
   void save_checkpoint();
   void save_model_file(RunFolder& folder);
 
-  Network& network_;
+  const TrainingMethod& method_;
+  Layer& network_;
   const Loss& loss_;
   const Data& data_;
   const FitOptions& options_;
@@ -66,7 +70,9 @@ class Run {
   Job job_;
   Batcher batcher_;
   Sampler sampler_;
-  Optimizer optimizer_;
+  /// Null with a step of the program's own.
+  std::unique_ptr<Optimizer> optimizer_;
+  std::vector<Optimizer*> scheduled_;
   Updater updater_;
   WeightAverage average_;
   std::optional<Evaluator> evaluator_;

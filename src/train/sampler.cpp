@@ -27,10 +27,12 @@ std::vector<int32_t> shuffled_order(int64_t count, uint64_t seed, int64_t epoch)
   return order;
 }
 
-Sampler::Sampler(const Batcher& batcher, const FitOptions& options, std::shared_ptr<ProcessGroup> processes)
+Sampler::Sampler(const Batcher& batcher, const FitOptions& options, std::shared_ptr<ProcessGroup> processes,
+                 bool fills_batches)
     : batcher_(batcher),
       options_(options),
       processes_(std::move(processes)),
+      fills_batches_(fills_batches),
       samples_(batcher.size()),
       epoch_batches_(ceil_div(samples_, options.batch_size)) {}
 
@@ -42,7 +44,8 @@ int64_t Sampler::first_batch_of(int64_t step) const {
 
 BatchShare Sampler::share_of(int64_t number) const {
   const int64_t left = samples_ - number % epoch_batches_ * options_.batch_size;
-  BatchShare share = BatchShare::of(processes_, std::min(left, options_.batch_size));
+  BatchShare share =
+      BatchShare::of(processes_, fills_batches_ ? options_.batch_size : std::min(left, options_.batch_size));
   share.sync_batch_norm = options_.sync_batch_norm;
   return share;
 }
@@ -63,7 +66,7 @@ void Sampler::load(int64_t number, Batch& batch) {
       const int64_t own = std::min(share.first + row, share.total - 1);
       // A sample's partner stands as far from the whole batch's end as it does from the start.
       const int64_t position =
-          number % epoch_batches_ * options_.batch_size + (side == 0 ? own : share.total - 1 - own);
+          (number % epoch_batches_ * options_.batch_size + (side == 0 ? own : share.total - 1 - own)) % samples_;
       indices.push_back(options_.shuffle ? order_[to_size(position)] : static_cast<int32_t>(position));
     }
     batcher_.gather(indices, change_key, batch.sides.at(side));

@@ -12,7 +12,9 @@ std::vector<int32_t> shuffled_order(int64_t count, uint64_t seed, int64_t epoch)
 /// and with any number of processes.
 class Sampler {
  public:
-  Sampler(const Batcher& batcher, const FitOptions& options, std::shared_ptr<ProcessGroup> processes);
+  /// With `fills_batches`, an epoch's last batch goes on with its first samples, and so has the full size.
+  Sampler(const Batcher& batcher, const FitOptions& options, std::shared_ptr<ProcessGroup> processes,
+          bool fills_batches = false);
 
   int64_t steps_per_epoch() const;
   /// A step has the batches from its first up to the next step's. Both count from 0.
@@ -26,6 +28,7 @@ class Sampler {
   const Batcher& batcher_;
   const FitOptions& options_;
   std::shared_ptr<ProcessGroup> processes_;
+  bool fills_batches_;
   int64_t samples_;
   int64_t epoch_batches_;
   int64_t ordered_epoch_ = 0;

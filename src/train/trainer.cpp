@@ -4,6 +4,7 @@
 
 #include "config/typed_table.hpp"
 #include "data/text.hpp"
+#include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
 #include "train/run.hpp"
 
@@ -45,8 +46,20 @@ FitOptions read_fit_options(const Setting& config) {
   return options;
 }
 
-Trainer::Trainer(Network& network, Device device, OptimizerOptions optimizer, LossOptions loss)
-    : network_(network), device_(std::move(device)), optimizer_(std::move(optimizer)), loss_(std::move(loss)) {}
+Trainer::Trainer(Layer& model, Device device, OptimizerOptions optimizer, LossOptions loss)
+    : method_(new TrainingMethod{model, std::move(device), std::move(optimizer), std::move(loss)}) {}
+
+Trainer::Trainer(Layer& model, Device device, OptimizerOptions optimizer, BatchLoss loss)
+    : method_(new TrainingMethod{model, std::move(device), std::move(optimizer), {}, std::move(loss)}) {
+  if (!method_->is_own()) fail("the loss is an empty function");
+}
+
+Trainer::Trainer(Layer& model, Device device, std::vector<Optimizer*> optimizers, BatchStep step)
+    : method_(new TrainingMethod{model, std::move(device), {}, {}, {}, std::move(optimizers), std::move(step)}) {
+  const auto& given = method_->own_optimizers;
+  if (!method_->is_own() || given.empty() || std::ranges::count(given, nullptr) > 0)
+    fail("a step of your own needs a function and its optimizers");
+}
 
 std::vector<EpochMetrics> Trainer::fit(const Data& data, const FitOptions& options) {
   FitOptions valid = checked(options, "[train]");
@@ -56,12 +69,21 @@ std::vector<EpochMetrics> Trainer::fit(const Data& data, const FitOptions& optio
   if (data.train == nullptr) fail("there is no training set");
   if (valid.existing == ExistingRun::Resume && valid.out.empty()) fail("resuming needs an output folder");
   if (valid.processes == nullptr) valid.processes = launched_processes();
+  const TrainingMethod& method = *method_;
+  if (method.own_step && (valid.accumulate > 1 || valid.clip_grad_norm > 0 || valid.clip_grad_value > 0))
+    fail("a step of your own does its own accumulating and clipping. Give its optimizers a Clipping.");
+  Data named = data;
+  if (method.is_own() && named.task.empty()) named.task = kRawTask;
   try {
-    const Shape sample = network_.has_sample_shape() ? network_.sample_shape() : data.train->sample_shape();
-    network_.build(sample.batched(1), device_, valid.seed);
-    for (const std::string& prefix : valid.freeze) network_.freeze(prefix);
-    const Loss loss(device_, loss_);
-    return Run(network_, optimizer_, loss, data, valid).train();
+    Layer& model = method.model;
+    if (!model.device()) model.set_seed(valid.seed);
+    // A program's own code builds the model as it calls it, with inputs that only it knows.
+    if (!method.is_own() || named.task != kRawTask || (!valid.freeze.empty() && !model.device()))
+      model.build((model.has_sample_shape() ? model.sample_shape() : data.train->sample_shape()).batched(1),
+                  method.device, valid.seed);
+    for (const std::string& prefix : valid.freeze) model.freeze(prefix);
+    const Loss loss(method.device, method.loss ? *method.loss : find_task(named.task).default_loss());
+    return Run(method, loss, named, valid).train();
   } catch (const Interrupted&) {
     throw;
   } catch (...) {

@@ -2,12 +2,22 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "tensor/fail.hpp"
 #include "train/step_parts.hpp"
 
 namespace tarn {
+namespace {
+
+double sum_of_parts(double own, const BatchShare& share) {
+  double sum = share.count > 0 ? own : 0;
+  if (share.processes != nullptr) share.processes->sum({&sum, 1});
+  return sum;
+}
+
+}  // namespace
 
 void check_finite(const std::string& what, double value, int64_t step) {
   if (std::isfinite(value)) return;
@@ -15,31 +25,60 @@ void check_finite(const std::string& what, double value, int64_t step) {
                              std::isnan(value) ? "NaN" : "infinite", step));
 }
 
-Updater::Updater(Optimizer& optimizer, const Batcher& batcher, const Sampler& sampler, const Loss& loss)
-    : optimizer_(optimizer),
+Updater::Updater(const TrainingMethod& method, Optimizer* optimizer, const Batcher& batcher, const Sampler& sampler,
+                 const Loss& loss)
+    : method_(method),
+      optimizer_(optimizer),
       batcher_(batcher),
       sampler_(sampler),
       loss_(loss),
-      losses_(Tensor::full(batcher.job().network.device(), {kMaxWaiting + sampler.first_batch_of(1)}, 0)) {
-  if (sampler.first_batch_of(1) > 1) sum_.emplace(batcher.job().network, optimizer);
-  plan_for(sampler.share_of(0));
+      losses_(Tensor::full(method.device, {kMaxWaiting + sampler.first_batch_of(1)}, 0)) {
+  if (sampler.first_batch_of(1) > 1) sum_.emplace(method.model, method.device, *optimizer);
+  const Step& step = plan_for(sampler.share_of(0)).step;
   if (sum_) sum_->prepare();
+  if (method.is_own()) find_own_state(step);
+}
+
+NamedTensors Updater::record(const Feed& feed) {
+  Layer& model = method_.model;
+  const ModeScope training(model, Mode::Training);
+  if (method_.own_step) return method_.own_step(feed.batch());
+  const Tensor value = backward(model, [&] {
+    if (method_.own_loss) return method_.own_loss(feed.batch());
+    return total_loss(model, model.call({feed.input()}),
+                      [&](const Tensor& output) { return feed.loss(loss_, output); });
+  });
+  sum_ ? sum_->add() : optimizer_->step();
+  return {{"loss", value}};
 }
 
 Updater::Plan& Updater::plan_for(const BatchShare& share) {
   if (const auto known = plans_.find(share.total); known != plans_.end()) return known->second;
-  Feed feed(batcher_, loss_, share.rows());
-  Step step = batcher_.recording([&] {
-    Layer& model = batcher_.job().network;
-    return record_update(model, share, model.device(), [&] {
-      const Tensor value = backward(model, [&] {
-        return total_loss(model, model.forward_all({feed.input()}), std::bind_front(&Feed::loss, &feed));
-      });
-      sum_ ? sum_->add() : optimizer_.step();
-      return Tensors{value};
-    });
-  });
+  Feed feed(batcher_, method_.device, share.rows());
+  const auto update = [&] {
+    const NamedTensors figures = record(feed);
+    if (figures.size() == 0) fail("a step must return its loss");
+    for (const auto& [name, figure] : figures) {
+      if (figure && figure.shape().elements() == 1 && figure.dtype() == DType::Float32) continue;
+      fail("a step returns float32 scalars, and \"{}\" is none", name);
+    }
+    figure_names_ = figures.names();
+    return figures.tensors();
+  };
+  Step step = batcher_.recording([&] { return record_update(method_.model, share, method_.device, update); });
   return plans_.emplace(share.total, Plan{std::move(feed), std::move(step)}).first->second;
+}
+
+void Updater::find_own_state(const Step& step) {
+  Tensors named;
+  for (const auto& [name, parameter] : method_.model.parameters()) named.push_back(parameter->value);
+  if (optimizer_ != nullptr) {
+    for (const auto& [name, tensor] : optimizer_->state()) named.push_back(tensor);
+  }
+  for (const Tensor& tensor : step.state()) {
+    if (std::ranges::none_of(named, [&](const Tensor& other) { return other.is(tensor); }))
+      own_state_.push_back(tensor);
+  }
 }
 
 int64_t Updater::update(int64_t step, const std::function<Batch&()>& next_batch) {
@@ -69,12 +108,14 @@ double Updater::take_losses(LossTotal& epoch) {
   LossTotal recent;
   for (size_t i = 0; i < waiting_.size(); ++i) {
     const auto& [share, step] = waiting_[i];
-    if (share.count == 0) losses[i] = 0;
-    if (share.processes != nullptr) share.processes->sum({&losses[i], 1});
+    losses[i] = sum_of_parts(losses[i], share);
     check_finite("the loss", losses[i], step);
     recent.add(losses[i], share.total);
     epoch.add(losses[i], share.total);
   }
+  const BatchShare& last = waiting_.back().share;
+  for (size_t i = 0; method_.own_step && i < figure_names_.size(); ++i)
+    figures_[figure_names_[i]] = sum_of_parts(plans_.at(last.total).step.outputs()[i].item(), last);
   waiting_.clear();
   since_taken_ = {};
   return recent.mean();

@@ -7,6 +7,7 @@
 #include "train/checkpoint.hpp"
 #include "train/feed.hpp"
 #include "train/gradient_sum.hpp"
+#include "train/method.hpp"
 #include "train/sampler.hpp"
 
 namespace tarn {
@@ -18,7 +19,12 @@ void check_finite(const std::string& what, double value, int64_t step);
 class Updater {
  public:
   /// Plans the first step now, so that its faults show before anything is changed.
-  Updater(Optimizer& optimizer, const Batcher& batcher, const Sampler& sampler, const Loss& loss);
+  /// `optimizer` is null if the method has a step of its own.
+  Updater(const TrainingMethod& method, Optimizer* optimizer, const Batcher& batcher, const Sampler& sampler,
+          const Loss& loss);
+
+  /// The tensors that a program's own code changes, beside the model's and that optimizer's.
+  const Tensors& own_state() const { return own_state_; }
 
   /// Runs the step with this number, from 0, and returns how many samples it had.
   int64_t update(int64_t step, const std::function<Batch&()>& next_batch);
@@ -27,6 +33,8 @@ class Updater {
   bool losses_are_due() const;
   /// Adds the waiting losses to `epoch`, and returns their own mean. Throws if one is not finite.
   double take_losses(LossTotal& epoch);
+  /// What a step of the program's own had returned when the losses were last taken.
+  const std::map<std::string, double>& figures() const { return figures_; }
 
  private:
   static constexpr int64_t kMaxWaiting = 64;
@@ -41,8 +49,11 @@ class Updater {
   };
 
   Plan& plan_for(const BatchShare& share);
+  NamedTensors record(const Feed& feed);
+  void find_own_state(const Step& step);
 
-  Optimizer& optimizer_;
+  const TrainingMethod& method_;
+  Optimizer* optimizer_;
   const Batcher& batcher_;
   const Sampler& sampler_;
   const Loss& loss_;
@@ -50,6 +61,9 @@ class Updater {
   std::optional<GradientSum> sum_;
   /// By the size of the whole batch: the full one, and the last of an epoch.
   std::map<int64_t, Plan> plans_;
+  Tensors own_state_;
+  std::vector<std::string> figure_names_;
+  std::map<std::string, double> figures_;
   Tensor losses_;
   std::vector<Waiting> waiting_;
   Stopwatch since_taken_;

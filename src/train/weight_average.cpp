@@ -5,7 +5,7 @@
 
 namespace tarn {
 
-WeightAverage::WeightAverage(Network& network, double decay) : decay_(decay) {
+WeightAverage::WeightAverage(Layer& network, double decay) : decay_(decay) {
   if (decay == 0) return;
   for (const auto& [name, parameter] : network.parameters()) {
     const Tensor& weight = parameter->value;

@@ -10,7 +10,7 @@ namespace tarn {
 /// A moving average of the weights that train, and of batch norm's statistics. With a decay of 0 it does nothing.
 class WeightAverage {
  public:
-  WeightAverage(Network& network, double decay);
+  WeightAverage(Layer& network, double decay);
 
   /// Takes in the weights after `steps` steps. Early on it forgets faster, so that the first weights do not linger.
   void update(int64_t steps);

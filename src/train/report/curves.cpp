@@ -143,16 +143,17 @@ std::string figure_of(Chart chart, const Report& report) {
                      chart.title, svg, legend);
 }
 
-std::string epoch_table(const Report& report, const Metric& metric) {
+std::string epoch_table(const Report& report, const Metric* metric) {
   std::string table = "<tr><th>Epoch<th>Train loss";
-  if (report.history.back().test) table += "<th>Test loss<th>Test " + escaped(metric.title);
+  if (report.history.back().test)
+    table += "<th>Test loss" + (metric != nullptr ? "<th>Test " + escaped(metric->title) : "");
   table += "<th>Seconds\n";
   for (const EpochMetrics& metrics : report.history) {
     table += fmt::format("<tr{}><td>{}<td>{}", metrics.epoch == report.kept_epoch ? R"( class="strong")" : "",
                          metrics.epoch, rounded(metrics.train_loss));
     if (const auto& test = metrics.test) {
-      table += fmt::format("<td>{}<td>{}", rounded(test->loss),
-                           (metric.is_share ? percent : rounded)(test->metric(metric.name)));
+      table += "<td>" + rounded(test->loss);
+      if (metric != nullptr) table += "<td>" + (metric->is_share ? percent : rounded)(test->metric(metric->name));
     }
     table += fmt::format("<td>{:.2f}\n", metrics.seconds);
   }
@@ -163,20 +164,21 @@ std::string epoch_table(const Report& report, const Metric& metric) {
 
 }  // namespace
 
-std::string curves_section(const Report& report, const Metric& metric) {
+std::string curves_section(const Report& report, const std::vector<Metric>& metrics) {
+  const Metric* const metric = metrics.empty() ? nullptr : &metrics.front();
   Series train_loss{"train"};
   Series test_loss{"test"};
   Series score{"test"};
-  for (const EpochMetrics& metrics : report.history) {
-    train_loss.add(metrics.epoch, metrics.train_loss);
-    if (!metrics.test) continue;
-    test_loss.add(metrics.epoch, metrics.test->loss);
-    score.add(metrics.epoch, metrics.test->metric(metric.name));
+  for (const auto& [epoch, loss, test, seconds] : report.history) {
+    train_loss.add(epoch, loss);
+    if (test) test_loss.add(epoch, test->loss);
+    if (test && metric != nullptr) score.add(epoch, test->metric(metric->name));
   }
-  return fmt::format(
-      R"(<h2>Training</h2><div class="pair">{}{}</div>{})", figure_of({"Loss", {train_loss, test_loss}}, report),
-      figure_of({escaped(capitalized(metric.title)), {score}, metric.is_share, more_is_better(metric.name)}, report),
-      epoch_table(report, metric));
+  std::string figures = figure_of({"Loss", {train_loss, test_loss}}, report);
+  if (metric != nullptr)
+    figures += figure_of({escaped(capitalized(metric->title)), {score}, metric->is_share, more_is_better(metric->name)},
+                         report);
+  return fmt::format(R"(<h2>Training</h2><div class="pair">{}</div>{})", figures, epoch_table(report, metric));
 }
 
 }  // namespace tarn::html

@@ -33,7 +33,7 @@ std::string about_drawings(const Shape& shape);
 /// The text with a capital at its start.
 std::string capitalized(std::string text);
 
-std::string curves_section(const Report& report, const Metric& metric);
+std::string curves_section(const Report& report, const std::vector<Metric>& metrics);
 /// The confusion matrix and each class's accuracy.
 std::string classes_section(const Data& data, const Evaluation& scores);
 std::string mistakes_section(const Report& report, const Evaluation& scores);

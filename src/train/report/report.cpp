@@ -59,13 +59,16 @@ std::string headline_figures(const Report& report, const EpochMetrics& kept, con
 }
 
 /// The options that are not at their defaults. Those of a type outside the registry all count.
-std::string layer_rows(const Network& network, const std::string& prefix) {
+std::string layer_rows(const Layer& model, const std::string& prefix) {
+  const auto* network = dynamic_cast<const Network*>(&model);
+  const std::vector<Layer*> children = model.children();
   std::string rows;
-  for (size_t position = 0; position < network.size(); ++position) {
-    Layer& layer = network.layer(position);
-    const Wiring& wiring = network.wiring(position);
-    if (const auto* block = dynamic_cast<const Network*>(&layer)) {
-      rows += layer_rows(*block, prefix + wiring.name + ".");
+  for (size_t position = 0; position < (network != nullptr ? network->size() : children.size()); ++position) {
+    Layer& layer = network != nullptr ? network->layer(position) : *children[position];
+    const Wiring wiring = network != nullptr ? network->wiring(position) : Wiring{layer.name()};
+    const Shape output = network != nullptr ? network->output_shape(position) : layer.output_shape();
+    if (!layer.children().empty() && (dynamic_cast<const Network*>(&layer) != nullptr || !is_registered(layer))) {
+      rows += layer_rows(layer, prefix + wiring.name + ".");
       continue;
     }
     std::vector<std::string> options = chosen_options(layer);
@@ -74,14 +77,14 @@ std::string layer_rows(const Network& network, const std::string& prefix) {
     rows +=
         fmt::format(R"(<tr><td class="name">{}<td class="name">{}<td class="name">{}<td>{}{})"
                     "<td class=\"text options\">{}\n",
-                    escaped(prefix + wiring.name), escaped(layer.type()), network.output_shape(position).sample().str(),
+                    escaped(prefix + wiring.name), escaped(layer.type()), output.sample().str(),
                     weights.frozen > 0 ? R"(<span class="options">frozen</span> )" : "",
                     weights.all > 0 ? grouped(weights.all) : "", escaped(fmt::format("{}", fmt::join(options, ", "))));
   }
   return rows;
 }
 
-std::string layers_section(Network& network) {
+std::string layers_section(Layer& network) {
   const WeightCount weights = network.count_weights();
   return fmt::format(
       R"(<h2>Layers</h2><div class="card scroll whole"><table><tr><th class="name">Name<th class="name">Type)"
@@ -98,8 +101,8 @@ std::string page(const Report& report) {
   const auto kept = std::ranges::find(report.history, report.kept_epoch, &EpochMetrics::epoch);
   if (kept != report.history.end()) {
     const Job job(report.network, report.loss, report.data, *report.data.train);
-    text += headline_figures(report, *kept, job.task.metrics()) + curves_section(report, job.task.metrics().front());
-    if (const auto& scores = kept->test) {
+    text += headline_figures(report, *kept, job.task.metrics()) + curves_section(report, job.task.metrics());
+    if (const auto& scores = kept->test; scores && !job.is_raw()) {
       text += classes_section(report.data, *scores) + mistakes_section(report, *scores) +
               cases_section(job, report.data, *scores);
     }

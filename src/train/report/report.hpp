@@ -7,7 +7,7 @@ namespace tarn {
 /// What report.html shows.
 struct Report {
   std::string title;
-  Network& network;
+  Layer& network;
   const Data& data;
   /// Only the epoch whose weights were kept has its confusion matrix and mistakes.
   const std::vector<EpochMetrics>& history;

@@ -65,7 +65,7 @@ struct Shared : Stripes {
         FitOptions own = options;
         own.processes = std::make_shared<ThreadGroup>(meeting, rank);
         const auto network = make_network();
-        auto epochs = Trainer(*network, open_device(device_options()), sgd, loss).fit(data, own);
+        auto epochs = fit(*network, open_device(device_options()), own, loss);
         if (rank == 0) history = std::move(epochs);
         return weights_of(*network);
       }));
@@ -76,6 +76,10 @@ struct Shared : Stripes {
   }
 
   Sgd sgd{.lr = 0.05, .momentum = 0.9};
+  std::function<std::vector<EpochMetrics>(Network&, const Device&, const FitOptions&, const LossOptions&)> fit =
+      [this](Network& model, const Device& on, const FitOptions& how, const LossOptions& loss) {
+        return Trainer(model, on, sgd, loss).fit(data, how);
+      };
 };
 
 }  // namespace
@@ -92,6 +96,28 @@ TEST_CASE_FIXTURE(Shared, "processes compute what one does, with uneven and empt
     CHECK(shared.confusion == alone.test.value_or(Evaluation()).confusion);
     CHECK(shared.mistakes.size() == alone.test.value_or(Evaluation()).mistakes.size());
   }
+}
+
+TEST_CASE_FIXTURE(Shared, "processes share a step of the program's own") {
+  options.epochs = 2;
+  options.augment.mixup = 0;
+  fit = [this](Network& model, const Device& on, const FitOptions& how, const LossOptions& /*loss*/) {
+    Optimizer optimizer(model, sgd);
+    const Random random(on);
+    const auto loss = [&](const Tensor& x, const Tensor& classes) -> Tensor {
+      const Tensor logits = model(x + 0.1 * random.normal(x.shape()));
+      const Tensor penalty = sum(pow(model.parameters().front().parameter->value, 2));
+      return cross_entropy(logits, classes, {.weight = {1, 2, 5}}) + 0.1 * mean(logits * logits) + 0.1 * penalty;
+    };
+    const auto step = [&](const NamedTensors& batch) {
+      return NamedTensors{{"loss", optimizer.minimize([&] { return loss(batch["input"], batch["target"]); })}};
+    };
+    return Trainer(model, on, {&optimizer}, step).fit(data, how);
+  };
+  const TensorFile expected = train_with(1, {});
+  const double alone = history.back().train_loss;
+  check_close(train_with(3, {}), expected, 1e-4);
+  CHECK(history.back().train_loss == doctest::Approx(alone).epsilon(1e-4));
 }
 
 TEST_CASE_FIXTURE(Shared, "processes that normalise their own samples still end with one model") {

@@ -269,6 +269,57 @@ def dense_loss_cases():
     dense_loss_case("sum", lambda *pair: class_entropy(*pair) + 0.5 * class_dice(*pair), classes, config)
 
 
+def generative_case(name, model, update):
+    """Ten updates of a model on given pictures and noise."""
+    results = {f"before.{key}": value.clone() for key, value in model.state_dict().items()}
+    results |= {"input": torch.rand(10, 8, 1, 8, 8), "noise": torch.randn(10, 2, 8, 4)}
+    for x, noise in zip(results["input"], results["noise"], strict=True):
+        update(x, noise)
+    record(f"{name}/ten steps", "", results | {f"after.{key}": value for key, value in model.state_dict().items()})
+
+
+def minimize(optimizer, loss):
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+
+
+def decoder(*middle, bias):
+    first, last = nn.ConvTranspose2d(4, 6, 4, bias=bias), nn.ConvTranspose2d(6, 1, 4, 2, 1)
+    return nn.Sequential(nn.Unflatten(1, (4, 1, 1)), first, *middle, nn.ReLU(), last)
+
+
+def encoder(*middle, outputs, bias):
+    return nn.Sequential(nn.Conv2d(1, 6, 3, 2, 1, bias=bias), *middle, nn.ReLU(), nn.Flatten(), nn.Linear(96, outputs))
+
+
+def gan_case():
+    generator, critic = decoder(nn.BatchNorm2d(6), bias=False), encoder(nn.BatchNorm2d(6), outputs=1, bias=False)
+    for_generator, for_critic = (optim.Adam(part.parameters(), 0.01, (0.5, 0.999)) for part in (generator, critic))
+
+    def judged(x, truth):
+        return F.binary_cross_entropy_with_logits(critic(x), torch.full((len(x), 1), truth))
+
+    def update(x, noise):
+        minimize(for_critic, judged(x, 1.0) + judged(generator(noise[0]).sigmoid().detach(), 0.0))
+        minimize(for_generator, judged(generator(noise[1]).sigmoid(), 1.0))
+
+    generative_case("gan", nn.ModuleDict({"decoder": generator, "encoder": critic}), update)
+
+
+def vae_case():
+    model = nn.ModuleDict({"decoder": decoder(bias=True), "encoder": encoder(outputs=8, bias=True)})
+    optimizer = optim.Adam(model.parameters(), 0.01)
+
+    def update(x, noise):
+        center, log_variance = model.encoder(x).chunk(2, 1)
+        logits = model.decoder(center + (log_variance / 2).exp() * noise[0])
+        divergence = (center**2 + log_variance.exp() - log_variance - 1).mean() * 2
+        minimize(optimizer, F.binary_cross_entropy_with_logits(logits, x) * 64 + divergence)
+
+    generative_case("vae", model, update)
+
+
 def main():
     torch.manual_seed(0)
     for kind in ("sgd", "adam", "adamw", "rmsprop"):
@@ -307,6 +358,8 @@ def main():
     layer_cases()
     dense_layer_cases()
     dense_loss_cases()
+    gan_case()
+    vae_case()
     save_file(tensors, Path(__file__).with_suffix(".safetensors"), cases | {"torch": torch.__version__})
 
 

@@ -8,7 +8,6 @@
 namespace {
 
 using tarn::Tensor;
-namespace ops = tarn::ops;
 
 struct PReluOptions {
   double init = 0.25;
@@ -28,7 +27,7 @@ class PRelu : public tarn::LayerWith<PRelu, PReluOptions> {
     slope_ = add_parameter("weight", {inputs.front().channels()}, options().init).value;
   }
 
-  Tensor on_forward(const Tensor& x, tarn::Frame& /*frame*/) override { return ops::map(where(x > 0, x, x * slope_)); }
+  Tensor on_forward(const Tensor& x, tarn::Frame& /*frame*/) override { return where(x > 0, x, x * slope_); }
 
   Tensor slope_;
 };

@@ -23,7 +23,8 @@ class SpatialGate : public tarn::LayerWith<SpatialGate> {
   void on_build(const tarn::Shapes& /*inputs*/) override { sharpness_ = add_parameter("sharpness", {}, 1).value; }
 
   Tensor on_forward(const Tensor& x, tarn::Frame& /*frame*/) override {
-    return ops::map(x * ops::map(sigmoid(sharpness_ * (ops::max(x, {1}) - ops::mean(x, {1})))));
+    const Tensor gate = sigmoid(sharpness_ * (max(x, {1}) - mean(x, {1})));
+    return x * gate;
   }
 
   Tensor sharpness_;
@@ -33,7 +34,7 @@ class SpatialGate : public tarn::LayerWith<SpatialGate> {
 Tensor tversky(const Tensor& logits, const Tensor& target) {
   const tarn::Expr p = sigmoid(logits);
   const ops::Axes cells = ops::cell_axes(logits);
-  return ops::mean(1 - (ops::sum(p * target, cells) + 1) / (ops::sum(0.3 * p + 0.7 * target, cells) + 1));
+  return mean(1 - (sum(p * target, cells) + 1) / (sum(0.3 * p + 0.7 * target, cells) + 1));
 }
 
 struct Squares {
@@ -80,7 +81,7 @@ int main(int argc, char** argv) try {
 
   const Tensor logits = net.forward(Tensor(device, test.images), tarn::Mode::Inference);
   const Tensor masks(device, test.masks);
-  const double overlap = ops::sum((logits > 0) * masks).item() / ops::sum(maximum(logits > 0, masks)).item();
+  const double overlap = sum((logits > 0) * masks).item() / sum(maximum(logits > 0, masks)).item();
   std::cout << "intersection over union: " << overlap << '\n';
 
   std::filesystem::create_directories(folder);

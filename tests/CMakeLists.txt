@@ -53,7 +53,8 @@ if(TARN_HAS_MPI AND MPIEXEC_EXECUTABLE)
 endif()
 if(TARN_BUILD_EXAMPLES)
   target_compile_definitions(cli_tests PRIVATE TARN_HAS_EXAMPLES)
-  add_dependencies(cli_tests train_cnn custom_layer segment adapt_speaker)
+  add_dependencies(cli_tests train_cnn custom_layer segment adapt_speaker resnet gan vae siamese autoencoder grad_cam
+                   policy_value)
 endif()
 
 tarn_test_program(devices devices)

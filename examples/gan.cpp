@@ -29,6 +29,8 @@ int main(int argc, char** argv) try {
   critic.add<Flatten>();
   critic.add<Linear>({.out_features = 1});
 
+  generator.train();  // each runs in the other's update too
+  critic.train();
   const Adam adam{.lr = 5e-4, .betas = {0.5, 0.999}};
   Optimizer for_generator(generator, adam), for_critic(critic, adam);
   Loader batches(data, device, {.batch_size = 64, .steps = steps});

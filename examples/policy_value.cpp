@@ -68,7 +68,7 @@ int main(int argc, char** argv) try {
   PolicyValue model;
   Trainer trainer(model, device, AdamW{.lr = 0.003}, [&](const NamedTensors& batch) {
     const NamedTensors out = model.outputs(batch["input"]);
-    return mse_loss(out["value"], batch["value"]) - mean(sum(batch["policy"] * log_softmax(out["policy"]), {1}));
+    return cross_entropy(out["policy"], batch["policy"]) + mse_loss(out["value"], batch["value"]);
   });
   trainer.fit(data, {.epochs = 20,
                      .max_steps = steps,

@@ -85,8 +85,8 @@ class Layer {
   NamedTensors outputs(const Tensors& inputs);
   NamedTensors outputs(const Tensor& x) { return outputs(Tensors{x}); }
 
-  /// Set the mode of this layer and those inside it. A layer without one trains inside `tarn::backward`. Elsewhere it
-  /// throws if the mode would matter.
+  /// Set the mode of this layer and those inside it. A layer without one trains in a backward pass that is for its
+  /// weights. Elsewhere it throws if the mode would matter.
   void train() { set_mode(Mode::Training); }
   void eval() { set_mode(Mode::Inference); }
   void set_mode(std::optional<Mode> mode);

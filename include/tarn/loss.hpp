@@ -160,7 +160,8 @@ class Loss {
   std::vector<Loss> terms_;
 };
 
-/// The usual losses as functions. Classes are int32, and a target is a number or has the output's shape.
+/// The usual losses as functions. Classes lack the channels, or are a probability for each. A target is a number, or
+/// has the output's shape.
 Tensor cross_entropy(const Tensor& logits, const Tensor& classes, const CrossEntropy& options = {});
 Tensor bce_with_logits(const Tensor& logits, const Expr& target);
 Tensor mse_loss(const Tensor& output, const Expr& target);

@@ -22,7 +22,8 @@ class Shape {
   Shape(std::initializer_list<int64_t> sizes) : Shape(std::span(sizes.begin(), sizes.size())) {}
 
   int rank() const { return rank_; }
-  int64_t operator[](int axis) const { return sizes_[static_cast<size_t>(axis)]; }
+  /// A negative axis counts from the last.
+  int64_t operator[](int axis) const { return sizes_[static_cast<size_t>(axis < 0 ? axis + rank_ : axis) % kMaxRank]; }
   const int64_t* begin() const { return sizes_.data(); }
   const int64_t* end() const { return sizes_.data() + rank_; }
 

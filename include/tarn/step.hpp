@@ -68,6 +68,9 @@ class Step {
   /// The tensors from outside that a run changes, such as weights and momenta.
   const Tensors& state() const;
 
+  /// Records `body` once more, and throws unless that is still what a run does.
+  void check(const std::function<Tensors()>& body) const;
+
   /// The kernels in the order they run.
   std::vector<KernelInfo> kernels() const;
   /// Runs the step once and returns the seconds spent in each of `kernels()`.

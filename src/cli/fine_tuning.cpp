@@ -69,7 +69,10 @@ bool has_same_channels(const Setting& trained_data, const Setting& config) {
 
 Setting trained_data_table(const std::filesystem::path& weights) {
   try {
-    return read_model_info(weights).config["data"];
+    const Setting config = read_model_info(weights).config;
+    Setting data = config["data"];
+    if (!data["shape"]) data.set("shape", config["model"]["input"]);  // a program's own data has no table
+    return data;
   } catch (const Error&) {
     return {};
   }

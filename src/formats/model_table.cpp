@@ -1,6 +1,7 @@
 #include "formats/model_table.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "formats/tracing/trace.hpp"
 #include "layers/built_in.hpp"
@@ -16,7 +17,10 @@ using tracing::TracedLayer;
 /// Batch sizes that no other size is likely to be mistaken for.
 constexpr std::array<int64_t, 2> kTracedBatches{11, 13};
 
-Setting sizes_setting(const Shape& shape) { return encode(std::vector(shape.begin(), shape.end())); }
+/// A file has no input without channels, so one that is a number for each sample gets a channel.
+Setting sizes_setting(const Shape& sample) {
+  return encode(sample.rank() == 0 ? std::vector<int64_t>{1} : std::vector(sample.begin(), sample.end()));
+}
 
 Setting layer_tables(const Trace& trace) {
   Setting::List tables;
@@ -61,23 +65,29 @@ Trace trace_for_any_batch(Layer& model, const Shapes& samples, const tracing::St
   return std::move(traces[0]);
 }
 
-/// Whether the model does the same at twice its spatial sizes, and at one more unless it refuses that.
-bool takes_any_size(Layer& model, const Trace& trace, const tracing::StaysWhole& stays_whole) {
-  for (const bool doubles : {true, false}) {
-    Shapes samples = model.input_samples();
-    for (Shape& sample : samples) {
-      for (int axis = 1; axis < sample.rank(); ++axis) {
-        if (sample[axis] > 1) sample = sample.with(axis, sample[axis] + (doubles ? sample[axis] : 1));
-      }
-    }
-    if (samples == model.input_samples()) break;
-    try {
-      if (!is_same_work(trace, trace_for_any_batch(model, samples, stays_whole))) return false;
-    } catch (const Error&) {
-      if (doubles) return false;
+/// Whether the model does the same with each spatial size changed; nothing if it refuses those sizes, or they are
+/// too small to tell.
+std::optional<bool> is_same_at(Layer& model, const Trace& trace, const tracing::StaysWhole& stays_whole, double factor,
+                               int64_t more = 0) try {
+  Shapes samples = model.input_samples();
+  for (Shape& sample : samples) {
+    for (int axis = 1; axis < sample.rank(); ++axis) {
+      const double size = std::ceil(static_cast<double>(sample[axis]) * factor);
+      if (sample[axis] > 1) sample = sample.with(axis, std::max<int64_t>(std::llround(size) + more, 2));
     }
   }
-  return true;
+  if (samples == model.input_samples()) return true;
+  const Trace other = trace_for_any_batch(model, samples, stays_whole);
+  return other.collapsed_axes > trace.collapsed_axes ? std::nullopt : std::optional(is_same_work(trace, other));
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+/// Doubling shows the numbers that follow a size, one more those that follow its remainder, and the rest a threshold.
+bool takes_any_size(Layer& model, const Trace& trace, const tracing::StaysWhole& stays_whole) {
+  const auto may_hold = [&](double factor) { return is_same_at(model, trace, stays_whole, factor) != false; };
+  return is_same_at(model, trace, stays_whole, 2) == true && is_same_at(model, trace, stays_whole, 1, 1) != false &&
+         std::ranges::all_of(std::array{0.125, 0.5, 8.0, 32.0, 128.0, 1024.0}, may_hold);
 }
 
 ModelTable traced_table(Layer& model, const tracing::StaysWhole& stays_whole) {
@@ -87,6 +97,7 @@ ModelTable traced_table(Layer& model, const tracing::StaysWhole& stays_whole) {
   const std::vector<std::string> inputs = model.input_names();
   const size_t checked_inputs = takes_any_size(model, trace, stays_whole) ? 0 : inputs.size();
   for (size_t i = 0; i < checked_inputs; ++i) {
+    if (samples[i].rank() < 2) continue;
     trace.add({.op = "expect", .sizes = {samples[i].begin(), samples[i].end()}}, {inputs[i]});
     std::rotate(trace.layers.begin(), trace.layers.end() - 1, trace.layers.end());
   }
@@ -113,7 +124,7 @@ ModelTable traced_table(Layer& model, const tracing::StaysWhole& stays_whole) {
 
 bool is_plain_network(const Layer& model, const std::function<bool(const Layer&)>& stays_whole) {
   const auto* network = dynamic_cast<const Network*>(&model);
-  if (network == nullptr || !is_built_in(model)) return false;
+  if (network == nullptr || !is_built_in(model) || std::ranges::count(model.input_samples(), Shape()) > 0) return false;
   const std::vector<Layer*> all = model.descendants();
   const auto is_plain = [&](const Layer* child) {
     if (dynamic_cast<const Network*>(child) == nullptr) return stays_whole(*child);
@@ -132,8 +143,7 @@ ModelTable describe_model(Layer& model, const std::function<bool(const Layer&)>&
   try {
     return traced_table(model, stays_whole);
   } catch (const Error& error) {
-    fail("the model cannot be saved as it runs: {}. Register its types with register_layer(), or save weights_of() it.",
-         error.what());
+    fail("the model cannot be saved as it runs, so register its types or save weights_of() it: {}", error.what());
   }
 }
 

@@ -18,7 +18,7 @@ void Parameter::accumulate(const Tensor& gradient) {
   grad = (grad ? ops::map(grad + gradient) : gradient).marked(0);
 }
 
-Tensor off_tape(const Tensor& result) { return result.marked(Tape::active() != nullptr ? Tape::kUntracked : 0); }
+Tensor off_tape(const Tensor& result) { return result.marked(Tape::active() != nullptr ? Tape::kGradient : 0); }
 
 Tensor with_gradient(const Tensor& scalar, const Tensor& x, const Tensor& slopes) {
   Tensors results{scalar};

@@ -36,9 +36,9 @@ class Comparison {
  private:
   [[noreturn]] void refuse(std::string_view fault, std::string_view advice) const {
     const std::string place = node_ == nullptr ? ""
-                                               : fmt::format(" at {}{}{}", name_of(node_->operation),
+                                               : fmt::format(" (at {}{}{})", name_of(node_->operation),
                                                              node_->source.empty() ? "" : " of ", node_->source);
-    fail("a Step's function {} when it is called again{}, and a run cannot repeat that. {}", fault, place, advice);
+    fail("a recorded function {} when it is called again{}, and a replay cannot repeat that. {}", fault, place, advice);
   }
 
   static Tensor tensor_of(const RecordedCall& call, ValueId value) {
@@ -57,7 +57,8 @@ class Comparison {
     }
     check_are_own(earlier, later);
     if (is_written && constants_.contains(b))
-      refuse("starts a tensor afresh that it then changes", "Use new tensors in place of assign().");
+      refuse("starts a changing tensor afresh",
+             "Make a Random, or any tensor that keeps a state, outside the function.");
     if (!is_new || is_written) return;
     constants_.insert(b);
     if (earlier.read() != later.read())

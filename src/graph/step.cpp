@@ -12,26 +12,27 @@
 namespace tarn {
 
 struct Step::State {
-  Tensors bound;
-  Tensors outputs;
-  Tensors carried;
-  std::vector<Address> addresses;
-  std::shared_ptr<Storage> arena;
-  std::unique_ptr<Plan> plan;
+  Device device;
+  BatchShare share;
+  RecordedCall call;
+  Tensors carried{};
+  std::vector<Address> addresses{};
+  std::shared_ptr<Storage> arena{};
+  std::unique_ptr<Plan> plan{};
 
-  Tensors written;
-  std::vector<const Storage*> steady;
+  Tensors written{};
+  std::vector<const Storage*> steady{};
   /// The writes to the steady tensors, all counted together, at the last run.
-  std::optional<uint64_t> steady_writes;
+  std::optional<uint64_t> steady_writes{};
 
   void sort_bound_tensors(Graph& graph) {
     const std::vector<bool> writes = written_bindings(graph);
     for (Value& value : graph.values) {
       if (!value.binding) continue;
-      const Storage& storage = bound[*value.binding].storage();
+      const Storage& storage = call.bound[*value.binding].storage();
       const bool is_written = writes[*value.binding];
       value.steady = storage.parameter != nullptr && !is_written;
-      if (is_written) written.push_back(bound[*value.binding]);
+      if (is_written) written.push_back(call.bound[*value.binding]);
       if (value.steady) steady.push_back(&storage);
     }
   }
@@ -45,15 +46,12 @@ struct Step::State {
   }
 };
 
-Step::Step(const Device& device, const std::function<Tensors()>& body, const BatchShare& share)
-    : state_(std::make_unique<State>()) {
+Step::Step(const Device& device, const std::function<Tensors()>& body, const BatchShare& share) {
   const RecordedCall first(device, body, share);
-  RecordedCall second(device, body, share);
-  state_->carried = check_repeats(first, second);
-  state_->outputs = std::move(second.outputs);
-  state_->bound = std::move(second.bound);
-  for (const Tensor& tensor : state_->bound) state_->addresses.push_back(tensor.address());
-  Graph& graph = second.graph;
+  state_ = std::make_unique<State>(State{device, share, {device, body, share}});
+  state_->carried = check_repeats(first, state_->call);
+  for (const Tensor& tensor : state_->call.bound) state_->addresses.push_back(tensor.address());
+  Graph graph = state_->call.graph;
   graph.replayed = true;
   if (share.processes != nullptr) {
     if (share.sync_batch_norm) lower_batch_norm(graph, share);
@@ -70,8 +68,11 @@ Step& Step::operator=(Step&&) noexcept = default;
 Step::~Step() = default;
 
 void Step::run() { state_->plan->run(state_->begin_run()); }
-const Tensors& Step::outputs() const { return state_->outputs; }
+const Tensors& Step::outputs() const { return state_->call.outputs; }
 const Tensors& Step::state() const { return state_->carried; }
+void Step::check(const std::function<Tensors()>& body) const {
+  check_repeats(state_->call, {state_->device, body, state_->share});
+}
 std::vector<KernelInfo> Step::kernels() const { return state_->plan->kernels(); }
 std::vector<double> Step::profile() { return state_->plan->profile(state_->begin_run()); }
 WorkSharing Step::work_sharing() const { return state_->plan->work_sharing(); }

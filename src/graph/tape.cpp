@@ -9,13 +9,14 @@
 #include "graph/recorder.hpp"
 #include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
+#include "tensor/scoped_value.hpp"
 
 namespace tarn {
 namespace {
 
 thread_local Tape* active_tape = nullptr;
 thread_local Tape* running_tape = nullptr;
-std::atomic<uint64_t> last_mark{Tape::kUntracked};
+std::atomic<uint64_t> last_mark{Tape::kGradient};
 
 Parameter* learned_weight_of(const Tensor& tensor) {
   Parameter* const parameter = tensor.storage().parameter;
@@ -30,7 +31,14 @@ bool depends_on_weights(const Tensor& tensor) {
   return may_have_gradient(tensor) && (tensor.mark() != 0 || learned_weight_of(tensor) != nullptr);
 }
 
-[[noreturn]] void refuse_rows() { fail("no gradient passes through rows(). Use slice()."); }
+constexpr const char* kThroughRows = "no gradient passes through rows(). Use slice().";
+constexpr const char* kThroughAssign =
+    "no gradient passes through assign(). Use the assigned value itself, or detach() the tensor.";
+constexpr const char* kSecondOrder =
+    "there are no gradients of gradients. If the inner one is a constant, detach() it.";
+constexpr const char* kFromOutside =
+    "a gradient reaches a tensor that was computed from weights outside this backward pass, and would be lost. Compute "
+    "it inside, or detach() it.";
 
 }  // namespace
 
@@ -43,6 +51,8 @@ struct Tape::Shared {
   Tensors weights{};
   /// The tensors that were assigned values with a gradient, or that had one before.
   std::map<const Storage*, Tensor> overwritten{};
+  /// For the marks that must get no gradient, why.
+  std::unordered_map<uint64_t, const char*> dead_ends{};
   std::unordered_map<uint64_t, Tensor> grads{};
   Tensor unit{};
 };
@@ -76,27 +86,22 @@ uint64_t Tape::watch_leaf(const Tensor& leaf) {
 
 uint64_t Tape::mark_of(const Tensor& tensor) {
   if (!may_have_gradient(tensor)) return 0;
-  if (shared_->overwritten.contains(&tensor.storage()))
-    fail("no gradient passes through assign(). Use the assigned value itself, or detach() the tensor.");
-  if (const auto known = shared_->shapes.find(tensor.mark()); known != shared_->shapes.end()) {
-    if (known->second != tensor.shape()) refuse_rows();
-    return known->first;
-  }
+  if (shared_->overwritten.contains(&tensor.storage())) return dead_end(kThroughAssign);
+  if (const auto known = shared_->shapes.find(tensor.mark()); known != shared_->shapes.end())
+    return known->second == tensor.shape() ? known->first : dead_end(kThroughRows);
   for (auto [leaf, end] = shared_->leaves.equal_range(&tensor.storage()); leaf != end; ++leaf) {
     if (leaf->second.is(tensor)) return leaf->second.mark();
-    if (overlap(leaf->second, tensor)) refuse_rows();
+    if (overlap(leaf->second, tensor)) return dead_end(kThroughRows);
   }
   if (const Parameter* weight = learned_weight_of(tensor);
       weight != nullptr && trains_weights() && shared_->learns(*weight)) {
     shared_->leaves.emplace(&tensor.storage(), shared_->weights.emplace_back(watch(weight->value)));
     return mark_of(tensor);
   }
-  if (tensor.mark() == 0) return 0;
-  fail(
-      "a tensor of {} comes from weights or a gradient outside this backward pass, so its own gradient would be lost. "
-      "Compute it inside, or detach() it.",
-      tensor.shape().str());
+  return tensor.mark() == 0 ? 0 : dead_end(tensor.mark() == kGradient ? kSecondOrder : kFromOutside);
 }
+
+uint64_t Tape::dead_end(const char* reason) { return shared_->dead_ends.emplace(++last_mark, reason).first->first; }
 
 void Tape::note(const Tensors& inputs, Tensors& outputs,
                 const std::function<Pullback(Tape& tape, std::vector<bool> wanted)>& rule) {
@@ -138,8 +143,7 @@ void Tape::differentiate(const std::function<void()>& pass) {
   const Scope untaped(nullptr);
   if (running_tape != nullptr && running_tape->shared_ == shared_) return pass();
   {
-    const auto resume = [outer = std::exchange(running_tape, this)](Tape* /*self*/) { running_tape = outer; };
-    const std::unique_ptr<Tape, decltype(resume)> resumes_at_the_end(this, resume);
+    const ScopedValue running(running_tape, this);
     pass();
   }
   Tensors grads;
@@ -176,6 +180,7 @@ bool Tape::is_unit(const Tensor& grad) { return running_tape != nullptr && grad.
 
 void Tape::add_gradient(uint64_t mark, const Tensor& grad) {
   if (mark == 0 || !grad) return;
+  if (shared_->dead_ends.contains(mark)) fail("{}", shared_->dead_ends.at(mark));
   if (const Shape& shape = shared_->shapes.at(mark); grad.shape() != shape)
     fail("the gradient of a tensor of {} has the shape {}", shape.str(), grad.shape().str());
   Tensor& total = shared_->grads[mark];

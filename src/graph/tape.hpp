@@ -22,6 +22,8 @@ class Tape {
   static constexpr uint64_t kDetached = 1;
   /// That of one which depends on weights, by a way that no tape has. So does any other tape's mark.
   static constexpr uint64_t kUntracked = 2;
+  /// That of a gradient that was taken inside an objective.
+  static constexpr uint64_t kGradient = 3;
 
   /// Which of the learned weights get their gradients.
   using Learns = std::function<bool(const Parameter&)>;
@@ -52,7 +54,8 @@ class Tape {
   Tensor watch(const Tensor& input);
   /// Watches every handle to a tensor, and returns its mark.
   uint64_t watch_leaf(const Tensor& leaf);
-  /// The mark by which this tape knows a tensor; 0 if its gradient is not needed. Throws if it would be lost.
+  /// The mark by which this tape knows a tensor; 0 if its gradient is not needed. If the tape cannot follow the
+  /// tensor back, adding a gradient to the mark throws.
   uint64_t mark_of(const Tensor& tensor);
 
   /// Notes a call on the active tape and marks its outputs, or without a tape, marks those that depend on weights.
@@ -88,6 +91,8 @@ class Tape {
     std::vector<uint64_t> outputs;
     Pullback pullback;
   };
+
+  uint64_t dead_end(const char* reason);
 
   std::shared_ptr<Shared> shared_;
   std::vector<Entry> entries_;

@@ -13,18 +13,20 @@ thread_local LayerCall* innermost_call = nullptr;
 }  // namespace
 
 thread_local const LayerCall::Listener* LayerCall::listener = nullptr;
+thread_local const Layer* LayerCall::trained_model = nullptr;
+thread_local bool LayerCall::is_testing = false;
 
 // A layer follows its caller, unless its mode has been set apart from the caller's.
 LayerCall::LayerCall(Layer& layer, std::optional<Mode> asked)
     : layer_(layer),
       outer_(innermost_call),
-      must_infer_(asked == Mode::Inference || (outer_ != nullptr && outer_->must_infer_)),
+      must_infer_(is_testing || asked == Mode::Inference || (outer_ != nullptr && outer_->must_infer_)),
       mode_(layer.mode()) {
   if (must_infer_) {
     mode_ = Mode::Inference;
   } else if (outer_ != nullptr) {
     if (!mode_ || mode_ == outer_->layer_.mode()) mode_ = outer_->mode_;
-  } else if (asked || (!mode_ && Tape::active() != nullptr && Tape::active()->trains_weights())) {
+  } else if (asked || (!mode_ && trains_by_default())) {
     mode_ = Mode::Training;
   }
   if (outer_ != nullptr && &outer_->layer_ != &layer) {
@@ -40,6 +42,15 @@ LayerCall::LayerCall(Layer& layer, std::optional<Mode> asked)
 LayerCall::~LayerCall() { innermost_call = outer_; }
 
 bool LayerCall::is_under_way() { return innermost_call != nullptr; }
+
+bool LayerCall::trains_by_default() const {
+  if (Tape::active() == nullptr || !Tape::active()->trains_weights()) return false;
+  const auto holds = [](const Layer& outer, const Layer& inner) {
+    return std::ranges::count(outer.descendants(), &inner) > 0;
+  };
+  return trained_model == nullptr || trained_model == &layer_ || holds(*trained_model, layer_) ||
+         holds(layer_, *trained_model);
+}
 
 void LayerCall::check_is_held() const {
   const auto& own = outer_->layer_.children_;

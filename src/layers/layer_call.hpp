@@ -3,6 +3,7 @@
 #include "graph/recorder.hpp"
 #include "tarn/error.hpp"
 #include "tarn/layer.hpp"
+#include "tensor/scoped_value.hpp"
 
 namespace tarn {
 
@@ -26,15 +27,23 @@ class LayerCall {
   bool is_building = false;
   /// If set, it gets this thread's calls.
   static thread_local const Listener* listener;
+  /// If set, it is the one model that trains without having been told to.
+  static thread_local const Layer* trained_model;
+  /// If set, all calls are in inference, whatever the layers' modes.
+  static thread_local bool is_testing;
 
  private:
   void check_is_held() const;
+  bool trains_by_default() const;
 
   Layer& layer_;
   LayerCall* outer_;
   bool must_infer_;
   std::optional<Mode> mode_;
 };
+
+/// As `backward` for a model, but throws if a gradient reaches weights outside it.
+Tensor backward_within(Layer& model, const Objective& objective);
 
 /// Throws if there is none.
 Mode decided(std::optional<Mode> mode);

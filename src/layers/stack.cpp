@@ -10,6 +10,21 @@
 #include "layers/layer_call.hpp"
 
 namespace tarn {
+namespace {
+
+/// An objective may be what builds the model, so a weight that is not known has the list made again.
+struct OwnWeights {
+  bool operator()(const Parameter& weight) {
+    if (known.contains(&weight)) return true;
+    for (const NamedParameter& named : model.parameters()) known.insert(named.parameter);
+    return known.contains(&weight);
+  }
+
+  Layer& model;
+  std::set<const Parameter*> known{};
+};
+
+}  // namespace
 
 /// A frame, as the tape around its call knows it. If that tape is dropped, as after an exception, so is the frame.
 class Layer::PendingFrame {
@@ -124,14 +139,28 @@ Tensors Layer::on_backward_all(const Tensor& grad, const Frame& frame) {
 }
 
 Tensor backward(Layer& model, const Objective& objective) {
-  // The objective may be what builds the model, so a weight that is not known has the list made again.
-  std::set<const Parameter*> own;
-  const auto is_own = [&](const Parameter& weight) {
-    if (own.contains(&weight)) return true;
-    for (const NamedParameter& named : model.parameters()) own.insert(named.parameter);
-    return own.contains(&weight);
-  };
-  return Tape(is_own).differentiate(objective, {});
+  const ScopedValue trained(LayerCall::trained_model, &model);
+  return Tape(OwnWeights{model}).differentiate(objective, {});
+}
+
+Tensor backward_within(Layer& model, const Objective& objective) {
+  const ScopedValue trained(LayerCall::trained_model, &model);
+  OwnWeights is_own{model};
+  Tensors others;
+  Tape tape([&](const Parameter& weight) {
+    if (!is_own(weight)) others.push_back(weight.value);
+    return true;
+  });
+  return tape.differentiate(objective, [&] {
+    for (const Tensor& weight : others) {
+      if (!tape.take_gradient(tape.mark_of(weight))) continue;
+      fail(
+          "the loss has a gradient for a weight of {} outside the model, which would never be trained. Add its layer "
+          "to "
+          "the model, or else freeze() it or detach() its output.",
+          weight.shape().str());
+    }
+  });
 }
 
 const Frame& Layer::top_frame() const {

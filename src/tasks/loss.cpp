@@ -232,7 +232,11 @@ LossResult Loss::operator()(const Tensor& output, const Tensor& target) const {
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& classes, const CrossEntropy& options) {
-  return Loss(logits.device(), options).value(logits, classes);
+  if (classes.shape() != logits.shape())
+    return Loss(logits.device(), options).value(logits, cast(classes, DType::Int32));
+  if (options.label_smoothing != 0 || !options.weight.empty() || options.ignore_index)
+    fail("cross_entropy takes no options with probabilities as its target");
+  return -mean(sum(classes * log_softmax(logits), {1}));
 }
 
 Tensor bce_with_logits(const Tensor& logits, const Expr& target) {

@@ -122,7 +122,10 @@ size_t Tensor::bytes() const { return to_size(shape_.elements()) * size_of(store
 bool Tensor::is_symbolic() const { return storage().recording != 0; }
 
 Address Tensor::address() const {
-  if (is_symbolic()) fail("a recorded tensor has no values. Return it from the step and read the step's output.");
+  if (is_symbolic())
+    fail(
+        "a recorded tensor has no values: in a Step, or while a model is built or saved. Return it from the step, or "
+        "keep it a tensor.");
   return {storage_->base, offset_};
 }
 

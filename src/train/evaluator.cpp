@@ -5,6 +5,7 @@
 
 #include "data/images/pixels.hpp"
 #include "data/pairs/pair_set.hpp"
+#include "layers/layer_call.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/prefetcher.hpp"
@@ -42,11 +43,17 @@ Evaluator::Pass& Evaluator::pass_for(int64_t rows) {
   if (const auto known = passes_.find(rows); known != passes_.end()) return known->second;
   Feed feed(batcher_, job_.network.device(), rows);
   Step step(job_.network.device(), [&] {
-    const ModeScope inference(job_.network, Mode::Inference);
+    const TrainingScope restores_modes(job_.network);  // a loss of the program's own may switch them
+    const ScopedValue testing(LayerCall::is_testing, true);
     if (own_loss_) return Tensors{own_loss_(feed.batch())};
     const Tensor output = batcher_.recording([&] { return job_.network(feed.input()); });
     return job_.is_raw() ? Tensors{feed.loss(loss_, output)} : Tensors{feed.loss(loss_, output), output};
   });
+  // The counters of random numbers may move.
+  if (own_loss_ && std::ranges::any_of(step.state(), is_floating, &Tensor::dtype))
+    fail(
+        "the loss changes a tensor, so testing would learn from the test set. Change it only if a module is "
+        "training().");
   return passes_.emplace(rows, Pass{std::move(feed), std::move(step)}).first->second;
 }
 

@@ -20,20 +20,18 @@ struct TrainingMethod {
   BatchStep own_step{};
 };
 
-/// While it lives, a model is in this mode. For training, the layers whose mode was set apart from the model's keep
-/// theirs.
-class ModeScope {
+/// While it lives, a model trains, but for the layers whose mode was set apart from the model's.
+class TrainingScope {
  public:
-  ModeScope(Layer& model, Mode mode) {
+  explicit TrainingScope(Layer& model) {
     const std::optional<Mode> whole = model.mode();
     before_.emplace_back(&model, whole);
     for (Layer* layer : model.descendants()) before_.emplace_back(layer, layer->mode());
-    for (const auto& [layer, own] : before_)
-      layer->set_mode(own == whole || !own || mode == Mode::Inference ? mode : own);
+    for (const auto& [layer, own] : before_) layer->set_mode(own == whole ? Mode::Training : own);
   }
-  ModeScope(const ModeScope&) = delete;
-  ModeScope& operator=(const ModeScope&) = delete;
-  ~ModeScope() {
+  TrainingScope(const TrainingScope&) = delete;
+  TrainingScope& operator=(const TrainingScope&) = delete;
+  ~TrainingScope() {
     for (const auto& [layer, own] : before_) layer->set_mode(own);
   }
 

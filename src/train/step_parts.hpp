@@ -4,8 +4,8 @@
 
 namespace tarn {
 
-/// Records `update`, which trains the model and gives means over its rows, such as the loss. The outputs are this
+/// For recording: runs `update`, which trains the model and gives means over its rows, such as the loss. Returns this
 /// process's parts of those.
-Step record_update(Layer& model, const BatchShare& share, const Device& device, const std::function<Tensors()>& update);
+Tensors whole_update(Layer& model, const std::function<Tensors()>& update);
 
 }  // namespace tarn

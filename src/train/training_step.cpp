@@ -49,36 +49,38 @@ Tensor total_loss(const Layer& model, const Tensors& outputs, const std::functio
   return ops::as_tensor(total);
 }
 
-Step record_update(Layer& model, const BatchShare& share, const Device& device,
-                   const std::function<Tensors()>& update) {
-  const auto whole = [&] {
-    model.finish_step();
+Tensors whole_update(Layer& model, const std::function<Tensors()>& update) {
+  model.finish_step();
+  model.clear_grads();
+  try {
+    Tensors means = update();
+    if (const BatchShare& share = current_share(); share.processes != nullptr && !share.sync_batch_norm)
+      average_statistics(model, share);
+    std::ranges::transform(means, means.begin(), part_of_mean);
+    return means;
+  } catch (...) {
     model.clear_grads();
-    try {
-      Tensors means = update();
-      if (share.processes != nullptr && !share.sync_batch_norm) average_statistics(model, share);
-      std::ranges::transform(means, means.begin(), part_of_mean);
-      return means;
-    } catch (...) {
-      model.clear_stack();
-      model.clear_grads();
-      throw;
-    }
-  };
-  return {device, whole, share};
+    throw;
+  }
 }
 
 TrainingStep::TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input,
                            const BatchShare& share)
     : input_(make_input(model, input)),
       target_(make_target(model, loss, input)),
-      step_(record_update(model, share, model.device(), [&] {
-        const Tensor value = backward(model, [&] {
-          return total_loss(model, model.forward_all({ops::reshape(input_, input)}),
-                            [&](const Tensor& output) { return loss.value(output, target_); });
-        });
-        optimizer.step();
-        return Tensors{value};
-      })) {}
+      step_(
+          model.device(),
+          [&] {
+            const auto score = [&](const Tensor& output) { return loss.value(output, target_); };
+            const auto objective = [&] {
+              return total_loss(model, model.forward_all({reshape(input_, input)}), score);
+            };
+            return whole_update(model, [&] {
+              const Tensor value = backward(model, objective);
+              optimizer.step();
+              return Tensors{value};
+            });
+          },
+          share) {}
 
 }  // namespace tarn

@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
+#include "layers/layer_call.hpp"
 #include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
 #include "train/step_parts.hpp"
 
 namespace tarn {
@@ -21,8 +24,13 @@ double sum_of_parts(double own, const BatchShare& share) {
 
 void check_finite(const std::string& what, double value, int64_t step) {
   if (std::isfinite(value)) return;
-  throw Diverged(fmt::format("{} is {} at step {}, so training stopped without saving. Try a lower optimizer.lr.", what,
-                             std::isnan(value) ? "NaN" : "infinite", step));
+  // The first loss comes before any update.
+  const char* const advice =
+      step == 1 && what == "the loss"
+          ? "Look for values that are not finite, and for indices that are normalised or out of range."
+          : "Try a lower optimizer.lr.";
+  throw Diverged(fmt::format("{} is {} at step {}, so training stopped without saving. {}", what,
+                             std::isnan(value) ? "NaN" : "infinite", step, advice));
 }
 
 Updater::Updater(const TrainingMethod& method, Optimizer* optimizer, const Batcher& batcher, const Sampler& sampler,
@@ -39,24 +47,21 @@ Updater::Updater(const TrainingMethod& method, Optimizer* optimizer, const Batch
   if (method.is_own()) find_own_state(step);
 }
 
-NamedTensors Updater::record(const Feed& feed) {
+NamedTensors Updater::train_on(const Feed& feed) {
   Layer& model = method_.model;
-  const ModeScope training(model, Mode::Training);
+  const TrainingScope training(model);
   if (method_.own_step) return method_.own_step(feed.batch());
-  const Tensor value = backward(model, [&] {
-    if (method_.own_loss) return method_.own_loss(feed.batch());
-    return total_loss(model, model.call({feed.input()}),
-                      [&](const Tensor& output) { return feed.loss(loss_, output); });
-  });
+  const auto score = [&](const Tensor& output) { return feed.loss(loss_, output); };
+  const Tensor value = method_.own_loss
+                           ? backward_within(model, [&] { return method_.own_loss(feed.batch()); })
+                           : backward(model, [&] { return total_loss(model, model.call({feed.input()}), score); });
   sum_ ? sum_->add() : optimizer_->step();
   return {{"loss", value}};
 }
 
-Updater::Plan& Updater::plan_for(const BatchShare& share) {
-  if (const auto known = plans_.find(share.total); known != plans_.end()) return known->second;
-  Feed feed(batcher_, method_.device, share.rows());
+Tensors Updater::record(const Feed& feed) {
   const auto update = [&] {
-    const NamedTensors figures = record(feed);
+    const NamedTensors figures = train_on(feed);
     if (figures.size() == 0) fail("a step must return its loss");
     for (const auto& [name, figure] : figures) {
       if (figure && figure.shape().elements() == 1 && figure.dtype() == DType::Float32) continue;
@@ -65,7 +70,14 @@ Updater::Plan& Updater::plan_for(const BatchShare& share) {
     figure_names_ = figures.names();
     return figures.tensors();
   };
-  Step step = batcher_.recording([&] { return record_update(method_.model, share, method_.device, update); });
+  return batcher_.recording([&] { return whole_update(method_.model, update); });
+}
+
+Updater::Plan& Updater::plan_for(const BatchShare& share) {
+  if (const auto known = plans_.find(share.total); known != plans_.end()) return known->second;
+  Feed feed(batcher_, method_.device, share.rows());
+  Step step(
+      method_.device, [&] { return record(feed); }, share);
   return plans_.emplace(share.total, Plan{std::move(feed), std::move(step)}).first->second;
 }
 
@@ -84,6 +96,11 @@ void Updater::find_own_state(const Step& step) {
 int64_t Updater::update(int64_t step, const std::function<Batch&()>& next_batch) {
   const int64_t first = sampler_.first_batch_of(step);
   const int64_t end = sampler_.first_batch_of(step + 1);
+  // A callback may have changed a number that the program's own code reads.
+  if (method_.is_own() && (std::has_single_bit(to_size(step)) || step % sampler_.steps_per_epoch() == 0)) {
+    const Plan& plan = plan_for(sampler_.share_of(0));
+    plan.step.check([&] { return record(plan.feed); });
+  }
   int64_t samples = 0;
   for (int64_t number = first; number < end; ++number) samples += sampler_.share_of(number).total;
   for (int64_t number = first; number < end; ++number) {

@@ -49,7 +49,8 @@ class Updater {
   };
 
   Plan& plan_for(const BatchShare& share);
-  NamedTensors record(const Feed& feed);
+  NamedTensors train_on(const Feed& feed);
+  Tensors record(const Feed& feed);
   void find_own_state(const Step& step);
 
   const TrainingMethod& method_;

@@ -11,7 +11,9 @@ namespace tarn::test {
 TEST_CASE_FIXTURE(Workspace,
                   "a module's run is predicted, scored, trained further and exported with nothing registered") {
   OwnModel model;
-  const Data data = load_idx(folder / "data");
+  Data data = load_idx(folder / "data");
+  data.settings = {};
+  data.normalization = {{0.25}, {0.5}};
   Trainer(model, device(), Adam{.lr = 0.03})
       .fit(data, {.epochs = 4, .batch_size = 16, .out = folder / "own", .verbose = false});
   write_safetensors(folder / "x.safetensors", {{{"input", Array({1, 1, 6, 6}, std::vector(36, 0.5F))}}, {}});
@@ -21,6 +23,7 @@ TEST_CASE_FIXTURE(Workspace,
 
   folder.write("more.toml", "data.path = 'data'\ntrain.epochs = 1\noptimizer = { type = 'sgd', lr = 1e-3 }");
   check_prints("tarn train more.toml --weights own --out more", {"100.00%"});
+  CHECK(read_model_info(folder / "more").normalization.std == data.normalization.std);
   const TensorFile before = weights_of(model);
   load_weights(model, folder / "more");
   CHECK(weights_of(model).arrays.at("block.sharpness") != before.arrays.at("block.sharpness"));

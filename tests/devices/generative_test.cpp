@@ -48,6 +48,7 @@ struct Coders : Module {
 TEST_CASE("ten steps of a GAN give PyTorch's weights") {
   for (const bool replayed : {false, true}) {
     Coders gan(true, 1);
+    gan.train();
     const Adam adam{.lr = 0.01, .betas = {0.5, 0.999}};
     Optimizer for_generator(gan.decoder, adam);
     Optimizer for_critic(gan.encoder, adam);

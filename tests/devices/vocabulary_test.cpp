@@ -78,6 +78,14 @@ TEST_CASE("a tensor of indices picks entries, and NaN where it is out of range")
   CHECK_FAILS("the indices must have the shape", gather(x, 1, ints({3, 1}, {0, 0, 0})));
 }
 
+TEST_CASE("cross-entropy takes classes or probabilities") {
+  const Tensor logits = random_tensor({2, 3, 2});
+  const Tensor classes = ints({2, 2}, {0, 2, 1, 1});
+  const double expected = cross_entropy(logits, classes).item();
+  CHECK(cross_entropy(logits, one_hot(classes, logits.shape())).item() == doctest::Approx(expected));
+  CHECK(cross_entropy(logits, classes + 0).item() == expected);
+}
+
 TEST_CASE("concat undoes chunk on every axis") {
   for (const Shape& shape : {Shape{4}, Shape{2, 4}, Shape{2, 4, 6, 2}}) {
     const Tensor x = random_tensor(shape);

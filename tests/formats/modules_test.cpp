@@ -84,6 +84,42 @@ TEST_CASE_FIXTURE(SavingModules,
   const auto by_cells = [](const Tensor& x) { return Tensor(x / static_cast<double>(x.shape().cells())); };
   check_saves(by_cells, {1, 2, 4}, {3, 2, 4});
   CHECK_FAILS("takes only samples of [2, 4], got [2, 5]", check_saves(by_cells, {1, 2, 4}, {3, 2, 5}));
+  const auto if_large = [](const Tensor& x) { return Tensor(x * (x.shape()[-1] > 300 ? 2 : 1)); };
+  CHECK_FAILS("takes only samples of [2, 4]", check_saves(if_large, {1, 2, 4}, {1, 2, 400}));
+}
+
+TEST_CASE_FIXTURE(SavingModules, "a saved U-Net of a program's own takes any size that the class takes") {
+  struct Level : Module {
+    Tensor forward(const Tensor& x) override {
+      const Tensor skip = relu(conv(x));
+      const Tensor below = down(pool(skip));
+      return concat({skip * sigmoid(mean(below, {2, 3})), up(below, skip)});
+    }
+    Conv& conv = add<Conv>("conv", {.out_channels = 2, .kernel_size = 3, .padding = 1});
+    MaxPool& pool = add<MaxPool>("pool", {.kernel_size = 2});
+    ConvBlock& down = add<ConvBlock>("down", {.out_channels = 2, .stride = 2});
+    Upsample& up = add<Upsample>("up");
+  } model;
+  model.build({1, 1, 16, 16}, device());
+  model.eval();
+  const auto loaded = reopened(model);
+  const Tensor x = random_tensor({2, 1, 21, 9});
+  CHECK(relative_error(loaded->forward(x, Mode::Inference).read(), model(x).read()) < 1e-6);
+}
+
+TEST_CASE_FIXTURE(SavingModules, "a saved module takes a vector of classes") {
+  struct Conditioned : Module {
+    Tensor forward(const Tensor& x, const Tensor& classes) override {
+      return x * one_hot(classes, x.shape()) + table(classes);
+    }
+    Embedding& table = add<Embedding>("table", {.num_embeddings = 3, .embedding_dim = 3});
+  } model;
+  const Tensor x = random_tensor({4, 3});
+  const Tensor classes = argmax(x);
+  const Array expected = model(x, classes).read();
+  const auto loaded = reopened(model);
+  CHECK((*loaded)(x, classes).read() == expected);
+  CHECK((*loaded)(concat({x, cast(unsqueeze(classes, 1), DType::Float32)})).read() == expected);
 }
 
 TEST_CASE_FIXTURE(SavingModules, "constants, long formulas and detach are saved") {

@@ -73,6 +73,16 @@ TEST_CASE_FIXTURE(WithTwins, "the mode and the keeping of gradients are two swit
   CHECK(batches_seen() == 2);
 }
 
+TEST_CASE_FIXTURE(WithTwins, "a model that the optimizer does not train needs its mode") {
+  Linear student({.out_features = 3});
+  Optimizer optimizer(student, Sgd{});
+  const auto distill = [&] { return optimizer.minimize([&] { return mse_loss(student(x), model(x)); }); };
+  CHECK_FAILS("Call train() or eval()", distill());
+  model.eval();
+  distill();
+  CHECK(batches_seen() == 0);
+}
+
 TEST_CASE("a layer that its caller does not hold is refused") {
   struct Careless : Module {
     Tensor forward(const Tensor& x) override { return inner(x); }
@@ -92,7 +102,7 @@ TEST_CASE_FIXTURE(WithTwins, "what the tape cannot follow throws, and leaves no 
     return error_of([&] { backward([&] { return loss() + sum(term()); }); });
   };
   CHECK(contains(fault_of([&] { return outside * 2; }), "Compute it inside, or detach() it"));
-  CHECK(contains(fault_of([&] { return grad(x, [&] { return sum(model.left(x)); }); }), "or a gradient outside"));
+  CHECK(contains(fault_of([&] { return grad(x, [&] { return sum(model.left(x)); }); }), "no gradients of gradients"));
   CHECK(contains(fault_of([&] { return assign(buffer, model.right(x)), buffer; }), "through assign()"));
   CHECK(contains(fault_of([&] { return model.right(x).rows(0, 1); }), "through rows()"));
   CHECK(contains(fault_of([&] { return Tanh()(x); }), "destroyed before its backward pass"));
@@ -101,7 +111,8 @@ TEST_CASE_FIXTURE(WithTwins, "what the tape cannot follow throws, and leaves no 
   CHECK_FAILS("does not depend on the tensor", grad(buffer, [&] { return sum(model.left(x)); }));
   CHECK_NOTHROW(model.finish_step());
   CHECK_FALSE(static_cast<bool>(weight().grad));
-  CHECK(fault_of([&] { return detach(outside); }).empty());
+  CHECK(fault_of([&] { return detach(outside * 2); }).empty());
+  CHECK(fault_of([&] { return sign(grad(x, [&] { return sum(model.left(x)); })); }).empty());
 }
 
 TEST_CASE_FIXTURE(WithTwins, "grad and minimize leave other weights without gradients") {
@@ -163,7 +174,8 @@ TEST_CASE_FIXTURE(WithTwins, "a function that a replay would not repeat is refus
                    const Tensor total = Tensor::full(device(), {}, 0);
                    assign(total, total + sum(x));
                  }),
-                 "starts a tensor afresh"));
+                 "starts a changing tensor afresh"));
+  CHECK(contains(fault_of([&] { assign(x, Random(device()).uniform(x.shape())); }), "Make a Random"));
   CHECK(contains(fault_of([&] { state = state + 1; }), "or in its next run"));
   CHECK(contains(fault_of([&] { optimizer.minimize([&] { return loss(); }), backward([&] { return loss(); }); }),
                  "left behind"));

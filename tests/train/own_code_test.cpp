@@ -82,6 +82,35 @@ TEST_CASE_FIXTURE(OwnCode, "a loss of the batch trains as the built-in one does,
   CHECK_FAILS("augment.mixup", Trainer(*model, where, Adam{}, loss).fit(data, options));
 }
 
+TEST_CASE_FIXTURE(OwnCode, "a loss of the batch never learns from the test set") {
+  const auto trained = [&](const Data& on, const std::function<void(const Tensor&)>& aside) {
+    OwnModel model;
+    Trainer(model, where, Adam{}, [&](const NamedTensors& batch) {
+      model.train();
+      aside(batch["input"]);
+      return cross_entropy(model(batch["input"]), batch["target"]);
+    }).fit(on, options);
+    return weights_of(model).arrays;
+  };
+  CHECK(trained(data, [](const Tensor&) {}) ==
+        trained({data.train, nullptr, data.normalization}, [](const Tensor&) {}));
+  const Tensor level = Tensor::full(where, {}, 0);
+  CHECK_FAILS("would learn from the test set", trained(data, [&](const Tensor& x) { assign(level, mean(x)); }));
+}
+
+TEST_CASE_FIXTURE(OwnCode, "a loss of the batch is refused if a layer would not train, or a number not change") {
+  OwnModel model;
+  Linear head({.out_features = 3});
+  double factor = 1;
+  Trainer trainer(model, where, Adam{}, [&](const NamedTensors& batch) {
+    return cross_entropy(head(model(batch["input"])), batch["target"]) * factor;
+  });
+  CHECK_FAILS("outside the model, which would never be trained", trainer.fit(data, options));
+  head.freeze();
+  options.on_epoch = [&](const EpochMetrics& /*metrics*/) { factor /= 2; };
+  CHECK_FAILS("Keep a number that changes in a tensor", trainer.fit(data, options));
+}
+
 TEST_CASE_FIXTURE(OwnCode, "a step with two optimizers, noise and a state of its own resumes bit for bit") {
   std::vector<StepMetrics> steps;
   options.on_step = [&](const StepMetrics& metrics) { steps.push_back(metrics); };

@@ -28,6 +28,14 @@ void find_paths(const Layer& layer, const std::string& prefix, std::map<const La
   }
 }
 
+int64_t count_collapsed(const Operation& operation) {
+  const auto is_collapsed = [](const WindowAxis& axis) { return axis.input > 1 && axis.output == 1; };
+  if (const auto* conv = std::get_if<op::Conv>(&operation))
+    return std::ranges::count_if(conv->window.axes, is_collapsed);
+  const auto* pool = std::get_if<op::Pool>(&operation);
+  return pool != nullptr ? std::ranges::count_if(pool->window.axes, is_collapsed) : 0;
+}
+
 /// Follows one inference of a model.
 class Follower {
  public:
@@ -44,22 +52,22 @@ class Follower {
     Graph graph;
     Recorder recorder(graph, model_.device());
     recorder.on_append = [&](const Operation& operation, const Tensors& from, const Tensors& to) {
+      trace.collapsed_axes += count_collapsed(operation);
       if (!is_inside_whole_) translate(operation, from, to, trace);
     };
     Tensors symbols;
     for (const std::string& name : model_.input_names()) {
-      trace.give(symbols.emplace_back(recorder.symbol_like(placeholder(inputs.at(symbols.size())))), name);
+      const Shape& shape = inputs.at(symbols.size());
       trace.taken.insert(name);
+      trace.give(symbols.emplace_back(recorder.symbol_like(placeholder(shape))),
+                 shape.rank() == 1 ? trace.add({.op = "reshape", .sizes = {shape[0]}}, {name}, true) : name);
     }
     const LayerCall::Listener listener = [&](Layer& layer, const Tensors& from, const std::function<Tensors()>& call) {
       if (is_inside_whole_ || &layer == &model_) return call();
       called.insert(&layer);
       return whole_.contains(&layer) ? keep_whole(layer, from, call, recorder) : go_through(layer, call, recorder);
     };
-    const auto stop = [outer = std::exchange(LayerCall::listener, &listener)](Follower* /*self*/) {
-      LayerCall::listener = outer;
-    };
-    const std::unique_ptr<Follower, decltype(stop)> stops_at_the_end(this, stop);
+    const ScopedValue listening(LayerCall::listener, &listener);
     const Tensors results = model_.forward_all(symbols, Mode::Inference);
     for (const Tensor& result : std::span(results).first(model_.output_names().size())) {
       trace.outputs.push_back(trace.name_of(result));

@@ -77,13 +77,13 @@ class Layer {
   virtual ~Layer();
 
   /// Runs the layer, and the first time builds it. Gradients are kept inside `tarn::backward` and `tarn::grad`.
-  Tensor operator()(const Tensor& x) { return call({x}).front(); }
-  Tensor operator()(const Tensor& x, const Tensor& y) { return call({x, y}).front(); }
+  Tensor operator()(const Tensor& x);
+  Tensor operator()(const Tensor& x, const Tensor& y);
   /// The same for any number of inputs. At least so many outputs come back.
   Tensors call(const Tensors& inputs, size_t outputs = 1) { return run(inputs, std::nullopt, outputs); }
   /// The same, with all outputs by name.
   NamedTensors outputs(const Tensors& inputs);
-  NamedTensors outputs(const Tensor& x) { return outputs(Tensors{x}); }
+  NamedTensors outputs(const Tensor& x);
 
   /// Set the mode of this layer and those inside it. A layer without one trains in a backward pass that is for its
   /// weights. Elsewhere it throws if the mode would matter.
@@ -139,13 +139,13 @@ class Layer {
   /// The name in the registry, such as "conv".
   virtual std::string type() const = 0;
   /// The options as a table.
-  virtual Setting settings() const { return Setting(Setting::Table()); }
+  virtual Setting settings() const;
   /// Inputs that follow those a network gives the layer.
   virtual std::vector<Port> extra_inputs() const { return {}; }
   /// For each output that training scores, the factor of its loss.
   virtual std::vector<double> loss_weights() const { return {1}; }
   virtual std::vector<std::string> input_names() const;
-  virtual std::vector<std::string> output_names() const { return {"output"}; }
+  virtual std::vector<std::string> output_names() const;
 
   /// The layers directly inside this one: those that it has added.
   virtual std::vector<Layer*> children() const;

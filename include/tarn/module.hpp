@@ -8,6 +8,9 @@ namespace tarn {
 /// it as `module(x)`. Names, seeds, the mode, gradients and the model file follow.
 class Module : public Layer {
  public:
+  Module();
+  ~Module() override;
+
   virtual Tensor forward(const Tensor& x);
   virtual Tensor forward(const Tensor& x, const Tensor& y);
   /// For more inputs, or several outputs. A call gives the first output, and `outputs` all of them.

@@ -23,7 +23,8 @@ class Network : public Layer {
  public:
   static constexpr size_t kMaxLayers = 4096;
 
-  Network() = default;
+  Network();
+  ~Network() override;
   /// The network of a configuration's `[model]` table.
   explicit Network(const Setting& config);
 

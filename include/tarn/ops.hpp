@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <optional>
 #include <span>
@@ -191,7 +190,7 @@ Tensors chunk(const Tensor& x, int64_t count, int axis = 1);
 template <size_t Count>
 std::array<Tensor, Count> chunk(const Tensor& x, int axis = 1) {
   std::array<Tensor, Count> parts;
-  std::ranges::move(chunk(x, int64_t{Count}, axis), parts.begin());
+  for (size_t i = 0; const Tensor& part : chunk(x, int64_t{Count}, axis)) parts.at(i++) = part;
   return parts;
 }
 Tensor slice_channels(const Tensor& x, int64_t first, int64_t count);

@@ -108,6 +108,8 @@ struct Clipping {
 class Optimizer {
  public:
   Optimizer(Layer& model, OptimizerOptions options, Clipping clipping = {});
+  Optimizer(const Optimizer&);
+  ~Optimizer();
 
   /// Applies and clears the gradients. Throws first if a `forward` of the model had no `backward`.
   void step();

@@ -97,6 +97,11 @@ class Option {
 /// all follow from that list. A schema refers to the struct's members, so it must not outlive the struct.
 class Schema {
  public:
+  // Out of line, since every program that makes a layer would compile them.
+  Schema();
+  Schema(Schema&&) noexcept;
+  ~Schema();
+
   template <class Options>
   static Schema of(Options& options) {
     Schema schema;

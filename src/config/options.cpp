@@ -142,6 +142,10 @@ void Schema::read(const Setting& table, std::string_view subject, const std::vec
   }
 }
 
+Schema::Schema() = default;
+Schema::Schema(Schema&&) noexcept = default;
+Schema::~Schema() = default;
+
 Setting Schema::write() const {
   Setting table{Setting::Table()};
   for (const Option& option : options_) {

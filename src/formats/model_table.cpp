@@ -16,6 +16,8 @@ using tracing::TracedLayer;
 
 /// Batch sizes that no other size is likely to be mistaken for.
 constexpr std::array<int64_t, 2> kTracedBatches{11, 13};
+/// Padding and resizing make tables of an axis's length.
+constexpr int64_t kLongestTried = 1 << 16;
 
 /// A file has no input without channels, so one that is a number for each sample gets a channel.
 Setting sizes_setting(const Shape& sample) {
@@ -73,7 +75,9 @@ std::optional<bool> is_same_at(Layer& model, const Trace& trace, const tracing::
   for (Shape& sample : samples) {
     for (int axis = 1; axis < sample.rank(); ++axis) {
       const double size = std::ceil(static_cast<double>(sample[axis]) * factor);
-      if (sample[axis] > 1) sample = sample.with(axis, std::max<int64_t>(std::llround(size) + more, 2));
+      if (sample[axis] > 1)
+        sample = sample.with(
+            axis, std::clamp<int64_t>(std::llround(size) + more, 2, std::max(kLongestTried, 2 * sample[axis])));
     }
   }
   if (samples == model.input_samples()) return true;

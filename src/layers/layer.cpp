@@ -46,6 +46,10 @@ Tensors Layer::build_all(const Tensors& inputs, const Device& device, std::optio
   return run(symbols, Mode::Inference, outputs);
 }
 
+Tensor Layer::operator()(const Tensor& x) { return call({x}).front(); }
+Tensor Layer::operator()(const Tensor& x, const Tensor& y) { return call({x, y}).front(); }
+NamedTensors Layer::outputs(const Tensor& x) { return outputs(Tensors{x}); }
+
 NamedTensors Layer::outputs(const Tensors& inputs) {
   const Tensors results = call(inputs);
   NamedTensors named;
@@ -138,6 +142,10 @@ std::vector<std::string> Layer::input_names() const {
   while (names.size() < input_samples_.size()) names.push_back(fmt::format("input{}", names.size() + 1));
   return names;
 }
+
+std::vector<std::string> Layer::output_names() const { return {"output"}; }
+
+Setting Layer::settings() const { return Setting(Setting::Table()); }
 
 Shape Layer::sample_shape() const {
   if (!has_sample_shape()) fail("the model has no input shape before it is built");

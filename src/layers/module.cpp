@@ -6,6 +6,9 @@
 
 namespace tarn {
 
+Module::Module() = default;
+Module::~Module() = default;
+
 Tensor Module::forward(const Tensor& /*x*/) { fail("has no `Tensor forward(const Tensor&) override` for one input"); }
 
 Tensor Module::forward(const Tensor& /*x*/, const Tensor& /*y*/) {

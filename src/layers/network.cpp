@@ -70,6 +70,9 @@ Wiring read_wiring(const Setting& table, size_t position) {
 
 }  // namespace
 
+Network::Network() = default;
+Network::~Network() = default;
+
 Network::Network(const Setting& config) {
   const Setting& model = config["model"];
   if (!model) fail("the configuration has no [model] table");

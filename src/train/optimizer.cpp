@@ -266,6 +266,9 @@ Optimizer::Optimizer(Layer& model, OptimizerOptions options, Clipping clipping)
   if (model.is_built()) find_weights();
 }
 
+Optimizer::Optimizer(const Optimizer&) = default;
+Optimizer::~Optimizer() = default;
+
 void Optimizer::find_weights() {
   if (!model_.device()) fail("{}: has no weights before its first call or build()", model_.title());
   if (!rate_) rate_ = Tensor::full(model_.device(), {}, rate_on_host_);

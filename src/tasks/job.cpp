@@ -2,6 +2,8 @@
 
 #include "data/images/pixels.hpp"
 #include "data/pairs/masks.hpp"
+#include "formats/model_table.hpp"
+#include "graph/recorder.hpp"
 #include "layers/built_in.hpp"
 #include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
@@ -82,6 +84,20 @@ void Job::check(const Dataset& data, const Augmentation& augmentation) const {
          end_title(), head.output.str());
   }
   task.check(head, data, augmentation);
+}
+
+void Job::check_gives_logits() const {
+  if (head.link == Link::None || is_plain_network(network, is_built_in)) return;
+  Graph graph;
+  Recorder recorder(graph, network.device());
+  const ValueId output = recorder.value_of(infer(recorder.symbol_like(placeholder(head.input.batched(1)))));
+  for (const Node& node : graph.nodes) {
+    if (node.outputs != std::vector{output}) continue;
+    const auto* map = node.as<op::Map>();
+    const bool is_sigmoid = map != nullptr && map->program.code[map->program.results.front()].opcode == Opcode::Sigmoid;
+    if (head.link == Link::Softmax ? node.as<op::Softmax>() != nullptr : is_sigmoid)
+      fail("{}: gives probabilities, and the loss would squash them again. Return logits.", end_title());
+  }
 }
 
 ImagePair Job::pair_of(const Dataset& data, int64_t index) const {

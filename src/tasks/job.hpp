@@ -36,6 +36,8 @@ class Job {
   int64_t classes() const { return task.classes(head); }
   /// Throws unless the job can be done on the data.
   void check(const Dataset& data, const Augmentation& augmentation = {}) const;
+  /// Throws if a program's own code ends in what the loss applies too. Only a layer of a network can be left out.
+  void check_gives_logits() const;
   /// For a task that takes any size: a sample whole, whether or not the data set has pairs of its own.
   ImagePair pair_of(const Dataset& data, int64_t index) const;
 

@@ -49,7 +49,7 @@ Evaluator::Pass& Evaluator::pass_for(int64_t rows) {
     const Tensor output = batcher_.recording([&] { return job_.network(feed.input()); });
     return job_.is_raw() ? Tensors{feed.loss(loss_, output)} : Tensors{feed.loss(loss_, output), output};
   });
-  // The counters of random numbers may move.
+  // The counters of random numbers are put back afterwards.
   if (own_loss_ && std::ranges::any_of(step.state(), is_floating, &Tensor::dtype))
     fail(
         "the loss changes a tensor, so testing would learn from the test set. Change it only if a module is "
@@ -68,9 +68,11 @@ void Evaluator::run_batches(const Add& add) {
   };
   Prefetcher batches(load, share.first, share.first + share.count, batch_size_ * job_.head.input.elements());
   const size_t width = to_size(job_.head.output.elements());
+  std::vector<std::pair<Tensor, Array>> counters;
   for (int64_t number = share.first; number < share.first + share.count; ++number) {
     Batch& batch = batches.next();
     auto& [feed, step] = pass_for(rows_of(number));
+    for (const Tensor& counter : step.state()) counters.emplace_back(counter, counter.read());
     feed.write(batch);
     step.run();
     const double loss = step.output().item();
@@ -81,6 +83,7 @@ void Evaluator::run_batches(const Add& add) {
           {batch.sides.front(), row}, loss);
     }
   }
+  for (auto saved = counters.rbegin(); saved != counters.rend(); ++saved) saved->first.write(saved->second);
 }
 
 void Evaluator::run_images(Tiler& tiler, const Add& add) {

@@ -158,6 +158,7 @@ Run::Run(const TrainingMethod& method, const Loss& loss, const Data& data, const
       last_step_(std::min(planned_steps_, options.max_steps > 0 ? options.max_steps : INT64_MAX)),
       progress_(options, job_.task.metrics()) {
   if (!job_.is_raw()) check_class_names(data, job_.classes());
+  if (!method.is_own()) job_.check_gives_logits();
   const bool tests = data.test != nullptr && !(job_.is_raw() && method.own_step);
   if (!tests && (options.keep_best || options.patience > 0)) {
     fail("train.keep_best and train.patience need a test or validation set{}",

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "cli/workspace.hpp"
 #include "support/own_model.hpp"
 #include "tarn/tarn.h"

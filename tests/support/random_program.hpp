@@ -38,7 +38,7 @@ class RandomProgram : public Module {
   void on_build(const Shapes& /*inputs*/) override { gain_ = add_random_parameter("gain", {4}, 1).value; }
 
   template <class L, class... Arguments>
-  Action calling(Arguments... arguments) {
+  Action calling(const Arguments&... arguments) {
     Layer* layer = layers_.emplace_back(&add<L>("part" + std::to_string(layers_.size()), arguments...));
     return [layer](const Tensor& a, const Tensor& /*b*/) { return (*layer)(a); };
   }

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "support/calling.hpp"
 #include "support/own_model.hpp"
 #include "support/stripes.hpp"
 
@@ -59,6 +60,18 @@ TEST_CASE_FIXTURE(OwnCode, "a module trains with a built-in loss, resumes, and p
   CHECK(prediction.outputs.at("logits").to_vector() != prediction.values);
 }
 
+TEST_CASE_FIXTURE(OwnCode, "a module that applies the loss's own softmax or sigmoid is refused") {
+  const auto fit = [&](const Calling::Function& end, const LossOptions& loss) {
+    const auto model = make_network();
+    model->add(std::make_shared<Calling>(end));
+    Trainer(*model, where, Adam{}, loss).fit(data, options);
+  };
+  const auto squashed = [](const Tensor& x) { return sigmoid(x * 2); };
+  CHECK_FAILS("Return logits", fit([](const Tensor& x) { return softmax(x); }, CrossEntropy{}));
+  CHECK_FAILS("Return logits", fit(squashed, BceWithLogits{}));
+  CHECK_NOTHROW(fit(squashed, Mse{}));
+}
+
 TEST_CASE_FIXTURE(OwnCode, "a loss of the batch trains as the built-in one does, and gives a test loss") {
   options.accumulate = 2;
   options.clip_grad_norm = 1;
@@ -85,10 +98,11 @@ TEST_CASE_FIXTURE(OwnCode, "a loss of the batch trains as the built-in one does,
 TEST_CASE_FIXTURE(OwnCode, "a loss of the batch never learns from the test set") {
   const auto trained = [&](const Data& on, const std::function<void(const Tensor&)>& aside) {
     OwnModel model;
+    const Random random(where);
     Trainer(model, where, Adam{}, [&](const NamedTensors& batch) {
       model.train();
       aside(batch["input"]);
-      return cross_entropy(model(batch["input"]), batch["target"]);
+      return cross_entropy(model(batch["input"] + random.normal(batch["input"].shape())), batch["target"]);
     }).fit(on, options);
     return weights_of(model).arrays;
   };

@@ -22,6 +22,8 @@ struct KernelInfo {
   double flops = 0;
   /// The size of its inputs and outputs.
   double bytes = 0;
+  /// Whether its products round their factors, as `device.precision` allows.
+  bool rounds = false;
 };
 
 /// How a plan shares its work among the threads of a CPU, by an estimate from arithmetic and traffic.

@@ -50,7 +50,7 @@ void print_plan(const Setting& config, bool inference) {
   Model model(config);
   Workload workload(model, inference);
   Rows rows{{"source", "kernel", "provider", "MFLOP", "MB"}};
-  for (const auto& [source, operation, provider, flops, bytes] : workload.step().kernels()) {
+  for (const auto& [source, operation, provider, flops, bytes, rounds] : workload.step().kernels()) {
     rows.push_back(
         {source, operation, provider, fmt::format("{:.1f}", flops / 1e6), fmt::format("{:.2f}", bytes / 1e6)});
   }

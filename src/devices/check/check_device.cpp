@@ -54,8 +54,14 @@ class DeviceInputs : public Inputs {
   Device device_;
 };
 
-/// The results of a case followed by its inputs, after one run in guarded memory.
-std::vector<Array> run_guarded(const Case& test, const Device& device) {
+struct Outcome {
+  /// The results of a case, followed by its inputs.
+  std::vector<Array> arrays;
+  bool rounds;
+};
+
+/// One run in guarded memory.
+Outcome run_guarded(const Case& test, const Device& device) {
   Graph graph;
   DeviceInputs inputs(device);
   Tensors results;
@@ -83,7 +89,7 @@ std::vector<Array> run_guarded(const Case& test, const Device& device) {
   results.insert(results.end(), inputs.made.begin(), inputs.made.end());
   std::vector<Array> arrays;
   for (const Tensor& result : results) arrays.push_back(result.read());
-  return arrays;
+  return {arrays, std::ranges::any_of(plan->kernels(), &KernelInfo::rounds)};
 }
 
 std::string first_difference(const Array& got, const Array& expected, double tolerance) {
@@ -101,7 +107,28 @@ std::string first_difference(const Array& got, const Array& expected, double tol
   return {};
 }
 
-double draw(Fill fill, double first, double second) {
+std::string first_different_sample(const Array& got, const Array& expected, double tolerance) {
+  const auto values = got.to_vector<double>();
+  const auto wanted = expected.to_vector<double>();
+  const size_t length = wanted.size() / static_cast<size_t>(expected.shape().batch());
+  for (size_t first = 0; first < wanted.size(); first += length) {
+    double error = 0;
+    double size = 0;
+    for (size_t i = first; i < first + length; ++i) {
+      if (!std::isfinite(wanted[i]) && std::isfinite(values[i]))
+        return fmt::format("element {} of {} is {}, expected {}", i, got.shape().str(), values[i], wanted[i]);
+      error += (values[i] - wanted[i]) * (values[i] - wanted[i]);
+      size += wanted[i] * wanted[i];
+    }
+    if (std::isfinite(size) && !(error <= tolerance * tolerance * size)) {
+      return fmt::format("sample {} of {} has a relative error of {:.2g}", first / length, got.shape().str(),
+                         std::sqrt(error / size));
+    }
+  }
+  return {};
+}
+
+double value_for(Fill fill, double first, double second) {
   const double whole = std::floor(first * 7) - 3;
   switch (fill) {
     case Fill::Normal: return std::sqrt(-2 * std::log(1 - first)) * std::cos(2 * std::numbers::pi * second);
@@ -116,23 +143,29 @@ double draw(Fill fill, double first, double second) {
 
 }  // namespace
 
-Tensor Inputs::random(const Shape& shape, Fill fill, DType dtype, double scale, double shift) {
+std::vector<double> Inputs::draw(int64_t count, Fill fill) {
   const random::Stream stream = random::stream(random::derive(0, draws_++), 0, 0);
-  std::vector<double> values(static_cast<size_t>(shape.elements()));
-  uint32_t element = 0;
-  for (double& value : values) {
-    value = draw(fill, random::uniform(stream, element), random::uniform(stream, element + 1)) * scale + shift;
+  std::vector<double> values(static_cast<size_t>(count));
+  for (uint32_t element = 0; double& value : values) {
+    value = value_for(fill, random::uniform(stream, element), random::uniform(stream, element + 1));
     element += 2;
   }
+  return values;
+}
+
+Tensor Inputs::random(const Shape& shape, Fill fill, DType dtype, double scale, double shift) {
+  std::vector<double> values = draw(shape.elements(), fill);
+  for (double& value : values) value = value * scale + shift;
   return of(Array(shape, values).as(dtype));
 }
 
 std::string run_case(const Case& test, const Device& device, const Device& reference) {
   try {
-    const std::vector<Array> expected = run_guarded(test, reference);
-    const std::vector<Array> got = run_guarded(test, device);
-    for (size_t i = 0; i < expected.size(); ++i) {
-      const std::string difference = first_difference(got[i], expected[i], test.tolerance);
+    const std::vector<Array> expected = run_guarded(test, reference).arrays;
+    const auto [got, rounds] = run_guarded(test, device);
+    const auto compare = test.measure == Measure::Largest ? first_difference : first_different_sample;
+    for (size_t i = 0; i < (rounds && test.follows_winners ? 1 : expected.size()); ++i) {
+      const std::string difference = compare(got[i], expected[i], rounds ? kRoundedTolerance : test.tolerance);
       if (!difference.empty()) return fmt::format("tensor {}: {}", i, difference);
     }
     return {};
@@ -149,6 +182,7 @@ std::vector<tarn::CheckResult> tarn::check_device(const Device& device, const st
   check::add_axis_cases(cases);
   check::add_pooling_cases(cases);
   check::add_convolution_cases(cases);
+  check::add_scale_cases(cases);
   check::add_long_sum_cases(cases);
   const Device reference = open_device(DeviceOptions{.backend = "reference"});
   std::erase_if(cases, [&](const check::Case& test) { return test.name.find(filter) == std::string::npos; });

@@ -34,7 +34,8 @@ Case three_passes(const ConvGeometry& geometry) {
 /// Convolution, rectifier and max pooling, forward and backward, as layers emit them: what devices fuse.
 Case block(const ConvGeometry& geometry, const WindowOptions& pooling, double slope, bool training = true) {
   return {
-      "conv block " + geometry.name, [=](Inputs& inputs) -> Tensors {
+      "conv block " + geometry.name,
+      [=](Inputs& inputs) -> Tensors {
         const auto& [name, shape, out_channels, options, groups] = geometry;
         const Window window = convolution_window(options, shape);
         const Tensor x = inputs.random(shape);
@@ -45,7 +46,8 @@ Case block(const ConvGeometry& geometry, const WindowOptions& pooling, double sl
         const Tensor grad = ops::map(rectify_grad(ops::max_pool_grad(inputs.random(pooled.shape()), mask), y, slope));
         return {pooled, ops::conv_weight_grad(grad, x, window, groups), ops::channel_sums({grad}).front(),
                 ops::conv_input_grad(grad, weight, window, groups)};
-      }};
+      },
+      Case().tolerance, Measure::Largest, true};
 }
 
 Case product(int64_t rows, int64_t depth, int64_t columns) {

@@ -1,8 +1,8 @@
-// Softmax and cross-entropy. Cells have few classes, so only the exponentials go through vectors, a block at a time.
+// Softmax and cross-entropy. A block of positions goes through one vector loop after another while it is in the
+// first-level cache, so few classes fill the lanes as well as many.
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "devices/cpu/kernels/kernels.hpp"
 #include "devices/cpu/simd/elementwise.hpp"
@@ -11,80 +11,85 @@
 namespace tarn::cpu {
 namespace {
 
-/// A cell's probabilities are its exponentials over `sum`. A log-probability is `logit - largest - log_sum`.
-struct Normalizer {
-  float largest;
-  float sum;
-  float log_sum;
+constexpr int64_t kBlockPositions = 128;
+
+int64_t block_positions(const Shape& shape) { return std::clamp<int64_t>(2048 / shape.channels(), 1, kBlockPositions); }
+
+/// Some positions, with all their classes.
+struct Block {
+  /// The value of each position, repeated for each class.
+  const float* repeated(const float* values) const {
+    simd::repeat_each(isa, values, positions.size(), classes, scratch);
+    return scratch;
+  }
+
+  void apply(auto step, const float* a, const float* b, const float* c, float* result) const {
+    simd::block_routine(isa, step)(a, b, c, {}, result, positions.size() * classes);
+  }
+
+  float* in(float* tensor) const { return tensor + positions.first * classes; }
+  simd::Matrix matrix(const float* values) const { return {values, positions.size(), classes, classes}; }
+
+  /// Writes `exp(logit - largest)`, and gives each position's largest logit and sum.
+  void exponentiate(const float* logits, float* results, float* largest, float* sums) const {
+    simd::max_across(isa, matrix(logits), largest);
+    apply(simd::Compound::ExpBelow, logits, repeated(largest), logits, results);
+    simd::sum_across(isa, matrix(results), sums);
+  }
+
+  simd::Isa isa;
+  Range positions;
+  int64_t classes;
+  float* scratch;
 };
 
-/// Writes `exp(logit - largest)` for the call's cells, and then calls `finish(cell, normalizer)` for each.
-void exponentiate(simd::Isa isa, const Call& call, const Shape& shape, float* results, const auto& finish) {
-  constexpr int64_t kBlockCells = 128;
-  const int64_t classes = shape.channels();
-  for_each_piece(call.items(shape.cells()), kBlockCells, [&](Range cells) {
-    float largest[kBlockCells];
-    float sums[kBlockCells];
-    float logs[kBlockCells];
-    const float* const logits = call.at(0) + cells.first * classes;
-    float* const block = results + cells.first * classes;
-    for (int64_t i = 0; i < cells.size(); ++i) {
-      float most = logits[i * classes];
-      for (int64_t c = 1; c < classes; ++c) most = std::max(most, logits[i * classes + c]);
-      for (int64_t c = 0; c < classes; ++c) block[i * classes + c] = logits[i * classes + c] - most;
-      largest[i] = most;
-    }
-    simd::block_routine(isa, Opcode::Exp)(block, block, block, {}, block, cells.size() * classes);
-    simd::sum_across(isa, {block, cells.size(), classes, classes}, sums);
-    simd::block_routine(isa, Opcode::Log)(sums, sums, sums, {}, logs, cells.size());
-    for (int64_t i = 0; i < cells.size(); ++i) finish(cells.first + i, Normalizer{largest[i], sums[i], logs[i]});
-  });
-}
-
-void scale_all(float* values, int64_t count, float factor) {
-  for (int64_t i = 0; i < count; ++i) values[i] *= factor;
+/// A task that calls `visit(call, block)` for the positions of the node's first input.
+Task block_task(const Node& node, const TaskList& list, const auto& visit) {
+  const Shape& shape = list.graph.input(node, 0).shape;
+  Task task = list.per_sample(node, "tarn");
+  task.rows = rows_of(shape);
+  task.scratch_floats = block_positions(shape) * shape.channels() + list.isa.lanes;
+  task.run = [=, isa = list.isa](const Call& call) {
+    for_each_piece(call.items(shape.cells()), block_positions(shape), [&](Range positions) {
+      visit(call, Block{isa, positions, shape.channels(), call.scratch});
+    });
+  };
+  return task;
 }
 
 }  // namespace
 
 void add(const op::Softmax& /*softmax*/, const Node& node, TaskList& list) {
-  Task task = list.per_row(node, "tarn");
-  task.run = [isa = list.isa, shape = list.graph.input(node, 0).shape](const Call& call) {
-    exponentiate(isa, call, shape, call.at(1), [&, classes = shape.channels()](int64_t cell, Normalizer normalizer) {
-      scale_all(call.at(1) + cell * classes, classes, 1 / normalizer.sum);
-    });
-  };
-  list.add(std::move(task));
+  list.add(block_task(node, list, [](const Call& call, const Block& block) {
+    float largest[kBlockPositions];
+    float sums[kBlockPositions];
+    float* const y = block.in(call.at(1));
+    block.exponentiate(block.in(call.at(0)), y, largest, sums);
+    for (int64_t i = 0; i < block.positions.size(); ++i) sums[i] = 1 / sums[i];
+    block.apply(Opcode::Multiply, y, block.repeated(sums), y, y);
+  }));
 }
 
 void add(const op::SoftmaxGrad& /*softmax*/, const Node& node, TaskList& list) {
-  Task task = list.per_row(node, "tarn");
-  task.run = [shape = list.graph.input(node, 0).shape](const Call& call) {
-    const int64_t channels = shape.channels();
-    const Range elements = call.items(shape.cells() * channels);
-    for (int64_t at = elements.first; at < elements.end; at += channels) {
-      const float* grad = call.at(op::SoftmaxGrad::kGrad) + at;
-      const float* y = call.at(op::SoftmaxGrad::kY) + at;
-      const auto expected = static_cast<float>(std::inner_product(grad, grad + channels, y, 0.0));
-      for (int64_t c = 0; c < channels; ++c) call.at(2)[at + c] = y[c] * (grad[c] - expected);
-    }
-  };
-  list.add(std::move(task));
+  list.add(block_task(node, list, [](const Call& call, const Block& block) {
+    const float* const grad = block.in(call.at(op::SoftmaxGrad::kGrad));
+    const float* const y = block.in(call.at(op::SoftmaxGrad::kY));
+    float expected[kBlockPositions];
+    block.apply(Opcode::Multiply, grad, y, y, block.scratch);
+    simd::sum_across(block.isa, block.matrix(block.scratch), expected);
+    block.apply(simd::Compound::SubtractMultiply, grad, block.repeated(expected), y, block.in(call.at(2)));
+  }));
 }
 
 void add(const op::CrossEntropy& loss, const Node& node, TaskList& list) {
   const size_t first_output = node.inputs.size();
   const bool weighted = first_output > 2;
-  const Shape shape = list.graph.input(node, 0).shape;
-  const int64_t classes = shape.channels();
+  const int64_t classes = list.graph.input(node, 0).shape.channels();
   const auto smoothing = static_cast<float>(loss.label_smoothing / static_cast<double>(classes));
   const auto kept = static_cast<float>(1 - loss.label_smoothing);
   const auto scale = static_cast<float>(loss.scale);
 
-  Task task = list.per_sample(node, "tarn");
-  task.rows = rows_of(shape);
-  if (weighted) task.uses[2] = read_whole(node.inputs[loss.kClassWeights]);
-  task.run = [=, isa = list.isa, ignored = loss.ignore_index](const Call& call) {
+  Task task = block_task(node, list, [=, ignored = loss.ignore_index](const Call& call, const Block& block) {
     const auto weight = [weights = weighted ? call.at(2) : nullptr](int64_t c) {
       return weights != nullptr ? weights[c] : 1;
     };
@@ -95,28 +100,36 @@ void add(const op::CrossEntropy& loss, const Node& node, TaskList& list) {
     float* const label_weights = call.at(first_output + 2);
     const int32_t* const labels = call.at<int32_t>(1);
     const float* const logits = call.at(0);
-    exponentiate(isa, call, shape, grads, [&](int64_t cell, Normalizer normalizer) {
+    float largest[kBlockPositions];
+    float sums[kBlockPositions];
+    float logs[kBlockPositions];
+    block.exponentiate(block.in(call.at(0)), block.in(grads), largest, sums);
+    simd::block_routine(block.isa, Opcode::Log)(sums, sums, sums, {}, logs, block.positions.size());
+    for (int64_t i = 0; i < block.positions.size(); ++i) {
+      const int64_t cell = block.positions.first + i;
       float* const grad = grads + cell * classes;
       const int64_t label = labels[cell];
       if (label == ignored) {
         std::fill_n(grad, classes, 0.0F);
         losses[cell] = label_weights[cell] = 0;
-        return;
+        continue;
       }
       const bool known = label >= 0 && label < classes;
       label_weights[cell] = known ? weight(label) : 0;
       const float total = label_weights[cell] * kept + static_cast<float>(all_weights) * smoothing;
-      scale_all(grad, classes, total * scale / normalizer.sum);
+      const float factor = total * scale / sums[i];
+      for (int64_t c = 0; c < classes; ++c) grad[c] *= factor;
       double value = known ? 0 : std::numeric_limits<double>::quiet_NaN();
       const auto aim_at = [&](int64_t c, float target) {
-        if (target != 0) value += target * (normalizer.log_sum - (logits[cell * classes + c] - normalizer.largest));
+        if (target != 0) value += target * (logs[i] - (logits[cell * classes + c] - largest[i]));
         grad[c] -= target * scale;
       };
       if (known) aim_at(label, weight(label) * kept);
       for (int64_t c = 0; smoothing != 0 && c < classes; ++c) aim_at(c, weight(c) * smoothing);
       losses[cell] = static_cast<float>(value) * scale;
-    });
-  };
+    }
+  });
+  if (weighted) task.uses[2] = read_whole(node.inputs[loss.kClassWeights]);
   list.add(std::move(task));
 }
 

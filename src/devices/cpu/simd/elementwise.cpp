@@ -104,6 +104,7 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k, Vector l) {
     if constexpr (Step == RectifiedMultiplyAdd) return rectified(hn::MulAdd(a, b, c));
     if constexpr (Step == ClampedMultiplyAdd) return clamped(hn::MulAdd(a, b, c), k, l);
     if constexpr (Step == ClampGrad) return hn::IfThenElseZero(hn::And(b > k, b < l), a);
+    if constexpr (Step == ExpBelow) return decay(b - a);
     if constexpr (Step == Gelu) return gelu<false>(a);
     if constexpr (Step == GeluGrad) return a * gelu<true>(b);
     if constexpr (Step == Silu) return a * logistic(a);
@@ -148,10 +149,18 @@ void over_block(const float* a, const float* b, const float* c, Constants consta
   const Vector k = splat(constants.k);
   const Vector l = splat(constants.l);
   int64_t i = 0;
-#pragma GCC unroll 2
-  for (; i + kLanes <= count; i += kLanes)
-    store(evaluate<Step, Leaky>(load(a + i), load(b + i), load(c + i), k, l), result + i);
-  if (const int64_t left = count - i; left > 0) {
+  // Several at once, or the processor would wait on the long chain of steps in each.
+  constexpr int64_t kAtOnce = 4;
+  for (; i + kAtOnce * kLanes <= count; i += kAtOnce * kLanes) {
+    Vector values[kAtOnce];
+    TARN_UNROLL for (int64_t v = 0; v < kAtOnce; ++v) {
+      const int64_t at = i + v * kLanes;
+      values[v] = evaluate<Step, Leaky>(load(a + at), load(b + at), load(c + at), k, l);
+    }
+    TARN_UNROLL for (int64_t v = 0; v < kAtOnce; ++v) store(values[v], result + i + v * kLanes);
+  }
+  for (; i < count; i += kLanes) {
+    const int64_t left = count - i;
     const Vector last =
         evaluate<Step, Leaky>(load_first(a + i, left), load_first(b + i, left), load_first(c + i, left), k, l);
     store_first(last, result + i, left);

@@ -28,6 +28,7 @@ enum class Compound : uint8_t {
   RectifiedMultiplyAdd,  // ReLU of a * b + c
   ClampedMultiplyAdd,    // a * b + c, limited to the range from k to l
   ClampGrad,             // k < b < l ? a : 0
+  ExpBelow,              // exp(a - b), where b is at least a
   Gelu,                  // of a
   GeluGrad,              // a times the slope at b
   Silu,                  //

@@ -84,6 +84,20 @@ void sum_across(const Matrix from, float* sums) {
   }
 }
 
+void max_across(const Matrix from, float* maxima) {
+  for (int64_t row = 0; row < from.rows; ++row) {
+    const float* const values = from.values + row * from.stride;
+    if (from.columns < kLanes) {
+      maxima[row] = values[0];
+      for (int64_t j = 1; j < from.columns; ++j) maxima[row] = std::max(maxima[row], values[j]);
+      continue;
+    }
+    Vector most = load(values + from.columns - kLanes);
+    for (int64_t j = 0; j + kLanes < from.columns; j += kLanes) most = hn::Max(most, load(values + j));
+    maxima[row] = hn::GetLane(hn::MaxOfLanes(kFloats, most));
+  }
+}
+
 void add_to_totals(const Matrix from, double* totals) {
   constexpr hn::Repartition<double, Floats> kDoubles;
   constexpr hn::Half<Floats> kHalf;
@@ -115,6 +129,7 @@ void copy_matrix(Isa isa, const Matrix& from, const Target& to) { TARN_FOR_ISA(i
 void transpose(Isa isa, const Matrix& from, const Target& to) { TARN_FOR_ISA(isa, transpose)(from, to); }
 void sum_down(Isa isa, const Matrix& from, float* sums) { TARN_FOR_ISA(isa, sum_down)(from, sums); }
 void sum_across(Isa isa, const Matrix& from, float* sums) { TARN_FOR_ISA(isa, sum_across)(from, sums); }
+void max_across(Isa isa, const Matrix& from, float* maxima) { TARN_FOR_ISA(isa, max_across)(from, maxima); }
 void add_to_totals(Isa isa, const Matrix& from, double* totals) { TARN_FOR_ISA(isa, add_to_totals)(from, totals); }
 
 void repeat_each(Isa isa, const float* values, int64_t count, int64_t times, float* to) {

@@ -27,6 +27,8 @@ void transpose(Isa isa, const Matrix& from, const Target& to);
 void sum_down(Isa isa, const Matrix& from, float* sums);
 /// One sum for each row.
 void sum_across(Isa isa, const Matrix& from, float* sums);
+/// The largest value of each row. A row with a NaN may give any of its values.
+void max_across(Isa isa, const Matrix& from, float* maxima);
 /// Adds each column's sum to its total, in float64.
 void add_to_totals(Isa isa, const Matrix& from, double* totals);
 

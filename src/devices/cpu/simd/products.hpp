@@ -9,6 +9,9 @@ namespace tarn::cpu::simd {
 
 using Offsets = std::span<const int32_t>;
 
+/// What a product's factors hold. Its result is float32 either way, and rounding.hpp makes factors of int16.
+enum class Element : uint8_t { Float32, Int16 };
+
 /// What happens to a result before it is stored.
 struct Epilogue {
   /// One value per channel, or null.

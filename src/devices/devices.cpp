@@ -28,8 +28,8 @@ void DeviceOptions::declare(Schema& schema) {
   schema.add("fusion", fusion, "Whether operations may merge into one kernel");
   schema.add("threads", threads, "cpu: 0 means the cores this process may use").at_least(0).at_most(1024);
   schema.add("isa", isa, "cpu: the widest vector instructions to use").one_of({"auto", "avx512", "avx2", "baseline"});
-  schema.add("precision", precision, "cpu: bfloat16 lets products round their factors where that is faster")
-      .one_of({"float32", "bfloat16"});
+  schema.add("precision", precision, "cpu: int16 rounds the factors of wide products; auto does where that is faster")
+      .one_of({"float32", "int16", "auto"});
   schema.add("index", index, "opencl, cuda: which device; by default the process's rank on its host")
       .at_least(0)
       .at_most(1024);

@@ -41,7 +41,7 @@ class MultiplyAddJob : public Team::Job {
 class CpuBackend : public HostBackend {
  public:
   explicit CpuBackend(const DeviceOptions& options)
-      : isa_(simd::choose_isa(options.isa, options.precision == "bfloat16")),
+      : isa_(simd::choose_isa(options.isa, options.precision)),
         vendor_(options.kernels == "vendor"),
         fusion_(options.fusion),
         team_(options.threads > 0 ? options.threads : available_cores()) {
@@ -50,7 +50,7 @@ class CpuBackend : public HostBackend {
 
   std::string description() const override {
     return fmt::format("cpu ({} thread{}, {}{}{})", team_.size(), team_.size() == 1 ? "" : "s", isa_.name,
-                       isa_.pairs ? ", bfloat16" : "", vendor_ ? ", oneDNN" : "");
+                       isa_.rounds ? ", int16" : "", vendor_ ? ", oneDNN" : "");
   }
 
   bool shares_host_memory() const override { return true; }

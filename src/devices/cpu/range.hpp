@@ -43,6 +43,11 @@ void for_each_piece(Range all, int64_t most, const auto& visit) {
   for (Part part{0, (all.size() + most - 1) / most}; part.index < part.count; ++part.index) visit(part.of(all));
 }
 
+/// The same, cut only at multiples of `step`, which divides `most`.
+void for_each_piece(int64_t size, int64_t most, int64_t step, const auto& visit) {
+  for (Part part{0, (size + most - 1) / most}; part.index < part.count; ++part.index) visit(part.of(size, step));
+}
+
 /// For items that are counted through runs of one length, such as samples, calls `visit(run, its items among them)`.
 void for_each_run(Range items, int64_t length, const auto& visit) {
   for (int64_t run = items.first / length; !items.empty() && run * length < items.end; ++run)

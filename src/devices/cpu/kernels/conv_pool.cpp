@@ -60,8 +60,9 @@ void add(const op::ConvPool& fused, const Node& node, TaskList& list) {
   const bool has_bias = node.inputs.size() > fused.kBias;
 
   Task task{describe(list.graph, node, method.provider), batch};
+  note_element(sweep.element, task.info);
   task.uses = {read_slice(node.inputs[fused.kX]), write_slice(node.outputs[0]),
-               read_whole(add_packing(node, list, sweep.packing, method.provider))};
+               read_whole(add_packing(node, list, sweep.packing, task.info.provider))};
   if (has_bias) task.uses.push_back(read_whole(node.inputs[fused.kBias]));
   if (node.outputs.size() > 1) task.uses.push_back(write_slice(node.outputs[fused.kMask]));
   task.scratch_floats = sweep.scratch_floats + sweep.wants.units * dense_floats;

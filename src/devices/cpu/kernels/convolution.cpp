@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "devices/cpu/kernels/kernels.hpp"
-#include "devices/cpu/simd/pairs.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -59,7 +58,8 @@ void add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Di
   const SweepSplit split =
       split_sweep(task, list, method, result.batch() * method.tiles(conv.window, direction), result.channels());
   const Sweep sweep = method.sweep(conv, direction, split.load, list.isa);
-  task.uses.push_back(read_whole(add_packing(node, list, sweep.packing, method.provider)));
+  note_element(sweep.element, task.info);
+  task.uses.push_back(read_whole(add_packing(node, list, sweep.packing, task.info.provider)));
   if (node.inputs.size() > 2) task.uses.push_back(read_whole(node.inputs[2]));
   task.scratch_floats = sweep.scratch_floats;
   task.wants = sweep.wants;
@@ -92,22 +92,26 @@ void ChannelRoles::pack_tap(simd::Isa isa, const float* weights, int64_t tap, Ra
 }
 
 Packing panel_packing(const op::Convolution& conv, const ChannelRoles& roles, const OffsetTable& tap_order,
-                      int64_t width, simd::Isa isa, bool paired) {
+                      const PanelFormat& format, const std::vector<PanelBlock>& blocks, int64_t panel_rows) {
+  const int64_t width = format.width;
   const int64_t panels = ceil_div(roles.results, width);
-  const int64_t tap_floats = (paired ? simd::pairs_in(roles.sources) : roles.sources) * width;
-  const int64_t parts = conv.groups * panels * roles.taps;
-  Packing packing{parts, parts * tap_floats, paired ? roles.sources * width : 0};
-  packing.run = [=, rows = multiples(roles.sources, width)](const float* weights, int64_t part, float* packed,
-                                                            float* scratch) {
-    const int64_t panel = part / roles.taps;
-    const int64_t first = panel % panels * width;
-    // A stride wider than the input leaves some taps out.
-    if (part % roles.taps >= std::ssize(tap_order)) return;
-    packed += part * tap_floats;
-    roles.pack_tap(isa, weights + panel / panels * roles.taps * roles.sources * roles.results,
-                   tap_order[to_size(part % roles.taps)], {0, roles.sources},
-                   {first, std::min(first + width, roles.results)}, width, paired ? scratch : packed);
-    if (paired) simd::pair_rows(scratch, rows, width, width, packed);
+  const bool rounds = format.element == simd::Element::Int16;
+  Packing packing{conv.groups * panels * std::ssize(blocks), conv.groups * panels * panel_rows * width};
+  for (const PanelBlock& block : blocks)
+    packing.scratch_floats = std::max(packing.scratch_floats, rounds ? block.depth.size() * width : 0);
+  packing.run = [=](const float* weights, int64_t part, float* packed, float* scratch) {
+    const int64_t panel = part / std::ssize(blocks);
+    const PanelBlock& block = blocks[to_size(part) % blocks.size()];
+    const Range results = Part{panel % panels, panels}.of(roles.results, width);
+    weights += panel / panels * roles.taps * roles.sources * roles.results;
+    packed += (panel * panel_rows + block.first_row) * width;
+    float* to = rounds ? scratch : packed;
+    for_each_run(block.depth, roles.sources, [&](int64_t tap, Range sources) {
+      roles.pack_tap(format.isa, weights, tap_order[to_size(tap)], sources, results, width, to);
+      to += sources.size() * width;
+    });
+    if (rounds)
+      simd::round_columns(format.isa, format.side, {scratch, block.depth.size(), width, width}, {packed, width});
   };
   return packing;
 }
@@ -119,9 +123,7 @@ int64_t Method::tiles(const Window& window, Direction direction) const {
 
 const Method& method_for(const op::Convolution& conv, std::optional<Direction> direction, simd::Isa isa) {
   if (conv.groups > 1 && conv.groups == conv.in_channels && conv.groups == conv.out_channels) return kDepthwise;
-  if (suits_winograd(conv, direction, isa)) return kWinograd;
-  // With fewer channels, rounding takes as long as it saves.
-  return isa.pairs && std::min(conv.in_channels, conv.out_channels) >= conv.groups * isa.lanes ? kPaired : kDirect;
+  return suits_winograd(conv, direction, isa) ? kWinograd : kDirect;
 }
 
 BufferId add_packing(const Node& node, TaskList& list, const Packing& packing, const std::string& provider) {

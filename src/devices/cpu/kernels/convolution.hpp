@@ -1,7 +1,6 @@
 #pragma once
 
-#include "devices/cpu/kernels/offsets.hpp"
-#include "devices/cpu/simd/matrices.hpp"
+#include "devices/cpu/kernels/factors.hpp"
 #include "devices/cpu/task.hpp"
 
 /// The methods of convolution. Each turns a geometry into plain functions, which convolution.cpp and weight_grad.cpp
@@ -33,9 +32,15 @@ struct ChannelRoles {
   int64_t taps;
 };
 
-/// Packs `[group][panel][tap][source][width]`, with the taps in that order, and perhaps the sources in pairs.
+/// A stretch of `[tap][source]`, and the row of a panel at which it starts.
+struct PanelBlock {
+  Range depth;
+  int64_t first_row;
+};
+
+/// Packs `[group][panel][block][tap][source][width]`, with the taps in that order, in panels of so many rows.
 Packing panel_packing(const op::Convolution& conv, const ChannelRoles& roles, const OffsetTable& tap_order,
-                      int64_t width, simd::Isa isa, bool paired = false);
+                      const PanelFormat& format, const std::vector<PanelBlock>& blocks, int64_t panel_rows);
 
 /// What the busiest thread does of a sweep.
 struct SweepLoad {
@@ -66,6 +71,7 @@ struct Sweep {
   /// The result channels can be split at multiples of this.
   int64_t channel_step = 1;
   std::function<void(const Work& work)> run{};
+  simd::Element element = simd::Element::Float32;
 };
 
 /// Keeps a thread's sums of a weight gradient from taking too many terms, by moving them on to a second set.
@@ -100,6 +106,7 @@ struct WeightGrad {
   std::function<void(const Call& call, const Carry& carry)> add_cells{};
   /// Turns one thread's sums for some of the block's outputs into their weights, whose stride is that of the taps.
   std::function<void(const float* sums, Range outs, const simd::Target& weights)> finish{};
+  simd::Element element = simd::Element::Float32;
 };
 
 /// The `finish` for sums that are laid out like the weights, with `length` for each output.
@@ -121,8 +128,6 @@ struct Method {
 };
 
 extern const Method kDirect;
-/// The same in bfloat16.
-extern const Method kPaired;
 extern const Method kDepthwise;
 extern const Method kWinograd;
 

@@ -1,92 +1,75 @@
 // Direct convolution of any geometry, as matrix products over a sample's patches, one for each group of channels.
 //
 // The patches are never copied out: the product finds each value through two offset tables. Result channels lie across
-// the lanes and source values are broadcast, so one input channel runs as well as sixty-four. Only in bfloat16
-// are a few patches at a time copied, since they have to be rounded.
+// the lanes and source values are broadcast, so one input channel runs as well as sixty-four. Only where they are
+// rounded to int16, or in a wide layer's weight gradient, is a block of them copied at a time.
 
 #include <algorithm>
+#include <utility>
 
 #include "devices/cpu/kernels/patches.hpp"
-#include "devices/cpu/simd/pairs.hpp"
 
 namespace tarn::cpu {
 namespace {
 
-/// For each group of patches, where all the values of one lie.
-std::vector<OffsetTable> patch_values(const Patches& patches, int64_t channels) {
-  std::vector<OffsetTable> tables;
-  for (const PatchGroup& group : patches.groups()) tables.push_back(nest(group.taps, multiples(channels, 1)));
-  return tables;
-}
+/// Where all the values of a patch lie.
+OffsetTable patch_values(const PatchGroup& group, int64_t channels) { return nest(group.taps, multiples(channels, 1)); }
 
-/// Does a product with paired weights, and rounds its patches on the way.
-class PairedPatches {
- public:
-  explicit PairedPatches(const ChannelRoles& roles)
-      : channels_(roles.sources),
-        depth_(multiples(roles.taps * simd::pairs_in(channels_), 1)),
-        rows_(multiples(kCells, std::ssize(depth_))) {}
-
-  int64_t scratch_floats() const { return whole_lines(kCells * std::ssize(depth_) + 16); }
-
-  void multiply(simd::Isa isa, const simd::Product& whole, simd::Offsets taps, float* scratch) const {
-    simd::Product some = whole;
-    some.a = scratch;
-    some.a_columns = part_of(depth_, 0, std::ssize(taps) * simd::pairs_in(channels_));
-    some.paired = true;
-    for (size_t first = 0; first < whole.a_rows.size(); first += kCells) {
-      const size_t cells = std::min<size_t>(kCells, whole.a_rows.size() - first);
-      simd::pair_runs(whole.a, whole.a_rows.subspan(first, cells), taps, channels_, std::ssize(depth_), scratch);
-      some.a_rows = simd::Offsets(rows_).first(cells);
-      some.c_rows = whole.c_rows.subspan(first, cells);
-      simd::multiply(isa, some);
-    }
-  }
-
- private:
-  static constexpr int64_t kCells = 48;
-
-  int64_t channels_;
-  OffsetTable depth_;
-  OffsetTable rows_;
-};
-
-template <bool Paired>
 Sweep direct_sweep(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa) {
   const ChannelRoles roles(conv, direction);
   const Patches patches(conv, direction, roles.sources * conv.groups, isa);
-  const int64_t width = simd::panel_width(isa, std::min(roles.results, load.channels));
+  const int64_t columns = std::min(roles.results, load.channels);
+  const int64_t mean_depth = roles.taps * roles.sources / std::ssize(patches.groups());
+  const PanelFormat format{isa, element_for(isa, kPrepared, mean_depth, columns), simd::panel_width(isa, columns)};
+  const int64_t width = format.width;
   const int64_t panels = ceil_div(roles.results, width);
-  const int64_t tap_floats = (Paired ? simd::pairs_in(roles.sources) : roles.sources) * width;
-  const PairedPatches pairs(roles);
-  OffsetTable tap_order;
-  std::vector<int64_t> group_starts;
-  for (const PatchGroup& group : patches.groups()) {
-    group_starts.push_back(std::ssize(tap_order) * tap_floats);
-    tap_order.insert(tap_order.end(), group.tap_numbers.begin(), group.tap_numbers.end());
-  }
-  const int64_t panel_floats = roles.taps * tap_floats;
 
-  Sweep sweep{panel_packing(conv, roles, tap_order, width, isa, Paired),
-              patches.scratch_floats() + (Paired ? pairs.scratch_floats() : 0), patches.appetite(48),
+  // With no more, the rows that share a panel stay in the second-level cache.
+  const int64_t most_depth = format.element == simd::Element::Int16 ? 768 : 384;
+
+  // A panel has the weights of each group of patches in turn.
+  std::vector<RowFactor> factors;
+  std::vector<int64_t> group_rows;
+  std::vector<PanelBlock> blocks;
+  OffsetTable tap_order;
+  int64_t panel_rows = 0;
+  int64_t rounded_floats = 0;
+  for (const PatchGroup& group : patches.groups()) {
+    const RowFactor& factor = factors.emplace_back(isa, format.element, patch_values(group, roles.sources), most_depth);
+    const int64_t start = std::ssize(tap_order) * roles.sources;
+    for (const RowFactor::Block& block : factor.blocks())
+      blocks.push_back({{start + block.depth.first, start + block.depth.end}, panel_rows + block.first_word});
+    group_rows.push_back(std::exchange(panel_rows, panel_rows + factor.words()));
+    tap_order.insert(tap_order.end(), group.tap_numbers.begin(), group.tap_numbers.end());
+    rounded_floats = std::max(rounded_floats, factor.scratch_floats());
+  }
+  const int64_t panel_floats = panel_rows * width;
+  const bool streams = is_streamed(panel_rows * columns);
+
+  Sweep sweep{panel_packing(conv, roles, tap_order, format, blocks, panel_rows),
+              patches.scratch_floats() + rounded_floats, patches.appetite(streams ? 96 : 48),
               conv.groups > 1 ? roles.results : width};
-  sweep.run = [=, values = patch_values(patches, roles.sources)](const Sweep::Work& work) {
+  sweep.element = format.element;
+  sweep.run = [=](const Sweep::Work& work) {
     patches.for_each_piece(work.region, work.source, work.scratch, [&](const Patches::Piece& piece) {
       for_each_run(work.channels, roles.results, [&](int64_t group, Range own) {
         const int64_t channel = group * roles.results + own.first;
-        const float* weights =
-            work.packed + (group * panels + own.first / width) * panel_floats + group_starts[piece.group];
-        const simd::Product product{piece.canvas + group * roles.sources,
-                                    piece.origins,
-                                    values[piece.group],
-                                    {weights, width, width, panel_floats},
-                                    work.result + piece.result_start + channel,
-                                    piece.targets,
-                                    own.size(),
-                                    work.epilogue_from(channel)};
-        Paired
-            ? pairs.multiply(isa, product, patches.groups()[piece.group].taps, work.scratch + patches.scratch_floats())
-            : simd::multiply(isa, product);
+        const float* const weights =
+            work.packed + (group * panels + own.first / width) * panel_floats + group_rows[piece.group] * width;
+        const RowFactor& factor = factors[piece.group];
+        for_each_piece(std::ssize(piece.origins), RowFactor::kRows, simd::kTileRows, [&](Range cells) {
+          for (const RowFactor::Block& block : factor.blocks()) {
+            factor.multiply(
+                block.share_of({.a = piece.canvas + group * roles.sources,
+                                .a_rows = part_of(piece.origins, cells),
+                                .b = {weights + block.first_word * width, width, width, panel_floats, streams},
+                                .c = work.result + piece.result_start + channel,
+                                .c_rows = part_of(piece.targets, cells),
+                                .columns = own.size(),
+                                .epilogue = work.epilogue_from(channel)}),
+                block, work.scratch + patches.scratch_floats());
+          }
+        });
       });
     });
   };
@@ -109,9 +92,11 @@ Direction patches_for_weight_grad(const op::Convolution& conv, int64_t outs, int
                                                                                           : Direction::Forward;
 }
 
+/// So many cells outweigh loading and storing the sums.
+constexpr int64_t kWeightGradCells = 96;
+
 // The same product with the tables swapped: a row for each value of a patch, and the cells as the depth. The sums are
 // [group][tap][source][result].
-template <bool Paired>
 WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, simd::Isa isa) {
   const int64_t outs = block.outs / conv.groups;
   const int64_t ins = block.ins;
@@ -121,63 +106,40 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
   const int64_t results = forward ? outs : ins;
   const Patches patches(conv, direction, sources * conv.groups, isa);
   const int64_t taps = conv.window.taps();
-  const int64_t width = simd::panel_width(isa, results);
   const int64_t pitch = round_up(results, isa.lanes);
   const int64_t group_floats = Shape{taps, sources, pitch}.elements();
-  // A panel of that many rows stays in the first-level cache.
-  const int64_t depth = std::max<int64_t>(4096 / width, 96);
-  // Rounded patches are [tap][pair of cells][source], with an odd number of cache lines for each pair.
-  const int64_t pair_floats = Paired ? round_up<int64_t>(sources + 16, 32) - 16 : 0;
-  const OffsetTable paired_values = nest(multiples(taps, depth * pair_floats), multiples(sources, 1));
-  const OffsetTable paired_cells = multiples(depth, pair_floats);
+  const int64_t rows = taps * sources / std::ssize(patches.groups());
+  const PanelFormat format{isa, element_for(isa, rows, kWeightGradCells, results), simd::panel_width(isa, results)};
+  const ColumnFactor factor(format, sources, results);
+  const int64_t panel_floats = format.floats(format.most_depth(), results);
+  std::vector<OffsetTable> values;
   std::vector<OffsetTable> sum_rows;
-  for (OffsetTable rows; const PatchGroup& group : patches.groups()) {
-    rows = group.tap_numbers;
-    for (int32_t& row : rows) row *= static_cast<int32_t>(sources * pitch);
-    sum_rows.push_back(nest(rows, multiples(sources, pitch)));
+  for (const PatchGroup& group : patches.groups()) {
+    OffsetTable starts = group.tap_numbers;
+    for (int32_t& start : starts) start *= static_cast<int32_t>(sources * pitch);
+    sum_rows.push_back(nest(starts, multiples(sources, pitch)));
+    values.push_back(patch_values(group, sources));
   }
 
-  WeightGrad method{conv.groups * group_floats, patches.scratch_floats() + depth * (width + taps * pair_floats),
-                    patches.appetite(96), direction};
-  method.add_cells = [=, values = patch_values(patches, sources)](const Call& call, const Carry& carry) {
-    float* const panel = call.scratch + patches.scratch_floats();
-    float* const rounded = panel + depth * width;
+  WeightGrad method{conv.groups * group_floats, patches.scratch_floats() + panel_floats + factor.scratch_floats(),
+                    patches.appetite(is_streamed(group_floats) ? 2 * kWeightGradCells : kWeightGradCells), direction};
+  method.element = format.element;
+  method.add_cells = [=](const Call& call, const Carry& carry) {
+    float* const panels = call.scratch + patches.scratch_floats();
     patches.for_each_piece(call, call.at(forward ? 1 : 0), call.scratch, [&](const Patches::Piece& piece) {
       if (values[piece.group].empty()) return;
-      for_each_piece({0, std::ssize(piece.origins)}, Paired ? 2 * depth : depth, [&](Range cells) {
-        const auto some = [&](simd::Offsets all) { return all.subspan(to_size(cells.first), to_size(cells.size())); };
+      const float* const other = call.at(forward ? 0 : 1) + piece.result_start;
+      for_each_piece({0, std::ssize(piece.origins)}, format.most_depth(), [&](Range cells) {
         for (int64_t group = 0; group < conv.groups; ++group) {
-          simd::Product product{piece.canvas + group * sources,
-                                values[piece.group],
-                                some(piece.origins),
-                                {panel, width, width, 0},
-                                nullptr,
-                                sum_rows[piece.group],
-                                0,
-                                {},
-                                true,
-                                {},
-                                Paired};
-          if constexpr (Paired) {
-            for (int64_t at = 0; const int64_t tap : patches.groups()[piece.group].taps)
-              simd::pair_rows(product.a + tap, product.a_columns, sources, pair_floats,
-                              rounded + at++ * depth * pair_floats);
-            product.a = rounded;
-            product.a_rows = part_of(paired_values, 0, std::ssize(product.a_rows));
-            product.a_columns = part_of(paired_cells, 0, simd::pairs_in(cells.size()));
-          }
-          for (int64_t first = 0; first < results; first += width) {
-            const int64_t columns = std::min(width, results - first);
-            const float* const other = call.at(forward ? 0 : 1) + piece.result_start + group * results + first;
-            if constexpr (Paired) {
-              simd::pair_rows(other, some(piece.targets), columns, width, panel);
-            } else {
-              simd::pack_panels(isa, other, some(piece.targets), columns, width, panel);
-            }
-            product.c = call.at(2) + group * group_floats + first;
-            product.columns = round_up(columns, isa.lanes);
-            simd::multiply(isa, product);
-          }
+          factor.multiply({.a = piece.canvas + group * sources,
+                           .a_rows = values[piece.group],
+                           .a_columns = part_of(piece.origins, cells),
+                           .b = format.pack(other + group * results, part_of(piece.targets, cells), results, panels),
+                           .c = call.at(2) + group * group_floats,
+                           .c_rows = sum_rows[piece.group],
+                           .columns = pitch,
+                           .accumulate = true},
+                          panels + panel_floats);
         }
         carry.count(cells.size());
       });
@@ -200,7 +162,6 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
 
 }  // namespace
 
-const Method kDirect{"tarn direct", 1, 6, 2, direct_sweep<false>, direct_weight_grad<false>};
-const Method kPaired{"tarn bfloat16", 1, 6, 6, direct_sweep<true>, direct_weight_grad<true>};
+const Method kDirect{"tarn direct", 1, 6, 2, direct_sweep, direct_weight_grad};
 
 }  // namespace tarn::cpu

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "devices/cpu/range.hpp"
 #include "devices/cpu/simd/products.hpp"
 #include "tensor/numbers.hpp"
 
@@ -28,8 +29,8 @@ inline OffsetTable nest(const OffsetTable& outer, const OffsetTable& inner) {
   return table;
 }
 
-inline simd::Offsets part_of(const OffsetTable& table, int64_t first, int64_t count) {
-  return {table.data() + first, to_size(count)};
+inline simd::Offsets part_of(simd::Offsets table, Range places) {
+  return table.subspan(to_size(places.first), to_size(places.size()));
 }
 
 /// Keeps what follows in scratch memory on a cache line.

@@ -56,8 +56,8 @@ class Patches {
         const PatchGroup& group = groups_[index];
         const Range own = entries(group, cells);
         if (own.empty()) continue;
-        visit(Piece{index, canvas, part_of(group.origins, own.first, own.size()), sample * cells_ * result_pitch_,
-                    part_of(group.targets, own.first, own.size())});
+        visit(Piece{index, canvas, part_of(group.origins, own), sample * cells_ * result_pitch_,
+                    part_of(group.targets, own)});
       }
       left.first += cells.size();
     }

@@ -92,7 +92,7 @@ WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
       const float* const grads = call.at(0) + sample * g.cells() * channels;
       const uint8_t* const masks = call.at<uint8_t>(2) + sample * g.cells() * channels;
       for (int64_t first = 0; first < count * g.cells(); first += kBlockCells) {
-        const simd::Offsets block = part_of(windows, first, std::min(kBlockCells, count * g.cells() - first));
+        const simd::Offsets block = part_of(windows, {first, std::min(first + kBlockCells, count * g.cells())});
         for (int64_t channel = 0; channel < channels; ++channel) {
           Term* end = terms;
           int64_t at = first * channels + channel;

@@ -15,6 +15,7 @@ constexpr int64_t kCellsPerSum = 8 * Carry::kCells;
 Task reading_task(const Node& node, const TaskList& list, const WeightGrad& method, const std::string& provider,
                   const Window& window) {
   Task task{describe(list.graph, node, provider), list.graph.input(node, 0).shape.batch()};
+  note_element(method.element, task.info);
   for (const ValueId input : node.inputs) task.uses.push_back(read_slice(input));
   if (method.slides) task.slide(window, *method.slides, method.slides == Direction::Forward ? 1 : 0);
   task.scratch_floats = method.scratch_floats;

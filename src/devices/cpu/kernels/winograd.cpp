@@ -4,7 +4,7 @@
 // 4x4 outputs for 36 products in place of 144. A 5x5 kernel takes 8x8 inputs, and 64 products in place of 400.
 // Summed over the source channels, the products at each point are one matrix product. Tiles go through in blocks that
 // stay in cache: transform a block, multiply at each point, transform back. The layers of a volume's kernel count as
-// further source channels.
+// further source channels. In int16, each point's factors are rounded after the transforms, with scales of their own.
 
 #include <algorithm>
 
@@ -13,6 +13,8 @@
 
 namespace tarn::cpu {
 namespace {
+
+using simd::Element;
 
 /// So many tiles outweigh loading weights, or sums, from beyond the second-level cache.
 constexpr int64_t kTilesPerLoad = 36;
@@ -46,65 +48,165 @@ int64_t tiles_per_block(const Tiling& tiling, int64_t channels, int64_t least) {
   return std::clamp(kBlockFloats / (tiling.points() * channels) / 12 * 12, least, Tiling::kMostTiles);
 }
 
+/// The transforms of a 5x5 kernel would magnify the rounding of int16 to 2e-3.
+Element element_at_points(const Tiling& tiling, simd::Isa isa, int64_t rows, int64_t depth, int64_t columns) {
+  return tiling.side() == 6 ? element_for(isa, rows, depth, columns) : Element::Float32;
+}
+
 /// Packs each panel's weights at their points, `[point][layer][source][width]`.
-Packing point_packing(const ChannelRoles& roles, const Tiling& tiling, const OffsetTable& tap_order, int64_t width,
-                      simd::Isa isa) {
+Packing point_packing(const ChannelRoles& roles, const Tiling& tiling, const OffsetTable& tap_order,
+                      const PanelFormat& format, int64_t point_stride) {
   constexpr int64_t kSources = 16;
+  const int64_t width = format.width;
   const int64_t taps = roles.taps / tiling.layers();
-  const int64_t chunks = ceil_div(roles.sources, kSources);
-  const int64_t layers = ceil_div(roles.results, width) * tiling.layers();
-  const int64_t point_stride = point_stride_for(tiling.layers() * roles.sources * width);
-  Packing packing{layers * chunks, layers / tiling.layers() * tiling.points() * point_stride, taps * kSources * width};
+  const int64_t depth = tiling.layers() * roles.sources;
+  const int64_t panels = ceil_div(roles.results, width);
+  // Rounding needs a panel's whole depth.
+  const bool rounds = format.element == Element::Int16;
+  const int64_t chunks = rounds ? 1 : ceil_div(depth, kSources);
+  const int64_t float_stride = rounds ? point_stride_for(depth * width) : point_stride;
+  Packing packing{panels * chunks, panels * tiling.points() * point_stride,
+                  taps * kSources * width + (rounds ? tiling.points() * float_stride : 0)};
   packing.run = [=](const float* weights, int64_t part, float* packed, float* scratch) {
-    const int64_t panel = part / chunks / tiling.layers();
-    const int64_t layer = part / chunks % tiling.layers();
-    const Range sources = Part{part % chunks, chunks}.of(roles.sources, kSources);
-    const int64_t floats = sources.size() * width;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      roles.pack_tap(isa, weights, tap_order[to_size(layer * taps + tap)], sources,
-                     {panel * width, std::min((panel + 1) * width, roles.results)}, width, scratch + tap * floats);
+    const Range results = Part{part / chunks, panels}.of(roles.results, width);
+    packed += part / chunks * tiling.points() * point_stride;
+    float* const points = rounds ? scratch + taps * kSources * width : packed;
+    for_each_run(Part{part % chunks, chunks}.of(depth, kSources), roles.sources, [&](int64_t layer, Range all) {
+      for_each_piece(all, kSources, [&](Range sources) {
+        const int64_t floats = sources.size() * width;
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          roles.pack_tap(format.isa, weights, tap_order[to_size(layer * taps + tap)], sources, results, width,
+                         scratch + tap * floats);
+        }
+        simd::transform_kernels(format.isa, tiling.side(), {scratch, taps, floats, floats},
+                                {points + (layer * roles.sources + sources.first) * width, float_stride});
+      });
+    });
+    for (int64_t point = 0; rounds && point < tiling.points(); ++point) {
+      simd::round_columns(format.isa, format.side, {points + point * float_stride, depth, width, width},
+                          {packed + point * point_stride, width});
     }
-    packed += panel * tiling.points() * point_stride + (layer * roles.sources + sources.first) * width;
-    simd::transform_kernels(isa, tiling.side(), {scratch, taps, floats, floats}, {packed, point_stride});
   };
   return packing;
 }
 
+/// Transforms blocks of tiles of the source into the left factors of all points.
+class SourceSpectra {
+ public:
+  SourceSpectra(const Tiling& tiling, int64_t tiles, int64_t layers, int64_t channels, Element element, simd::Isa isa)
+      : isa_(isa),
+        tiling_(tiling),
+        layers_(layers),
+        rounds_(element == Element::Int16),
+        floats_(tiling, rounds_ ? 1 : tiles, layers, channels, isa),
+        // Rounding may write a vector past a row, which the next tile's then covers.
+        factors_(rounds_ ? SpectraLayout(tiling, tiles + 1, 1, simd::words_for(element, layers * channels), isa)
+                         : floats_),
+        depth_(rounds_ ? multiples(factors_.pitch, 1)
+                       : nest(multiples(layers, floats_.layer_floats), multiples(channels, 1))),
+        points_(multiples(tiling.points(), floats_.point_stride)) {}
+
+  const SpectraLayout& layout() const { return factors_; }
+  simd::Offsets depth(int64_t words) const { return part_of(depth_, {0, words}); }
+  int64_t scratch_floats() const { return rounds_ ? floats_.floats : 0; }
+
+  /// Of some channels of a source that has `pitch` of them, for the layers from `first_layer` on.
+  void transform(const float* source, int64_t pitch, Range channels, Tiling::Tiles tiles, int64_t first_layer,
+                 float* target, float* scratch) const {
+    Tiling::Room room;
+    const auto transform_some = [&](Tiling::Tiles some, float* to) {
+      for (int64_t layer = 0; layer < layers_; ++layer) {
+        simd::transform_inputs(isa_, tiling_.side(), source + channels.first,
+                               tiling_.sources(some, first_layer + layer, pitch, channels.size(), room),
+                               floats_.at(to, layer));
+      }
+    };
+    if (!rounds_) return transform_some(tiles, target);
+    // A tile at a time, whose floats stay in the first-level cache.
+    std::array<simd::Run, kMostRoundedLayers> runs{};
+    for (int64_t layer = 0; layer < layers_; ++layer)
+      runs[to_size(layer)] = {static_cast<int32_t>(layer * floats_.layer_floats),
+                              static_cast<int32_t>(channels.size())};
+    for (size_t tile = 0; tile < tiles.size(); ++tile, target += factors_.pitch) {
+      transform_some(tiles.subspan(tile, 1), scratch);
+      simd::round_rows(isa_, scratch, points_, std::span(runs).first(to_size(layers_)),
+                       {target, factors_.point_stride});
+    }
+  }
+
+  static constexpr int64_t kMostRoundedLayers = 7;
+
+ private:
+  simd::Isa isa_;
+  Tiling tiling_;
+  int64_t layers_;
+  bool rounds_;
+  SpectraLayout floats_;
+  SpectraLayout factors_;
+  OffsetTable depth_;
+  OffsetTable points_;
+};
+
 /// A wide layer's weights are four times as large at their points, and few tiles use them. So they are transformed when
-/// needed, for a chunk of the source channels at a time, and so is the source.
+/// needed, for a chunk of the source channels at a time.
 class WinogradSweep {
  public:
   WinogradSweep(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa)
-      : isa_(isa),
-        roles_(conv, direction),
+      : roles_(conv, direction),
         tiling_(conv.window, direction),
         is_wide_(is_wide(load)),
-        width_(simd::panel_width(isa, load.channels)),
+        format_{isa, choose_element(load, isa), simd::panel_width(isa, load.channels)},
         layers_(is_wide_ ? 1 : tiling_.layers()),
-        chunk_(is_wide_ ? std::min<int64_t>(kChunk, roles_.sources) : roles_.sources),
+        chunk_(is_wide_ ? std::min<int64_t>(kChunkWords * (rounds() ? 2 : 1), roles_.sources) : roles_.sources),
+        chunks_(tiling_.layers() / layers_ * ceil_div(roles_.sources, chunk_)),
         block_tiles_(is_wide_
                          ? kWideTiles
-                         : tiles_per_block(tiling_, layers_ * chunk_ + width_, is_streamed() ? kTilesPerLoad : 12)),
-        inputs_(tiling_, block_tiles_, layers_, chunk_, isa),
-        products_(tiling_, block_tiles_, 1, width_, isa),
-        depth_(nest(multiples(layers_, inputs_.layer_floats), multiples(chunk_, 1))),
-        weight_stride_(point_stride_for(layers_ * chunk_ * width_)) {}
+                         : tiles_per_block(tiling_, words(chunk_) + format_.width, streams() ? kTilesPerLoad : 12)),
+        inputs_(tiling_, block_tiles_, layers_, chunk_, format_.element, isa),
+        products_(tiling_, block_tiles_, 1, format_.width, isa),
+        weight_stride_(point_stride_for(is_wide_ ? format_.panel_floats(chunk_) : words(chunk_) * format_.width)) {}
 
   Sweep describe(const op::Convolution& conv) const {
     OffsetTable tap_order = multiples(roles_.taps, 1);
     if (!roles_.is_forward) std::ranges::reverse(tap_order);
-    return {is_wide_ ? panel_packing(conv, roles_, tap_order, width_, isa_)
-                     : point_packing(roles_, tiling_, tap_order, width_, isa_),
-            inputs_.floats + products_.floats + (is_wide_ ? tiling_.points() * weight_stride_ : 0),
-            tiling_.appetite(is_wide_ || is_streamed() ? block_tiles_ * 2 / 3 : 12), width_, *this};
+    std::vector<PanelBlock> taps;
+    for (int64_t first = 0; first < roles_.taps * roles_.sources; first += roles_.sources)
+      taps.push_back({{first, first + roles_.sources}, first});
+    return {is_wide_ ? panel_packing(conv, roles_, tap_order, {format_.isa, Element::Float32, format_.width}, taps,
+                                     roles_.taps * roles_.sources)
+                     : point_packing(roles_, tiling_, tap_order, format_, weight_stride_),
+            input_floats() + products_.floats +
+                std::max(inputs_.scratch_floats(), is_wide_ ? tiling_.points() * weight_stride_ : 0),
+            tiling_.appetite(is_wide_ || streams() ? block_tiles_ * 2 / 3 : 12),
+            format_.width,
+            *this,
+            format_.element};
   }
 
   void operator()(const Sweep::Work& work) const {
+    float* const products = work.scratch + input_floats();
+    float* const scratch = products + products_.floats;
     tiling_.for_each_block(work.region, block_tiles_, [&](Tiling::Tiles tiles) {
-      for (int64_t first = work.channels.first; first < work.channels.end; first += width_) {
-        const int64_t columns = std::min(width_, work.channels.end - first);
-        is_wide_ ? multiply_by_chunk(work, tiles, first, columns) : multiply_at_once(work, tiles, first, columns);
-        simd::transform_outputs(isa_, tiling_.side(), products_.at(work.scratch + inputs_.floats),
+      for_each_chunk(work, [&](int64_t layer, Range sources, float* inputs) {
+        inputs_.transform(work.source, roles_.sources, sources, tiles, layer, inputs, scratch);
+      });
+      for (int64_t first = work.channels.first; first < work.channels.end; first += format_.width) {
+        const int64_t columns = std::min(format_.width, work.channels.end - first);
+        for_each_chunk(work, [&](int64_t layer, Range sources, const float* inputs) {
+          simd::multiply(format_.isa,
+                         {inputs,
+                          part_of(inputs_.layout().rows, {0, std::ssize(tiles)}),
+                          inputs_.depth(words(sources.size())),
+                          weights_for(work.packed, first / format_.width, layer, sources, scratch),
+                          products,
+                          products_.rows,
+                          round_up(columns, format_.isa.lanes),
+                          {},
+                          inputs != work.scratch,
+                          {tiling_.points(), inputs_.layout().point_stride, weight_stride_, products_.point_stride},
+                          format_.element});
+        });
+        simd::transform_outputs(format_.isa, tiling_.side(), products_.at(products),
                                 tiling_.results(tiles, roles_.results, columns), work.epilogue_from(first),
                                 work.result + first);
       }
@@ -112,75 +214,62 @@ class WinogradSweep {
   }
 
  private:
-  /// The source channels and the tiles that a wide layer takes at once.
-  static constexpr int64_t kChunk = 32;
+  /// The depth and the tiles that a wide layer takes at once.
+  static constexpr int64_t kChunkWords = 32;
   static constexpr int64_t kWideTiles = 48;
 
+  bool rounds() const { return format_.element == Element::Int16; }
+  int64_t words(int64_t sources) const { return simd::words_for(format_.element, layers_ * sources); }
+  int64_t input_floats() const { return chunks_ * inputs_.layout().floats; }
   int64_t point_floats() const { return tiling_.points() * tiling_.layers() * roles_.sources * roles_.results; }
   /// Whether the transformed weights outgrow the second-level cache.
-  bool is_streamed() const { return point_floats() > (192 << 10); }
+  bool streams() const { return point_floats() > (rounds() ? 384 << 10 : 192 << 10); }
   /// If there are more weights at their points than inputs at theirs, several times.
-  bool is_wide(SweepLoad load) const {
-    return is_streamed() && roles_.results * 8 > load.cells && point_floats() > (1000 << 10);
+  bool is_wide(SweepLoad load) const { return roles_.results * 8 > load.cells && point_floats() > (1000 << 10); }
+
+  Element choose_element(SweepLoad load, simd::Isa isa) const {
+    if (tiling_.layers() > SourceSpectra::kMostRoundedLayers) return Element::Float32;
+    const int64_t tiles = std::min(load.cells / (simd::kTileOutputs * simd::kTileOutputs), kWideTiles);
+    return is_wide_ ? element_at_points(tiling_, isa, tiles, std::min(2 * kChunkWords, roles_.sources), load.channels)
+                    : element_at_points(tiling_, isa, kPrepared, tiling_.layers() * roles_.sources, load.channels);
   }
 
-  void transform_sources(const Sweep::Work& work, Tiling::Tiles tiles, int64_t layer, Range channels) const {
-    Tiling::Room room;
-    simd::transform_inputs(isa_, tiling_.side(), work.source + channels.first,
-                           tiling_.sources(tiles, layer, roles_.sources, channels.size(), room),
-                           inputs_.at(work.scratch, layer % layers_));
-  }
-
-  void multiply(const Sweep::Work& work, Tiling::Tiles tiles, const float* weights, int64_t depth, int64_t columns,
-                bool accumulate) const {
-    simd::multiply(isa_, {work.scratch,
-                          part_of(inputs_.rows, 0, std::ssize(tiles)),
-                          part_of(depth_, 0, depth),
-                          {weights, width_, width_, 0},
-                          work.scratch + inputs_.floats,
-                          products_.rows,
-                          round_up(columns, isa_.lanes),
-                          {},
-                          accumulate,
-                          {tiling_.points(), inputs_.point_stride, weight_stride_, products_.point_stride}});
-  }
-
-  void multiply_at_once(const Sweep::Work& work, Tiling::Tiles tiles, int64_t first, int64_t columns) const {
-    for (int64_t layer = 0; layer < layers_ && first == work.channels.first; ++layer)
-      transform_sources(work, tiles, layer, {0, roles_.sources});
-    multiply(work, tiles, work.packed + first / width_ * tiling_.points() * weight_stride_, std::ssize(depth_), columns,
-             false);
-  }
-
-  void multiply_by_chunk(const Sweep::Work& work, Tiling::Tiles tiles, int64_t first, int64_t columns) const {
-    const int64_t taps = roles_.taps / tiling_.layers();
-    const int64_t tap_floats = roles_.sources * width_;
-    float* const weights = work.scratch + inputs_.floats + products_.floats;
-    for (int64_t layer = 0; layer < tiling_.layers(); ++layer) {
-      const float* const kernels = work.packed + (first / width_ * roles_.taps + layer * taps) * tap_floats;
-      for (int64_t source = 0; source < roles_.sources; source += chunk_) {
-        const int64_t depth = std::min(chunk_, roles_.sources - source);
-        transform_sources(work, tiles, layer, {source, source + depth});
-        simd::transform_kernels(isa_, tiling_.side(), {kernels + source * width_, taps, depth * width_, tap_floats},
-                                {weights, weight_stride_});
-        multiply(work, tiles, weights, depth, columns, layer + source > 0);
-      }
+  /// Calls `visit(first layer, source channels, the place of their spectra)` for the depth of each product.
+  void for_each_chunk(const Sweep::Work& work, const auto& visit) const {
+    float* inputs = work.scratch;
+    for (int64_t layer = 0; layer < tiling_.layers(); layer += layers_) {
+      for (int64_t first = 0; first < roles_.sources; first += chunk_, inputs += inputs_.layout().floats)
+        visit(layer, Range{first, std::min(first + chunk_, roles_.sources)}, inputs);
     }
   }
 
-  simd::Isa isa_;
+  simd::Panels weights_for(const float* packed, int64_t panel, int64_t layer, Range sources, float* scratch) const {
+    const int64_t width = format_.width;
+    if (!is_wide_) return {packed + panel * tiling_.points() * weight_stride_, width, width, 0, streams()};
+    const int64_t taps = roles_.taps / tiling_.layers();
+    const int64_t tap_floats = roles_.sources * width;
+    packed += (panel * roles_.taps + layer * taps) * tap_floats + sources.first * width;
+    simd::transform_kernels(format_.isa, tiling_.side(), {packed, taps, sources.size() * width, tap_floats},
+                            {scratch, weight_stride_});
+    for (int64_t point = 0; rounds() && point < tiling_.points(); ++point) {
+      float* const weights = scratch + point * weight_stride_;
+      simd::round_columns(format_.isa, format_.side, {weights, sources.size(), width, width}, {weights, width});
+    }
+    return {scratch, width, width, 0};
+  }
+
   ChannelRoles roles_;
   Tiling tiling_;
   bool is_wide_;
-  /// Of a panel of result channels.
-  int64_t width_;
-  /// The layers and source channels in one product.
+  /// Of the weights at one point.
+  PanelFormat format_;
+  /// The layers and source channels in one product, and how many products that makes.
   int64_t layers_;
   int64_t chunk_;
+  int64_t chunks_;
   int64_t block_tiles_;
-  SpectraLayout inputs_;
+  SourceSpectra inputs_;
   SpectraLayout products_;
-  OffsetTable depth_;
   /// The floats between the weights of two points.
   int64_t weight_stride_;
 };
@@ -193,14 +282,17 @@ Sweep winograd_sweep(const op::Convolution& conv, Direction direction, SweepLoad
 WeightGrad winograd_weight_grad(const op::Convolution& conv, ChannelBlock block, simd::Isa isa) {
   const Tiling tiling(conv.window, Direction::Forward);
   // The tiles are the depth here, which has to outweigh loading and storing the sums.
-  const int64_t block_tiles = tiles_per_block(tiling, tiling.layers() * block.ins + block.outs, kTilesPerLoad);
+  const Element element = element_at_points(tiling, isa, block.outs, 2 * kTilesPerLoad, tiling.layers() * block.ins);
+  const int64_t least_tiles = element == Element::Int16 ? 2 * kTilesPerLoad : kTilesPerLoad;
+  const int64_t block_tiles = tiles_per_block(tiling, tiling.layers() * block.ins + block.outs, least_tiles);
   const SpectraLayout inputs(tiling, block_tiles, tiling.layers(), block.ins, isa);
   const SpectraLayout grads(tiling, block_tiles, 1, block.outs, isa);
   const SpectraLayout sums(tiling, block.outs, tiling.layers(), block.ins, isa);
   const int64_t width = simd::panel_width(isa, sums.pitch);
 
-  WeightGrad method{sums.floats, inputs.floats + grads.floats, tiling.appetite(kTilesPerLoad * 2 / 3),
+  WeightGrad method{sums.floats, inputs.floats + grads.floats, tiling.appetite(least_tiles * 2 / 3),
                     Direction::Forward};
+  method.element = element;
   method.add_cells = [=, outs = multiples(block.outs, 1)](const Call& call, const Carry& carry) {
     float* const grad_values = call.scratch + inputs.floats;
     tiling.for_each_block(call, block_tiles, [&](Tiling::Tiles tiles) {
@@ -212,16 +304,25 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, ChannelBlock block,
       }
       simd::transform_grads(isa, tiling.side(), call.at(0), tiling.results(tiles, conv.out_channels, block.outs),
                             grads.at(grad_values));
-      simd::multiply(isa, {grad_values,
-                           outs,
-                           part_of(grads.rows, 0, std::ssize(tiles)),
-                           {call.scratch, width, inputs.pitch, width},
-                           call.at(2),
-                           sums.rows,
-                           sums.pitch,
-                           {},
-                           true,
-                           {tiling.points(), grads.point_stride, inputs.point_stride, sums.point_stride}});
+      for (int64_t point = 0; point < tiling.points(); ++point) {
+        float* const left = grad_values + point * grads.point_stride;
+        float* const right = call.scratch + point * inputs.point_stride;
+        if (element == Element::Int16) {
+          simd::round_columns(isa, simd::Side::Left, {left, std::ssize(tiles), grads.pitch, grads.pitch},
+                              {left, grads.pitch});
+          simd::round_columns(isa, simd::Side::Right, {right, std::ssize(tiles), inputs.pitch, inputs.pitch},
+                              {right, inputs.pitch});
+        }
+        simd::multiply(isa, {.a = left,
+                             .a_rows = outs,
+                             .a_columns = part_of(grads.rows, {0, simd::words_for(element, std::ssize(tiles))}),
+                             .b = {right, width, inputs.pitch, width},
+                             .c = call.at(2) + point * sums.point_stride,
+                             .c_rows = sums.rows,
+                             .columns = sums.pitch,
+                             .accumulate = true,
+                             .element = element});
+      }
       carry.count(std::ssize(tiles) * simd::kTileOutputs * simd::kTileOutputs);
     });
   };
@@ -256,8 +357,7 @@ bool suits_winograd(const op::Convolution& conv, std::optional<Direction> direct
   const int64_t per_point =
       depth.kernel * products + 4 * (depth.kernel * vectors(conv.in_channels) + vectors(conv.out_channels));
   const int64_t points = Tiling(conv.window, Direction::Forward).points();
-  // The points need more digits than bfloat16 has, which halves the time of the direct products.
-  return (isa.pairs ? 10 : 5) * kWinograd.tiles(conv.window, Direction::Forward) * points * per_point <
+  return 5 * kWinograd.tiles(conv.window, Direction::Forward) * points * per_point <
          4 * conv.window.output_cells() * conv.window.taps() * direct;
 }
 

@@ -4,6 +4,7 @@
 #include <hwy/detect_targets.h>
 
 #if HWY_ARCH_X86
+#include <cpuid.h>
 #include <xmmintrin.h>
 #endif
 
@@ -19,20 +20,33 @@ int64_t supported_targets() {
   return (avx2 ? HWY_AVX2 : 0) | (avx512 ? HWY_AVX3 : 0);
 }
 
-/// Intel's processors have the instruction too, but at half the rate of float32.
-bool has_fast_pairs() { return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd"); }
+/// Lets an Isa round if that is asked for, or with "auto" if it is faster.
+Isa with_precision(Isa isa, std::string_view precision) {
+  unsigned eax = 0;
+  unsigned unused = 0;
+  __get_cpuid_count(7, 1, &eax, &unused, &unused, &unused);  // clang 14 has no name for AVX-VNNI
+  isa.vnni = isa.lanes == 16 ? static_cast<bool>(__builtin_cpu_supports("avx512vnni")) : (eax & bit_AVXVNNI) != 0;
+  // Without VNNI it takes two multipliers and a third unit to add. AMD has them from Zen 3 on, and Intel, for AVX2,
+  // from Skylake on. Each of these extensions came with that generation.
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  __get_cpuid_count(7, 0, &unused, &ebx, &ecx, &unused);
+  const bool has_units = __builtin_cpu_is("amd") ? (ecx & bit_VAES) != 0 : (ebx & bit_CLFLUSHOPT) != 0;
+  isa.rounds = precision == "int16" || (precision == "auto" && (isa.vnni || (isa.lanes == 8 && has_units)));
+  return isa;
+}
 #else
 int64_t supported_targets() { return 0; }
-bool has_fast_pairs() { return false; }
+Isa with_precision(Isa isa, std::string_view /*precision*/) { return isa; }
 #endif
 
 }  // namespace
 
-Isa choose_isa(std::string_view cap, bool may_round) {
+Isa choose_isa(std::string_view cap, std::string_view precision) {
   static const int64_t available = supported_targets() & HWY_TARGETS;
   if ((available & HWY_AVX3) != 0 && (cap == "auto" || cap == "avx512"))
-    return {HWY_AVX3, 16, 32, "avx512", may_round && has_fast_pairs()};
-  if ((available & HWY_AVX2) != 0 && cap != "baseline") return {HWY_AVX2, 8, 16, "avx2"};
+    return with_precision({HWY_AVX3, 16, 32, "avx512"}, precision);
+  if ((available & HWY_AVX2) != 0 && cap != "baseline") return with_precision({HWY_AVX2, 8, 16, "avx2"}, precision);
   if (HWY_ARCH_ARM_A64) return {HWY_STATIC_TARGET, 4, 32, "neon"};
   if (HWY_STATIC_TARGET <= HWY_AVX3) return {HWY_STATIC_TARGET, 16, 32, "baseline"};
   return {HWY_STATIC_TARGET, HWY_STATIC_TARGET == HWY_AVX2 ? 8 : 4, 16, "baseline"};

@@ -14,12 +14,15 @@ struct Isa {
   /// The vectors that the processor holds.
   int64_t registers;
   std::string_view name;
-  /// Whether products may take their factors as pairs of bfloat16.
-  bool pairs = false;
+  /// Whether products may round their factors to int16.
+  bool rounds = false;
+  /// Whether one instruction multiplies pairs of int16 and adds them to a sum.
+  bool vnni = false;
 };
 
 /// The best instruction set of this processor that is no wider than `cap`, a value of `device.isa`.
-Isa choose_isa(std::string_view cap, bool may_round);
+/// `precision` is one of `device.precision`.
+Isa choose_isa(std::string_view cap, std::string_view precision);
 
 /// Tells the processor that the thread is spinning.
 void pause();

@@ -2,8 +2,10 @@
 //
 // `multiply` holds a few rows by a few vectors of the result in registers. Each step along the depth loads one row of
 // a panel and broadcasts one value per row, so nearly every instruction is a multiply-add. Loops, outermost first:
-// blocks of rows, panels, tiles, depth. A panel stays in the first-level cache for its block. Meanwhile
-// the memory of the next band is fetched.
+// blocks of rows, panels, tiles, depth. A panel stays in the first-level cache for its block. Meanwhile the next
+// panel and the memory of the next band are fetched.
+//
+// In int16 the same tiles run on words that hold two steps of the depth each, and the store scales their sums.
 
 #include "devices/cpu/simd/products.hpp"
 
@@ -26,15 +28,25 @@ constexpr int64_t kBlockRows = 96;
 /// A core gets about one byte from memory in the time of this many multiply-adds.
 constexpr size_t kProductsPerByte = 6;
 
-template <bool Paired>
+/// The instructions that add a product to a sum.
+enum class Arithmetic : uint8_t { Floats, Pairs, FusedPairs };
+
+// In assembly, since Highway 1.0 has no target for VNNI, and with intrinsics GCC 12 spills the tile.
+template <Arithmetic With>
 HWY_INLINE Vector add_product(Vector a, Vector b, Vector sum) {
-#if HWY_TARGET == HWY_AVX3
-  if constexpr (Paired) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  if constexpr (With == Arithmetic::Floats) sum = hn::MulAdd(a, b, sum);
+#if HWY_TARGET <= HWY_AVX2
+  if constexpr (With == Arithmetic::Pairs) {
+    Vector product;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(product.raw) : "v"(a.raw), "vm"(b.raw));
     return sum;
+  } else if constexpr (With == Arithmetic::FusedPairs && kLanes == 16) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  } else if constexpr (With == Arithmetic::FusedPairs) {
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
   }
 #endif
-  return hn::MulAdd(a, b, sum);
+  return sum;
 }
 
 /// `Plain` tiles have all their rows and whole vectors, which spares them a test at every store.
@@ -50,35 +62,44 @@ HWY_INLINE void store_tile(Vector (&sums)[Rows][Vectors], const Product& p, int6
           visit(sums[i][j], row + j * kLanes, j + 1 < Vectors ? kLanes : last_lanes);
     }
   };
-  if (p.accumulate) {
-    for_each([](Vector sum, float* to, int64_t lanes)
-                 HWY_ATTR { store_first(sum + load_first(to, lanes), to, lanes); });
-  } else if (p.epilogue.relu) {
+  if (p.accumulate)
+    for_each([](Vector& sum, const float* to, int64_t lanes) HWY_ATTR { sum += load_first(to, lanes); });
+  if (p.epilogue.relu) {
     for_each([](Vector sum, float* to, int64_t lanes) HWY_ATTR { store_first(rectified(sum), to, lanes); });
   } else {
     for_each([](Vector sum, float* to, int64_t lanes) HWY_ATTR { store_first(sum, to, lanes); });
   }
 }
 
-template <bool Paired, int Rows, int Vectors, bool Plain>
+/// What a thread will read after the panel in hand.
+struct Ahead {
+  Lookahead& next_band;
+  const float* next_panel = nullptr;
+  /// To fetch of it before each tile.
+  int64_t floats_per_tile = 0;
+};
+
+template <Arithmetic With, int Rows, int Vectors, bool Plain>
 HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel, int64_t row, int64_t end_row,
-                                            int64_t column, Lookahead& wishes) {
+                                            int64_t column, Ahead& wishes) {
+  constexpr bool kScaled = With != Arithmetic::Floats;
   constexpr size_t kFetchedPerStep = size_t{Rows} * Vectors * kLanes / kProductsPerByte;
+  const Offsets depth = p.a_columns.first(p.a_columns.size() - (kScaled ? 1 : 0));
   const float* const bias = p.epilogue.bias;
   Vector start[Vectors];
   TARN_UNROLL for (int j = 0; j < Vectors; ++j) {
     const int64_t first = column + j * kLanes;
     start[j] = bias != nullptr ? load_first(bias + first, p.columns - first) : zero();
   }
-  const size_t fetched_per_tile = p.a_columns.size() * kFetchedPerStep;
-  const auto wanted = wishes.take(static_cast<size_t>((end_row - row) / Rows) * fetched_per_tile);
+  const auto wanted =
+      wishes.next_band.take(static_cast<size_t>((end_row - row) / Rows) * depth.size() * kFetchedPerStep);
   const std::byte* ahead = wanted.data();
   for (; row < end_row; row += Rows) {
     const float* a[Rows];
     Vector sums[Rows][Vectors];
     TARN_UNROLL for (int i = 0; i < Rows; ++i) {
       a[i] = p.a + p.a_rows.data()[Plain ? row + i : std::min(row + i, end_row - 1)];
-      TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = start[j];
+      TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = kScaled ? zero() : start[j];
     }
     if (Plain && p.accumulate) {
       // The sums so far have often left the cache, and are needed last.
@@ -87,6 +108,8 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
         TARN_UNROLL for (int at = 0; at < Vectors * kLanes; at += 16) __builtin_prefetch(so_far + at, 1);
       }
     }
+    for (int64_t at = 0; at < wishes.floats_per_tile; at += 16, wishes.next_panel += 16)
+      __builtin_prefetch(wishes.next_panel, 0, 2);
     const float* b = panel;
     const int64_t b_stride = p.b.row_stride;
     const auto step = [&](int64_t k) __attribute__((always_inline)) HWY_ATTR {
@@ -94,56 +117,70 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
       TARN_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + j * kLanes);
       TARN_UNROLL for (int i = 0; i < Rows; ++i) {
         const Vector left = splat(a[i][k]);
-        TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = add_product<Paired>(left, right[j], sums[i][j]);
+        TARN_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] = add_product<With>(left, right[j], sums[i][j]);
       }
       b += b_stride;
     };
     if (ahead < wanted.data() + wanted.size()) {
-      for (const int64_t k : p.a_columns) {
+      for (const int64_t k : depth) {
         __builtin_prefetch(ahead, 0, 2);
         ahead += kFetchedPerStep;
         step(k);
       }
     } else {
-      for (const int64_t k : p.a_columns) step(k);
+      for (const int64_t k : depth) step(k);
+    }
+    if constexpr (kScaled) {
+      // One scale after the other: their product could be too small for a float.
+      TARN_UNROLL for (int i = 0; i < Rows; ++i) {
+        const Vector scale = splat(a[i][p.a_columns.back()]);
+        TARN_UNROLL for (int j = 0; j < Vectors; ++j) {
+          const Vector sum = hn::ConvertTo(kFloats, hn::BitCast(hn::RebindToSigned<Floats>(), sums[i][j]));
+          sums[i][j] = hn::MulAdd(sum * scale, load(b + j * kLanes), start[j]);
+        }
+      }
     }
     store_tile<Rows, Vectors, Plain>(sums, p, row, column);
   }
 }
 
-template <bool Paired, int Rows, int Vectors>
+template <Arithmetic With, int Rows, int Vectors>
 HWY_INLINE void product_panel(const Product& p, const float* panel, int64_t row, int64_t end_row, int64_t column,
-                              Lookahead& wishes) {
+                              const float* next_panel) {
   constexpr int kFewRows = Rows == 6 ? 4 : Rows / 2;
+  Ahead wishes{lookahead, next_panel};
+  if (next_panel != nullptr)
+    wishes.floats_per_tile = std::ssize(p.a_columns) * p.b.width / ((end_row - row + Rows - 1) / Rows);
   const int64_t left = (end_row - row) % Rows;
   // Seven or eight rows are two tiles of four.
   const int64_t rest = end_row - left - (Rows == 6 && (left == 1 || left == 2) && end_row - row > Rows ? Rows : 0);
   const bool whole_vectors = p.columns - column >= Vectors * kLanes;
-  (whole_vectors ? product_tiles<Paired, Rows, Vectors, true>
-                 : product_tiles<Paired, Rows, Vectors, false>)(p, panel, row, rest, column, wishes);
+  (whole_vectors ? product_tiles<With, Rows, Vectors, true>
+                 : product_tiles<With, Rows, Vectors, false>)(p, panel, row, rest, column, wishes);
   if (rest == end_row) return;
-  (left > kFewRows ? product_tiles<Paired, Rows, Vectors, false>
-                   : product_tiles<Paired, kFewRows, Vectors, false>)(p, panel, rest, end_row, column, wishes);
+  (left > kFewRows ? product_tiles<With, Rows, Vectors, false>
+                   : product_tiles<With, kFewRows, Vectors, false>)(p, panel, rest, end_row, column, wishes);
 }
 
-template <bool Paired>
-HWY_INLINE void multiply_panels(Product p) {
-  Lookahead& wishes = lookahead;
+template <Arithmetic With>
+void multiply_panels(Product p) {
   const int64_t rows = std::ssize(p.a_rows);
   for (int64_t repeat = 0; repeat < p.repeats.count; ++repeat) {
-    for (int64_t row = 0; row < rows; row += kBlockRows) {
-      const int64_t end_row = std::min(row + kBlockRows, rows);
+    for (int64_t row = 0, end_row = 0; row < rows; row = end_row) {
+      end_row = rows - row < kBlockRows * 3 / 2 ? rows : row + kBlockRows;
       const float* b = p.b.values;
       for (int64_t column = 0; column < p.columns; column += p.b.width, b += p.b.panel_stride) {
         const int64_t width = std::min(p.b.width, p.columns - column);
+        const float* next = nullptr;
+        if (p.b.is_streamed) next = column + width < p.columns ? b + p.b.panel_stride : p.b.values + p.repeats.b_stride;
         if (width <= kLanes) {
-          product_panel<Paired, 8, 1>(p, b, row, end_row, column, wishes);
+          product_panel<With, 8, 1>(p, b, row, end_row, column, next);
         } else if (width <= 2 * kLanes) {
-          product_panel<Paired, kManyRegisters ? 8 : 6, 2>(p, b, row, end_row, column, wishes);
+          product_panel<With, kManyRegisters ? 8 : 6, 2>(p, b, row, end_row, column, next);
         } else if (width <= 3 * kLanes) {
-          product_panel<Paired, kRowsOfThree, 3>(p, b, row, end_row, column, wishes);
+          product_panel<With, kRowsOfThree, 3>(p, b, row, end_row, column, next);
         } else if constexpr (kManyRegisters) {
-          product_panel<Paired, kRowsOfFour, 4>(p, b, row, end_row, column, wishes);
+          product_panel<With, kRowsOfFour, 4>(p, b, row, end_row, column, next);
         }
       }
     }
@@ -153,14 +190,27 @@ HWY_INLINE void multiply_panels(Product p) {
   }
 }
 
-void multiply(const Product& p) { p.paired ? multiply_panels<HWY_TARGET == HWY_AVX3>(p) : multiply_panels<false>(p); }
+void multiply(const Product& p, [[maybe_unused]] bool vnni) {
+#if HWY_TARGET <= HWY_AVX2
+  if (p.element == Element::Int16)
+    return vnni ? multiply_panels<Arithmetic::FusedPairs>(p) : multiply_panels<Arithmetic::Pairs>(p);
+#endif
+  multiply_panels<Arithmetic::Floats>(p);
+}
 
-void pack_panels(const float* source, Offsets rows, int64_t columns, int64_t width, float* target) {
-  for (int64_t first = 0; first < columns; first += width) {
-    const int64_t count = std::min(width, columns - first);
-    for (const int64_t row : rows) {
-      for (int64_t j = 0; j < count; j += kLanes) store(load_first(source + row + first + j, count - j), target + j);
-      target += width;
+// A few rows at a time, so that the source is read in runs that the processor foresees.
+void pack_panels(const float* source, Offsets rows, int64_t columns, int64_t width, const Target to) {
+  constexpr size_t kRows = 8;
+  for (size_t row = 0; row < rows.size(); row += kRows) {
+    const Offsets some = rows.subspan(row, std::min(kRows, rows.size() - row));
+    float* panel = to.values + static_cast<int64_t>(row) * width;
+    for (int64_t first = 0; first < columns; first += width, panel += to.stride) {
+      const int64_t count = std::min(width, columns - first);
+      for (float* target = panel; const int64_t offset : some) {
+        const float* const from = source + offset + first;
+        for (int64_t j = 0; j < count; j += kLanes) store(load_first(from + j, count - j), target + j);
+        target += width;
+      }
     }
   }
 }
@@ -241,11 +291,10 @@ int64_t panel_width(Isa isa, int64_t columns) {
   return (isa.registers == 32 ? 4 : 2) * isa.lanes;
 }
 
-void multiply(Isa isa, const Product& product) { TARN_FOR_ISA(isa, multiply)(product); }
+void multiply(Isa isa, const Product& product) { TARN_FOR_ISA(isa, multiply)(product, isa.vnni); }
 
-Panels pack_panels(Isa isa, const float* source, Offsets rows, int64_t columns, int64_t width, float* target) {
-  TARN_FOR_ISA(isa, pack_panels)(source, rows, columns, width, target);
-  return {target, width, width, std::ssize(rows) * width};
+void pack_panels(Isa isa, const float* source, Offsets rows, int64_t columns, int64_t width, const Target& to) {
+  TARN_FOR_ISA(isa, pack_panels)(source, rows, columns, width, to);
 }
 
 double spin_multiply_adds(Isa isa, int64_t rounds) { return TARN_FOR_ISA(isa, spin_multiply_adds)(rounds); }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "devices/cpu/simd/isa.hpp"
+#include "devices/cpu/simd/matrices.hpp"
 
 namespace tarn::cpu::simd {
 
@@ -11,6 +11,9 @@ using Offsets = std::span<const int32_t>;
 
 /// What a product's factors hold. Its result is float32 either way, and rounding.hpp makes factors of int16.
 enum class Element : uint8_t { Float32, Int16 };
+
+/// A multiple of the rows of every register tile.
+constexpr int64_t kTileRows = 24;
 
 /// What happens to a result before it is stored.
 struct Epilogue {
@@ -26,6 +29,8 @@ struct Panels {
   int64_t width;
   int64_t row_stride;
   int64_t panel_stride;
+  /// Whether to fetch each panel while the one before it is used. Its rows must be adjacent.
+  bool is_streamed = false;
 };
 
 /// The columns in each panel but the last: as many as suit the register tile.
@@ -44,24 +49,24 @@ struct Repeats {
 struct Product {
   const float* a;
   Offsets a_rows;
-  Offsets a_columns;
-  Panels b;
+  Offsets a_columns{};
+  Panels b{};
   float* c;
   Offsets c_rows;
   int64_t columns;
   Epilogue epilogue{};
-  /// Add to `c` instead of overwriting it. There is no ReLU then.
+  /// Add to `c` instead of overwriting it, before the ReLU.
   bool accumulate = false;
   Repeats repeats{};
-  /// Whether `a` and `b` hold the pairs of pairs.hpp.
-  bool paired = false;
+  /// With Int16, the depth counts words, of which the last holds the scales.
+  Element element = Element::Float32;
 };
 
 void multiply(Isa isa, const Product& product);
 
-/// Copies rows of `columns` values into dense panels of `width`. The last panel's rows are filled with zeros up to a
-/// whole vector.
-Panels pack_panels(Isa isa, const float* source, Offsets rows, int64_t columns, int64_t width, float* target);
+/// Copies rows of `columns` values into dense panels of `width`, which are the target's stride apart. The last panel's
+/// rows are filled with zeros up to a whole vector.
+void pack_panels(Isa isa, const float* source, Offsets rows, int64_t columns, int64_t width, const Target& to);
 
 /// `c[i][j] = bias[j] + a[i] . b[j]`, for dense rows of `depth` values.
 struct RowProducts {

@@ -44,6 +44,9 @@ class Backend : public DeviceMemory {
   /// Rewrites `graph` as suits the device and prepares its kernels. Throws if it has no kernel for an operation.
   virtual std::unique_ptr<Plan> plan(Graph graph) = 0;
 
+  /// Whether it has kernels for the operations of composite_ops.hpp.
+  virtual bool has_composites() const { return false; }
+
   /// The floating-point operations per second of a pure multiply-add loop, timed now; 0 if the device has none.
   virtual double measure_peak_flops() { return 0; }
 

@@ -104,6 +104,19 @@ Pullback rule(const op::BatchNorm& norm, const ForwardCall& call) {
   };
 }
 
+Pullback rule(const op::LayerNorm& norm, const ForwardCall& call) {
+  return [=, x = call.hold(call.inputs[norm.kX]), weight = call.hold(call.inputs[norm.kWeight])](const Tensors& grads) {
+    return emit(op::LayerNormGrad{norm.eps}, {grads[0], *x, *weight},
+                {{x->shape()}, {weight->shape()}, {weight->shape()}});
+  };
+}
+
+Pullback rule(const op::Attention& attention, const ForwardCall& call) {
+  return [=, x = call.hold(call.inputs[0])](const Tensors& grads) {
+    return Tensors{emit_one(op::AttentionGrad{attention.heads}, {grads[0], *x}, x->shape())};
+  };
+}
+
 Pullback rule(const op::Softmax& /*softmax*/, const ForwardCall& call) {
   return [y = call.hold(call.outputs[0])](const Tensors& grads) { return Tensors{softmax_grad(grads[0], *y)}; };
 }

@@ -316,6 +316,39 @@ struct Exchange {
   bool operator==(const Exchange&) const = default;
 };
 
+/// x, weight, bias -> y, over the channels. Only a device that `has_composites` sees this and the next three.
+struct LayerNorm {
+  static constexpr const char* kName = "layer_norm";
+  /// So that a plain float32 sum of them is exact enough.
+  static constexpr int64_t kMostChannels = 4096;
+  enum Input : uint8_t { kX, kWeight, kBias };
+  double eps = 0;
+  bool operator==(const LayerNorm&) const = default;
+};
+
+/// grad, x, weight -> the gradients of x, weight and bias
+struct LayerNormGrad {
+  static constexpr const char* kName = "layer_norm_grad";
+  enum Input : uint8_t { kGrad, kX, kWeight };
+  enum Output : uint8_t { kXGrad, kWeightGrad, kBiasGrad };
+  double eps = 0;
+  bool operator==(const LayerNormGrad&) const = default;
+};
+
+/// x -> y, as `ops::self_attention` defines them
+struct Attention {
+  static constexpr const char* kName = "attention";
+  int64_t heads = 1;
+  bool operator==(const Attention&) const = default;
+};
+
+/// grad, x -> the gradient of x
+struct AttentionGrad {
+  static constexpr const char* kName = "attention_grad";
+  int64_t heads = 1;
+  bool operator==(const AttentionGrad&) const = default;
+};
+
 /// A convolution and the max pooling after it. Only `fuse_conv_pool` makes the three operations below, so a device
 /// that does not call it never sees them.
 struct PooledConvolution {
@@ -358,10 +391,11 @@ struct ConvPoolWeightGrad : PooledConvolution {
 
 namespace tarn {
 
-/// Those, then the ones that a device may lower or leave to the host, then the ones that only rewrites make.
+/// Those, then the ones that a device may lower or leave to the host, then the ones that only some devices ask for.
 #define TARN_ALTERNATIVE(Name) op::Name,
 using Operation = std::variant<TARN_FOR_EACH_OPERATION(TARN_ALTERNATIVE) op::BatchNorm, op::BatchNormGrad, op::Exchange,
-                               op::ConvPool, op::ConvPoolInputGrad, op::ConvPoolWeightGrad, op::ScaleFilters>;
+                               op::LayerNorm, op::LayerNormGrad, op::Attention, op::AttentionGrad, op::ConvPool,
+                               op::ConvPoolInputGrad, op::ConvPoolWeightGrad, op::ScaleFilters>;
 #undef TARN_ALTERNATIVE
 
 }  // namespace tarn

@@ -116,6 +116,10 @@ Tensor placeholder(const Shape& shape) { return {shape, DType::Float32, std::mak
 
 bool is_recording() { return active_recorder != nullptr; }
 
+bool takes_composites(const Device& device) {
+  return (!is_recording() || active_recorder->will_run) && backend_of(device).has_composites();
+}
+
 bool is_from_other_recording(const Tensor& tensor) {
   return tensor.is_symbolic() && (!is_recording() || tensor.storage().recording != active_recorder->number());
 }

@@ -43,6 +43,8 @@ class Recorder {
 
   void append(Operation operation, const Tensors& inputs, const Tensors& outputs);
 
+  /// Whether the device will run the graph. One that is only read, as by the export, keeps to the common operations.
+  bool will_run = false;
   /// If set, it is shown each operation that is appended.
   std::function<void(const Operation&, const Tensors& inputs, const Tensors& outputs)> on_append;
 
@@ -85,6 +87,9 @@ Tensor placeholder(const Shape& shape);
 
 /// Whether this thread records its operations instead of running them.
 bool is_recording();
+
+/// Whether a composite function should emit its own operation, and not its definition.
+bool takes_composites(const Device& device);
 
 /// Whether a tensor is symbolic, and not of what this thread is recording.
 bool is_from_other_recording(const Tensor& tensor);

@@ -87,6 +87,7 @@ class Comparison {
 RecordedCall::RecordedCall(const Device& device, const std::function<Tensors()>& body, const BatchShare& share) {
   {
     Recorder recorder(graph, device, share);
+    recorder.will_run = true;
     const HostFence fence(true);
     for (const Tensor& result : body()) outputs.push_back(recorder.materialize(result));
     recorder.check_no_overlap();

@@ -1,16 +1,11 @@
 #include <algorithm>
 #include <tuple>
 
+#include "graph/composite_ops.hpp"
 #include "layers/spatial.hpp"
 
 namespace tarn {
 namespace {
-
-Tensor standardized(const Tensor& x, const ops::Moments& moments, double eps, const Tensor& weight,
-                    const Tensor& bias) {
-  const Expr y = (x - moments.mean) * ops::map(1 / sqrt(moments.variance + eps));
-  return ops::map(weight ? y * weight + bias : y);
-}
 
 /// Replaces each value of `[N, C, 1, ...]` with the mean of its group of channels.
 Tensor group_means(const Tensor& values, int64_t groups) {
@@ -77,7 +72,7 @@ Tensor GroupNorm::on_forward(const Tensor& x, Frame& /*frame*/) {
   const auto [means, variances] = ops::moments(x, ops::cell_axes(x));
   const Tensor mean = group_means(means, groups);
   const Tensor variance = group_means(ops::map(variances + (means - mean) * (means - mean)), groups);
-  return standardized(x, {mean, variance}, options().eps, weight_, bias_);
+  return ops::standardize(x, {mean, variance}, options().eps, weight_, bias_);
 }
 
 void InstanceNormOptions::declare(Schema& schema) {
@@ -90,7 +85,7 @@ void InstanceNorm::on_build(const Shapes& inputs) {
 }
 
 Tensor InstanceNorm::on_forward(const Tensor& x, Frame& /*frame*/) {
-  return standardized(x, ops::moments(x, spatial_axes(x)), options().eps, weight_, bias_);
+  return ops::standardize(x, ops::moments(x, spatial_axes(x)), options().eps, weight_, bias_);
 }
 
 void LayerNormOptions::declare(Schema& schema) {
@@ -103,7 +98,7 @@ void LayerNorm::on_build(const Shapes& inputs) {
 }
 
 Tensor LayerNorm::on_forward(const Tensor& x, Frame& /*frame*/) {
-  return standardized(x, ops::moments(x, {1}), options().eps, weight_, bias_);
+  return ops::layer_norm(x, weight_, bias_, options().eps);
 }
 
 void LrnOptions::declare(Schema& schema) {

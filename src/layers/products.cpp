@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "graph/composite_ops.hpp"
 #include "graph/random.hpp"
 #include "tarn/layers.hpp"
 #include "tensor/device_memory.hpp"
@@ -90,14 +91,8 @@ void Attention::on_build(const Shapes& inputs) {
 
 Tensor Attention::on_forward(const Tensor& x, Frame& /*frame*/) {
   const Shape cells{x.shape().batch(), x.shape().channels(), x.shape().cells()};
-  const Shape heads{cells[0] * options().num_heads, cells[1] / options().num_heads, cells[2]};
-  const Tensor all = project(ops::reshape(x, cells), in_weight_, in_bias_);
-  const auto part = [&](int64_t index) {
-    return ops::reshape(ops::slice_channels(all, index * cells[1], cells[1]), heads);
-  };
-  const Tensor queries = ops::map(part(0) / std::sqrt(heads[1]));
-  const Tensor shares = ops::softmax(ops::matmul(part(1), queries, {.a = true}));
-  return ops::reshape(project(ops::reshape(ops::matmul(part(2), shares), cells), out_weight_, out_bias_), x.shape());
+  const Tensor mixed = ops::self_attention(project(ops::reshape(x, cells), in_weight_, in_bias_), options().num_heads);
+  return ops::reshape(project(mixed, out_weight_, out_bias_), x.shape());
 }
 
 }  // namespace tarn

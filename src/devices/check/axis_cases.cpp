@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include "devices/check/cases.hpp"
+#include "graph/composite_ops.hpp"
 #include "graph/shape_rules.hpp"
+#include "tarn/autograd.hpp"
 
 namespace tarn::check {
 namespace {
@@ -46,6 +48,28 @@ Tensors batched_products(Inputs& inputs) {
   return {c, ops::matmul(a, c, {.a = true}), ops::matmul(c, b, {.b = true}), ops::matmul(b, a, {true, true})};
 }
 
+/// A composite function's result, and the gradients of its operands.
+Tensors with_gradients(Inputs& inputs, const Tensors& operands, const std::function<Tensor()>& function) {
+  Tensor y;
+  Tensors results = grad(operands, [&] {
+    y = function();
+    return ops::sum(y * inputs.random(y.shape()));
+  });
+  results.push_back(y);
+  return results;
+}
+
+Tensors layer_norm_passes(Inputs& inputs, const Shape& shape) {
+  const Tensors operands{inputs.random(shape, Fill::Normal, DType::Float32, 1, 5), inputs.random({shape.channels()}),
+                         inputs.random({shape.channels()})};
+  return with_gradients(inputs, operands, [&] { return ops::layer_norm(operands[0], operands[1], operands[2], 1e-3); });
+}
+
+Tensors attention_passes(Inputs& inputs, const Shape& shape, int64_t heads) {
+  const Tensor x = inputs.random(shape);
+  return with_gradients(inputs, {x}, [&] { return ops::self_attention(x, heads); });
+}
+
 Tensors cell_losses(Inputs& inputs) {
   const Tensor classes = inputs.of(Array({2, 2, 3}, std::vector<int32_t>{0, 1, 255, 2, 2, 0, 255, 255, 1, 0, 2, 1}));
   const Tensor logits = inputs.random({2, 3, 2, 3});
@@ -65,6 +89,12 @@ void add_axis_cases(Cases& cases) {
     add("resample", resamplings);
     add("lookup", lookups);
   }
+  for (const Shape& shape : {Shape{5, 3}, Shape{2, 43, 19, 15}})
+    cases.push_back({"layer_norm " + shape.str(), [=](Inputs& inputs) { return layer_norm_passes(inputs, shape); }});
+  cases.push_back({"attention", [](Inputs& inputs) { return attention_passes(inputs, {3, 3 * 3 * 5, 7}, 3); }});
+  cases.push_back({"attention in blocks", [](Inputs& inputs) {
+                     return attention_passes(inputs, {1, 3 * 2 * 65, 301}, 2);
+                   }});
   cases.push_back({"batch_matmul", batched_products});
   cases.push_back({"cross_entropy over cells", cell_losses});
 }

@@ -68,6 +68,7 @@ Outcome run_guarded(const Case& test, const Device& device) {
   Tensors bound;
   {
     Recorder recorder(graph, device);
+    recorder.will_run = true;
     for (const Tensor& result : test.body(inputs)) results.push_back(recorder.materialize(result));
     bound = recorder.bound();
   }

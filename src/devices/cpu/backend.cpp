@@ -55,6 +55,8 @@ class CpuBackend : public HostBackend {
 
   bool shares_host_memory() const override { return true; }
 
+  bool has_composites() const override { return fusion_ && !vendor_; }
+
   double measure_peak_flops() override {
     const MultiplyAddJob job(isa_);
     const Stopwatch stopwatch;

@@ -8,6 +8,10 @@ namespace tarn::cpu {
 #define TARN_DECLARE(Name) void add(const op::Name& operation, const Node& node, TaskList& list);
 TARN_FOR_EACH_OPERATION(TARN_DECLARE)
 TARN_DECLARE(Exchange)
+TARN_DECLARE(LayerNorm)
+TARN_DECLARE(LayerNormGrad)
+TARN_DECLARE(Attention)
+TARN_DECLARE(AttentionGrad)
 TARN_DECLARE(ScaleFilters)
 TARN_DECLARE(ConvPool)
 TARN_DECLARE(ConvPoolInputGrad)

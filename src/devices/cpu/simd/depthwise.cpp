@@ -89,10 +89,9 @@ void depthwise(const DepthwiseRow& whole, const float* weights, Epilogue epilogu
         Vector factors[B::kTaps];
         TARN_UNROLL for (int tap = 0; tap < B::kTaps; ++tap) factors[tap] =
             load(weights + (line.weights + run.weights + tap * row.tap_step + block.channel));
-        block.for_each_product(
-            line, run, [&](Vector value, int cell, int tap) __attribute__((always_inline)) HWY_ATTR {
-              sums[cell] = hn::MulAdd(value, factors[tap], sums[cell]);
-            });
+        block.for_each_product(line, run, [&](Vector value, int cell, int tap) TARN_INLINED {
+          sums[cell] = hn::MulAdd(value, factors[tap], sums[cell]);
+        });
       }
     }
     if (epilogue.relu) {
@@ -116,10 +115,9 @@ void depthwise_weight_grad(const DepthwiseRow& whole, const float* grad, float* 
       for (const TapPlace run : row.runs) {
         Vector totals[B::kTaps];
         TARN_UNROLL for (Vector& total : totals) total = zero();
-        block.for_each_product(
-            line, run, [&](Vector value, int cell, int tap) __attribute__((always_inline)) HWY_ATTR {
-              totals[tap] = hn::MulAdd(value, grads[cell], totals[tap]);
-            });
+        block.for_each_product(line, run, [&](Vector value, int cell, int tap) TARN_INLINED {
+          totals[tap] = hn::MulAdd(value, grads[cell], totals[tap]);
+        });
         TARN_UNROLL for (int tap = 0; tap < B::kTaps; ++tap) write_first(
             totals[tap], sums + (line.weights + run.weights + tap * row.tap_step + block.channel), kLanes, true);
       }

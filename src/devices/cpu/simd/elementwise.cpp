@@ -69,22 +69,39 @@ HWY_INLINE Vector logistic(Vector x) {
   return hn::IfThenElse(x < zero(), small, splat(1)) / (splat(1) + small);
 }
 
-/// 1 - erf(|x|), given `exp(-x * x)`. Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7.
-HWY_INLINE Vector error_tail(Vector x, Vector bell) {
-  const Vector t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F), splat(1));
-  Vector polynomial = splat(1.061405429F);
-  TARN_UNROLL for (const float coefficient : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) polynomial =
-      hn::MulAdd(polynomial, t, splat(coefficient));
-  return polynomial * t * bell;
+HWY_INLINE Vector polynomial_at(Vector x, std::initializer_list<float> coefficients) {
+  Vector sum = splat(*coefficients.begin());
+  TARN_UNROLL for (size_t i = 1; i < coefficients.size(); ++i) sum = hn::MulAdd(sum, x, splat(coefficients.begin()[i]));
+  return sum;
 }
 
-template <bool Slope>
+/// Abramowitz and Stegun's formula 7.1.26, good to 1.5e-7.
+HWY_INLINE Vector error_function(Vector x) {
+  const Vector t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F), splat(1));
+  const Vector factor = polynomial_at(t, {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F});
+  return hn::CopySign(splat(1) - factor * t * decay(x * x), x);
+}
+
+/// `1/2 + x P(x^2) / Q(x^2)` up to `bound` on either side, and 0 or 1 beyond.
+HWY_INLINE Vector rational_step(Vector x, float bound, std::initializer_list<float> p, std::initializer_list<float> q) {
+  const Vector square = x * x;
+  const Vector inside = hn::MulAdd(x, polynomial_at(square, p) / polynomial_at(square, q), splat(0.5F));
+  return hn::IfThenElse(square > splat(bound * bound), hn::IfThenElseZero(x > zero(), splat(1)), inside);
+}
+
+// Minimax fits, which need no exponential. In float32 the normal distribution's is good to 1.5e-7, and the slope's to
+// 3e-7.
 HWY_INLINE Vector gelu(Vector x) {
-  const Vector scaled = x * splat(0.70710678F);
-  const Vector bell = decay(scaled * scaled);
-  const Vector tail = error_tail(scaled, bell) * splat(0.5F);
-  const Vector below = hn::IfThenElse(x < zero(), tail, splat(1) - tail);
-  return Slope ? hn::MulAdd(x * bell, splat(0.39894228F), below) : x * below;
+  return x *
+         rational_step(x, 5.5F,
+                       {2.27490684e-08F, 6.35213064e-06F, 0.000168829065F, 0.00467728078F, 0.0338529907F, 0.398942232F},
+                       {1.19749632e-06F, 7.36485381e-05F, 0.00188446394F, 0.0286460649F, 0.251522779F, 1});
+}
+
+HWY_INLINE Vector gelu_slope(Vector x) {
+  return rational_step(x, 6,
+                       {1.90882858e-07F, 3.58504622e-05F, 2.41896778e-05F, 0.0142091503F, -0.0307431687F, 0.797884524F},
+                       {8.88740669e-06F, 0.00019352154F, 0.0035287689F, 0.0410647914F, 0.294806033F, 1});
 }
 
 HWY_INLINE Vector clamped(Vector x, Vector low, Vector high) {
@@ -104,9 +121,9 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k, Vector l) {
     if constexpr (Step == RectifiedMultiplyAdd) return rectified(hn::MulAdd(a, b, c));
     if constexpr (Step == ClampedMultiplyAdd) return clamped(hn::MulAdd(a, b, c), k, l);
     if constexpr (Step == ClampGrad) return hn::IfThenElseZero(hn::And(b > k, b < l), a);
-    if constexpr (Step == ExpBelow) return decay(b - a);
-    if constexpr (Step == Gelu) return gelu<false>(a);
-    if constexpr (Step == GeluGrad) return a * gelu<true>(b);
+    if constexpr (Step == ExpBelow) return decay((b - a) * k);
+    if constexpr (Step == Gelu) return gelu(a);
+    if constexpr (Step == GeluGrad) return a * gelu_slope(b);
     if constexpr (Step == Silu) return a * logistic(a);
     if constexpr (Step == SiluGrad) {
       const Vector gate = logistic(b);
@@ -127,7 +144,7 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k, Vector l) {
     if constexpr (Step == Exp) return exponential(a);
     if constexpr (Step == Log) return logarithm(a);
     if constexpr (Step == Tanh) return keep_nan(a, hn::Tanh(kFloats, a));
-    if constexpr (Step == Erf) return hn::CopySign(splat(1) - error_tail(a, decay(a * a)), a);
+    if constexpr (Step == Erf) return error_function(a);
     if constexpr (Step == Sin || Step == Cos) return wave<Step == Sin>(a);
     if constexpr (Step == Floor) return hn::Floor(a);
     if constexpr (Step == Sigmoid) return logistic(a);

@@ -28,7 +28,7 @@ enum class Compound : uint8_t {
   RectifiedMultiplyAdd,  // ReLU of a * b + c
   ClampedMultiplyAdd,    // a * b + c, limited to the range from k to l
   ClampGrad,             // k < b < l ? a : 0
-  ExpBelow,              // exp(a - b), where b is at least a
+  ExpBelow,              // exp((a - b) * k), where that is at most 1
   Gelu,                  // of a
   GeluGrad,              // a times the slope at b
   Silu,                  //

@@ -112,7 +112,7 @@ HWY_NOINLINE HWY_FLATTEN void product_tiles(const Product& p, const float* panel
       __builtin_prefetch(wishes.next_panel, 0, 2);
     const float* b = panel;
     const int64_t b_stride = p.b.row_stride;
-    const auto step = [&](int64_t k) __attribute__((always_inline)) HWY_ATTR {
+    const auto step = [&](int64_t k) TARN_INLINED {
       Vector right[Vectors];
       TARN_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + j * kLanes);
       TARN_UNROLL for (int i = 0; i < Rows; ++i) {
@@ -225,7 +225,7 @@ HWY_INLINE void dot_stretch(const RowProducts& p, int64_t row, int64_t column, i
     b[j] = p.b + std::min(column + j, p.b_rows - 1) * p.depth;
     TARN_UNROLL for (int i = 0; i < Rows; ++i) sums[i][j] = zero();
   }
-  const auto add = [&](int64_t k, int64_t count) __attribute__((always_inline)) HWY_ATTR {
+  const auto add = [&](int64_t k, int64_t count) TARN_INLINED {
     Vector left[Rows];
     TARN_UNROLL for (int i = 0; i < Rows; ++i) left[i] = load_first(a + i * p.depth + k, count);
     TARN_UNROLL for (int j = 0; j < Columns; ++j) {

@@ -37,17 +37,6 @@ HWY_INLINE Vector factors_for(Vector limit, const auto& squares) {
   return hn::IfThenElse(factors > most, most, factors);
 }
 
-/// Lane i gets the sum of vector i's lanes.
-HWY_INLINE Vector sum_each(Vector (&sums)[kLanes]) {
-  TARN_UNROLL for (int64_t count = kLanes / 2; count > 0; count /= 2) {
-    TARN_UNROLL for (int64_t i = 0; i < count; ++i) {
-      sums[i] =
-          hn::ConcatEven(kFloats, sums[2 * i + 1], sums[2 * i]) + hn::ConcatOdd(kFloats, sums[2 * i + 1], sums[2 * i]);
-    }
-  }
-  return sums[0];
-}
-
 HWY_INLINE void round_row(const float* row, std::span<const Run> runs, Vector factor, uint16_t* to) {
   for (const auto [offset, length] : runs) {
     const float* const from = row + offset;
@@ -77,7 +66,7 @@ void round_rows(const float* source, Offsets rows, std::span<const Run> runs, co
       (store(gain, gains), ...);
       Vector sums[kLanes];
       TARN_UNROLL for (Vector& sum : sums) sum = zero();
-      const auto add = [&](int64_t k, int64_t lanes) __attribute__((always_inline)) HWY_ATTR {
+      const auto add = [&](int64_t k, int64_t lanes) TARN_INLINED {
         TARN_UNROLL for (int64_t i = 0; i < kLanes; ++i) {
           Vector x = load_first(from[i] + k, lanes);
           if constexpr (sizeof...(gain) > 0) x = x * splat(gains[i]);
@@ -109,7 +98,7 @@ HWY_INLINE Vector squares_down(const float* from, int64_t rows, int64_t stride, 
   constexpr int kChains = 4;
   Vector sums[kChains] = {zero(), zero(), zero(), zero()};
   Vector peaks[kChains] = {zero(), zero(), zero(), zero()};
-  const auto add = [&](int chain) __attribute__((always_inline)) HWY_ATTR {
+  const auto add = [&](int chain) TARN_INLINED {
     const Vector x = (load(from) * ... * gain);
     sums[chain] = hn::MulAdd(x, x, sums[chain]);
     if constexpr (Which == Side::Right) peaks[chain] = hn::Max(peaks[chain], hn::Abs(x));

@@ -22,6 +22,9 @@
 /// Loops over the vectors of a register tile must unroll, or the tile goes to memory.
 #define TARN_UNROLL _Pragma("GCC unroll 36")
 
+/// For a lambda in an inner loop.
+#define TARN_INLINED __attribute__((always_inline)) HWY_ATTR
+
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::simd::HWY_NAMESPACE {
 
@@ -53,6 +56,17 @@ template <class Terms, class SumFew>
 HWY_INLINE auto sum_pairwise(Terms terms, const SumFew& sum_few) -> decltype(sum_few(terms)) {
   constexpr size_t kFew = 128;
   return HWY_LIKELY(terms.size() <= kFew) ? sum_few(terms) : sum_halves(terms, sum_few);
+}
+
+/// Lane i gets the sum of vector i's lanes.
+HWY_INLINE Vector sum_each(Vector (&sums)[kLanes]) {
+  TARN_UNROLL for (int64_t count = kLanes / 2; count > 0; count /= 2) {
+    TARN_UNROLL for (int64_t i = 0; i < count; ++i) {
+      sums[i] =
+          hn::ConcatEven(kFloats, sums[2 * i + 1], sums[2 * i]) + hn::ConcatOdd(kFloats, sums[2 * i + 1], sums[2 * i]);
+    }
+  }
+  return sums[0];
 }
 
 /// Loads the first `count` lanes, or all if there are fewer, and zeroes the rest.

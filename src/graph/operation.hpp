@@ -47,8 +47,8 @@ double flops_of(const Convolution& conv, int64_t batch);
 struct Conv : Convolution {
   static constexpr const char* kName = "conv";
   enum Input : uint8_t { kX, kWeight, kBias };
-  /// Whether y goes through ReLU. Only `fuse_conv_relu` sets it.
-  bool relu = false;
+  /// If y goes through ReLU, its upper limit, which may be infinite. Only `fuse_conv_relu` sets it.
+  std::optional<double> relu_ceiling{};
   bool operator==(const Conv&) const = default;
 };
 

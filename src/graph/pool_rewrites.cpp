@@ -1,8 +1,10 @@
 // The rewrites around convolution, ReLU and max pooling.
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
+#include "graph/recorder.hpp"
 #include "graph/rewrites.hpp"
 #include "graph/uses.hpp"
 
@@ -25,6 +27,16 @@ std::optional<double> slope_if(const Graph& graph, const Node& node, Opcode opco
   const Instruction& last = map->program.code.back();
   const bool spreads = std::ranges::any_of(node.inputs, [&](ValueId v) { return graph.values[v].shape != map->shape; });
   return last.opcode == opcode && last.operands[0] == 0 && !spreads ? std::optional(last.constant) : std::nullopt;
+}
+
+/// If `node` is a ReLU, or one with an upper limit as ReLU6 has, that limit.
+std::optional<double> relu_ceiling(const Graph& graph, const Node& node) {
+  if (slope_if(graph, node, Opcode::Rectify) == 0.0) return std::numeric_limits<double>::infinity();
+  const auto* map = node.as<op::Map>();
+  if (map == nullptr || map->shape != graph.input(node, 0).shape) return std::nullopt;
+  const double ceiling = map->program.code[map->program.code.back().operands[2]].constant;
+  const bool is_clamp = map->program == compile_formulas(std::vector{ops::clamp(placeholder({}), 0, ceiling)}).program;
+  return is_clamp ? std::optional(ceiling) : std::nullopt;
 }
 
 void reshape_map(Node& node, const Shape& shape) { std::get<op::Map>(node.operation).shape = shape; }
@@ -170,8 +182,8 @@ void fuse_conv_relu(Graph& graph, const AcceptFusion& accept) {
     Node& conv = graph.nodes[i];
     Node& next = graph.nodes[i + 1];
     if (conv.as<op::Conv>() == nullptr || !uses.has_one_use(conv.outputs[0]) || next.inputs != conv.outputs) continue;
-    const op::Conv fused{*conv.as<op::Conv>(), true};
-    if (slope_if(graph, next, Opcode::Rectify) != 0.0 || !accept(fused, graph.input(next, 0).shape.batch())) continue;
+    const op::Conv fused{*conv.as<op::Conv>(), relu_ceiling(graph, next)};
+    if (!fused.relu_ceiling || !accept(fused, graph.input(next, 0).shape.batch())) continue;
     conv.operation = fused;
     conv.outputs = std::exchange(next.outputs, {});
     uses.update(i);

@@ -29,7 +29,7 @@ void shrink_around_max_pool(Graph& graph);
 /// Makes ConvPool, ConvPoolInputGrad and ConvPoolWeightGrad wherever `accept` takes the fused operation.
 void fuse_conv_pool(Graph& graph, const AcceptFusion& accept);
 
-/// Lets a convolution apply the ReLU that alone reads it, wherever `accept` takes the fused operation.
+/// Lets a convolution apply the ReLU or ReLU6 that alone reads it, wherever `accept` takes the fused operation.
 void fuse_conv_relu(Graph& graph, const AcceptFusion& accept);
 
 /// Inlines a Map into the Map or Sum of the same shape that alone reads it.

@@ -49,7 +49,7 @@ void add(const op::ConvPool& fused, const Node& node, TaskList& list) {
   const op::PooledConvolution geometry = without_unread_outputs(fused);
   const op::Convolution& conv = geometry.conv;
   const int64_t batch = list.graph.input(node, 0).shape.batch();
-  const Method& method = method_for(conv, Direction::Forward, list.isa);
+  const Method& method = method_for(conv, batch, Direction::Forward, list.isa);
   const Sweep sweep =
       method.sweep(conv, Direction::Forward,
                    {ceil_div(batch, list.threads) * conv.window.output_cells(), conv.out_channels}, list.isa);

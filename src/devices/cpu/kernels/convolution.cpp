@@ -48,9 +48,10 @@ SweepSplit split_sweep(const Task& task, const TaskList& list, const Method& met
   return best;
 }
 
-void add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Direction direction) {
-  const Method& method = method_for(conv, direction, list.isa);
+void add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Direction direction,
+               std::optional<double> ceiling = {}) {
   const Shape& result = list.graph.output(node, 0).shape;
+  const Method& method = method_for(conv, result.batch(), direction, list.isa);
   Task task{describe(list.graph, node, method.provider),
             result.batch(),
             {read_slice(node.inputs[0]), write_slice(node.outputs[0])}};
@@ -64,11 +65,11 @@ void add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Di
   task.scratch_floats = sweep.scratch_floats;
   task.wants = sweep.wants;
   task.run = [=, run = sweep.run, step = sweep.channel_step, channels = result.channels(),
-              relu = node.as<op::Conv>() != nullptr && node.as<op::Conv>()->relu](const Call& call) {
+              ceiling = std::optional<float>(ceiling)](const Call& call) {
     Region region = call;
     region.part = {call.part.index / split.channel_parts, split.cell_parts};
     const Range own = Part{call.part.index % split.channel_parts, split.channel_parts}.of(channels, step);
-    if (!own.empty()) run({region, own, call.at(0), call.at(1), call.at(2), {call.at(3), relu}, call.scratch});
+    if (!own.empty()) run({region, own, call.at(0), call.at(1), call.at(2), {call.at(3), ceiling}, call.scratch});
   };
   list.add(split.parts() > 1 ? spread(std::move(task), split.parts()) : std::move(task));
 }
@@ -121,9 +122,10 @@ int64_t Method::tiles(const Window& window, Direction direction) const {
   return window.axes[0].*size * ceil_div(window.axes[1].*size, tile_side) * ceil_div(window.axes[2].*size, tile_side);
 }
 
-const Method& method_for(const op::Convolution& conv, std::optional<Direction> direction, simd::Isa isa) {
+const Method& method_for(const op::Convolution& conv, int64_t batch, std::optional<Direction> direction,
+                         simd::Isa isa) {
   if (conv.groups > 1 && conv.groups == conv.in_channels && conv.groups == conv.out_channels) return kDepthwise;
-  return suits_winograd(conv, direction, isa) ? kWinograd : kDirect;
+  return suits_winograd(conv, batch, direction, isa) ? kWinograd : kDirect;
 }
 
 BufferId add_packing(const Node& node, TaskList& list, const Packing& packing, const std::string& provider) {
@@ -151,7 +153,9 @@ void add(const op::ScaleFilters& /*scale*/, const Node& node, TaskList& list) {
   list.add(std::move(task));
 }
 
-void add(const op::Conv& conv, const Node& node, TaskList& list) { add_sweep(node, list, conv, Direction::Forward); }
+void add(const op::Conv& conv, const Node& node, TaskList& list) {
+  add_sweep(node, list, conv, Direction::Forward, conv.relu_ceiling);
+}
 
 void add(const op::ConvInputGrad& conv, const Node& node, TaskList& list) {
   add_sweep(node, list, conv, Direction::Backward);

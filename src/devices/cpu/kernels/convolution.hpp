@@ -61,7 +61,7 @@ struct Sweep {
     float* scratch;
 
     simd::Epilogue epilogue_from(int64_t channel) const {
-      return {epilogue.bias != nullptr ? epilogue.bias + channel : nullptr, epilogue.relu};
+      return {epilogue.bias != nullptr ? epilogue.bias + channel : nullptr, epilogue.ceiling};
     }
   };
 
@@ -132,9 +132,9 @@ extern const Method kDepthwise;
 extern const Method kWinograd;
 
 /// Whether Winograd's method applies, and saves more than its transforms cost.
-bool suits_winograd(const op::Convolution& conv, std::optional<Direction> direction, simd::Isa isa);
+bool suits_winograd(const op::Convolution& conv, int64_t batch, std::optional<Direction> direction, simd::Isa isa);
 /// The fastest method for a pass, which for the weight gradient has no direction.
-const Method& method_for(const op::Convolution& conv, std::optional<Direction> direction, simd::Isa isa);
+const Method& method_for(const op::Convolution& conv, int64_t batch, std::optional<Direction> direction, simd::Isa isa);
 
 /// Adds the tasks of a weight gradient for which each thread keeps all the sums.
 void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method, const std::string& provider,

@@ -36,7 +36,7 @@ std::vector<Pattern> make_patterns() {
            {Gelu, ops::gelu(a)},
            {Silu, ops::silu(a)},
            {ClampGrad, where((b > k) * (b < l), a, 0)},
-           {ClampedMultiplyAdd, ops::clamp(a * b + c, k, l)},
+           {ClampedMultiplyAdd, ops::clamp(a * b + c, 0, k)},
            {RectifiedMultiplyAdd, rectify(a * b + c)},
            {MultiplyAdd, c + a * b},
            {MultiplySubtract, c - a * b},

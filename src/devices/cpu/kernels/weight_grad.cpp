@@ -59,7 +59,7 @@ std::vector<int64_t> block_sizes(int64_t channels, int64_t lanes) {
 /// The split that leaves the busiest thread least to do, among those whose sums fit its cache if there are any.
 BlockSplit split_weight_grad(const op::Convolution& conv, const Method& method, int64_t batch, int64_t threads,
                              int64_t lanes) {
-  constexpr int64_t kSumFloats = 160 << 10;
+  constexpr int64_t kSumFloats = 320 << 10;
   const int64_t tiles = batch * method.tiles(conv.window, Direction::Forward);
   const int64_t per_pair = conv.window.taps() * method.tile_side;  // about as many as Winograd's points
   BlockSplit best{};
@@ -155,7 +155,7 @@ void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method,
 
 // Blocks win where a copy of the sums for each thread would outweigh the activations, or there are too few bands.
 void add(const op::ConvWeightGrad& conv, const Node& node, TaskList& list) {
-  const Method& method = method_for(conv, std::nullopt, list.isa);
+  const Method& method = method_for(conv, list.graph.input(node, 0).shape.batch(), std::nullopt, list.isa);
   const WeightGrad whole = method.weight_grad(conv, {conv.out_channels, conv.in_channels / conv.groups}, list.isa);
   const Task task = reading_task(node, list, whole, method.provider, conv.window);
   const Division division = list.division(task);

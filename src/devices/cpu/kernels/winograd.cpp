@@ -157,11 +157,11 @@ class WinogradSweep {
         is_wide_(is_wide(load)),
         format_{isa, choose_element(load, isa), simd::panel_width(isa, load.channels)},
         layers_(is_wide_ ? 1 : tiling_.layers()),
-        chunk_(is_wide_ ? std::min<int64_t>(kChunkWords * (rounds() ? 2 : 1), roles_.sources) : roles_.sources),
+        chunk_(is_wide_ ? std::min(kChunk, roles_.sources) : roles_.sources),
         chunks_(tiling_.layers() / layers_ * ceil_div(roles_.sources, chunk_)),
         block_tiles_(is_wide_
-                         ? kWideTiles
-                         : tiles_per_block(tiling_, words(chunk_) + format_.width, streams() ? kTilesPerLoad : 12)),
+                         ? wide_tiles(load)
+                         : tiles_per_block(tiling_, words(chunk_) + format_.width, streams() ? 2 * kTilesPerLoad : 12)),
         inputs_(tiling_, block_tiles_, layers_, chunk_, format_.element, isa),
         products_(tiling_, block_tiles_, 1, format_.width, isa),
         weight_stride_(point_stride_for(is_wide_ ? format_.panel_floats(chunk_) : words(chunk_) * format_.width)) {}
@@ -187,14 +187,14 @@ class WinogradSweep {
     float* const products = work.scratch + input_floats();
     float* const scratch = products + products_.floats;
     tiling_.for_each_block(work.region, block_tiles_, [&](Tiling::Tiles tiles) {
-      for_each_chunk(work, [&](int64_t layer, Range sources, float* inputs) {
-        inputs_.transform(work.source, roles_.sources, sources, tiles, layer, inputs, scratch);
+      for_each_chunk([&](int64_t layer, Range sources, int64_t inputs) {
+        inputs_.transform(work.source, roles_.sources, sources, tiles, layer, work.scratch + inputs, scratch);
       });
       for (int64_t first = work.channels.first; first < work.channels.end; first += format_.width) {
         const int64_t columns = std::min(format_.width, work.channels.end - first);
-        for_each_chunk(work, [&](int64_t layer, Range sources, const float* inputs) {
+        for_each_chunk([&](int64_t layer, Range sources, int64_t inputs) {
           simd::multiply(format_.isa,
-                         {inputs,
+                         {work.scratch + inputs,
                           part_of(inputs_.layout().rows, {0, std::ssize(tiles)}),
                           inputs_.depth(words(sources.size())),
                           weights_for(work.packed, first / format_.width, layer, sources, scratch),
@@ -202,7 +202,7 @@ class WinogradSweep {
                           products_.rows,
                           round_up(columns, format_.isa.lanes),
                           {},
-                          inputs != work.scratch,
+                          inputs > 0,
                           {tiling_.points(), inputs_.layout().point_stride, weight_stride_, products_.point_stride},
                           format_.element});
         });
@@ -214,10 +214,15 @@ class WinogradSweep {
   }
 
  private:
-  /// The depth and the tiles that a wide layer takes at once.
-  static constexpr int64_t kChunkWords = 32;
+  /// The source channels and the tiles that a wide layer takes at once.
+  static constexpr int64_t kChunk = 128;
   static constexpr int64_t kWideTiles = 48;
 
+  static int64_t wide_tiles(SweepLoad load) {
+    return std::min(
+        round_up<int64_t>(ceil_div<int64_t>(load.cells, int64_t{simd::kTileOutputs} * simd::kTileOutputs), 4),
+        kWideTiles);
+  }
   bool rounds() const { return format_.element == Element::Int16; }
   int64_t words(int64_t sources) const { return simd::words_for(format_.element, layers_ * sources); }
   int64_t input_floats() const { return chunks_ * inputs_.layout().floats; }
@@ -229,14 +234,13 @@ class WinogradSweep {
 
   Element choose_element(SweepLoad load, simd::Isa isa) const {
     if (tiling_.layers() > SourceSpectra::kMostRoundedLayers) return Element::Float32;
-    const int64_t tiles = std::min(load.cells / (simd::kTileOutputs * simd::kTileOutputs), kWideTiles);
-    return is_wide_ ? element_at_points(tiling_, isa, tiles, std::min(2 * kChunkWords, roles_.sources), load.channels)
+    return is_wide_ ? element_at_points(tiling_, isa, wide_tiles(load), std::min(kChunk, roles_.sources), load.channels)
                     : element_at_points(tiling_, isa, kPrepared, tiling_.layers() * roles_.sources, load.channels);
   }
 
-  /// Calls `visit(first layer, source channels, the place of their spectra)` for the depth of each product.
-  void for_each_chunk(const Sweep::Work& work, const auto& visit) const {
-    float* inputs = work.scratch;
+  /// Calls `visit(first layer, source channels, where their spectra start)` for the depth of each product.
+  void for_each_chunk(const auto& visit) const {
+    int64_t inputs = 0;
     for (int64_t layer = 0; layer < tiling_.layers(); layer += layers_) {
       for (int64_t first = 0; first < roles_.sources; first += chunk_, inputs += inputs_.layout().floats)
         visit(layer, Range{first, std::min(first + chunk_, roles_.sources)}, inputs);
@@ -342,7 +346,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, ChannelBlock block,
 
 const Method kWinograd{"tarn winograd", simd::kTileOutputs, 6, 4, winograd_sweep, winograd_weight_grad};
 
-bool suits_winograd(const op::Convolution& conv, std::optional<Direction> direction, simd::Isa isa) {
+bool suits_winograd(const op::Convolution& conv, int64_t batch, std::optional<Direction> direction, simd::Isa isa) {
   const auto& [depth, height, width] = conv.window.axes;
   const auto is_dense = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
   if (conv.groups != 1 || (width.kernel != 3 && width.kernel != 5) || height.kernel != width.kernel ||
@@ -357,8 +361,10 @@ bool suits_winograd(const op::Convolution& conv, std::optional<Direction> direct
   const int64_t per_point =
       depth.kernel * products + 4 * (depth.kernel * vectors(conv.in_channels) + vectors(conv.out_channels));
   const int64_t points = Tiling(conv.window, Direction::Forward).points();
-  return 5 * kWinograd.tiles(conv.window, Direction::Forward) * points * per_point <
-         4 * conv.window.output_cells() * conv.window.taps() * direct;
+  // The weights' transform is as much work as four tiles, which counts where a batch has few.
+  const int64_t tiles = batch * kWinograd.tiles(conv.window, Direction::Forward);
+  return 5 * points * (tiles * per_point + 4 * depth.kernel * products) <
+         4 * batch * conv.window.output_cells() * conv.window.taps() * direct;
 }
 
 }  // namespace tarn::cpu

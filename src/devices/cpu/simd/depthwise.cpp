@@ -94,8 +94,8 @@ void depthwise(const DepthwiseRow& whole, const float* weights, Epilogue epilogu
         });
       }
     }
-    if (epilogue.relu) {
-      TARN_UNROLL for (Vector& sum : sums) sum = rectified(sum);
+    if (epilogue.ceiling) {
+      TARN_UNROLL for (Vector& sum : sums) sum = rectified(sum, splat(*epilogue.ceiling));
     }
     float* const to = result + block.first * row.result_pitch + block.channel;
     TARN_UNROLL for (int cell = 0; cell < kCells; ++cell) {

@@ -104,10 +104,6 @@ HWY_INLINE Vector gelu_slope(Vector x) {
                        {8.88740669e-06F, 0.00019352154F, 0.0035287689F, 0.0410647914F, 0.294806033F, 1});
 }
 
-HWY_INLINE Vector clamped(Vector x, Vector low, Vector high) {
-  return hn::IfThenElse(x < low, low, hn::IfThenElse(x > high, high, x));
-}
-
 template <auto Step, bool Leaky>
 HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k, Vector l) {
   if constexpr (std::is_same_v<decltype(Step), Compound>) {
@@ -119,7 +115,7 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k, Vector l) {
     if constexpr (Step == MultiplySubtract) return hn::NegMulAdd(a, b, c);
     if constexpr (Step == SubtractMultiply) return (a - b) * c;
     if constexpr (Step == RectifiedMultiplyAdd) return rectified(hn::MulAdd(a, b, c));
-    if constexpr (Step == ClampedMultiplyAdd) return clamped(hn::MulAdd(a, b, c), k, l);
+    if constexpr (Step == ClampedMultiplyAdd) return rectified(hn::MulAdd(a, b, c), k);
     if constexpr (Step == ClampGrad) return hn::IfThenElseZero(hn::And(b > k, b < l), a);
     if constexpr (Step == ExpBelow) return decay((b - a) * k);
     if constexpr (Step == Gelu) return gelu(a);
@@ -149,7 +145,7 @@ HWY_INLINE Vector evaluate(Vector a, Vector b, Vector c, Vector k, Vector l) {
     if constexpr (Step == Floor) return hn::Floor(a);
     if constexpr (Step == Sigmoid) return logistic(a);
     if constexpr (Step == Softplus) return rectified(a) + hn::Log1p(kFloats, decay(hn::Abs(a)));
-    if constexpr (Step == Clamp) return clamped(a, b, c);
+    if constexpr (Step == Clamp) return hn::IfThenElse(a < b, b, hn::IfThenElse(a > c, c, a));
     if constexpr (Step == Rectify) return Leaky ? hn::IfThenElse(a < zero(), a * k, a) : rectified(a);
     if constexpr (Step == RectifyGrad)
       return Leaky ? hn::IfThenElse(b > zero(), a, a * k) : hn::IfThenElseZero(b > zero(), a);

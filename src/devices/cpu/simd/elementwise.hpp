@@ -26,7 +26,7 @@ enum class Compound : uint8_t {
   MultiplySubtract,      // c - a * b
   SubtractMultiply,      // (a - b) * c
   RectifiedMultiplyAdd,  // ReLU of a * b + c
-  ClampedMultiplyAdd,    // a * b + c, limited to the range from k to l
+  ClampedMultiplyAdd,    // a * b + c, limited to the range from 0 to k
   ClampGrad,             // k < b < l ? a : 0
   ExpBelow,              // exp((a - b) * k), where that is at most 1
   Gelu,                  // of a

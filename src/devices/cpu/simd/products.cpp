@@ -64,8 +64,9 @@ HWY_INLINE void store_tile(Vector (&sums)[Rows][Vectors], const Product& p, int6
   };
   if (p.accumulate)
     for_each([](Vector& sum, const float* to, int64_t lanes) HWY_ATTR { sum += load_first(to, lanes); });
-  if (p.epilogue.relu) {
-    for_each([](Vector sum, float* to, int64_t lanes) HWY_ATTR { store_first(rectified(sum), to, lanes); });
+  if (p.epilogue.ceiling) {
+    for_each([ceiling = splat(*p.epilogue.ceiling)](Vector sum, float* to, int64_t lanes)
+                 HWY_ATTR { store_first(rectified(sum, ceiling), to, lanes); });
   } else {
     for_each([](Vector sum, float* to, int64_t lanes) HWY_ATTR { store_first(sum, to, lanes); });
   }
@@ -158,8 +159,10 @@ HWY_INLINE void product_panel(const Product& p, const float* panel, int64_t row,
   (whole_vectors ? product_tiles<With, Rows, Vectors, true>
                  : product_tiles<With, Rows, Vectors, false>)(p, panel, row, rest, column, wishes);
   if (rest == end_row) return;
-  (left > kFewRows ? product_tiles<With, Rows, Vectors, false>
-                   : product_tiles<With, kFewRows, Vectors, false>)(p, panel, rest, end_row, column, wishes);
+  if (left > kFewRows) return product_tiles<With, Rows, Vectors, false>(p, panel, rest, end_row, column, wishes);
+  (whole_vectors && (end_row - rest) % kFewRows == 0
+       ? product_tiles<With, kFewRows, Vectors, true>
+       : product_tiles<With, kFewRows, Vectors, false>)(p, panel, rest, end_row, column, wishes);
 }
 
 template <Arithmetic With>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "devices/cpu/simd/matrices.hpp"
@@ -19,7 +20,8 @@ constexpr int64_t kTileRows = 24;
 struct Epilogue {
   /// One value per channel, or null.
   const float* bias = nullptr;
-  bool relu = false;
+  /// If there is a ReLU, its upper limit, which may be infinite.
+  std::optional<float> ceiling{};
 };
 
 /// The right factor of a product, in panels of adjacent columns. Rows must be readable in whole vectors.

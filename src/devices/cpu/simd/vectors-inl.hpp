@@ -43,6 +43,11 @@ HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to);
 /// ReLU that keeps NaN.
 HWY_INLINE Vector rectified(Vector x) { return hn::IfThenZeroElse(x < zero(), x); }
 
+HWY_INLINE Vector rectified(Vector x, Vector ceiling) {
+  // Only x86's minimum is known to give its second operand if that is NaN.
+  return hn::IfThenZeroElse(x < zero(), HWY_ARCH_X86 ? hn::Min(ceiling, x) : hn::IfThenElse(x > ceiling, ceiling, x));
+}
+
 /// The result of `sum_few`, a vector, over all of `terms`. Long ranges are halved, which keeps the rounding small.
 template <class Terms, class SumFew>
 auto sum_pairwise(Terms terms, const SumFew& sum_few) -> decltype(sum_few(terms));

@@ -194,8 +194,8 @@ void from_spectra(const Spectra spectra, const TiledImage image, const Epilogue 
         Vector outputs[kTileOutputs];
         finish_column(half, j, outputs);
         TARN_UNROLL for (Vector& output : outputs) output = output + bias;
-        if (epilogue.relu) {
-          TARN_UNROLL for (Vector& output : outputs) output = rectified(output);
+        if (epilogue.ceiling) {
+          TARN_UNROLL for (Vector& output : outputs) output = rectified(output, splat(*epilogue.ceiling));
         }
         TARN_UNROLL for (int i = 0; i < kTileOutputs; ++i) {
           if (plain) {

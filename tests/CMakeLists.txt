@@ -65,6 +65,7 @@ if(TARN_HAS_ONEDNN)
   tarn_device_test(cpu-vendor device.kernels=vendor)
 endif()
 tarn_device_test(cpu-avx2-3-threads device.isa=avx2 device.threads=3)
+add_test(NAME devices/cpu-int16 COMMAND devices_tests --set=device.precision=int16 "--test-case=the operation table*")
 tarn_device_test(cpu-baseline-1-thread device.isa=baseline device.threads=1)
 
 if(TARN_HAS_CPU AND TARN_HAS_ONEDNN)

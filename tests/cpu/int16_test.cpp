@@ -78,18 +78,21 @@ TEST_CASE("wide layers round in all three passes, and thin ones do not") {
 TEST_CASE("int16 is near float32 in every layout of its factors") {
   std::vector<Geometry> geometries{
       {{3, 176, 13, 14}, 171, kThreeByThree},  // weights that are transformed when needed
+      {{1, 512, 24, 24}, 48, kThreeByThree},   // the most channels that share a scale
+      {{1, 1500, 24, 24}, 40, kThreeByThree},
       {{1, 801, 9, 11}, 75, {.kernel_size = 1}},
       {{2, 3, 41, 37}, 64, {.kernel_size = 7, .stride = 2, .padding = 3}},
       {{1, 144, 7, 7}, 208, {.kernel_size = 1, .stride = 2}},
       {{2, 130, 11, 9}, 110, {.kernel_size = 3, .stride = 1, .padding = 1}, 2},
       {{1, 35, 4, 8, 7}, 50, kThreeByThree},
+      {{1, 35, 6, 16, 15}, 50, kThreeByThree},
       {{2, 64, 12, 12}, 64, {.kernel_size = 5, .stride = 1, .padding = 2}},
   };
   std::mt19937 random(16);
   const auto from = [&](int64_t least, int64_t most) {
     return least + static_cast<int64_t>(random() % static_cast<uint64_t>(most - least + 1));
   };
-  while (geometries.size() < 24) {
+  while (geometries.size() < 26) {
     geometries.push_back({{from(1, 3), from(20, 110), from(7, 13), from(7, 13)},
                           from(20, 110),
                           {from(1, 3), from(0, 3) / 3 + 1, from(0, 1), from(0, 3) / 3 + 1}});

@@ -91,10 +91,8 @@ void add_axis_cases(Cases& cases) {
   }
   for (const Shape& shape : {Shape{5, 3}, Shape{2, 43, 19, 15}})
     cases.push_back({"layer_norm " + shape.str(), [=](Inputs& inputs) { return layer_norm_passes(inputs, shape); }});
-  cases.push_back({"attention", [](Inputs& inputs) { return attention_passes(inputs, {3, 3 * 3 * 5, 7}, 3); }});
-  cases.push_back({"attention in blocks", [](Inputs& inputs) {
-                     return attention_passes(inputs, {1, 3 * 2 * 65, 301}, 2);
-                   }});
+  cases.push_back({"attention", [](Inputs& inputs) { return attention_passes(inputs, {3, 45, 7}, 3); }});
+  cases.push_back({"attention in blocks", [](Inputs& inputs) { return attention_passes(inputs, {1, 390, 301}, 2); }});
   cases.push_back({"batch_matmul", batched_products});
   cases.push_back({"cross_entropy over cells", cell_losses});
 }

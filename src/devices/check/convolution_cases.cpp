@@ -50,6 +50,17 @@ Case block(const ConvGeometry& geometry, const WindowOptions& pooling, double sl
       Case().tolerance, Measure::Largest, true};
 }
 
+/// What a device may do as it stores a result. Some biases are infinite or NaN.
+Case limited(const ConvGeometry& geometry) {
+  return {"conv relu6 " + geometry.name, [geometry](Inputs& inputs) -> Tensors {
+            const auto& [name, shape, out_channels, options, groups] = geometry;
+            const Window window = convolution_window(options, shape);
+            const Tensor weight = inputs.random(window.kernel_shape(out_channels, shape.channels() / groups));
+            const Tensor bias = inputs.random({out_channels}, Fill::Special);
+            return {ops::map(ops::clamp(ops::conv(inputs.random(shape), weight, bias, window, groups), 0, 6))};
+          }};
+}
+
 Case product(int64_t rows, int64_t depth, int64_t columns) {
   return {fmt::format("matmul {}x{}x{}", rows, depth, columns), [=](Inputs& inputs) -> Tensors {
             const Tensor x = inputs.random({rows, depth});
@@ -97,6 +108,9 @@ void add_convolution_cases(Cases& cases) {
        }) {
     cases.push_back(three_passes(geometry));
   }
+  cases.push_back(limited({"3x3", {2, 16, 8, 9}, 21, sliding(3, 1, 1)}));
+  cases.push_back(limited({"1x1", {2, 9, 5, 7}, 70, sliding(1)}));
+  cases.push_back(limited({"depthwise", {2, 43, 7, 9}, 43, sliding(3, 1, 1), 43}));
   const WindowOptions overlapping{.kernel_size = 3, .stride = 2, .padding = 1, .ceil_mode = true};
   cases.push_back(block({"5x5", {5, 6, 14, 14}, 50, sliding(5, 1, 1)}, {.kernel_size = 2}, 0));
   cases.push_back(block({"5x5 on one channel", {5, 1, 13, 14}, 6, sliding(5, 1, 2)}, {.kernel_size = 2}, 0));

@@ -19,9 +19,6 @@ target_compile_definitions(tarn_cpu_simd PRIVATE
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(tarn_cpu_simd PRIVATE -mssse3)
 endif()
-# GCC interleaves independent chains of instructions only if asked.
-set_source_files_properties(simd/elementwise.cpp PROPERTIES COMPILE_OPTIONS
-                            "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 if(TARN_SANITIZE) # here the time to run counts, and not the time to compile
   target_compile_options(tarn_cpu_simd PRIVATE -O1
                          $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=7000>)

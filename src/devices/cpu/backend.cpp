@@ -41,7 +41,7 @@ class MultiplyAddJob : public Team::Job {
 class CpuBackend : public HostBackend {
  public:
   explicit CpuBackend(const DeviceOptions& options)
-      : isa_(simd::choose_isa(options.isa, options.precision)),
+      : isa_(simd::choose_isa(options.isa, options.kernels == "vendor" ? "float32" : options.precision)),
         vendor_(options.kernels == "vendor"),
         fusion_(options.fusion),
         team_(options.threads > 0 ? options.threads : available_cores()) {

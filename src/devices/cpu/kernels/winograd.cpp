@@ -9,7 +9,7 @@
 #include <algorithm>
 
 #include "devices/cpu/kernels/convolution.hpp"
-#include "devices/cpu/kernels/tiling.hpp"
+#include "devices/cpu/kernels/spectra.hpp"
 
 namespace tarn::cpu {
 namespace {
@@ -18,29 +18,6 @@ using simd::Element;
 
 /// So many tiles outweigh loading weights, or sums, from beyond the second-level cache.
 constexpr int64_t kTilesPerLoad = 36;
-
-/// An odd number of cache lines spreads the points over all sets.
-int64_t point_stride_for(int64_t floats) { return round_up<int64_t>(floats, 32) + 16; }
-
-/// The layout of a block of transformed tiles: `[point][tile][layer][channel]`.
-struct SpectraLayout {
-  SpectraLayout(const Tiling& tiling, int64_t tiles, int64_t layers, int64_t channels, simd::Isa isa)
-      : layer_floats(round_up(channels, isa.lanes)),
-        pitch(layers * layer_floats),
-        point_stride(point_stride_for(tiles * pitch)),
-        floats(tiling.points() * point_stride),
-        rows(multiples(tiles, pitch)) {}
-
-  simd::Spectra at(float* values, int64_t layer = 0) const {
-    return {values + layer * layer_floats, point_stride, pitch};
-  }
-
-  int64_t layer_floats;
-  int64_t pitch;
-  int64_t point_stride;
-  int64_t floats;
-  OffsetTable rows;
-};
 
 /// As many as keep a block's spectra within the second-level cache, but no fewer than `least`.
 int64_t tiles_per_block(const Tiling& tiling, int64_t channels, int64_t least) {
@@ -90,63 +67,6 @@ Packing point_packing(const ChannelRoles& roles, const Tiling& tiling, const Off
   return packing;
 }
 
-/// Transforms blocks of tiles of the source into the left factors of all points.
-class SourceSpectra {
- public:
-  SourceSpectra(const Tiling& tiling, int64_t tiles, int64_t layers, int64_t channels, Element element, simd::Isa isa)
-      : isa_(isa),
-        tiling_(tiling),
-        layers_(layers),
-        rounds_(element == Element::Int16),
-        floats_(tiling, rounds_ ? 1 : tiles, layers, channels, isa),
-        // Rounding may write a vector past a row, which the next tile's then covers.
-        factors_(rounds_ ? SpectraLayout(tiling, tiles + 1, 1, simd::words_for(element, layers * channels), isa)
-                         : floats_),
-        depth_(rounds_ ? multiples(factors_.pitch, 1)
-                       : nest(multiples(layers, floats_.layer_floats), multiples(channels, 1))),
-        points_(multiples(tiling.points(), floats_.point_stride)) {}
-
-  const SpectraLayout& layout() const { return factors_; }
-  simd::Offsets depth(int64_t words) const { return part_of(depth_, {0, words}); }
-  int64_t scratch_floats() const { return rounds_ ? floats_.floats : 0; }
-
-  /// Of some channels of a source that has `pitch` of them, for the layers from `first_layer` on.
-  void transform(const float* source, int64_t pitch, Range channels, Tiling::Tiles tiles, int64_t first_layer,
-                 float* target, float* scratch) const {
-    Tiling::Room room;
-    const auto transform_some = [&](Tiling::Tiles some, float* to) {
-      for (int64_t layer = 0; layer < layers_; ++layer) {
-        simd::transform_inputs(isa_, tiling_.side(), source + channels.first,
-                               tiling_.sources(some, first_layer + layer, pitch, channels.size(), room),
-                               floats_.at(to, layer));
-      }
-    };
-    if (!rounds_) return transform_some(tiles, target);
-    // A tile at a time, whose floats stay in the first-level cache.
-    std::array<simd::Run, kMostRoundedLayers> runs{};
-    for (int64_t layer = 0; layer < layers_; ++layer)
-      runs[to_size(layer)] = {static_cast<int32_t>(layer * floats_.layer_floats),
-                              static_cast<int32_t>(channels.size())};
-    for (size_t tile = 0; tile < tiles.size(); ++tile, target += factors_.pitch) {
-      transform_some(tiles.subspan(tile, 1), scratch);
-      simd::round_rows(isa_, scratch, points_, std::span(runs).first(to_size(layers_)),
-                       {target, factors_.point_stride});
-    }
-  }
-
-  static constexpr int64_t kMostRoundedLayers = 7;
-
- private:
-  simd::Isa isa_;
-  Tiling tiling_;
-  int64_t layers_;
-  bool rounds_;
-  SpectraLayout floats_;
-  SpectraLayout factors_;
-  OffsetTable depth_;
-  OffsetTable points_;
-};
-
 /// A wide layer's weights are four times as large at their points, and few tiles use them. So they are transformed when
 /// needed, for a chunk of the source channels at a time.
 class WinogradSweep {
@@ -154,7 +74,7 @@ class WinogradSweep {
   WinogradSweep(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa)
       : roles_(conv, direction),
         tiling_(conv.window, direction),
-        is_wide_(is_wide(load)),
+        is_wide_(is_wide(load, isa)),
         format_{isa, choose_element(load, isa), simd::panel_width(isa, load.channels)},
         layers_(is_wide_ ? 1 : tiling_.layers()),
         chunk_(is_wide_ ? std::min(kChunk, roles_.sources) : roles_.sources),
@@ -217,6 +137,7 @@ class WinogradSweep {
   /// The source channels and the tiles that a wide layer takes at once.
   static constexpr int64_t kChunk = 128;
   static constexpr int64_t kWideTiles = 48;
+  static constexpr int64_t kMostRoundedDepth = 512;
 
   static int64_t wide_tiles(SweepLoad load) {
     return std::min(
@@ -229,11 +150,16 @@ class WinogradSweep {
   int64_t point_floats() const { return tiling_.points() * tiling_.layers() * roles_.sources * roles_.results; }
   /// Whether the transformed weights outgrow the second-level cache.
   bool streams() const { return point_floats() > (rounds() ? 384 << 10 : 192 << 10); }
-  /// If there are more weights at their points than inputs at theirs, several times.
-  bool is_wide(SweepLoad load) const { return roles_.results * 8 > load.cells && point_floats() > (1000 << 10); }
+  /// If there are more weights at their points than inputs at theirs, several times. Or if one scale for the whole
+  /// depth would leave int16 too few digits.
+  bool is_wide(SweepLoad load, simd::Isa isa) const {
+    const int64_t depth = tiling_.layers() * roles_.sources;
+    return (roles_.results * 8 > load.cells && point_floats() > (1000 << 10)) ||
+           (depth > kMostRoundedDepth &&
+            element_at_points(tiling_, isa, kPrepared, depth, load.channels) == Element::Int16);
+  }
 
   Element choose_element(SweepLoad load, simd::Isa isa) const {
-    if (tiling_.layers() > SourceSpectra::kMostRoundedLayers) return Element::Float32;
     return is_wide_ ? element_at_points(tiling_, isa, wide_tiles(load), std::min(kChunk, roles_.sources), load.channels)
                     : element_at_points(tiling_, isa, kPrepared, tiling_.layers() * roles_.sources, load.channels);
   }

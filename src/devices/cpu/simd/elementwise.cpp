@@ -162,18 +162,10 @@ void over_block(const float* a, const float* b, const float* c, Constants consta
   const Vector k = splat(constants.k);
   const Vector l = splat(constants.l);
   int64_t i = 0;
-  // Several at once, or the processor would wait on the long chain of steps in each.
-  constexpr int64_t kAtOnce = 4;
-  for (; i + kAtOnce * kLanes <= count; i += kAtOnce * kLanes) {
-    Vector values[kAtOnce];
-    TARN_UNROLL for (int64_t v = 0; v < kAtOnce; ++v) {
-      const int64_t at = i + v * kLanes;
-      values[v] = evaluate<Step, Leaky>(load(a + at), load(b + at), load(c + at), k, l);
-    }
-    TARN_UNROLL for (int64_t v = 0; v < kAtOnce; ++v) store(values[v], result + i + v * kLanes);
-  }
-  for (; i < count; i += kLanes) {
-    const int64_t left = count - i;
+#pragma GCC unroll 2
+  for (; i + kLanes <= count; i += kLanes)
+    store(evaluate<Step, Leaky>(load(a + i), load(b + i), load(c + i), k, l), result + i);
+  if (const int64_t left = count - i; left > 0) {
     const Vector last =
         evaluate<Step, Leaky>(load_first(a + i, left), load_first(b + i, left), load_first(c + i, left), k, l);
     store_first(last, result + i, left);

@@ -31,6 +31,13 @@ constexpr size_t kProductsPerByte = 6;
 /// The instructions that add a product to a sum.
 enum class Arithmetic : uint8_t { Floats, Pairs, FusedPairs };
 
+// A tile of three vectors is one register short. Given the choice, clang would take memory every time.
+#ifdef __clang__
+#define TARN_OR_MEMORY "v"
+#else
+#define TARN_OR_MEMORY "vm"
+#endif
+
 // In assembly, since Highway 1.0 has no target for VNNI, and with intrinsics GCC 12 spills the tile.
 template <Arithmetic With>
 HWY_INLINE Vector add_product(Vector a, Vector b, Vector sum) {
@@ -38,8 +45,9 @@ HWY_INLINE Vector add_product(Vector a, Vector b, Vector sum) {
 #if HWY_TARGET <= HWY_AVX2
   if constexpr (With == Arithmetic::Pairs) {
     Vector product;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(product.raw) : "v"(a.raw), "vm"(b.raw));
-    return sum;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(sum.raw), "=&v"(product.raw)
+        : "v"(a.raw), TARN_OR_MEMORY(b.raw));
   } else if constexpr (With == Arithmetic::FusedPairs && kLanes == 16) {
     asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
   } else if constexpr (With == Arithmetic::FusedPairs) {

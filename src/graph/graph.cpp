@@ -19,9 +19,10 @@ double flops_of(const Graph& graph, const Node& node) {
           return 2 * static_cast<double>(graph.input(node, 0).shape.elements() * graph.output(node, 0).shape[1]);
         } else if constexpr (std::is_same_v<op::BatchMatMul, Op>) {
           return 2 * static_cast<double>(graph.input(node, 0).shape.elements() * graph.output(node, 0).shape[2]);
-        } else if constexpr (std::is_same_v<op::Attention, Op> || std::is_same_v<op::AttentionGrad, Op>) {
-          const Shape& y = (std::is_same_v<op::Attention, Op> ? graph.output(node, 0) : graph.input(node, 0)).shape;
-          return (std::is_same_v<op::Attention, Op> ? 4 : 8) * static_cast<double>(y.elements() * y.cells());
+        } else if constexpr (std::is_same_v<op::Attention, Op>) {
+          return 4 * static_cast<double>(graph.output(node, 0).shape.elements() * graph.output(node, 0).shape.cells());
+        } else if constexpr (std::is_same_v<op::AttentionGrad, Op>) {
+          return 8 * static_cast<double>(graph.input(node, 0).shape.elements() * graph.input(node, 0).shape.cells());
         } else {
           return 0.0;
         }

@@ -78,7 +78,7 @@ TEST_CASE("wide layers round in all three passes, and thin ones do not") {
 TEST_CASE("int16 is near float32 in every layout of its factors") {
   std::vector<Geometry> geometries{
       {{3, 176, 13, 14}, 171, kThreeByThree},  // weights that are transformed when needed
-      {{1, 512, 24, 24}, 48, kThreeByThree},   // the most channels that share a scale
+      {{1, 512, 24, 24}, 48, kThreeByThree},
       {{1, 1500, 24, 24}, 40, kThreeByThree},
       {{1, 801, 9, 11}, 75, {.kernel_size = 1}},
       {{2, 3, 41, 37}, 64, {.kernel_size = 7, .stride = 2, .padding = 3}},
@@ -104,6 +104,19 @@ TEST_CASE("int16 is near float32 in every layout of its factors") {
                            check::Measure::EachSample};
     CHECK(check::run_case(test, cpu("int16", 1 + turn % 3 * 2, turn % 2 == 0 ? "auto" : "avx2"), exact) == "");
     ++turn;
+  }
+}
+
+// Up to 512 channels share a scale. On more threads each would take too few result channels to round.
+TEST_CASE("int16 keeps its digits in the deepest Winograd layers") {
+  const Device device = cpu("int16", 1);
+  for (const int64_t channels : {512, 2500}) {
+    CAPTURE(channels);
+    const Geometry geometry{{1, channels, 24, 24}, 64, kThreeByThree};
+    CHECK(providers(geometry, device).front() == (has_int16() ? "tarn winograd int16" : "tarn winograd"));
+    const check::Case test{"", [&](check::Inputs& inputs) { return all_passes(inputs, geometry); }, 2e-5,
+                           check::Measure::EachSample};
+    CHECK(check::run_case(test, device, cpu("float32")) == "");
   }
 }
 

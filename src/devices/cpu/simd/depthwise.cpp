@@ -14,58 +14,85 @@
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::simd::HWY_NAMESPACE {
 
-constexpr int kCells = 7;
-
-/// Some cells and one vector of channels. A `Plain` block has all of both, and reads no padding.
-template <int Taps, int Stride, bool Plain>
+/// Some cells and one vector of channels. A `Whole` block has all of both, and only its rim may lie in the padding.
+template <int Taps, int Stride, int Cells, bool Whole>
 struct Block {
   const DepthwiseRow& row;
-  int64_t first;
-  int64_t count;
+  Range cells;
   int64_t channel;
 
   static constexpr int kTaps = Taps;
+  static constexpr int kCells = Cells;
+  static constexpr int64_t kLeastLanes = Whole ? kLanes : 1;
+  /// The source cells that a run reads, and how many at either end are the rim.
+  static constexpr int kSpan = (Cells - 1) * Stride + Taps;
+  static constexpr int kRim = Taps / 2;
 
-  HWY_INLINE int64_t lanes() const { return Plain ? kLanes : row.channels - channel; }
-  HWY_INLINE bool has(int cell) const { return Plain || cell < count; }
+  HWY_INLINE int64_t lanes() const { return Whole ? kLanes : row.channels - channel; }
+  HWY_INLINE bool has(int cell) const { return Whole || cell < cells.size(); }
+  HWY_INLINE int64_t step() const { return Taps == 1 ? row.stride : 1; }
+  /// The source's columns, counted from a run's first.
+  HWY_INLINE Range columns(TapPlace run) const {
+    const int64_t start = cells.first * row.stride + run.source;
+    return {row.columns.first - start, row.columns.end - start};
+  }
 
-  /// Calls `use(source vector, cell, tap)` for each product of a run.
-  HWY_INLINE void for_each_product(TapPlace line, TapPlace run, const auto& use) const {
-    const int64_t step = Taps == 1 ? row.stride : 1;
-    const int64_t pitch = row.pitch;
-    const int64_t column = first * row.stride + run.source;
-    const auto inside = static_cast<uint64_t>(row.columns.size());
-    auto from_left = static_cast<uint64_t>(column - row.columns.first);
-    const float* from = row.source + (line.source + column * pitch + channel);
-    TARN_UNROLL for (int j = 0; j < (kCells - 1) * Stride + Taps;
-                     ++j, from += step * pitch, from_left += static_cast<uint64_t>(step)) {
-      if (!Plain && from_left >= inside) continue;
-      const Vector value = load_first(from, lanes());
-      TARN_UNROLL for (int tap = j % Stride; tap < Taps; tap += Stride) {
-        if (tap <= j && (j - tap) / Stride < kCells) use(value, (j - tap) / Stride, tap);
+  HWY_INLINE bool fits() const {
+    const auto has_padding_in_rim = [&](TapPlace run) {
+      return columns(run).first <= kRim && columns(run).end > (kSpan - 1 - kRim) * step();
+    };
+    return !Whole || (cells.size() == Cells && std::ranges::all_of(row.runs, has_padding_in_rim));
+  }
+
+  /// Calls `visit(where the weights are, for_each_product)` for each run of each source row. The second calls
+  /// `use(source vector, cell, tap)`.
+  HWY_INLINE void for_each_run(const auto& visit) const {
+    const int64_t pitch = step() * row.pitch;
+    for (const TapPlace run : row.runs) {
+      const Range inside = columns(run);
+      const int64_t start = (cells.first * row.stride + run.source) * row.pitch + channel;
+      for (const TapPlace line : row.rows) {
+        visit(line.weights + run.weights + channel, [&](const auto& use) TARN_INLINED {
+          const float* from = row.source + (line.source + start);
+          TARN_UNROLL for (int j = 0; j < kSpan; ++j, from += pitch) {
+            if ((!Whole || j < kRim) && HWY_UNLIKELY(j * step() < inside.first)) continue;
+            if ((!Whole || j >= kSpan - kRim) && HWY_UNLIKELY(j * step() >= inside.end)) continue;
+            const Vector value = load_first(from, lanes());
+            TARN_UNROLL for (int tap = j % Stride; tap < Taps; tap += Stride) {
+              if (tap <= j && (j - tap) / Stride < Cells) use(value, (j - tap) / Stride, tap);
+            }
+          }
+        });
       }
     }
   }
 };
 
-template <int Taps, int Stride, class Visit>
-HWY_NOINLINE HWY_FLATTEN void sweep_row(const DepthwiseRow row, const Visit visit) {
+/// Visits the blocks of some cells, for the channels from `first_channel` on, and returns where it stopped.
+template <class B, class Visit>
+HWY_NOINLINE HWY_FLATTEN int64_t sweep_channels(const DepthwiseRow& shared, Range cells, int64_t first_channel,
+                                                const Visit visit) {
+  const DepthwiseRow row = shared;  // which no store can change
+  B block{row, cells, first_channel};
+  if (!block.fits()) return first_channel;
   Lookahead& wishes = lookahead;
-  constexpr size_t kFetchedLines = 7;
-  for (int64_t first = row.cells.first; first < row.cells.end; first += kCells) {
-    const int64_t count = row.cells.end - first;
-    const bool is_inside = count >= kCells && std::ranges::all_of(row.runs, [&](TapPlace run) {
-                             return first * row.stride + run.source >= row.columns.first &&
-                                    (first + kCells - 1) * row.stride + run.source + Taps <= row.columns.end;
-                           });
-    for (int64_t channel = 0; channel < row.channels; channel += kLanes) {
-      wishes.fetch(kFetchedLines);
-      if (is_inside && channel + kLanes <= row.channels) {
-        visit(Block<Taps, Stride, true>{row, first, count, channel});
-      } else {
-        visit(Block<Taps, Stride, false>{row, first, count, channel});
-      }
-    }
+  for (; block.channel + B::kLeastLanes <= row.channels; block.channel += kLanes) {
+    wishes.fetch(B::kCells);
+    visit(block);
+  }
+  return block.channel;
+}
+
+/// Blocks of seven and eight cells add up to the usual widths, and to any from 42 on.
+template <int Taps, int Stride>
+HWY_INLINE void sweep_row(const DepthwiseRow& row, const auto& visit) {
+  for (int64_t first = row.cells.first; first < row.cells.end;) {
+    const int64_t left = row.cells.end - first;
+    const Range cells{first, first + std::min<int64_t>(left % 7 == 0 ? 7 : 8, left)};
+    const int64_t done = cells.size() == 7 ? sweep_channels<Block<Taps, Stride, 7, true>>(row, cells, 0, visit)
+                                           : sweep_channels<Block<Taps, Stride, 8, true>>(row, cells, 0, visit);
+    if (done < row.channels) sweep_channels<Block<Taps, Stride, 8, false>>(row, cells, done, visit);
+    first = cells.end;
   }
 }
 
@@ -82,23 +109,19 @@ void depthwise(const DepthwiseRow& whole, const float* weights, Epilogue epilogu
   sweep(whole, [=]<class B>(const B& block) HWY_ATTR {
     const DepthwiseRow& row = block.row;
     const Vector bias = epilogue.bias != nullptr ? load_first(epilogue.bias + block.channel, block.lanes()) : zero();
-    Vector sums[kCells];
+    Vector sums[B::kCells];
     TARN_UNROLL for (Vector& sum : sums) sum = bias;
-    for (const TapPlace line : row.rows) {
-      for (const TapPlace run : row.runs) {
-        Vector factors[B::kTaps];
-        TARN_UNROLL for (int tap = 0; tap < B::kTaps; ++tap) factors[tap] =
-            load(weights + (line.weights + run.weights + tap * row.tap_step + block.channel));
-        block.for_each_product(line, run, [&](Vector value, int cell, int tap) TARN_INLINED {
-          sums[cell] = hn::MulAdd(value, factors[tap], sums[cell]);
-        });
-      }
-    }
+    block.for_each_run([&](int64_t taps, const auto& for_each_product) TARN_INLINED {
+      Vector factors[B::kTaps];
+      TARN_UNROLL for (int tap = 0; tap < B::kTaps; ++tap) factors[tap] = load(weights + (taps + tap * row.tap_step));
+      for_each_product([&](Vector value, int cell, int tap)
+                           TARN_INLINED { sums[cell] = hn::MulAdd(value, factors[tap], sums[cell]); });
+    });
     if (epilogue.ceiling) {
       TARN_UNROLL for (Vector& sum : sums) sum = rectified(sum, splat(*epilogue.ceiling));
     }
-    float* const to = result + block.first * row.result_pitch + block.channel;
-    TARN_UNROLL for (int cell = 0; cell < kCells; ++cell) {
+    float* const to = result + block.cells.first * row.result_pitch + block.channel;
+    TARN_UNROLL for (int cell = 0; cell < B::kCells; ++cell) {
       if (block.has(cell)) store_first(sums[cell], to + cell * row.result_pitch, block.lanes());
     }
   });
@@ -107,21 +130,18 @@ void depthwise(const DepthwiseRow& whole, const float* weights, Epilogue epilogu
 void depthwise_weight_grad(const DepthwiseRow& whole, const float* grad, float* sums) {
   sweep(whole, [=]<class B>(const B& block) HWY_ATTR {
     const DepthwiseRow& row = block.row;
-    const float* const from = grad + block.first * row.result_pitch + block.channel;
-    Vector grads[kCells];
-    TARN_UNROLL for (int cell = 0; cell < kCells; ++cell) grads[cell] =
+    const float* const from = grad + block.cells.first * row.result_pitch + block.channel;
+    Vector grads[B::kCells];
+    TARN_UNROLL for (int cell = 0; cell < B::kCells; ++cell) grads[cell] =
         block.has(cell) ? load_first(from + cell * row.result_pitch, block.lanes()) : zero();
-    for (const TapPlace line : row.rows) {
-      for (const TapPlace run : row.runs) {
-        Vector totals[B::kTaps];
-        TARN_UNROLL for (Vector& total : totals) total = zero();
-        block.for_each_product(line, run, [&](Vector value, int cell, int tap) TARN_INLINED {
-          totals[tap] = hn::MulAdd(value, grads[cell], totals[tap]);
-        });
-        TARN_UNROLL for (int tap = 0; tap < B::kTaps; ++tap) write_first(
-            totals[tap], sums + (line.weights + run.weights + tap * row.tap_step + block.channel), kLanes, true);
-      }
-    }
+    block.for_each_run([&](int64_t taps, const auto& for_each_product) TARN_INLINED {
+      Vector totals[B::kTaps];
+      TARN_UNROLL for (int tap = 0; tap < B::kTaps; ++tap) totals[tap] = zero();
+      for_each_product([&](Vector value, int cell, int tap)
+                           TARN_INLINED { totals[tap] = hn::MulAdd(value, grads[cell], totals[tap]); });
+      TARN_UNROLL for (int tap = 0; tap < B::kTaps; ++tap)
+          write_first(totals[tap], sums + (taps + tap * row.tap_step), kLanes, true);
+    });
   });
 }
 

@@ -1,40 +1,11 @@
 #include <doctest/doctest.h>
 
-#include <random>
-
-#include "devices/check/cases.hpp"
+#include "cpu/convolutions.hpp"
 #include "support/devices.hpp"
 #include "tarn/step.hpp"
 
 namespace tarn::test {
 namespace {
-
-struct Geometry {
-  Shape input;
-  int64_t out_channels;
-  WindowOptions window;
-  int64_t groups = 1;
-};
-
-Tensors all_passes(check::Inputs& inputs, const Geometry& geometry) {
-  const auto& [shape, out_channels, options, groups] = geometry;
-  const Window window = convolution_window(options, shape);
-  const Tensor x = inputs.random(shape);
-  const Tensor weight = inputs.random(window.kernel_shape(out_channels, shape.channels() / groups));
-  const Tensor y = ops::conv(x, weight, inputs.random({out_channels}), window, groups);
-  const Tensor grad = inputs.random(y.shape());
-  return {ops::map(rectify(ops::conv(x, weight, {}, window, groups))), y,
-          ops::conv_input_grad(grad, weight, window, groups), ops::conv_weight_grad(grad, x, window, groups)};
-}
-
-class PlainInputs : public check::Inputs {
- public:
-  explicit PlainInputs(Device device) : device_(std::move(device)) {}
-  Tensor of(const Array& values) override { return {device_, values}; }
-
- private:
-  Device device_;
-};
 
 Device cpu(const std::string& precision, int threads = 2, const std::string& isa = "auto") {
   return open_device(DeviceOptions{.threads = threads, .isa = isa, .precision = precision});
@@ -88,10 +59,7 @@ TEST_CASE("int16 is near float32 in every layout of its factors") {
       {{1, 35, 6, 16, 15}, 50, kThreeByThree},
       {{2, 64, 12, 12}, 64, {.kernel_size = 5, .stride = 1, .padding = 2}},
   };
-  std::mt19937 random(16);
-  const auto from = [&](int64_t least, int64_t most) {
-    return least + static_cast<int64_t>(random() % static_cast<uint64_t>(most - least + 1));
-  };
+  Draws from{std::mt19937(16)};
   while (geometries.size() < 26) {
     geometries.push_back({{from(1, 3), from(20, 110), from(7, 13), from(7, 13)},
                           from(20, 110),
@@ -100,9 +68,7 @@ TEST_CASE("int16 is near float32 in every layout of its factors") {
   const Device exact = cpu("float32");
   for (int turn = 0; const Geometry& geometry : geometries) {
     CAPTURE(geometry.input.str());
-    const check::Case test{"", [&](check::Inputs& inputs) { return all_passes(inputs, geometry); }, 2e-5,
-                           check::Measure::EachSample};
-    CHECK(check::run_case(test, cpu("int16", 1 + turn % 3 * 2, turn % 2 == 0 ? "auto" : "avx2"), exact) == "");
+    CHECK(difference_on(geometry, cpu("int16", 1 + turn % 3 * 2, turn % 2 == 0 ? "auto" : "avx2"), exact) == "");
     ++turn;
   }
 }
@@ -114,15 +80,13 @@ TEST_CASE("int16 keeps its digits in the deepest Winograd layers") {
     CAPTURE(channels);
     const Geometry geometry{{1, channels, 24, 24}, 64, kThreeByThree};
     CHECK(providers(geometry, device).front() == (has_int16() ? "tarn winograd int16" : "tarn winograd"));
-    const check::Case test{"", [&](check::Inputs& inputs) { return all_passes(inputs, geometry); }, 2e-5,
-                           check::Measure::EachSample};
-    CHECK(check::run_case(test, device, cpu("float32")) == "");
+    CHECK(difference_on(geometry, device, cpu("float32")) == "");
   }
 }
 
 TEST_CASE("int16 repeats bit for bit") {
   const auto run = [] {
-    PlainInputs inputs(cpu("int16", 3));
+    check::DeviceInputs inputs(cpu("int16", 3));
     std::vector<Array> arrays;
     for (const int64_t kernel : {1, 3}) {
       for (const Tensor& result : all_passes(inputs, {{5, 70, 12, 11}, 66, {.kernel_size = kernel, .stride = 1}}))

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tarn/ops.hpp"
@@ -34,6 +35,17 @@ class Inputs {
 
  private:
   uint64_t draws_ = 0;
+};
+
+class DeviceInputs : public Inputs {
+ public:
+  explicit DeviceInputs(Device device) : device_(std::move(device)) {}
+  Tensor of(const Array& values) override { return made.emplace_back(device_, values); }
+
+  Tensors made;
+
+ private:
+  Device device_;
 };
 
 /// What replaces a case's tolerance where one of its kernels rounds the factors of its products.

@@ -43,20 +43,10 @@ class GuardedBuffer {
   size_t bytes_;
 };
 
-class DeviceInputs : public Inputs {
- public:
-  explicit DeviceInputs(Device device) : device_(std::move(device)) {}
-  Tensor of(const Array& values) override { return made.emplace_back(device_, values); }
-
-  Tensors made;
-
- private:
-  Device device_;
-};
-
 struct Outcome {
   /// The results of a case, followed by its inputs.
   std::vector<Array> arrays;
+  size_t results;
   bool rounds;
 };
 
@@ -90,7 +80,7 @@ Outcome run_guarded(const Case& test, const Device& device) {
   results.insert(results.end(), inputs.made.begin(), inputs.made.end());
   std::vector<Array> arrays;
   for (const Tensor& result : results) arrays.push_back(result.read());
-  return {arrays, std::ranges::any_of(plan->kernels(), &KernelInfo::rounds)};
+  return {arrays, arrays.size() - inputs.made.size(), std::ranges::any_of(plan->kernels(), &KernelInfo::rounds)};
 }
 
 std::string first_difference(const Array& got, const Array& expected, double tolerance) {
@@ -163,10 +153,12 @@ Tensor Inputs::random(const Shape& shape, Fill fill, DType dtype, double scale, 
 std::string run_case(const Case& test, const Device& device, const Device& reference) {
   try {
     const std::vector<Array> expected = run_guarded(test, reference).arrays;
-    const auto [got, rounds] = run_guarded(test, device);
+    const auto [got, results, rounds] = run_guarded(test, device);
     const auto compare = test.measure == Measure::Largest ? first_difference : first_different_sample;
-    for (size_t i = 0; i < (rounds && test.follows_winners ? 1 : expected.size()); ++i) {
-      const std::string difference = compare(got[i], expected[i], rounds ? kRoundedTolerance : test.tolerance);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const bool is_rounded = rounds && i < results;
+      if (is_rounded && test.follows_winners && i > 0) continue;
+      const std::string difference = compare(got[i], expected[i], is_rounded ? kRoundedTolerance : test.tolerance);
       if (!difference.empty()) return fmt::format("tensor {}: {}", i, difference);
     }
     return {};

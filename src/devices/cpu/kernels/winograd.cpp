@@ -278,14 +278,14 @@ bool suits_winograd(const op::Convolution& conv, int64_t batch, std::optional<Di
   if (conv.groups != 1 || (width.kernel != 3 && width.kernel != 5) || height.kernel != width.kernel ||
       !std::ranges::all_of(conv.window.axes, is_dense))
     return false;
-  // In multiply-adds of vectors. Transforming one at one point, with its loads and stores, costs as much as four.
+  // In multiply-adds of vectors. Transforming one at one point, with its loads and stores, costs as much as six.
   const auto vectors = [&](int64_t channels) { return ceil_div(channels, isa.lanes); };
   const int64_t forward = conv.in_channels * vectors(conv.out_channels);
   const int64_t backward = conv.out_channels * vectors(conv.in_channels);
   const int64_t products = direction == Direction::Forward ? forward : backward;
   const int64_t direct = direction ? products : std::min(forward, backward);
   const int64_t per_point =
-      depth.kernel * products + 4 * (depth.kernel * vectors(conv.in_channels) + vectors(conv.out_channels));
+      depth.kernel * products + 6 * (depth.kernel * vectors(conv.in_channels) + vectors(conv.out_channels));
   const int64_t points = Tiling(conv.window, Direction::Forward).points();
   // The weights' transform is as much work as four tiles, which counts where a batch has few.
   const int64_t tiles = batch * kWinograd.tiles(conv.window, Direction::Forward);

@@ -65,7 +65,8 @@ class QueryBlock {
     share_out(head, first, shares, scratch);
     value_grads_.run({shares, y_grad, head.x_grad + 2 * channels, positions, width, nullptr, first > 0}, scratch);
     share_grads_.run({y_grad, head.x + 2 * channels, grads, queries_, positions}, scratch);
-    for_each_softmax(scratch, [&](const SoftmaxRows& softmax, int64_t start) {
+    SoftmaxRows::for_each(isa_, {0, queries_}, positions, scratch, [&](const SoftmaxRows& softmax, int64_t query) {
+      const int64_t start = query * softmax.length;
       float* const grad = grads + start;
       softmax.backward(grad, shares + start, grad);
       simd::block_routine(isa_, simd::Compound::Scale)(grad, grad, grad, {scale_}, grad, softmax.rows * softmax.length);
@@ -94,17 +95,13 @@ class QueryBlock {
             sizes_.positions};
   }
 
-  void for_each_softmax(float* scratch, const auto& visit) const {
-    for_each_piece({0, queries_}, SoftmaxRows::most_rows(sizes_.positions), [&](Range rows) {
-      visit(SoftmaxRows{isa_, rows.size(), sizes_.positions, scratch}, rows.first * sizes_.positions);
-    });
-  }
-
   void share_out(const Head& head, int64_t first, float* shares, float* scratch) const {
     scores_.run({head.x + first * pitch_, head.x + sizes_.channels, shares, queries_, sizes_.positions}, scratch);
-    for_each_softmax(scratch, [&](const SoftmaxRows& softmax, int64_t start) {
-      softmax.forward(shares + start, scale_, shares + start);
-    });
+    SoftmaxRows::for_each(isa_, {0, queries_}, sizes_.positions, scratch,
+                          [&](const SoftmaxRows& softmax, int64_t query) {
+                            float* const rows = shares + query * softmax.length;
+                            softmax.forward(rows, scale_, rows);
+                          });
   }
 
   simd::Isa isa_;

@@ -19,9 +19,7 @@ Task softmax_task(const Node& node, const TaskList& list) {
 
 /// Calls `visit(softmax, first position)` for the call's positions.
 void for_each_block(simd::Isa isa, const Call& call, const Shape& shape, const auto& visit) {
-  for_each_piece(call.items(shape.cells()), SoftmaxRows::most_rows(shape.channels()), [&](Range positions) {
-    visit(SoftmaxRows{isa, positions.size(), shape.channels(), call.scratch}, positions.first);
-  });
+  SoftmaxRows::for_each(isa, call.items(shape.cells()), shape.channels(), call.scratch, visit);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "devices/cpu/range.hpp"
 #include "devices/cpu/simd/elementwise.hpp"
 #include "devices/cpu/simd/matrices.hpp"
 
@@ -12,9 +13,14 @@ namespace tarn::cpu {
 struct SoftmaxRows {
   static constexpr int64_t kMost = 128;
 
-  /// How many rows to take at once, and the scratch memory for them.
-  static int64_t most_rows(int64_t length) { return std::clamp<int64_t>(2048 / length, 1, kMost); }
   static int64_t scratch_floats(int64_t length) { return most_rows(length) * length + 16; }
+
+  /// Calls `visit(block, its first row)` for as many rows at a time as stay in cache.
+  static void for_each(simd::Isa isa, Range all, int64_t length, float* scratch, const auto& visit) {
+    for_each_piece(all, most_rows(length), [&](Range some) {
+      visit(SoftmaxRows{isa, some.size(), length, scratch}, some.first);
+    });
+  }
 
   /// Writes `exp(scale * (logit - largest))`, and gives each row's largest logit and its sum.
   void exponentiate(const float* logits, float scale, float* results, float* largest, float* sums) const {
@@ -46,6 +52,8 @@ struct SoftmaxRows {
   float* scratch;
 
  private:
+  static int64_t most_rows(int64_t length) { return std::clamp<int64_t>(2048 / length, 1, kMost); }
+
   const float* repeated(const float* of_rows) const {
     simd::repeat_each(isa, of_rows, rows, length, scratch);
     return scratch;

@@ -20,7 +20,7 @@ TensorFile trained(const Setting& config, const DeviceOptions& options, int64_t 
   return result;
 }
 
-void check_on_any_team(int64_t batch, const std::string& input, const std::string& layers) {
+void check_on_any_threads(int64_t batch, const std::string& input, const std::string& layers) {
   const Setting config = config_of(
       fmt::format("loss.type = 'mse'\noptimizer = {{type = 'sgd', lr = 0.1}}\nmodel = {{input = {}, layers = [{}]}}",
                   input, layers));
@@ -36,7 +36,7 @@ void check_on_any_team(int64_t batch, const std::string& input, const std::strin
 }  // namespace
 
 TEST_CASE("a U-Net on one image that fits no cache goes band by band") {
-  check_on_any_team(1, "[2, 150, 134]", R"(
+  check_on_any_threads(1, "[2, 150, 134]", R"(
     {type = 'conv', out_channels = 8, kernel_size = 3, padding = 1, bias = false}, {type = 'batch_norm'},
     {type = 'silu', name = 'skip'}, {type = 'max_pool', kernel_size = 2},
     {type = 'conv', out_channels = 16, kernel_size = 3, padding = 1}, {type = 'group_norm', num_groups = 4},
@@ -45,25 +45,25 @@ TEST_CASE("a U-Net on one image that fits no cache goes band by band") {
 }
 
 TEST_CASE("an inverted residual block keeps its halos right, on samples that do not divide among the threads") {
-  check_on_any_team(5, "[8, 61, 37]", R"(
+  check_on_any_threads(5, "[8, 61, 37]", R"(
     {type = 'conv', out_channels = 40, kernel_size = 1, bias = false}, {type = 'batch_norm'}, {type = 'silu'},
     {type = 'conv', out_channels = 40, kernel_size = 5, stride = 2, padding = 2, groups = 40}, {type = 'layer_norm'},
     {type = 'conv', out_channels = 12, kernel_size = 3, padding = 1, groups = 4}, {type = 'tanh'})");
 }
 
 TEST_CASE("wide layers on small planes are split by channel") {
-  check_on_any_team(2, "[176, 7, 6]", R"(
+  check_on_any_threads(2, "[176, 7, 6]", R"(
     {type = 'conv', out_channels = 200, kernel_size = 3, padding = 1}, {type = 'tanh'},
     {type = 'conv', out_channels = 96, kernel_size = 3, stride = 2})");
 }
 
 TEST_CASE("a depthwise layer with fewer rows than threads is split by channel") {
-  check_on_any_team(1, "[480, 7, 9]",
-                    "{type = 'conv', out_channels = 480, kernel_size = 3, padding = 1, groups = 480}");
+  check_on_any_threads(1, "[480, 7, 9]",
+                       "{type = 'conv', out_channels = 480, kernel_size = 3, padding = 1, groups = 480}");
 }
 
 TEST_CASE("one volume is shared among the threads") {
-  check_on_any_team(1, "[1, 14, 22, 20]", R"(
+  check_on_any_threads(1, "[1, 14, 22, 20]", R"(
     {type = 'conv', out_channels = 16, kernel_size = 3, padding = 1, bias = false}, {type = 'instance_norm'},
     {type = 'silu'}, {type = 'conv', out_channels = 16, kernel_size = 3, padding = 1},
     {type = 'avg_pool', kernel_size = 2})");

@@ -25,7 +25,7 @@ void add_own_kernel(const Node& node, TaskList& list) {
       node.operation);
 }
 
-class MultiplyAddJob : public Team::Job {
+class MultiplyAddJob : public ThreadPool::Job {
  public:
   explicit MultiplyAddJob(simd::Isa isa) : isa_(isa) {}
 
@@ -44,12 +44,12 @@ class CpuBackend : public HostBackend {
       : isa_(simd::choose_isa(options.isa, options.kernels == "vendor" ? "float32" : options.precision)),
         vendor_(options.kernels == "vendor"),
         fusion_(options.fusion),
-        team_(options.threads > 0 ? options.threads : available_cores()) {
+        pool_(options.threads > 0 ? options.threads : available_cores()) {
     if (vendor_) require_onednn();
   }
 
   std::string description() const override {
-    return fmt::format("cpu ({} thread{}, {}{}{})", team_.size(), team_.size() == 1 ? "" : "s", isa_.name,
+    return fmt::format("cpu ({} thread{}, {}{}{})", pool_.size(), pool_.size() == 1 ? "" : "s", isa_.name,
                        isa_.rounds ? ", int16" : "", vendor_ ? ", oneDNN" : "");
   }
 
@@ -60,7 +60,7 @@ class CpuBackend : public HostBackend {
   double measure_peak_flops() override {
     const MultiplyAddJob job(isa_);
     const Stopwatch stopwatch;
-    team_.run(job);
+    pool_.run(job);
     return job.flops / stopwatch.seconds();
   }
 
@@ -74,26 +74,26 @@ class CpuBackend : public HostBackend {
       fold_batch_norm(graph);
       shrink_around_max_pool(graph);
       const auto suits = [&](const Operation& fused, int64_t batch) {
-        return !vendor_ && suits_fusion(fused, batch, team_.size());
+        return !vendor_ && suits_fusion(fused, batch, pool_.size());
       };
       fuse_conv_pool(graph, suits);
       fuse_conv_relu(graph, suits);
       fuse_maps(graph);
       repeat_relu_test(graph);
     }
-    TaskList list(graph, isa_, team_.size());
+    TaskList list(graph, isa_, pool_.size());
     for (const Node& node : graph.nodes) {
       // oneDNN adds up in plain float32.
       if (!vendor_ || has_long_sums(graph, node) || !add_onednn(node, list)) add_own_kernel(node, list);
     }
-    return std::make_unique<ThreadedPlan>(make_schedule(std::move(list), fusion_), team_, graph.replayed);
+    return std::make_unique<ThreadedPlan>(make_schedule(std::move(list), fusion_), pool_, graph.replayed);
   }
 
  private:
   simd::Isa isa_;
   bool vendor_;
   bool fusion_;
-  Team team_;
+  ThreadPool pool_;
 };
 
 }  // namespace

@@ -19,7 +19,7 @@ size_t widest_slices(Tasks tasks, const std::vector<Buffer>& buffers) {
 
 int64_t choose_tile(Tasks tasks, const std::vector<Buffer>& buffers) {
   int64_t tile = std::max<int64_t>(static_cast<int64_t>(kTileBytes / widest_slices(tasks, buffers)), 1);
-  for (const Task& task : tasks) tile = std::max(tile, task.wants.units);
+  for (const Task& task : tasks) tile = std::max(tile, task.grain.units);
   const Division& division = tasks.front().slot.division;
   const int64_t share = ceil_div(division.units, division.workers);
   return ceil_div(share, ceil_div(share, std::min(share, tile)));
@@ -45,14 +45,14 @@ class BandCutter {
         if (!use.writes && writers.contains(use.buffer)) readers_[writers[use.buffer]].push_back({index, &use});
       }
       const Task& task = tasks[index];
-      const auto rank = [&](const Task& each) { return std::pair(each.wants.row_step, slice_bytes(each, buffers)); };
+      const auto rank = [&](const Task& each) { return std::pair(each.grain.row_step, slice_bytes(each, buffers)); };
       if (rank(task) > rank(tasks[leader_])) leader_ = index;
     }
     if (tasks.front().slot.stage % 2 == 0) return;
     const int64_t rows = tasks[leader_].rows.count();
     band_rows_ = rows * static_cast<int64_t>(kTileBytes) / static_cast<int64_t>(widest_slices(tasks, buffers));
     for (const Task& task : tasks)
-      band_rows_ = std::max(band_rows_, ceil_div(task.wants.rows * rows, task.rows.count()));
+      band_rows_ = std::max(band_rows_, ceil_div(task.grain.rows * rows, task.rows.count()));
   }
 
   /// `own` counts the rows of the tasks' division.
@@ -65,8 +65,8 @@ class BandCutter {
       std::vector<Range> band;
       band.reserve(rows.size());
       for (const Range& each : rows) band.push_back({each.first, each.first});
-      for_each_piece(all, round_up(band_rows_, leader.wants.row_step), [&](Range piece) {
-        const int64_t cut = std::min(leader.rows.next_multiple(piece.end, leader.wants.row_step), all.end);
+      for_each_piece(all, round_up(band_rows_, leader.grain.row_step), [&](Range piece) {
+        const int64_t cut = std::min(leader.rows.next_multiple(piece.end, leader.grain.row_step), all.end);
         advance(band, rows, {cut - all.first, all.size()});
         add_band({unit, unit + 1}, band, tile);
       });
@@ -104,7 +104,7 @@ class BandCutter {
     for (size_t index = tasks_.size(); index-- > 0;) {
       const Task& task = tasks_[index];
       const int64_t own_end = done.of(rows[index]).first;
-      const int64_t end = task.rows.next_multiple(std::max(own_end, demand(index, band).end), task.wants.row_step);
+      const int64_t end = task.rows.next_multiple(std::max(own_end, demand(index, band).end), task.grain.row_step);
       band[index] = Range{band[index].end, end}.within(rows[index]);
     }
   }
@@ -129,16 +129,16 @@ class BandCutter {
 
 std::vector<Loop> form_loops(const Ordering& ordering, int64_t threads, bool fusion) {
   std::vector<Loop> loops;
-  int64_t loop_wants = 0;
+  int64_t loop_units = 0;
   for (const OrderedTask& task : ordering.tasks) {
-    const bool clash = task.wants.units != 0 && loop_wants != 0 &&
-                       (task.wants.units == Appetite::kWholeShare) != (loop_wants == Appetite::kWholeShare);
+    const bool clash = task.grain.units != 0 && loop_units != 0 &&
+                       (task.grain.units == GrainSize::kWholeShare) != (loop_units == GrainSize::kWholeShare);
     if (loops.empty() || loops.back().slot().phase != task.slot.phase ||
         loops.back().slot().division != task.slot.division || clash || !fusion) {
       loops.push_back({{&task, 0}});
-      loop_wants = 0;
+      loop_units = 0;
     }
-    loop_wants = std::max(loop_wants, task.wants.units);
+    loop_units = std::max(loop_units, task.grain.units);
     loops.back().tasks = {loops.back().tasks.data(), &task + 1};
   }
   std::map<int64_t, bool> next_is_reversed;

@@ -11,7 +11,7 @@
 namespace tarn::cpu {
 
 /// One run of the plan.
-class ThreadedPlan::Run : public Team::Job {
+class ThreadedPlan::Run : public ThreadPool::Job {
  public:
   /// `seconds`, if not null, has an entry for each thread and task.
   Run(const ThreadedPlan& plan, const Bindings& bindings, double* seconds)
@@ -68,13 +68,13 @@ class ThreadedPlan::Run : public Team::Job {
   double* seconds_;
 };
 
-ThreadedPlan::ThreadedPlan(Schedule schedule, Team& team, bool flush_denormals)
-    : schedule_(std::move(schedule)), team_(team), flush_denormals_(flush_denormals) {
+ThreadedPlan::ThreadedPlan(Schedule schedule, ThreadPool& pool, bool flush_denormals)
+    : schedule_(std::move(schedule)), pool_(pool), flush_denormals_(flush_denormals) {
   for (const Task& task : schedule_.tasks)
     pointer_bytes_ = std::max(pointer_bytes_, round_up(task.uses.size() * sizeof(void*), HostBackend::kAlignment));
 }
 
-size_t ThreadedPlan::arena_bytes() const { return schedule_.arena_bytes + to_size(team_.size()) * pointer_bytes_; }
+size_t ThreadedPlan::arena_bytes() const { return schedule_.arena_bytes + to_size(pool_.size()) * pointer_bytes_; }
 
 std::vector<KernelInfo> ThreadedPlan::kernels() const {
   std::vector<KernelInfo> infos;
@@ -84,17 +84,17 @@ std::vector<KernelInfo> ThreadedPlan::kernels() const {
 }
 
 void ThreadedPlan::execute(const Run& run) {
-  constexpr double kCyclesToWakeTeam = 10e3;
-  schedule_.saved_cycles > kCyclesToWakeTeam ? team_.run(run) : team_.run_alone(run);
+  constexpr double kCyclesToWakePool = 10e3;
+  schedule_.saved_cycles > kCyclesToWakePool ? pool_.run(run) : pool_.run_alone(run);
 }
 
 void ThreadedPlan::run(const Bindings& bindings) { execute(Run(*this, bindings, nullptr)); }
 
 std::vector<double> ThreadedPlan::profile(const Bindings& bindings) {
   std::vector<double> means(schedule_.tasks.size());
-  std::vector<double> seconds(means.size() * to_size(team_.size()));
+  std::vector<double> seconds(means.size() * to_size(pool_.size()));
   execute(Run(*this, bindings, seconds.data()));
-  for (size_t i = 0; i < seconds.size(); ++i) means[i % means.size()] += seconds[i] / static_cast<double>(team_.size());
+  for (size_t i = 0; i < seconds.size(); ++i) means[i % means.size()] += seconds[i] / static_cast<double>(pool_.size());
   return means;
 }
 

@@ -1,16 +1,16 @@
 #pragma once
 
 #include "devices/cpu/schedule.hpp"
-#include "devices/cpu/team.hpp"
+#include "devices/cpu/thread_pool.hpp"
 #include "graph/backend.hpp"
 
 namespace tarn::cpu {
 
-/// Runs a schedule on a team of threads.
+/// Runs a schedule on a thread pool.
 class ThreadedPlan : public Plan {
  public:
   /// With `flush_denormals`, results too small for a normal float become zero, which keeps their cost down.
-  ThreadedPlan(Schedule schedule, Team& team, bool flush_denormals);
+  ThreadedPlan(Schedule schedule, ThreadPool& pool, bool flush_denormals);
 
   size_t arena_bytes() const override;
   std::vector<KernelInfo> kernels() const override;
@@ -25,7 +25,7 @@ class ThreadedPlan : public Plan {
   void execute(const Run& run);
 
   Schedule schedule_;
-  Team& team_;
+  ThreadPool& pool_;
   bool flush_denormals_;
   /// The arena ends with this much room for each thread, for one call's operand pointers.
   size_t pointer_bytes_ = 0;

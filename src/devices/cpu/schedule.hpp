@@ -53,7 +53,7 @@ struct Schedule {
   size_t arena_bytes = 0;
   /// Of the phases after those.
   WorkSharing sharing;
-  /// What the team saves against one thread.
+  /// What the thread pool saves against one thread.
   double saved_cycles = 0;
 };
 

@@ -16,8 +16,8 @@ void Task::slide(const Window& window, Direction direction, size_t source) {
   if (!std::ranges::all_of(window.axes, is_pointwise)) uses[source].footprint = footprint;
 }
 
-TaskList::TaskList(const Graph& source, simd::Isa instructions, int64_t team_size)
-    : graph(source), isa(instructions), threads(team_size) {
+TaskList::TaskList(const Graph& source, simd::Isa instructions, int64_t thread_count)
+    : graph(source), isa(instructions), threads(thread_count) {
   for (const Value& value : graph.values) buffers.push_back({value.bytes(), value.binding, value.steady});
   // Cutting samples costs about a barrier for each node.
   double cycles = 1;
@@ -72,7 +72,7 @@ Task spread(Task task, int64_t parts) {
   };
   task.units = parts;
   task.rows = {};
-  task.wants = {};
+  task.grain = {};
   return task;
 }
 

@@ -92,8 +92,8 @@ struct Call : Region {
   }
 };
 
-/// Which regions a task can do, and which it does well.
-struct Appetite {
+/// The least work that one call of a task should get.
+struct GrainSize {
   /// For `units`: all of a thread's share in one call.
   static constexpr int64_t kWholeShare = std::numeric_limits<int64_t>::max();
 
@@ -122,7 +122,7 @@ struct Task {
   int64_t scratch_floats = 0;
   /// Just one if a unit cannot be cut.
   Rows rows{};
-  Appetite wants{};
+  GrainSize grain{};
   Cost cost = Cost::Heavy;
   /// Whether later tasks stay later even if they do not depend on it.
   bool is_fence = false;
@@ -140,7 +140,7 @@ inline double cycles_of(const KernelInfo& info) { return info.flops / 32 + info.
 /// Collects the tasks of a graph.
 class TaskList {
  public:
-  TaskList(const Graph& source, simd::Isa instructions, int64_t team_size);
+  TaskList(const Graph& source, simd::Isa instructions, int64_t thread_count);
 
   BufferId add_buffer(int64_t floats);
   /// Gives the task a last use to add into.

@@ -50,9 +50,9 @@ void add(const op::ConvPool& fused, const Node& node, TaskList& list) {
   const op::Convolution& conv = geometry.conv;
   const int64_t batch = list.graph.input(node, 0).shape.batch();
   const Method& method = method_for(conv, batch, Direction::Forward, list.isa);
-  const Sweep sweep =
-      method.sweep(conv, Direction::Forward,
-                   {ceil_div(batch, list.threads) * conv.window.output_cells(), conv.out_channels}, list.isa);
+  const ConvPass pass =
+      method.pass(conv, Direction::Forward,
+                  {ceil_div(batch, list.threads) * conv.window.output_cells(), conv.out_channels}, list.isa);
   const int64_t rows = Footprint(conv.window, Direction::Forward).result().count();
   const int64_t input_floats = conv.window.input_cells() * conv.in_channels;
   const int64_t dense_floats = conv.window.output_cells() * conv.out_channels;
@@ -60,27 +60,27 @@ void add(const op::ConvPool& fused, const Node& node, TaskList& list) {
   const bool has_bias = node.inputs.size() > fused.kBias;
 
   Task task{describe(list.graph, node, method.provider), batch};
-  note_element(sweep.element, task.info);
+  note_element(pass.element, task.info);
   task.uses = {read_slice(node.inputs[fused.kX]), write_slice(node.outputs[0]),
-               read_whole(add_packing(node, list, sweep.packing, task.info.provider))};
+               read_whole(add_packing(node, list, pass.packing, task.info.provider))};
   if (has_bias) task.uses.push_back(read_whole(node.inputs[fused.kBias]));
   if (node.outputs.size() > 1) task.uses.push_back(write_slice(node.outputs[fused.kMask]));
-  task.scratch_floats = sweep.scratch_floats + sweep.wants.units * dense_floats;
-  task.wants.units = sweep.wants.units;
+  task.scratch_floats = pass.scratch_floats + pass.grain.units * dense_floats;
+  task.grain.units = pass.grain.units;
   task.run = [=, isa = list.isa, rule = fused.relu ? simd::StencilRule::RectifiedMax : simd::StencilRule::Max,
               stencil = make_stencil({op::PoolKind::Max, geometry.pool}, conv.out_channels, Direction::Forward)](
                  const Call& call) {
-    float* const dense = call.scratch + sweep.scratch_floats;
+    float* const dense = call.scratch + pass.scratch_floats;
     auto* const masks = call.at<uint8_t>(has_bias ? 4 : 3);
-    for (int64_t first = 0; first < call.count; first += sweep.wants.units) {
-      const int64_t count = std::min(sweep.wants.units, call.count - first);
-      sweep.run({{count, {0, rows}, rows},
-                 {0, conv.out_channels},
-                 call.at(0) + first * input_floats,
-                 dense,
-                 call.at(2),
-                 {has_bias ? call.at(3) : nullptr},
-                 call.scratch});
+    for (int64_t first = 0; first < call.count; first += pass.grain.units) {
+      const int64_t count = std::min(pass.grain.units, call.count - first);
+      pass.run({{count, {0, rows}, rows},
+                {0, conv.out_channels},
+                call.at(0) + first * input_floats,
+                dense,
+                call.at(2),
+                {has_bias ? call.at(3) : nullptr},
+                call.scratch});
       for (int64_t i = 0; i < count; ++i) {
         const int64_t start = (first + i) * pooled_floats;
         simd::apply_stencil(isa, rule, stencil,

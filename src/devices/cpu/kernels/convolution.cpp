@@ -11,29 +11,29 @@
 namespace tarn::cpu {
 namespace {
 
-struct SweepSplit {
+struct PassSplit {
   int64_t cell_parts = 1;
   int64_t channel_parts = 1;
-  SweepLoad load;
+  PassLoad load;
 
   int64_t parts() const { return cell_parts * channel_parts; }
 };
 
 /// Threads take bands, which go on to the next layers in cache, unless there are too few of them, or the weights
 /// outweigh a thread's cells. Then each takes some cells of some channels, between two barriers.
-SweepSplit split_sweep(const Task& task, const TaskList& list, const Method& method, int64_t tiles, int64_t channels) {
+PassSplit split_pass(const Task& task, const TaskList& list, const Method& method, int64_t tiles, int64_t channels) {
   const int64_t lanes = list.isa.lanes;
   const auto cost = [&](int64_t own_tiles, int64_t own_channels) {
     return (static_cast<double>(own_tiles) + method.weight_tiles) *
            (static_cast<double>(round_up(own_channels, lanes)) + method.channel_overhead);
   };
   const auto load = [&](int64_t own_tiles, int64_t own_channels) {
-    return SweepLoad{own_tiles * method.tile_side * method.tile_side, own_channels};
+    return PassLoad{own_tiles * method.tile_side * method.tile_side, own_channels};
   };
   const Division division = list.division(task);
   const auto banded_tiles = static_cast<int64_t>(std::ceil(division.largest_share() * static_cast<double>(tiles)));
   const bool cuts_tiles = division.cuts_units() && division.grain < method.tile_side;
-  SweepSplit best{1, 1, load(banded_tiles, channels)};
+  PassSplit best{1, 1, load(banded_tiles, channels)};
   double least = cost(banded_tiles, channels) * (cuts_tiles ? 4 : 0.9);
   const int64_t parts = list.affordable_parts(task.info);
   for (int64_t channel_parts = 1; parts > 1 && channel_parts <= std::min(parts, ceil_div(channels, lanes));
@@ -48,23 +48,23 @@ SweepSplit split_sweep(const Task& task, const TaskList& list, const Method& met
   return best;
 }
 
-void add_sweep(const Node& node, TaskList& list, const op::Convolution& conv, Direction direction,
-               std::optional<double> ceiling = {}) {
+void add_pass(const Node& node, TaskList& list, const op::Convolution& conv, Direction direction,
+              std::optional<double> ceiling = {}) {
   const Shape& result = list.graph.output(node, 0).shape;
   const Method& method = method_for(conv, result.batch(), direction, list.isa);
   Task task{describe(list.graph, node, method.provider),
             result.batch(),
             {read_slice(node.inputs[0]), write_slice(node.outputs[0])}};
   task.slide(conv.window, direction, 0);
-  const SweepSplit split =
-      split_sweep(task, list, method, result.batch() * method.tiles(conv.window, direction), result.channels());
-  const Sweep sweep = method.sweep(conv, direction, split.load, list.isa);
-  note_element(sweep.element, task.info);
-  task.uses.push_back(read_whole(add_packing(node, list, sweep.packing, task.info.provider)));
+  const PassSplit split =
+      split_pass(task, list, method, result.batch() * method.tiles(conv.window, direction), result.channels());
+  const ConvPass pass = method.pass(conv, direction, split.load, list.isa);
+  note_element(pass.element, task.info);
+  task.uses.push_back(read_whole(add_packing(node, list, pass.packing, task.info.provider)));
   if (node.inputs.size() > 2) task.uses.push_back(read_whole(node.inputs[2]));
-  task.scratch_floats = sweep.scratch_floats;
-  task.wants = sweep.wants;
-  task.run = [=, run = sweep.run, step = sweep.channel_step, channels = result.channels(),
+  task.scratch_floats = pass.scratch_floats;
+  task.grain = pass.grain;
+  task.run = [=, run = pass.run, step = pass.channel_step, channels = result.channels(),
               ceiling = std::optional<float>(ceiling)](const Call& call) {
     Region region = call;
     region.part = {call.part.index / split.channel_parts, split.cell_parts};
@@ -154,11 +154,11 @@ void add(const op::ScaleFilters& /*scale*/, const Node& node, TaskList& list) {
 }
 
 void add(const op::Conv& conv, const Node& node, TaskList& list) {
-  add_sweep(node, list, conv, Direction::Forward, conv.relu_ceiling);
+  add_pass(node, list, conv, Direction::Forward, conv.relu_ceiling);
 }
 
 void add(const op::ConvInputGrad& conv, const Node& node, TaskList& list) {
-  add_sweep(node, list, conv, Direction::Backward);
+  add_pass(node, list, conv, Direction::Backward);
 }
 
 }  // namespace tarn::cpu

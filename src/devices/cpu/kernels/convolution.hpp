@@ -42,15 +42,15 @@ struct PanelBlock {
 Packing panel_packing(const op::Convolution& conv, const ChannelRoles& roles, const OffsetTable& tap_order,
                       const PanelFormat& format, const std::vector<PanelBlock>& blocks, int64_t panel_rows);
 
-/// What the busiest thread does of a sweep.
-struct SweepLoad {
+/// What the busiest thread does of a pass.
+struct PassLoad {
   int64_t cells;
   int64_t channels;
 };
 
-/// A convolution in either direction.
-struct Sweep {
-  /// The region's part is one of its cells.
+/// The forward pass of a convolution, or its input's gradient.
+struct ConvPass {
+  /// The region's `part` selects among its cells.
   struct Work {
     Region region;
     Range channels;
@@ -67,7 +67,7 @@ struct Sweep {
 
   Packing packing{};
   int64_t scratch_floats = 0;
-  Appetite wants{1};
+  GrainSize grain{1};
   /// The result channels can be split at multiples of this.
   int64_t channel_step = 1;
   std::function<void(const Work& work)> run{};
@@ -98,7 +98,7 @@ struct ChannelBlock {
 struct WeightGrad {
   int64_t sum_floats = 0;
   int64_t scratch_floats = 0;
-  Appetite wants{1};
+  GrainSize grain{1};
   /// Forward if a call names rows of the gradient, Backward if rows of x, and none if it takes whole samples.
   std::optional<Direction> slides{};
   /// Reads the call's operands: the gradient and x from the block's first channels on, any further input of the node,
@@ -121,7 +121,7 @@ struct Method {
   double weight_tiles;
   /// Loading or transforming a channel takes as long as its products with this many others.
   double channel_overhead;
-  Sweep (*sweep)(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa);
+  ConvPass (*pass)(const op::Convolution& conv, Direction direction, PassLoad load, simd::Isa isa);
   WeightGrad (*weight_grad)(const op::Convolution& conv, ChannelBlock block, simd::Isa isa);
 
   int64_t tiles(const Window& window, Direction direction) const;

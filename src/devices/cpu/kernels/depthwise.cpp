@@ -1,4 +1,4 @@
-// Depthwise convolution of any geometry, a result row at a time and with no canvas. Weights are packed as
+// Depthwise convolution of any geometry, a result row at a time and with no padded copy. Weights are packed as
 // [tap][channel], to lie across the lanes like a cell.
 
 #include "devices/cpu/simd/depthwise.hpp"
@@ -111,25 +111,25 @@ class DepthwiseRows {
   std::vector<Phase> phases_;
 };
 
-Sweep depthwise_sweep(const op::Convolution& conv, Direction direction, SweepLoad /*load*/, simd::Isa isa) {
+ConvPass depthwise_pass(const op::Convolution& conv, Direction direction, PassLoad /*load*/, simd::Isa isa) {
   const DepthwiseRows rows(conv, direction, isa);
   const int64_t taps = conv.window.taps();
   constexpr int64_t kPackedChannels = 64;
   const int64_t parts = ceil_div(conv.groups, kPackedChannels);
-  Sweep sweep{.packing = {parts, taps * rows.pitch()}, .channel_step = isa.lanes};
-  sweep.packing.run = [=, pitch = rows.pitch()](const float* weights, int64_t part, float* packed, float* /*scratch*/) {
+  ConvPass pass{.packing = {parts, taps * rows.pitch()}, .channel_step = isa.lanes};
+  pass.packing.run = [=, pitch = rows.pitch()](const float* weights, int64_t part, float* packed, float* /*scratch*/) {
     const Range own = Part{part, parts}.of(conv.groups, kPackedChannels);
     for (int64_t tap = 0; own.end == conv.groups && tap < taps; ++tap)
       std::fill(packed + tap * pitch + own.end, packed + (tap + 1) * pitch, 0.0F);
     simd::transpose(isa, {weights + own.first * taps, own.size(), taps, taps}, {packed + own.first, pitch});
   };
-  sweep.run = [=](const Sweep::Work& work) {
+  pass.run = [=](const ConvPass::Work& work) {
     rows.for_each(work.region, work.channels, work.source, [&](const simd::DepthwiseRow& row, int64_t start) {
       simd::depthwise(isa, row, work.packed + work.channels.first, work.epilogue_from(work.channels.first),
                       work.result + start);
     });
   };
-  return sweep;
+  return pass;
 }
 
 WeightGrad depthwise_weight_grad(const op::Convolution& conv, ChannelBlock block, simd::Isa isa) {
@@ -150,6 +150,6 @@ WeightGrad depthwise_weight_grad(const op::Convolution& conv, ChannelBlock block
 
 }  // namespace
 
-const Method kDepthwise{"tarn depthwise", 1, 1, 0, depthwise_sweep, depthwise_weight_grad};
+const Method kDepthwise{"tarn depthwise", 1, 1, 0, depthwise_pass, depthwise_weight_grad};
 
 }  // namespace tarn::cpu

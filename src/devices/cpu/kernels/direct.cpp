@@ -1,8 +1,8 @@
 // Direct convolution of any geometry, as matrix products over a sample's patches, one for each group of channels.
 //
-// The patches are never copied out: the product finds each value through two offset tables. Result channels lie across
+// This is an implicit im2col: the product finds each value through two offset tables. Result channels lie across
 // the lanes and source values are broadcast, so one input channel runs as well as sixty-four. Only where they are
-// rounded to int16, or in a wide layer's weight gradient, is a block of them copied at a time.
+// rounded to int16, or in a wide layer's weight gradient, is a block of patches copied out at a time.
 
 #include <algorithm>
 #include <utility>
@@ -15,7 +15,7 @@ namespace {
 /// Where all the values of a patch lie.
 OffsetTable patch_values(const PatchGroup& group, int64_t channels) { return nest(group.taps, multiples(channels, 1)); }
 
-Sweep direct_sweep(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa) {
+ConvPass direct_pass(const op::Convolution& conv, Direction direction, PassLoad load, simd::Isa isa) {
   const ChannelRoles roles(conv, direction);
   const Patches patches(conv, direction, roles.sources * conv.groups, isa);
   const int64_t columns = std::min(roles.results, load.channels);
@@ -46,11 +46,11 @@ Sweep direct_sweep(const op::Convolution& conv, Direction direction, SweepLoad l
   const int64_t panel_floats = panel_rows * width;
   const bool streams = is_streamed(panel_rows * columns);
 
-  Sweep sweep{panel_packing(conv, roles, tap_order, format, blocks, panel_rows),
-              patches.scratch_floats() + rounded_floats, patches.appetite(streams ? 96 : 48),
-              conv.groups > 1 ? roles.results : width};
-  sweep.element = format.element;
-  sweep.run = [=](const Sweep::Work& work) {
+  ConvPass pass{panel_packing(conv, roles, tap_order, format, blocks, panel_rows),
+                patches.scratch_floats() + rounded_floats, patches.grain_size(streams ? 96 : 48),
+                conv.groups > 1 ? roles.results : width};
+  pass.element = format.element;
+  pass.run = [=](const ConvPass::Work& work) {
     patches.for_each_piece(work.region, work.source, work.scratch, [&](const Patches::Piece& piece) {
       for_each_run(work.channels, roles.results, [&](int64_t group, Range own) {
         const int64_t channel = group * roles.results + own.first;
@@ -60,7 +60,7 @@ Sweep direct_sweep(const op::Convolution& conv, Direction direction, SweepLoad l
         for_each_piece(std::ssize(piece.origins), RowFactor::kRows, simd::kTileRows, [&](Range cells) {
           for (const RowFactor::Block& block : factor.blocks()) {
             factor.multiply(
-                block.share_of({.a = piece.canvas + group * roles.sources,
+                block.share_of({.a = piece.padded + group * roles.sources,
                                 .a_rows = part_of(piece.origins, cells),
                                 .b = {weights + block.first_word * width, width, width, panel_floats, streams},
                                 .c = work.result + piece.result_start + channel,
@@ -73,7 +73,7 @@ Sweep direct_sweep(const op::Convolution& conv, Direction direction, SweepLoad l
       });
     });
   };
-  return sweep;
+  return pass;
 }
 
 /// A weight's gradient is a sum over the patches of x, or just as well over those of the output's gradient. The other
@@ -122,7 +122,7 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
   }
 
   WeightGrad method{conv.groups * group_floats, patches.scratch_floats() + panel_floats + factor.scratch_floats(),
-                    patches.appetite(is_streamed(group_floats) ? 2 * kWeightGradCells : kWeightGradCells), direction};
+                    patches.grain_size(is_streamed(group_floats) ? 2 * kWeightGradCells : kWeightGradCells), direction};
   method.element = format.element;
   method.add_cells = [=](const Call& call, const Carry& carry) {
     float* const panels = call.scratch + patches.scratch_floats();
@@ -131,7 +131,7 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
       const float* const other = call.at(forward ? 0 : 1) + piece.result_start;
       for_each_piece({0, std::ssize(piece.origins)}, format.most_depth(), [&](Range cells) {
         for (int64_t group = 0; group < conv.groups; ++group) {
-          factor.multiply({.a = piece.canvas + group * sources,
+          factor.multiply({.a = piece.padded + group * sources,
                            .a_rows = values[piece.group],
                            .a_columns = part_of(piece.origins, cells),
                            .b = format.pack(other + group * results, part_of(piece.targets, cells), results, panels),
@@ -162,6 +162,6 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
 
 }  // namespace
 
-const Method kDirect{"tarn direct", 1, 6, 2, direct_sweep, direct_weight_grad};
+const Method kDirect{"tarn direct", 1, 6, 2, direct_pass, direct_weight_grad};
 
 }  // namespace tarn::cpu

@@ -51,7 +51,7 @@ void add(const op::MatMul& product, const Node& node, TaskList& list) {
   task.uses = {product.transpose_a ? read_whole(node.inputs[product.kA]) : read_slice(node.inputs[product.kA]),
                read_whole(node.inputs[product.kB]), write_slice(node.outputs[0])};
   if (node.inputs.size() > product.kBias) task.uses.push_back(read_whole(node.inputs[product.kBias]));
-  task.wants.units = Appetite::kWholeShare;
+  task.grain.units = GrainSize::kWholeShare;
   const int64_t parts = std::min(list.affordable_parts(task.info), sizes.columns);
   const bool spreads = imbalance(sizes.rows, list.threads) > 1.25 && parts > std::min(sizes.rows, list.threads - 1);
   use_best(task, list.isa, sizes, {product.transpose_a, product.transpose_b},

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "devices/cpu/kernels/canvas.hpp"
 #include "devices/cpu/kernels/convolution.hpp"
+#include "devices/cpu/kernels/padded_buffer.hpp"
 
 namespace tarn::cpu {
 
 /// Result cells that all read the same taps.
 struct PatchGroup {
-  /// For each cell, where its patch starts on the canvas, and where it goes in the result.
+  /// For each cell, where its patch starts in the padded buffer, and where it goes in the result.
   OffsetTable origins;
   OffsetTable targets;
   /// For each tap, where it lies from the origin, and its number in the kernel.
@@ -15,28 +15,28 @@ struct PatchGroup {
   OffsetTable tap_numbers;
 };
 
-/// A convolution in either direction as sums over patches of a canvas. Forward there is one group. Backward, a stride
-/// lets each input cell meet only some of the taps, so there is a group for each remainder, and no zero is multiplied.
-/// The canvas is drawn a piece at a time: some rows of a large sample, or a few small samples.
+/// A convolution in either direction as an implicit im2col of a padded buffer, which is filled a piece at a time: some
+/// rows of a large sample, or a few small samples. Forward there is one group. Backward, a stride lets each input
+/// position meet only some of the taps, so there is a group for each remainder, and no zero is multiplied.
 class Patches {
  public:
   /// A group's cells in one piece.
   struct Piece {
     size_t group;
-    const float* canvas;
+    const float* padded;
     simd::Offsets origins;
     /// The targets count from here.
     int64_t result_start;
     simd::Offsets targets;
   };
 
-  /// The canvas takes that many of the source's channels.
+  /// The padded buffer takes `channels` of the source's channels.
   Patches(const op::Convolution& conv, Direction direction, int64_t channels, simd::Isa isa);
 
   const std::vector<PatchGroup>& groups() const { return groups_; }
   int64_t scratch_floats() const { return scratch_floats_; }
   /// For calls of at least so many result cells.
-  Appetite appetite(int64_t cells) const;
+  GrainSize grain_size(int64_t cells) const;
 
   void for_each_piece(const Region& region, const float* source, float* scratch, const auto& visit) const {
     const Range readable = region.count == 1 ? footprint_.of(region.rows) : Range{0, region.count * source_rows()};
@@ -45,18 +45,18 @@ class Patches {
       const int64_t start = left.first - sample * cells_;
       const int64_t end = std::min(left.end - sample * cells_, table_samples_ * cells_);
       const Range cells = Part{0, ceil_div(end - start, piece_cells_)}.of({start, end});
-      const float* canvas = source + sample * canvas_.sample_floats();
-      if (!canvas_.is_plain()) {
-        const Range rows = canvas_rows(cells);
+      const float* padded = source + sample * padded_.sample_floats();
+      if (!padded_.is_plain()) {
+        const Range rows = padded_rows(cells);
         const int64_t skipped = sample * source_rows();
-        canvas_.draw(canvas, rows, {readable.first - skipped, readable.end - skipped}, scratch);
-        canvas = scratch - rows.first * canvas_.stride(1);
+        padded_.pad(padded, rows, {readable.first - skipped, readable.end - skipped}, scratch);
+        padded = scratch - rows.first * padded_.stride(1);
       }
       for (size_t index = 0; index < groups_.size(); ++index) {
         const PatchGroup& group = groups_[index];
         const Range own = entries(group, cells);
         if (own.empty()) continue;
-        visit(Piece{index, canvas, part_of(group.origins, own), sample * cells_ * result_pitch_,
+        visit(Piece{index, padded, part_of(group.origins, own), sample * cells_ * result_pitch_,
                     part_of(group.targets, own)});
       }
       left.first += cells.size();
@@ -67,10 +67,10 @@ class Patches {
   int64_t source_rows() const { return footprint_.source().count(); }
   /// Where those result cells are in a group's tables.
   Range entries(const PatchGroup& group, Range cells) const;
-  Range canvas_rows(Range cells) const;
+  Range padded_rows(Range cells) const;
 
   Footprint footprint_;
-  Canvas canvas_;
+  PaddedBuffer padded_;
   std::vector<PatchGroup> groups_;
   /// Of one sample's result.
   int64_t cells_;

@@ -50,7 +50,7 @@ void add(const op::Rearrange& rearrange, const Node& node, TaskList& list) {
   const Rows rows = task.units == result.batch() ? rows_of(result) : Rows();
   if (rows.count() > 1) {
     task.rows = outer.size % rows.count() == 0 ? rows : Rows{1, outer.size};
-    task.wants.rows = outer.step == 1 && walk.size() > 1 ? ceil_div(16 * task.rows.count(), outer.size) : 1;
+    task.grain.rows = outer.step == 1 && walk.size() > 1 ? ceil_div(16 * task.rows.count(), outer.size) : 1;
     if (outer.size * outer.step != per_unit) task.uses[0].access = Access::Unit;
   }
   task.run = [=, isa = list.isa, turn_floats = result.elements() / task.units / outer.size](const Call& call) {

@@ -16,7 +16,7 @@ using op::PoolKind;
 using Tap = simd::Stencil::Tap;
 
 /// One element of a stencil's result. Indices count from the call's first sample.
-struct Site {
+struct StencilElement {
   int64_t cell;
   int64_t result;
   int64_t base;
@@ -25,9 +25,10 @@ struct Site {
   int64_t source(const Tap& tap) const { return base + tap.offset; }
 };
 
-/// Adds a task that calls `rule(call, site)` for each element of the window's output, or backward of its input.
+/// Adds a task that calls `rule(call, at)` for each element of the window's output, or backward of its input.
 template <class Rule>
-void add_sweep(const Node& node, TaskList& list, const op::Pooling& pooling, Direction direction, const Rule& rule) {
+void add_per_element(const Node& node, TaskList& list, const op::Pooling& pooling, Direction direction,
+                     const Rule& rule) {
   const int64_t channels = list.graph.input(node, 0).shape.channels();
   const int64_t source_elements =
       channels * (direction == Direction::Forward ? pooling.window.input_cells() : pooling.window.output_cells());
@@ -39,7 +40,7 @@ void add_sweep(const Node& node, TaskList& list, const op::Pooling& pooling, Dir
         const simd::Stencil::Cell& cell = stencil.cells[to_size(index)];
         const std::span taps(stencil.taps.data() + cell.first_tap, stencil.taps.data() + cell.end_tap);
         for (int64_t c = 0; c < channels; ++c) {
-          rule(call, Site{index, result++, sample * source_elements + cell.base + c, taps});
+          rule(call, StencilElement{index, result++, sample * source_elements + cell.base + c, taps});
         }
       }
     }
@@ -68,9 +69,9 @@ struct Mask {
 };
 
 template <class T, class Term>
-double sum_over(const T* x, const Site& site, Term term) {
+double sum_over(const T* x, const StencilElement& at, Term term) {
   double sum = 0;
-  for (const Tap& tap : site.taps) sum += term(static_cast<double>(x[site.source(tap)]));
+  for (const Tap& tap : at.taps) sum += term(static_cast<double>(x[at.source(tap)]));
   return sum;
 }
 
@@ -104,49 +105,49 @@ std::vector<double> divisors_of(const op::Pooling& pool) {
 /// Max, average or Lp pooling.
 template <class T>
 void add_typed(const op::Pool& pool, const Node& node, TaskList& list) {
-  const auto add = [&](const auto& rule) { add_sweep(node, list, pool, Direction::Forward, rule); };
+  const auto add = [&](const auto& rule) { add_per_element(node, list, pool, Direction::Forward, rule); };
   if (pool.kind == PoolKind::Average) {
-    add([divisors = divisors_of(pool)](const Call& call, const Site& site) {
-      const double sum = sum_over(call.at<T>(0), site, std::identity());
-      call.at<T>(1)[site.result] = round_to<T>(sum / divisors[to_size(site.cell)]);
+    add([divisors = divisors_of(pool)](const Call& call, const StencilElement& at) {
+      const double sum = sum_over(call.at<T>(0), at, std::identity());
+      call.at<T>(1)[at.result] = round_to<T>(sum / divisors[to_size(at.cell)]);
     });
   } else if (pool.kind == PoolKind::Lp) {
-    add([norm = pool.norm](const Call& call, const Site& site) {
-      const double sum = sum_over(call.at<T>(0), site, [&](double value) { return power(std::abs(value), norm); });
-      call.at<T>(1)[site.result] = round_to<T>(power(sum, 1 / norm));
+    add([norm = pool.norm](const Call& call, const StencilElement& at) {
+      const double sum = sum_over(call.at<T>(0), at, [&](double value) { return power(std::abs(value), norm); });
+      call.at<T>(1)[at.result] = round_to<T>(power(sum, 1 / norm));
     });
   } else {
-    add([mask_type = op::mask_type(pool.window)](const Call& call, const Site& site) {
+    add([mask_type = op::mask_type(pool.window)](const Call& call, const StencilElement& at) {
       const T* x = call.at<T>(0);
       const Tap& winner = *std::ranges::max_element(
-          site.taps, [](float a, float b) { return !std::isnan(a) && !(b <= a); },
-          [&](const Tap& tap) { return static_cast<float>(x[site.source(tap)]); });
-      call.at<T>(1)[site.result] = x[site.source(winner)];
-      Mask(call, 2, mask_type).set(site.result, &winner);
+          at.taps, [](float a, float b) { return !std::isnan(a) && !(b <= a); },
+          [&](const Tap& tap) { return static_cast<float>(x[at.source(tap)]); });
+      call.at<T>(1)[at.result] = x[at.source(winner)];
+      Mask(call, 2, mask_type).set(at.result, &winner);
     });
   }
 }
 
 /// Null if no value is positive. The sums are float32 and in order, so that every device draws the same cell.
-const Tap* draw(const float* x, const Site& site, float uniform) {
+const Tap* draw(const float* x, const StencilElement& at, float uniform) {
   float total = 0;
-  for (const Tap& tap : site.taps) total += x[site.source(tap)] > 0 ? x[site.source(tap)] : 0;
+  for (const Tap& tap : at.taps) total += x[at.source(tap)] > 0 ? x[at.source(tap)] : 0;
   const float threshold = uniform * total;
   const Tap* drawn = nullptr;
   float running = 0;
-  for (const Tap& tap : site.taps) {
-    if (!(x[site.source(tap)] > 0)) continue;
+  for (const Tap& tap : at.taps) {
+    if (!(x[at.source(tap)] > 0)) continue;
     drawn = &tap;
-    running += x[site.source(tap)];
+    running += x[at.source(tap)];
     if (running > threshold) break;
   }
   return drawn;
 }
 
-/// The last window whose mask names the site, as an index into the pooled tensor.
-std::optional<int64_t> owner_of(const Site& site, const Mask& mask) {
-  for (auto tap = site.taps.rbegin(); tap != site.taps.rend(); ++tap) {
-    if (mask[site.source(*tap)] == tap->position) return site.source(*tap);
+/// The last window whose mask names the at, as an index into the pooled tensor.
+std::optional<int64_t> owner_of(const StencilElement& at, const Mask& mask) {
+  for (auto tap = at.taps.rbegin(); tap != at.taps.rend(); ++tap) {
+    if (mask[at.source(*tap)] == tap->position) return at.source(*tap);
   }
   return std::nullopt;
 }
@@ -155,19 +156,19 @@ std::optional<int64_t> owner_of(const Site& site, const Mask& mask) {
 
 void add_scalar_pooling(const op::Pool& pool, const Node& node, TaskList& list) {
   if (pool.kind == PoolKind::Stochastic) {
-    add_sweep(node, list, pool, Direction::Forward,
-              [mask_type = op::mask_type(pool.window)](const Call& call, const Site& site) {
-                const Tap* drawn = draw(call.at(0), site, call.at(1)[site.result]);
-                call.at(2)[site.result] = drawn != nullptr ? call.at(0)[site.source(*drawn)] : 0;
-                Mask(call, 3, mask_type).set(site.result, drawn);
-              });
+    add_per_element(node, list, pool, Direction::Forward,
+                    [mask_type = op::mask_type(pool.window)](const Call& call, const StencilElement& at) {
+                      const Tap* drawn = draw(call.at(0), at, call.at(1)[at.result]);
+                      call.at(2)[at.result] = drawn != nullptr ? call.at(0)[at.source(*drawn)] : 0;
+                      Mask(call, 3, mask_type).set(at.result, drawn);
+                    });
     return;
   }
   if (pool.kind == PoolKind::StochasticMean) {
-    add_sweep(node, list, pool, Direction::Forward, [](const Call& call, const Site& site) {
-      const double total = sum_over(call.at(0), site, positive_part);
-      const double squares = sum_over(call.at(0), site, [](double value) { return power(positive_part(value), 2); });
-      call.at(1)[site.result] = total > 0 ? static_cast<float>(squares / total) : 0;
+    add_per_element(node, list, pool, Direction::Forward, [](const Call& call, const StencilElement& at) {
+      const double total = sum_over(call.at(0), at, positive_part);
+      const double squares = sum_over(call.at(0), at, [](double value) { return power(positive_part(value), 2); });
+      call.at(1)[at.result] = total > 0 ? static_cast<float>(squares / total) : 0;
     });
     return;
   }
@@ -181,37 +182,39 @@ void add_scalar_pooling(const op::Pool& pool, const Node& node, TaskList& list) 
 }
 
 void add_lp_grad(const op::PoolGrad& pool, const Node& node, TaskList& list) {
-  add_sweep(node, list, pool, Direction::Backward, [norm = pool.norm](const Call& call, const Site& site) {
-    const double x = call.at(1)[site.result];
-    double sum = 0;
-    for (const Tap& tap : site.taps) {
-      const double y = call.at(2)[site.source(tap)];
-      const double share = x == 0 || y == 0 ? 0 : std::copysign(power(std::abs(x) / y, norm - 1), x);
-      sum += call.at(0)[site.source(tap)] * share;
-    }
-    call.at(3)[site.result] = static_cast<float>(sum);
-  });
+  add_per_element(node, list, pool, Direction::Backward,
+                  [norm = pool.norm](const Call& call, const StencilElement& at) {
+                    const double x = call.at(1)[at.result];
+                    double sum = 0;
+                    for (const Tap& tap : at.taps) {
+                      const double y = call.at(2)[at.source(tap)];
+                      const double share = x == 0 || y == 0 ? 0 : std::copysign(power(std::abs(x) / y, norm - 1), x);
+                      sum += call.at(0)[at.source(tap)] * share;
+                    }
+                    call.at(3)[at.result] = static_cast<float>(sum);
+                  });
 }
 
 void add_scalar_unpooling(const op::Unpool& unpool, const Node& node, TaskList& list) {
   const Window& window = unpool.window;
-  add_sweep(node, list, {.window = window}, Direction::Backward,
-            [mask_type = op::mask_type(window)](const Call& call, const Site& site) {
-              const auto owner = owner_of(site, Mask(call, 1, mask_type));
-              call.at(2)[site.result] = owner ? call.at(0)[*owner] : 0;
-            });
+  add_per_element(node, list, {.window = window}, Direction::Backward,
+                  [mask_type = op::mask_type(window)](const Call& call, const StencilElement& at) {
+                    const auto owner = owner_of(at, Mask(call, 1, mask_type));
+                    call.at(2)[at.result] = owner ? call.at(0)[*owner] : 0;
+                  });
 }
 
 /// Scatters: a window owns at most one cell, and one that owns none keeps its zero.
 void add_scalar_unpooling(const op::UnpoolGrad& unpool, const Node& node, TaskList& list) {
   const Window& window = unpool.window;
-  add_sweep(node, list, {.window = window}, Direction::Backward,
-            [mask_type = op::mask_type(window), sample_floats = list.graph.output(node, 0).shape.sample().elements()](
-                const Call& call, const Site& site) {
-              if (site.result == 0) std::fill_n(call.at(2), call.count * sample_floats, 0.0F);
-              const auto owner = owner_of(site, Mask(call, 1, mask_type));
-              if (owner) call.at(2)[*owner] = call.at(0)[site.result];
-            });
+  add_per_element(
+      node, list, {.window = window}, Direction::Backward,
+      [mask_type = op::mask_type(window), sample_floats = list.graph.output(node, 0).shape.sample().elements()](
+          const Call& call, const StencilElement& at) {
+        if (at.result == 0) std::fill_n(call.at(2), call.count * sample_floats, 0.0F);
+        const auto owner = owner_of(at, Mask(call, 1, mask_type));
+        if (owner) call.at(2)[*owner] = call.at(0)[at.result];
+      });
 }
 
 }  // namespace tarn::cpu

@@ -9,9 +9,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "devices/cpu/kernels/canvas.hpp"
 #include "devices/cpu/kernels/convolution.hpp"
 #include "devices/cpu/kernels/kernels.hpp"
+#include "devices/cpu/kernels/padded_buffer.hpp"
 #include "devices/cpu/simd/sparse.hpp"
 
 namespace tarn::cpu {
@@ -28,13 +28,13 @@ int is_nonzero(float value) { return (std::bit_cast<uint32_t>(value) << 1) != 0 
 /// Where the patches that a mask can name lie, and how a patch divides into vectors.
 struct Geometry {
   Geometry(const op::PooledConvolution& fused, simd::Isa isa)
-      : canvas(fused.conv.window, fused.conv.in_channels, fused.conv.in_channels, isa),
+      : padded(fused.conv.window, fused.conv.in_channels, fused.conv.in_channels, isa),
         channels(fused.conv.out_channels),
-        canvas_floats(whole_lines(canvas.floats() + isa.lanes)) {
+        padded_floats(whole_lines(padded.floats() + isa.lanes)) {
     const Window& conv = fused.conv.window;
     for (size_t i = 0; i < 3; ++i) {
       const WindowAxis& pool = fused.pool.axes[i];
-      const int64_t step = conv.axes[i].stride * canvas.stride(i);
+      const int64_t step = conv.axes[i].stride * padded.stride(i);
       OffsetTable origins;
       for (int64_t output = 0; output < pool.output; ++output)
         origins.push_back(static_cast<int32_t>(pool.origin(output) * step));
@@ -42,7 +42,7 @@ struct Geometry {
       positions = nest(positions, multiples(pool.kernel, pool.dilation * step));
     }
     const int64_t taps_per_run = conv.axes[2].dilation == 1 ? conv.axes[2].kernel : 1;
-    const OffsetTable taps = canvas.taps(conv);
+    const OffsetTable taps = padded.taps(conv);
     OffsetTable run_starts;
     for (size_t tap = 0; tap < taps.size(); tap += to_size(taps_per_run)) run_starts.push_back(taps[tap]);
     runs = std::ssize(run_starts);
@@ -56,10 +56,10 @@ struct Geometry {
   /// One channel's weights, with each run filled up to whole vectors.
   int64_t weight_floats() const { return runs * run_pitch; }
 
-  Canvas canvas;
+  PaddedBuffer padded;
   int64_t channels;
   /// With room for the last run's last vector.
-  int64_t canvas_floats;
+  int64_t padded_floats;
   /// The patch of position `p` in pooling window `w` starts at `windows[w] + positions[p]`.
   OffsetTable windows{0};
   OffsetTable positions{0};
@@ -74,20 +74,20 @@ WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
   // Enough samples that a list outweighs loading and storing its sums, and few enough cells that their patches stay
   // in cache for all channels.
   constexpr int64_t kBlockCells = 256;
-  const int64_t group = std::clamp<int64_t>(12288 / g.canvas_floats, 1, std::max<int64_t>(kBlockCells / g.cells(), 1));
-  const OffsetTable windows = nest(multiples(group, g.canvas_floats), g.windows);
+  const int64_t group = std::clamp<int64_t>(12288 / g.padded_floats, 1, std::max<int64_t>(kBlockCells / g.cells(), 1));
+  const OffsetTable windows = nest(multiples(group, g.padded_floats), g.windows);
 
-  WeightGrad method{g.channels * g.weight_floats(), group * g.canvas_floats + kBlockCells * kTermFloats, {group}};
+  WeightGrad method{g.channels * g.weight_floats(), group * g.padded_floats + kBlockCells * kTermFloats, {group}};
   method.add_cells = [=, add_sum = simd::sparse_sum_routine(isa)](const Call& call, const Carry& carry) {
-    auto* const terms = reinterpret_cast<Term*>(call.scratch + group * g.canvas_floats);
+    auto* const terms = reinterpret_cast<Term*>(call.scratch + group * g.padded_floats);
     const int32_t* const positions = g.positions.data();
     const int64_t channels = g.channels;
     for (int64_t sample = 0; sample < call.count; sample += group) {
       const int64_t count = std::min(group, call.count - sample);
       for (int64_t i = 0; i < count; ++i) {
-        float* const canvas = call.scratch + i * g.canvas_floats;
-        g.canvas.draw(call.at(1) + (sample + i) * g.canvas.sample_floats(), canvas);
-        std::fill(canvas + g.canvas.floats(), canvas + g.canvas_floats, 0.0F);
+        float* const padded = call.scratch + i * g.padded_floats;
+        g.padded.pad(call.at(1) + (sample + i) * g.padded.sample_floats(), padded);
+        std::fill(padded + g.padded.floats(), padded + g.padded_floats, 0.0F);
       }
       const float* const grads = call.at(0) + sample * g.cells() * channels;
       const uint8_t* const masks = call.at<uint8_t>(2) + sample * g.cells() * channels;
@@ -132,17 +132,17 @@ Packing pack_runs(const Geometry& g) {
 void add_sparse_input_grad(const Node& node, TaskList& list, const Geometry& g) {
   Task task = list.per_sample(node, kSparseProvider);
   task.uses[1] = read_whole(add_packing(node, list, pack_runs(g), kSparseProvider));
-  task.scratch_floats = g.canvas_floats + std::ssize(g.positions) * g.channels * kTermFloats;
-  task.wants.units = 1;
+  task.scratch_floats = g.padded_floats + std::ssize(g.positions) * g.channels * kTermFloats;
+  task.grain.units = 1;
   task.run = [g, add_sum = simd::sparse_sum_routine(list.isa)](const Call& call) {
     const int64_t channels = g.channels;
     const int64_t weight_floats = g.weight_floats();
-    auto* const terms = reinterpret_cast<Term*>(call.scratch + g.canvas_floats);
+    auto* const terms = reinterpret_cast<Term*>(call.scratch + g.padded_floats);
     const float* grads = call.at(0);
     const uint8_t* masks = call.at<uint8_t>(2);
     std::array<Term*, 256> ends{};
     for (int64_t i = 0; i < call.count; ++i) {
-      std::fill_n(call.scratch, g.canvas_floats, 0.0F);
+      std::fill_n(call.scratch, g.padded_floats, 0.0F);
       for (const int32_t window : g.windows) {
         for (size_t p = 0; p < g.positions.size(); ++p) ends[p] = terms + p * to_size(channels);
         for (int64_t channel = 0; channel < channels; ++channel, ++grads) {
@@ -156,7 +156,7 @@ void add_sparse_input_grad(const Node& node, TaskList& list, const Geometry& g) 
           add_sum({chosen, call.at(1), g.weight_vectors, call.scratch + (window + g.positions[p]), g.patch_vectors});
         }
       }
-      g.canvas.crop(call.scratch, call.at(3) + i * g.canvas.sample_floats());
+      g.padded.crop(call.scratch, call.at(3) + i * g.padded.sample_floats());
     }
   };
   list.add(std::move(task));

@@ -28,7 +28,7 @@ Tiling::Tiling(const Window& window, Direction direction)
       height_(turned(window.axes[1], direction)),
       width_(turned(window.axes[2], direction)) {}
 
-Appetite Tiling::appetite(int64_t tiles) const {
+GrainSize Tiling::grain_size(int64_t tiles) const {
   const int64_t per_sample = depth_.output * ceil_div(height_.output, kTileSide) * columns();
   return {std::max<int64_t>(tiles / per_sample, 1), kTileSide * ceil_div(tiles, columns()), kTileSide};
 }

@@ -23,7 +23,7 @@ class Tiling {
   /// A volume's kernel is this many flat ones.
   int64_t layers() const { return depth_.kernel; }
   /// For calls of at least so many tiles.
-  Appetite appetite(int64_t tiles) const;
+  GrainSize grain_size(int64_t tiles) const;
 
   /// Calls `visit(result tiles)` for even blocks of at most `most`, in whole register tiles where they can be.
   void for_each_block(const Region& region, int64_t most, const auto& visit) const {

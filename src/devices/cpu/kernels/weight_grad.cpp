@@ -19,7 +19,7 @@ Task reading_task(const Node& node, const TaskList& list, const WeightGrad& meth
   for (const ValueId input : node.inputs) task.uses.push_back(read_slice(input));
   if (method.slides) task.slide(window, *method.slides, method.slides == Direction::Forward ? 1 : 0);
   task.scratch_floats = method.scratch_floats;
-  task.wants = method.wants;
+  task.grain = method.grain;
   return task;
 }
 

@@ -69,9 +69,9 @@ Packing point_packing(const ChannelRoles& roles, const Tiling& tiling, const Off
 
 /// A wide layer's weights are four times as large at their points, and few tiles use them. So they are transformed when
 /// needed, for a chunk of the source channels at a time.
-class WinogradSweep {
+class WinogradPass {
  public:
-  WinogradSweep(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa)
+  WinogradPass(const op::Convolution& conv, Direction direction, PassLoad load, simd::Isa isa)
       : roles_(conv, direction),
         tiling_(conv.window, direction),
         is_wide_(is_wide(load, isa)),
@@ -86,7 +86,7 @@ class WinogradSweep {
         products_(tiling_, block_tiles_, 1, format_.width, isa),
         weight_stride_(point_stride_for(is_wide_ ? format_.panel_floats(chunk_) : words(chunk_) * format_.width)) {}
 
-  Sweep describe(const op::Convolution& conv) const {
+  ConvPass describe(const op::Convolution& conv) const {
     OffsetTable tap_order = multiples(roles_.taps, 1);
     if (!roles_.is_forward) std::ranges::reverse(tap_order);
     std::vector<PanelBlock> taps;
@@ -97,13 +97,13 @@ class WinogradSweep {
                      : point_packing(roles_, tiling_, tap_order, format_, weight_stride_),
             input_floats() + products_.floats +
                 std::max(inputs_.scratch_floats(), is_wide_ ? tiling_.points() * weight_stride_ : 0),
-            tiling_.appetite(is_wide_ || streams() ? block_tiles_ * 2 / 3 : 12),
+            tiling_.grain_size(is_wide_ || streams() ? block_tiles_ * 2 / 3 : 12),
             format_.width,
             *this,
             format_.element};
   }
 
-  void operator()(const Sweep::Work& work) const {
+  void operator()(const ConvPass::Work& work) const {
     float* const products = work.scratch + input_floats();
     float* const scratch = products + products_.floats;
     tiling_.for_each_block(work.region, block_tiles_, [&](Tiling::Tiles tiles) {
@@ -139,7 +139,7 @@ class WinogradSweep {
   static constexpr int64_t kWideTiles = 48;
   static constexpr int64_t kMostRoundedDepth = 512;
 
-  static int64_t wide_tiles(SweepLoad load) {
+  static int64_t wide_tiles(PassLoad load) {
     return std::min(
         round_up<int64_t>(ceil_div<int64_t>(load.cells, int64_t{simd::kTileOutputs} * simd::kTileOutputs), 4),
         kWideTiles);
@@ -152,14 +152,14 @@ class WinogradSweep {
   bool streams() const { return point_floats() > (rounds() ? 384 << 10 : 192 << 10); }
   /// If there are more weights at their points than inputs at theirs, several times. Or if one scale for the whole
   /// depth would leave int16 too few digits.
-  bool is_wide(SweepLoad load, simd::Isa isa) const {
+  bool is_wide(PassLoad load, simd::Isa isa) const {
     const int64_t depth = tiling_.layers() * roles_.sources;
     return (roles_.results * 8 > load.cells && point_floats() > (1000 << 10)) ||
            (depth > kMostRoundedDepth &&
             element_at_points(tiling_, isa, kPrepared, depth, load.channels) == Element::Int16);
   }
 
-  Element choose_element(SweepLoad load, simd::Isa isa) const {
+  Element choose_element(PassLoad load, simd::Isa isa) const {
     return is_wide_ ? element_at_points(tiling_, isa, wide_tiles(load), std::min(kChunk, roles_.sources), load.channels)
                     : element_at_points(tiling_, isa, kPrepared, tiling_.layers() * roles_.sources, load.channels);
   }
@@ -204,8 +204,8 @@ class WinogradSweep {
   int64_t weight_stride_;
 };
 
-Sweep winograd_sweep(const op::Convolution& conv, Direction direction, SweepLoad load, simd::Isa isa) {
-  return WinogradSweep(conv, direction, load, isa).describe(conv);
+ConvPass winograd_pass(const op::Convolution& conv, Direction direction, PassLoad load, simd::Isa isa) {
+  return WinogradPass(conv, direction, load, isa).describe(conv);
 }
 
 // The sums stay at the points, as [point][out][layer][in], until all tiles are in.
@@ -220,7 +220,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, ChannelBlock block,
   const SpectraLayout sums(tiling, block.outs, tiling.layers(), block.ins, isa);
   const int64_t width = simd::panel_width(isa, sums.pitch);
 
-  WeightGrad method{sums.floats, inputs.floats + grads.floats, tiling.appetite(least_tiles * 2 / 3),
+  WeightGrad method{sums.floats, inputs.floats + grads.floats, tiling.grain_size(least_tiles * 2 / 3),
                     Direction::Forward};
   method.element = element;
   method.add_cells = [=, outs = multiples(block.outs, 1)](const Call& call, const Carry& carry) {
@@ -270,7 +270,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, ChannelBlock block,
 
 }  // namespace
 
-const Method kWinograd{"tarn winograd", simd::kTileOutputs, 6, 4, winograd_sweep, winograd_weight_grad};
+const Method kWinograd{"tarn winograd", simd::kTileOutputs, 6, 4, winograd_pass, winograd_weight_grad};
 
 bool suits_winograd(const op::Convolution& conv, int64_t batch, std::optional<Direction> direction, simd::Isa isa) {
   const auto& [depth, height, width] = conv.window.axes;

@@ -65,7 +65,7 @@ void add_totals(const Node& node, TaskList& list, const Partials& partials, int6
 }
 
 void add_statistics(const Node& node, TaskList& list, const Batch& batch, float eps) {
-  const Ladder ladder(
+  const BatchBuckets buckets(
       batch.chunk,
       [&](int64_t samples) {
         return describe_norm(dnnl::prop_kind::forward_training, batch.layout(samples), eps, Flags::none);
@@ -77,12 +77,12 @@ void add_statistics(const Node& node, TaskList& list, const Batch& batch, float 
             batch.samples};
   task.uses = {read_slice(node.inputs[0])};
   const Partials partials = list.add_partials(task, to_size(batch.channels) * sizeof(Sums));
-  task.scratch_floats = scratchpad_at + ladder.scratch_floats();
+  task.scratch_floats = scratchpad_at + buckets.scratch_floats();
   task.run = [=](const Call& call) {
     float* const means = call.scratch;
     float* const variances = means + room;
     float* const discarded = variances + room;
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       primitive.run({call.at(0) + first * batch.sample_floats(), means, variances, discarded},
                     call.scratch + scratchpad_at);
       const double share = static_cast<double>(samples) / static_cast<double>(batch.samples);
@@ -100,7 +100,7 @@ void add_statistics(const Node& node, TaskList& list, const Batch& batch, float 
 }
 
 void add_normalization(const Node& node, TaskList& list, const Batch& batch, float eps) {
-  const Ladder ladder(
+  const BatchBuckets buckets(
       batch.chunk,
       [&](int64_t samples) {
         return describe_norm(dnnl::prop_kind::forward_inference, batch.layout(samples), eps, given_statistics());
@@ -110,9 +110,9 @@ void add_normalization(const Node& node, TaskList& list, const Batch& batch, flo
   task.uses = {read_slice(node.inputs[op::BatchNorm::kX]),      write_slice(node.outputs[op::BatchNorm::kY]),
                read_whole(node.inputs[op::BatchNorm::kWeight]), read_whole(node.inputs[op::BatchNorm::kBias]),
                read_whole(node.outputs[op::BatchNorm::kMean]),  read_whole(node.outputs[op::BatchNorm::kVariance])};
-  task.scratch_floats = ladder.scratch_floats();
+  task.scratch_floats = buckets.scratch_floats();
   task.run = [=](const Call& call) {
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
       const int64_t at = first * batch.sample_floats();
       primitive.run({call.at(0) + at, call.at(1) + at, call.at(2), call.at(3), call.at(4), call.at(5)}, call.scratch);
     });
@@ -130,7 +130,7 @@ std::vector<Use> grad_uses(const Node& node, Use other) {
 }
 
 void add_direct_grads(const Node& node, TaskList& list, const Batch& batch, float eps) {
-  const Ladder ladder(
+  const BatchBuckets buckets(
       batch.chunk, [&](int64_t samples) { return describe_norm_grad(batch.layout(samples), eps, given_statistics()); },
       {DNNL_ARG_DIFF_SRC, DNNL_ARG_SRC, DNNL_ARG_SCALE, DNNL_ARG_MEAN, DNNL_ARG_VARIANCE, DNNL_ARG_DIFF_DST,
        DNNL_ARG_DIFF_SCALE, DNNL_ARG_DIFF_SHIFT, DNNL_ARG_SHIFT},
@@ -139,12 +139,12 @@ void add_direct_grads(const Node& node, TaskList& list, const Batch& batch, floa
   Task task{describe(list.graph, node, kProvider), batch.samples,
             grad_uses(node, read_slice(node.inputs[op::BatchNormGrad::kGrad]))};
   const Partials partials = list.add_partials(task, to_size(batch.channels) * sizeof(Sums));
-  task.scratch_floats = 2 * room + ladder.scratch_floats();
+  task.scratch_floats = 2 * room + buckets.scratch_floats();
   task.run = [=](const Call& call) {
     float* const weight_grad = call.scratch;
     float* const bias_grad = weight_grad + room;
     auto* const sums = call.at<Sums>(kOther + 1);
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
       const int64_t at = first * batch.sample_floats();
       // oneDNN 2.6 demands a shift too, which it does not read.
       primitive.run({call.at(kInputGrad) + at, call.at(kX) + at, call.at(kWeight), call.at(kMean), call.at(kVariance),

@@ -15,7 +15,7 @@ namespace {
 
 constexpr auto kAlgorithm = dnnl::algorithm::convolution_direct;
 /// Output cells in a chunk: enough to pay for a call and for reading the weights.
-constexpr int64_t kSweepCells = 2048;
+constexpr int64_t kDataPassCells = 2048;
 /// More, since each chunk also reorders and adds a whole weight gradient.
 constexpr int64_t kWeightGradCells = 8192;
 
@@ -72,7 +72,7 @@ BufferId weights_in(const Layout& layout, const Node& node, TaskList& list, cons
   return add_packing(node, list, {1, floats_of(layout), reorder.scratch_floats(), run}, kProvider);
 }
 
-void add_sweep(const Node& node, TaskList& list, const Passes& passes, int64_t chunk) {
+void add_pass(const Node& node, TaskList& list, const Passes& passes, int64_t chunk) {
   const bool forward = node.as<op::Conv>() != nullptr;
   const bool has_bias = node.inputs.size() > 2;
   const auto pass = [&](int64_t samples, const Layout& weights) -> dnnl::primitive_desc_base {
@@ -83,18 +83,18 @@ void add_sweep(const Node& node, TaskList& list, const Passes& passes, int64_t c
   std::vector arguments{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST, forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC,
                         DNNL_ARG_WEIGHTS};
   if (has_bias) arguments.push_back(DNNL_ARG_BIAS);
-  const Ladder ladder(
+  const BatchBuckets buckets(
       chunk, [&](int64_t samples) { return pass(samples, layout); }, arguments, list.threads);
 
   Task task{describe(list.graph, node, kProvider), list.graph.input(node, 0).shape.batch()};
   task.uses = {read_slice(node.inputs[0]), write_slice(node.outputs[0]),
                read_whole(weights_in(layout, node, list, passes))};
   if (has_bias) task.uses.push_back(read_whole(node.inputs[op::Conv::kBias]));
-  task.scratch_floats = ladder.scratch_floats();
-  task.wants.units = chunk;
-  task.run = [ladder, source = sample_floats(list.graph.input(node, 0)),
+  task.scratch_floats = buckets.scratch_floats();
+  task.grain.units = chunk;
+  task.run = [buckets, source = sample_floats(list.graph.input(node, 0)),
               result = sample_floats(list.graph.output(node, 0))](const Call& call) {
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*samples*/) {
       primitive.run({call.at(0) + first * source, call.at(1) + first * result, call.at(2), call.at(3)}, call.scratch);
     });
   };
@@ -104,7 +104,7 @@ void add_sweep(const Node& node, TaskList& list, const Passes& passes, int64_t c
 WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& passes, int64_t chunk) {
   using Op = dnnl::convolution_backward_weights;
   const Layout layout = passes.backward<Op>(chunk, passes.any_weights()).diff_weights_desc();
-  const Ladder ladder(
+  const BatchBuckets buckets(
       chunk, [&](int64_t samples) { return passes.backward<Op>(samples, layout); },
       {DNNL_ARG_DIFF_DST, DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS}, list.threads);
   std::optional<Primitive> reorder;
@@ -113,12 +113,12 @@ WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& pas
   const int64_t count = list.graph.output(node, 0).shape.elements();
   const int64_t plain_at = reorder ? floats_of(layout) : 0;
   const int64_t scratchpad_at = plain_at + floats_of(passes.plain_weights());
-  const int64_t scratchpad_floats = std::max(ladder.scratch_floats(), reorder ? reorder->scratch_floats() : 0);
+  const int64_t scratchpad_floats = std::max(buckets.scratch_floats(), reorder ? reorder->scratch_floats() : 0);
   WeightGrad method{count, scratchpad_at + scratchpad_floats, {chunk}};
   method.add_cells = [=, isa = list.isa, grad = sample_floats(list.graph.input(node, 0)),
                       x = sample_floats(list.graph.input(node, op::ConvWeightGrad::kX)),
                       cells = list.graph.input(node, 0).shape.cells()](const Call& call, const Carry& carry) {
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       primitive.run({call.at(0) + first * grad, call.at(1) + first * x, call.scratch}, call.scratch + scratchpad_at);
       if (reorder) reorder->run({call.scratch, call.scratch + plain_at}, call.scratch + scratchpad_at);
       simd::copy_matrix(isa, {call.scratch + plain_at, 1, count, 0}, {call.at(2), 0, true});
@@ -134,16 +134,16 @@ WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& pas
 bool add_convolution(const Node& node, TaskList& list) {
   const op::Convolution* conv = node.as<op::Conv>();
   if (conv == nullptr) conv = node.as<op::ConvInputGrad>();
-  const bool is_sweep = conv != nullptr;
-  if (!is_sweep) conv = node.as<op::ConvWeightGrad>();
+  const bool is_data_pass = conv != nullptr;
+  if (!is_data_pass) conv = node.as<op::ConvWeightGrad>();
   const auto geometry = conv != nullptr ? geometry_of(conv->window) : std::nullopt;
   if (!geometry) return false;
 
   const Passes passes(*conv, *geometry);
-  const int64_t chunk = chunk_size((is_sweep ? kSweepCells : kWeightGradCells) / conv->window.output_cells(),
+  const int64_t chunk = chunk_size((is_data_pass ? kDataPassCells : kWeightGradCells) / conv->window.output_cells(),
                                    list.graph.input(node, 0).shape.batch(), list.threads);
-  if (is_sweep) {
-    add_sweep(node, list, passes, chunk);
+  if (is_data_pass) {
+    add_pass(node, list, passes, chunk);
   } else {
     add_weight_grad(node, list, weight_grad(node, list, passes, chunk), kProvider, conv->window);
   }

@@ -30,12 +30,12 @@ bool add_matmul(const Node& node, TaskList& list) {
     task.uses.push_back(read_whole(node.inputs[op::MatMul::kBias]));
     arguments.push_back(DNNL_ARG_BIAS);
   }
-  const Ladder ladder(chunk_size(rows, rows, list.threads), some_rows, arguments, list.threads);
-  task.scratch_floats = ladder.scratch_floats();
-  task.wants.units = Appetite::kWholeShare;
-  task.run = [ladder, columns, row_stride = a_strides.front(), whole_a = product->transpose_a](const Call& call) {
+  const BatchBuckets buckets(chunk_size(rows, rows, list.threads), some_rows, arguments, list.threads);
+  task.scratch_floats = buckets.scratch_floats();
+  task.grain.units = GrainSize::kWholeShare;
+  task.run = [buckets, columns, row_stride = a_strides.front(), whole_a = product->transpose_a](const Call& call) {
     const float* const a = call.at(0) + (whole_a ? call.first : 0);
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*count*/) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t /*count*/) {
       primitive.run({a + first * row_stride, call.at(1), call.at(2) + first * columns, call.at(3)}, call.scratch);
     });
   };

@@ -89,15 +89,15 @@ void use_max(Task& task, const Problem& problem, int64_t threads) {
   const bool masked = task.uses.size() > 2;
   std::vector arguments{DNNL_ARG_SRC, DNNL_ARG_DST};
   if (masked) arguments.push_back(DNNL_ARG_WORKSPACE);
-  const Ladder ladder(
+  const BatchBuckets buckets(
       problem.chunk, [&](int64_t samples) { return problem.forward(samples, dnnl::algorithm::pooling_max, masked); },
       arguments, threads);
-  task.scratch_floats = ladder.scratch_floats();
+  task.scratch_floats = buckets.scratch_floats();
   task.run = [=](const Call& call) {
     const auto x = [&](int64_t sample) { return call.at(0) + sample * problem.inputs(); };
     const auto y = [&](int64_t sample) { return call.at(1) + sample * problem.outputs(); };
     const auto mask = [&](int64_t sample) { return masked ? call.at<Tap>(2) + sample * problem.outputs() : nullptr; };
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       primitive.run({x(first), y(first), mask(first)}, call.scratch);
       for (int64_t i = first; i < first + samples; ++i) {
         if (has_overlooked_value(x(i), problem.inputs())) repair_maxima(problem, x(i), y(i), mask(i));
@@ -108,14 +108,14 @@ void use_max(Task& task, const Problem& problem, int64_t threads) {
 
 template <class Tap>
 void use_max_grad(Task& task, const Problem& problem, int64_t threads) {
-  const Ladder ladder(
+  const BatchBuckets buckets(
       problem.chunk, [&](int64_t samples) { return problem.backward(samples, dnnl::algorithm::pooling_max); },
       {DNNL_ARG_DIFF_DST, DNNL_ARG_WORKSPACE, DNNL_ARG_DIFF_SRC}, threads);
   const int64_t copy_floats = floats_of(problem.y(problem.chunk));
-  task.scratch_floats = 2 * copy_floats + ladder.scratch_floats();
+  task.scratch_floats = 2 * copy_floats + buckets.scratch_floats();
   task.run = [=](const Call& call) {
     constexpr auto kNoWinner = static_cast<Tap>(op::no_winner(dtype_of<Tap>()));
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       const int64_t count = samples * problem.outputs();
       const float* grad = call.at(0) + first * problem.outputs();
       const Tap* mask = call.at<Tap>(1) + first * problem.outputs();
@@ -182,12 +182,12 @@ class Average {
 };
 
 void use_average(Task& task, const Problem& problem, const Average& average, int64_t threads) {
-  const Ladder ladder(
+  const BatchBuckets buckets(
       problem.chunk, [&](int64_t samples) { return problem.forward(samples, average.algorithm(), false); },
       {DNNL_ARG_SRC, DNNL_ARG_DST}, threads);
-  task.scratch_floats = ladder.scratch_floats();
+  task.scratch_floats = buckets.scratch_floats();
   task.run = [=](const Call& call) {
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       float* const y = call.at(1) + first * problem.outputs();
       primitive.run({call.at(0) + first * problem.inputs(), y}, call.scratch);
       average.scale(y, y, samples);
@@ -196,13 +196,13 @@ void use_average(Task& task, const Problem& problem, const Average& average, int
 }
 
 void use_average_grad(Task& task, const Problem& problem, const Average& average, int64_t threads) {
-  const Ladder ladder(
+  const BatchBuckets buckets(
       problem.chunk, [&](int64_t samples) { return problem.backward(samples, average.algorithm()); },
       {DNNL_ARG_DIFF_DST, DNNL_ARG_DIFF_SRC}, threads);
   const int64_t copy_floats = average.needs_scaling() ? floats_of(problem.y(problem.chunk)) : 0;
-  task.scratch_floats = copy_floats + ladder.scratch_floats();
+  task.scratch_floats = copy_floats + buckets.scratch_floats();
   task.run = [=](const Call& call) {
-    ladder.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
+    buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       const float* const grad = call.at(0) + first * problem.outputs();
       average.scale(grad, call.scratch, samples);
       primitive.run({average.needs_scaling() ? call.scratch : grad, call.at(1) + first * problem.inputs()},

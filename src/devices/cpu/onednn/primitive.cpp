@@ -86,16 +86,17 @@ Primitive make_reorder(const dnnl::memory::desc& from, const dnnl::memory::desc&
       dnnl::reorder::primitive_desc(engine(), from, engine(), to, attributes()), {DNNL_ARG_FROM, DNNL_ARG_TO}, threads};
 }
 
-Ladder::Ladder(int64_t chunk, const Describe& describe, const std::vector<int>& arguments, int64_t threads) {
+BatchBuckets::BatchBuckets(int64_t chunk, const Describe& describe, const std::vector<int>& arguments,
+                           int64_t threads) {
   for (int64_t samples = chunk;; samples = ceil_div<int64_t>(samples, 4)) {
-    rungs_.push_back({samples, Primitive(describe(samples), arguments, threads)});
+    buckets_.push_back({samples, Primitive(describe(samples), arguments, threads)});
     if (samples == 1) break;
   }
 }
 
-int64_t Ladder::scratch_floats() const {
+int64_t BatchBuckets::scratch_floats() const {
   int64_t floats = 0;
-  for (const Rung& rung : rungs_) floats = std::max(floats, rung.primitive.scratch_floats());
+  for (const Bucket& bucket : buckets_) floats = std::max(floats, bucket.primitive.scratch_floats());
   return floats;
 }
 

@@ -6,7 +6,8 @@
 
 #include "devices/cpu/onednn/adapter.hpp"
 
-/// Tarn's team shares out the samples, so each oneDNN primitive runs on one thread, on a few samples in its cache.
+/// Tarn's thread pool shares out the samples, so each oneDNN primitive runs on one thread, on a few samples in its
+/// cache.
 namespace tarn::cpu::onednn {
 
 /// While it lives, oneDNN plans and runs on the calling thread alone.
@@ -47,11 +48,11 @@ class Primitive {
 Primitive make_reorder(const dnnl::memory::desc& from, const dnnl::memory::desc& to, int64_t threads);
 
 /// One operation, prepared for a few batch sizes that add up to any count: a chunk, a quarter of it, and so on to one.
-class Ladder {
+class BatchBuckets {
  public:
   using Describe = std::function<dnnl::primitive_desc_base(int64_t samples)>;
 
-  Ladder(int64_t chunk, const Describe& describe, const std::vector<int>& arguments, int64_t threads);
+  BatchBuckets(int64_t chunk, const Describe& describe, const std::vector<int>& arguments, int64_t threads);
 
   int64_t scratch_floats() const;
 
@@ -59,21 +60,21 @@ class Ladder {
   template <class Use>
   void cover(int64_t count, const Use& use) const {
     int64_t first = 0;
-    for (const Rung& rung : rungs_) {
-      for (; first + rung.samples <= count; first += rung.samples) use(rung.primitive, first, rung.samples);
+    for (const Bucket& bucket : buckets_) {
+      for (; first + bucket.samples <= count; first += bucket.samples) use(bucket.primitive, first, bucket.samples);
     }
   }
 
  private:
-  struct Rung {
+  struct Bucket {
     int64_t samples;
     Primitive primitive;
   };
 
-  std::vector<Rung> rungs_;
+  std::vector<Bucket> buckets_;
 };
 
-/// The chunk for a Ladder: `wanted` of the `samples`, but at least one and no more than any thread has.
+/// The largest bucket: `wanted` of the `samples`, but at least one and no more than any thread has.
 int64_t chunk_size(int64_t wanted, int64_t samples, int64_t threads);
 
 }  // namespace tarn::cpu::onednn

@@ -1,4 +1,4 @@
-// Batch norm's passes, each as one sweep in memory order. Four rows go at once, and so share the loads of the
+// Batch norm's passes, each as one loop in memory order. Four rows go at once, and so share the loads of the
 // per-channel operands and of the sums.
 
 #include "devices/cpu/simd/batch_norm.hpp"
@@ -42,7 +42,7 @@ struct Strip {
 
 /// Calls `visit(strip, at, column, lanes)` over all elements. `rows` is a copy, which no store can change.
 template <Gradient Kind, class Visit>
-HWY_NOINLINE HWY_FLATTEN void sweep_as(const NormRows rows, const Visit visit) {
+HWY_NOINLINE HWY_FLATTEN void visit_as(const NormRows rows, const Visit visit) {
   constexpr int kRows = 4;
   int64_t row = 0;
   for (; row + kRows * rows.width <= rows.elements; row += kRows * rows.width) {
@@ -61,10 +61,10 @@ HWY_NOINLINE HWY_FLATTEN void sweep_as(const NormRows rows, const Visit visit) {
 }
 
 template <class Visit>
-HWY_INLINE void sweep_gradient(const NormRows& rows, const Visit& visit) {
-  if (rows.scale == nullptr) return sweep_as<Gradient::Plain>(rows, visit);
-  if (rows.ceiling > 0) return sweep_as<Gradient::Clamped>(rows, visit);
-  rows.slope == 0 ? sweep_as<Gradient::Rectified>(rows, visit) : sweep_as<Gradient::Leaky>(rows, visit);
+HWY_INLINE void visit_gradient(const NormRows& rows, const Visit& visit) {
+  if (rows.scale == nullptr) return visit_as<Gradient::Plain>(rows, visit);
+  if (rows.ceiling > 0) return visit_as<Gradient::Clamped>(rows, visit);
+  rows.slope == 0 ? visit_as<Gradient::Rectified>(rows, visit) : visit_as<Gradient::Leaky>(rows, visit);
 }
 
 void add_centered_sums(const NormRows& rows, const float* center, float* sums, float* products) {
@@ -80,7 +80,7 @@ void add_centered_sums(const NormRows& rows, const float* center, float* sums, f
     store_first(sum, sums + column, lanes);
     store_first(product, products + column, lanes);
   };
-  rows.grad == nullptr ? sweep_as<Gradient::None>(rows, add) : sweep_gradient(rows, add);
+  rows.grad == nullptr ? visit_as<Gradient::None>(rows, add) : visit_gradient(rows, add);
 }
 
 void add_uncentered(const double* offsets, const float* center, int64_t channels, double count, double* totals) {
@@ -98,7 +98,7 @@ void add_uncentered(const double* offsets, const float* center, int64_t channels
 }
 
 void combine_grad(const NormRows& rows, const float* a, const float* b, const float* c, float* result) {
-  sweep_gradient(rows,
+  visit_gradient(rows,
                  [=, width = rows.width]<class S>(const S& strip, int64_t at, int64_t column, int64_t lanes) HWY_ATTR {
                    const Vector of_grad = load(a + column);
                    const Vector of_x = load(b + column);

@@ -70,7 +70,7 @@ struct Block {
 
 /// Visits the blocks of some cells, for the channels from `first_channel` on, and returns where it stopped.
 template <class B, class Visit>
-HWY_NOINLINE HWY_FLATTEN int64_t sweep_channels(const DepthwiseRow& shared, Range cells, int64_t first_channel,
+HWY_NOINLINE HWY_FLATTEN int64_t visit_channels(const DepthwiseRow& shared, Range cells, int64_t first_channel,
                                                 const Visit visit) {
   const DepthwiseRow row = shared;  // which no store can change
   B block{row, cells, first_channel};
@@ -85,28 +85,28 @@ HWY_NOINLINE HWY_FLATTEN int64_t sweep_channels(const DepthwiseRow& shared, Rang
 
 /// Blocks of seven and eight cells add up to the usual widths, and to any from 42 on.
 template <int Taps, int Stride>
-HWY_INLINE void sweep_row(const DepthwiseRow& row, const auto& visit) {
+HWY_INLINE void visit_row(const DepthwiseRow& row, const auto& visit) {
   for (int64_t first = row.cells.first; first < row.cells.end;) {
     const int64_t left = row.cells.end - first;
     const Range cells{first, first + std::min<int64_t>(left % 7 == 0 ? 7 : 8, left)};
-    const int64_t done = cells.size() == 7 ? sweep_channels<Block<Taps, Stride, 7, true>>(row, cells, 0, visit)
-                                           : sweep_channels<Block<Taps, Stride, 8, true>>(row, cells, 0, visit);
-    if (done < row.channels) sweep_channels<Block<Taps, Stride, 8, false>>(row, cells, done, visit);
+    const int64_t done = cells.size() == 7 ? visit_channels<Block<Taps, Stride, 7, true>>(row, cells, 0, visit)
+                                           : visit_channels<Block<Taps, Stride, 8, true>>(row, cells, 0, visit);
+    if (done < row.channels) visit_channels<Block<Taps, Stride, 8, false>>(row, cells, done, visit);
     first = cells.end;
   }
 }
 
 template <int Taps = 7>
-HWY_INLINE void sweep(const DepthwiseRow& row, const auto& visit) {
+HWY_INLINE void visit_blocks(const DepthwiseRow& row, const auto& visit) {
   if constexpr (Taps > 1) {
-    if (row.run_length < Taps) return sweep<(Taps > 3 ? Taps - 2 : Taps - 1)>(row, visit);
-    if (row.stride == 2) return sweep_row<Taps, 2>(row, visit);
+    if (row.run_length < Taps) return visit_blocks<(Taps > 3 ? Taps - 2 : Taps - 1)>(row, visit);
+    if (row.stride == 2) return visit_row<Taps, 2>(row, visit);
   }
-  sweep_row<Taps, 1>(row, visit);
+  visit_row<Taps, 1>(row, visit);
 }
 
 void depthwise(const DepthwiseRow& whole, const float* weights, Epilogue epilogue, float* result) {
-  sweep(whole, [=]<class B>(const B& block) HWY_ATTR {
+  visit_blocks(whole, [=]<class B>(const B& block) HWY_ATTR {
     const DepthwiseRow& row = block.row;
     const Vector bias = epilogue.bias != nullptr ? load_first(epilogue.bias + block.channel, block.lanes()) : zero();
     Vector sums[B::kCells];
@@ -128,7 +128,7 @@ void depthwise(const DepthwiseRow& whole, const float* weights, Epilogue epilogu
 }
 
 void depthwise_weight_grad(const DepthwiseRow& whole, const float* grad, float* sums) {
-  sweep(whole, [=]<class B>(const B& block) HWY_ATTR {
+  visit_blocks(whole, [=]<class B>(const B& block) HWY_ATTR {
     const DepthwiseRow& row = block.row;
     const float* const from = grad + block.cells.first * row.result_pitch + block.channel;
     Vector grads[B::kCells];

@@ -72,7 +72,7 @@ struct Rules {
   }
 
   template <StencilRule Rule>
-  HWY_FLATTEN static void sweep(const Stencil& stencil, const StencilOperands& operands) {
+  HWY_FLATTEN static void compute_all(const Stencil& stencil, const StencilOperands& operands) {
     constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(kValues));
     const int64_t channels = stencil.channels;
     const Stencil::Tap* const all_taps = stencil.taps.data();
@@ -125,13 +125,15 @@ void apply_at_width(StencilRule rule, const Stencil& stencil, const StencilOpera
   using Narrow = Rules<hn::CappedTag<float, Width>, uint8_t>;
   using Wide = Rules<hn::CappedTag<float, Width>, int32_t>;
   using enum StencilRule;
-  if (rule == WeightedSum) return Narrow::template sweep<WeightedSum>(stencil, operands);
-  if (rule == RectifiedMax) return Narrow::template sweep<RectifiedMax>(stencil, operands);
-  if (rule == MaskedLast) return Narrow::template sweep<MaskedLast>(stencil, operands);
-  if (rule == Pick) return Narrow::template sweep<Pick>(stencil, operands);
+  if (rule == WeightedSum) return Narrow::template compute_all<WeightedSum>(stencil, operands);
+  if (rule == RectifiedMax) return Narrow::template compute_all<RectifiedMax>(stencil, operands);
+  if (rule == MaskedLast) return Narrow::template compute_all<MaskedLast>(stencil, operands);
+  if (rule == Pick) return Narrow::template compute_all<Pick>(stencil, operands);
   if (rule == Max)
-    return (operands.wide_mask ? Wide::template sweep<Max> : Narrow::template sweep<Max>)(stencil, operands);
-  (operands.wide_mask ? Wide::template sweep<MaskedSum> : Narrow::template sweep<MaskedSum>)(stencil, operands);
+    return (operands.wide_mask ? Wide::template compute_all<Max> : Narrow::template compute_all<Max>)(stencil,
+                                                                                                      operands);
+  (operands.wide_mask ? Wide::template compute_all<MaskedSum> : Narrow::template compute_all<MaskedSum>)(stencil,
+                                                                                                         operands);
 }
 
 void apply_stencil(StencilRule rule, const Stencil& stencil, const StencilOperands& operands) {

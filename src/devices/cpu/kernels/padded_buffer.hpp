@@ -8,22 +8,22 @@
 
 namespace tarn::cpu {
 
-/// The layout of samples copied into frames of zeros, so that inner loops need no bounds checks.
-class Canvas {
+/// The layout of samples copied into a border of zeros, so that inner loops need no bounds checks.
+class PaddedBuffer {
  public:
   struct Axis {
     /// The sample's cells.
     int64_t image;
-    /// Where its first cell goes. Cells that fall outside the canvas are left out.
+    /// Where its first cell goes. Any that fall outside the buffer are left out.
     int64_t offset;
-    /// The cells that the canvas needs at least.
+    /// The cells that the buffer needs at least.
     int64_t size;
   };
 
   /// It takes `channels` of the `pitch` floats in a sample's cell.
-  Canvas(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch, simd::Isa isa);
+  PaddedBuffer(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch, simd::Isa isa);
   /// For the input of a convolution.
-  Canvas(const Window& window, int64_t channels, int64_t pitch, simd::Isa isa);
+  PaddedBuffer(const Window& window, int64_t channels, int64_t pitch, simd::Isa isa);
 
   /// Whether a sample has this layout as it is.
   bool is_plain() const { return is_plain_; }
@@ -37,14 +37,14 @@ class Canvas {
   /// Where each tap lies from there.
   OffsetTable taps(const Window& window) const;
 
-  /// Draws some rows, counted through all samples, to `target`. It reads only the samples' rows `readable`.
-  void draw(const float* samples, Range rows, Range readable, float* target) const;
-  void draw(const float* sample, float* target) const;
-  /// The reverse of `draw`. Cells outside the canvas become zero.
-  void crop(const float* canvas, float* sample) const;
+  /// Copies some rows, counted through all samples, to `target`. It reads only the samples' rows `readable`.
+  void pad(const float* samples, Range rows, Range readable, float* target) const;
+  void pad(const float* sample, float* target) const;
+  /// The reverse of `pad`. Cells outside the buffer become zero.
+  void crop(const float* padded, float* sample) const;
 
  private:
-  /// The cells of the canvas that hold the sample's.
+  /// The cells of the buffer that hold the sample's.
   Range covered(size_t axis) const;
 
   std::array<Axis, 3> axes_;

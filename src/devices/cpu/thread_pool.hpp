@@ -17,7 +17,7 @@ namespace tarn::cpu {
 int64_t available_cores();
 
 /// Threads that go through a list of phases together. The caller is thread 0.
-class Team {
+class ThreadPool {
  public:
   class Job {
    public:
@@ -26,8 +26,8 @@ class Team {
     virtual void run(size_t phase, int64_t thread) const = 0;
   };
 
-  explicit Team(int64_t size);
-  ~Team();
+  explicit ThreadPool(int64_t size);
+  ~ThreadPool();
 
   int64_t size() const { return size_; }
 

@@ -1,4 +1,4 @@
-#include "devices/cpu/kernels/canvas.hpp"
+#include "devices/cpu/kernels/padded_buffer.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -8,17 +8,17 @@
 namespace tarn::cpu {
 namespace {
 
-std::array<Canvas::Axis, 3> input_axes(const Window& window) {
-  std::array<Canvas::Axis, 3> axes{};
+std::array<PaddedBuffer::Axis, 3> input_axes(const Window& window) {
+  std::array<PaddedBuffer::Axis, 3> axes{};
   std::ranges::transform(window.axes, axes.begin(), [](const WindowAxis& axis) {
-    return Canvas::Axis{axis.input, axis.before, (axis.output - 1) * axis.stride + axis.span()};
+    return PaddedBuffer::Axis{axis.input, axis.before, (axis.output - 1) * axis.stride + axis.span()};
   });
   return axes;
 }
 
 }  // namespace
 
-Canvas::Canvas(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch, simd::Isa isa)
+PaddedBuffer::PaddedBuffer(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch, simd::Isa isa)
     : axes_(axes), channels_(channels), pitch_(pitch), isa_(isa) {
   for (Axis& axis : axes_) {
     if (axis.offset == 0) axis.size = std::max(axis.size, axis.image);
@@ -29,34 +29,34 @@ Canvas::Canvas(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch,
   strides_ = {within_limit.sample().elements(), axes_[2].size * cell, cell};
 }
 
-Canvas::Canvas(const Window& window, int64_t channels, int64_t pitch, simd::Isa isa)
-    : Canvas(input_axes(window), channels, pitch, isa) {}
+PaddedBuffer::PaddedBuffer(const Window& window, int64_t channels, int64_t pitch, simd::Isa isa)
+    : PaddedBuffer(input_axes(window), channels, pitch, isa) {}
 
-OffsetTable Canvas::origins(const Window& window) const {
+OffsetTable PaddedBuffer::origins(const Window& window) const {
   OffsetTable table{0};
   for (size_t i = 0; i < 3; ++i)
     table = nest(table, multiples(window.axes[i].output, window.axes[i].stride * strides_[i]));
   return table;
 }
 
-OffsetTable Canvas::taps(const Window& window) const {
+OffsetTable PaddedBuffer::taps(const Window& window) const {
   OffsetTable table{0};
   for (size_t i = 0; i < 3; ++i)
     table = nest(table, multiples(window.axes[i].kernel, window.axes[i].dilation * strides_[i]));
   return table;
 }
 
-Range Canvas::covered(size_t axis) const {
+Range PaddedBuffer::covered(size_t axis) const {
   const auto [image, offset, size] = axes_[axis];
   return Range{offset, offset + image}.within({0, size});
 }
 
-void Canvas::draw(const float* samples, Range rows, Range readable, float* target) const {
+void PaddedBuffer::pad(const float* samples, Range rows, Range readable, float* target) const {
   const Axis& depth = axes_[0];
   const Axis& height = axes_[1];
   const Axis& width = axes_[2];
   const Range columns = covered(2);
-  float* drawn = target;
+  float* written = target;
   for_each_run(rows, height.size, [&](int64_t plane, Range own) {
     const int64_t z = plane % depth.size - depth.offset;
     if (z < 0 || z >= depth.image || columns.empty()) return;
@@ -68,7 +68,7 @@ void Canvas::draw(const float* samples, Range rows, Range readable, float* targe
       const float* const from = samples + ((to_source + y) * width.image + columns.first - width.offset) * pitch_;
       float* const to = target + (plane * height.size + y - rows.first) * strides_[1] + columns.first * channels_;
       const int64_t cells = together * columns.size();
-      std::fill(std::exchange(drawn, to + cells * channels_), to, 0.0F);
+      std::fill(std::exchange(written, to + cells * channels_), to, 0.0F);
       if (channels_ == pitch_) {
         std::copy_n(from, cells * channels_, to);
       } else {
@@ -76,14 +76,14 @@ void Canvas::draw(const float* samples, Range rows, Range readable, float* targe
       }
     }
   });
-  std::fill(drawn, target + rows.size() * strides_[1], 0.0F);
+  std::fill(written, target + rows.size() * strides_[1], 0.0F);
 }
 
-void Canvas::draw(const float* sample, float* target) const {
-  draw(sample, {0, axes_[0].size * axes_[1].size}, {0, axes_[0].image * axes_[1].image}, target);
+void PaddedBuffer::pad(const float* sample, float* target) const {
+  pad(sample, {0, axes_[0].size * axes_[1].size}, {0, axes_[0].image * axes_[1].image}, target);
 }
 
-void Canvas::crop(const float* canvas, float* sample) const {
+void PaddedBuffer::crop(const float* padded, float* sample) const {
   const auto& [depth, height, width] = axes_;
   const Range columns = covered(2);
   float* written = sample;
@@ -92,7 +92,7 @@ void Canvas::crop(const float* canvas, float* sample) const {
       const int64_t row = (z - depth.offset) * height.image + y - height.offset;
       float* const to = sample + (row * width.image + columns.first - width.offset) * channels_;
       std::fill(written, to, 0.0F);
-      written = std::copy_n(canvas + z * strides_[0] + y * strides_[1] + columns.first * channels_,
+      written = std::copy_n(padded + z * strides_[0] + y * strides_[1] + columns.first * channels_,
                             columns.size() * channels_, to);
     }
   }

@@ -1,4 +1,4 @@
-#include "devices/cpu/team.hpp"
+#include "devices/cpu/thread_pool.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -22,9 +22,9 @@ constexpr std::chrono::microseconds kPatienceWithinJob{10'000};
 
 int64_t available_cores() { return usable_cores(read_launch().local_processes); }
 
-Team::Team(int64_t size) : size_(size), spins_(size <= available_cores()), cores_(to_size(size)) {
+ThreadPool::ThreadPool(int64_t size) : size_(size), spins_(size <= available_cores()), cores_(to_size(size)) {
   try {
-    for (int64_t thread = 1; thread < size; ++thread) workers_.emplace_back(&Team::serve, this, thread);
+    for (int64_t thread = 1; thread < size; ++thread) workers_.emplace_back(&ThreadPool::serve, this, thread);
   } catch (const std::system_error& error) {
     arrived_ += size - 1 - std::ssize(workers_);  // for those that never started
     stop();
@@ -32,7 +32,7 @@ Team::Team(int64_t size) : size_(size), spins_(size <= available_cores()), cores
   }
 }
 
-Team::~Team() {
+ThreadPool::~ThreadPool() {
   if (has_threads()) {
     stop();
     return;
@@ -42,19 +42,19 @@ Team::~Team() {
   std::construct_at(&wake_);
 }
 
-void Team::stop() {
+void ThreadPool::stop() {
   job_ = nullptr;
   barrier(0);
   for (std::thread& worker : workers_) worker.join();
 }
 
-void Team::run_alone(const Job& job) const {
+void ThreadPool::run_alone(const Job& job) const {
   for (size_t phase = 0; phase < job.phases(); ++phase) {
     for (int64_t thread = 0; thread < size_; ++thread) job.run(phase, thread);
   }
 }
 
-void Team::run(const Job& job) {
+void ThreadPool::run(const Job& job) {
   if (job.phases() == 0 || !has_threads()) return run_alone(job);
   const std::lock_guard lock(job_mutex_);
   job_ = &job;
@@ -63,11 +63,11 @@ void Team::run(const Job& job) {
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-void Team::serve(int64_t thread) {
+void ThreadPool::serve(int64_t thread) {
   for (barrier(thread); job_ != nullptr; barrier(thread)) work(thread);
 }
 
-void Team::work(int64_t thread) {
+void ThreadPool::work(int64_t thread) {
   const Job& job = *job_;
   for (size_t phase = 0, count = job.phases(); phase < count; ++phase) {
     try {
@@ -80,11 +80,11 @@ void Team::work(int64_t thread) {
   }
 }
 
-bool Team::shares_core(int64_t thread) const {
+bool ThreadPool::shares_core(int64_t thread) const {
   return std::count(cores_.begin(), cores_.end(), cores_[to_size(thread)].load()) > 1;
 }
 
-void Team::barrier(int64_t thread, std::chrono::microseconds patience) {
+void ThreadPool::barrier(int64_t thread, std::chrono::microseconds patience) {
   cores_[to_size(thread)].store(current_core(), std::memory_order_relaxed);
   const uint64_t round = round_;
   if (++arrived_ == size_) {
@@ -96,7 +96,7 @@ void Team::barrier(int64_t thread, std::chrono::microseconds patience) {
     }
     return;
   }
-  // When another process crowds two of the team onto one core, spinning only keeps the partner from running.
+  // When another process crowds two threads onto one core, spinning only keeps the partner from running.
   const auto start = std::chrono::steady_clock::now();
   const auto deadline = !spins_ || shares_core(thread) ? start : start + kSpinTime + patience;
   for (auto now = start; now < deadline; now = std::chrono::steady_clock::now()) {

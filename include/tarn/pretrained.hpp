@@ -21,7 +21,7 @@ struct Pretrained {
   std::filesystem::path weights;
 
  private:
-  std::vector<std::string> trunk_;
+  std::vector<std::string> backbone_;
 };
 
 }  // namespace tarn

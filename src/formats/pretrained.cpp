@@ -123,7 +123,7 @@ Setting::List resnet_layers(const ResNet& net) {
   return items_of(parse_config("layers = [" + text + "]", "model.pretrained")["layers"]);
 }
 
-/// The layers that follow the trunk: those of a list, or else timm's own with the changes of a table.
+/// The layers that follow the backbone: those of a list, or else timm's own with the changes of a table.
 Setting::List head_layers(const Setting& given) {
   Setting head = parse_config(R"(layers = [{name = "global_pool", type = "avg_pool", output_size = 1},
       {name = "features", type = "flatten"}, {name = "fc", type = "linear", out_features = "classes"}])",
@@ -133,24 +133,24 @@ Setting::List head_layers(const Setting& given) {
 }
 
 /// Without the layers after the last that the head reads.
-Setting::List needed_part(Setting::List trunk, const Setting::List& head) {
-  if (head.empty() || !head.front()["inputs"]) return trunk;
+Setting::List needed_part(Setting::List backbone, const Setting::List& head) {
+  if (head.empty() || !head.front()["inputs"]) return backbone;
   const auto is_read = [&](const Setting& layer) {
     return std::ranges::any_of(head, [&](const Setting& reader) {
       return std::ranges::any_of(items_of(reader["inputs"]),
                                  [&](const Setting& input) { return input.str() == layer["name"].str(); });
     });
   };
-  const auto last = std::find_if(trunk.rbegin(), trunk.rend(), is_read);
-  if (last != trunk.rend()) trunk.erase(last.base(), trunk.end());
-  return trunk;
+  const auto last = std::find_if(backbone.rbegin(), backbone.rend(), is_read);
+  if (last != backbone.rend()) backbone.erase(last.base(), backbone.end());
+  return backbone;
 }
 
 /// timm's config.json leaves out most of what a network was created with, so only its tensors show further layers.
-void expect_no_other_layers(const fs::path& weights, const Setting::List& trunk, const Setting::List& head) {
+void expect_no_other_layers(const fs::path& weights, const Setting::List& backbone, const Setting::List& head) {
   std::set<std::string> known;
   std::set<std::string> heads;
-  for (const Setting& layer : trunk) {
+  for (const Setting& layer : backbone) {
     const std::string name = *layer["name"].get_if<std::string>();
     known.insert(name + ".weight");
     if (*layer["type"].get_if<std::string>() != "batch_norm") continue;
@@ -215,7 +215,7 @@ Pretrained::Pretrained(Setting given) : config(std::move(given)) {
   Setting::List layers = resnet_layers(net);
   expect_no_other_layers(weights, layers, head);
   layers = needed_part(std::move(layers), head);
-  for (const Setting& layer : layers) decode(layer["name"], trunk_.emplace_back());
+  for (const Setting& layer : layers) decode(layer["name"], backbone_.emplace_back());
   layers.insert(layers.end(), head.begin(), head.end());
   // Grey images become colour.
   Setting::List input = items_of(merged["model"]["input"]);
@@ -233,15 +233,15 @@ Pretrained::Pretrained(Setting given) : config(std::move(given)) {
 std::string Pretrained::load_into(Layer& network) const {
   if (weights.empty()) return {};
   const WeightsReport report = load_matching_weights(network, weights);
-  const auto is_in_trunk = [&](const std::string& tensor) {
-    return std::ranges::count(trunk_, tensor.substr(0, tensor.rfind('.'))) > 0;
+  const auto is_in_backbone = [&](const std::string& tensor) {
+    return std::ranges::count(backbone_, tensor.substr(0, tensor.rfind('.'))) > 0;
   };
   for (const auto& [name, in_file, in_model] : report.other_shape) {
-    if (is_in_trunk(name))
+    if (is_in_backbone(name))
       fail("{}: \"{}\" has the shape {}, but the model needs {}. Does model.input have 3 channels?", weights.string(),
            name, in_file.str(), in_model.str());
   }
-  if (const auto lost = std::ranges::find_if(report.missing, is_in_trunk); lost != report.missing.end())
+  if (const auto lost = std::ranges::find_if(report.missing, is_in_backbone); lost != report.missing.end())
     fail("{}: lacks \"{}\", which its config.json calls for", weights.string(), *lost);
   const size_t fresh = report.other_shape.size() + report.missing.size() + report.held_back.size();
   return fmt::format("{} tensors are pretrained, and {} of the head start afresh", report.loaded.size(), fresh);

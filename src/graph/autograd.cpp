@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/kept.hpp"
 #include "graph/recorder.hpp"
+#include "graph/saved_tensor.hpp"
 #include "graph/shape_rules.hpp"
 
 namespace tarn {
@@ -23,8 +23,8 @@ Tensor off_tape(const Tensor& result) { return result.marked(Tape::active() != n
 Tensor with_gradient(const Tensor& scalar, const Tensor& x, const Tensor& slopes) {
   Tensors results{scalar};
   Tape::note({x}, results, [&](Tape& /*tape*/, const std::vector<bool>& /*wanted*/) {
-    return [kept = keep(slopes)](const Tensors& grads) {
-      return Tensors{Tape::is_unit(grads[0]) ? *kept : ops::map(*kept * grads[0])};
+    return [saved = save_for_backward(slopes)](const Tensors& grads) {
+      return Tensors{Tape::is_unit(grads[0]) ? *saved : ops::map(*saved * grads[0])};
     };
   });
   return results.front();

@@ -11,13 +11,13 @@ namespace {
 size_t hash_of(const Graph& graph) {
   uint64_t hash = 0;
   for (const Node& node : graph.nodes) hash = random::derive(hash, node.operation.index());
-  for (const Value& value : graph.values) hash = random::derive(hash, value.bytes());
+  for (const GraphValue& value : graph.values) hash = random::derive(hash, value.bytes());
   return hash;
 }
 
 int64_t cells_of(const Graph& graph) {
   int64_t most = 0;
-  for (const Value& value : graph.values) most = std::max(most, value.shape.cells());
+  for (const GraphValue& value : graph.values) most = std::max(most, value.shape.cells());
   return most;
 }
 

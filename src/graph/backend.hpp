@@ -13,7 +13,7 @@ namespace tarn {
 
 /// The memory of one run.
 struct Bindings {
-  /// Indexed by `Value::binding`.
+  /// Indexed by `GraphValue::binding`.
   std::span<const Address> tensors;
   /// `arena_bytes()` of memory with no meaningful content, aligned like any allocation.
   Address arena;

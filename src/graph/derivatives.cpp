@@ -154,9 +154,9 @@ Pullback formula_pullback(const Program& program, const Shape& shape, bool store
   for (const Tensor& input : call.inputs) shapes.push_back(input.shape());
 
   return [=](const Tensors& grads) {
-    Tensors kept_values;
-    for (const auto& value : held) kept_values.push_back(*value);
-    return gather_gradients(wanted_gradients(kept_values, grads), shapes, shape);
+    Tensors saved_values;
+    for (const auto& value : held) saved_values.push_back(*value);
+    return gather_gradients(wanted_gradients(saved_values, grads), shapes, shape);
   };
 }
 

@@ -51,13 +51,13 @@ struct Formulas {
   }
 
   Tensors map() const {
-    return emit(op::Map{program, shape}, inputs, std::vector<Value>(program.results.size(), {shape}));
+    return emit(op::Map{program, shape}, inputs, std::vector<GraphValue>(program.results.size(), {shape}));
   }
 
   Tensors sum(bool per_channel) const {
     if (per_channel && shape.rank() < 2)
       fail("a sum per channel needs a batch and channels, got the shape {}", shape.str());
-    const Value result{per_channel ? Shape{shape.channels()} : Shape()};
+    const GraphValue result{per_channel ? Shape{shape.channels()} : Shape()};
     return emit(op::Sum{program, shape, per_channel}, inputs, std::vector(program.results.size(), result));
   }
 

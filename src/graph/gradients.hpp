@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/kept.hpp"
+#include "graph/saved_tensor.hpp"
 #include "graph/tape.hpp"
 
 namespace tarn {
@@ -9,8 +9,8 @@ namespace tarn {
 struct ForwardCall {
   /// Holds a tensor until the backward pass, if it is `needed`. Otherwise the result holds no tensor.
   std::shared_ptr<const Tensor> hold(const Tensor& tensor, bool needed = true) const {
-    auto held = keep(needed ? tensor : Tensor());
-    kept.push_back(held);
+    auto held = save_for_backward(needed ? tensor : Tensor());
+    saved.push_back(held);
     return held;
   }
 
@@ -18,7 +18,7 @@ struct ForwardCall {
   const Tensors& outputs;
   /// For each input, whether its gradient is needed.
   std::vector<bool> wanted;
-  std::vector<std::weak_ptr<const Tensor>>& kept;
+  std::vector<std::weak_ptr<const Tensor>>& saved;
 };
 
 /// Applies an operation's gradient rule. For an operation that has none, the result throws.

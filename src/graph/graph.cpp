@@ -94,7 +94,7 @@ bool has_long_sums(const Graph& graph, const Node& node) {
 }
 
 void refuse(const Graph& graph, const Node& node, std::string_view backend) {
-  const Value& result = graph.output(node, 0);
+  const GraphValue& result = graph.output(node, 0);
   fail("{}the {} device has no kernel for {} giving {} {}", node.source.empty() ? "" : node.source + ": ", backend,
        name_of(node.operation), name_of(result.dtype), result.shape.str());
 }

@@ -12,7 +12,7 @@ namespace tarn {
 using ValueId = size_t;
 
 /// A tensor in a graph.
-struct Value {
+struct GraphValue {
   Shape shape;
   DType dtype = DType::Float32;
   /// Set for a tensor that exists outside the graph: its place among the bindings of a run. Such a value may be
@@ -22,7 +22,7 @@ struct Value {
   bool steady = false;
 
   size_t bytes() const { return static_cast<size_t>(shape.elements()) * size_of(dtype); }
-  bool operator==(const Value&) const = default;
+  bool operator==(const GraphValue&) const = default;
 };
 
 struct Node {
@@ -44,14 +44,14 @@ struct Node {
 
 /// Operations in the order they were called.
 struct Graph {
-  std::vector<Value> values;
+  std::vector<GraphValue> values;
   std::vector<Node> nodes;
   /// True for a Step: every run has the same bindings and arena.
   bool replayed = false;
 
   ValueId add_value(const Shape& shape, DType dtype = DType::Float32);
-  const Value& input(const Node& node, size_t index) const { return values[node.inputs[index]]; }
-  const Value& output(const Node& node, size_t index) const { return values[node.outputs[index]]; }
+  const GraphValue& input(const Node& node, size_t index) const { return values[node.inputs[index]]; }
+  const GraphValue& output(const Node& node, size_t index) const { return values[node.outputs[index]]; }
 
   bool operator==(const Graph&) const = default;
 };

@@ -154,7 +154,7 @@ void split_wide_formulas(Graph& graph, size_t most) {
 void drop_dead_work(Graph& graph) {
   std::vector<bool> used;
   used.reserve(graph.values.size());
-  for (const Value& value : graph.values) used.push_back(value.binding.has_value());
+  for (const GraphValue& value : graph.values) used.push_back(value.binding.has_value());
   std::vector<Node> kept;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (std::ranges::none_of(node->outputs, [&](ValueId value) { return used[value]; })) continue;

@@ -133,16 +133,16 @@ Tensor part_of_mean(const Tensor& mean) {
   return current_share().weight() == 1 ? mean : ops::map(mean * current_share().weight());
 }
 
-Tensors emit(const Operation& operation, const Tensors& inputs, const std::vector<Value>& results) {
+Tensors emit(const Operation& operation, const Tensors& inputs, const std::vector<GraphValue>& results) {
   Tensors outputs;
-  for (const Value& result : results) {
+  for (const GraphValue& result : results) {
     outputs.push_back(active_recorder != nullptr
                           ? active_recorder->tensor_of(active_recorder->graph().add_value(result.shape, result.dtype))
                           : Tensor::empty(inputs.front().device(), result.shape, result.dtype));
   }
   emit_into(operation, inputs, outputs);
   Tape::note(inputs, outputs, [&](Tape& tape, std::vector<bool> wanted) {
-    return pullback_of(operation, {inputs, outputs, std::move(wanted), tape.kept()});
+    return pullback_of(operation, {inputs, outputs, std::move(wanted), tape.saved()});
   });
   return outputs;
 }

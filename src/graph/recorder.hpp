@@ -51,7 +51,7 @@ class Recorder {
   Graph& graph() { return graph_; }
   uint64_t number() const { return number_; }
   const BatchShare& share() const { return share_; }
-  /// The real tensors, indexed by `Value::binding`.
+  /// The real tensors, indexed by `GraphValue::binding`.
   const Tensors& bound() const { return bound_; }
   /// Throws if the graph writes a tensor that shares memory with another, which no plan could order.
   void check_no_overlap() const;
@@ -101,7 +101,7 @@ const BatchShare& current_share();
 Tensor part_of_mean(const Tensor& mean);
 
 /// Runs or records an operation that gives new tensors.
-Tensors emit(const Operation& operation, const Tensors& inputs, const std::vector<Value>& results);
+Tensors emit(const Operation& operation, const Tensors& inputs, const std::vector<GraphValue>& results);
 /// Runs or records an operation that writes existing tensors.
 void emit_into(Operation operation, const Tensors& inputs, const Tensors& outputs);
 

@@ -10,7 +10,7 @@ struct RecordedCall {
   RecordedCall(const Device& device, const std::function<Tensors()>& body, const BatchShare& share);
 
   Graph graph;
-  /// The real tensors, indexed by `Value::binding`.
+  /// The real tensors, indexed by `GraphValue::binding`.
   Tensors bound;
   Tensors outputs;
   /// The storages from this number on were made during the call, or later.

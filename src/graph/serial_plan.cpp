@@ -51,7 +51,7 @@ SerialPlan::SerialPlan(Backend& backend, Graph graph, const std::function<Kernel
     const Node& node = graph_.nodes[time];
     for (const ValueId input : node.inputs) lifetimes[input].last = time;
     for (const ValueId output : node.outputs) {
-      const Value& value = graph_.values[output];
+      const GraphValue& value = graph_.values[output];
       const size_t bytes = to_size(value.shape.elements()) * size_of(backend.stored_type(value.dtype));
       if (!value.binding) lifetimes[output] = {bytes, time, time};
     }

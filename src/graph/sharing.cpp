@@ -104,7 +104,7 @@ Tensors ops::sum_over_processes(const Tensors& tensors) {
   if (share.processes == nullptr || tensors.empty()) return tensors;
   const SourceScope scope("processes");
   const auto packed = std::make_shared<Packed>();
-  std::vector<Value> results;
+  std::vector<GraphValue> results;
   // The buckets' results mean nothing; reading them orders the last exchange after the buckets.
   Tensors tickets;
   Tensors bucket;

@@ -27,7 +27,7 @@ struct Step::State {
 
   void sort_bound_tensors(Graph& graph) {
     const std::vector<bool> writes = written_bindings(graph);
-    for (Value& value : graph.values) {
+    for (GraphValue& value : graph.values) {
       if (!value.binding) continue;
       const Storage& storage = call.bound[*value.binding].storage();
       const bool is_written = writes[*value.binding];

@@ -82,7 +82,7 @@ class Tape {
   Tensor take_gradient(uint64_t mark);
 
   /// The tensors that the gradient rules hold.
-  std::vector<std::weak_ptr<const Tensor>>& kept() { return kept_; }
+  std::vector<std::weak_ptr<const Tensor>>& saved() { return saved_; }
 
  private:
   struct Shared;
@@ -96,7 +96,7 @@ class Tape {
 
   std::shared_ptr<Shared> shared_;
   std::vector<Entry> entries_;
-  std::vector<std::weak_ptr<const Tensor>> kept_;
+  std::vector<std::weak_ptr<const Tensor>> saved_;
 };
 
 /// The result of a backward pass as its caller gets it: a constant, which an objective around it may not use.

@@ -26,7 +26,7 @@ class Invocation {
 
   /// The result has the type of the first input.
   PooledView run(Operation operation, const Shape& shape, const TensorView& out, bool with_mask = false) const {
-    std::vector<Value> results{{stored_shape(shape, first_.layout()), first_.dtype()}};
+    std::vector<GraphValue> results{{stored_shape(shape, first_.layout()), first_.dtype()}};
     if (with_mask) results.push_back({results.front().shape, op::mask_type(window_)});
     Tensors outputs;
     if (out) {

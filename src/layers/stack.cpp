@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "graph/kept.hpp"
+#include "graph/saved_tensor.hpp"
 #include "graph/shape_rules.hpp"
 #include "layers/layer_call.hpp"
 
@@ -58,7 +58,7 @@ class Layer::PendingFrame {
 void Frame::save(Tensors tensors) {
   saved_.clear();
   for (Tensor& tensor : tensors)
-    saved_.push_back(keeps_gradients() ? keep(tensor) : std::make_shared<Tensor>(std::move(tensor)));
+    saved_.push_back(keeps_gradients() ? save_for_backward(tensor) : std::make_shared<Tensor>(std::move(tensor)));
 }
 
 Tensors Layer::run_on_tape(const Tensors& inputs, Frame& frame) {
@@ -184,7 +184,7 @@ size_t Layer::stack_bytes() const {
   const auto collect = [&](const Layer* layer) {
     for (const Frame& frame : layer->stack_) {
       auto tensors = frame.saved_;
-      for (const auto& kept : frame.tape_->kept()) tensors.push_back(kept.lock());
+      for (const auto& saved : frame.tape_->saved()) tensors.push_back(saved.lock());
       for (const auto& tensor : tensors) {
         if (tensor == nullptr || !*tensor || tensor->storage().parameter != nullptr) continue;
         held[&tensor->storage()] = std::max(held[&tensor->storage()], tensor->bytes());

@@ -25,10 +25,11 @@ TEST_CASE("a pretrained model is found in the hub's cache, and brings its layers
   const Tensor x = random_tensor({1, 3, 32, 32});
   CHECK(made.forward(x, Mode::Inference).read() == written.forward(x, Mode::Inference).read());
 
-  const Pretrained trunk = with("layers = [{type = 'conv', inputs = ['layer1'], out_channels = 2, kernel_size = 1}]");
-  Network dense(trunk.config);
+  const Pretrained backbone =
+      with("layers = [{type = 'conv', inputs = ['layer1'], out_channels = 2, kernel_size = 1}]");
+  Network dense(backbone.config);
   CHECK(dense.build({1, 3, 32, 32}, device()) == Shape{1, 2, 8, 8});
-  CHECK(contains(trunk.load_into(dense), "30 tensors are pretrained, and 2"));
+  CHECK(contains(backbone.load_into(dense), "30 tensors are pretrained, and 2"));
 
   const std::string hub_config = "models--timm--small.a1/snapshots/abc/config.json";
   std::string text = read_file(folder / hub_config);

@@ -164,7 +164,7 @@ std::vector<Descriptor> Descriptor::children(Attribute name, cudnnBackendDescrip
   return found;
 }
 
-void CudnnOperation::bind(Descriptor::Attribute name, const Value& value, size_t position) {
+void CudnnOperation::bind(Descriptor::Attribute name, const GraphValue& value, size_t position) {
   // cuDNN has no one-dimensional windows, so such a tensor gets a height of one.
   const Shape& given = value.shape;
   const Shape shape = given.rank() == 3 ? Shape{given[0], given[1], 1, given[2]} : given;

@@ -90,7 +90,7 @@ class CudnnOperation {
   Descriptor descriptor;
 
  private:
-  void bind(Descriptor::Attribute name, const Value& value, size_t position);
+  void bind(Descriptor::Attribute name, const GraphValue& value, size_t position);
   double seconds_for(const Kernel& kernel, Stream& stream) const;
 
   const Graph& graph_;

@@ -130,7 +130,7 @@ std::optional<Kernel> Vendor::convolution(const Graph& graph, const Node& node) 
 
 std::optional<Kernel> Vendor::pooling(const Graph& graph, const Node& node, const op::Pooling& pool) {
   const std::optional<Resampling> resampling = resampling_of(pool);
-  const Value& result = graph.output(node, 0);
+  const GraphValue& result = graph.output(node, 0);
   if (!resampling || result.dtype != DType::Float32) return std::nullopt;
   const bool is_max = pool.kind == op::PoolKind::Max;
 

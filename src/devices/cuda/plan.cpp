@@ -14,7 +14,7 @@ constexpr size_t kSlack = 12;
 constexpr size_t kLargestOverlapped = 64 << 20;
 
 size_t slack_for(const Graph& graph) {
-  const auto is_small = [](const Value& value) { return value.bytes() <= kLargestOverlapped; };
+  const auto is_small = [](const GraphValue& value) { return value.bytes() <= kLargestOverlapped; };
   return graph.replayed && std::ranges::all_of(graph.values, is_small) ? kSlack : 0;
 }
 
@@ -63,7 +63,7 @@ void StreamPlan::with_aligned(const Bindings& bindings, const Queue& queue) {
 
   std::vector<Address> tensors(bindings.tensors.begin(), bindings.tensors.end());
   aligned_copies_.resize(tensors.size());
-  for (const Value& value : graph().values) {
+  for (const GraphValue& value : graph().values) {
     if (!value.binding || is_aligned(tensors[*value.binding])) continue;
     Buffer& buffer = aligned_copies_[*value.binding];
     if (!buffer) buffer = make_buffer(stream_, value.bytes());
@@ -71,7 +71,7 @@ void StreamPlan::with_aligned(const Bindings& bindings, const Queue& queue) {
   }
   queue({tensors, bindings.arena});
   const std::vector<bool> written = written_bindings(graph());
-  for (const Value& value : graph().values) {
+  for (const GraphValue& value : graph().values) {
     if (!value.binding || is_aligned(bindings.tensors[*value.binding]) || !written[*value.binding]) continue;
     stream_.copy(bindings.tensors[*value.binding], tensors[*value.binding], value.bytes());
   }

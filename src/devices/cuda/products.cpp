@@ -119,7 +119,7 @@ std::optional<Kernel> own_product(Compiler& compiler, const Graph& graph, const 
   const auto multiply = compiler.compile(split->kernel);
   const gpu::Grid grid{to_size(split->grid[0]), to_size(split->grid[1]), to_size(split->grid[2])};
 
-  const Value& result = graph.output(node, 0);
+  const GraphValue& result = graph.output(node, 0);
   const int64_t count = result.shape.elements();
   const int64_t columns = splits <= 4 ? 256 : (splits <= 64 ? 32 : 8);
   const OwnKernel adder{"add_parts", {{"PARTS", splits}, {"COUNT", count}, {"COLUMNS", columns}}};

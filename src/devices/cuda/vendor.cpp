@@ -66,7 +66,7 @@ cublasHandle_t Vendor::cublas() {
 }
 
 Kernel Vendor::matmul(const Graph& graph, const Node& node, const op::MatMul& product) {
-  const auto size = [](const Value& matrix, int axis) { return static_cast<int>(matrix.shape[axis]); };
+  const auto size = [](const GraphValue& matrix, int axis) { return static_cast<int>(matrix.shape[axis]); };
   const auto operation = [](bool transposed) { return transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const int rows = size(graph.output(node, 0), 0);
   const int columns = size(graph.output(node, 0), 1);

@@ -87,7 +87,7 @@ void add(Recipe& recipe, const op::LookupGrad& lookup) {
 }
 
 void add(Recipe& recipe, const op::Cast& /*cast*/) {
-  const Value& result = recipe.output_value(0);
+  const GraphValue& result = recipe.output_value(0);
   recipe.add_over(
       {result.dtype == DType::Int32 ? "to_int" : "to_float", {"indexing"}, {recipe.input(0), recipe.output(0)}},
       result.shape);

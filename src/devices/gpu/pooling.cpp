@@ -29,7 +29,7 @@ Call pooling_call(const Recipe& recipe, std::string kernel, const Window& window
 }
 
 void add_pooling(Recipe& recipe, Call call, const op::Pooling& pool) {
-  const Value& result = recipe.output_value(0);
+  const GraphValue& result = recipe.output_value(0);
   if (pool.kind == PoolKind::Lp) call.parameters.emplace_back(static_cast<float>(pool.norm));
   if (pool.kind == PoolKind::Average) {
     call.parameters.emplace_back(static_cast<float>(pool.divisor.fixed));

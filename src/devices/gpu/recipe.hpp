@@ -55,8 +55,8 @@ class Recipe {
 
   size_t inputs() const { return node_.inputs.size(); }
   size_t outputs() const { return node_.outputs.size(); }
-  const Value& input_value(size_t index) const { return graph_.input(node_, index); }
-  const Value& output_value(size_t index) const { return graph_.output(node_, index); }
+  const GraphValue& input_value(size_t index) const { return graph_.input(node_, index); }
+  const GraphValue& output_value(size_t index) const { return graph_.output(node_, index); }
   /// An absent operand gives the first one, which the kernel must then leave alone.
   Place input(size_t index) const { return {Place::Kind::Input, index < inputs() ? index : 0}; }
   Place output(size_t index) const { return {Place::Kind::Output, index < outputs() ? index : 0}; }

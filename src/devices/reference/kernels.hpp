@@ -12,7 +12,7 @@ using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowM
 
 /// An operand as a matrix with a row for each cell of each sample, and a column for each channel.
 struct Operand : Eigen::Map<Matrix> {
-  Operand(double* elements, const Value& described)
+  Operand(double* elements, const GraphValue& described)
       : Map(elements, described.shape.batch() * described.shape.cells(), described.shape.channels()),
         shape(described.shape),
         dtype(described.dtype) {}

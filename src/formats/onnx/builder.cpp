@@ -48,13 +48,13 @@ std::vector<AxisGroup> groups_of(const Ints& from, const Ints& to) {
   return groups;
 }
 
-/// The flow whose layer has the axes `order` of a tensor with these sizes.
-Flow flow_in(const Ints& order, const Ints& sizes, const Flow& like) {
-  Flow x{like.slot, {}, Ints(sizes.size(), Flow::kNoAxis), like.batch, like.exclusive};
+/// The variable whose layer has the axes `order` of a tensor with these sizes.
+Variable variable_in(const Ints& order, const Ints& sizes, const Variable& like) {
+  Variable x{like.slot, {}, Ints(sizes.size(), Variable::kNoAxis), like.batch, like.exclusive};
   Ints shape;
   for (const int64_t axis : order) {
-    if (axis != Flow::kNoAxis) x.axes[to_size(axis)] = std::ssize(shape);
-    shape.push_back(axis == Flow::kNoAxis ? 1 : sizes[to_size(axis)]);
+    if (axis != Variable::kNoAxis) x.axes[to_size(axis)] = std::ssize(shape);
+    shape.push_back(axis == Variable::kNoAxis ? 1 : sizes[to_size(axis)]);
   }
   x.shape = shape.empty() ? Shape{1} : Shape(shape);
   return x;
@@ -90,13 +90,13 @@ std::string owner_of(const std::string& name) {
   return name.ends_with(".weight") || name.ends_with(".bias") ? name.substr(0, name.rfind('.')) : std::string();
 }
 
-Ints Flow::sizes() const {
+Ints Variable::sizes() const {
   Ints all;
   for (const int64_t axis : axes) all.push_back(axis == kNoAxis ? 1 : shape[static_cast<int>(axis)]);
   return all;
 }
 
-Ints Flow::order() const {
+Ints Variable::order() const {
   Ints all(to_size(shape.rank()), kNoAxis);
   for (size_t axis = 0; axis < rank(); ++axis) {
     if (axes[axis] != kNoAxis) all[to_size(axes[axis])] = static_cast<int64_t>(axis);
@@ -104,13 +104,13 @@ Ints Flow::order() const {
   return all;
 }
 
-void Flow::expect_no_batch(size_t axis) const {
+void Variable::expect_no_batch(size_t axis) const {
   if (batch && batch->axis == axis) fail("works along the batch, where each sample must stand alone");
 }
 
-Flow Flow::transposed(const Ints& order) const {
+Variable Variable::transposed(const Ints& order) const {
   if (!std::ranges::is_permutation(order, axes_from(0, rank()))) fail("perm must list each axis once");
-  Flow y = *this;
+  Variable y = *this;
   for (size_t axis = 0; axis < rank(); ++axis) {
     y.axes[axis] = axes[to_size(order[axis])];
     if (batch && batch->axis == to_size(order[axis])) y.batch->axis = axis;
@@ -118,39 +118,40 @@ Flow Flow::transposed(const Ints& order) const {
   return y;
 }
 
-Flow Flow::with_rank(size_t wanted) const {
-  Flow y = *this;
+Variable Variable::with_rank(size_t wanted) const {
+  Variable y = *this;
   y.axes.insert(y.axes.begin(), wanted - rank(), kNoAxis);
   if (batch) y.batch->axis += wanted - rank();
   return y;
 }
 
-Ints Builder::sizes(const Flow& x) const {
+Ints Builder::sizes(const Variable& x) const {
   Ints all = x.sizes();
   if (x.batch) all[x.batch->axis] *= batch;
   return all;
 }
 
-Flow Builder::samples_of(size_t slot) const {
-  const Ints all = sizes_of(1, draft[slot].shape);
-  return flow_in(plain_order(all), all, {slot, {}, {}, batch > 1 ? std::optional(BatchPlace()) : std::nullopt});
+Variable Builder::samples_of(size_t slot) const {
+  const Ints all = sizes_of(1, layers[slot].shape);
+  return variable_in(plain_order(all), all, {slot, {}, {}, batch > 1 ? std::optional(BatchPlace()) : std::nullopt});
 }
 
-size_t Builder::add_slot(DraftLayer layer) {
+size_t Builder::add_slot(ImportedLayer layer) {
   check_sample(layer.shape);
   if (!layer.is("input")) layer.options = chosen_options(layer.type, layer.options);
-  draft.push_back(std::move(layer));
-  return draft.size() - 1;
+  layers.push_back(std::move(layer));
+  return layers.size() - 1;
 }
 
-Flow Builder::add(DraftLayer layer, Flow like) {
+Variable Builder::add(ImportedLayer layer, Variable like) {
   like.shape = layer.shape;
   like.slot = add_slot(std::move(layer));
   like.exclusive = true;
   return like;
 }
 
-Flow Builder::apply(const Flow& x, const std::string& type, Setting::Table options, const std::optional<Shape>& shape) {
+Variable Builder::apply(const Variable& x, const std::string& type, Setting::Table options,
+                        const std::optional<Shape>& shape) {
   return add({type, shape.value_or(x.shape), std::move(options), {x.slot}}, x);
 }
 
@@ -164,9 +165,9 @@ size_t Builder::add_constant(const Array& sample, bool learned, const std::strin
                    name});
 }
 
-Flow Builder::constant(const Constant& constant) {
+Variable Builder::constant(const Constant& constant) {
   const Ints all = sizes_of(constant.array->shape());
-  Flow x = flow_in(plain_order(all), all, {});
+  Variable x = variable_in(plain_order(all), all, {});
   spend(x.shape.elements());
   const std::string& name = constant.name;
   const bool is_own = name.ends_with(".weight") || name.ends_with(".value");
@@ -177,20 +178,20 @@ Flow Builder::constant(const Constant& constant) {
   return x;
 }
 
-const Array* Builder::values_of(const Flow& x) const {
+const Array* Builder::values_of(const Variable& x) const {
   return layer_of(x).is("constant") ? &layer_of(x).weights.begin()->second : nullptr;
 }
 
 /// For a layer without weights, which all who need it can share.
-size_t Builder::add_once(DraftLayer layer) {
+size_t Builder::add_once(ImportedLayer layer) {
   const std::string key = fmt::format("{} {} {}", layer.type, layer.inputs.front(), Setting(layer.options).str());
   if (!added_once_.contains(key)) added_once_.emplace(key, add_slot(std::move(layer)));
   return added_once_.at(key);
 }
 
 size_t Builder::reshaped_slot(size_t slot, const Shape& shape) {
-  if (draft[slot].shape == shape) return slot;
-  const DraftLayer& layer = draft[slot];
+  if (layers[slot].shape == shape) return slot;
+  const ImportedLayer& layer = layers[slot];
   if (layer.is("reshape") || layer.is("flatten")) return reshaped_slot(layer.inputs.front(), shape);
   if (layer.is("constant")) {
     const auto& [key, values] = *layer.weights.begin();
@@ -202,7 +203,7 @@ size_t Builder::reshaped_slot(size_t slot, const Shape& shape) {
 }
 
 size_t Builder::permuted_slot(size_t slot, const Ints& order) {
-  const DraftLayer& layer = draft[slot];
+  const ImportedLayer& layer = layers[slot];
   Ints dims{0};
   Ints sizes;
   for (const int64_t axis : order) {
@@ -215,10 +216,11 @@ size_t Builder::permuted_slot(size_t slot, const Ints& order) {
   return add_constant(Array(Shape(sizes), turned.dtype(), turned.bytes()), key == "weight", layer.name);
 }
 
-Flow Builder::arranged(Flow x, const Ints& order) {
+Variable Builder::arranged(Variable x, const Ints& order) {
   Ints sources;
   for (const int64_t axis : order) {
-    if (axis != Flow::kNoAxis && x.axes[to_size(axis)] != Flow::kNoAxis) sources.push_back(x.axes[to_size(axis)]);
+    if (axis != Variable::kNoAxis && x.axes[to_size(axis)] != Variable::kNoAxis)
+      sources.push_back(x.axes[to_size(axis)]);
   }
   Ints moved = sources;
   std::erase_if(moved, [&](int64_t axis) { return x.shape[static_cast<int>(axis)] == 1; });
@@ -228,12 +230,12 @@ Flow Builder::arranged(Flow x, const Ints& order) {
     }
     x.slot = permuted_slot(x.slot, sources);
   }
-  Flow y = flow_in(order, x.sizes(), x);
+  Variable y = variable_in(order, x.sizes(), x);
   y.slot = reshaped_slot(x.slot, y.shape);
   return y;
 }
 
-Flow Builder::with_channels(const Flow& x, size_t axis) {
+Variable Builder::with_channels(const Variable& x, size_t axis) {
   x.expect_no_batch(axis);
   Ints order = x.order();
   std::erase(order, axis);
@@ -241,7 +243,7 @@ Flow Builder::with_channels(const Flow& x, size_t axis) {
   return arranged(x, order);
 }
 
-Flow Builder::as_samples(const Flow& x) {
+Variable Builder::as_samples(const Variable& x) {
   if (x.rank() == 0 || x.sizes().front() != 1 || x.batch.value_or(BatchPlace()) != BatchPlace()) {
     fail("needs the batch, and nothing else, as its first axis");
   }
@@ -250,9 +252,9 @@ Flow Builder::as_samples(const Flow& x) {
 
 // Axes that the reshape does not join keep the order that they have in the layer. So tokens `[batch, cells, channels]`
 // made from an image stay channels first.
-Flow Builder::reshaped(const Flow& x, Ints wanted) {
+Variable Builder::reshaped(const Variable& x, Ints wanted) {
   const Ints from = x.sizes();
-  Flow like = x;
+  Variable like = x;
   if (x.batch) {
     const int64_t stride = x.batch->inner * product_of(std::span(from).subspan(x.batch->axis + 1));
     like.batch = place_of_batch(wanted, stride, batch);
@@ -267,7 +269,7 @@ Flow Builder::reshaped(const Flow& x, Ints wanted) {
     all.from.insert(all.from.end(), group.from.begin(), group.from.end());
     all.to.insert(all.to.end(), group.to.begin(), group.to.end());
   }
-  Flow y = flow_in(std::ranges::is_sorted(all.to) ? plain_order(wanted) : all.to, wanted, like);
+  Variable y = variable_in(std::ranges::is_sorted(all.to) ? plain_order(wanted) : all.to, wanted, like);
   y.slot = reshaped_slot(arranged(x, all.from).slot, y.shape);
   return y;
 }

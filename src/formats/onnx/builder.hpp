@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "formats/onnx/draft.hpp"
+#include "formats/onnx/imported_layers.hpp"
 
 /// A graph's tensors have their batch and their channels anywhere, and a layer's have them first. So a graph's tensor
 /// is kept as a view of a layer's output, and a layer that reorders it is added only where the next one needs that.
@@ -22,7 +22,7 @@ struct BatchPlace {
 };
 
 /// A tensor of the graph that a layer computes.
-struct Flow {
+struct Variable {
   static constexpr int64_t kNoAxis = -1;
 
   size_t slot = 0;
@@ -45,35 +45,35 @@ struct Flow {
   /// Throws if work along this axis would mix the samples.
   void expect_no_batch(size_t axis) const;
   /// The same values with the graph's axes in another order, or with further ones of size 1 in front.
-  Flow transposed(const Ints& order) const;
-  Flow with_rank(size_t wanted) const;
+  Variable transposed(const Ints& order) const;
+  Variable with_rank(size_t wanted) const;
 };
 
-/// Adds layers to a draft.
+/// Adds the layers of an imported model.
 class Builder {
  public:
   /// With the batch.
-  Ints sizes(const Flow& x) const;
-  const DraftLayer& layer_of(const Flow& x) const { return draft[x.slot]; }
+  Ints sizes(const Variable& x) const;
+  const ImportedLayer& layer_of(const Variable& x) const { return layers[x.slot]; }
   /// The output of a slot as a graph's tensor `[batch, channels, ...]`.
-  Flow samples_of(size_t slot) const;
+  Variable samples_of(size_t slot) const;
 
   /// Adds a layer whose output has the axes of `like`.
-  Flow add(DraftLayer layer, Flow like);
+  Variable add(ImportedLayer layer, Variable like);
   /// Adds one that reads `x`, and by default keeps its shape.
-  Flow apply(const Flow& x, const std::string& type, Setting::Table options = {},
-             const std::optional<Shape>& shape = {});
-  Flow constant(const Constant& constant);
-  /// The values of a constant's flow; otherwise null.
-  const Array* values_of(const Flow& x) const;
+  Variable apply(const Variable& x, const std::string& type, Setting::Table options = {},
+                 const std::optional<Shape>& shape = {});
+  Variable constant(const Constant& constant);
+  /// The values of a variable that was made from a constant; otherwise null.
+  const Array* values_of(const Variable& x) const;
 
   /// `x` as the output of a layer that has the graph's axes in this order. It must list all that are above size 1.
-  Flow arranged(Flow x, const Ints& order);
+  Variable arranged(Variable x, const Ints& order);
   /// The same with one axis as the channels, and with `[batch, channels, ...]` as in the graph.
-  Flow with_channels(const Flow& x, size_t axis);
-  Flow as_samples(const Flow& x);
+  Variable with_channels(const Variable& x, size_t axis);
+  Variable as_samples(const Variable& x);
   /// `x` with other sizes in the graph, the batch included.
-  Flow reshaped(const Flow& x, Ints wanted);
+  Variable reshaped(const Variable& x, Ints wanted);
 
   /// To be called before making an array, so that memory and time stay in proportion to the file.
   void spend(int64_t elements);
@@ -81,7 +81,7 @@ class Builder {
   /// A batch size that no other size is likely to be a multiple of.
   static constexpr int64_t kOpenBatch = 1'000'003;
 
-  Draft draft;
+  ImportedLayers layers;
   /// The batch size in shape computations.
   int64_t batch = kOpenBatch;
 
@@ -89,8 +89,8 @@ class Builder {
   int64_t budget_ = 0;
 
  private:
-  size_t add_slot(DraftLayer layer);
-  size_t add_once(DraftLayer layer);
+  size_t add_slot(ImportedLayer layer);
+  size_t add_once(ImportedLayer layer);
   size_t add_constant(const Array& sample, bool learned, const std::string& name);
   size_t reshaped_slot(size_t slot, const Shape& shape);
   size_t permuted_slot(size_t slot, const Ints& order);

@@ -28,12 +28,12 @@ Array Call::weights(size_t index, const Shape& shape) const {
 }
 
 Ints Call::sizes(size_t index) const {
-  return is_constant(index) ? sizes_of(array(index).shape()) : graph.sizes(flow(index));
+  return is_constant(index) ? sizes_of(array(index).shape()) : graph.sizes(variable(index));
 }
 
-std::vector<Flow> Call::flows() const {
-  std::vector<Flow> all{flow()};
-  while (all.size() < node.inputs.size()) all.push_back(flow(all.size()));
+std::vector<Variable> Call::variables() const {
+  std::vector<Variable> all{variable()};
+  while (all.size() < node.inputs.size()) all.push_back(variable(all.size()));
   return all;
 }
 

@@ -121,9 +121,9 @@ class Exporter {
     const Shape sample = layer.build_all(symbols, layer.device()).front().shape().sample();
     const std::string name = unique(wanted_name);
     Writer writer(name, for_any_size_);
-    const Site site{writer, layer, layer.settings(), inputs, name_parameters(layer, name + ".")};
+    const ExportContext context{writer, layer, layer.settings(), inputs, name_parameters(layer, name + ".")};
     try {
-      write_layer(site);
+      write_layer(context);
     } catch (const Error& error) {
       fail("{}: {}", layer.title(), error.what());
     }

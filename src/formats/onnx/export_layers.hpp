@@ -4,8 +4,8 @@
 
 namespace tarn::onnx {
 
-/// One use of a layer.
-struct Site {
+/// What the export of one call of a layer needs.
+struct ExportContext {
   Writer& out;
   Layer& layer;
   Setting options;
@@ -32,6 +32,6 @@ struct Site {
   }
 };
 
-void write_layer(const Site& site);
+void write_layer(const ExportContext& context);
 
 }  // namespace tarn::onnx

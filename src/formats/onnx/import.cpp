@@ -53,15 +53,15 @@ ImportedModel onnx::import_model(Model model, const Device& device, const OnnxIm
       normalization = {};
     }
   }
-  FinishedDraft draft = translation.run();
-  result.toml = std::move(draft.toml);
+  ModelDefinition definition = translation.run();
+  result.toml = std::move(definition.toml);
   result.notes = std::move(translation.notes);
   if (metadata) result.toml += data_and_loss_tables(result.info);
   const Setting config = parse_config(result.toml, "model.toml");
   result.info.config.set("model", config["model"]);
   result.network = std::make_unique<Network>(config);
   result.network->build(result.network->sample_shape().batched(1), device);
-  load_weights(*result.network, std::move(draft.weights), "the initializers");
+  load_weights(*result.network, std::move(definition.weights), "the initializers");
   return result;
 }
 
@@ -102,9 +102,9 @@ void save_imported(const ImportedModel& model, const fs::path& folder, bool over
   }
   fs::create_directories(folder, problem);
   if (problem) fail("{}: cannot create the folder: {}", folder.string(), problem.message());
-  const DraftFile draft(config, {std::as_bytes(std::span(model.toml))});
+  const DraftFile file(config, {std::as_bytes(std::span(model.toml))});
   save_model(*model.network, model.info, weights);
-  draft.commit();
+  file.commit();
 }
 
 }  // namespace tarn

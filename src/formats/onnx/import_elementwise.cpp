@@ -12,8 +12,8 @@ namespace tarn::onnx {
 namespace {
 
 /// A graph for a fixed batch may hold a copy of a constant for each sample.
-Flow share_of_one_sample(Builder& graph, const Flow& x, const BatchPlace& place) {
-  const Flow plain = graph.arranged(x, axes_from(0, x.rank()));
+Variable share_of_one_sample(Builder& graph, const Variable& x, const BatchPlace& place) {
+  const Variable plain = graph.arranged(x, axes_from(0, x.rank()));
   Ints sizes = x.sizes();
   const Array* all = graph.values_of(plain);
   if (all == nullptr || sizes[place.axis] % (place.inner * graph.batch) != 0) fail("its inputs differ in their batch");
@@ -28,16 +28,16 @@ Flow share_of_one_sample(Builder& graph, const Flow& x, const BatchPlace& place)
     }
   }
   sizes[place.axis] /= graph.batch;
-  const DraftLayer& layer = graph.layer_of(plain);
+  const ImportedLayer& layer = graph.layer_of(plain);
   const std::string name = layer.name + "." + layer.weights.begin()->first;
   return graph.constant({std::make_shared<Array>(Shape(sizes), values), name});
 }
 
 /// Adds a layer on aligned operands. It takes the order of the axes from the largest and latest of them.
-Flow broadcasting_layer(Builder& graph, DraftLayer layer, std::vector<Flow> operands) {
+Variable broadcasting_layer(Builder& graph, ImportedLayer layer, std::vector<Variable> operands) {
   Ints sizes;
-  for (const Flow& operand : operands) sizes = broadcast_sizes(sizes, operand.sizes());
-  const auto claim = [&](const Flow& x) {
+  for (const Variable& operand : operands) sizes = broadcast_sizes(sizes, operand.sizes());
+  const auto claim = [&](const Variable& x) {
     return std::tuple(x.shape.elements(), graph.values_of(x) == nullptr, x.slot);
   };
   Ints order = std::ranges::max(operands, {}, claim).order();
@@ -45,39 +45,40 @@ Flow broadcasting_layer(Builder& graph, DraftLayer layer, std::vector<Flow> oper
     if (sizes[to_size(axis)] > 1 && std::ranges::count(order, axis) == 0) order.push_back(axis);
   }
   Ints shape;
-  for (Flow& operand : operands) {
+  for (Variable& operand : operands) {
     operand = graph.arranged(operand, order);
     shape = broadcast_sizes(shape, sizes_of(operand.shape));
     layer.inputs.push_back(operand.slot);
   }
   layer.shape = Shape(shape);
   // The layer spreads a small operand itself, as long as another has the whole shape.
-  const auto is_whole = [&](size_t slot) { return graph.draft[slot].shape == layer.shape; };
+  const auto is_whole = [&](size_t slot) { return graph.layers[slot].shape == layer.shape; };
   for (size_t& slot : layer.inputs) {
-    if (graph.draft[slot].is("expand") &&
+    if (graph.layers[slot].is("expand") &&
         std::ranges::count_if(layer.inputs, is_whole) - (is_whole(slot) ? 1 : 0) > 0) {
-      slot = graph.draft[slot].inputs.front();
+      slot = graph.layers[slot].inputs.front();
     }
   }
   return graph.add(std::move(layer), operands.front());
 }
 
-std::optional<float> fixed_number(const Builder& graph, const Flow& x) {
+std::optional<float> fixed_number(const Builder& graph, const Variable& x) {
   if (x.shape.elements() != 1 || !graph.layer_of(x).weights.contains("value")) return std::nullopt;
   return graph.values_of(x)->values<float>().front();
 }
 
 /// Makes a constant for each channel a parameter that the layer of `x` still lacks.
-std::optional<Flow> as_parameter(Builder& graph, const std::string& key, const Flow& x, const Flow& constant) {
+std::optional<Variable> as_parameter(Builder& graph, const std::string& key, const Variable& x,
+                                     const Variable& constant) {
   const Shape channels{x.shape[0]};
   const int64_t axis = x.order().front();
-  if (graph.values_of(constant) == nullptr || constant.shape.elements() != channels[0] || axis == Flow::kNoAxis ||
+  if (graph.values_of(constant) == nullptr || constant.shape.elements() != channels[0] || axis == Variable::kNoAxis ||
       constant.sizes()[to_size(axis)] != channels[0]) {
     return std::nullopt;
   }
   const Array values(channels, DType::Float32, graph.values_of(constant)->bytes());
   const std::string owner = graph.layer_of(constant).name;
-  DraftLayer& layer = graph.draft[x.slot];
+  ImportedLayer& layer = graph.layers[x.slot];
   const bool is_norm = layer.is("group_norm") || layer.is("instance_norm") || layer.is("layer_norm");
   const bool is_product = layer.is("linear") || layer.is("conv") || layer.is("conv_transpose");
   const auto is_zero = [](float value) { return value == 0; };
@@ -101,18 +102,18 @@ std::optional<Flow> as_parameter(Builder& graph, const std::string& key, const F
   return x;
 }
 
-Flow chain(Call& call, const std::string& type) {
+Variable chain(Call& call, const std::string& type) {
   call.ignore({"broadcast"});
-  const std::vector<Flow> operands = call.flows();
-  Flow total = operands.front();
-  for (const Flow& next : std::span(operands).subspan(1)) {
+  const std::vector<Variable> operands = call.variables();
+  Variable total = operands.front();
+  for (const Variable& next : std::span(operands).subspan(1)) {
     total = type.starts_with('m') && type != "mul" ? formula(call.graph, type + "({0}, {1})", {total, next})
                                                    : arithmetic(call.graph, type, total, next);
   }
   return total;
 }
 
-Flow clip(Call& call) {
+Variable clip(Call& call) {
   const double largest = shortest(std::numeric_limits<float>::max());
   const double low = std::max(call.number(1, "min", -largest), -largest);
   const double high = std::min(call.number(2, "max", largest), largest);
@@ -122,22 +123,22 @@ Flow clip(Call& call) {
   return call.apply("hardtanh", {{"min_val", Setting(low)}, {"max_val", Setting(high)}});
 }
 
-Flow unary(Call& call, const std::string& text) { return call.apply("formula", {{"formula", Setting(text)}}); }
+Variable unary(Call& call, const std::string& text) { return call.apply("formula", {{"formula", Setting(text)}}); }
 
-Flow hard_sigmoid(Call& call) {
+Variable hard_sigmoid(Call& call) {
   const double alpha = call.number("alpha", 0.2);
   const double beta = call.number("beta", 0.5);
   if (beta == 0.5 && std::abs(alpha * 6 - 1) < 1e-6) return call.apply("hardsigmoid");
   return unary(call, fmt::format("min(relu(x * {} + {}), 1)", alpha, beta));
 }
 
-Flow gelu(Call& call) {
+Variable gelu(Call& call) {
   if (call.word("approximate", "none") == "none") return call.apply("gelu");
   return unary(call, "x * sigmoid(1.5957691216 * (x + 0.044715 * pow(x, 3)))");
 }
 
-Flow prelu(Call& call) {
-  std::vector operands{call.flow(), call.flow(1)};
+Variable prelu(Call& call) {
+  std::vector operands{call.variable(), call.variable(1)};
   const int64_t count = operands[1].shape.elements();
   // Before operator set 7, a vector is for the channels.
   if (call.graph.model.opset < 7 && operands[0].rank() > 2) {
@@ -152,7 +153,7 @@ Flow prelu(Call& call) {
     return formula(call.graph, "where({0} > 0, {0}, {0} * {1})", operands);
   }
   const Array slopes({count}, DType::Float32, call.graph.values_of(operands[1])->bytes());
-  const Flow x = count > 1 ? call.graph.with_channels(operands[0], axis) : operands[0];
+  const Variable x = count > 1 ? call.graph.with_channels(operands[0], axis) : operands[0];
   return call.graph.add({"prelu",
                          x.shape,
                          {{"num_parameters", Setting(count)}},
@@ -162,32 +163,32 @@ Flow prelu(Call& call) {
                         x);
 }
 
-Flow cast(Call& call) {
+Variable cast(Call& call) {
   const DType dtype = cast_target(call);
   if (call.integer("to", 0) == kBoolCode) return unary(call, "where(x, 1, 0)");
   if (dtype != DType::Float32) fail("a model computes in float32, not {}", name_of(dtype));
-  return call.flow();
+  return call.variable();
 }
 
 }  // namespace
 
-void align(Builder& graph, std::vector<Flow>& parts) {
-  const size_t rank = std::ranges::max(parts, {}, &Flow::rank).rank();
+void align(Builder& graph, std::vector<Variable>& parts) {
+  const size_t rank = std::ranges::max(parts, {}, &Variable::rank).rank();
   std::optional<BatchPlace> place;
-  for (Flow& part : parts) {
+  for (Variable& part : parts) {
     part = part.with_rank(rank);
     if (part.batch && place.value_or(*part.batch) != part.batch) fail("its inputs have the batch on different axes");
     if (part.batch) place = part.batch;
   }
-  for (Flow& part : parts) {
+  for (Variable& part : parts) {
     if (place && !part.batch && part.sizes()[place->axis] > 1) part = share_of_one_sample(graph, part, *place);
     part.batch = place;
   }
 }
 
-Flow formula(Builder& graph, std::string_view text, std::vector<Flow> operands) {
+Variable formula(Builder& graph, std::string_view text, std::vector<Variable> operands) {
   align(graph, operands);
-  std::vector<Flow> tensors;
+  std::vector<Variable> tensors;
   std::array<std::string, 3> names;
   for (size_t i = 0; i < operands.size(); ++i) {
     const auto number = tensors.empty() && i + 1 == operands.size() ? std::nullopt : fixed_number(graph, operands[i]);
@@ -198,12 +199,12 @@ Flow formula(Builder& graph, std::string_view text, std::vector<Flow> operands) 
   return broadcasting_layer(graph, {"formula", {}, {{"formula", Setting(filled)}}}, tensors);
 }
 
-Flow arithmetic(Builder& graph, const std::string& type, const Flow& a, const Flow& b) {
+Variable arithmetic(Builder& graph, const std::string& type, const Variable& a, const Variable& b) {
   std::vector operands{a, b};
   align(graph, operands);
   for (size_t side = 0; side < 2 && type != "sub"; ++side) {
-    const Flow& x = operands[side];
-    const Flow& other = operands[1 - side];
+    const Variable& x = operands[side];
+    const Variable& other = operands[1 - side];
     // Beside a layer with one channel, a lone number is its parameter only if it has axes.
     if ((side == 0 ? b : a).rank() > 0) {
       if (auto y = as_parameter(graph, type == "add" ? "bias" : "weight", x, other)) return *y;
@@ -229,7 +230,7 @@ Operators elementwise_operators() {
        }},
       {"Gelu", gelu},
       {"HardSigmoid", hard_sigmoid},
-      {"Identity", [](Call& call) { return call.flow(); }},
+      {"Identity", [](Call& call) { return call.variable(); }},
       {"LeakyRelu",
        [](Call& call) {
          return call.apply("leaky_relu", {{"negative_slope", Setting(call.number("alpha", 0.01))}});
@@ -289,7 +290,7 @@ Operators elementwise_operators() {
       const size_t count = text.find("{2}") != std::string::npos ? 3 : text.find("{1}") != std::string::npos ? 2 : 1;
       if (call.node.inputs.size() != count) fail("takes {} inputs, got {}", count, call.node.inputs.size());
       call.ignore({"broadcast"});
-      return formula(call.graph, text, call.flows());
+      return formula(call.graph, text, call.variables());
     };
   }
   return all;

@@ -10,44 +10,44 @@ namespace tarn::onnx {
 namespace {
 
 /// `x` in a layer that has this axis, also if its size is 1.
-Flow with_axis(Builder& graph, const Flow& x, size_t axis) {
-  if (x.axes[axis] != Flow::kNoAxis) return x;
+Variable with_axis(Builder& graph, const Variable& x, size_t axis) {
+  if (x.axes[axis] != Variable::kNoAxis) return x;
   Ints order = x.order();
   order.push_back(static_cast<int64_t>(axis));
   return graph.arranged(x, order);
 }
 
-Flow slice(Call& call) {
-  Flow x = call.flow();
+Variable slice(Call& call) {
+  Variable x = call.variable();
   for (const Cut& cut : cuts_of(call)) x = narrowed(call.graph, x, cut);
   return x;
 }
 
-Flow gather(Call& call) {
+Variable gather(Call& call) {
   Ints sizes = call.sizes(0);
   const size_t axis = call.axis(0);
   const Ints indices = gathered_indices(call, sizes[axis]);
   const bool takes_all = std::ssize(indices) == sizes[axis] && indices == axes_from(0, indices.size());
-  const Flow y = takes_all             ? call.flow()
-                 : indices.size() == 1 ? narrowed(call.graph, call.flow(), {axis, indices.front(), 1})
-                                       : gathered(call.graph, call.flow(), axis, indices);
+  const Variable y = takes_all             ? call.variable()
+                     : indices.size() == 1 ? narrowed(call.graph, call.variable(), {axis, indices.front(), 1})
+                                           : gathered(call.graph, call.variable(), axis, indices);
   const Shape& listed = call.array(1).shape();
   sizes.insert(sizes.erase(sizes.begin() + static_cast<int64_t>(axis)), listed.begin(), listed.end());
   return listed.rank() == 1 ? y : call.graph.reshaped(y, sizes);
 }
 
-Flow concat(Call& call) {
+Variable concat(Call& call) {
   const size_t axis = call.axis(1);
-  std::vector<Flow> parts = call.flows();
-  if (std::ranges::count(parts, parts.front().rank(), &Flow::rank) != std::ssize(parts))
+  std::vector<Variable> parts = call.variables();
+  if (std::ranges::count(parts, parts.front().rank(), &Variable::rank) != std::ssize(parts))
     fail("its inputs differ in rank");
-  for (const Flow& part : parts) part.expect_no_batch(axis);
+  for (const Variable& part : parts) part.expect_no_batch(axis);
   align(call.graph, parts);
   if (parts.size() == 1) return parts.front();
-  const Flow lead =
-      call.graph.with_channels(std::ranges::max(parts, {}, [](const Flow& x) { return x.shape.elements(); }), axis);
-  DraftLayer layer{"concat", lead.shape.with(0, 0)};
-  for (const Flow& part : parts) {
+  const Variable lead =
+      call.graph.with_channels(std::ranges::max(parts, {}, [](const Variable& x) { return x.shape.elements(); }), axis);
+  ImportedLayer layer{"concat", lead.shape.with(0, 0)};
+  for (const Variable& part : parts) {
     Ints sizes = part.sizes();
     layer.shape = layer.shape.with(0, layer.shape[0] + std::exchange(sizes[axis], lead.shape[0]));
     if (sizes != lead.sizes()) fail("its inputs differ in more than the axis that it joins");
@@ -57,7 +57,7 @@ Flow concat(Call& call) {
 }
 
 /// `sizes` hold the batch, which a constant gains here.
-Flow spread(Builder& graph, Flow x, Ints sizes) {
+Variable spread(Builder& graph, Variable x, Ints sizes) {
   x = x.with_rank(sizes.size());
   for (size_t axis = 0; axis < sizes.size() && !x.batch && graph.batch == Builder::kOpenBatch; ++axis) {
     if (sizes[axis] % graph.batch == 0) x.batch = BatchPlace{axis};
@@ -67,19 +67,19 @@ Flow spread(Builder& graph, Flow x, Ints sizes) {
   return expanded(graph, x, sizes);
 }
 
-Flow expand(Call& call) {
-  return spread(call.graph, call.flow(), broadcast_sizes(call.sizes(0), call.list(1, "shape")));
+Variable expand(Call& call) {
+  return spread(call.graph, call.variable(), broadcast_sizes(call.sizes(0), call.list(1, "shape")));
 }
 
-Flow filled_batch(Call& call) {
+Variable filled_batch(Call& call) {
   const Array value = call.get("value", Array({1}, DType::Float32));
   if (value.shape().elements() != 1) fail("its value must be one number");
   return spread(call.graph, call.graph.constant({std::make_shared<Array>(Shape(), value.to_vector())}),
                 call.list(0, "shape"));
 }
 
-Flow tile(Call& call) {
-  Flow x = call.flow();
+Variable tile(Call& call) {
+  Variable x = call.variable();
   Ints sizes = call.sizes(0);
   const Ints repeats = call.list(1, "repeats");
   if (repeats.size() != sizes.size()) fail("needs a number of repeats for each axis");
@@ -95,7 +95,7 @@ Flow tile(Call& call) {
 }
 
 /// DepthToSpace and SpaceToDepth.
-Flow shuffle(Call& call) {
+Variable shuffle(Call& call) {
   const Ints from = call.sizes(0);
   const int64_t block = call.integer("blocksize", 0);
   const bool deepens = call.node.op == "SpaceToDepth";
@@ -103,7 +103,7 @@ Flow shuffle(Call& call) {
       (deepens ? from[2] % block + from[3] % block : from[1] % (block * block)) != 0) {
     fail("blocksize = {} does not fit its input", block);
   }
-  const Flow x = call.graph.as_samples(call.flow());
+  const Variable x = call.graph.as_samples(call.variable());
   const auto through = [&](const Ints& apart, const Ints& order, const Ints& to) {
     return call.graph.reshaped(call.graph.reshaped(x, apart).transposed(order), to);
   };
@@ -118,14 +118,14 @@ Flow shuffle(Call& call) {
 }
 
 /// `before` and `after` are formulas for each element, or null.
-Flow reduce(Call& call, const std::string& mode, const char* before = nullptr, const char* after = nullptr) {
-  Flow x = before != nullptr ? formula(call.graph, before, {call.flow()}) : call.flow();
+Variable reduce(Call& call, const std::string& mode, const char* before = nullptr, const char* after = nullptr) {
+  Variable x = before != nullptr ? formula(call.graph, before, {call.variable()}) : call.variable();
   const auto axes = reduced_axes(call);
   Ints dims;
   Shape shape = x.shape;
   for (const size_t axis : axes) {
     x.expect_no_batch(axis);
-    if (x.axes[axis] == Flow::kNoAxis) continue;
+    if (x.axes[axis] == Variable::kNoAxis) continue;
     dims.push_back(x.axes[axis] + 1);
     shape = shape.with(static_cast<int>(x.axes[axis]), 1);
   }
@@ -144,7 +144,7 @@ Flow reduce(Call& call, const std::string& mode, const char* before = nullptr, c
   return x;
 }
 
-Flow reshape(Call& call) { return call.graph.reshaped(call.flow(), reshaped_sizes(call)); }
+Variable reshape(Call& call) { return call.graph.reshaped(call.variable(), reshaped_sizes(call)); }
 
 }  // namespace
 
@@ -157,9 +157,9 @@ std::set<size_t, std::greater<>> reduced_axes(Call& call) {
   return axes;
 }
 
-Flow expanded(Builder& graph, const Flow& x, const Ints& sizes) {
+Variable expanded(Builder& graph, const Variable& x, const Ints& sizes) {
   if (sizes == x.sizes()) return x;
-  Flow y = x;
+  Variable y = x;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     if (sizes[axis] != 1) y = with_axis(graph, y, axis);
   }
@@ -170,7 +170,7 @@ Flow expanded(Builder& graph, const Flow& x, const Ints& sizes) {
   return graph.apply(y, "expand", {{"shape", encode(sizes_of(shape))}}, shape);
 }
 
-Flow narrowed(Builder& graph, Flow x, const Cut& cut) {
+Variable narrowed(Builder& graph, Variable x, const Cut& cut) {
   if (cut.count == graph.sizes(x)[cut.axis] && (cut.step == 1 || cut.count == 1)) return x;
   x.expect_no_batch(cut.axis);
   if (cut.count == 0) fail("its result is empty");
@@ -182,10 +182,10 @@ Flow narrowed(Builder& graph, Flow x, const Cut& cut) {
                      x.resized(cut.axis, cut.count));
 }
 
-Flow gathered(Builder& graph, const Flow& x, size_t axis, const Ints& indices, int64_t terms,
-              const std::vector<double>& weights) {
+Variable gathered(Builder& graph, const Variable& x, size_t axis, const Ints& indices, int64_t terms,
+                  const std::vector<double>& weights) {
   x.expect_no_batch(axis);
-  const Flow y = with_axis(graph, x, axis);
+  const Variable y = with_axis(graph, x, axis);
   Setting::Table options{{"indices", encode(indices)}, {"dim", Setting(y.axes[axis] + 1)}, {"terms", Setting(terms)}};
   if (!weights.empty()) options.push_back({"weights", encode(weights)});
   return graph.apply(y, "gather", options, y.resized(axis, std::ssize(indices) / terms));
@@ -214,7 +214,7 @@ Operators movement_operators() {
       {"Split", slice},
       {"Squeeze", reshape},
       {"Tile", tile},
-      {"Transpose", [](Call& call) { return call.flow().transposed(transposition(call)); }},
+      {"Transpose", [](Call& call) { return call.variable().transposed(transposition(call)); }},
       {"Unsqueeze", reshape},
   };
 }

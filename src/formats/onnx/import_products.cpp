@@ -9,7 +9,7 @@ namespace tarn::onnx {
 namespace {
 
 /// `x` times a constant matrix that holds a row for each output. With cells, that is a 1x1 convolution.
-Flow projected(Builder& graph, Flow x, const Array& weight, const std::string& name) {
+Variable projected(Builder& graph, Variable x, const Array& weight, const std::string& name) {
   const size_t last = x.rank() - 1;
   x.expect_no_batch(last);
   const int64_t outputs = weight.shape()[0];
@@ -25,18 +25,18 @@ Flow projected(Builder& graph, Flow x, const Array& weight, const std::string& n
   if (!has_cells) x = graph.arranged(x, {x.order().front()});
   Ints kernel = sizes_of(weight.shape());
   kernel.resize(to_size(x.shape.rank()) + 1, 1);
-  DraftLayer layer{has_cells ? "conv" : "linear",
-                   x.shape.with(0, outputs),
-                   {{has_cells ? "out_channels" : "out_features", Setting(outputs)}, {"bias", Setting(false)}},
-                   {x.slot},
-                   {{"weight", Array(Shape(kernel), weight.dtype(), weight.bytes())}},
-                   name};
+  ImportedLayer layer{has_cells ? "conv" : "linear",
+                      x.shape.with(0, outputs),
+                      {{has_cells ? "out_channels" : "out_features", Setting(outputs)}, {"bias", Setting(false)}},
+                      {x.slot},
+                      {{"weight", Array(Shape(kernel), weight.dtype(), weight.bytes())}},
+                      name};
   if (has_cells) layer.options.push_back({"kernel_size", per_axis({1})});
-  const Flow y = graph.add(std::move(layer), x);
+  const Variable y = graph.add(std::move(layer), x);
   return is_too_deep ? graph.reshaped(y, whole) : y;
 }
 
-Flow multiplied(Builder& graph, Flow a, Flow b) {
+Variable multiplied(Builder& graph, Variable a, Variable b) {
   const size_t rank = std::max(a.rank(), b.rank());
   const size_t rows = rank - 2;
   a = a.with_rank(rank);
@@ -49,7 +49,7 @@ Flow multiplied(Builder& graph, Flow a, Flow b) {
   }
   std::vector factors{a, b};
   align(graph, factors);
-  const auto leading = [&](const Flow& x) {
+  const auto leading = [&](const Variable& x) {
     Ints sizes = x.sizes();
     sizes.resize(rows);
     return sizes;
@@ -57,9 +57,9 @@ Flow multiplied(Builder& graph, Flow a, Flow b) {
   const Ints stack = broadcast_sizes(leading(factors[0]), leading(factors[1]));
   Ints order = axes_from(0, rank);
   std::erase_if(order, [&](int64_t axis) { return to_size(axis) < rows && stack[to_size(axis)] == 1; });
-  DraftLayer layer{"matmul", {}};
+  ImportedLayer layer{"matmul", {}};
   for (const char* option : {"transpose_a", "transpose_b"}) {
-    Flow& x = factors[layer.inputs.size()];
+    Variable& x = factors[layer.inputs.size()];
     Ints sizes = x.sizes();
     std::ranges::copy(stack, sizes.begin());
     x = expanded(graph, x, sizes);
@@ -69,22 +69,22 @@ Flow multiplied(Builder& graph, Flow a, Flow b) {
     layer.inputs.push_back(graph.arranged(x, own).slot);
     layer.options.push_back({option, Setting(is_turned)});
   }
-  const Flow like = graph.arranged(factors[0], order);
+  const Variable like = graph.arranged(factors[0], order);
   layer.shape = like.resized(rows + 1, b.sizes().back());
   return graph.add(std::move(layer), like);
 }
 
-Flow scaled(Builder& graph, const Flow& x, double factor) {
+Variable scaled(Builder& graph, const Variable& x, double factor) {
   return factor == 1 ? x : formula(graph, fmt::format("{{0}} * {}", factor), {x});
 }
 
-Flow matrix_product(Call& call) {
+Variable matrix_product(Call& call) {
   call.ignore({"broadcast"});
   if (call.sizes(0).size() < 2 || call.sizes(1).size() < 2) fail("its inputs must be matrices, not vectors");
   const auto factor = [&](size_t index, const char* turned) {
-    return call.integer(turned, 0) != 0 ? call.flow(index).transposed({1, 0}) : call.flow(index);
+    return call.integer(turned, 0) != 0 ? call.variable(index).transposed({1, 0}) : call.variable(index);
   };
-  Flow y;
+  Variable y;
   if (call.is_constant(1) && call.sizes(1).size() == 2) {
     const Array stored = call.weights(1, call.array(1).shape());
     y = projected(call.graph, factor(0, "transA"),
@@ -95,7 +95,7 @@ Flow matrix_product(Call& call) {
   }
   y = scaled(call.graph, y, call.number("alpha", 1));
   const double beta = call.number("beta", 1);
-  return call.has(2) ? arithmetic(call.graph, "add", y, scaled(call.graph, call.flow(2), beta)) : y;
+  return call.has(2) ? arithmetic(call.graph, "add", y, scaled(call.graph, call.variable(2), beta)) : y;
 }
 
 }  // namespace

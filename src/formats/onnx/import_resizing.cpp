@@ -19,7 +19,7 @@ std::vector<size_t> listed_axes(const Ints& given, size_t rank) {
 }
 
 /// `x` in a layer that has these axes among its 1 to 3 spatial ones, if there is such an order.
-std::optional<Flow> with_spatial(Builder& graph, const Flow& x, const std::vector<size_t>& axes) {
+std::optional<Variable> with_spatial(Builder& graph, const Variable& x, const std::vector<size_t>& axes) {
   Ints order = x.order();
   for (const size_t axis : axes) {
     x.expect_no_batch(axis);
@@ -27,13 +27,13 @@ std::optional<Flow> with_spatial(Builder& graph, const Flow& x, const std::vecto
   }
   const auto is_listed = [&](int64_t axis) { return std::ranges::count(axes, to_size(axis)) > 0; };
   const auto other = std::ranges::find_if_not(order, is_listed);
-  other == order.end() ? void(order.insert(order.begin(), Flow::kNoAxis))
+  other == order.end() ? void(order.insert(order.begin(), Variable::kNoAxis))
                        : void(std::rotate(order.begin(), other, other + 1));
   return order.size() <= 4 ? std::optional(graph.arranged(x, order)) : std::nullopt;
 }
 
 /// Adds `sides` to an axis of `x`, joining the padding before it if that is of another axis.
-Flow padded_axis(Builder& graph, const Flow& x, size_t axis, Padding::Sides sides, PadOptions options) {
+Variable padded_axis(Builder& graph, const Variable& x, size_t axis, Padding::Sides sides, PadOptions options) {
   Ints sizes = graph.sizes(x);
   const auto y = with_spatial(graph, x, {axis});
   if (!y) {
@@ -43,7 +43,7 @@ Flow padded_axis(Builder& graph, const Flow& x, size_t axis, Padding::Sides side
     return graph.reshaped(padded_axis(graph, graph.reshaped(x, planes), 1, sides, options), sizes);
   }
   const size_t at = to_size(y->axes[axis] - 1);
-  DraftLayer layer{"pad", y->resized(axis, sizes[axis] + sides.before + sides.after), {}, {y->slot}};
+  ImportedLayer layer{"pad", y->resized(axis, sizes[axis] + sides.before + sides.after), {}, {y->slot}};
   options.padding.axes.assign(to_size(y->shape.rank() - 1), 0);
   if (const auto before = padding_of(graph, *y); before && before->mode == options.mode &&
                                                  before->value == options.value &&
@@ -58,8 +58,8 @@ Flow padded_axis(Builder& graph, const Flow& x, size_t axis, Padding::Sides side
   return graph.add(std::move(layer), *y);
 }
 
-Flow pad(Call& call) {
-  Flow x = call.flow();
+Variable pad(Call& call) {
+  Variable x = call.variable();
   const std::map<std::string, std::string> modes{
       {"constant", "constant"}, {"reflect", "reflect"}, {"edge", "replicate"}, {"wrap", "circular"}};
   const auto mode = modes.find(call.word("mode", "constant"));
@@ -121,7 +121,7 @@ class Interpolator {
     return Setting::Table{{"mode", Setting(mode_)}, {"align_corners", Setting(mode_ == "linear" && is_aligned)}};
   }
 
-  Flow as_gather(Builder& graph, const Flow& x, const Stretch& stretch) const {
+  Variable as_gather(Builder& graph, const Variable& x, const Stretch& stretch) const {
     const int64_t terms = mode_ == "nearest" ? 1 : mode_ == "linear" ? 2 : 4;
     graph.spend(2 * terms * stretch.to);
     Ints indices;
@@ -208,8 +208,8 @@ std::vector<Stretch> stretches_of(Call& call) {
 }
 
 /// The layer `upsample`, by factors if they are whole or the sizes do not say them.
-std::optional<Flow> upsampled(Builder& graph, const Flow& given, const std::vector<Stretch>& stretches,
-                              const Interpolator& how) {
+std::optional<Variable> upsampled(Builder& graph, const Variable& given, const std::vector<Stretch>& stretches,
+                                  const Interpolator& how) {
   std::vector<size_t> axes;
   bool is_whole = true;
   bool sizes_do = true;
@@ -242,7 +242,7 @@ std::optional<Flow> upsampled(Builder& graph, const Flow& given, const std::vect
   return graph.apply(*x, "upsample", options, shape);
 }
 
-Flow resize(Call& call) {
+Variable resize(Call& call) {
   call.ignore({"extrapolation_value"});  // of a mode that is refused
   call.expect("antialias", 0);
   if (call.word("keep_aspect_ratio_policy", "stretch") != "stretch") fail("keep_aspect_ratio_policy is not supported");
@@ -252,7 +252,7 @@ Flow resize(Call& call) {
   // ONNX Runtime then copies its input, and the standard interpolates.
   if (!stretches.empty() && std::ranges::all_of(stretches, [](const Stretch& each) { return each.from == each.to; }))
     fail("runtimes disagree on the scale {}, which changes no size", stretches.front().scale);
-  Flow x = call.flow();
+  Variable x = call.variable();
   if (const auto y = upsampled(call.graph, x, stretches, how)) return *y;
   for (const Stretch& stretch : stretches) x = how.as_gather(call.graph, x, stretch);
   return x;
@@ -270,7 +270,7 @@ std::vector<Padding::Sides> sides_of(const Ints& pads, size_t axes) {
   return sides;
 }
 
-std::optional<PadOptions> padding_of(const Builder& graph, const Flow& x) {
+std::optional<PadOptions> padding_of(const Builder& graph, const Variable& x) {
   if (!graph.layer_of(x).is("pad")) return std::nullopt;
   auto options = read_options<PadOptions>(Setting(graph.layer_of(x).options), "pad");
   options.padding.axes.resize(to_size(x.shape.rank() - 1), options.padding.axes.front());

@@ -71,7 +71,7 @@ Setting::Table options_of(const WindowOptions& window) {
 bool pool_can_take(const Call& call, const PadOptions& pad, size_t slot, const WindowOptions& own) {
   const bool neutral = call.node.op != "MaxPool" ? pad.value == 0
                                                  : pad.value <= shortest(std::numeric_limits<float>::lowest()) ||
-                                                       (pad.value == 0 && call.graph.draft[slot].is("relu"));
+                                                       (pad.value == 0 && call.graph.layers[slot].is("relu"));
   const WindowOptions window = with_padding(own, pad);
   for (size_t i = 0; i < pad.padding.axes.size(); ++i) {
     // Tarn's windows must each hold a cell of the input.
@@ -86,7 +86,7 @@ const char* pool_type(const std::string& op) {
 }
 
 /// The weights of a Conv or a ConvTranspose.
-Ints kernel_of(Call& call, const Flow& x) {
+Ints kernel_of(Call& call, const Variable& x) {
   const Shape& shape = call.array(1).shape();
   if (shape.rank() != x.shape.rank() + 1 || shape.rank() < 3) {
     fail("weights of {} do not fit samples of {}", shape.str(), x.shape.str());
@@ -102,7 +102,7 @@ int64_t groups_for(Call& call, int64_t inputs) {
   return groups;
 }
 
-Flow add_convolution(Call& call, DraftLayer layer, const Flow& x, const Shape& weights) {
+Variable add_convolution(Call& call, ImportedLayer layer, const Variable& x, const Shape& weights) {
   const int64_t outputs = layer.shape[0];
   layer.options.insert(layer.options.end(), {{"out_channels", Setting(outputs)},
                                              {"groups", Setting(call.integer("group", 1))},
@@ -113,12 +113,12 @@ Flow add_convolution(Call& call, DraftLayer layer, const Flow& x, const Shape& w
   return call.graph.add(std::move(layer), x);
 }
 
-Flow conv(Call& call) {
-  const Flow x = call.graph.as_samples(call.flow());
+Variable conv(Call& call) {
+  const Variable x = call.graph.as_samples(call.variable());
   const WindowOptions window = read_window(call, x.shape, kernel_of(call, x));
   const Window geometry = convolution_window(window, x.shape.batched(1));
   const int64_t outputs = call.array(1).shape()[0];
-  DraftLayer layer{"conv", geometry.output_shape(1, outputs).sample(), options_of(window), {x.slot}};
+  ImportedLayer layer{"conv", geometry.output_shape(1, outputs).sample(), options_of(window), {x.slot}};
   const auto pad = padding_of(call.graph, x);
   const bool is_zeros = pad && pad->mode == "constant";
   if (pad && (is_zeros ? pad->value == 0 : is_unpadded(window)) && std::ranges::none_of(pad->padding.axes, crops)) {
@@ -130,8 +130,8 @@ Flow conv(Call& call) {
                          geometry.kernel_shape(outputs, x.shape[0] / groups_for(call, x.shape[0])));
 }
 
-Flow conv_transpose(Call& call) {
-  const Flow x = call.graph.as_samples(call.flow());
+Variable conv_transpose(Call& call) {
+  const Variable x = call.graph.as_samples(call.variable());
   const Ints kernel = kernel_of(call, x);
   const std::string automatic = call.word("auto_pad", "NOTSET");
   WindowOptions window = read_window(call, x.shape, kernel);
@@ -158,19 +158,19 @@ Flow conv_transpose(Call& call) {
       sizes.push_back(whole - before - after);
     }
   }
-  DraftLayer layer{"conv_transpose", Shape(sizes), options_of(window), {x.slot}};
+  ImportedLayer layer{"conv_transpose", Shape(sizes), options_of(window), {x.slot}};
   layer.options.push_back({"output_padding", per_axis(extra)});
   return add_convolution(call, std::move(layer), x, stored.with(0, x.shape[0]));
 }
 
-Flow pool(Call& call) {
-  const Flow x = call.graph.as_samples(call.flow());
+Variable pool(Call& call) {
+  const Variable x = call.graph.as_samples(call.variable());
   WindowOptions window = read_window(call, x.shape, {});
   window.ceil_mode = call.integer("ceil_mode", 0) != 0;
-  DraftLayer layer{pool_type(call.node.op),
-                   pooling_window(window, x.shape.batched(1)).output_shape(1, x.shape[0]).sample(),
-                   {},
-                   {x.slot}};
+  ImportedLayer layer{pool_type(call.node.op),
+                      pooling_window(window, x.shape.batched(1)).output_shape(1, x.shape[0]).sample(),
+                      {},
+                      {x.slot}};
   const bool averages = call.node.op == "AveragePool";
   const bool counts_padding = !averages || call.integer("count_include_pad", 0) != 0 || is_unpadded(window);
   const auto pad = padding_of(call.graph, x);
@@ -187,8 +187,8 @@ Flow pool(Call& call) {
   return call.graph.add(std::move(layer), x);
 }
 
-Flow global_pool(Call& call) {
-  const Flow x = call.graph.as_samples(call.flow());
+Variable global_pool(Call& call) {
+  const Variable x = call.graph.as_samples(call.variable());
   Ints sizes(spatial_axes(x.shape) + 1, 1);
   sizes.front() = x.shape[0];
   Setting::Table options{{"output_size", per_axis({1})}};

@@ -48,7 +48,7 @@ class Trail {
   /// Steps over nodes that only change the shape. PyTorch's squeeze is an If between a Squeeze and an Identity.
   void over_reshapes() {
     for (int steps = 0; steps < 6; ++steps) {
-      if (const Node* choice = at_flow() ? graph_.made_by(at, "If") : nullptr)
+      if (const Node* choice = at_variable() ? graph_.made_by(at, "If") : nullptr)
         at = chosen_branch(graph_, *choice).outputs.front();
       if (over("Reshape") == nullptr && over("Squeeze") == nullptr && over("Unsqueeze") == nullptr) over("Identity");
     }
@@ -60,13 +60,13 @@ class Trail {
     return shortest(constant->array->to_vector().front());
   }
 
-  bool at_flow() const { return !at.empty() && std::holds_alternative<Flow>(graph_.value(at)); }
+  bool at_variable() const { return !at.empty() && std::holds_alternative<Variable>(graph_.value(at)); }
 
   /// Adds the layer that stands for the nodes passed, on the tensor reached.
-  Flow replace_by(const std::string& type) { return replace_by(graph_.flow(at), type, {}); }
+  Variable replace_by(const std::string& type) { return replace_by(graph_.variable(at), type, {}); }
   /// The same for one that needs that tensor arranged as `x`.
-  Flow replace_by(const Flow& x, const std::string& type, Setting::Table options,
-                  const std::optional<Shape>& shape = {}) {
+  Variable replace_by(const Variable& x, const std::string& type, Setting::Table options,
+                      const std::optional<Shape>& shape = {}) {
     for (const Node* node : passed_) graph_.cover(*node);
     return graph_.apply(x, type, std::move(options), shape);
   }
@@ -79,11 +79,11 @@ class Trail {
 };
 
 /// `x` times its sigmoid, its hard sigmoid, or the tanh of its softplus.
-std::optional<Flow> gated(Translation& graph, const std::string& x, const std::string& gate) {
+std::optional<Variable> gated(Translation& graph, const std::string& x, const std::string& gate) {
   Trail trail(graph, gate);
-  if (!trail.at_flow()) return std::nullopt;
+  if (!trail.at_variable()) return std::nullopt;
   const char* type = nullptr;
-  if (graph.layer_of(graph.flow(gate)).is("hardsigmoid") && trail.over("HardSigmoid") != nullptr) {
+  if (graph.layer_of(graph.variable(gate)).is("hardsigmoid") && trail.over("HardSigmoid") != nullptr) {
     type = "hardswish";
   } else if (trail.over("Sigmoid") != nullptr) {
     type = "silu";
@@ -104,9 +104,10 @@ std::optional<size_t> mean_axis(Translation& graph, const Node* node) {
 }
 
 /// `(x - mean) / sqrt(variance + eps)` along one axis. The Mul and the Add that follow become the layer's weights.
-std::optional<Flow> spelled_layer_norm(Translation& graph, const std::string& offset, const std::string& deviation) {
+std::optional<Variable> spelled_layer_norm(Translation& graph, const std::string& offset,
+                                           const std::string& deviation) {
   Trail trail(graph, deviation);
-  if (!trail.at_flow() || trail.over("Sqrt") == nullptr) return std::nullopt;
+  if (!trail.at_variable() || trail.over("Sqrt") == nullptr) return std::nullopt;
   const double eps = trail.over_scalar("Add").value_or(0);
   if (!(eps > 0)) return std::nullopt;
   const auto axis = mean_axis(graph, trail.over("ReduceMean"));
@@ -118,12 +119,12 @@ std::optional<Flow> spelled_layer_norm(Translation& graph, const std::string& of
   if (!axis || squared == nullptr || divided == nullptr || squared->inputs != divided->inputs) return std::nullopt;
   trail.at = squared->inputs[1];
   if (mean_axis(graph, trail.over("ReduceMean")) != axis || trail.at != squared->inputs[0]) return std::nullopt;
-  return trail.replace_by(graph.with_channels(graph.flow(trail.at), *axis), "layer_norm",
+  return trail.replace_by(graph.with_channels(graph.variable(trail.at), *axis), "layer_norm",
                           {{"eps", Setting(eps)}, {"affine", Setting(false)}});
 }
 
 /// `x`, 0.5 and `erf(x / sqrt(2)) + 1`, multiplied in any order.
-std::optional<Flow> spelled_gelu(Translation& graph, const std::string& outer, const std::string& product) {
+std::optional<Variable> spelled_gelu(Translation& graph, const std::string& outer, const std::string& product) {
   Trail halved(graph, product);
   const Node* inner = halved.over("Mul", 2);
   if (inner == nullptr) return std::nullopt;
@@ -135,7 +136,7 @@ std::optional<Flow> spelled_gelu(Translation& graph, const std::string& outer, c
     if (trail.scalar(factors[1]) == 0.5 && trail.over_scalar("Add") == 1 && trail.over("Erf") != nullptr &&
         (is_near(trail.over_scalar("Div"), std::numbers::sqrt2) ||
          is_near(trail.over_scalar("Mul"), 1 / std::numbers::sqrt2)) &&
-        trail.at == factors[2] && trail.at_flow()) {
+        trail.at == factors[2] && trail.at_variable()) {
       return trail.replace_by("gelu");
     }
   } while (std::ranges::next_permutation(factors).found);
@@ -152,7 +153,7 @@ bool is_plain(Call& pool) {
 }
 
 /// `x / (mean * alpha + k) ^ beta`, where the mean is of the squares, pooled with the channels as a spatial axis.
-std::optional<Flow> spelled_lrn(Translation& graph, const std::string& x, const std::string& divisor) {
+std::optional<Variable> spelled_lrn(Translation& graph, const std::string& x, const std::string& divisor) {
   Trail trail(graph, divisor);
   const auto beta = trail.over_scalar("Pow");
   const double k = trail.over_scalar("Add").value_or(0);  // an exporter may drop a neutral number
@@ -160,12 +161,12 @@ std::optional<Flow> spelled_lrn(Translation& graph, const std::string& x, const 
   trail.over_reshapes();
   const Node* pool_node = trail.over("AveragePool");
   const Node* pad_node = trail.over("Pad");
-  if (!beta || pool_node == nullptr || !trail.at_flow()) return std::nullopt;
-  const Shape seen = graph.as_samples(graph.flow(trail.at)).shape;
+  if (!beta || pool_node == nullptr || !trail.at_variable()) return std::nullopt;
+  const Shape seen = graph.as_samples(graph.variable(trail.at)).shape;
   trail.over_reshapes();
   const Node* square = trail.over("Mul", 2);
-  if (square == nullptr || square->inputs != std::vector{x, x} || !trail.at_flow()) return std::nullopt;
-  const Flow input = graph.as_samples(graph.flow(x));
+  if (square == nullptr || square->inputs != std::vector{x, x} || !trail.at_variable()) return std::nullopt;
+  const Variable input = graph.as_samples(graph.variable(x));
   if (seen.rank() < 2 || seen[0] != 1 || seen[1] != input.shape[0]) return std::nullopt;
 
   Call pool(graph, *pool_node);
@@ -192,7 +193,7 @@ std::optional<Flow> spelled_lrn(Translation& graph, const std::string& x, const 
 
 /// PyTorch's LPPool: `(sign(m) * relu(abs(m)) * cells) ^ (1 / p)` for the mean `m` of `x ^ p`. It takes no absolute
 /// values of `x`, so it equals Tarn's only for an even `p`.
-std::optional<Flow> lp_pool(Translation& graph, const std::string& sum, const std::string& exponent) {
+std::optional<Variable> lp_pool(Translation& graph, const std::string& sum, const std::string& exponent) {
   Trail trail(graph, sum);
   const double cells = trail.over_scalar("Mul").value_or(1);
   const Node* signed_mean = trail.over("Mul", 2);
@@ -202,14 +203,14 @@ std::optional<Flow> lp_pool(Translation& graph, const std::string& sum, const st
   const Node* pool_node = trail.over("AveragePool");
   const auto p = trail.over_scalar("Pow");
   if (pool_node == nullptr || !p || std::fmod(*p, 2) != 0 || !is_near(trail.scalar(exponent), 1 / *p) ||
-      !trail.at_flow()) {
+      !trail.at_variable()) {
     return std::nullopt;
   }
   Call pool(graph, *pool_node);
   WindowOptions options;
   options.kernel_size.values = pool.get("kernel_shape", Ints());
   options.stride.values = pool.get("strides", Ints{1});
-  const Flow x = graph.as_samples(graph.flow(trail.at));
+  const Variable x = graph.as_samples(graph.variable(trail.at));
   const Shape input = x.shape.batched(1);
   if (!is_plain(pool) || static_cast<double>(pooling_window(options, input).taps()) != cells) return std::nullopt;
   return trail.replace_by(x, "lp_pool",
@@ -221,7 +222,7 @@ std::optional<Flow> lp_pool(Translation& graph, const std::string& sum, const st
 
 /// A pooling that Tarn exported. Its note is believed only if exporting that layer again gives these very nodes, since
 /// another tool may have changed them.
-std::optional<Flow> noted_pooling(Translation& graph, const Node& node) try {
+std::optional<Variable> noted_pooling(Translation& graph, const Node& node) try {
   const Setting note = parse_config(node.doc_string, "doc_string")["tarn"]["pooling"];
   Pooling pooling{.type = {}, .options = note["options"], .input = {}, .sample = {}};
   Schema schema;
@@ -229,7 +230,7 @@ std::optional<Flow> noted_pooling(Translation& graph, const Node& node) try {
   schema.add("input", pooling.input, "").required();
   schema.add("values", pooling.values, "");
   schema.read(note, "the note", {"options"});
-  const Flow x = graph.as_samples(graph.flow(pooling.input));
+  const Variable x = graph.as_samples(graph.variable(pooling.input));
   pooling.sample = x.shape;
   const auto* options = pooling.options.get_if<Setting::Table>();
   if (options == nullptr) return std::nullopt;
@@ -250,18 +251,18 @@ std::optional<Flow> noted_pooling(Translation& graph, const Node& node) try {
   const bool unpools = pooling.type == MaxUnpool::kType;
   const std::string type = unpools ? MaxPool::kType : pooling.type;
   const Shape pooled = pooling.window().output_shape(1, x.shape[0]).sample();
-  DraftLayer layer{type, pooled, chosen_options(type, *options), {x.slot}};
+  ImportedLayer layer{type, pooled, chosen_options(type, *options), {x.slot}};
   if (unpools) {
-    const Flow values = graph.as_samples(graph.flow(pooling.values));
+    const Variable values = graph.as_samples(graph.variable(pooling.values));
     if (values.shape != pooled) return std::nullopt;
-    const auto same = std::ranges::find_if(graph.draft, [&](const DraftLayer& other) {
+    const auto same = std::ranges::find_if(graph.layers, [&](const ImportedLayer& other) {
       return other.type == type && other.inputs == layer.inputs &&
              Setting(other.options).str() == Setting(layer.options).str();
     });
-    const size_t pool = same != graph.draft.end() ? to_size(same - graph.draft.begin()) : graph.add(layer, x).slot;
+    const size_t pool = same != graph.layers.end() ? to_size(same - graph.layers.begin()) : graph.add(layer, x).slot;
     layer = {.type = pooling.type, .shape = x.shape, .inputs = {values.slot}, .pool = pool};
   }
-  Flow y = graph.add(std::move(layer), x);
+  Variable y = graph.add(std::move(layer), x);
   for (const Node* part : found) graph.cover(*part);
   return y;
 } catch (const Error&) {
@@ -269,9 +270,10 @@ std::optional<Flow> noted_pooling(Translation& graph, const Node& node) try {
 }
 
 /// One part of a SplitToSequence, which is PyTorch's `chunk` or `split` unless the exporter optimises.
-std::optional<Flow> sequence_part(Translation& graph, const Node& node) {
+std::optional<Variable> sequence_part(Translation& graph, const Node& node) {
   const Node* const maker = graph.made_by(node.inputs[0], "SplitToSequence");
-  if (maker == nullptr || maker->inputs.size() != 2 || !Trail(graph, maker->inputs[0]).at_flow()) return std::nullopt;
+  if (maker == nullptr || maker->inputs.size() != 2 || !Trail(graph, maker->inputs[0]).at_variable())
+    return std::nullopt;
   graph.cover(*maker);
   Call split(graph, *maker);
   const size_t axis = split.axis(0);
@@ -286,12 +288,13 @@ std::optional<Flow> sequence_part(Translation& graph, const Node& node) {
   if (!(std::abs(position + 0.5) < static_cast<double>(parts))) fail("its sequence has only {} parts", parts);
   const auto part = static_cast<int64_t>(axis_in(static_cast<int64_t>(position), parts));
   const int64_t first = is_listed ? std::reduce(lengths.begin(), lengths.begin() + part) : part * lengths[0];
-  return narrowed(graph, split.flow(), cut_between(axis, size, first, first + lengths[is_listed ? to_size(part) : 0]));
+  return narrowed(graph, split.variable(),
+                  cut_between(axis, size, first, first + lengths[is_listed ? to_size(part) : 0]));
 }
 
 }  // namespace
 
-std::optional<Flow> match_pattern(Translation& graph, const Node& node) {
+std::optional<Variable> match_pattern(Translation& graph, const Node& node) {
   if (node.doc_string.starts_with(kPoolingNote)) return noted_pooling(graph, node);
   if (node.inputs.size() != 2 || !node.attributes.empty()) return std::nullopt;
   if (node.op == "Div") {

@@ -143,7 +143,7 @@ void Translation::add_input(const Endpoint& input, const Ints& given) {
   const bool turns = has_channels_last(model, input);
   if (turns) std::rotate(stated.begin(), stated.end() - 1, stated.end());
   const size_t slot = add({.type = "input", .shape = sample_of(input, stated, given), .name = input.name}, {}).slot;
-  Flow x = samples_of(slot);
+  Variable x = samples_of(slot);
   if (turns) {
     std::rotate(x.axes.begin() + 1, x.axes.begin() + 2, x.axes.end());
     notes.push_back(fmt::format("the file takes \"{}\" with its channels last; the model takes them first, as {}",
@@ -175,22 +175,22 @@ bool Translation::skip_prefix(const std::vector<Node>& nodes) {
   return true;
 }
 
-FinishedDraft Translation::run() {
+ModelDefinition Translation::run() {
   for (const Node& node : std::span(model.nodes).subspan(first_node_)) visit(node);
   for (const Node* node : visited_) {
     if (refusals_.contains(node)) throw Error(*refusals_.at(node).message);
   }
   std::vector<size_t> outputs;
   for (const Endpoint& output : model.outputs) {
-    std::string& name = draft[outputs.emplace_back(output_slot(output.name))].name;
+    std::string& name = layers[outputs.emplace_back(output_slot(output.name))].name;
     if (name.empty() && model.outputs.size() > 1) name = output.name;
   }
-  return finish(std::move(draft), outputs);
+  return finish(std::move(layers), outputs);
 }
 
 size_t Translation::output_slot(const std::string& name) try {
   if (std::holds_alternative<Constant>(value(name))) fail("does not depend on the input");
-  Flow y = flow(name);
+  Variable y = variable(name);
   // A graph for batches of one may have squeezed that axis away.
   if (batch == 1 && (y.rank() == 0 || y.sizes().front() != 1)) y = y.with_rank(y.rank() + 1);
   y = as_samples(y);
@@ -206,7 +206,7 @@ void Translation::visit(const Node& node) {
   for (const std::string& input : node.inputs) {
     if (!input.empty() && !values_.contains(input)) fail("{}: no earlier node makes its input \"{}\"", title, input);
   }
-  const size_t first_new = draft.size();
+  const size_t first_new = layers.size();
   std::vector<Value> results;
   try {
     results = evaluate(node);
@@ -214,8 +214,8 @@ void Translation::visit(const Node& node) {
     results = {refusals_[&node] = {std::make_shared<std::string>(fmt::format("{}: {}", title, error.what()))}};
   }
   const bool is_own = model.producer == kProducer;
-  for (DraftLayer& layer : std::span(draft).subspan(first_new)) {
-    const bool takes_name = !layer.is("constant") && (is_own ? &layer == &draft.back() : !layer.weights.empty());
+  for (ImportedLayer& layer : std::span(layers).subspan(first_new)) {
+    const bool takes_name = !layer.is("constant") && (is_own ? &layer == &layers.back() : !layer.weights.empty());
     if (takes_name && layer.name.empty()) layer.name = is_own ? onnx::layer_of(node) : module_of(node);
   }
   for (size_t i = 0; const std::string& output : node.outputs) {
@@ -238,7 +238,7 @@ std::vector<Value> Translation::visit_branch(const Node& node) {
   std::vector<Value> results;
   results.reserve(branch.outputs.size());
   for (const std::string& name : branch.outputs) {
-    results.push_back(std::holds_alternative<Flow>(value(name)) ? flow(name) : value(name));
+    results.push_back(std::holds_alternative<Variable>(value(name)) ? variable(name) : value(name));
   }
   return results;
 }
@@ -284,7 +284,7 @@ const Value& Translation::value(const std::string& name) const {
   return entry->second;
 }
 
-Flow Translation::flow(const std::string& name) {
+Variable Translation::variable(const std::string& name) {
   if (const auto* refusal = std::get_if<Refusal>(&value(name))) throw Error(*refusal->message);
   if (const auto* given = std::get_if<Constant>(&value(name))) {
     const bool is_batch =
@@ -292,7 +292,7 @@ Flow Translation::flow(const std::string& name) {
     if (batch == kOpenBatch && is_batch) fail("computes with the batch size, which the file leaves open");
     return constant(*given);
   }
-  Flow x = std::get<Flow>(value(name));
+  Variable x = std::get<Variable>(value(name));
   x.exclusive = x.exclusive && readers(name) == 1;
   return x;
 }

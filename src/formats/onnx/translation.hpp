@@ -8,7 +8,7 @@
 #include "tarn/onnx.hpp"
 #include "tensor/fail.hpp"
 
-/// The import visits each node once, in order. A node on constants is computed; any other adds layers to a draft or
+/// The import visits each node once, in order. A node on constants is computed; any other adds imported layers or
 /// changes the last one. A node that fails is only marked, since a later node may turn out to end a pattern that covers
 /// it. Any that no pattern covers is the error.
 namespace tarn::onnx {
@@ -18,21 +18,21 @@ struct Refusal {
   std::shared_ptr<const std::string> message;
 };
 
-using Value = std::variant<Constant, Flow, Refusal>;
+using Value = std::variant<Constant, Variable, Refusal>;
 
 class Translation : public Builder {
  public:
   /// Takes the model's initializers. `samples` are for the first inputs, if their shapes are open.
   Translation(Model& model, const std::vector<Ints>& samples);
 
-  const Shape& sample() const { return draft.front().shape; }
+  const Shape& sample() const { return layers.front().shape; }
   /// Treats the result of these nodes as the input, if the graph starts with them and reads the input nowhere else.
   bool skip_prefix(const std::vector<Node>& nodes);
-  FinishedDraft run();
+  ModelDefinition run();
 
   const Value& value(const std::string& name) const;
   /// The tensor as a layer's output. A constant gets a layer.
-  Flow flow(const std::string& name);
+  Variable variable(const std::string& name);
   /// The node that makes a tensor, if it has been visited and has this operator.
   const Node* made_by(const std::string& name, std::string_view op) const;
   /// The nodes so far, the present one included.
@@ -80,8 +80,8 @@ class Call {
   Array weights(size_t index, const Shape& shape) const;
   /// The sizes of any input, with the batch.
   Ints sizes(size_t index) const;
-  Flow flow(size_t index = 0) const { return graph.flow(input(index)); }
-  std::vector<Flow> flows() const;
+  Variable variable(size_t index = 0) const { return graph.variable(input(index)); }
+  std::vector<Variable> variables() const;
   /// The attribute "axis", for the first input.
   size_t axis(int64_t fallback);
 
@@ -112,8 +112,8 @@ class Call {
   void check_all_read() const;
 
   /// Adds a layer on the first input that keeps its shape.
-  Flow apply(const std::string& type, Setting::Table options = {}) const {
-    return graph.apply(flow(), type, std::move(options));
+  Variable apply(const std::string& type, Setting::Table options = {}) const {
+    return graph.apply(variable(), type, std::move(options));
   }
 
   Translation& graph;
@@ -134,7 +134,7 @@ Setting per_axis(const Ints& values);
 Setting padding_setting(const std::vector<Padding::Sides>& axes);
 
 /// The operators that become layers, and those that are computed on constants.
-using Operators = std::map<std::string, std::function<Flow(Call&)>>;
+using Operators = std::map<std::string, std::function<Variable(Call&)>>;
 const Operators& layer_operators();
 const std::map<std::string, Array (*)(Call&)>& constant_operators();
 
@@ -173,26 +173,26 @@ Ints gathered_indices(Call& call, int64_t size);
 /// ONNX lists the cells before each axis, then those after each.
 std::vector<Padding::Sides> sides_of(const Ints& pads, size_t axes);
 /// If `x` is the output of a `pad`, its options, with an entry for each axis.
-std::optional<PadOptions> padding_of(const Builder& graph, const Flow& x);
+std::optional<PadOptions> padding_of(const Builder& graph, const Variable& x);
 
 /// Gives tensors one rank and one place for the batch. A constant that repeats itself for each sample keeps one's
 /// share.
-void align(Builder& graph, std::vector<Flow>& parts);
+void align(Builder& graph, std::vector<Variable>& parts);
 /// `x`, repeated along axes of size 1. `sizes` are one sample's.
-Flow expanded(Builder& graph, const Flow& x, const Ints& sizes);
-Flow narrowed(Builder& graph, Flow x, const Cut& cut);
+Variable expanded(Builder& graph, const Variable& x, const Ints& sizes);
+Variable narrowed(Builder& graph, Variable x, const Cut& cut);
 /// `x` with these entries along an axis, as the layer `gather` takes them.
-Flow gathered(Builder& graph, const Flow& x, size_t axis, const Ints& indices, int64_t terms = 1,
-              const std::vector<double>& weights = {});
+Variable gathered(Builder& graph, const Variable& x, size_t axis, const Ints& indices, int64_t terms = 1,
+                  const std::vector<double>& weights = {});
 /// The formula in which "{0}", "{1}" and "{2}" stand for the operands, which broadcast.
-Flow formula(Builder& graph, std::string_view text, std::vector<Flow> operands);
+Variable formula(Builder& graph, std::string_view text, std::vector<Variable> operands);
 /// "add", "sub" or "mul". A constant may become the missing bias, or a normalisation's weight, of the layer before.
-Flow arithmetic(Builder& graph, const std::string& type, const Flow& a, const Flow& b);
+Variable arithmetic(Builder& graph, const std::string& type, const Variable& a, const Variable& b);
 
 /// The whole import, after parsing.
 ImportedModel import_model(Model model, const Device& device, const OnnxImportOptions& options);
 
 /// The layer for a group of nodes that ends with this one, if they form one.
-std::optional<Flow> match_pattern(Translation& graph, const Node& node);
+std::optional<Variable> match_pattern(Translation& graph, const Node& node);
 
 }  // namespace tarn::onnx

@@ -40,7 +40,7 @@ void add(const op::LookupGrad& lookup, const Node& node, TaskList& list) {
 }
 
 void add(const op::Cast& /*cast*/, const Node& node, TaskList& list) {
-  const Value& result = list.graph.output(node, 0);
+  const GraphValue& result = list.graph.output(node, 0);
   Task task = list.per_sample(node, "tarn");
   task.run = [truncates = result.dtype == DType::Int32,
               per_unit = result.shape.elements() / task.units](const Call& call) {

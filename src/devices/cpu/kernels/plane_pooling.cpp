@@ -34,7 +34,7 @@ simd::PlaneStencil make_plane_stencil(const op::Pooling& pooling, Direction dire
 bool add_plane_pooling(const op::Pooling& pooling, const Node& node, TaskList& list) {
   const Direction direction = node.as<op::Pool>() != nullptr ? Direction::Forward : Direction::Backward;
   const auto max_rule = direction == Direction::Forward ? simd::StencilRule::Max : simd::StencilRule::MaskedSum;
-  const Value& source = list.graph.input(node, 0);
+  const GraphValue& source = list.graph.input(node, 0);
   const bool is_max = pooling.kind == op::PoolKind::Max;
   if (source.shape.channels() != 1 || (is_max && op::mask_type(pooling.window) != DType::UInt8)) return false;
 

@@ -60,7 +60,7 @@ class Passes {
   Geometry geometry_;
 };
 
-int64_t sample_floats(const Value& value) { return value.shape.sample().elements(); }
+int64_t sample_floats(const GraphValue& value) { return value.shape.sample().elements(); }
 
 /// The buffer that holds the node's weights in `layout`.
 BufferId weights_in(const Layout& layout, const Node& node, TaskList& list, const Passes& passes) {

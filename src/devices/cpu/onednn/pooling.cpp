@@ -219,7 +219,7 @@ bool add_pooling(const Node& node, TaskList& list) {
   if (!forward) pooling = node.as<op::PoolGrad>();
   if (pooling == nullptr || (pooling->kind != op::PoolKind::Max && pooling->kind != op::PoolKind::Average))
     return false;
-  const Value& source = list.graph.input(node, 0);
+  const GraphValue& source = list.graph.input(node, 0);
   const auto geometry = geometry_of(pooling->window);
   if (!geometry || source.dtype != DType::Float32) return false;
 

@@ -8,6 +8,6 @@
 namespace tarn {
 
 /// A handle that gets a copy of the values just before anything overwrites them.
-std::shared_ptr<const Tensor> keep(const Tensor& tensor);
+std::shared_ptr<const Tensor> save_for_backward(const Tensor& tensor);
 
 }  // namespace tarn

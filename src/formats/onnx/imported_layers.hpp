@@ -7,12 +7,12 @@
 namespace tarn::onnx {
 
 /// A layer of the model that an import builds.
-struct DraftLayer {
+struct ImportedLayer {
   std::string type;
   /// One sample's shape at the output.
   Shape shape;
   Setting::Table options{};
-  /// Slots of the draft.
+  /// Slots: indices into the imported layers.
   std::vector<size_t> inputs{};
   std::map<std::string, Array> weights{};
   /// The name that the file suggests.
@@ -25,18 +25,18 @@ struct DraftLayer {
 
 /// The first slots, of the type "input", stand for the inputs. A layer that a later one takes over or looks through
 /// stays, unread, until `finish`.
-using Draft = std::vector<DraftLayer>;
+using ImportedLayers = std::vector<ImportedLayer>;
 
 /// A layer's options without those at their defaults. Throws if one is not valid.
 Setting::Table chosen_options(const std::string& type, const Setting::Table& options);
 
-struct FinishedDraft {
+struct ModelDefinition {
   /// The `[model]` table, with a line for each layer.
   std::string toml;
   TensorFile weights;
 };
 
 /// Names and lists the layers that the outputs depend on.
-FinishedDraft finish(Draft draft, const std::vector<size_t>& outputs);
+ModelDefinition finish(ImportedLayers layers, const std::vector<size_t>& outputs);
 
 }  // namespace tarn::onnx

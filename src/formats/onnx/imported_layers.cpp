@@ -1,4 +1,4 @@
-#include "formats/onnx/draft.hpp"
+#include "formats/onnx/imported_layers.hpp"
 
 #include <algorithm>
 #include <set>
@@ -16,53 +16,53 @@ bool is_readable(const std::string& name) {
 }
 
 /// The layers that the outputs depend on, in order.
-std::vector<size_t> live_slots(const Draft& draft, const std::vector<size_t>& outputs) {
-  std::vector<bool> live(draft.size());
+std::vector<size_t> live_slots(const ImportedLayers& layers, const std::vector<size_t>& outputs) {
+  std::vector<bool> live(layers.size());
   for (const size_t output : outputs) live[output] = true;
   std::vector<size_t> slots;
-  for (size_t slot = draft.size(); !draft[--slot].is("input");) {
+  for (size_t slot = layers.size(); !layers[--slot].is("input");) {
     if (!live[slot]) continue;
     slots.push_back(slot);
-    for (const size_t input : draft[slot].inputs) live[input] = true;
-    if (const auto& pool = draft[slot].pool) live[*pool] = true;
+    for (const size_t input : layers[slot].inputs) live[input] = true;
+    if (const auto& pool = layers[slot].pool) live[*pool] = true;
   }
   std::ranges::reverse(slots);
   return slots;
 }
 
-bool reads_only_previous(const Draft& draft, const std::vector<size_t>& slots, size_t position) {
-  return draft[slots[position]].inputs == std::vector<size_t>{position > 0 ? slots[position - 1] : 0};
+bool reads_only_previous(const ImportedLayers& layers, const std::vector<size_t>& slots, size_t position) {
+  return layers[slots[position]].inputs == std::vector<size_t>{position > 0 ? slots[position - 1] : 0};
 }
 
 /// Gives each layer a name of its own. One that has no weights, and that nothing refers to, keeps its position.
-void name_layers(Draft& draft, const std::vector<size_t>& slots, std::set<size_t> referred_to) {
+void name_layers(ImportedLayers& layers, const std::vector<size_t>& slots, std::set<size_t> referred_to) {
   std::set<std::string> taken;
   std::map<std::string, int> counts;
-  const auto claims_name = [&](const DraftLayer& layer) {
+  const auto claims_name = [&](const ImportedLayer& layer) {
     return is_readable(layer.name) && taken.insert(layer.name).second;
   };
-  const auto number = [&](DraftLayer& layer) {
+  const auto number = [&](ImportedLayer& layer) {
     while (!claims_name(layer)) layer.name = fmt::format("{}{}", layer.type, ++counts[layer.type]);
   };
-  draft.front().name = "input";
-  for (size_t slot = 0; draft[slot].is("input"); ++slot) number(draft[slot]);
+  layers.front().name = "input";
+  for (size_t slot = 0; layers[slot].is("input"); ++slot) number(layers[slot]);
   for (size_t i = 0; i < slots.size(); ++i) {
-    DraftLayer& layer = draft[slots[i]];
+    ImportedLayer& layer = layers[slots[i]];
     if (!claims_name(layer)) layer.name.clear();
-    if (!reads_only_previous(draft, slots, i)) referred_to.insert(layer.inputs.begin(), layer.inputs.end());
+    if (!reads_only_previous(layers, slots, i)) referred_to.insert(layer.inputs.begin(), layer.inputs.end());
     if (layer.pool) referred_to.insert(*layer.pool);
   }
   for (size_t i = 0; i < slots.size(); ++i) {
-    DraftLayer& layer = draft[slots[i]];
+    ImportedLayer& layer = layers[slots[i]];
     if (!layer.name.empty()) continue;
     if (layer.weights.empty() && !referred_to.contains(slots[i])) layer.name = std::to_string(i);
     number(layer);
   }
 }
 
-Setting names_of(const Draft& draft, const std::vector<size_t>& slots) {
+Setting names_of(const ImportedLayers& layers, const std::vector<size_t>& slots) {
   Setting::List names;
-  for (const size_t slot : slots) names.emplace_back(draft[slot].name);
+  for (const size_t slot : slots) names.emplace_back(layers[slot].name);
   return Setting(std::move(names));
 }
 
@@ -84,28 +84,28 @@ Setting::Table chosen_options(const std::string& type, const Setting::Table& opt
   return chosen;
 }
 
-FinishedDraft finish(Draft draft, const std::vector<size_t>& outputs) {
-  const std::vector<size_t> slots = live_slots(draft, outputs);
+ModelDefinition finish(ImportedLayers layers, const std::vector<size_t>& outputs) {
+  const std::vector<size_t> slots = live_slots(layers, outputs);
   if (slots.size() > Network::kMaxLayers) fail("a network is limited to {} layers", Network::kMaxLayers);
   const bool has_several = outputs.size() > 1;
-  name_layers(draft, slots, has_several ? std::set(outputs.begin(), outputs.end()) : std::set<size_t>());
-  FinishedDraft result{fmt::format("[model]\ninput = {}\n", draft.front().shape.str()), {}};
+  name_layers(layers, slots, has_several ? std::set(outputs.begin(), outputs.end()) : std::set<size_t>());
+  ModelDefinition result{fmt::format("[model]\ninput = {}\n", layers.front().shape.str()), {}};
   Setting::List inputs;
-  for (size_t slot = 1; draft[slot].is("input"); ++slot) {
+  for (size_t slot = 1; layers[slot].is("input"); ++slot) {
     inputs.emplace_back(
-        Setting::Table{{"name", Setting(draft[slot].name)}, {"shape", encode(sizes_of(draft[slot].shape))}});
+        Setting::Table{{"name", Setting(layers[slot].name)}, {"shape", encode(sizes_of(layers[slot].shape))}});
   }
   if (!inputs.empty()) result.toml += fmt::format("more_inputs = {}\n", Setting(std::move(inputs)).str());
-  if (has_several) result.toml += fmt::format("outputs = {}\n", names_of(draft, outputs).str());
+  if (has_several) result.toml += fmt::format("outputs = {}\n", names_of(layers, outputs).str());
   result.toml += "layers = [\n";
   for (size_t i = 0; i < slots.size(); ++i) {
-    DraftLayer& layer = draft[slots[i]];
+    ImportedLayer& layer = layers[slots[i]];
     Setting table;
     if (layer.name != std::to_string(i)) table.set("name", Setting(layer.name));
     table.set("type", Setting(layer.type));
     table.merge(Setting(layer.options));
-    if (layer.pool) table.set("pool", Setting(draft[*layer.pool].name));
-    if (!reads_only_previous(draft, slots, i)) table.set("inputs", names_of(draft, layer.inputs));
+    if (layer.pool) table.set("pool", Setting(layers[*layer.pool].name));
+    if (!reads_only_previous(layers, slots, i)) table.set("inputs", names_of(layers, layer.inputs));
     result.toml += fmt::format("  {},\n", table.str());
     for (auto& [key, array] : layer.weights) result.weights.arrays[layer.name + "." + key] = std::move(array);
   }

@@ -1,4 +1,4 @@
-#include "graph/kept.hpp"
+#include "graph/saved_tensor.hpp"
 
 #include "graph/recorder.hpp"
 #include "graph/tape.hpp"
@@ -8,8 +8,8 @@
 namespace tarn {
 namespace {
 
-struct Kept : Storage::Watcher {
-  explicit Kept(Tensor values) : tensor(std::move(values)), is_recorded(is_recording()) {}
+struct SavedTensor : Storage::Watcher {
+  explicit SavedTensor(Tensor values) : tensor(std::move(values)), is_recorded(is_recording()) {}
 
   /// A step sees its own writes in order, and others only between its runs.
   bool before_write(const Tensor& written, bool write_is_recorded) override {
@@ -32,14 +32,14 @@ struct Kept : Storage::Watcher {
 
 }  // namespace
 
-std::shared_ptr<const Tensor> keep(const Tensor& tensor) {
-  const auto kept = std::make_shared<Kept>(tensor.marked(0));
+std::shared_ptr<const Tensor> save_for_backward(const Tensor& tensor) {
+  const auto saved = std::make_shared<SavedTensor>(tensor.marked(0));
   if (tensor && !tensor.is_symbolic()) {
     // Writes to the caller's own memory cannot be seen.
     const bool is_callers = tensor.storage().owner == nullptr;
-    is_callers && !kept->is_recorded ? kept->copy() : tensor.storage().watch(kept);
+    is_callers && !saved->is_recorded ? saved->copy() : tensor.storage().watch(saved);
   }
-  return {kept, &kept->tensor};
+  return {saved, &saved->tensor};
 }
 
 }  // namespace tarn

@@ -53,8 +53,8 @@ def measure(contender: str, problem: Problem, args: argparse.Namespace) -> float
     return float(subprocess.check_output([args.program, contender, *map(str, numbers)], env=environment))
 
 
-def print_row(*cells: str) -> None:
-    print("| " + " | ".join(cells) + " |", flush=True)
+def print_row(*fields: str) -> None:
+    print("| " + " | ".join(fields) + " |", flush=True)
 
 
 def main() -> None:

@@ -60,8 +60,8 @@ class Join(nn.Module):  # type: ignore[misc, unused-ignore]
         return functools.reduce(self.join, parts)
 
 
-class OverCells(nn.Module):  # type: ignore[misc, unused-ignore]
-    """A layer norm or self-attention, which take a sample's cells as a sequence."""
+class OverPositions(nn.Module):  # type: ignore[misc, unused-ignore]
+    """A layer norm or self-attention, which take a sample's positions as a sequence."""
 
     def __init__(self, inner: nn.Module) -> None:
         super().__init__()
@@ -70,8 +70,8 @@ class OverCells(nn.Module):  # type: ignore[misc, unused-ignore]
     def forward(self, x: Tensor) -> Tensor:
         if isinstance(self.inner, nn.LayerNorm):
             return torch.movedim(self.inner(x.movedim(1, x.dim() - 1)), x.dim() - 1, 1)
-        cells = x.flatten(2).transpose(1, 2)
-        return torch.transpose(self.inner(cells, cells, cells, need_weights=False)[0], 1, 2).reshape(x.shape)
+        tokens = x.flatten(2).transpose(1, 2)
+        return torch.transpose(self.inner(tokens, tokens, tokens, need_weights=False)[0], 1, 2).reshape(x.shape)
 
 
 class Scale(nn.Module):  # type: ignore[misc, unused-ignore]
@@ -116,9 +116,9 @@ def make_layer(kind: str, options: Table, shape: torch.Size) -> nn.Module:
     if kind == "group_norm":
         return nn.GroupNorm(num_channels=channels, **options)
     if kind == "layer_norm":
-        return OverCells(nn.LayerNorm(channels, **options))
+        return OverPositions(nn.LayerNorm(channels, **options))
     if kind == "attention":
-        return OverCells(nn.MultiheadAttention(channels, batch_first=True, **options))
+        return OverPositions(nn.MultiheadAttention(channels, batch_first=True, **options))
     if kind == "scale":
         return Scale(shape, **options)
     if kind == "upsample":
@@ -192,8 +192,8 @@ def make_step(config: Table, device: str, channels_last: bool, **extra: bool) ->
     if config.get("loss", {}).get("type") == "mse":
         loss, target = nn.MSELoss(), torch.randn(size, *network.output, device=device)
     else:
-        classes, *cells = network.output
-        loss, target = nn.CrossEntropyLoss(), torch.randint(classes, (size, *cells), device=device)
+        classes, *spatial = network.output
+        loss, target = nn.CrossEntropyLoss(), torch.randint(classes, (size, *spatial), device=device)
 
     def step() -> None:
         optimizer.zero_grad()

@@ -157,7 +157,7 @@ class Layer {
   /// The shape of one sample of each input: as configured, or what the layer was built for.
   const Shapes& input_samples() const { return input_samples_; }
   bool has_sample_shape() const { return !input_samples_.empty(); }
-  /// That of the input. Several follow each other in it: as channels if their cells agree, and otherwise in one
+  /// That of the input. Several follow each other in it: as channels if their spatial sizes agree, and otherwise in one
   /// vector. A network or a module also takes them joined in that way.
   Shape sample_shape() const;
   /// The shape of the first output, for the batch that the layer was built with.

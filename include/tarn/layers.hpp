@@ -110,7 +110,7 @@ struct AttentionOptions {
 
   void declare(Schema& schema);
 };
-/// Self-attention among a sample's cells.
+/// Self-attention among a sample's positions.
 TARN_LAYER(Attention, AttentionOptions, "attention", TARN_BUILD; TARN_FORWARD; Tensor in_weight_; Tensor in_bias_;
            Tensor out_weight_; Tensor out_bias_);
 
@@ -169,7 +169,7 @@ struct LayerNormOptions {
 
   void declare(Schema& schema);
 };
-/// Normalises the channels of each cell.
+/// Normalises the channels of each position.
 TARN_LEARNING_LAYER(LayerNorm, LayerNormOptions, "layer_norm");
 
 struct LrnOptions {
@@ -311,7 +311,7 @@ struct PixelShuffleOptions {
 
   void declare(Schema& schema);
 };
-/// Spreads groups of channels over blocks of cells.
+/// Spreads groups of channels over blocks of positions.
 TARN_PLAIN_LAYER(PixelShuffle, PixelShuffleOptions, "pixel_shuffle");
 
 struct PixelUnshuffleOptions {
@@ -349,7 +349,7 @@ struct NarrowOptions {
 
   void declare(Schema& schema);
 };
-/// Keeps some channels, or some cells along another axis.
+/// Keeps some channels, or some entries along another axis.
 TARN_PLAIN_LAYER(Narrow, NarrowOptions, "narrow");
 
 /// The sum, the difference and the product of the inputs, whose axes of size 1 broadcast.
@@ -400,7 +400,7 @@ struct GatherOptions {
 
   void declare(Schema& schema);
 };
-/// Picks cells along an axis, or blends them.
+/// Picks entries along an axis, or blends them.
 TARN_PLAIN_LAYER(Gather, GatherOptions, "gather");
 
 // What a model file makes of a program's own code. Their tensors need not have a batch as axis 0.

@@ -42,7 +42,7 @@ Tensor sum(const Expr& formula, const Axes& axes);
 Tensor mean(const Expr& formula, const Axes& axes);
 Tensor max(const Expr& formula, const Axes& axes);
 Tensor min(const Expr& formula, const Axes& axes);
-/// The int32 position of the first maximum, or the first NaN, along an axis. The result lacks that axis, as classes do.
+/// The int32 index of the first maximum, or the first NaN, along an axis. The result lacks that axis, as classes do.
 Tensor argmax(const Expr& formula, int axis = 1);
 
 /// Between float32 and int32, rounding towards zero.
@@ -73,7 +73,7 @@ struct Transposed {
 /// two for each entry of the others, and take no bias.
 Tensor matmul(const Tensor& a, const Tensor& b, Transposed transposed = {}, const Tensor& bias = {});
 
-/// Pooled values, and for each the position of its winner within the window.
+/// Pooled values, and for each the tap of its window that won.
 struct Pooled {
   Tensor values;
   Tensor mask;
@@ -89,17 +89,17 @@ struct Divisor {
 
 /// The first maximum of each window. Max, average and Lp pooling also take 16-bit floats and 8-bit integers.
 Pooled max_pool(const Tensor& x, const Window& window, bool with_mask = true);
-/// Adds each gradient to the cell that its mask names. Serves stochastic pooling too.
+/// Adds each gradient to the position that its mask names. Serves stochastic pooling too.
 Tensor max_pool_grad(const Tensor& grad, const Tensor& mask);
 Tensor avg_pool(const Tensor& x, const Window& window, Divisor divisor = {});
 Tensor avg_pool_grad(const Tensor& grad, const Window& window, Divisor divisor = {});
 Tensor lp_pool(const Tensor& x, const Window& window, double norm);
 Tensor lp_pool_grad(const Tensor& grad, const Tensor& x, const Tensor& y, const Window& window, double norm);
-/// Draws a cell of each window with probability proportional to its value, using one number in [0, 1) per output.
+/// Draws a position of each window with probability proportional to its value, using one number in [0, 1) per output.
 Pooled stochastic_pool(const Tensor& x, const Window& window, const Tensor& uniform);
 /// The expected value of `stochastic_pool`.
 Tensor stochastic_pool_mean(const Tensor& x, const Window& window);
-/// Puts each value at the cell that its mask names, and zero elsewhere. The later window wins a shared cell.
+/// Puts each value at the position that its mask names, and zero elsewhere. The later window wins a shared position.
 Tensor max_unpool(const Tensor& x, const Tensor& mask);
 Tensor max_unpool_grad(const Tensor& grad, const Tensor& mask);
 
@@ -132,12 +132,13 @@ struct SampleLosses {
   /// The weight of each sample's class.
   Tensor weights;
 };
-/// The cross-entropy of each cell of `logits` against an int32 class, and its gradient, both times `scale`. `classes`
-/// lacks the channel axis; the losses and weights have it at size 1 if there are cells. `class_weights` may be no
-/// tensor. A class out of range gives a loss of NaN, unless it is the ignored one.
+/// The cross-entropy of each position of `logits` against an int32 class, and its gradient, both times `scale`.
+/// `classes` lacks the channel axis; the losses and weights have it at size 1 if there are positions. `class_weights`
+/// may be no tensor. A class out of range gives a loss of NaN, unless it is the ignored one.
 SampleLosses cross_entropy(const Tensor& logits, const Tensor& classes, const Tensor& class_weights,
                            double label_smoothing, double scale, std::optional<int64_t> ignore_index = {});
-/// A tensor of `shape` with 1 in the channel of each cell's class: all 0 for the ignored one, NaN for one out of range.
+/// A tensor of `shape` with 1 in the channel of each position's class: all 0 for the ignored one, NaN for one out of
+/// range.
 Tensor one_hot(const Tensor& classes, const Shape& shape, std::optional<int64_t> ignore_index = {});
 
 /// The same values in another shape, in channels-first order.
@@ -152,9 +153,9 @@ Tensor permute(const Tensor& x, const Axes& order);
 /// Repeats `x` along its axes of size 1.
 Tensor expand(const Tensor& x, const Shape& shape);
 
-/// The cells with these numbers along an axis, each times its weight if there are any. Every `terms` of them add up to
-/// one cell.
-Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& cells, int64_t terms = 1,
+/// The entries at these indices along an axis, each times its weight if there are any. Every `terms` of them add up to
+/// one entry.
+Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& indices, int64_t terms = 1,
               const std::vector<double>& weights = {});
 Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count, int64_t step = 1);
 
@@ -169,17 +170,17 @@ Tensor index_select(const Tensor& x, int axis, const Tensor& indices);
 Tensor embedding(const Tensor& indices, const Tensor& table);
 
 enum class PadMode : uint8_t { Constant, Reflect, Replicate, Circular };
-/// Adds cells at both ends of an axis. A negative number crops.
+/// Adds entries at both ends of an axis. A negative number crops.
 Tensor pad(const Tensor& x, int axis, Padding::Sides sides, PadMode mode = PadMode::Constant, double value = 0);
 
 /// As in PyTorch's `interpolate`.
 struct Interpolation {
   bool linear = false;
   bool align_corners = false;
-  /// The new cells for each old one, if that is not just the ratio of the sizes.
+  /// The new entries for each old one, if that is not just the ratio of the sizes.
   std::optional<double> scale{};
 };
-/// Brings an axis to `size` cells.
+/// Brings an axis to `size` entries.
 Tensor resize(const Tensor& x, int axis, int64_t size, const Interpolation& how = {});
 
 /// Joins tensors along the channels, or another axis.
@@ -212,7 +213,7 @@ struct SampleChange {
   int32_t flip = 0;
 };
 /// Flips, shifts and erases. `x` is `[N, values]` with each sample channels first, `changes` is int32
-/// `[N, SampleChange::kNumbers]`, and `fill`, `[C]`, goes into empty cells. The result has the shape `shape`.
+/// `[N, SampleChange::kNumbers]`, and `fill`, `[C]`, goes into empty pixels. The result has the shape `shape`.
 Tensor augment(const Tensor& x, const Tensor& changes, const Tensor& fill, const Shape& shape);
 
 /// In a step that several processes share, the samples of all of them. Otherwise `rows`.

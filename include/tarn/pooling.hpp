@@ -88,9 +88,9 @@ TensorView stochastic_pool_mean(const TensorView& x, const WindowOptions& window
 TensorView max_unpool(const TensorView& x, const TensorView& mask, const TensorView& out = {});
 TensorView max_unpool_grad(const TensorView& grad, const TensorView& mask, const TensorView& out = {});
 
-/// How an index names a cell of the uncropped input.
+/// How an index names a position of the uncropped input.
 enum class IndexConvention : uint8_t {
-  /// Row-major within the cell's own plane.
+  /// Row-major within the position's own plane.
   PyTorch,
   /// Row-major within the whole channels-first tensor: `storage_order = 0`.
   Onnx,
@@ -102,7 +102,7 @@ enum class IndexConvention : uint8_t {
 Array mask_indices(const TensorView& mask, IndexConvention convention = IndexConvention::PyTorch);
 
 /// The mask of `window` with the given winners, in the layout and on the device of the `pooled` values that go with it.
-/// Throws if an index is neither -1 nor a cell of its own window.
+/// Throws if an index is neither -1 nor a position of its own window.
 TensorView mask_from_indices(const TensorView& pooled, const Array& indices, const Window& window,
                              IndexConvention convention = IndexConvention::PyTorch);
 

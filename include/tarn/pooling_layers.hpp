@@ -17,8 +17,8 @@ struct PoolOptions {
   void declare(Schema& schema);
 };
 
-/// A pooling that picks one cell of each window. For its gradient it pushes the mask of those winners, and neither its
-/// input nor its output. The mask is also its second output.
+/// A pooling that picks one position of each window. For its gradient it pushes the mask of those winners, and neither
+/// its input nor its output. The mask is also its second output.
 template <class Self>
 class PickingPool : public LayerWith<Self, PoolOptions> {
  public:
@@ -47,7 +47,7 @@ class MaxPool : public PickingPool<MaxPool> {
   Tensors on_forward_all(const Tensors& inputs, Frame& frame) override;
 };
 
-/// In training, a cell of each window drawn in proportion to its value. In inference, the mean of that draw.
+/// In training, a position of each window drawn in proportion to its value. In inference, the mean of that draw.
 class StochasticPool : public PickingPool<StochasticPool> {
  public:
   static constexpr const char* kType = "stochastic_pool";

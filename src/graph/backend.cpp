@@ -15,7 +15,7 @@ size_t hash_of(const Graph& graph) {
   return hash;
 }
 
-int64_t cells_of(const Graph& graph) {
+int64_t positions_of(const Graph& graph) {
   int64_t most = 0;
   for (const GraphValue& value : graph.values) most = std::max(most, value.shape.cells());
   return most;
@@ -32,10 +32,11 @@ void Backend::run_eagerly(const Graph& graph, std::span<const Address> tensors) 
     cache_.splice(cache_.begin(), cache_, cached);
   } else {
     cache_.push_front({hash, graph, plan(graph)});
-    int64_t cells = 0;
-    for (const CachedPlan& entry : cache_) cells += cells_of(entry.graph);
-    for (; cache_.size() > kMaxCachedPlans || (cells > kMaxCachedCells && cache_.size() > 1); cache_.pop_back()) {
-      cells -= cells_of(cache_.back().graph);
+    int64_t positions = 0;
+    for (const CachedPlan& entry : cache_) positions += positions_of(entry.graph);
+    for (; cache_.size() > kMaxCachedPlans || (positions > kMaxCachedPositions && cache_.size() > 1);
+         cache_.pop_back()) {
+      positions -= positions_of(cache_.back().graph);
     }
   }
   Plan& chosen = *cache_.front().plan;

@@ -116,8 +116,8 @@ Tensors gather_gradients(const MaybeFormulas& formulas, const std::vector<Shape>
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!results[i] || results[i].shape() == inputs[i]) continue;
-    const bool is_per_cell = broadcast_of(inputs[i], shape) == Broadcast::Cell;
-    results[i] = ops::sum(results[i], is_per_cell ? ops::Axes{1} : ops::cell_axes(results[i]));
+    const bool is_per_position = broadcast_of(inputs[i], shape) == Broadcast::Position;
+    results[i] = ops::sum(results[i], is_per_position ? ops::Axes{1} : ops::cell_axes(results[i]));
   }
   return results;
 }

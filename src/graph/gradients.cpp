@@ -158,10 +158,10 @@ Pullback rule(const op::Resample& forward, const ForwardCall& call) {
     for (const int32_t source : sources) ++turned->starts[to_size(source) + 1];
     std::partial_sum(turned->starts.begin(), turned->starts.end(), turned->starts.begin());
     std::vector<int32_t> next = turned->starts;
-    for (size_t cell = 0; cell + 1 < starts.size(); ++cell) {
-      for (size_t term = to_size(starts[cell]); term < to_size(starts[cell + 1]); ++term) {
+    for (size_t entry = 0; entry + 1 < starts.size(); ++entry) {
+      for (size_t term = to_size(starts[entry]); term < to_size(starts[entry + 1]); ++term) {
         const size_t place = to_size(next[to_size(sources[term])]++);
-        turned->sources[place] = static_cast<int32_t>(cell);
+        turned->sources[place] = static_cast<int32_t>(entry);
         turned->weights[place] = weights[term];
       }
     }

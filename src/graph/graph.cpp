@@ -33,8 +33,8 @@ double flops_of(const Graph& graph, const Node& node) {
 }  // namespace
 
 double op::flops_of(const Convolution& conv, int64_t batch) {
-  const int64_t per_cell = conv.window.taps() * (conv.in_channels / conv.groups) * conv.out_channels;
-  return 2 * static_cast<double>(batch * conv.window.output_cells()) * static_cast<double>(per_cell);
+  const int64_t per_position = conv.window.taps() * (conv.in_channels / conv.groups) * conv.out_channels;
+  return 2 * static_cast<double>(batch * conv.window.output_cells()) * static_cast<double>(per_position);
 }
 
 DType op::mask_type(const Window& window) { return window.taps() <= 255 ? DType::UInt8 : DType::Int32; }
@@ -88,9 +88,9 @@ bool has_long_sums(const Graph& graph, const Node& node) {
     return pool->window.output_cells() * pool->window.taps() > kPooledTerms * pool->window.input_cells();
   }
   if (node.as<op::MatMul>() != nullptr) return first.elements() / graph.output(node, 0).shape[0] > kOtherTerms;
-  const bool sums_cells = node.as<op::ConvWeightGrad>() != nullptr || node.as<op::BatchNorm>() != nullptr ||
-                          node.as<op::BatchNormGrad>() != nullptr;
-  return sums_cells && first.cells() > kOtherTerms;
+  const bool sums_positions = node.as<op::ConvWeightGrad>() != nullptr || node.as<op::BatchNorm>() != nullptr ||
+                              node.as<op::BatchNormGrad>() != nullptr;
+  return sums_positions && first.cells() > kOtherTerms;
 }
 
 void refuse(const Graph& graph, const Node& node, std::string_view backend) {

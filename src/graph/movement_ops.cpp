@@ -20,8 +20,8 @@ Tensor rearrange(const Tensor& x, const Walk& walk, const Shape& shape, const Ax
   return emit_one(op::Rearrange{shortened(walk), order}, {x}, shape, dtype);
 }
 
-/// A reshape as one walk. Memory holds three digits of an element's channels-first number: sample, cell and channel.
-/// There is such a walk if the digits of both shapes can be cut into common ones.
+/// A reshape as one walk. Memory holds three digits of an element's channels-first number: sample, position and
+/// channel. There is such a walk if the digits of both shapes can be cut into common ones.
 std::optional<Walk> reshaping_walk(const Shape& from, const Shape& to) {
   const std::set<int64_t, std::greater<>> cuts{
       from.elements(), from.sample().elements(), from.cells(), to.sample().elements(), to.cells(), 1};
@@ -40,21 +40,21 @@ std::optional<Walk> reshaping_walk(const Shape& from, const Shape& to) {
   return walk;
 }
 
-/// Resamples an axis to `size` cells. `terms_of(cell, add)` calls `add(source, weight)` for each term of a cell.
+/// Resamples an axis to `size` entries. `terms_of(entry, add)` calls `add(source, weight)` for each term of an entry.
 template <class TermsOf>
 Tensor resample_with(const Tensor& x, int axis, int64_t size, TermsOf terms_of,
                      const op::AxisTerms::Origin& origin = {}, double fill = 0) {
   const int64_t length = x.shape()[axis];
   if (size < 1) fail("axis {} of {} would be empty", axis, x.shape().str());
   if (std::max(size, length) > kLongestResampled) {
-    fail("an axis of {} cells is past the limit of {} for resampling", std::max(size, length), kLongestResampled);
+    fail("an axis of {} entries is past the limit of {} for resampling", std::max(size, length), kLongestResampled);
   }
   x.shape().with(axis, size);  // throws past the limit on elements
   const auto terms = std::make_shared<op::AxisTerms>();
   terms->origin = origin;
-  for (int64_t cell = 0; cell < size; ++cell) {
-    terms_of(cell, [&](int64_t source, double weight) {
-      if (source < 0 || source >= length) fail("axis {} of {} has no cell {}", axis, x.shape().str(), source);
+  for (int64_t entry = 0; entry < size; ++entry) {
+    terms_of(entry, [&](int64_t source, double weight) {
+      if (source < 0 || source >= length) fail("axis {} of {} has no entry {}", axis, x.shape().str(), source);
       if (weight == 0) return;
       terms->sources.push_back(static_cast<int32_t>(source));
       terms->weights.push_back(weight);
@@ -179,15 +179,16 @@ Tensor resample(const Tensor& x, int axis, std::shared_ptr<const op::AxisTerms> 
   return emit_one(op::Resample{axis, fill, std::move(terms)}, operands, shape);
 }
 
-Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& cells, int64_t terms,
+Tensor gather(const Tensor& x, int axis, const std::vector<int64_t>& indices, int64_t terms,
               const std::vector<double>& weights) {
-  if (terms < 1 || std::ssize(cells) % terms != 0) fail("terms = {} must divide the {} indices", terms, cells.size());
-  if (!weights.empty() && weights.size() != cells.size()) {
-    fail("there are {} weights for {} indices", weights.size(), cells.size());
+  if (terms < 1 || std::ssize(indices) % terms != 0)
+    fail("terms = {} must divide the {} indices", terms, indices.size());
+  if (!weights.empty() && weights.size() != indices.size()) {
+    fail("there are {} weights for {} indices", weights.size(), indices.size());
   }
-  return resample_with(x, axis_of(x.shape(), axis), std::ssize(cells) / terms, [&](int64_t cell, auto add) {
-    for (size_t i = to_size(cell * terms); i < to_size((cell + 1) * terms); ++i) {
-      add(cells[i], weights.empty() ? 1 : weights[i]);
+  return resample_with(x, axis_of(x.shape(), axis), std::ssize(indices) / terms, [&](int64_t entry, auto add) {
+    for (size_t i = to_size(entry * terms); i < to_size((entry + 1) * terms); ++i) {
+      add(indices[i], weights.empty() ? 1 : weights[i]);
     }
   });
 }
@@ -196,7 +197,7 @@ Tensor slice(const Tensor& x, int axis, int64_t first, int64_t count, int64_t st
   axis = axis_of(x.shape(), axis);
   if (x.dtype() == DType::Int32) return cast(slice(cast(x, DType::Float32), axis, first, count, step), DType::Int32);
   if (axis == 1 && step == 1) return slice_channels(x, first, count);
-  return resample_with(x, axis, count, [&](int64_t cell, auto add) { add(first + cell * step, 1); });
+  return resample_with(x, axis, count, [&](int64_t entry, auto add) { add(first + entry * step, 1); });
 }
 
 Tensor pad(const Tensor& x, int axis, Padding::Sides sides, PadMode mode, double value) {
@@ -205,10 +206,10 @@ Tensor pad(const Tensor& x, int axis, Padding::Sides sides, PadMode mode, double
   const int64_t length = x.shape()[axis];
   const int64_t most = mode == PadMode::Reflect ? length - 1 : (mode == PadMode::Circular ? length : kLongestResampled);
   if (std::max(sides.before, sides.after) > most || std::min(sides.before, sides.after) < -length) {
-    fail("in this mode, an axis of {} cells takes a padding from {} to {}", length, -length, most);
+    fail("in this mode, an axis of {} entries takes a padding from {} to {}", length, -length, most);
   }
-  const auto terms_of = [&](int64_t cell, auto add) {
-    const int64_t source = cell - sides.before;
+  const auto terms_of = [&](int64_t entry, auto add) {
+    const int64_t source = entry - sides.before;
     if (source >= 0 && source < length) return add(source, 1);
     if (mode == PadMode::Reflect) add(source < 0 ? -source : 2 * (length - 1) - source, 1);
     if (mode == PadMode::Replicate) add(source < 0 ? 0 : length - 1, 1);
@@ -226,12 +227,12 @@ Tensor resize(const Tensor& x, int axis, int64_t size, const Interpolation& how)
   const auto source_of = [&](double place) {
     return how.scale ? place / *how.scale : place * real(length) / real(size);
   };
-  const auto terms_of = [&](int64_t cell, auto add) {
+  const auto terms_of = [&](int64_t entry, auto add) {
     constexpr double kRounding = 1e-7;  // so that 3 / 0.6 is not below 5
-    if (!how.linear) return add(std::min(static_cast<int64_t>(source_of(real(cell)) + kRounding), length - 1), 1);
-    const double aligned = size > 1 ? real(cell * (length - 1)) / real(size - 1) : 0;
+    if (!how.linear) return add(std::min(static_cast<int64_t>(source_of(real(entry)) + kRounding), length - 1), 1);
+    const double aligned = size > 1 ? real(entry * (length - 1)) / real(size - 1) : 0;
     const double place =
-        how.align_corners ? aligned : std::clamp(source_of(real(cell) + 0.5) - 0.5, 0.0, real(length - 1));
+        how.align_corners ? aligned : std::clamp(source_of(real(entry) + 0.5) - 0.5, 0.0, real(length - 1));
     const double share = place - std::floor(place);
     add(static_cast<int64_t>(place), 1 - share);
     add(std::min(static_cast<int64_t>(place) + 1, length - 1), share);

@@ -11,7 +11,7 @@
 
 /// The closed set of operations. Each comment gives inputs -> outputs; brackets mark the optional ones. Where there
 /// are several of either, `Input` or `Output` names their places.
-/// All tensors are stored with axis 1 last, so activations are [n][cell][channel] and convolution weights are
+/// All tensors are stored with axis 1 last, so activations are [n][position][channel] and convolution weights are
 /// [out][tap][in / groups]. Elements are float32 unless stated.
 namespace tarn::op {
 
@@ -95,7 +95,7 @@ enum class PoolKind : uint8_t {
   Max,
   Average,
   Lp,
-  /// The first cell at which the running float32 sum of positive values exceeds `uniform` times their total.
+  /// The first position at which the running float32 sum of positive values exceeds `uniform` times their total.
   Stochastic,
   /// The sum of squares of the positive values over their sum.
   StochasticMean,
@@ -131,7 +131,7 @@ struct Unpool {
   bool operator==(const Unpool&) const = default;
 };
 
-/// grad, mask -> the gradient of x, which is zero where a later window took the cell
+/// grad, mask -> the gradient of x, which is zero where a later window took the position
 struct UnpoolGrad {
   static constexpr const char* kName = "unpool_grad";
   enum Input : uint8_t { kGrad, kMask };
@@ -177,8 +177,8 @@ struct SoftmaxGrad {
   bool operator==(const SoftmaxGrad&) const = default;
 };
 
-/// logits, int32 classes, [class weights] -> for each cell its loss, the gradient of its logits, and the weight of its
-/// class. All three are zero for an ignored class.
+/// logits, int32 classes, [class weights] -> for each position its loss, the gradient of its logits, and the weight of
+/// its class. All three are zero for an ignored class.
 struct CrossEntropy {
   static constexpr const char* kName = "cross_entropy";
   enum Input : uint8_t { kLogits, kClasses, kClassWeights };
@@ -207,7 +207,7 @@ struct Reduce {
   bool operator==(const Reduce&) const = default;
 };
 
-/// A sparse matrix from the cells along an axis to new ones. Cell `i` takes the terms from `starts[i]` to the next.
+/// A sparse matrix from the entries along an axis to new ones. Entry `i` takes the terms from `starts[i]` to the next.
 struct AxisTerms {
   struct Padded {
     Padding::Sides sides;

@@ -137,14 +137,14 @@ SampleLosses cross_entropy(const Tensor& logits, const Tensor& classes, const Te
                            double label_smoothing, double scale, std::optional<int64_t> ignore_index) {
   expect_channels("the logits", logits);
   const Shape& shape = logits.shape();
-  const Shape per_cell = shape.sample().sample().batched(shape.batch());
-  expect("the classes", classes, shape.rank() == 2 ? Shape{shape.batch()} : per_cell, DType::Int32);
+  const Shape labels_shape = shape.sample().sample().batched(shape.batch());
+  expect("the classes", classes, shape.rank() == 2 ? Shape{shape.batch()} : labels_shape, DType::Int32);
   if (ignore_index && !std::in_range<int32_t>(*ignore_index)) fail("ignore_index = {} is no int32", *ignore_index);
-  const Shape cells = shape.rank() == 2 ? classes.shape() : shape.with(1, 1);
+  const Shape loss_shape = shape.rank() == 2 ? classes.shape() : shape.with(1, 1);
   const Tensors results =
       emit(op::CrossEntropy{label_smoothing, scale, std::optional<int32_t>(ignore_index)},
-           with_optional({logits, reshape(classes, cells)}, "the class weights", class_weights, shape[1]),
-           {{cells}, {shape}, {cells}});
+           with_optional({logits, reshape(classes, loss_shape)}, "the class weights", class_weights, shape[1]),
+           {{loss_shape}, {shape}, {loss_shape}});
   return {results[0], detach(results[1]), detach(results[2])};
 }
 

@@ -69,7 +69,7 @@ std::optional<Broadcast> simple_broadcast(const Shape& input, const Shape& shape
       input.channels() == shape.channels()) {
     return Broadcast::SampleChannel;
   }
-  if (shape.rank() > 1 && input == shape.with(1, 1)) return Broadcast::Cell;
+  if (shape.rank() > 1 && input == shape.with(1, 1)) return Broadcast::Position;
   return std::nullopt;
 }
 

@@ -67,13 +67,13 @@ struct Program {
   bool operator==(const Program&) const = default;
 };
 
-/// Which element of an input goes with element `i`, in memory order, of a formula's shape `[N, C, cells]`.
+/// Which element of an input goes with element `i`, in memory order, of a formula's shape `[N, C, positions]`.
 enum class Broadcast : uint8_t {
   None,           // i
   Scalar,         // 0
   Channel,        // i % C
-  SampleChannel,  // i / (cells * C) * C + i % C
-  Cell,           // i / C
+  SampleChannel,  // i / (positions * C) * C + i % C
+  Position,       // i / C
 };
 
 /// How `input` spreads over `shape`. Throws if it does not.

@@ -40,7 +40,7 @@ int64_t positive_entry(const PerAxis& option, std::string_view name, int axis, i
 WindowAxis adaptive_axis(int64_t input, int64_t output) {
   if (input % output == 0)
     return {.input = input, .output = output, .kernel = input / output, .stride = input / output};
-  // The window that starts furthest past a cell boundary is the longest.
+  // The window that starts furthest past a position boundary is the longest.
   const int64_t longest = ceil_div(input + output - std::gcd(input, output), output);
   return {.input = input, .output = output, .kernel = longest, .adaptive = true};
 }
@@ -128,16 +128,16 @@ Shape Window::kernel_shape(int64_t out_channels, int64_t in_channels) const {
   return shape_of(*this, out_channels, in_channels, &WindowAxis::kernel);
 }
 
-int64_t Window::input_cell(int64_t output_cell, int64_t tap) const {
-  int64_t cell = 0;
+int64_t Window::input_position(int64_t output_position, int64_t tap) const {
+  int64_t position = 0;
   int64_t pitch = 1;
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    cell += (axis->origin(output_cell % axis->output) + tap % axis->kernel * axis->dilation) * pitch;
-    output_cell /= axis->output;
+    position += (axis->origin(output_position % axis->output) + tap % axis->kernel * axis->dilation) * pitch;
+    output_position /= axis->output;
     tap /= axis->kernel;
     pitch *= axis->input;
   }
-  return cell;
+  return position;
 }
 
 Window convolution_window(const WindowOptions& options, const Shape& input) {
@@ -154,7 +154,7 @@ Window pooling_window(const WindowOptions& options, const Shape& input) {
   for (const WindowAxis& axis : window.axes) {
     for (int64_t index = 0; index < axis.output; ++index) {
       if (axis.reach(index).count == 0) {
-        fail("window {} of {} holds no cell of the {} input. Use less padding or dilation.", index + 1, axis.output,
+        fail("window {} of {} holds no position of the {} input. Use less padding or dilation.", index + 1, axis.output,
              plane_of(input));
       }
       // Only the last window is left to miss the input, unless gaps between taps can straddle it.

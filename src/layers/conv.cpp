@@ -13,7 +13,7 @@ void declare_convolution(Options& options, Schema& schema) {
   schema.add("stride", options.stride, "The step between windows").at_least(1);
   schema.add("padding", options.padding, R"("valid", "same", one number, or per axis a number or [before, after])")
       .at_least(0);
-  schema.add("dilation", options.dilation, "The step between a window's cells").at_least(1);
+  schema.add("dilation", options.dilation, "The step between a window's taps").at_least(1);
   schema.add("groups", options.groups, "Separate groups of channels; as many as channels is depthwise").at_least(1);
   schema.add("bias", options.bias, "Whether to add a learned value to each channel");
 }
@@ -84,7 +84,7 @@ Tensor Conv::on_forward(const Tensor& x, Frame& /*frame*/) {
 
 void ConvTransposeOptions::declare(Schema& schema) {
   declare_convolution(*this, schema);
-  schema.add("output_padding", output_padding, "Cells added at the end of each axis; below the stride").at_least(0);
+  schema.add("output_padding", output_padding, "Positions added at the end of each axis; below the stride").at_least(0);
 }
 
 void ConvTranspose::on_build(const Shapes& inputs) {

@@ -15,8 +15,8 @@ Shape joined_sample(const Shapes& samples) {
     channels += sample.batch();
     values += sample.elements();
   }
-  const auto has_same_cells = [&](const Shape& each) { return each.rank() > 1 && each.sample() == first.sample(); };
-  return std::ranges::all_of(samples, has_same_cells) ? first.with(0, channels) : Shape{values};
+  const auto has_same_size = [&](const Shape& each) { return each.rank() > 1 && each.sample() == first.sample(); };
+  return std::ranges::all_of(samples, has_same_size) ? first.with(0, channels) : Shape{values};
 }
 
 Tensors split_inputs(const Tensors& inputs, const Shapes& samples) {

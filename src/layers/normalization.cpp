@@ -64,7 +64,7 @@ void GroupNorm::on_build(const Shapes& inputs) {
   if (options().affine) std::tie(weight_, bias_) = add_weight_and_bias(inputs.front().channels());
 }
 
-// Sums run over each channel's cells first, which suits the memory, and then over the few channels of a group.
+// Sums run over each channel's positions first, which suits the memory, and then over the few channels of a group.
 Tensor GroupNorm::on_forward(const Tensor& x, Frame& /*frame*/) {
   const int64_t groups = options().num_groups;
   if (x.shape().channels() % groups != 0)

@@ -94,8 +94,9 @@ const std::map<std::string, Tensor (*)(const Operands&)>& operation_functions() 
       {"expect", expected},
       {"gather",
        [](At at) {
-         const std::vector cells(at.options.sizes.begin() + (at.options.sizes.empty() ? 0 : 1), at.options.sizes.end());
-         return gather(at.input(), at.axis(), cells, at.size(), at.options.numbers);
+         const std::vector indices(at.options.sizes.begin() + (at.options.sizes.empty() ? 0 : 1),
+                                   at.options.sizes.end());
+         return gather(at.input(), at.axis(), indices, at.size(), at.options.numbers);
        }},
       {"index_select", [](At at) { return index_select(at.input(), 0, at.input(1)); }},
       {"matmul",

@@ -9,7 +9,7 @@ void declare_window(Options& options, Schema& schema) {
   schema.add("kernel_size", options.kernel_size, "One number, or one per axis").at_least(1);
   schema.add("stride", options.stride, "The step between windows; by default the kernel size").at_least(1);
   schema.add("padding", options.padding, R"(A number, one entry per axis, "valid" or "same"; negative crops)");
-  schema.add("dilation", options.dilation, "The step between a window's cells").at_least(1);
+  schema.add("dilation", options.dilation, "The step between a window's taps").at_least(1);
   schema.add("ceil_mode", options.ceil_mode, "Round the output size up");
   schema.add("output_size", options.output_size, "Adaptive windows in place of the above; 1 is global").at_least(1);
 }

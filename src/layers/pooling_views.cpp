@@ -24,25 +24,25 @@ Array swap_leading_axes(const Array& source) {
   return result;
 }
 
-/// Numbers the cells of a window's input by a convention.
+/// Numbers the positions of a window's input by a convention.
 class Numbering {
  public:
   Numbering(const Window& window, IndexConvention convention) : window_(window), convention_(convention) {}
 
-  /// The index of the cell under a tap of the window of a channels-first output element.
+  /// The index of the position under a tap of the window of a channels-first output element.
   int64_t index_of(int64_t element, int64_t tap) const {
-    const int64_t cell = window_.input_cell(element % window_.output_cells(), tap);
-    if (convention_ != IndexConvention::OnnxColumnMajor) return plane_start(element) + cell;
+    const int64_t position = window_.input_position(element % window_.output_cells(), tap);
+    if (convention_ != IndexConvention::OnnxColumnMajor) return plane_start(element) + position;
     const auto& [depth, height, width] = window_.axes;
-    const int64_t row = cell / width.input;
-    return plane_start(element) + (cell % width.input * height.input + row % height.input) * depth.input +
+    const int64_t row = position / width.input;
+    return plane_start(element) + (position % width.input * height.input + row % height.input) * depth.input +
            row / height.input;
   }
 
   /// The inverse; nothing if the index is not in that element's window.
   std::optional<int64_t> tap_of(int64_t element, int64_t index) const {
     if (index < plane_start(element) || index - plane_start(element) >= window_.input_cells()) return std::nullopt;
-    const int64_t cell = index - plane_start(element);
+    const int64_t position = index - plane_start(element);
     int64_t tap = 0;
     int64_t inputs_before = 1;
     int64_t outputs_after = window_.output_cells();
@@ -51,7 +51,7 @@ class Numbering {
       const int64_t pitch = convention_ == IndexConvention::OnnxColumnMajor ? inputs_before : inputs_after;
       outputs_after /= axis.output;
       const Reach reach = axis.reach(element / outputs_after % axis.output);
-      const int64_t distance = cell / pitch % axis.input - reach.first;
+      const int64_t distance = position / pitch % axis.input - reach.first;
       if (distance < 0 || distance % axis.dilation != 0 || distance / axis.dilation >= reach.count) return std::nullopt;
       tap = tap * axis.kernel + reach.first_tap + distance / axis.dilation;
       inputs_before *= axis.input;
@@ -136,7 +136,7 @@ TensorView mask_from_indices(const TensorView& pooled, const Array& indices, con
   for (int64_t i = 0; i < std::ssize(taps); ++i) {
     int64_t& entry = taps[to_size(i)];
     const std::optional<int64_t> tap = entry == -1 ? op::no_winner(dtype) : numbering.tap_of(i, entry);
-    if (!tap) fail("the index {} at element {} is no cell of that element's window", entry, i);
+    if (!tap) fail("the index {} at element {} is no position of that element's window", entry, i);
     entry = *tap;
   }
   const Array stored = pooled.layout() == MemoryLayout::BatchLast ? swap_leading_axes({shape, taps})

@@ -12,7 +12,7 @@
 namespace tarn {
 namespace {
 
-/// Applies a matrix to the channels of each cell of `[N, C, cells]`.
+/// Applies a matrix to the channels of each position of `[N, C, positions]`.
 Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const Tensor filters = ops::reshape(weight, {weight.shape()[0], weight.shape()[1], 1});
   return ops::conv(x, filters, bias, convolution_window({.kernel_size = 1}, x.shape()));
@@ -28,8 +28,10 @@ void LinearOptions::declare(Schema& schema) {
 void Linear::on_build(const Shapes& inputs) {
   const Shape& input = inputs.front();
   if (input.rank() != 2)
-    fail("expected a vector per sample, got {}. Add a flatten layer before it, or for each cell use a conv of size 1.",
-         input.sample().str());
+    fail(
+        "expected a vector per sample, got {}. Add a flatten layer before it, or for each position use a conv of size "
+        "1.",
+        input.sample().str());
   const double bound = 1 / std::sqrt(input.channels());
   weight_ = add_random_parameter("weight", {options().out_features, input.channels()}, bound).value;
   if (options().bias) bias_ = add_random_parameter("bias", {options().out_features}, bound).value;
@@ -90,8 +92,8 @@ void Attention::on_build(const Shapes& inputs) {
 }
 
 Tensor Attention::on_forward(const Tensor& x, Frame& /*frame*/) {
-  const Shape cells{x.shape().batch(), x.shape().channels(), x.shape().cells()};
-  const Tensor mixed = ops::self_attention(project(ops::reshape(x, cells), in_weight_, in_bias_), options().num_heads);
+  const Shape tokens{x.shape().batch(), x.shape().channels(), x.shape().cells()};
+  const Tensor mixed = ops::self_attention(project(ops::reshape(x, tokens), in_weight_, in_bias_), options().num_heads);
   return ops::reshape(project(mixed, out_weight_, out_bias_), x.shape());
 }
 

@@ -5,8 +5,8 @@
 namespace tarn {
 namespace {
 
-/// `[N, C, blocks..., cells...]` and `[N, C, (cells, blocks)...]` hold the same values, in the order of the two sides
-/// of a pixel shuffle.
+/// `[N, C, blocks..., positions...]` and `[N, C, (positions, blocks)...]` hold the same values, in the order of the two
+/// sides of a pixel shuffle.
 struct Shuffle {
   Shuffle(const Shape& small, int64_t factor) : shallow(small), apart{small[0], small[1]}, order{0, 1} {
     const int axes = small.rank() - 2;
@@ -48,7 +48,7 @@ Tensor padded(Tensor x, const Padding& padding, const std::string& mode, double 
 
 void PadOptions::declare(Schema& schema) {
   schema.add("padding", padding, "One number, or per axis a number or [before, after]; negative crops").required();
-  schema.add("mode", mode, "What the new cells hold").one_of({"constant", "reflect", "replicate", "circular"});
+  schema.add("mode", mode, "What the padding holds").one_of({"constant", "reflect", "replicate", "circular"});
   schema.add("value", value, "For the constant mode");
 }
 
@@ -65,7 +65,7 @@ void UpsampleOptions::declare(Schema& schema) {
       .at_most(1024);
   schema.add("mode", mode, "The three linear modes are one").one_of({"nearest", "linear", "bilinear", "trilinear"});
   schema.add("size", size, "In place of scale_factor. With neither, a second input gives the size").at_least(1);
-  schema.add("align_corners", align_corners, "For a linear mode: whether the centres of the corner cells stay")
+  schema.add("align_corners", align_corners, "For a linear mode: whether the centres of the corner pixels stay")
       .omitted_at(encode(false));
 }
 
@@ -81,12 +81,12 @@ Tensors Upsample::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {
   const ops::Axes axes = spatial_axes(y);
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
     ops::Interpolation how{mode != "nearest", align_corners};
-    int64_t cells = size.empty() ? like[*axis] : entry_for(size.values, "size", like, *axis);
+    int64_t length = size.empty() ? like[*axis] : entry_for(size.values, "size", like, *axis);
     if (!factors.empty()) {
       how.scale = entry_for(factors.values, "scale_factor", like, *axis);
-      cells = static_cast<int64_t>(static_cast<double>(cells) * *how.scale);
+      length = static_cast<int64_t>(static_cast<double>(length) * *how.scale);
     }
-    y = ops::resize(y, *axis, cells, how);
+    y = ops::resize(y, *axis, length, how);
   }
   return {y};
 }

@@ -20,14 +20,14 @@ bool takes_host_memory() { return device_options().backend == "cpu"; }
 Array arranged(const Array& values, MemoryLayout layout) {
   const int64_t batch = values.shape().batch();
   const int64_t channels = values.shape().channels();
-  const int64_t cells = values.shape().cells();
+  const int64_t positions = values.shape().cells();
   const auto width = static_cast<int64_t>(size_of(values.dtype()));
   Array memory = values;
   for (int64_t i = 0; i < values.shape().elements() && layout != MemoryLayout::ChannelsFirst; ++i) {
-    const int64_t n = i / cells / channels;
-    const int64_t c = i / cells % channels;
-    const int64_t to = layout == MemoryLayout::ChannelsLast ? (n * cells + i % cells) * channels + c
-                                                            : (c * cells + i % cells) * batch + n;
+    const int64_t n = i / positions / channels;
+    const int64_t c = i / positions % channels;
+    const int64_t to = layout == MemoryLayout::ChannelsLast ? (n * positions + i % positions) * channels + c
+                                                            : (c * positions + i % positions) * batch + n;
     std::memcpy(memory.bytes().data() + to * width, values.bytes().data() + i * width, static_cast<size_t>(width));
   }
   return memory;
@@ -78,7 +78,7 @@ TEST_CASE("unpooling takes given indices, but none outside their window") {
   };
   CHECK(unpool({1, 2}) == Floats{0, 7, 8, 0, 0});
   CHECK(unpool({-1, 3}) == Floats{0, 0, 0, 8, 0});
-  for (const int64_t index : {-2, 1, 4, 7}) check_refused({"element 1", "no cell"}, [&] { unpool({0, index}); });
+  for (const int64_t index : {-2, 1, 4, 7}) check_refused({"element 1", "no position"}, [&] { unpool({0, index}); });
   check_refused({"[1, 1, 2]", "[1, 1, 3]"}, [&] { unpool({0, 2, 4}); });
 }
 

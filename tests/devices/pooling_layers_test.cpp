@@ -43,7 +43,7 @@ TEST_CASE("the stack holds one mask per call, whatever its batch and image size"
   check_refused({"max_pool", "the stack is empty"}, [&] { pool.backward(ones_like(small)); });
 }
 
-TEST_CASE("the mask widens for a window of more than 255 cells") {
+TEST_CASE("the mask widens for a window of more than 255 positions") {
   for (const int64_t length : {255, 256}) {
     Floats values(static_cast<size_t>(length));
     values.back() = 1;
@@ -105,7 +105,7 @@ TEST_CASE("options that describe no pooling are refused, naming the layer") {
       {R"(type = "max_pool", kernel_size = 0)", "kernel_size"},
       {R"(type = "max_pool", kernel_size = 7)", "the output is empty"},
       {R"(type = "max_pool", kernel_size = [2, 2, 2])", "3 entries"},
-      {R"(type = "avg_pool", kernel_size = 2, padding = 2)", "holds no cell"},
+      {R"(type = "avg_pool", kernel_size = 2, padding = 2)", "holds no position"},
       {R"(type = "avg_pool", kernel_size = 2, padding = -3)", "the output is empty"},
       {R"(type = "avg_pool", kernel_size = 2, divisor_override = 0)", "divisor_override"},
       {R"(type = "lp_pool", kernel_size = 2, norm_type = 0)", "norm_type"},

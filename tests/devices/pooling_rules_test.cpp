@@ -56,7 +56,7 @@ TEST_CASE("the first NaN is the maximum") {
 }
 
 TEST_CASE("a window that misses the input, or an empty output, is refused") {
-  check_refused({"max_pool", "holds no cell"}, [] {
+  check_refused({"max_pool", "holds no position"}, [] {
     MaxPool({.kernel_size = 2, .padding = 1, .dilation = 2}).build({1, 1, 1}, device());
   });
   check_refused({"max_pool", "the output is empty"}, [] {
@@ -100,7 +100,7 @@ TEST_CASE("Lp pooling takes absolute values, and has no gradient where it is zer
   check_close(pool.backward(row({1, 1})).to_vector(), {0, 0, -1, 0});
 }
 
-TEST_CASE("the later window wins a shared cell in unpooling, and alone gets its gradient") {
+TEST_CASE("the later window wins a shared position in unpooling, and alone gets its gradient") {
   MaxPool pool({.kernel_size = 2, .stride = 1});
   run(pool, row({1, 3, 2}));
   MaxUnpool unpool;

@@ -123,7 +123,7 @@ TEST_CASE("eager calls reuse their plans, up to a limit") {
 
 TEST_CASE("the plans of large images count for more") {
   const Device fresh = open_device(device_options());
-  for (int64_t i = 0; i < 12; ++i) ops::map(Tensor::full(fresh, {1, 1, Backend::kMaxCachedCells / 8 - i}, 1) + 1);
+  for (int64_t i = 0; i < 12; ++i) ops::map(Tensor::full(fresh, {1, 1, Backend::kMaxCachedPositions / 8 - i}, 1) + 1);
   CHECK(backend_of(fresh).cached_plans() == 8);
 }
 

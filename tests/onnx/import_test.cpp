@@ -202,7 +202,7 @@ TEST_CASE("Pow takes negative bases, and ReduceL2 gives zeros no gradient") {
   CHECK(model.network->backward(Tensor::full(device(), {1, 1}, 1)).read().to_vector() == std::vector<float>(3));
 }
 
-TEST_CASE("a Resize is refused where runtimes keep different cells") {
+TEST_CASE("a Resize is refused where runtimes keep different entries") {
   const auto resized = [](float scale) {
     Graph graph({1, 1, 6});
     graph.add("Resize", {"x", graph.along(0, 1, {1, 1, scale})});

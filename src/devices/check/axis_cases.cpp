@@ -70,7 +70,7 @@ Tensors attention_passes(Inputs& inputs, const Shape& shape, int64_t heads) {
   return with_gradients(inputs, {x}, [&] { return ops::self_attention(x, heads); });
 }
 
-Tensors cell_losses(Inputs& inputs) {
+Tensors position_losses(Inputs& inputs) {
   const Tensor classes = inputs.of(Array({2, 2, 3}, std::vector<int32_t>{0, 1, 255, 2, 2, 0, 255, 255, 1, 0, 2, 1}));
   const Tensor logits = inputs.random({2, 3, 2, 3});
   const auto [losses, grad, weights] = ops::cross_entropy(logits, classes, inputs.random({3}, Fill::Unit), 0.1, 1, 255);
@@ -94,7 +94,7 @@ void add_axis_cases(Cases& cases) {
   cases.push_back({"attention", [](Inputs& inputs) { return attention_passes(inputs, {3, 45, 7}, 3); }});
   cases.push_back({"attention in blocks", [](Inputs& inputs) { return attention_passes(inputs, {1, 390, 301}, 2); }});
   cases.push_back({"batch_matmul", batched_products});
-  cases.push_back({"cross_entropy over cells", cell_losses});
+  cases.push_back({"cross_entropy over positions", position_losses});
 }
 
 }  // namespace tarn::check

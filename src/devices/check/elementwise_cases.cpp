@@ -48,8 +48,8 @@ Tensors broadcasts(Inputs& inputs, const Shape& shape) {
   const Tensor gate = inputs.random({shape.batch(), shape.channels(), 1, 1});
   const Tensor y = ops::map(ops::map(x * per_channel + inputs.random({})) * gate);
   const Tensors sums = ops::channel_sums({y, x * (y - per_channel)});
-  const Tensor per_cell = inputs.random({shape.batch(), 1, shape[2], shape[3]});
-  return {y, sums[0], sums[1], ops::sum(x * x), ops::map((x - per_cell) * per_channel)};
+  const Tensor per_position = inputs.random({shape.batch(), 1, shape[2], shape[3]});
+  return {y, sums[0], sums[1], ops::sum(x * x), ops::map((x - per_position) * per_channel)};
 }
 
 Tensors update_in_place(Inputs& inputs) {

@@ -13,7 +13,7 @@ Tensors long_poolings(Inputs& inputs, const Shape& shape) {
   return {ops::avg_pool(x, whole), ops::lp_pool(x, whole, 2), ops::stochastic_pool_mean(x, whole)};
 }
 
-/// Each of the few input cells lies in very many windows.
+/// Each of the few input positions lies in very many windows.
 Tensors long_pooling_grads(Inputs& inputs, int64_t channels) {
   const Tensor x = inputs.random({1, channels, 1, 2}, Fill::Page);
   const Window window = pooling_window({.output_size = {256, 256}}, x.shape());

@@ -34,8 +34,8 @@ Range Footprint::along(const WindowAxis& axis, int64_t index) const {
     return Range{axis.origin(index), axis.origin(index) + axis.span()}.within({0, axis.input});
   }
   if (axis.adaptive) return {index * axis.output / axis.input, ceil_div((index + 1) * axis.output, axis.input)};
-  const auto windows_before = [&](int64_t cell) {
-    return ceil_div(std::max<int64_t>(cell + axis.before, 0), axis.stride);
+  const auto windows_before = [&](int64_t position) {
+    return ceil_div(std::max<int64_t>(position + axis.before, 0), axis.stride);
   };
   return Range{windows_before(index + 1 - axis.span()), windows_before(index + 1)}.within({0, axis.output});
 }

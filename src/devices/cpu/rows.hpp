@@ -6,7 +6,7 @@
 /// A sample is a run of rows in memory. Bands of them are what threads share out and what fits a cache.
 namespace tarn::cpu {
 
-/// The rows of an image, of all planes of a volume, or the cells of a signal.
+/// The rows of an image, of all planes of a volume, or the positions of a signal.
 struct Rows {
   int64_t planes = 1;
   int64_t height = 1;
@@ -26,7 +26,7 @@ enum class Direction : uint8_t {
   Backward,
 };
 
-/// The same window with a signal along the height, where its cells are rows.
+/// The same window with a signal along the height, where its positions are rows.
 Window upright(Window window);
 
 /// Which rows of its source a convolution or a pooling reads for some rows of its result.

@@ -37,7 +37,7 @@ Partials TaskList::add_partials(Task& task, size_t copy_bytes) {
   return partials;
 }
 
-Rows TaskList::rows_or_cells(const Shape& shape) const {
+Rows TaskList::rows_or_positions(const Shape& shape) const {
   return 2 * shape.batch() * rows_of(shape).count() < threads ? Rows{1, shape.cells()} : rows_of(shape);
 }
 

@@ -70,7 +70,7 @@ struct Region {
   /// All of it, unless the task was `spread`.
   Part part{};
 
-  /// Its cells or elements, counted from the start of its first unit, if a unit has so many.
+  /// Its positions or elements, counted from the start of its first unit, if a unit has so many.
   Range items(int64_t per_unit) const {
     const int64_t per_row = per_unit / rows_per_unit;
     return {rows.first * per_row, (count - 1) * per_unit + rows.end * per_row};
@@ -148,8 +148,9 @@ class TaskList {
   void add(Task task) { tasks.push_back(std::move(task)); }
 
   Division division(const Task& task) const { return {task.units, task.rows, threads, tolerated_imbalance_}; }
-  /// The rows of a task that takes each cell alone: the cells themselves, if whole rows would leave threads idle.
-  Rows rows_or_cells(const Shape& shape) const;
+  /// The rows of a task that takes each position alone: the positions themselves, if whole rows would leave threads
+  /// idle.
+  Rows rows_or_positions(const Shape& shape) const;
   /// Into how many parts the work can go and still pay for the barriers around it.
   int64_t affordable_parts(const KernelInfo& work) const;
 

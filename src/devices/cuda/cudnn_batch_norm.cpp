@@ -17,7 +17,7 @@ using TensorDescriptor = std::shared_ptr<cudnnTensorStruct>;
 /// Larger batches have been reported as unsupported.
 constexpr int64_t kLargestBatch = 65535;
 
-/// The cells of each sample become one column of an image.
+/// The positions of each sample become one column of an image.
 TensorDescriptor describe(const Shape& shape, cudnnTensorFormat_t format) {
   Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> tensor;
   check(cudnnCreateTensorDescriptor(Out(tensor)), "describing a tensor");

@@ -23,7 +23,7 @@ struct SplitKernel {
   int64_t splits;
 };
 
-/// A matrix product is a pass of a convolution whose window is one cell, unless both operands are transposed.
+/// A matrix product is a pass of a convolution whose window is one position, unless both operands are transposed.
 std::optional<ConvolutionPass> matmul_pass(const Graph& graph, const Node& node) {
   const auto* product = node.as<op::MatMul>();
   if (product == nullptr || (product->transpose_a && product->transpose_b)) return std::nullopt;

@@ -26,7 +26,7 @@ struct Pitches {
   int64_t sample;
 };
 
-/// The tensor that a product slides over. `frame` leads from its own cells to those that are stored.
+/// The tensor that a product slides over. `frame` leads from its own positions to those that are stored.
 struct Image {
   Place place;
   Window frame;
@@ -38,13 +38,13 @@ struct Image {
     for (size_t i = 0; i < kAxes; ++i) {
       product.bounds[i] = {origins[i] + frame.axes[i].before, frame.axes[i].output};
       product.a_start += product.bounds[i].origin * pitches.axes[i];
-      product.rows[i + 1].a = product.rows[i + 1].cell * pitches.axes[i];
-      product.steps[i + 1].a = product.steps[i + 1].cell * pitches.axes[i];
+      product.rows[i + 1].a = product.rows[i + 1].position * pitches.axes[i];
+      product.steps[i + 1].a = product.steps[i + 1].position * pitches.axes[i];
     }
   }
 };
 
-/// An axis of `size` cells, of which those from `lowest` to `highest` will be read.
+/// An axis of `size` positions, of which those from `lowest` to `highest` will be read.
 struct Reads {
   int64_t size;
   int64_t lowest;
@@ -72,8 +72,8 @@ Image image_of(Recipe& recipe, size_t input, const std::array<Reads, kAxes>& rea
   return image;
 }
 
-/// Sets up what the forward pass and the weight gradient share: A is the input, read by output cell and by tap.
-void slide_over_input(Recipe& recipe, size_t input, const op::Convolution& conv, Product& product, Digits& cells,
+/// Sets up what the forward pass and the weight gradient share: A is the input, read by output position and by tap.
+void slide_over_input(Recipe& recipe, size_t input, const op::Convolution& conv, Product& product, Digits& positions,
                       Digits& taps, int64_t weight_pitch) {
   const int64_t group_inputs = conv.in_channels / conv.groups;
   const Pitches outputs(conv.window, &WindowAxis::output, conv.out_channels);
@@ -84,23 +84,24 @@ void slide_over_input(Recipe& recipe, size_t input, const op::Convolution& conv,
     const WindowAxis& axis = conv.window.axes[i];
     origins[i] = axis.origin(0);
     reads[i] = {axis.input, origins[i], axis.origin(axis.output - 1) + axis.span() - 1};
-    cells[i + 1] = {.size = axis.output, .other = outputs.axes[i], .cell = axis.output > 1 ? axis.stride : 0};
-    taps[i + 1] = {.size = axis.kernel, .other = weights.axes[i], .cell = axis.kernel > 1 ? axis.dilation : 0};
+    positions[i + 1] = {.size = axis.output, .other = outputs.axes[i], .position = axis.output > 1 ? axis.stride : 0};
+    taps[i + 1] = {.size = axis.kernel, .other = weights.axes[i], .position = axis.kernel > 1 ? axis.dilation : 0};
   }
   const Image image = image_of(recipe, input, reads);
   image.attach(product, origins);
-  cells.front() = {recipe.input_value(input).shape.batch(), image.pitches.sample, outputs.sample};
+  positions.front() = {recipe.input_value(input).shape.batch(), image.pitches.sample, outputs.sample};
   taps.back() = {group_inputs, 1, weight_pitch};
   product.columns = conv.out_channels / conv.groups;
   product.groups = conv.groups;
   product.a_group = group_inputs;
 }
 
-/// The input cells `first`, `first + stride` and so on all meet the same taps, evenly spaced, so their gradient is a
-/// dense convolution of the output's.
+/// The input positions `first`, `first + stride` and so on all meet the same taps, evenly spaced, so their gradient is
+/// a dense convolution of the output's.
 struct Phase {
   Phase(const WindowAxis& axis, int64_t first)
-      : cells(ceil_div(axis.input - first, axis.stride)), period(axis.stride / std::gcd(axis.stride, axis.dilation)) {
+      : positions(ceil_div(axis.input - first, axis.stride)),
+        period(axis.stride / std::gcd(axis.stride, axis.dilation)) {
     for (; first_tap < axis.kernel; ++first_tap) {
       const int64_t distance = first + axis.before - first_tap * axis.dilation;
       if (distance % axis.stride != 0) continue;
@@ -111,11 +112,11 @@ struct Phase {
     first_tap = 0;
   }
 
-  int64_t cells;
+  int64_t positions;
   int64_t period;
   int64_t first_tap = 0;
   int64_t taps = 0;
-  /// The output cell that meets the first cell under the first tap.
+  /// The output position that meets the first position under the first tap.
   int64_t origin = 0;
 };
 
@@ -140,16 +141,17 @@ void add_input_grad_phase(Recipe& recipe, const op::Convolution& conv, const Ima
     const WindowAxis& axis = conv.window.axes[i];
     const Phase phase(axis, firsts[i]);
     origins[i] = phase.origin;
-    product.rows[i + 1] = {.size = phase.cells, .other = phase.cells > 1 ? axis.stride * inputs.axes[i] : 0, .cell = 1};
+    product.rows[i + 1] = {
+        .size = phase.positions, .other = phase.positions > 1 ? axis.stride * inputs.axes[i] : 0, .position = 1};
     if (phase.taps > 1) {
       product.steps[i + 1] = {.size = phase.taps,
                               .other = phase.period * weights.axes[i],
-                              .cell = -phase.period * axis.dilation / axis.stride};
+                              .position = -phase.period * axis.dilation / axis.stride};
     }
     if (phase.taps == 0) product.steps.front().size = 0;
     product.b = product.b + phase.first_tap * weights.axes[i];
     product.c = product.c + firsts[i] * inputs.axes[i];
-    product.fills_c = product.fills_c && phase.cells == axis.input;
+    product.fills_c = product.fills_c && phase.positions == axis.input;
   }
   grad.attach(product, origins);
   add_product(recipe, product);

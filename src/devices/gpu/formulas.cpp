@@ -25,7 +25,7 @@ struct Formulas {
   Program program;
   std::vector<Operand> inputs;
   std::vector<Place> outputs;
-  int64_t cells = 1;
+  int64_t positions = 1;
 
   bool has(Broadcast broadcast) const { return std::ranges::count(inputs, broadcast, &Operand::broadcast) > 0; }
 };
@@ -53,8 +53,8 @@ const char* load_pattern(Broadcast broadcast) {
   switch (broadcast) {
     case Broadcast::Scalar: return "(T)(scalar{})";
     case Broadcast::Channel: return "load(in{} + column)";
-    case Broadcast::SampleChannel: return "load(in{} + row / CELLS * COLUMNS + column)";
-    case Broadcast::Cell: return "(T)(in{}[row])";
+    case Broadcast::SampleChannel: return "load(in{} + row / POSITIONS * COLUMNS + column)";
+    case Broadcast::Position: return "(T)(in{}[row])";
     default: return "load(in{} + at)";
   }
 }
@@ -132,7 +132,7 @@ Call call_of(std::string kernel, std::vector<std::string_view> files, const Form
       "#define TENSORS {}\n#define BIND_TENSORS{}\n#define READ_SCALARS{}\n#define RESULTS(use){}\n"
       "#define FORMULAS(T, load){}\n",
       tensors, binds, scalars, results, code);
-  if (formulas.has(Broadcast::SampleChannel)) call.sizes.push_back({"CELLS", formulas.cells});
+  if (formulas.has(Broadcast::SampleChannel)) call.sizes.push_back({"POSITIONS", formulas.positions});
   return call;
 }
 
@@ -162,7 +162,7 @@ void add(Recipe& recipe, const op::Map& map) {
   Call call = call_of("map", {"map"}, formulas);
   const int64_t count = map.shape.elements();
   int64_t columns = recipe.for_cpu() ? kFlatColumns : 1;
-  if (formulas.has(Broadcast::Channel) || formulas.has(Broadcast::SampleChannel) || formulas.has(Broadcast::Cell))
+  if (formulas.has(Broadcast::Channel) || formulas.has(Broadcast::SampleChannel) || formulas.has(Broadcast::Position))
     columns = map.shape.channels();
   call.counts.push_back({"COUNT", count});
   call.lanes = recipe.lanes_for(kFlatColumns);

@@ -66,14 +66,14 @@ void add(Recipe& recipe, const op::Rearrange& rearrange) {
 
 void add(Recipe& recipe, const op::Resample& resample) {
   const auto [outer, length, inner] = span_of(recipe.input_value(resample.kX).shape, resample.axis);
-  const int64_t cells = recipe.output_value(0).shape[resample.axis];
+  const int64_t new_length = recipe.output_value(0).shape[resample.axis];
   Call call{"resample",
             {"along_axes"},
             {recipe.input(resample.kX), recipe.input(resample.kStarts), recipe.input(resample.kSources),
              recipe.input(resample.kWeights), recipe.output(0), static_cast<float>(resample.fill)}};
-  call.sizes = {{"LENGTH", length}, {"CELLS", cells}};
+  call.sizes = {{"LENGTH", length}, {"NEW_LENGTH", new_length}};
   call.lanes = recipe.lanes_for(inner);
-  recipe.add_over(std::move(call), outer * cells, inner);
+  recipe.add_over(std::move(call), outer * new_length, inner);
 }
 
 void add(Recipe& recipe, const op::Lookup& lookup) {
@@ -126,7 +126,7 @@ void add(Recipe& recipe, const op::Uniform& uniform) {
                    {"random"},
                    {recipe.input(0), recipe.output(0), low, high},
                    {},
-                   {{"CELLS", shape.cells()}},
+                   {{"POSITIONS", shape.cells()}},
                    {{"FIRST_SAMPLE", uniform.first_sample}}},
                   shape);
 }

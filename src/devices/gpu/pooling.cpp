@@ -46,7 +46,8 @@ void describe_window(Call& call, const Window& window) {
   for (size_t i = 0; i < window.axes.size(); ++i) {
     const WindowAxis& axis = window.axes[i];
     const int64_t extent = axis.input + std::abs(axis.before) + std::abs(axis.after) + axis.span();
-    if (extent > Shape::kMaxElements) fail("a window that spans {} cells is past this device's 32-bit indices", extent);
+    if (extent > Shape::kMaxElements)
+      fail("a window that spans {} positions is past this device's 32-bit indices", extent);
     const int64_t last = axis.origin(axis.output - 1) + axis.span();
     const bool clipped = axis.before > 0 || last > axis.input + std::min<int64_t>(axis.after, 0);
     for (const Constant& size : Constants{{"INPUT", axis.input},

@@ -71,11 +71,11 @@ void describe_bounds(Call& call, const Product& product) {
     const auto [origin, extent] = product.bounds[axis - 1];
     const Digit& row = product.rows[axis];
     const Digit& step = product.steps[axis];
-    const int64_t step_reach = (step.size - 1) * step.cell;
+    const int64_t step_reach = (step.size - 1) * step.position;
     const int64_t lowest = origin + std::min<int64_t>(step_reach, 0);
-    const int64_t highest = origin + std::max<int64_t>(step_reach, 0) + (row.size - 1) * row.cell;
-    call.sizes.insert(call.sizes.end(), {{fmt::format("R{}_CELL", axis), row.cell},
-                                         {fmt::format("S{}_CELL", axis), step.cell},
+    const int64_t highest = origin + std::max<int64_t>(step_reach, 0) + (row.size - 1) * row.position;
+    call.sizes.insert(call.sizes.end(), {{fmt::format("R{}_POSITION", axis), row.position},
+                                         {fmt::format("S{}_POSITION", axis), step.position},
                                          {fmt::format("ORIGIN_{}", axis), origin},
                                          {fmt::format("EXTENT_{}", axis), extent},
                                          {fmt::format("CLIPPED_{}", axis), lowest < 0 || highest >= extent}});

@@ -14,14 +14,14 @@ struct Digit {
   int64_t a = 0;
   /// The same in C for a digit of the rows, and in B for a digit of the steps.
   int64_t other = 0;
-  /// For a spatial digit, the same in cells along its axis of A.
-  int64_t cell = 0;
+  /// For a spatial digit, the same in positions along its axis of A.
+  int64_t position = 0;
 };
 
 /// From slowest to fastest: sample, depth, height, width, channel.
 using Digits = std::array<Digit, 5>;
 
-/// One spatial axis of A: the cell that the first row reads at the first step, and how many cells there are.
+/// One spatial axis of A: the position that the first row reads at the first step, and how many positions there are.
 struct Bound {
   int64_t origin = 0;
   int64_t extent = 1;
@@ -30,7 +30,7 @@ struct Bound {
 /// `C[row][column] = bias[column] + the sum over steps of A[row][step] * B[step][column]`, for each group, where A is
 /// never laid out as a matrix. A matrix product and each pass of a convolution are choices of digits.
 ///
-/// For a CPU, A must hold every cell that is read, and `b_column` must be 1.
+/// For a CPU, A must hold every position that is read, and `b_column` must be 1.
 struct Product {
   Place a;
   Place b;

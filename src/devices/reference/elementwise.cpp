@@ -12,7 +12,7 @@ double element_for(const Operand& input, const Shape& shape, int64_t i) {
     case Broadcast::Scalar: return input.data()[0];
     case Broadcast::Channel: return input.data()[i % channels];
     case Broadcast::SampleChannel: return input(i / (shape.cells() * channels), i % channels);
-    case Broadcast::Cell: return input.data()[i / channels];
+    case Broadcast::Position: return input.data()[i / channels];
     default: return input.data()[i];
   }
 }
@@ -76,12 +76,12 @@ void run(const op::Sum& sum, Operands& in, Operands& out) {
 }
 
 void run(const op::Uniform& uniform, Operands& in, Operands& out) {
-  const int64_t cells = out[0].shape.cells();
+  const int64_t positions = out[0].shape.cells();
   for (int64_t row = 0; row < out[0].rows(); ++row) {
     const random::Stream stream =
-        random::stream(uniform.key, static_cast<int64_t>(in[0](0, 0)), uniform.first_sample + row / cells);
+        random::stream(uniform.key, static_cast<int64_t>(in[0](0, 0)), uniform.first_sample + row / positions);
     for (int64_t channel = 0; channel < out[0].cols(); ++channel) {
-      out[0](row, channel) = random::uniform(stream, static_cast<uint32_t>(channel * cells + row % cells));
+      out[0](row, channel) = random::uniform(stream, static_cast<uint32_t>(channel * positions + row % positions));
     }
   }
 }
@@ -102,14 +102,14 @@ void run(const op::Reduce& reduce, Operands& in, Operands& out) {
 
 void run(const op::Resample& resample, Operands& in, Operands& out) {
   const auto [outer, length, inner] = span_of(in[resample.kX].shape, resample.axis);
-  const int64_t cells = out[0].shape[resample.axis];
+  const int64_t size = out[0].shape[resample.axis];
   const auto entry = [&](size_t table, int64_t index) { return static_cast<int64_t>(in[table].data()[index]); };
   for (int64_t i = 0; i < out[0].size(); ++i) {
-    const int64_t cell = i / inner % cells;
-    const double* line = in[resample.kX].data() + i / inner / cells * length * inner + i % inner;
+    const int64_t index = i / inner % size;
+    const double* line = in[resample.kX].data() + i / inner / size * length * inner + i % inner;
     double& sum = out[0].data()[i] =
-        entry(resample.kStarts, cell) == entry(resample.kStarts, cell + 1) ? resample.fill : 0;
-    for (int64_t term = entry(resample.kStarts, cell); term < entry(resample.kStarts, cell + 1); ++term)
+        entry(resample.kStarts, index) == entry(resample.kStarts, index + 1) ? resample.fill : 0;
+    for (int64_t term = entry(resample.kStarts, index); term < entry(resample.kStarts, index + 1); ++term)
       sum += in[resample.kWeights].data()[term] * line[entry(resample.kSources, term) * inner];
   }
 }
@@ -149,24 +149,26 @@ void run(const op::Concat& /*concat*/, Operands& in, Operands& out) {
 void run(const op::Slice& slice, Operands& in, Operands& out) { out[0] = in[0].middleCols(slice.first, out[0].cols()); }
 
 void run(const op::Augment& augment, Operands& in, Operands& out) {
-  const int64_t cells = out[0].shape.cells();
+  const int64_t positions = out[0].shape.cells();
   for (int64_t row = 0; row < out[0].rows(); ++row) {
-    const auto change = [&](int64_t number) { return static_cast<int64_t>(in[augment.kChanges](row / cells, number)); };
+    const auto change = [&](int64_t number) {
+      return static_cast<int64_t>(in[augment.kChanges](row / positions, number));
+    };
     bool outside = false;
     bool in_hole = true;
     int64_t source = 0;
-    for (int64_t axis = 0, pitch = cells; axis < 3; ++axis) {
+    for (int64_t axis = 0, pitch = positions; axis < 3; ++axis) {
       const int64_t size = augment.sizes[static_cast<size_t>(axis)];
       pitch /= size;
-      const int64_t cell = row / pitch % size;
-      const int64_t from = cell - change(axis);
+      const int64_t position = row / pitch % size;
+      const int64_t from = position - change(axis);
       outside = outside || from < 0 || from >= size;
-      in_hole = in_hole && cell >= change(3 + axis) && cell < change(6 + axis);
+      in_hole = in_hole && position >= change(3 + axis) && position < change(6 + axis);
       source += pitch * (axis == 2 && change(9) != 0 ? size - 1 - from : from);
     }
     for (int64_t channel = 0; channel < out[0].cols(); ++channel) {
       out[0](row, channel) = outside || in_hole ? in[augment.kFill].data()[channel]
-                                                : in[augment.kX](row / cells, channel * cells + source);
+                                                : in[augment.kX](row / positions, channel * positions + source);
     }
   }
 }

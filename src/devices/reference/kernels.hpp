@@ -10,7 +10,7 @@ namespace tarn::reference {
 
 using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-/// An operand as a matrix with a row for each cell of each sample, and a column for each channel.
+/// An operand as a matrix with a row for each position of each sample, and a column for each channel.
 struct Operand : Eigen::Map<Matrix> {
   Operand(double* elements, const GraphValue& described)
       : Map(elements, described.shape.batch() * described.shape.cells(), described.shape.channels()),

@@ -9,14 +9,14 @@ namespace {
 
 using op::PoolKind;
 
-struct Cell {
+struct PatchEntry {
   int64_t row;
   int64_t tap;
 };
 
-/// The input cells of one output, in row-major order.
+/// The input positions of one output, in row-major order.
 struct Patch {
-  std::vector<Cell> cells;
+  std::vector<PatchEntry> entries;
   int64_t padded_count = 0;
 };
 
@@ -32,7 +32,7 @@ Patch patch_of(const Window& window, int64_t output_row) {
     for (int64_t j = y.first_tap; j < y.first_tap + y.count; ++j) {
       for (int64_t k = x.first_tap; k < x.first_tap + x.count; ++k) {
         const int64_t tap = (i * height.kernel + j) * width.kernel + k;
-        patch.cells.push_back({sample * window.input_cells() + window.input_cell(output, tap), tap});
+        patch.entries.push_back({sample * window.input_cells() + window.input_position(output, tap), tap});
       }
     }
   }
@@ -41,7 +41,7 @@ Patch patch_of(const Window& window, int64_t output_row) {
 
 double divisor_of(const op::Pooling& pool, const Patch& patch) {
   if (pool.divisor.fixed != 0) return static_cast<double>(pool.divisor.fixed);
-  return static_cast<double>(pool.divisor.count_include_pad ? patch.padded_count : std::ssize(patch.cells));
+  return static_cast<double>(pool.divisor.count_include_pad ? patch.padded_count : std::ssize(patch.entries));
 }
 
 template <class Function>
@@ -58,7 +58,7 @@ size_t first_maximum(const std::vector<double>& values) {
   return static_cast<size_t>(std::ranges::max_element(values, less) - values.begin());
 }
 
-/// In float32, so that every device draws the same cell.
+/// In float32, so that every device draws the same position.
 std::optional<size_t> draw(const std::vector<double>& values, double uniform) {
   float total = 0;
   for (const double value : values) total += static_cast<float>(positive_part(value));
@@ -95,7 +95,7 @@ void for_each_winner(const Window& window, const Operand& mask, Use use) {
     for (int64_t channel = 0; channel < mask.cols(); ++channel) {
       const auto tap = static_cast<int64_t>(mask(row, channel));
       if (tap == op::no_winner(mask.dtype)) continue;
-      use(row, first + window.input_cell(row % window.output_cells(), tap), channel);
+      use(row, first + window.input_position(row % window.output_cells(), tap), channel);
     }
   }
 }
@@ -107,8 +107,8 @@ void run(const op::Pool& pool, Operands& in, Operands& out) {
     const Patch patch = patch_of(pool.window, row);
     for (int64_t channel = 0; channel < out[pool.kY].cols(); ++channel) {
       std::vector<double> values;
-      values.reserve(patch.cells.size());
-      for (const Cell& cell : patch.cells) values.push_back(in[pool.kX](cell.row, channel));
+      values.reserve(patch.entries.size());
+      for (const PatchEntry& entry : patch.entries) values.push_back(in[pool.kX](entry.row, channel));
       if (pool.kind != PoolKind::Max && pool.kind != PoolKind::Stochastic) {
         out[pool.kY](row, channel) = rounded(blend(pool, patch, values), out[pool.kY].dtype);
         continue;
@@ -118,7 +118,7 @@ void run(const op::Pool& pool, Operands& in, Operands& out) {
       out[pool.kY](row, channel) = winner ? values[*winner] : 0;
       if (out.size() == 1) continue;
       out[pool.kMask](row, channel) =
-          static_cast<double>(winner ? patch.cells[*winner].tap : op::no_winner(out[pool.kMask].dtype));
+          static_cast<double>(winner ? patch.entries[*winner].tap : op::no_winner(out[pool.kMask].dtype));
     }
   }
 }
@@ -136,12 +136,12 @@ void run(const op::PoolGrad& pool, Operands& in, Operands& out) {
   };
   for (int64_t row = 0; row < grad.rows(); ++row) {
     const Patch patch = patch_of(pool.window, row);
-    for (const Cell& cell : patch.cells) {
+    for (const PatchEntry& entry : patch.entries) {
       for (int64_t c = 0; c < grad.cols(); ++c) {
         const bool is_lp = pool.kind == PoolKind::Lp;
         const double share =
-            is_lp ? lp_share(in[pool.kX](cell.row, c), in[pool.kY](row, c)) : 1 / divisor_of(pool, patch);
-        out[0](cell.row, c) += grad(row, c) * share;
+            is_lp ? lp_share(in[pool.kX](entry.row, c), in[pool.kY](row, c)) : 1 / divisor_of(pool, patch);
+        out[0](entry.row, c) += grad(row, c) * share;
       }
     }
   }

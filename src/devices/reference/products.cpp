@@ -8,9 +8,9 @@ int64_t input_row(const Window& window, int64_t output_row, int64_t tap) {
   int64_t row = 0;
   int64_t pitch = 1;
   for (auto axis = window.axes.rbegin(); axis != window.axes.rend(); ++axis) {
-    const int64_t cell = axis->origin(output_row % axis->output) + tap % axis->kernel * axis->dilation;
-    if (cell < 0 || cell >= axis->input) return -1;
-    row += cell * pitch;
+    const int64_t position = axis->origin(output_row % axis->output) + tap % axis->kernel * axis->dilation;
+    if (position < 0 || position >= axis->input) return -1;
+    row += position * pitch;
     pitch *= axis->input;
     output_row /= axis->output;
     tap /= axis->kernel;

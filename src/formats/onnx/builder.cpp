@@ -14,7 +14,7 @@ void check_sample(const Shape& sample) {
   constexpr int64_t kMaxAxis = 1 << 22;  // checking a dilated window can take time in proportion to an axis
   if (sample.batched(1).elements() == 0) fail("a sample of {} is empty", sample.str());
   if (std::ranges::any_of(sample.sample(), [](int64_t size) { return size > kMaxAxis; })) {
-    fail("an axis of {} is past the limit of {} cells", sample.str(), kMaxAxis);
+    fail("an axis of {} is past the limit of {} positions", sample.str(), kMaxAxis);
   }
 }
 
@@ -250,8 +250,8 @@ Variable Builder::as_samples(const Variable& x) {
   return arranged(x, axes_from(1, x.rank()));
 }
 
-// Axes that the reshape does not join keep the order that they have in the layer. So tokens `[batch, cells, channels]`
-// made from an image stay channels first.
+// Axes that the reshape does not join keep the order that they have in the layer. So tokens `[batch, positions,
+// channels]` made from an image stay channels first.
 Variable Builder::reshaped(const Variable& x, Ints wanted) {
   const Ints from = x.sizes();
   Variable like = x;

@@ -2,7 +2,7 @@
 //
 // Runtimes agree on windows in floor mode whose padding is smaller than the kernel, so every pooling is brought to that
 // form. Ceil mode becomes more padding. Any other axis (adaptive, cropped, or dilated where the operator is not) is
-// unrolled: a Gather lays its windows end to end, and a short window repeats its last cell.
+// unrolled: a Gather lays its windows end to end, and a short window repeats its last position.
 
 #include <algorithm>
 #include <cmath>
@@ -20,8 +20,8 @@ namespace {
 struct Prepared {
   std::string x;
   Window window;
-  /// For each unrolled axis, the input cell at each position.
-  std::array<Ints, 3> cells{};
+  /// For each unrolled axis, the input position of each entry.
+  std::array<Ints, 3> sources{};
 };
 
 /// The padding after the input with which floor mode gives the same windows.
@@ -45,7 +45,7 @@ bool is_global(const Window& window) {
   });
 }
 
-/// For a sum, the repeated cells become zero.
+/// For a sum, the repeated positions become zero.
 Prepared prepare(Writer& writer, const std::string& x, const Window& window, bool for_max) {
   Prepared prepared{x, window};
   for (size_t i = 0; i < 3; ++i) {
@@ -58,14 +58,14 @@ Prepared prepare(Writer& writer, const std::string& x, const Window& window, boo
     for (int64_t output = 0; output < axis.output; ++output) {
       const Reach reach = axis.reach(output);
       for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-        prepared.cells[i].push_back(reach.first + std::min(tap, reach.count - 1) * axis.dilation);
+        prepared.sources[i].push_back(reach.first + std::min(tap, reach.count - 1) * axis.dilation);
         weights.push_back(tap < reach.count ? 1 : 0);
       }
     }
-    const int position = static_cast<int>(i) + window.rank - 1;
-    prepared.x = writer.add("Gather", {prepared.x, writer.list(prepared.cells[i])}, {{"axis", int64_t{position}}});
+    const int onnx_axis = static_cast<int>(i) + window.rank - 1;
+    prepared.x = writer.add("Gather", {prepared.x, writer.list(prepared.sources[i])}, {{"axis", int64_t{onnx_axis}}});
     if (!for_max && std::ranges::count(weights, 0) > 0) {
-      prepared.x = writer.add("Mul", {prepared.x, writer.along(position, window.rank + 2, weights)});
+      prepared.x = writer.add("Mul", {prepared.x, writer.along(onnx_axis, window.rank + 2, weights)});
     }
     axis = {.input = axis.output * axis.kernel, .output = axis.output, .kernel = axis.kernel, .stride = axis.kernel};
   }
@@ -78,7 +78,7 @@ std::string average(Writer& writer, const Prepared& prepared, bool count_padding
   return writer.add("AveragePool", {prepared.x}, attributes);
 }
 
-/// Each window's sum, divided by the cells in the kernel.
+/// Each window's sum, divided by the taps of the kernel.
 std::string sum_per_tap(Writer& writer, const std::string& x, const Window& window) {
   return average(writer, prepare(writer, x, window, false), true);
 }
@@ -106,14 +106,14 @@ void write_average(Writer& writer, const std::string& x, const Window& window, c
   } else {
     // The divisor is a product over the axes, so each corrects its own share.
     std::string y = sum_per_tap(writer, x, window);
-    for (int position = 2; const WindowAxis& axis : axes_of(window)) {
+    for (int onnx_axis = 2; const WindowAxis& axis : axes_of(window)) {
       std::vector<float> factors;
       for (int64_t output = 0; output < axis.output; ++output) {
         const int64_t divisor = counts_padding ? axis.reach(output).padded_count : axis.reach(output).count;
         factors.push_back(static_cast<float>(axis.kernel) / static_cast<float>(divisor));
       }
-      if (std::ranges::max(factors) > 1) y = writer.add("Mul", {y, writer.along(position, window.rank + 2, factors)});
-      ++position;
+      if (std::ranges::max(factors) > 1) y = writer.add("Mul", {y, writer.along(onnx_axis, window.rank + 2, factors)});
+      ++onnx_axis;
     }
   }
 }
@@ -140,15 +140,15 @@ void write_stochastic(Writer& writer, const std::string& x, const Window& window
   writer.add("Div", {squares, total});
 }
 
-/// For each cell of the prepared plane, the cell of the input's plane that it was taken from.
-Ints source_cells(const Prepared& prepared, const Window& window) {
+/// For each position of the prepared plane, the position of the input's plane that it was taken from.
+Ints input_positions(const Prepared& prepared, const Window& window) {
   Ints sources{0};
   for (size_t i = 0; i < 3; ++i) {
     Ints longer;
     for (const int64_t outer : sources) {
       for (int64_t at = 0; at < prepared.window.axes[i].input; ++at) {
         longer.push_back(outer * window.axes[i].input +
-                         (prepared.cells[i].empty() ? at : prepared.cells[i][to_size(at)]));
+                         (prepared.sources[i].empty() ? at : prepared.sources[i][to_size(at)]));
       }
     }
     sources = std::move(longer);
@@ -168,13 +168,14 @@ void write_unpool(Writer& writer, const Pooling& pooling, const Window& window) 
     return;
   }
   const Ints planes{0, 0, -1};
-  std::string cells =
+  std::string sources =
       writer.add("Mod", {writer.reshape(indices, planes), writer.list({prepared.window.input_cells()})});
-  if (prepared.x != pooling.input) cells = writer.add("Gather", {writer.list(source_cells(prepared, window)), cells});
+  if (prepared.x != pooling.input)
+    sources = writer.add("Gather", {writer.list(input_positions(prepared, window)), sources});
   const std::string zeros =
       writer.add("ConstantOfShape", {writer.add("Shape", {writer.reshape(pooling.input, planes)})});
   const std::string scattered =
-      writer.add("ScatterElements", {zeros, cells, writer.reshape(pooling.values, planes)}, {{"axis", int64_t{2}}});
+      writer.add("ScatterElements", {zeros, sources, writer.reshape(pooling.values, planes)}, {{"axis", int64_t{2}}});
   writer.reshape_samples(scattered, pooling.sample);
 }
 
@@ -203,8 +204,8 @@ int64_t table_elements(const Pooling& pooling) {
     total += Shape{axis.output, unrolled ? axis.kernel : 1}.elements();
     lengths.push_back(unrolled ? axis.output * axis.kernel : axis.input);
   }
-  const bool maps_cells = pooling.type == MaxUnpool::kType && !is_plain(pooling.window());
-  return total + (maps_cells ? Shape(lengths).elements() : 0);
+  const bool maps_indices = pooling.type == MaxUnpool::kType && !is_plain(pooling.window());
+  return total + (maps_indices ? Shape(lengths).elements() : 0);
 }
 
 std::string write_pool(Writer& writer, const std::string& x, const op::Pooling& pool) {

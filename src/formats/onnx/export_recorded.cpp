@@ -175,8 +175,8 @@ class RecordingWriter {
 
   void write(const op::Lookup& lookup) {
     const std::string rows = out_.add("Gather", {operand(lookup.kTable), as_indices(operand(lookup.kIndices))});
-    const bool has_cells = shape(node_->inputs[lookup.kIndices]).rank() == 2;
-    give(has_cells ? out_.add("Transpose", {rows}, {{"perm", Ints{0, 2, 1}}}) : rows);
+    const bool is_spatial = shape(node_->inputs[lookup.kIndices]).rank() == 2;
+    give(is_spatial ? out_.add("Transpose", {rows}, {{"perm", Ints{0, 2, 1}}}) : rows);
   }
 
   void write(const op::Slice& slice) {
@@ -233,7 +233,7 @@ class RecordingWriter {
                     {{"mode", std::string(kModes.at(static_cast<size_t>(padding.mode)))}});
   }
 
-  /// Empty where a runtime's float32 might round to another size or another cell.
+  /// Empty where a runtime's float32 might round to another size or another entry.
   std::string resized(int axis, const ops::Interpolation& how) {
     const Attributes attributes = resize_attributes(how.linear, how.align_corners);
     const ValueId result = node_->outputs.front();
@@ -254,31 +254,31 @@ class RecordingWriter {
       return out_.add("Resize", {operand(), "", "", out_.add("Concat", sizes, {{"axis", int64_t{0}}})}, attributes);
     }
     const auto whole = [&](int64_t number) { return out_.constant(Array({}, Ints{number})); };
-    const std::string cells = out_.add("Range", {whole(0), out_.add("Squeeze", {size}), whole(1)});
-    const std::string sources = out_.add("Div", {out_.add("Mul", {cells, own_sizes(axis, axis + 1)}), size});
+    const std::string indices = out_.add("Range", {whole(0), out_.add("Squeeze", {size}), whole(1)});
+    const std::string sources = out_.add("Div", {out_.add("Mul", {indices, own_sizes(axis, axis + 1)}), size});
     return out_.add("Gather", {operand(), sources}, {{"axis", int64_t{axis}}});
   }
 
-  /// One Gather for every cell's first term, one for the second, and so on.
+  /// One Gather for every entry's first term, one for the second, and so on.
   std::string gathered_terms(const op::Resample& resample) {
     const auto& [starts, sources, weights, origin] = *resample.terms;
     const auto along = [&](const std::vector<float>& values) {
       return out_.along(resample.axis, input_shape().rank(), values);
     };
     std::vector<float> counts;
-    for (size_t cell = 1; cell < starts.size(); ++cell)
-      counts.push_back(static_cast<float>(starts[cell] - starts[cell - 1]));
+    for (size_t entry = 1; entry < starts.size(); ++entry)
+      counts.push_back(static_cast<float>(starts[entry] - starts[entry - 1]));
     std::string total;
     for (int32_t term = 0; term == 0 || static_cast<float>(term) < std::ranges::max(counts); ++term) {
-      Ints cells;
+      Ints indices;
       std::vector<float> shares;
-      for (size_t cell = 0; cell < counts.size(); ++cell) {
-        const size_t at = to_size(starts[cell] + term);
-        const bool has_term = at < to_size(starts[cell + 1]);
-        cells.push_back(has_term ? sources[at] : (counts[cell] > 0 ? sources[to_size(starts[cell])] : 0));
-        shares.push_back(has_term ? static_cast<float>(weights[at]) : (counts[cell] > 0 ? 0.F : 1.F));
+      for (size_t entry = 0; entry < counts.size(); ++entry) {
+        const size_t at = to_size(starts[entry] + term);
+        const bool has_term = at < to_size(starts[entry + 1]);
+        indices.push_back(has_term ? sources[at] : (counts[entry] > 0 ? sources[to_size(starts[entry])] : 0));
+        shares.push_back(has_term ? static_cast<float>(weights[at]) : (counts[entry] > 0 ? 0.F : 1.F));
       }
-      std::string part = out_.add("Gather", {operand(), out_.list(cells)}, {{"axis", int64_t{resample.axis}}});
+      std::string part = out_.add("Gather", {operand(), out_.list(indices)}, {{"axis", int64_t{resample.axis}}});
       if (std::ranges::count(shares, 1) < std::ssize(shares)) part = out_.add("Mul", {part, along(shares)});
       total = term == 0 ? part : out_.add("Add", {total, part});
     }

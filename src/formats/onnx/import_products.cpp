@@ -8,7 +8,7 @@
 namespace tarn::onnx {
 namespace {
 
-/// `x` times a constant matrix that holds a row for each output. With cells, that is a 1x1 convolution.
+/// `x` times a constant matrix that holds a row for each output. With spatial axes, that is a 1x1 convolution.
 Variable projected(Builder& graph, Variable x, const Array& weight, const std::string& name) {
   const size_t last = x.rank() - 1;
   x.expect_no_batch(last);
@@ -18,20 +18,20 @@ Variable projected(Builder& graph, Variable x, const Array& weight, const std::s
   x = graph.with_channels(x, last);
   Ints whole = graph.sizes(x);
   whole.back() = outputs;
-  const bool has_cells = x.shape.elements() > x.shape[0];
+  const bool is_spatial = x.shape.elements() > x.shape[0];
   const bool is_too_deep = x.shape.rank() > 4;
   if (is_too_deep)
     x = graph.with_channels(graph.reshaped(x, {product_of(std::span(whole).first(last)), x.shape[0]}), 1);
-  if (!has_cells) x = graph.arranged(x, {x.order().front()});
+  if (!is_spatial) x = graph.arranged(x, {x.order().front()});
   Ints kernel = sizes_of(weight.shape());
   kernel.resize(to_size(x.shape.rank()) + 1, 1);
-  ImportedLayer layer{has_cells ? "conv" : "linear",
+  ImportedLayer layer{is_spatial ? "conv" : "linear",
                       x.shape.with(0, outputs),
-                      {{has_cells ? "out_channels" : "out_features", Setting(outputs)}, {"bias", Setting(false)}},
+                      {{is_spatial ? "out_channels" : "out_features", Setting(outputs)}, {"bias", Setting(false)}},
                       {x.slot},
                       {{"weight", Array(Shape(kernel), weight.dtype(), weight.bytes())}},
                       name};
-  if (has_cells) layer.options.push_back({"kernel_size", per_axis({1})});
+  if (is_spatial) layer.options.push_back({"kernel_size", per_axis({1})});
   const Variable y = graph.add(std::move(layer), x);
   return is_too_deep ? graph.reshaped(y, whole) : y;
 }

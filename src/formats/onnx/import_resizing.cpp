@@ -85,7 +85,7 @@ struct Stretch {
   double scale;
 };
 
-/// ONNX's interpolation, as the terms of each new cell.
+/// ONNX's interpolation, as the terms of each new entry.
 class Interpolator {
  public:
   explicit Interpolator(Call& call)
@@ -105,7 +105,7 @@ class Interpolator {
     if (is_old_ && mode_ == "nearest" && step > 1 && stretch.to > 1 &&
         std::abs(step - std::round(step)) > 1e-6 * step) {
       fail(
-          "runtimes disagree on the cells that mode = nearest keeps at the scale {}. Export in operator set 11 or "
+          "runtimes disagree on the entries that mode = nearest keeps at the scale {}. Export in operator set 11 or "
           "later.",
           stretch.scale);
     }
@@ -126,8 +126,8 @@ class Interpolator {
     graph.spend(2 * terms * stretch.to);
     Ints indices;
     std::vector<double> weights;
-    for (int64_t cell = 0; cell < stretch.to; ++cell) {
-      const double place = source_of(static_cast<double>(cell), stretch);
+    for (int64_t entry = 0; entry < stretch.to; ++entry) {
+      const double place = source_of(static_cast<double>(entry), stretch);
       const int64_t first = terms == 1 ? nearest(place) : static_cast<int64_t>(std::floor(place)) + 1 - terms / 2;
       double total = 0;
       for (int64_t source = first; source < first + terms; ++source) {
@@ -147,20 +147,20 @@ class Interpolator {
   }
 
  private:
-  double source_of(double cell, const Stretch& stretch) const {
+  double source_of(double entry, const Stretch& stretch) const {
     const auto from = static_cast<double>(stretch.from);
-    const double centred = (cell + 0.5) / stretch.scale - 0.5;
+    const double centred = (entry + 0.5) / stretch.scale - 0.5;
     if (coordinates_ == "half_pixel") return centred;
     if (coordinates_ == "pytorch_half_pixel") return stretch.to > 1 ? centred : 0;
     if (coordinates_ == "half_pixel_symmetric")
       return centred + (from - static_cast<double>(stretch.to) / stretch.scale) / 2;
     if (coordinates_ == "tf_half_pixel_for_nn") return centred + 0.5;
-    if (coordinates_ == "asymmetric") return cell / stretch.scale;
+    if (coordinates_ == "asymmetric") return entry / stretch.scale;
     if (coordinates_ != "align_corners") fail("coordinate_transformation_mode = {} is not supported", coordinates_);
     // ONNX Runtime and PyTorch take the whole size, and the standard the fractional one.
     if (!fills(stretch) && !is_pytorchs_)
       fail("runtimes disagree on align_corners with a scale that gives no whole size");
-    return stretch.to > 1 ? cell * (from - 1) / static_cast<double>(stretch.to - 1) : 0;
+    return stretch.to > 1 ? entry * (from - 1) / static_cast<double>(stretch.to - 1) : 0;
   }
 
   int64_t nearest(double place) const {
@@ -262,7 +262,7 @@ Variable resize(Call& call) {
 
 std::vector<Padding::Sides> sides_of(const Ints& pads, size_t axes) {
   if (pads.size() != 2 * axes) fail("pads must have {} entries, got {}", 2 * axes, pads.size());
-  const auto is_too_wide = [](int64_t cells) { return cells > Shape::kMaxElements || cells < -Shape::kMaxElements; };
+  const auto is_too_wide = [](int64_t pad) { return pad > Shape::kMaxElements || pad < -Shape::kMaxElements; };
   if (std::ranges::any_of(pads, is_too_wide)) fail("padding is past the limit of {}", Shape::kMaxElements);
   std::vector<Padding::Sides> sides;
   sides.reserve(axes);

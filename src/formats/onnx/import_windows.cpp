@@ -74,7 +74,7 @@ bool pool_can_take(const Call& call, const PadOptions& pad, size_t slot, const W
                                                        (pad.value == 0 && call.graph.layers[slot].is("relu"));
   const WindowOptions window = with_padding(own, pad);
   for (size_t i = 0; i < pad.padding.axes.size(); ++i) {
-    // Tarn's windows must each hold a cell of the input.
+    // Tarn's windows must each hold a position of the input.
     const auto [before, after] = window.padding.axes[i];
     if (std::max(before, after) >= window.kernel_size.values[i] || window.dilation.values[i] > 1) return false;
   }

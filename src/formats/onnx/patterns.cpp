@@ -191,11 +191,11 @@ std::optional<Variable> spelled_lrn(Translation& graph, const std::string& x, co
       {{"size", Setting(kernel[0])}, {"alpha", Setting(alpha)}, {"beta", Setting(*beta)}, {"k", Setting(k)}});
 }
 
-/// PyTorch's LPPool: `(sign(m) * relu(abs(m)) * cells) ^ (1 / p)` for the mean `m` of `x ^ p`. It takes no absolute
+/// PyTorch's LPPool: `(sign(m) * relu(abs(m)) * taps) ^ (1 / p)` for the mean `m` of `x ^ p`. It takes no absolute
 /// values of `x`, so it equals Tarn's only for an even `p`.
 std::optional<Variable> lp_pool(Translation& graph, const std::string& sum, const std::string& exponent) {
   Trail trail(graph, sum);
-  const double cells = trail.over_scalar("Mul").value_or(1);
+  const double taps = trail.over_scalar("Mul").value_or(1);
   const Node* signed_mean = trail.over("Mul", 2);
   if (signed_mean == nullptr || trail.over("Sign") == nullptr) return std::nullopt;
   const std::string mean = std::exchange(trail.at, signed_mean->inputs[1]);
@@ -212,7 +212,7 @@ std::optional<Variable> lp_pool(Translation& graph, const std::string& sum, cons
   options.stride.values = pool.get("strides", Ints{1});
   const Variable x = graph.as_samples(graph.variable(trail.at));
   const Shape input = x.shape.batched(1);
-  if (!is_plain(pool) || static_cast<double>(pooling_window(options, input).taps()) != cells) return std::nullopt;
+  if (!is_plain(pool) || static_cast<double>(pooling_window(options, input).taps()) != taps) return std::nullopt;
   return trail.replace_by(x, "lp_pool",
                           {{"kernel_size", per_axis(options.kernel_size.values)},
                            {"stride", per_axis(options.stride.values)},

@@ -170,7 +170,7 @@ std::vector<Cut> cuts_of(Call& call);
 /// The entries that a Gather takes along an axis of this size, from the front.
 Ints gathered_indices(Call& call, int64_t size);
 
-/// ONNX lists the cells before each axis, then those after each.
+/// ONNX lists the padding before each axis, then that after each.
 std::vector<Padding::Sides> sides_of(const Ints& pads, size_t axes);
 /// If `x` is the output of a `pad`, its options, with an entry for each axis.
 std::optional<PadOptions> padding_of(const Builder& graph, const Variable& x);

@@ -190,7 +190,7 @@ class Translator {
     const auto spreads = [&](const Tensor& input) { return broadcast_of(input.shape(), whole); };
     std::vector<std::string> all = names();
     drop_expansions(whole, all);
-    if (std::ranges::count(inputs_, Broadcast::Cell, spreads) == 0 && all == names()) return all;
+    if (std::ranges::count(inputs_, Broadcast::Position, spreads) == 0 && all == names()) return all;
     std::vector<int64_t> sizes(to_size(whole.rank()), 1);
     sizes[1] = whole.channels();
     for (size_t i = 0; i < all.size(); ++i) {
@@ -252,14 +252,14 @@ class Translator {
 
   static void describe_gather(const op::AxisTerms& terms, OperationLayerOptions& options) {
     int32_t most = 1;
-    for (size_t cell = 1; cell < terms.starts.size(); ++cell)
-      most = std::max(most, terms.starts[cell] - terms.starts[cell - 1]);
+    for (size_t entry = 1; entry < terms.starts.size(); ++entry)
+      most = std::max(most, terms.starts[entry] - terms.starts[entry - 1]);
     options.op = "gather";
     options.sizes = {most};
-    for (size_t cell = 1; cell < terms.starts.size(); ++cell) {
-      for (int32_t term = terms.starts[cell - 1]; term < terms.starts[cell - 1] + most; ++term) {
-        options.sizes.push_back(term < terms.starts[cell] ? terms.sources[to_size(term)] : 0);
-        options.numbers.push_back(term < terms.starts[cell] ? terms.weights[to_size(term)] : 0);
+    for (size_t entry = 1; entry < terms.starts.size(); ++entry) {
+      for (int32_t term = terms.starts[entry - 1]; term < terms.starts[entry - 1] + most; ++term) {
+        options.sizes.push_back(term < terms.starts[entry] ? terms.sources[to_size(term)] : 0);
+        options.numbers.push_back(term < terms.starts[entry] ? terms.weights[to_size(term)] : 0);
       }
     }
   }

@@ -30,7 +30,7 @@ struct Tensor {
 };
 
 template <class Visit>
-void for_each_cell(const Sizes& sizes, Visit visit) {
+void for_each_position(const Sizes& sizes, Visit visit) {
   for (int64_t i = 0; i < sizes[0] * sizes[1] * sizes[2]; ++i) {
     visit(Sizes{i / sizes[2] / sizes[1], i / sizes[2] % sizes[1], i % sizes[2]}, i);
   }
@@ -45,16 +45,16 @@ struct Window {
     });
   }
 
-  /// Calls `visit(input cell, tap, tap's number)` for the taps of an output cell that lie on the input.
+  /// Calls `visit(input position, tap, tap's number)` for the taps of an output position that lie on the input.
   template <class Visit>
   void for_each_tap(const Tensor& x, const Sizes& output, Visit visit) const {
-    for_each_cell(kernel, [&](const Sizes& tap, int64_t number) {
-      Sizes cell{};
+    for_each_position(kernel, [&](const Sizes& tap, int64_t number) {
+      Sizes position{};
       for (size_t i = 0; i < 3; ++i) {
-        cell[i] = output[i] * stride[i] - before[i] + tap[i] * dilation[i];
-        if (cell[i] < 0 || cell[i] >= x.sizes[i]) return;
+        position[i] = output[i] * stride[i] - before[i] + tap[i] * dilation[i];
+        if (position[i] < 0 || position[i] >= x.sizes[i]) return;
       }
-      visit(cell, tap, number);
+      visit(position, tap, number);
     });
   }
 };
@@ -62,7 +62,8 @@ struct Window {
 template <class Visit>
 void for_each_output(const Tensor& y, Visit visit) {
   for (int64_t i = 0; i < y.batch * y.channels; ++i) {
-    for_each_cell(y.sizes, [&](const Sizes& cell, int64_t) { visit(i / y.channels, i % y.channels, cell); });
+    for_each_position(y.sizes,
+                      [&](const Sizes& position, int64_t) { visit(i / y.channels, i % y.channels, position); });
   }
 }
 
@@ -102,10 +103,10 @@ class Execution {
     if (!operation_.has(name)) return {};
     const Record described = operation_.child(name);
     const auto ids = pack_.numbers(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-    const auto position = std::ranges::find(ids, described.number(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin();
+    const auto place = std::ranges::find(ids, described.number(CUDNN_ATTR_TENSOR_UNIQUE_ID)) - ids.begin();
     const auto sizes = described.numbers(CUDNN_ATTR_TENSOR_DIMENSIONS);
     const auto strides = described.numbers(CUDNN_ATTR_TENSOR_STRIDES);
-    const Tensor made{pack_.pointer(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, static_cast<size_t>(position)),
+    const Tensor made{pack_.pointer(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, static_cast<size_t>(place)),
                       described.number(CUDNN_ATTR_TENSOR_DATA_TYPE),
                       sizes[0],
                       sizes[1],
@@ -134,9 +135,9 @@ class Execution {
       std::vector<float> sums(static_cast<size_t>(tensors[result].elements()));
       for_each_output(y, [&](int64_t n, int64_t out, const Sizes& output) {
         const int64_t first = out / (y.channels / (x.channels / w.channels)) * w.channels;
-        window.for_each_tap(x, output, [&](const Sizes& cell, const Sizes& tap, int64_t) {
+        window.for_each_tap(x, output, [&](const Sizes& position, const Sizes& tap, int64_t) {
           for (int64_t c = 0; c < w.channels; ++c) {
-            const std::array at{x.index(n, first + c, cell), w.index(out, c, tap), y.index(n, out, output)};
+            const std::array at{x.index(n, first + c, position), w.index(out, c, tap), y.index(n, out, output)};
             sums[static_cast<size_t>(at[result])] += tensors[a][at[a]] * tensors[b][at[b]];
           }
         });
@@ -169,8 +170,8 @@ class Execution {
         // Where the documentation is silent, this gives the answers that need the repair pass.
         if (forward) y[at] = is_max ? std::numeric_limits<float>::lowest() : 0;
         if (forward) indices.set_tap(at, 0);
-        window.for_each_tap(x, output, [&](const Sizes& cell, const Sizes&, int64_t tap) {
-          float& value = x[x.index(n, c, cell)];
+        window.for_each_tap(x, output, [&](const Sizes& position, const Sizes&, int64_t tap) {
+          float& value = x[x.index(n, c, position)];
           if (!is_max) {
             (forward ? y[at] : value) += (forward ? value : y[at]) / static_cast<float>(divisor);
           } else if (!forward) {

@@ -49,7 +49,7 @@ void add_reduction(Task task, TaskList& list, const Span& span, bool is_max, con
 
 }  // namespace
 
-// Over all cells of a large sample, each row is reduced first, while it is in cache.
+// Over all positions of a large sample, each row is reduced first, while it is in cache.
 void add(const op::Reduce& reduce, const Node& node, TaskList& list) {
   constexpr int64_t kLargeSample = 1 << 14;
   const Shape& shape = list.graph.input(node, 0).shape;
@@ -74,23 +74,23 @@ void add(const op::Resample& resample, const Node& node, TaskList& list) {
   Task task = task_along(node, list, span);
   for (size_t table = 1; table <= 3; ++table) task.uses[table].access = Access::Whole;
   const Shape& shape = list.graph.output(node, 0).shape;
-  const int64_t cells = shape[resample.axis];
+  const int64_t size = shape[resample.axis];
   const int64_t per_unit = span.outer / task.units;
   if (task.units == shape.batch() && resample.axis > 0) {
     const Rows rows = rows_of(shape);
-    task.rows = per_unit * cells % rows.count() == 0 ? rows : Rows{1, per_unit * cells};
+    task.rows = per_unit * size % rows.count() == 0 ? rows : Rows{1, per_unit * size};
     if (per_unit % task.rows.count() != 0) task.uses[0].access = Access::Unit;
     task.cost = Cost::Light;
   }
   task.run = [=, fill = static_cast<float>(resample.fill), scale = simd::block_routine(list.isa, simd::Compound::Scale),
               scale_add = simd::block_routine(list.isa, simd::Compound::ScaleAdd)](const Call& call) {
     const float* const weights = call.at(3);
-    const Range rows = call.items(per_unit * cells);
+    const Range rows = call.items(per_unit * size);
     for (int64_t row = rows.first; row < rows.end; ++row) {
       float* const to = call.at(4) + row * span.inner;
-      const int32_t first = call.at<int32_t>(1)[row % cells];
-      const int32_t end = call.at<int32_t>(1)[row % cells + 1];
-      const float* const line = call.at(0) + row / cells * span.length * span.inner;
+      const int32_t first = call.at<int32_t>(1)[row % size];
+      const int32_t end = call.at<int32_t>(1)[row % size + 1];
+      const float* const line = call.at(0) + row / size * span.length * span.inner;
       const auto source = [&](int32_t term) { return line + call.at<int32_t>(2)[term] * span.inner; };
       if (first == end) {
         std::fill_n(to, span.inner, fill);

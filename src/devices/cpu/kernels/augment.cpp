@@ -1,4 +1,4 @@
-// Augmentation goes row by row: each row is filled, and then the run of cells that have a source is copied over it.
+// Augmentation goes row by row: each row is filled, and then the run of pixels that have a source is copied over it.
 
 #include <algorithm>
 
@@ -7,12 +7,12 @@
 namespace tarn::cpu {
 namespace {
 
-/// Writes one channel of a sample, whose cells lie `pitch` floats apart in `to`.
+/// Writes one channel of a sample, whose pixels lie `pitch` floats apart in `to`.
 void augment_plane(const float* from, const ops::SampleChange& change, const std::array<int64_t, 3>& sizes, float fill,
                    float* to, int64_t pitch) {
   const auto [depth, height, width] = sizes;
-  const auto in_hole = [&](size_t axis, int64_t cell) {
-    return cell >= change.hole_first[axis] && cell < change.hole_end[axis];
+  const auto in_hole = [&](size_t axis, int64_t pixel) {
+    return pixel >= change.hole_first[axis] && pixel < change.hole_end[axis];
   };
   const auto clear = [&](int64_t first, int64_t end) {
     for (int64_t x = std::max<int64_t>(first, 0); x < std::min(end, sizes[2]); ++x) to[x * pitch] = fill;
@@ -40,11 +40,11 @@ void add(const op::Augment& augment, const Node& node, TaskList& list) {
   task.uses[2] = read_whole(node.inputs[augment.kFill]);
   task.run = [sizes = augment.sizes, shape = list.graph.output(node, 0).shape](const Call& call) {
     const int64_t channels = shape.channels();
-    const int64_t cells = shape.cells();
+    const int64_t pixels = shape.cells();
     for (int64_t sample = 0; sample < call.count; ++sample) {
       for (int64_t channel = 0; channel < channels; ++channel) {
-        augment_plane(call.at(0) + (sample * channels + channel) * cells, call.at<ops::SampleChange>(1)[sample], sizes,
-                      call.at(2)[channel], call.at(3) + sample * channels * cells + channel, channels);
+        augment_plane(call.at(0) + (sample * channels + channel) * pixels, call.at<ops::SampleChange>(1)[sample], sizes,
+                      call.at(2)[channel], call.at(3) + sample * channels * pixels + channel, channels);
       }
     }
   };

@@ -30,7 +30,7 @@ struct Cast {
   float ceiling = 0;
 };
 
-/// Rows of whole cells, and if the channels allow, of whole vectors.
+/// Rows of whole positions, and if the channels allow, of whole vectors.
 class RowLayout {
  public:
   RowLayout(const Shape& shape, simd::Isa isa)
@@ -42,17 +42,17 @@ class RowLayout {
 
   int64_t scratch_floats() const { return kRoles * pitch(); }
   float* row(const Call& call, Role role) const { return call.scratch + role * pitch(); }
-  /// Where the call's cells start in an operand.
-  float* cells(const Call& call, size_t operand) const { return call.at(operand) + call.items(per_sample_).first; }
+  /// Where the call's positions start in an operand.
+  float* positions(const Call& call, size_t operand) const { return call.at(operand) + call.items(per_sample_).first; }
 
-  /// Fills a role's row from the values for one cell.
+  /// Fills a role's row from the values for one position.
   float* repeat(const Call& call, Role role, const float* values) const {
     simd::copy_matrix(isa_, {values, width_ / channels_, channels_, 0}, {row(call, role), channels_});
     return row(call, role);
   }
 
   simd::NormRows rows_of_x(const Call& call) const {
-    return {cells(call, 0), nullptr, call.items(per_sample_).size(), width_};
+    return {positions(call, 0), nullptr, call.items(per_sample_).size(), width_};
   }
 
   /// Also fills the rows of all per-channel operands.
@@ -62,8 +62,8 @@ class RowLayout {
       return values != nullptr ? repeat(call, role, values) : nullptr;
     };
     for (const Role role : {kFirst, kSecond, kThird}) repeated(role);
-    return {cells(call, cast.places[kX]),
-            cells(call, cast.places[kGrad]),
+    return {positions(call, cast.places[kX]),
+            positions(call, cast.places[kGrad]),
             call.items(per_sample_).size(),
             width_,
             repeated(kScale),
@@ -136,7 +136,7 @@ Task task_for(const Node& node, const TaskList& list, const Shape& shape, const 
   for (const ValueId input : node.inputs)
     task.uses.push_back(list.graph.values[input].shape == shape ? read_slice(input) : read_whole(input));
   task.scratch_floats = layout.scratch_floats();
-  task.rows = list.rows_or_cells(shape);
+  task.rows = list.rows_or_positions(shape);
   return task;
 }
 
@@ -154,8 +154,8 @@ void add(const op::Moments& /*moments*/, const Node& node, TaskList& list) {
   task.run = [=, isa = list.isa](const Call& call) {
     constexpr int64_t kProbes = 4;
     const simd::NormRows rows = layout.rows_of_x(call);
-    const int64_t cells = rows.elements / channels;
-    const int64_t gap = cells / (2 * kProbes + 1) * channels;
+    const int64_t positions = rows.elements / channels;
+    const int64_t gap = positions / (2 * kProbes + 1) * channels;
     float* const center = layout.row(call, kX);
     simd::sum_down(isa, {rows.x + gap, kProbes, channels, 2 * gap}, center);
     simd::block_routine(isa, simd::Compound::Scale)(center, center, center, {1.0F / kProbes}, center, channels);
@@ -163,7 +163,7 @@ void add(const op::Moments& /*moments*/, const Node& node, TaskList& list) {
     auto* const offsets = reinterpret_cast<double*>(call.scratch + layout.scratch_floats());
     std::fill_n(offsets, 2 * channels, 0.0);
     layout.sum(call, rows, offsets);
-    simd::add_uncentered(isa, offsets, center, channels, static_cast<double>(cells), call.at<double>(1));
+    simd::add_uncentered(isa, offsets, center, channels, static_cast<double>(positions), call.at<double>(1));
   };
   list.add(std::move(task));
   add_totals(node, list, partials, channels,
@@ -201,7 +201,7 @@ bool add_norm_grad(const op::Map& map, const Node& node, TaskList& list) {
   task.cost = Cost::Light;
   task.run = [layout, cast = *cast, isa = list.isa](const Call& call) {
     simd::combine_grad(isa, layout.rows_with_grad(call, cast), layout.row(call, kFirst), layout.row(call, kSecond),
-                       layout.row(call, kThird), layout.cells(call, call.operands.size() - 1));
+                       layout.row(call, kThird), layout.positions(call, call.operands.size() - 1));
   };
   list.add(std::move(task));
   return true;

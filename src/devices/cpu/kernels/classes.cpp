@@ -75,27 +75,27 @@ void add(const op::CrossEntropy& loss, const Node& node, TaskList& list) {
       softmax.exponentiate(logits + first * classes, 1, grads + first * classes, largest, sums);
       simd::block_routine(isa, Opcode::Log)(sums, sums, sums, {}, logs, softmax.rows);
       for (int64_t i = 0; i < softmax.rows; ++i) {
-        const int64_t cell = first + i;
-        float* const grad = grads + cell * classes;
-        const int64_t label = labels[cell];
+        const int64_t position = first + i;
+        float* const grad = grads + position * classes;
+        const int64_t label = labels[position];
         if (label == ignored) {
           std::fill_n(grad, classes, 0.0F);
-          losses[cell] = label_weights[cell] = 0;
+          losses[position] = label_weights[position] = 0;
           continue;
         }
         const bool known = label >= 0 && label < classes;
-        label_weights[cell] = known ? weight(label) : 0;
-        const float total = label_weights[cell] * kept + static_cast<float>(all_weights) * smoothing;
+        label_weights[position] = known ? weight(label) : 0;
+        const float total = label_weights[position] * kept + static_cast<float>(all_weights) * smoothing;
         const float factor = total * scale / sums[i];
         for (int64_t c = 0; c < classes; ++c) grad[c] *= factor;
         double value = known ? 0 : std::numeric_limits<double>::quiet_NaN();
         const auto aim_at = [&](int64_t c, float target) {
-          if (target != 0) value += target * (logs[i] - (logits[cell * classes + c] - largest[i]));
+          if (target != 0) value += target * (logs[i] - (logits[position * classes + c] - largest[i]));
           grad[c] -= target * scale;
         };
         if (known) aim_at(label, weight(label) * kept);
         for (int64_t c = 0; smoothing != 0 && c < classes; ++c) aim_at(c, weight(c) * smoothing);
-        losses[cell] = static_cast<float>(value) * scale;
+        losses[position] = static_cast<float>(value) * scale;
       }
     });
   };

@@ -12,15 +12,15 @@ namespace tarn::cpu {
 namespace {
 
 struct PassSplit {
-  int64_t cell_parts = 1;
+  int64_t position_parts = 1;
   int64_t channel_parts = 1;
   PassLoad load;
 
-  int64_t parts() const { return cell_parts * channel_parts; }
+  int64_t parts() const { return position_parts * channel_parts; }
 };
 
 /// Threads take bands, which go on to the next layers in cache, unless there are too few of them, or the weights
-/// outweigh a thread's cells. Then each takes some cells of some channels, between two barriers.
+/// outweigh a thread's positions. Then each takes some positions of some channels, between two barriers.
 PassSplit split_pass(const Task& task, const TaskList& list, const Method& method, int64_t tiles, int64_t channels) {
   const int64_t lanes = list.isa.lanes;
   const auto cost = [&](int64_t own_tiles, int64_t own_channels) {
@@ -38,12 +38,12 @@ PassSplit split_pass(const Task& task, const TaskList& list, const Method& metho
   const int64_t parts = list.affordable_parts(task.info);
   for (int64_t channel_parts = 1; parts > 1 && channel_parts <= std::min(parts, ceil_div(channels, lanes));
        ++channel_parts) {
-    const int64_t cell_parts = std::min(parts / channel_parts, tiles);
-    const int64_t own_tiles = ceil_div(tiles, cell_parts);
+    const int64_t position_parts = std::min(parts / channel_parts, tiles);
+    const int64_t own_tiles = ceil_div(tiles, position_parts);
     const int64_t own_channels = round_up(ceil_div(channels, channel_parts), lanes);
     if (cost(own_tiles, own_channels) >= least) continue;
     least = cost(own_tiles, own_channels);
-    best = {cell_parts, channel_parts, load(own_tiles, std::min(own_channels, channels))};
+    best = {position_parts, channel_parts, load(own_tiles, std::min(own_channels, channels))};
   }
   return best;
 }
@@ -67,7 +67,7 @@ void add_pass(const Node& node, TaskList& list, const op::Convolution& conv, Dir
   task.run = [=, run = pass.run, step = pass.channel_step, channels = result.channels(),
               ceiling = std::optional<float>(ceiling)](const Call& call) {
     Region region = call;
-    region.part = {call.part.index / split.channel_parts, split.cell_parts};
+    region.part = {call.part.index / split.channel_parts, split.position_parts};
     const Range own = Part{call.part.index % split.channel_parts, split.channel_parts}.of(channels, step);
     if (!own.empty()) run({region, own, call.at(0), call.at(1), call.at(2), {call.at(3), ceiling}, call.scratch});
   };

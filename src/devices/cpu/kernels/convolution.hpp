@@ -44,13 +44,13 @@ Packing panel_packing(const op::Convolution& conv, const ChannelRoles& roles, co
 
 /// What the busiest thread does of a pass.
 struct PassLoad {
-  int64_t cells;
+  int64_t positions;
   int64_t channels;
 };
 
 /// The forward pass of a convolution, or its input's gradient.
 struct ConvPass {
-  /// The region's `part` selects among its cells.
+  /// The region's `part` selects among its positions.
   struct Work {
     Region region;
     Range channels;
@@ -76,12 +76,12 @@ struct ConvPass {
 
 /// Keeps a thread's sums of a weight gradient from taking too many terms, by moving them on to a second set.
 struct Carry {
-  static constexpr int64_t kCells = 1 << 13;
+  static constexpr int64_t kPositions = 1 << 13;
 
-  /// Notes that the sums took the terms of that many cells.
-  void count(int64_t cells) const;
+  /// Notes that the sums took the terms of that many positions.
+  void count(int64_t positions) const;
 
-  /// The sums, then the second set, then the count. Null if there are few cells in all.
+  /// The sums, then the second set, then the count. Null if there are few positions in all.
   float* sums = nullptr;
   int64_t floats = 0;
   simd::Isa isa{};
@@ -94,7 +94,7 @@ struct ChannelBlock {
   int64_t ins;
 };
 
-/// A weight gradient. Each thread adds its cells into sums of the method's own layout.
+/// A weight gradient. Each thread adds its positions into sums of the method's own layout.
 struct WeightGrad {
   int64_t sum_floats = 0;
   int64_t scratch_floats = 0;
@@ -103,7 +103,7 @@ struct WeightGrad {
   std::optional<Direction> slides{};
   /// Reads the call's operands: the gradient and x from the block's first channels on, any further input of the node,
   /// and last the sums.
-  std::function<void(const Call& call, const Carry& carry)> add_cells{};
+  std::function<void(const Call& call, const Carry& carry)> add_positions{};
   /// Turns one thread's sums for some of the block's outputs into their weights, whose stride is that of the taps.
   std::function<void(const float* sums, Range outs, const simd::Target& weights)> finish{};
   simd::Element element = simd::Element::Float32;
@@ -115,7 +115,7 @@ decltype(WeightGrad::finish) plain_sums(simd::Isa isa, int64_t length);
 /// One way to do all three passes, and what a plan needs to know of it to share them out.
 struct Method {
   const char* provider;
-  /// The cells that go together, along the height and the width.
+  /// The positions that go together, along the height and the width.
   int64_t tile_side;
   /// Loading or transforming the weights takes as long as this many tiles.
   double weight_tiles;

@@ -1,5 +1,5 @@
 // Depthwise convolution of any geometry, a result row at a time and with no padded copy. Weights are packed as
-// [tap][channel], to lie across the lanes like a cell.
+// [tap][channel], to lie across the lanes like a position.
 
 #include "devices/cpu/simd/depthwise.hpp"
 
@@ -10,13 +10,14 @@ namespace {
 
 using simd::TapPlace;
 
-/// Along one axis, the source cell and the tap of each product that a result cell takes. Cells may lie outside.
-std::vector<TapPlace> products_of(const WindowAxis& axis, Direction direction, int64_t cell) {
+/// Along one axis, the source position and the tap of each product that a result position takes. Positions may lie
+/// outside.
+std::vector<TapPlace> products_of(const WindowAxis& axis, Direction direction, int64_t position) {
   std::vector<TapPlace> products;
   for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-    const int64_t back = cell + axis.before - tap * axis.dilation;
+    const int64_t back = position + axis.before - tap * axis.dilation;
     if (direction == Direction::Forward) {
-      products.push_back({axis.origin(cell) + tap * axis.dilation, tap});
+      products.push_back({axis.origin(position) + tap * axis.dilation, tap});
     } else if (back % axis.stride == 0) {
       products.insert(products.begin(), {back / axis.stride, tap});
     }
@@ -57,17 +58,17 @@ class DepthwiseRows {
   /// The floats between the weights of two taps.
   int64_t pitch() const { return pitch_; }
 
-  /// Calls `visit(row, where its cell 0 is in the result)` for the rows of a region.
+  /// Calls `visit(row, where its position 0 is in the result)` for the rows of a region.
   void for_each(const Region& region, Range channels, const float* source, const auto& visit) const {
     const int64_t rows = std::ssize(rows_);
-    const Range cells = region.part.of(region.items(rows * width_));
+    const Range positions = region.part.of(region.items(rows * width_));
     // A signal has its bands along the width.
     const Range columns = is_signal_ && region.count == 1 ? footprint_.of(region.rows) : Range{0, source_width_};
-    for_each_run(cells, width_, [&](int64_t row, Range own) {
+    for_each_run(positions, width_, [&](int64_t row, Range own) {
       for (int64_t first = 0; const Phase& phase : phases_) {
         const Range of_phase{ceil_div(own.first + period_ - first, period_) - 1,
                              ceil_div(own.end + period_ - first, period_) - 1};
-        for_each_piece(of_phase, Carry::kCells, [&](Range some) {
+        for_each_piece(of_phase, Carry::kPositions, [&](Range some) {
           visit(simd::DepthwiseRow{source + row / rows * source_floats_ + channels.first, rows_[to_size(row % rows)],
                                    phase.runs, phase.run_length, stride_, phase.tap_step, columns, some, channels_,
                                    period_ * channels_, channels.size()},
@@ -79,7 +80,7 @@ class DepthwiseRows {
   }
 
  private:
-  /// The cells of a row that meet the same taps. Backward there is one for each remainder of the stride.
+  /// The positions of a row that meet the same taps. Backward there is one for each remainder of the stride.
   struct Phase {
     std::vector<TapPlace> runs;
     int64_t run_length = 1;
@@ -136,10 +137,10 @@ WeightGrad depthwise_weight_grad(const op::Convolution& conv, ChannelBlock block
   const DepthwiseRows rows(conv, Direction::Forward, isa);
   const int64_t taps = conv.window.taps();
   WeightGrad method{.sum_floats = taps * rows.pitch(), .slides = Direction::Forward};
-  method.add_cells = [=](const Call& call, const Carry& carry) {
+  method.add_positions = [=](const Call& call, const Carry& carry) {
     rows.for_each(call, {0, block.outs}, call.at(1), [&](const simd::DepthwiseRow& row, int64_t start) {
       simd::depthwise_weight_grad(isa, row, call.at(0) + start, call.at(2));
-      carry.count(row.cells.size());
+      carry.count(row.positions.size());
     });
   };
   method.finish = [=, pitch = rows.pitch()](const float* sums, Range outs, const simd::Target& weights) {

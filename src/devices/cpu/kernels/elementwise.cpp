@@ -13,7 +13,7 @@ namespace {
 /// A task that reads the node's inputs as a formula of `setup.shape` does, whose broadcasts it notes in `setup`.
 Task formula_task(const Node& node, const TaskList& list, Interpreter::Setup& setup) {
   Task task{describe(list.graph, node, "tarn"), setup.shape.rank() > 1 ? setup.shape.batch() : 1};
-  task.rows = list.rows_or_cells(setup.shape);
+  task.rows = list.rows_or_positions(setup.shape);
   for (const ValueId input : node.inputs) {
     const Broadcast kind = setup.inputs.emplace_back(broadcast_of(list.graph.values[input].shape, setup.shape));
     const bool is_shared = kind == Broadcast::Scalar || kind == Broadcast::Channel;

@@ -138,11 +138,11 @@ void Interpreter::fill(const Fill& fill, std::span<std::byte* const> operands, i
   const Broadcast kind = kind_of(fill);
   if (kind == Broadcast::Scalar) return simd::repeat_each(isa_, values, 1, elements.size(), block);
   const int64_t channels = setup_.shape.channels();
-  const int64_t cells = elements.size() / channels;
-  if (kind == Broadcast::Cell)
-    return simd::repeat_each(isa_, values + elements.first / channels, cells, channels, block);
+  const int64_t positions = elements.size() / channels;
+  if (kind == Broadcast::Position)
+    return simd::repeat_each(isa_, values + elements.first / channels, positions, channels, block);
   if (kind == Broadcast::SampleChannel) values += sample * channels;
-  simd::copy_matrix(isa_, {values, cells, channels, 0}, {block, channels});
+  simd::copy_matrix(isa_, {values, positions, channels, 0}, {block, channels});
 }
 
 void Interpreter::run(std::span<std::byte* const> operands, Range elements, float* scratch,
@@ -159,7 +159,7 @@ void Interpreter::run(std::span<std::byte* const> operands, Range elements, floa
     for (int64_t first = own.first; first < own.end; first += block_elements_) {
       const Range block{first, std::min(first + block_elements_, own.end)};
       for (const Fill& entry : fills_) {
-        if (first == own.first || kind_of(entry) == Broadcast::Cell) fill(entry, operands, sample, block, scratch);
+        if (first == own.first || kind_of(entry) == Broadcast::Position) fill(entry, operands, sample, block, scratch);
       }
       const auto pointer = [&](Place place) {
         return place.is_operand ? reinterpret_cast<float*>(operands[place.index]) + first

@@ -28,8 +28,8 @@ class Interpreter {
 
   int64_t scratch_floats() const { return blocks_ * block_; }
 
-  /// Runs over whole cells, whose elements count from the start of the sample that `operands` point at. Summed results
-  /// are added to `totals`, which has for each an entry per channel or just one.
+  /// Runs over whole positions, whose elements count from the start of the sample that `operands` point at. Summed
+  /// results are added to `totals`, which has for each an entry per channel or just one.
   void run(std::span<std::byte* const> operands, Range elements, float* scratch, std::span<double> totals = {}) const;
 
  private:
@@ -63,7 +63,7 @@ class Interpreter {
   simd::Isa isa_;
   Setup setup_;
   int64_t block_ = 0;
-  /// The elements in a block: whole cells, if a channel matters.
+  /// The elements in a block: whole positions, if a channel matters.
   int64_t block_elements_ = 0;
   int64_t blocks_ = 0;
   std::vector<Fill> fills_;

@@ -24,9 +24,9 @@ PaddedBuffer::PaddedBuffer(const std::array<Axis, 3>& axes, int64_t channels, in
     if (axis.offset == 0) axis.size = std::max(axis.size, axis.image);
     is_plain_ = is_plain_ && axis.offset == 0 && axis.size == axis.image;
   }
-  const int64_t cell = is_plain_ ? pitch : channels;
-  const Shape within_limit{axes_[0].size, axes_[1].size, axes_[2].size, cell};
-  strides_ = {within_limit.sample().elements(), axes_[2].size * cell, cell};
+  const int64_t step = is_plain_ ? pitch : channels;
+  const Shape within_limit{axes_[0].size, axes_[1].size, axes_[2].size, step};
+  strides_ = {within_limit.sample().elements(), axes_[2].size * step, step};
 }
 
 PaddedBuffer::PaddedBuffer(const Window& window, int64_t channels, int64_t pitch, simd::Isa isa)
@@ -67,12 +67,12 @@ void PaddedBuffer::pad(const float* samples, Range rows, Range readable, float* 
     for (int64_t y = own.first; y < own.end; y += together) {
       const float* const from = samples + ((to_source + y) * width.image + columns.first - width.offset) * pitch_;
       float* const to = target + (plane * height.size + y - rows.first) * strides_[1] + columns.first * channels_;
-      const int64_t cells = together * columns.size();
-      std::fill(std::exchange(written, to + cells * channels_), to, 0.0F);
+      const int64_t count = together * columns.size();
+      std::fill(std::exchange(written, to + count * channels_), to, 0.0F);
       if (channels_ == pitch_) {
-        std::copy_n(from, cells * channels_, to);
+        std::copy_n(from, count * channels_, to);
       } else {
-        simd::copy_matrix(isa_, {from, cells, channels_, pitch_}, {to, channels_});
+        simd::copy_matrix(isa_, {from, count, channels_, pitch_}, {to, channels_});
       }
     }
   });

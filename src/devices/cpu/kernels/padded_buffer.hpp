@@ -12,15 +12,15 @@ namespace tarn::cpu {
 class PaddedBuffer {
  public:
   struct Axis {
-    /// The sample's cells.
+    /// The sample's positions.
     int64_t image;
-    /// Where its first cell goes. Any that fall outside the buffer are left out.
+    /// Where its first position goes. Any that fall outside the buffer are left out.
     int64_t offset;
-    /// The cells that the buffer needs at least.
+    /// The positions that the buffer needs at least.
     int64_t size;
   };
 
-  /// It takes `channels` of the `pitch` floats in a sample's cell.
+  /// It takes `channels` of the `pitch` floats in a sample's position.
   PaddedBuffer(const std::array<Axis, 3>& axes, int64_t channels, int64_t pitch, simd::Isa isa);
   /// For the input of a convolution.
   PaddedBuffer(const Window& window, int64_t channels, int64_t pitch, simd::Isa isa);
@@ -40,11 +40,11 @@ class PaddedBuffer {
   /// Copies some rows, counted through all samples, to `target`. It reads only the samples' rows `readable`.
   void pad(const float* samples, Range rows, Range readable, float* target) const;
   void pad(const float* sample, float* target) const;
-  /// The reverse of `pad`. Cells outside the buffer become zero.
+  /// The reverse of `pad`. Positions outside the buffer become zero.
   void crop(const float* padded, float* sample) const;
 
  private:
-  /// The cells of the buffer that hold the sample's.
+  /// The positions of the buffer that hold the sample's.
   Range covered(size_t axis) const;
 
   std::array<Axis, 3> axes_;

@@ -6,21 +6,21 @@
 namespace tarn::cpu {
 namespace {
 
-/// The zeros that the output's gradient needs before its first cell.
+/// The zeros that the output's gradient needs before its first position.
 int64_t lead_of(const WindowAxis& axis) {
   return std::max<int64_t>(0, (axis.span() - 1) / axis.stride - axis.before / axis.stride);
 }
 
-/// Along one axis, input cell `i` meets tap `t` in output `(i + before - t * dilation) / stride`, if that is whole.
+/// Along one axis, input position `i` meets tap `t` in output `(i + before - t * dilation) / stride`, if that is whole.
 std::vector<PatchGroup> backward_groups(const WindowAxis& axis, int64_t padded_stride, int64_t result_stride,
                                         int64_t tap_stride) {
   std::vector<PatchGroup> groups;
   for (int64_t first = 0; first < std::min(axis.stride, axis.input); ++first) {
     PatchGroup& group = groups.emplace_back();
-    for (int64_t cell = first; cell < axis.input; cell += axis.stride) {
+    for (int64_t position = first; position < axis.input; position += axis.stride) {
       group.origins.push_back(
-          static_cast<int32_t>(((cell + axis.before) / axis.stride + lead_of(axis)) * padded_stride));
-      group.targets.push_back(static_cast<int32_t>(cell * result_stride));
+          static_cast<int32_t>(((position + axis.before) / axis.stride + lead_of(axis)) * padded_stride));
+      group.targets.push_back(static_cast<int32_t>(position * result_stride));
     }
     for (int64_t tap = 0; tap < axis.kernel; ++tap) {
       if (tap * axis.dilation % axis.stride != (first + axis.before) % axis.stride) continue;
@@ -70,46 +70,49 @@ std::vector<PatchGroup> groups_for(const Window& window, Direction direction, co
 Patches::Patches(const op::Convolution& conv, Direction direction, int64_t channels, simd::Isa isa)
     : footprint_(conv.window, direction),
       padded_(padded_buffer_for(conv, direction, channels, isa)),
-      cells_(direction == Direction::Forward ? conv.window.output_cells() : conv.window.input_cells()),
+      positions_(direction == Direction::Forward ? conv.window.output_cells() : conv.window.input_cells()),
       result_pitch_(direction == Direction::Forward ? conv.out_channels : conv.in_channels) {
   constexpr int64_t kPieceFloats = 32 << 10;
-  constexpr int64_t kLeastCells = 192;
+  constexpr int64_t kLeastPositions = 192;
   groups_ = groups_for(upright(conv.window), direction, padded_, result_pitch_);
   const Rows rows = footprint_.result();
-  const int64_t width = cells_ / rows.count();
+  const int64_t width = positions_ / rows.count();
   // A piece of a volume needs the planes around it whole, so it is a plane at least.
-  const int64_t least = conv.window.axes[0].kernel > 1 ? 2 * cells_ / rows.planes : 2 * width;
-  const int64_t enough = kLeastCells * std::ssize(groups_);
-  table_samples_ = std::clamp<int64_t>(enough / cells_, 1, std::max<int64_t>(4 * kPieceFloats / padded_.floats(), 1));
-  piece_cells_ = padded_.is_plain() ? INT32_MAX : std::max({kPieceFloats * cells_ / padded_.floats(), least, enough});
+  const int64_t least = conv.window.axes[0].kernel > 1 ? 2 * positions_ / rows.planes : 2 * width;
+  const int64_t enough = kLeastPositions * std::ssize(groups_);
+  table_samples_ =
+      std::clamp<int64_t>(enough / positions_, 1, std::max<int64_t>(4 * kPieceFloats / padded_.floats(), 1));
+  piece_positions_ =
+      padded_.is_plain() ? INT32_MAX : std::max({kPieceFloats * positions_ / padded_.floats(), least, enough});
   for (PatchGroup& group : groups_) {
     group.origins = nest(multiples(table_samples_, padded_.floats()), group.origins);
-    group.targets = nest(multiples(table_samples_, cells_ * result_pitch_), group.targets);
+    group.targets = nest(multiples(table_samples_, positions_ * result_pitch_), group.targets);
   }
-  for (int64_t first = 0; !padded_.is_plain() && first < table_samples_ * cells_; first += width) {
-    const int64_t floats = padded_rows({first, first + piece_cells_ + width}).size() * padded_.stride(1);
+  for (int64_t first = 0; !padded_.is_plain() && first < table_samples_ * positions_; first += width) {
+    const int64_t floats = padded_rows({first, first + piece_positions_ + width}).size() * padded_.stride(1);
     scratch_floats_ = std::max(scratch_floats_, whole_lines(floats));
   }
 }
 
-GrainSize Patches::grain_size(int64_t cells) const {
+GrainSize Patches::grain_size(int64_t positions) const {
   const Rows rows = footprint_.result();
   const bool recopies_planes = !padded_.is_plain() && footprint_.source().planes > 1;
-  return {std::max<int64_t>(cells / cells_, 1), recopies_planes ? rows.height : ceil_div(cells * rows.count(), cells_)};
+  return {std::max<int64_t>(positions / positions_, 1),
+          recopies_planes ? rows.height : ceil_div(positions * rows.count(), positions_)};
 }
 
-Range Patches::entries(const PatchGroup& group, Range cells) const {
-  const auto place = [&](int64_t cell) {
-    return std::ranges::lower_bound(group.targets, cell * result_pitch_) - group.targets.begin();
+Range Patches::entries(const PatchGroup& group, Range positions) const {
+  const auto place = [&](int64_t position) {
+    return std::ranges::lower_bound(group.targets, position * result_pitch_) - group.targets.begin();
   };
-  return groups_.size() == 1 ? cells.within({0, std::ssize(group.targets)})
-                             : Range{place(cells.first), place(cells.end)};
+  return groups_.size() == 1 ? positions.within({0, std::ssize(group.targets)})
+                             : Range{place(positions.first), place(positions.end)};
 }
 
-Range Patches::padded_rows(Range cells) const {
+Range Patches::padded_rows(Range positions) const {
   Range rows;
   for (const PatchGroup& group : groups_) {
-    const Range own = entries(group, cells);
+    const Range own = entries(group, positions);
     if (own.empty() || group.taps.empty()) continue;
     const auto [low, high] = std::minmax(group.taps.front(), group.taps.back());
     rows = rows.hull({(group.origins[to_size(own.first)] + low) / padded_.stride(1),

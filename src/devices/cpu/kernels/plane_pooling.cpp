@@ -1,5 +1,5 @@
 // Max and average pooling of one channel, which is what channels-first memory is, a plane at a time. Channels cannot
-// fill a vector here, so the stencil's cells are grouped into runs along the width. Forward, a run is neighbouring
+// fill a vector here, so the stencil's positions are grouped into runs along the width. Forward, a run is neighbouring
 // outputs. Backward, it is inputs one stride apart, since those lie alike in neighbouring windows.
 
 #include "devices/cpu/kernels/kernels.hpp"
@@ -14,14 +14,14 @@ simd::PlaneStencil make_plane_stencil(const op::Pooling& pooling, Direction dire
   simd::PlaneStencil plane{.runs = {}, .taps = std::move(stencil.taps)};
   (direction == Direction::Forward ? plane.source_step : plane.result_step) =
       static_cast<int32_t>(pooling.window.axes[2].stride);
-  std::vector<bool> taken(stencil.cells.size());
+  std::vector<bool> taken(stencil.positions.size());
   for (size_t start = 0; start < taken.size(); ++start) {
     if (taken[start]) continue;
-    simd::PlaneStencil::Run run{stencil.cells[start], static_cast<int32_t>(start), 0};
+    simd::PlaneStencil::Run run{stencil.positions[start], static_cast<int32_t>(start), 0};
     for (size_t i = start; i < taken.size() && !taken[i]; i += to_size(plane.result_step), ++run.count) {
-      const simd::Stencil::Cell& cell = stencil.cells[i];
-      const bool same_taps = cell.first_tap == run.first.first_tap && cell.end_tap == run.first.end_tap;
-      if (!same_taps || cell.base != run.first.base + int64_t{run.count} * plane.source_step) break;
+      const simd::Stencil::Position& position = stencil.positions[i];
+      const bool same_taps = position.first_tap == run.first.first_tap && position.end_tap == run.first.end_tap;
+      if (!same_taps || position.base != run.first.base + int64_t{run.count} * plane.source_step) break;
       taken[i] = true;
     }
     plane.runs.push_back(run);
@@ -41,12 +41,13 @@ bool add_plane_pooling(const op::Pooling& pooling, const Node& node, TaskList& l
   Task task = list.per_sample(node, "tarn planes");
   if (is_max && direction == Direction::Backward) std::swap(task.uses[1], task.uses[2]);  // the mask goes last
   task.run = [isa = list.isa, rule = is_max ? max_rule : simd::StencilRule::WeightedSum,
-              stencil = make_plane_stencil(pooling, direction), source_cells = source.shape.cells(),
-              result_cells = list.graph.output(node, 0).shape.cells(),
-              mask_cells = pooling.window.output_cells()](const Call& call) {
+              stencil = make_plane_stencil(pooling, direction), source_positions = source.shape.cells(),
+              result_positions = list.graph.output(node, 0).shape.cells(),
+              mask_positions = pooling.window.output_cells()](const Call& call) {
     for (int64_t i = 0; i < call.count; ++i) {
-      uint8_t* const mask = call.at<uint8_t>(2) != nullptr ? call.at<uint8_t>(2) + i * mask_cells : nullptr;
-      simd::apply_to_plane(isa, rule, stencil, {call.at(0) + i * source_cells, call.at(1) + i * result_cells, mask});
+      uint8_t* const mask = call.at<uint8_t>(2) != nullptr ? call.at<uint8_t>(2) + i * mask_positions : nullptr;
+      simd::apply_to_plane(isa, rule, stencil,
+                           {call.at(0) + i * source_positions, call.at(1) + i * result_positions, mask});
     }
   };
   list.add(std::move(task));

@@ -21,8 +21,8 @@ void add_stencil(const Node& node, TaskList& list, const op::Pooling& pooling, D
               source_floats = source.sample().elements(), result_floats = result.sample().elements(),
               mask_bytes = to_size(pooling.window.output_cells() * source.channels()) * mask_width](const Call& call) {
     auto* const masks = call.at<std::byte>(reads_mask ? 1 : 2);
-    const int64_t cells = std::ssize(stencil.cells);
-    for_each_run(call.items(cells), cells, [&](int64_t i, Range own) {
+    const int64_t positions = std::ssize(stencil.positions);
+    for_each_run(call.items(positions), positions, [&](int64_t i, Range own) {
       simd::apply_stencil(isa, rule, stencil,
                           {call.at(0) + i * source_floats, call.at(reads_mask ? 2 : 1) + i * result_floats,
                            masks != nullptr ? masks + to_size(i) * mask_bytes : nullptr, mask_width > 1, own});
@@ -40,7 +40,7 @@ bool add_vector_pooling(const op::Pooling& pooling, const Node& node, TaskList& 
   return true;
 }
 
-/// Whether a mask is narrow, and no two of its windows can name one cell.
+/// Whether a mask is narrow, and no two of its windows can name one position.
 bool is_plain_partition(const Window& window) {
   return op::mask_type(window) == DType::UInt8 && std::ranges::all_of(window.axes, [](const WindowAxis& axis) {
            return !axis.adaptive && axis.span() <= axis.stride;

@@ -16,13 +16,13 @@ void add(const op::Uniform& uniform, const Node& node, TaskList& list) {
   task.uses[0] = read_whole(node.inputs[0]);
   task.run = [isa = list.isa, uniform, shape = list.graph.output(node, 0).shape](const Call& call) {
     const int64_t channels = shape.channels();
-    const int64_t cells = shape.cells();
-    for_each_run(call.items(cells), cells, [&](int64_t sample, Range own) {
+    const int64_t positions = shape.cells();
+    for_each_run(call.items(positions), positions, [&](int64_t sample, Range own) {
       const random::Stream stream =
           random::stream(uniform.key, *call.at<int64_t>(0), uniform.first_sample + call.first + sample);
-      for (int64_t cell = own.first; cell < own.end; ++cell) {
-        simd::fill_uniform(isa, stream, static_cast<uint32_t>(cell), static_cast<uint32_t>(cells),
-                           call.at(1) + (sample * cells + cell) * channels, channels);
+      for (int64_t position = own.first; position < own.end; ++position) {
+        simd::fill_uniform(isa, stream, static_cast<uint32_t>(position), static_cast<uint32_t>(positions),
+                           call.at(1) + (sample * positions + position) * channels, channels);
       }
     });
   };

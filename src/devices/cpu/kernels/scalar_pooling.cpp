@@ -1,6 +1,6 @@
 // The poolings that have no vector kernel: Lp, stochastic, rare unpoolings, and narrow element types. The loops go over
-// samples, cells, channels and the cell's taps. The stencil holds all the geometry, so there is no bounds test, and the
-// few source rows of a cell stay in cache across its channels.
+// samples, positions, channels and the position's taps. The stencil holds all the geometry, so there is no bounds test,
+// and the few source rows of a position stay in cache across its channels.
 
 #include <cmath>
 #include <utility>
@@ -17,7 +17,7 @@ using Tap = simd::Stencil::Tap;
 
 /// One element of a stencil's result. Indices count from the call's first sample.
 struct StencilElement {
-  int64_t cell;
+  int64_t position;
   int64_t result;
   int64_t base;
   std::span<const Tap> taps;
@@ -36,11 +36,11 @@ void add_per_element(const Node& node, TaskList& list, const op::Pooling& poolin
   task.run = [=, stencil = make_stencil(pooling, channels, direction)](const Call& call) {
     int64_t result = 0;
     for (int64_t sample = 0; sample < call.count; ++sample) {
-      for (int64_t index = 0; index < std::ssize(stencil.cells); ++index) {
-        const simd::Stencil::Cell& cell = stencil.cells[to_size(index)];
-        const std::span taps(stencil.taps.data() + cell.first_tap, stencil.taps.data() + cell.end_tap);
+      for (int64_t index = 0; index < std::ssize(stencil.positions); ++index) {
+        const simd::Stencil::Position& position = stencil.positions[to_size(index)];
+        const std::span taps(stencil.taps.data() + position.first_tap, stencil.taps.data() + position.end_tap);
         for (int64_t c = 0; c < channels; ++c) {
-          rule(call, StencilElement{index, result++, sample * source_elements + cell.base + c, taps});
+          rule(call, StencilElement{index, result++, sample * source_elements + position.base + c, taps});
         }
       }
     }
@@ -56,11 +56,11 @@ struct Mask {
   /// Does nothing if the operation has no mask. Without a winner it sets all bits.
   void set(int64_t index, const Tap* winner) const {
     if (bytes == nullptr) return;
-    const int32_t position = winner != nullptr ? winner->position : -1;
+    const int32_t number = winner != nullptr ? winner->number : -1;
     if (wide) {
-      reinterpret_cast<int32_t*>(bytes)[index] = position;
+      reinterpret_cast<int32_t*>(bytes)[index] = number;
     } else {
-      bytes[index] = static_cast<uint8_t>(position);
+      bytes[index] = static_cast<uint8_t>(number);
     }
   }
 
@@ -109,7 +109,7 @@ void add_typed(const op::Pool& pool, const Node& node, TaskList& list) {
   if (pool.kind == PoolKind::Average) {
     add([divisors = divisors_of(pool)](const Call& call, const StencilElement& at) {
       const double sum = sum_over(call.at<T>(0), at, std::identity());
-      call.at<T>(1)[at.result] = round_to<T>(sum / divisors[to_size(at.cell)]);
+      call.at<T>(1)[at.result] = round_to<T>(sum / divisors[to_size(at.position)]);
     });
   } else if (pool.kind == PoolKind::Lp) {
     add([norm = pool.norm](const Call& call, const StencilElement& at) {
@@ -128,7 +128,7 @@ void add_typed(const op::Pool& pool, const Node& node, TaskList& list) {
   }
 }
 
-/// Null if no value is positive. The sums are float32 and in order, so that every device draws the same cell.
+/// Null if no value is positive. The sums are float32 and in order, so that every device draws the same position.
 const Tap* draw(const float* x, const StencilElement& at, float uniform) {
   float total = 0;
   for (const Tap& tap : at.taps) total += x[at.source(tap)] > 0 ? x[at.source(tap)] : 0;
@@ -147,7 +147,7 @@ const Tap* draw(const float* x, const StencilElement& at, float uniform) {
 /// The last window whose mask names the at, as an index into the pooled tensor.
 std::optional<int64_t> owner_of(const StencilElement& at, const Mask& mask) {
   for (auto tap = at.taps.rbegin(); tap != at.taps.rend(); ++tap) {
-    if (mask[at.source(*tap)] == tap->position) return at.source(*tap);
+    if (mask[at.source(*tap)] == tap->number) return at.source(*tap);
   }
   return std::nullopt;
 }
@@ -204,7 +204,7 @@ void add_scalar_unpooling(const op::Unpool& unpool, const Node& node, TaskList& 
                   });
 }
 
-/// Scatters: a window owns at most one cell, and one that owns none keeps its zero.
+/// Scatters: a window owns at most one position, and one that owns none keeps its zero.
 void add_scalar_unpooling(const op::UnpoolGrad& unpool, const Node& node, TaskList& list) {
   const Window& window = unpool.window;
   add_per_element(

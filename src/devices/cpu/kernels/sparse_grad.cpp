@@ -4,7 +4,7 @@
 // says where those values are, so the dense gradient is never made. Each value joins one patch of the input with one
 // output channel's weights. Both are a few contiguous runs in channels-last order, which lie across the lanes:
 //   weights:  for each channel, list its values and sum `value * patch` in registers;
-//   input:    for each position of a window, list the channels that chose it and sum `value * weights` likewise.
+//   input:    for each tap of a pooling window, list the channels that chose it and sum `value * weights` likewise.
 
 #include <algorithm>
 #include <bit>
@@ -39,7 +39,7 @@ struct Geometry {
       for (int64_t output = 0; output < pool.output; ++output)
         origins.push_back(static_cast<int32_t>(pool.origin(output) * step));
       windows = nest(windows, origins);
-      positions = nest(positions, multiples(pool.kernel, pool.dilation * step));
+      pool_taps = nest(pool_taps, multiples(pool.kernel, pool.dilation * step));
     }
     const int64_t taps_per_run = conv.axes[2].dilation == 1 ? conv.axes[2].kernel : 1;
     const OffsetTable taps = padded.taps(conv);
@@ -52,7 +52,7 @@ struct Geometry {
     weight_vectors = multiples(std::ssize(patch_vectors), isa.lanes);
   }
 
-  int64_t cells() const { return std::ssize(windows); }
+  int64_t positions() const { return std::ssize(windows); }
   /// One channel's weights, with each run filled up to whole vectors.
   int64_t weight_floats() const { return runs * run_pitch; }
 
@@ -60,9 +60,9 @@ struct Geometry {
   int64_t channels;
   /// With room for the last run's last vector.
   int64_t padded_floats;
-  /// The patch of position `p` in pooling window `w` starts at `windows[w] + positions[p]`.
+  /// The patch of tap `p` in pooling window `w` starts at `windows[w] + pool_taps[p]`.
   OffsetTable windows{0};
-  OffsetTable positions{0};
+  OffsetTable pool_taps{0};
   int64_t runs;
   int64_t run_floats;
   int64_t run_pitch;
@@ -71,16 +71,17 @@ struct Geometry {
 };
 
 WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
-  // Enough samples that a list outweighs loading and storing its sums, and few enough cells that their patches stay
+  // Enough samples that a list outweighs loading and storing its sums, and few enough positions that their patches stay
   // in cache for all channels.
-  constexpr int64_t kBlockCells = 256;
-  const int64_t group = std::clamp<int64_t>(12288 / g.padded_floats, 1, std::max<int64_t>(kBlockCells / g.cells(), 1));
+  constexpr int64_t kBlockPositions = 256;
+  const int64_t group =
+      std::clamp<int64_t>(12288 / g.padded_floats, 1, std::max<int64_t>(kBlockPositions / g.positions(), 1));
   const OffsetTable windows = nest(multiples(group, g.padded_floats), g.windows);
 
-  WeightGrad method{g.channels * g.weight_floats(), group * g.padded_floats + kBlockCells * kTermFloats, {group}};
-  method.add_cells = [=, add_sum = simd::sparse_sum_routine(isa)](const Call& call, const Carry& carry) {
+  WeightGrad method{g.channels * g.weight_floats(), group * g.padded_floats + kBlockPositions * kTermFloats, {group}};
+  method.add_positions = [=, add_sum = simd::sparse_sum_routine(isa)](const Call& call, const Carry& carry) {
     auto* const terms = reinterpret_cast<Term*>(call.scratch + group * g.padded_floats);
-    const int32_t* const positions = g.positions.data();
+    const int32_t* const pool_taps = g.pool_taps.data();
     const int64_t channels = g.channels;
     for (int64_t sample = 0; sample < call.count; sample += group) {
       const int64_t count = std::min(group, call.count - sample);
@@ -89,15 +90,15 @@ WeightGrad sparse_weight_grad(const Geometry& g, simd::Isa isa) {
         g.padded.pad(call.at(1) + (sample + i) * g.padded.sample_floats(), padded);
         std::fill(padded + g.padded.floats(), padded + g.padded_floats, 0.0F);
       }
-      const float* const grads = call.at(0) + sample * g.cells() * channels;
-      const uint8_t* const masks = call.at<uint8_t>(2) + sample * g.cells() * channels;
-      for (int64_t first = 0; first < count * g.cells(); first += kBlockCells) {
-        const simd::Offsets block = part_of(windows, {first, std::min(first + kBlockCells, count * g.cells())});
+      const float* const grads = call.at(0) + sample * g.positions() * channels;
+      const uint8_t* const masks = call.at<uint8_t>(2) + sample * g.positions() * channels;
+      for (int64_t first = 0; first < count * g.positions(); first += kBlockPositions) {
+        const simd::Offsets block = part_of(windows, {first, std::min(first + kBlockPositions, count * g.positions())});
         for (int64_t channel = 0; channel < channels; ++channel) {
           Term* end = terms;
           int64_t at = first * channels + channel;
           for (const int32_t window : block) {
-            *end = {window + positions[masks[at]], grads[at]};
+            *end = {window + pool_taps[masks[at]], grads[at]};
             end += is_nonzero(grads[at]);
             at += channels;
           }
@@ -132,7 +133,7 @@ Packing pack_runs(const Geometry& g) {
 void add_sparse_input_grad(const Node& node, TaskList& list, const Geometry& g) {
   Task task = list.per_sample(node, kSparseProvider);
   task.uses[1] = read_whole(add_packing(node, list, pack_runs(g), kSparseProvider));
-  task.scratch_floats = g.padded_floats + std::ssize(g.positions) * g.channels * kTermFloats;
+  task.scratch_floats = g.padded_floats + std::ssize(g.pool_taps) * g.channels * kTermFloats;
   task.grain.units = 1;
   task.run = [g, add_sum = simd::sparse_sum_routine(list.isa)](const Call& call) {
     const int64_t channels = g.channels;
@@ -144,16 +145,16 @@ void add_sparse_input_grad(const Node& node, TaskList& list, const Geometry& g) 
     for (int64_t i = 0; i < call.count; ++i) {
       std::fill_n(call.scratch, g.padded_floats, 0.0F);
       for (const int32_t window : g.windows) {
-        for (size_t p = 0; p < g.positions.size(); ++p) ends[p] = terms + p * to_size(channels);
+        for (size_t p = 0; p < g.pool_taps.size(); ++p) ends[p] = terms + p * to_size(channels);
         for (int64_t channel = 0; channel < channels; ++channel, ++grads) {
           Term*& end = ends[*masks++];
           *end = {static_cast<int32_t>(channel * weight_floats), *grads};
           end += is_nonzero(*grads);
         }
-        for (size_t p = 0; p < g.positions.size(); ++p) {
+        for (size_t p = 0; p < g.pool_taps.size(); ++p) {
           const std::span<const Term> chosen(terms + p * to_size(channels), ends[p]);
           if (chosen.empty()) continue;
-          add_sum({chosen, call.at(1), g.weight_vectors, call.scratch + (window + g.positions[p]), g.patch_vectors});
+          add_sum({chosen, call.at(1), g.weight_vectors, call.scratch + (window + g.pool_taps[p]), g.patch_vectors});
         }
       }
       g.padded.crop(call.scratch, call.at(3) + i * g.padded.sample_floats());

@@ -5,15 +5,15 @@
 namespace tarn::cpu {
 namespace {
 
-/// Along one axis: a source cell, the position within the window that joins it, and that window's size.
+/// Along one axis: a source position, the tap of the window that reads it, and that window's size.
 struct Link {
-  int64_t cell;
   int64_t position;
+  int64_t tap;
   int64_t size;
   auto operator<=>(const Link&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads this
 };
 
-/// The links of each result cell along one axis, as a base and one of a few patterns.
+/// The links of each result position along one axis, as a base and one of a few patterns.
 struct AxisLinks {
   AxisLinks(const WindowAxis& axis, bool count_include_pad, Direction direction) {
     const bool forward = direction == Direction::Forward;
@@ -28,16 +28,16 @@ struct AxisLinks {
     }
     std::map<std::vector<Link>, size_t> numbers;
     for (std::vector<Link>& pattern : links) {
-      const int64_t base = pattern.empty() ? 0 : pattern.front().cell;
-      for (Link& link : pattern) link.cell -= base;
+      const int64_t base = pattern.empty() ? 0 : pattern.front().position;
+      for (Link& link : pattern) link.position -= base;
       const auto [entry, is_new] = numbers.try_emplace(pattern, patterns.size());
       if (is_new) patterns.push_back(pattern);
-      cells.emplace_back(base, entry->second);
+      positions.emplace_back(base, entry->second);
     }
   }
 
   std::vector<std::vector<Link>> patterns;
-  std::vector<std::pair<int64_t, size_t>> cells;
+  std::vector<std::pair<int64_t, size_t>> positions;
 };
 
 }  // namespace
@@ -52,16 +52,16 @@ simd::Stencil make_stencil(const op::Pooling& pooling, int64_t channels, Directi
     return static_cast<int32_t>(((z * axes[1].*extent + y) * axes[2].*extent + x) * channels);
   };
 
-  simd::Stencil stencil{.cells = {}, .taps = {}, .channels = channels};
+  simd::Stencil stencil{.positions = {}, .taps = {}, .channels = channels};
   std::vector<int32_t> pattern_starts{0};
   const auto add_pattern = [&](const std::vector<Link>& zs, const std::vector<Link>& ys, const std::vector<Link>& xs) {
     for (const Link& z : zs) {
       for (const Link& y : ys) {
         for (const Link& x : xs) {
-          const int64_t position = (z.position * axes[1].kernel + y.position) * axes[2].kernel + x.position;
+          const int64_t tap = (z.tap * axes[1].kernel + y.tap) * axes[2].kernel + x.tap;
           const int64_t divisor = pooling.divisor.fixed != 0 ? pooling.divisor.fixed : z.size * y.size * x.size;
           stencil.taps.push_back(
-              {offset(z.cell, y.cell, x.cell), static_cast<int32_t>(position), 1 / static_cast<float>(divisor)});
+              {offset(z.position, y.position, x.position), static_cast<int32_t>(tap), 1 / static_cast<float>(divisor)});
         }
       }
     }
@@ -72,11 +72,11 @@ simd::Stencil make_stencil(const op::Pooling& pooling, int64_t channels, Directi
       for (const auto& xs : width.patterns) add_pattern(zs, ys, xs);
     }
   }
-  for (const auto& [z, z_pattern] : depth.cells) {
-    for (const auto& [y, y_pattern] : height.cells) {
-      for (const auto& [x, x_pattern] : width.cells) {
+  for (const auto& [z, z_pattern] : depth.positions) {
+    for (const auto& [y, y_pattern] : height.positions) {
+      for (const auto& [x, x_pattern] : width.positions) {
         const size_t pattern = (z_pattern * height.patterns.size() + y_pattern) * width.patterns.size() + x_pattern;
-        stencil.cells.push_back({offset(z, y, x), pattern_starts[pattern], pattern_starts[pattern + 1]});
+        stencil.positions.push_back({offset(z, y, x), pattern_starts[pattern], pattern_starts[pattern + 1]});
       }
     }
   }

@@ -6,7 +6,7 @@
 
 namespace tarn::cpu {
 
-/// Forward, the input cells of each output. Backward, the outputs that each input cell is part of, in order.
+/// Forward, the input positions of each output. Backward, the outputs that each input position is part of, in order.
 simd::Stencil make_stencil(const op::Pooling& pooling, int64_t channels, Direction direction);
 
 }  // namespace tarn::cpu

@@ -15,10 +15,10 @@ WindowAxis turned(WindowAxis axis, Direction direction) {
   return axis;
 }
 
-simd::ImageTile image_tile(int64_t cell, Range rows, Range columns) {
+simd::ImageTile image_tile(int64_t position, Range rows, Range columns) {
   if (rows.empty() || columns.empty()) return {};
   const auto narrow = [](int64_t value) { return static_cast<int16_t>(value); };
-  return {cell, narrow(rows.first), narrow(rows.end), narrow(columns.first), narrow(columns.end)};
+  return {position, narrow(rows.first), narrow(rows.end), narrow(columns.first), narrow(columns.end)};
 }
 
 }  // namespace
@@ -59,12 +59,12 @@ Tiling::Tiles Tiling::list(const Region& region, Range wanted, Room& room) const
 
 simd::TiledImage Tiling::sources(Tiles tiles, int64_t layer, int64_t pitch, int64_t channels, Room& room) const {
   std::ranges::transform(tiles, room.begin(), [&](const simd::ImageTile& result) {
-    const int64_t row = result.cell / width_.output;
+    const int64_t row = result.position / width_.output;
     const int64_t plane = row / height_.output;
     const int64_t sample = plane / depth_.output;
     const int64_t z = plane - sample * depth_.output + layer - depth_.before;
     const int64_t y = row - plane * height_.output - height_.before;
-    const int64_t x = result.cell - row * width_.output - width_.before;
+    const int64_t x = result.position - row * width_.output - width_.before;
     if (z < 0 || z >= depth_.input) return simd::ImageTile{};
     return image_tile(((sample * depth_.input + z) * height_.input + y) * width_.input + x,
                       Range{-y, height_.input - y}.within({0, result.bottom + height_.kernel - 1}),

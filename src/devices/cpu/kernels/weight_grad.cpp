@@ -1,4 +1,4 @@
-// Shares a convolution's weight gradient among threads: by cells, each with all the sums, or by blocks of channels.
+// Shares a convolution's weight gradient among threads: by positions, each with all the sums, or by blocks of channels.
 
 #include <algorithm>
 #include <utility>
@@ -9,8 +9,8 @@
 namespace tarn::cpu {
 namespace {
 
-/// The cells that plain float32 sums may take.
-constexpr int64_t kCellsPerSum = 8 * Carry::kCells;
+/// The positions that plain float32 sums may take.
+constexpr int64_t kPositionsPerSum = 8 * Carry::kPositions;
 
 Task reading_task(const Node& node, const TaskList& list, const WeightGrad& method, const std::string& provider,
                   const Window& window) {
@@ -44,7 +44,7 @@ void add_finishing(const Node& node, TaskList& list, const std::string& provider
 
 struct BlockSplit {
   ChannelBlock block;
-  int64_t cell_parts;
+  int64_t position_parts;
 };
 
 /// The whole number, and those of its divisors that are whole vectors.
@@ -68,13 +68,13 @@ BlockSplit split_weight_grad(const op::Convolution& conv, const Method& method, 
     for (const int64_t ins : block_sizes(conv.in_channels / conv.groups, lanes)) {
       const int64_t blocks = conv.out_channels / outs * (conv.in_channels / conv.groups / ins);
       const auto pairs = static_cast<double>(outs * ins);
-      for (int64_t cell_parts = 1; cell_parts <= std::min(threads, tiles); ++cell_parts) {
-        const double per_unit = static_cast<double>(ceil_div(tiles, cell_parts)) *
+      for (int64_t position_parts = 1; position_parts <= std::min(threads, tiles); ++position_parts) {
+        const double per_unit = static_cast<double>(ceil_div(tiles, position_parts)) *
                                     (pairs + method.channel_overhead * static_cast<double>(outs + ins)) +
-                                pairs * method.weight_tiles * (cell_parts > 1 ? 3 : 1);
+                                pairs * method.weight_tiles * (position_parts > 1 ? 3 : 1);
         const std::pair cost(std::max(outs * ins * per_pair, kSumFloats),
-                             static_cast<double>(ceil_div(blocks * cell_parts, threads)) * per_unit);
-        if (cost < least) std::tie(least, best) = std::pair(cost, BlockSplit{{outs, ins}, cell_parts});
+                             static_cast<double>(ceil_div(blocks * position_parts, threads)) * per_unit);
+        if (cost < least) std::tie(least, best) = std::pair(cost, BlockSplit{{outs, ins}, position_parts});
       }
     }
   }
@@ -86,43 +86,44 @@ void add_weight_grad_by_block(const Node& node, TaskList& list, const op::Convol
   const WeightGrad grad = method.weight_grad(conv, split.block, list.isa);
   const int64_t weight_floats = list.graph.output(node, 0).shape.elements();
   const int64_t length = weight_floats / conv.out_channels;
-  const BufferId target = split.cell_parts > 1 ? list.add_buffer(split.cell_parts * weight_floats) : node.outputs[0];
+  const BufferId target =
+      split.position_parts > 1 ? list.add_buffer(split.position_parts * weight_floats) : node.outputs[0];
   Task task = reading_task(node, list, grad, method.provider, conv.window);
   task.uses.push_back(write_whole(target));
   task.scratch_floats += whole_lines(grad.sum_floats);
   const int64_t all_ins = conv.in_channels / conv.groups;
   const int64_t across = all_ins / split.block.ins;
   const int64_t blocks = conv.out_channels / split.block.outs * across;
-  const int64_t rounds = ceil_div(task.units * conv.window.output_cells(), split.cell_parts * kCellsPerSum);
+  const int64_t rounds = ceil_div(task.units * conv.window.output_cells(), split.position_parts * kPositionsPerSum);
   task.run = [=](const Call& call) {
     const int64_t first_out = call.part.index % blocks / across * split.block.outs;
     const int64_t first_in = call.part.index % across * split.block.ins;
     const int64_t first_group = first_out * conv.groups / conv.out_channels;
-    const int64_t cell_part = call.part.index / blocks;
+    const int64_t position_part = call.part.index / blocks;
     float* const sums = call.scratch;
     const std::array operands{reinterpret_cast<std::byte*>(call.at(0) + first_out),
                               reinterpret_cast<std::byte*>(call.at(1) + first_group * all_ins + first_in),
                               reinterpret_cast<std::byte*>(sums)};
     for (int64_t round = 0; round < rounds; ++round) {
       Call own{call, 0, operands, sums + whole_lines(grad.sum_floats)};
-      own.part = {cell_part * rounds + round, split.cell_parts * rounds};
+      own.part = {position_part * rounds + round, split.position_parts * rounds};
       std::fill_n(sums, grad.sum_floats, 0.0F);
-      grad.add_cells(own, {});
+      grad.add_positions(own, {});
       grad.finish(sums, {0, split.block.outs},
-                  {call.at(2) + cell_part * weight_floats + first_out * length + first_in, all_ins, round > 0});
+                  {call.at(2) + position_part * weight_floats + first_out * length + first_in, all_ins, round > 0});
     }
   };
-  list.add(spread(std::move(task), blocks * split.cell_parts));
-  if (split.cell_parts == 1) return;
+  list.add(spread(std::move(task), blocks * split.position_parts));
+  if (split.position_parts == 1) return;
   std::vector<int64_t> starts;
-  while (std::ssize(starts) < split.cell_parts) starts.push_back(std::ssize(starts) * weight_floats);
+  while (std::ssize(starts) < split.position_parts) starts.push_back(std::ssize(starts) * weight_floats);
   add_finishing(node, list, method.provider, target, starts, plain_sums(list.isa, length));
 }
 
 }  // namespace
 
-void Carry::count(int64_t cells) const {
-  if (sums == nullptr || (sums[2 * floats] += static_cast<float>(cells)) < kCells) return;
+void Carry::count(int64_t positions) const {
+  if (sums == nullptr || (sums[2 * floats] += static_cast<float>(positions)) < kPositions) return;
   simd::copy_matrix(isa, {sums, 1, floats, 0}, {sums + floats, 0, true});
   std::fill_n(sums, floats, 0.0F);
   sums[2 * floats] = 0;
@@ -139,9 +140,9 @@ void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method,
   const Shape& grad = list.graph.input(node, 0).shape;
   Task task = reading_task(node, list, method, provider, window);
   const int64_t floats = method.sum_floats;
-  const bool carries = grad.batch() * grad.cells() / list.division(task).workers > kCellsPerSum;
+  const bool carries = grad.batch() * grad.cells() / list.division(task).workers > kPositionsPerSum;
   const Partials sums = list.add_partials(task, to_size(carries ? 2 * floats + 1 : floats) * sizeof(float));
-  task.run = [=, isa = list.isa, add = method.add_cells](const Call& call) {
+  task.run = [=, isa = list.isa, add = method.add_positions](const Call& call) {
     add(call, {carries ? call.at(call.operands.size() - 1) : nullptr, floats, isa});
   };
   list.add(std::move(task));

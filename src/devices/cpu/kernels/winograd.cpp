@@ -141,7 +141,7 @@ class WinogradPass {
 
   static int64_t wide_tiles(PassLoad load) {
     return std::min(
-        round_up<int64_t>(ceil_div<int64_t>(load.cells, int64_t{simd::kTileOutputs} * simd::kTileOutputs), 4),
+        round_up<int64_t>(ceil_div<int64_t>(load.positions, int64_t{simd::kTileOutputs} * simd::kTileOutputs), 4),
         kWideTiles);
   }
   bool rounds() const { return format_.element == Element::Int16; }
@@ -154,7 +154,7 @@ class WinogradPass {
   /// depth would leave int16 too few digits.
   bool is_wide(PassLoad load, simd::Isa isa) const {
     const int64_t depth = tiling_.layers() * roles_.sources;
-    return (roles_.results * 8 > load.cells && point_floats() > (1000 << 10)) ||
+    return (roles_.results * 8 > load.positions && point_floats() > (1000 << 10)) ||
            (depth > kMostRoundedDepth &&
             element_at_points(tiling_, isa, kPrepared, depth, load.channels) == Element::Int16);
   }
@@ -223,7 +223,7 @@ WeightGrad winograd_weight_grad(const op::Convolution& conv, ChannelBlock block,
   WeightGrad method{sums.floats, inputs.floats + grads.floats, tiling.grain_size(least_tiles * 2 / 3),
                     Direction::Forward};
   method.element = element;
-  method.add_cells = [=, outs = multiples(block.outs, 1)](const Call& call, const Carry& carry) {
+  method.add_positions = [=, outs = multiples(block.outs, 1)](const Call& call, const Carry& carry) {
     float* const grad_values = call.scratch + inputs.floats;
     tiling.for_each_block(call, block_tiles, [&](Tiling::Tiles tiles) {
       Tiling::Room room;

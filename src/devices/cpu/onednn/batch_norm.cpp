@@ -21,19 +21,19 @@ Flags given_statistics() { return Flags::use_global_stats | Flags::use_scale | F
 struct Batch {
   Batch(const Shape& shape, int64_t threads)
       : samples(shape.batch()),
-        cells(shape.cells()),
+        positions(shape.cells()),
         channels(shape.channels()),
         chunk(chunk_size(kChunkFloats / sample_floats(), samples, threads)) {}
 
-  int64_t sample_floats() const { return cells * channels; }
+  int64_t sample_floats() const { return positions * channels; }
   /// The values in each channel.
-  double count() const { return static_cast<double>(samples * cells); }
-  Layout layout(int64_t some) const { return channels_last({some}, channels, {1, cells}); }
+  double count() const { return static_cast<double>(samples * positions); }
+  Layout layout(int64_t some) const { return channels_last({some}, channels, {1, positions}); }
   /// The room in scratch for one number per channel.
   int64_t vector_floats() const { return floats_of(channels_last({}, channels, {})); }
 
   int64_t samples;
-  int64_t cells;
+  int64_t positions;
   int64_t channels;
   int64_t chunk;
 };
@@ -174,9 +174,9 @@ void add_grad_through_statistics(const Node& node, TaskList& list, const Batch& 
       offsets[c] = scale * call.at(kOther + 1)[c];
     }
     const float* const means = call.at(kMean);
-    for (int64_t cell = 0; cell < call.count * batch.cells; ++cell) {
-      const float* const x = call.at(kX) + cell * channels;
-      float* const grad = call.at(kInputGrad) + cell * channels;
+    for (int64_t position = 0; position < call.count * batch.positions; ++position) {
+      const float* const x = call.at(kX) + position * channels;
+      float* const grad = call.at(kInputGrad) + position * channels;
       for (int64_t c = 0; c < channels; ++c) grad[c] -= (x[c] - means[c]) * slopes[c] + offsets[c];
     }
   };

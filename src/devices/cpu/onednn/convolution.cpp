@@ -14,10 +14,10 @@ namespace tarn::cpu::onednn {
 namespace {
 
 constexpr auto kAlgorithm = dnnl::algorithm::convolution_direct;
-/// Output cells in a chunk: enough to pay for a call and for reading the weights.
-constexpr int64_t kDataPassCells = 2048;
+/// Output positions in a chunk: enough to pay for a call and for reading the weights.
+constexpr int64_t kDataPassPositions = 2048;
 /// More, since each chunk also reorders and adds a whole weight gradient.
-constexpr int64_t kWeightGradCells = 8192;
+constexpr int64_t kWeightGradPositions = 8192;
 
 /// Describes the passes for any number of samples and any layout of the weights.
 class Passes {
@@ -115,14 +115,14 @@ WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& pas
   const int64_t scratchpad_at = plain_at + floats_of(passes.plain_weights());
   const int64_t scratchpad_floats = std::max(buckets.scratch_floats(), reorder ? reorder->scratch_floats() : 0);
   WeightGrad method{count, scratchpad_at + scratchpad_floats, {chunk}};
-  method.add_cells = [=, isa = list.isa, grad = sample_floats(list.graph.input(node, 0)),
-                      x = sample_floats(list.graph.input(node, op::ConvWeightGrad::kX)),
-                      cells = list.graph.input(node, 0).shape.cells()](const Call& call, const Carry& carry) {
+  method.add_positions = [=, isa = list.isa, grad = sample_floats(list.graph.input(node, 0)),
+                          x = sample_floats(list.graph.input(node, op::ConvWeightGrad::kX)),
+                          positions = list.graph.input(node, 0).shape.cells()](const Call& call, const Carry& carry) {
     buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       primitive.run({call.at(0) + first * grad, call.at(1) + first * x, call.scratch}, call.scratch + scratchpad_at);
       if (reorder) reorder->run({call.scratch, call.scratch + plain_at}, call.scratch + scratchpad_at);
       simd::copy_matrix(isa, {call.scratch + plain_at, 1, count, 0}, {call.at(2), 0, true});
-      carry.count(samples * cells);
+      carry.count(samples * positions);
     });
   };
   method.finish = plain_sums(list.isa, sample_floats(list.graph.output(node, 0)));
@@ -140,8 +140,9 @@ bool add_convolution(const Node& node, TaskList& list) {
   if (!geometry) return false;
 
   const Passes passes(*conv, *geometry);
-  const int64_t chunk = chunk_size((is_data_pass ? kDataPassCells : kWeightGradCells) / conv->window.output_cells(),
-                                   list.graph.input(node, 0).shape.batch(), list.threads);
+  const int64_t chunk =
+      chunk_size((is_data_pass ? kDataPassPositions : kWeightGradPositions) / conv->window.output_cells(),
+                 list.graph.input(node, 0).shape.batch(), list.threads);
   if (is_data_pass) {
     add_pass(node, list, passes, chunk);
   } else {

@@ -7,11 +7,11 @@
 
 namespace tarn::cpu::onednn {
 
-Layout channels_last(Dims outer, int64_t channels, const Dims& cells, DataType type) {
+Layout channels_last(Dims outer, int64_t channels, const Dims& spatial, DataType type) {
   const size_t channel_axis = outer.size();
   Dims sizes = std::move(outer);
   sizes.push_back(channels);
-  sizes.insert(sizes.end(), cells.begin(), cells.end());
+  sizes.insert(sizes.end(), spatial.begin(), spatial.end());
   Dims strides(sizes.size(), 1);
   int64_t stride = channels;
   for (size_t axis = sizes.size(); axis-- > 0;) {

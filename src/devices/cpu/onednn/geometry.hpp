@@ -11,8 +11,8 @@ using Dims = dnnl::memory::dims;
 using Layout = dnnl::memory::desc;
 using DataType = dnnl::memory::data_type;
 
-/// A dense tensor of the axes `outer`, `channels` and `cells`, stored with the channels last.
-Layout channels_last(Dims outer, int64_t channels, const Dims& cells, DataType type = DataType::f32);
+/// A dense tensor of the axes `outer`, `channels` and `spatial`, stored with the channels last.
+Layout channels_last(Dims outer, int64_t channels, const Dims& spatial, DataType type = DataType::f32);
 
 /// A window in oneDNN's terms, with one entry for each spatial axis.
 struct Geometry {
@@ -20,7 +20,7 @@ struct Geometry {
   Dims output;
   Dims kernel;
   Dims strides;
-  /// The cells between two taps: one less than the dilation.
+  /// The spatial between two taps: one less than the dilation.
   Dims gaps;
   Dims before;
   /// As far as the last window reaches, which covers ceil mode.

@@ -47,7 +47,7 @@ struct Problem {
   }
 };
 
-/// The cells that an output reads along each axis.
+/// The positions that an output reads along each axis.
 std::array<Reach, 3> reaches_of(const Window& window, int64_t output) {
   const auto& [depth, height, width] = window.axes;
   return {depth.reach(output / width.output / height.output), height.reach(output / width.output % height.output),
@@ -73,11 +73,11 @@ void repair_maxima(const Problem& problem, const float* x, float* y, Tap* mask) 
       const int64_t plane = planes.first_tap + i / columns.count / rows.count;
       const int64_t row = plane * window.axes[1].kernel + rows.first_tap + i / columns.count % rows.count;
       const int64_t tap = row * window.axes[2].kernel + columns.first_tap + i % columns.count;
-      const float* const cell = x + window.input_cell(output, tap) * channels;
+      const float* const values = x + window.input_position(output, tap) * channels;
       for (int64_t c = 0; c < channels; ++c) {
         float& best = y[output * channels + c];
-        if (i > 0 && (std::isnan(best) || cell[c] <= best)) continue;
-        best = cell[c];
+        if (i > 0 && (std::isnan(best) || values[c] <= best)) continue;
+        best = values[c];
         if (mask != nullptr) mask[output * channels + c] = static_cast<Tap>(tap);
       }
     }
@@ -146,17 +146,17 @@ bool use_max_or_grad(Task& task, const Problem& problem, bool forward, int64_t t
 class Average {
  public:
   Average(const Problem& problem, ops::Divisor divisor) : channels_(problem.channels) {
-    // oneDNN refuses some dilated windows if it has to count their cells.
+    // oneDNN refuses some dilated windows if it has to count their taps.
     const bool dilated = std::ranges::max(problem.geometry.gaps) > 0;
     if (divisor == ops::Divisor{.count_include_pad = false} && !dilated) return;
     algorithm_ = dnnl::algorithm::pooling_avg_include_padding;
     for (int64_t output = 0; output < problem.window.output_cells(); ++output) {
-      int64_t cells = 1;
+      int64_t count = 1;
       for (const Reach& reach : reaches_of(problem.window, output)) {
-        cells *= divisor.count_include_pad ? reach.padded_count : reach.count;
+        count *= divisor.count_include_pad ? reach.padded_count : reach.count;
       }
       factors_.push_back(static_cast<float>(problem.window.taps()) /
-                         static_cast<float>(divisor.fixed != 0 ? divisor.fixed : cells));
+                         static_cast<float>(divisor.fixed != 0 ? divisor.fixed : count));
     }
     if (std::ranges::count(factors_, 1.0F) == std::ssize(factors_)) factors_.clear();
   }
@@ -177,7 +177,7 @@ class Average {
  private:
   int64_t channels_;
   dnnl::algorithm algorithm_ = dnnl::algorithm::pooling_avg_exclude_padding;
-  /// One for each output cell, or none.
+  /// One for each output position, or none.
   std::vector<float> factors_;
 };
 

@@ -6,8 +6,8 @@
 
 namespace tarn::cpu::simd {
 
-/// Some cells of a batch norm's input, taken as rows of `width` values. Each per-channel operand is repeated to that
-/// width and padded to whole vectors. The last row may be shorter.
+/// Some positions of a batch norm's input, taken as rows of `width` values. Each per-channel operand is repeated to
+/// that width and padded to whole vectors. The last row may be shorter.
 struct NormRows {
   const float* x;
   /// Null where only x is summed.

@@ -11,8 +11,8 @@ struct TapPlace {
   int64_t weights;
 };
 
-/// Evenly spaced cells of one result row. For each of `rows` and each of `runs`, cell `i` reads `run_length` adjacent
-/// source cells, from column `i * stride + run.source` on.
+/// Evenly spaced positions of one result row. For each of `rows` and each of `runs`, position `i` reads `run_length`
+/// adjacent source positions, from column `i * stride + run.source` on.
 struct DepthwiseRow {
   const float* source;
   std::span<const TapPlace> rows;
@@ -24,8 +24,8 @@ struct DepthwiseRow {
   int64_t tap_step;
   /// The source's columns. Others count as zero.
   Range columns;
-  Range cells;
-  /// The floats between the cells of the source, and between those of the result.
+  Range positions;
+  /// The floats between the positions of the source, and between those of the result.
   int64_t pitch;
   int64_t result_pitch;
   int64_t channels;

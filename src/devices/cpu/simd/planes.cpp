@@ -1,6 +1,6 @@
-// Pooling of one channel and its gradients, with the cells of a row across the lanes. The loops go over runs, vectors
-// and taps. At stride 2 a tap is two loads and a blend, which leaves the lanes shuffled; they are put in order once
-// per result, not once per tap. The last vector of a run overlaps the one before it, in place of a masked tail.
+// Pooling of one channel and its gradients, with the positions of a row across the lanes. The loops go over runs,
+// vectors and taps. At stride 2 a tap is two loads and a blend, which leaves the lanes shuffled; they are put in order
+// once per result, not once per tap. The last vector of a run overlaps the one before it, in place of a masked tail.
 
 #include "devices/cpu/simd/planes.hpp"
 
@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tarn::cpu::simd::HWY_NAMESPACE {
 
-/// The distance between the source cells of neighbouring lanes.
+/// The distance between the source positions of neighbouring lanes.
 enum class Spacing : uint8_t { One, Two, Any };
 
 template <size_t Width, Spacing Apart>
@@ -23,7 +23,7 @@ struct RunLanes {
   static constexpr hn::CappedTag<uint8_t, Width> kBytes{};
   using Values = hn::Vec<hn::CappedTag<float, Width>>;
 
-  /// Touches no memory past the last lane's cell.
+  /// Touches no memory past the last lane's position.
   static HWY_INLINE Values read(const float* from, int32_t step) {
     if constexpr (Apart == Spacing::One) return hn::LoadU(kValues, from);
     if constexpr (Apart == Spacing::Two)
@@ -41,11 +41,11 @@ struct RunLanes {
 
   static HWY_INLINE Values maximum(std::span<const Stencil::Tap> taps, const float* from, int32_t step, uint8_t* mask) {
     Values best = read(from + taps[0].offset, step);
-    auto winner = hn::Set(kInts, taps[0].position);
+    auto winner = hn::Set(kInts, taps[0].number);
     for (size_t i = 1; i < taps.size(); ++i) {
       const Values rival = read(from + taps[i].offset, step);
       const auto is_beaten = hn::AndNot(hn::Le(rival, best), hn::Eq(best, best));
-      winner = hn::IfThenElse(hn::RebindMask(kInts, is_beaten), hn::Set(kInts, taps[i].position), winner);
+      winner = hn::IfThenElse(hn::RebindMask(kInts, is_beaten), hn::Set(kInts, taps[i].number), winner);
       best = hn::IfThenElse(is_beaten, rival, best);
     }
     if (mask != nullptr) hn::StoreU(hn::DemoteTo(kBytes, in_order(kInts, winner)), kBytes, mask);
@@ -62,7 +62,7 @@ struct RunLanes {
         total = hn::MulAdd(term, hn::Set(kValues, tap.weight), total);
       } else {
         const auto winner = hn::PromoteTo(kInts, hn::LoadU(kBytes, mask + tap.offset));
-        total = total + hn::IfThenElseZero(hn::RebindMask(kValues, hn::Eq(winner, hn::Set(kInts, tap.position))), term);
+        total = total + hn::IfThenElseZero(hn::RebindMask(kValues, hn::Eq(winner, hn::Set(kInts, tap.number))), term);
       }
     }
     return total;
@@ -88,9 +88,9 @@ HWY_INLINE void apply_to_run(const PlaneStencil& stencil, PlaneStencil::Run run,
   const std::span taps(stencil.taps.data() + run.first.first_tap, stencil.taps.data() + run.first.end_tap);
   auto* const mask = static_cast<uint8_t*>(operands.mask);
   for (int64_t next = 0; next < run.count; next += kWidth) {
-    const int64_t cell = std::min(next, run.count - kWidth);
-    const int64_t source = run.first.base + cell * stencil.source_step;
-    const int64_t result = run.result + cell * stencil.result_step;
+    const int64_t position = std::min(next, run.count - kWidth);
+    const int64_t source = run.first.base + position * stencil.source_step;
+    const int64_t result = run.result + position * stencil.result_step;
     uint8_t* const own_mask = mask != nullptr ? mask + (Rule == StencilRule::Max ? result : source) : nullptr;
     const auto sum = [=, from = operands.source + source, step = stencil.source_step](auto few)
                          HWY_ATTR { return Lanes::template sum<Rule>(few, from, step, own_mask); };

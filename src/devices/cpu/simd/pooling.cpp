@@ -1,6 +1,7 @@
-// Pooling and its gradients, with channels across the lanes. Both directions gather: each result cell is computed in
-// registers from a short list of source cells and written once, so nothing is zeroed first and the order of every sum
-// is fixed. That also lets the last vector of a cell overlap the one before it, in place of a masked tail.
+// Pooling and its gradients, with channels across the lanes. Both directions gather: each result position is computed
+// in registers from a short list of source positions and written once, so nothing is zeroed first and the order of
+// every sum is fixed. That also lets the last vector of a position overlap the one before it, in place of a masked
+// tail.
 
 #include "devices/cpu/simd/pooling.hpp"
 
@@ -21,18 +22,18 @@ template <class Tag, class Mask>
 struct Rules {
   using Values = hn::Vec<Tag>;
   static constexpr Tag kValues{};
-  static constexpr hn::RebindToSigned<Tag> kPositions{};
+  static constexpr hn::RebindToSigned<Tag> kNumbers{};
   static constexpr hn::Rebind<Mask, Tag> kStored{};
 
   static HWY_INLINE Values max(auto taps, const float* source, Mask* mask) {
     Values best = hn::LoadU(kValues, source + taps.front().offset);
-    auto winner = hn::Set(kPositions, taps.front().position);
+    auto winner = hn::Set(kNumbers, taps.front().number);
 #pragma GCC unroll 3
     for (const Stencil::Tap& tap : taps.template subspan<1>()) {
       const Values value = hn::LoadU(kValues, source + tap.offset);
       const auto wins = hn::AndNot(hn::Le(value, best), hn::Eq(best, best));
       best = hn::IfThenElse(wins, value, best);
-      winner = hn::IfThenElse(hn::RebindMask(kPositions, wins), hn::Set(kPositions, tap.position), winner);
+      winner = hn::IfThenElse(hn::RebindMask(kNumbers, wins), hn::Set(kNumbers, tap.number), winner);
     }
     if (mask == nullptr) return best;
     if constexpr (sizeof(Mask) == 1) {
@@ -51,9 +52,9 @@ struct Rules {
     return sum;
   }
 
-  static HWY_INLINE auto positions(const Mask* mask) {
+  static HWY_INLINE auto load_numbers(const Mask* mask) {
     if constexpr (sizeof(Mask) == 1) {
-      return hn::PromoteTo(kPositions, hn::LoadU(kStored, mask));
+      return hn::PromoteTo(kNumbers, hn::LoadU(kStored, mask));
     } else {
       return hn::LoadU(kStored, mask);
     }
@@ -63,8 +64,8 @@ struct Rules {
   static HWY_INLINE Values masked(Taps taps, const float* source, const Mask* mask) {
     Values sum = hn::Zero(kValues);
     for (const Stencil::Tap& tap : taps) {
-      const auto winners = positions(Rule == StencilRule::Pick ? mask : mask + tap.offset);
-      const auto won = hn::RebindMask(kValues, hn::Eq(winners, hn::Set(kPositions, tap.position)));
+      const auto winners = load_numbers(Rule == StencilRule::Pick ? mask : mask + tap.offset);
+      const auto won = hn::RebindMask(kValues, hn::Eq(winners, hn::Set(kNumbers, tap.number)));
       const Values value = hn::LoadU(kValues, source + tap.offset);
       sum = Rule == StencilRule::MaskedSum ? sum + hn::IfThenElseZero(won, value) : hn::IfThenElse(won, value, sum);
     }
@@ -79,8 +80,8 @@ struct Rules {
     const float* const source = operands.source;
     float* const result = operands.result;
     auto* const mask = static_cast<Mask*>(operands.mask);
-    const Range cells = operands.cells.within({0, std::ssize(stencil.cells)});
-    int64_t start = cells.first * channels;
+    const Range positions = operands.positions.within({0, std::ssize(stencil.positions)});
+    int64_t start = positions.first * channels;
     const auto compute = [&](auto taps, int64_t base) HWY_ATTR {
       for (int64_t next = 0; next < channels; next += kWidth) {
         const int64_t c = std::min(next, channels - kWidth);
@@ -101,14 +102,15 @@ struct Rules {
     };
     // A 2x2 window has four taps forward and one backward. A copy of that many stays in registers.
     constexpr size_t kUsual = Rule == StencilRule::MaskedSum || Rule == StencilRule::MaskedLast ? 1 : 4;
-    for (const Stencil::Cell cell : std::span(stencil.cells.data() + cells.first, stencil.cells.data() + cells.end)) {
-      const Taps taps(all_taps + cell.first_tap, all_taps + cell.end_tap);
+    for (const Stencil::Position position :
+         std::span(stencil.positions.data() + positions.first, stencil.positions.data() + positions.end)) {
+      const Taps taps(all_taps + position.first_tap, all_taps + position.end_tap);
       if (taps.size() == kUsual) {
         std::array<Stencil::Tap, kUsual> copy;
         TARN_UNROLL for (size_t i = 0; i < kUsual; ++i) copy[i] = taps[i];
-        compute(std::span<const Stencil::Tap, kUsual>(copy), cell.base);
+        compute(std::span<const Stencil::Tap, kUsual>(copy), position.base);
       } else {
-        compute(taps, cell.base);
+        compute(taps, position.base);
       }
       start += channels;
     }

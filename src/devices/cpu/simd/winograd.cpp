@@ -53,9 +53,9 @@ constexpr float kernel_factor(int pair) {
 }
 
 /// 4 values are outputs or their gradients, `Side` are inputs, and the others a kernel.
-template <int Side, int Cells>
+template <int Side, int Size>
 constexpr float factor_for(int pair) {
-  return Cells == Side || Cells == kTileOutputs ? 1 : kernel_factor<Side>(pair);
+  return Size == Side || Size == kTileOutputs ? 1 : kernel_factor<Side>(pair);
 }
 
 HWY_INLINE Vector scaled(Vector x, float factor) { return factor == 1 ? x : x * splat(factor); }
@@ -69,109 +69,109 @@ HWY_INLINE Vector polynomial(const Vector* x, float at) {
 
 /// Takes inputs to points, each with the polynomial that is zero at all other points; or takes gradients or a kernel,
 /// as the coefficients of a polynomial, to its values at the points.
-template <int Side, int Cells, int Pair = 0>
-HWY_INLINE void to_points(const Vector (&x)[Cells], Vector (&y)[Side]) {
+template <int Side, int Size, int Pair = 0>
+HWY_INLINE void to_points(const Vector (&x)[Size], Vector (&y)[Side]) {
   constexpr float kPoint = winograd_point(Side, Pair);
-  constexpr float kFactor = factor_for<Side, Cells>(Pair);
+  constexpr float kFactor = factor_for<Side, Size>(Pair);
   Vector even;
   Vector odd;
-  if constexpr (Cells == Side) {
+  if constexpr (Size == Side) {
     even = weigh<Side, Pair>(x + 2);
     odd = weigh<Side, Pair>(x + 1);
   } else {
-    even = scaled(polynomial<Cells>(x, kPoint * kPoint), kFactor);
-    odd = polynomial<Cells - 1>(x + 1, kPoint * kPoint);
+    even = scaled(polynomial<Size>(x, kPoint * kPoint), kFactor);
+    odd = polynomial<Size - 1>(x + 1, kPoint * kPoint);
   }
   y[1 + 2 * Pair] = scale_add(odd, kPoint * kFactor, even);
   y[2 + 2 * Pair] = kPoint * kFactor == 1 ? even - odd : hn::NegMulAdd(odd, splat(kPoint * kFactor), even);
   if constexpr (Pair + 2 < Side / 2) {
-    to_points<Side, Cells, Pair + 1>(x, y);
-  } else if constexpr (Cells == Side) {
+    to_points<Side, Size, Pair + 1>(x, y);
+  } else if constexpr (Size == Side) {
     y[0] = weigh<Side, -1>(x);
     y[Side - 1] = weigh<Side, -1>(x + 1);
   } else {
-    constexpr float kAtZero = factor_for<Side, Cells>(-1);
+    constexpr float kAtZero = factor_for<Side, Size>(-1);
     y[0] = scaled(x[0], kAtZero);
-    y[Side - 1] = x[Cells - 1];
+    y[Side - 1] = x[Size - 1];
   }
 }
 
 /// The transpose of the second of those.
-template <int Side, int Cells, int Pair = 0>
-HWY_INLINE void from_points(const Vector (&x)[Side], Vector (&y)[Cells]) {
-  constexpr float kAtZero = factor_for<Side, Cells>(-1);
-  constexpr float kFactor = factor_for<Side, Cells>(Pair);
+template <int Side, int Size, int Pair = 0>
+HWY_INLINE void from_points(const Vector (&x)[Side], Vector (&y)[Size]) {
+  constexpr float kAtZero = factor_for<Side, Size>(-1);
+  constexpr float kFactor = factor_for<Side, Size>(Pair);
   const Vector parts[2] = {x[1 + 2 * Pair] + x[2 + 2 * Pair], x[1 + 2 * Pair] - x[2 + 2 * Pair]};
   float factor = kFactor;
-  TARN_UNROLL for (int i = 0; i < Cells; ++i, factor *= winograd_point(Side, Pair)) {
-    if (Pair == 0 && i > 0 && i + 1 < Cells) {
+  TARN_UNROLL for (int i = 0; i < Size; ++i, factor *= winograd_point(Side, Pair)) {
+    if (Pair == 0 && i > 0 && i + 1 < Size) {
       y[i] = scaled(parts[i % 2], factor);
     } else {
       y[i] = scale_add(parts[i % 2], factor, Pair > 0 ? y[i] : i == 0 ? scaled(x[0], kAtZero) : x[Side - 1]);
     }
   }
-  if constexpr (Pair + 2 < Side / 2) from_points<Side, Cells, Pair + 1>(x, y);
+  if constexpr (Pair + 2 < Side / 2) from_points<Side, Size, Pair + 1>(x, y);
 }
 
 /// Finishes a transform whose columns are done.
-template <int Side, int Cells>
-HWY_INLINE void store_points(const Vector (&half)[Cells][Side], float* to, int64_t point_stride) {
+template <int Side, int Size>
+HWY_INLINE void store_points(const Vector (&half)[Size][Side], float* to, int64_t point_stride) {
   for (int i = 0; i < Side; ++i) {
-    Vector row[Cells];
+    Vector row[Size];
     Vector points[Side];
-    TARN_UNROLL for (int j = 0; j < Cells; ++j) row[j] = half[j][i];
-    to_points<Side, Cells>(row, points);
+    TARN_UNROLL for (int j = 0; j < Size; ++j) row[j] = half[j][i];
+    to_points<Side, Size>(row, points);
     TARN_UNROLL for (int j = 0; j < Side; ++j, to += point_stride) store(points[j], to);
   }
 }
 
 /// Starts a transform back, along the rows.
-template <int Side, int Cells>
-HWY_INLINE void load_points(const float* from, int64_t point_stride, Vector (&half)[Side][Cells]) {
+template <int Side, int Size>
+HWY_INLINE void load_points(const float* from, int64_t point_stride, Vector (&half)[Side][Size]) {
   for (auto& transformed : half) {
     Vector row[Side];
     TARN_UNROLL for (int j = 0; j < Side; ++j, from += point_stride) row[j] = load(from);
-    from_points<Side, Cells>(row, transformed);
+    from_points<Side, Size>(row, transformed);
   }
 }
 
-template <int Side, int Cells>
-HWY_INLINE void finish_column(const Vector (&half)[Side][Cells], int j, Vector (&values)[Cells]) {
+template <int Side, int Size>
+HWY_INLINE void finish_column(const Vector (&half)[Side][Size], int j, Vector (&values)[Size]) {
   Vector column[Side];
   TARN_UNROLL for (int i = 0; i < Side; ++i) column[i] = half[i][j];
-  from_points<Side, Cells>(column, values);
+  from_points<Side, Size>(column, values);
 }
 
 /// The cache lines to fetch ahead for each transformed vector.
 constexpr size_t kFetchedLines = 6;
 
-template <int Side, int Cells>
+template <int Side, int Size>
 void to_spectra(const float* values, const TiledImage image, const Spectra spectra) {
   Lookahead& wishes = lookahead;
   const size_t fetched = kFetchedLines;
   const int64_t row_stride = image.width * image.pitch;
   float* target = spectra.values;
   for (const ImageTile tile : image.tiles) {
-    const bool has_all_rows = tile.top == 0 && tile.bottom == Cells;
+    const bool has_all_rows = tile.top == 0 && tile.bottom == Size;
     for (int64_t c = 0; c < image.channels; c += kLanes) {
       const int64_t lanes = image.channels - c;
-      Vector half[Cells][Side];
-      for (int j = 0; j < Cells; ++j) {
-        const int64_t top = (tile.cell + j) * image.pitch + c;
-        Vector column[Cells];
+      Vector half[Size][Side];
+      for (int j = 0; j < Size; ++j) {
+        const int64_t top = (tile.position + j) * image.pitch + c;
+        Vector column[Size];
         if (j < tile.left || j >= tile.right) {
           TARN_UNROLL for (Vector& point : half[j]) point = zero();
           continue;
         }
         if (has_all_rows && lanes >= kLanes) {
-          TARN_UNROLL for (int i = 0; i < Cells; ++i) column[i] = load(values + top + i * row_stride);
+          TARN_UNROLL for (int i = 0; i < Size; ++i) column[i] = load(values + top + i * row_stride);
         } else {
-          TARN_UNROLL for (int i = 0; i < Cells; ++i) column[i] =
+          TARN_UNROLL for (int i = 0; i < Size; ++i) column[i] =
               i >= tile.top && i < tile.bottom ? load_first(values + (top + i * row_stride), lanes) : zero();
         }
-        to_points<Side, Cells>(column, half[j]);
+        to_points<Side, Size>(column, half[j]);
       }
-      store_points<Side, Cells>(half, target + c, spectra.point_stride);
+      store_points<Side, Size>(half, target + c, spectra.point_stride);
       wishes.fetch(fetched);
     }
     target += spectra.pitch;
@@ -189,7 +189,7 @@ void from_spectra(const Spectra spectra, const TiledImage image, const Epilogue 
       load_points(source + c, spectra.point_stride, half);
       const Vector bias = epilogue.bias != nullptr ? load_first(epilogue.bias + c, lanes) : zero();
       const bool plain = tile.bottom == kTileOutputs && lanes >= kLanes;
-      float* to = values + tile.cell * image.pitch + c;
+      float* to = values + tile.position * image.pitch + c;
       for (int j = 0; j < tile.right; ++j, to += image.pitch) {
         Vector outputs[kTileOutputs];
         finish_column(half, j, outputs);

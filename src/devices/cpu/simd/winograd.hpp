@@ -27,7 +27,7 @@ struct Spectra {
 /// Only rows `top` to `bottom` and columns `left` to `right` of a tile lie in the image. The rest count as zero.
 struct ImageTile {
   /// Of its corner.
-  int64_t cell;
+  int64_t position;
   int16_t top;
   int16_t bottom;
   int16_t left;
@@ -38,7 +38,7 @@ struct ImageTile {
 struct TiledImage {
   std::span<const ImageTile> tiles;
   int64_t width;
-  /// The floats in a cell.
+  /// The floats in a position.
   int64_t pitch;
   int64_t channels;
 };

@@ -37,7 +37,7 @@ FUNCTION Place place_of(uint i) {
   return {i / (Depth * Height * Width), i / (Height * Width) % Depth, i / Width % Height, i % Width};
 }
 
-/// The position of an element in a tensor, if there is such an element.
+/// The index of an element in a tensor, if there is such an element.
 struct Element {
   uint index;
   bool exists;
@@ -51,7 +51,7 @@ FUNCTION Element element_at(Place origin, Place step, uint channel) {
   return {first + offset, origin.z + step.z < Depth && origin.y + step.y < Height && origin.x + step.x < Width};
 }
 
-/// The input cell under tap 0 of an output cell's window.
+/// The input position under tap 0 of an output position's window.
 template <class Z, class Y, class X>
 FUNCTION Place window_origin(Place o) {
   return {o.sample, o.z * Z::stride - Z::before, o.y * Y::stride - Y::before, o.x * X::stride - X::before};

@@ -1,6 +1,6 @@
 // Convolution with one filter for each channel; PASS is as in product.cu. A thread takes WIDTH neighbouring channels
-// of a strip of STRIP cells along x. The loops unroll fully, so its filters stay in registers and an input that
-// several cells of the strip share is loaded once. A block is LANES threads wide along the channels.
+// of a strip of STRIP positions along x. The loops unroll fully, so its filters stay in registers and an input that
+// several positions of the strip share is loaded once. A block is LANES threads wide along the channels.
 
 constexpr int kTaps = Z::kernel * Y::kernel * X::kernel;
 constexpr int kDepth = PASS == 1 ? Z::input : Z::output, kHeight = PASS == 1 ? Y::input : Y::output;
@@ -8,14 +8,14 @@ constexpr int kLength = PASS == 1 ? X::input : X::output;
 constexpr int kStrips = BATCH * kDepth * kHeight * ceil_div(kLength, STRIP);
 constexpr int kBlockStrips = THREADS / LANES;
 
-/// The output cell that meets an input cell under a tap; past the output if there is none.
+/// The output position that meets an input position under a tap; past the output if there is none.
 template <class A>
-FUNCTION uint output_meeting(uint cell, uint tap) {
-  const uint distance = cell + A::before - tap * A::dilation;
+FUNCTION uint output_meeting(uint position, uint tap) {
+  const uint distance = position + A::before - tap * A::dilation;
   return distance % A::stride == 0 ? distance / A::stride : A::output;
 }
 
-/// What a tap of cell `i` of a strip reads: the input, or for the input gradient the output's gradient.
+/// What a tap of position `i` of a strip reads: the input, or for the input gradient the output's gradient.
 FUNCTION Floats<WIDTH> read(const float *source, Place first, uint i, uint tap, uint channel) {
   const Place t = place_of<Z::kernel, Y::kernel, X::kernel>(tap);
   const Element element =
@@ -28,7 +28,7 @@ FUNCTION Floats<WIDTH> read(const float *source, Place first, uint i, uint tap, 
   return element.exists ? load<WIDTH>(source + element.index) : Floats<WIDTH>{};
 }
 
-FUNCTION Place first_cell(uint strip) {
+FUNCTION Place first_position(uint strip) {
   Place place = place_of<kDepth, kHeight, ceil_div(kLength, STRIP)>(strip);
   place.x *= STRIP;
   return place;
@@ -46,7 +46,7 @@ KERNEL depthwise(const float *__restrict__ source, const float *__restrict__ wei
   Floats<WIDTH> filters[kTaps];
   UNROLL for (int i = 0; i < kTaps; ++i) filters[i] = load<WIDTH>(weight + channel * kTaps + i * WIDTH);
 
-  const Place first = first_cell(strip);
+  const Place first = first_position(strip);
   Floats<WIDTH> sums[STRIP];
   UNROLL for (int i = 0; i < STRIP; ++i) {
     sums[i] = BIAS ? load<WIDTH>(bias + channel) : Floats<WIDTH>{};
@@ -69,7 +69,7 @@ KERNEL depthwise(const float *__restrict__ grad, const float *__restrict__ sourc
   float sums[WIDTH * kTaps] = {};
   for (uint strip = blockIdx.x * kBlockStrips + threadIdx.x / LANES; strip < kStrips && channel < CHANNELS;
        strip += SPLITS * kBlockStrips) {
-    const Place first = first_cell(strip);
+    const Place first = first_position(strip);
     UNROLL for (int i = 0; i < STRIP; ++i) {
       const Element own = own_element(first, i, channel);
       if (kLength % STRIP != 0 && !own.exists) break;

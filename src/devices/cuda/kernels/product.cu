@@ -1,9 +1,9 @@
 // A convolution's pass as the product out[m][n] = sum over k of a(m, k) * b(n, k), gathered from channels-last tensors:
 //
 //   PASS               m              n                 k
-//   0 forward          output cell    out channel       tap, in channel
-//   1 input gradient   input cell     in channel        tap, out channel
-//   2 weight gradient  out channel    tap, in channel   output cell
+//   0 forward          output position   out channel       tap, in channel
+//   1 input gradient   input position    in channel        tap, out channel
+//   2 weight gradient  out channel       tap, in channel   output position
 //
 // A block walks along k. Asynchronous copies bring the tiles of the next STAGES - 1 steps into shared memory, in the
 // orientation they have in the tensor, while each thread adds to THREAD_M x THREAD_N sums in registers. A small network
@@ -11,13 +11,13 @@
 
 constexpr bool kForward = PASS == 0, kInputGrad = PASS == 1, kWeightGrad = PASS == 2;
 
-/// With a stride, an input cell meets only every stride-th tap. Cells that meet the same taps form a phase, which is
+/// With a stride, an input position meets only every stride-th tap. Positions that meet the same taps form a phase, which is
 /// a product of its own. An axis may have a stride or a dilation, not both.
 template <class A>
 struct Phased {
-  static constexpr int cells = ceil_div(A::input, A::stride), taps = ceil_div(A::kernel, A::stride);
+  static constexpr int size = ceil_div(A::input, A::stride), taps = ceil_div(A::kernel, A::stride);
   FUNCTION uint tap(uint phase, uint i) { return (phase + A::before) % A::stride + i * A::stride; }
-  FUNCTION uint first_output(uint phase, uint cell) { return cell + (phase + A::before) / A::stride; }
+  FUNCTION uint first_output(uint phase, uint position) { return position + (phase + A::before) / A::stride; }
 };
 using PZ = Phased<Z>;
 using PY = Phased<Y>;
@@ -25,7 +25,7 @@ using PX = Phased<X>;
 
 constexpr int kTaps = Z::kernel * Y::kernel * X::kernel;
 constexpr int kOutputRows = BATCH * Z::output * Y::output * X::output;
-constexpr int kM = kForward ? kOutputRows : kInputGrad ? BATCH * PZ::cells * PY::cells * PX::cells : OUTS;
+constexpr int kM = kForward ? kOutputRows : kInputGrad ? BATCH * PZ::size * PY::size * PX::size : OUTS;
 constexpr int kN = kForward ? OUTS : kInputGrad ? INS : kTaps * INS;
 constexpr int kK = kForward ? kTaps * INS : kInputGrad ? PZ::taps * PY::taps * PX::taps * OUTS : kOutputRows;
 constexpr int kResults = kInputGrad ? BATCH * Z::input * Y::input * X::input * INS : kM * kN;
@@ -36,10 +36,10 @@ FUNCTION Place phase() { return place_of<Z::stride, Y::stride, X::stride>(GROUP_
 FUNCTION Element a_at(uint m, uint k) {
   if (kForward) return under_tap<Z, Y, X, INS>(m, k / INS, k % INS);
   if (kWeightGrad) return {k * OUTS + m, true};
-  const Place p = phase(), cell = place_of<PZ::cells, PY::cells, PX::cells>(m);
+  const Place p = phase(), at = place_of<PZ::size, PY::size, PX::size>(m);
   const Place t = place_of<PZ::taps, PY::taps, PX::taps>(k / OUTS);
   Element grad = element_at<Z::output, Y::output, X::output, OUTS>(
-      {cell.sample, PZ::first_output(p.z, cell.z), PY::first_output(p.y, cell.y), PX::first_output(p.x, cell.x)},
+      {at.sample, PZ::first_output(p.z, at.z), PY::first_output(p.y, at.y), PX::first_output(p.x, at.x)},
       {0, -t.z * Z::dilation, -t.y * Y::dilation, -t.x * X::dilation}, k % OUTS);
   grad.exists &= PZ::tap(p.z, t.z) < Z::kernel && PY::tap(p.y, t.y) < Y::kernel && PX::tap(p.x, t.x) < X::kernel;
   return grad;
@@ -55,9 +55,9 @@ FUNCTION Element b_at(uint n, uint k) {
 
 FUNCTION Element out_at(uint m, uint n) {
   if (!kInputGrad) return {m * kN + n, true};
-  const Place cell = place_of<PZ::cells, PY::cells, PX::cells>(m);
+  const Place at = place_of<PZ::size, PY::size, PX::size>(m);
   return element_at<Z::input, Y::input, X::input, INS>(
-      {cell.sample, cell.z * Z::stride, cell.y * Y::stride, cell.x * X::stride}, phase(), n);
+      {at.sample, at.z * Z::stride, at.y * Y::stride, at.x * X::stride}, phase(), n);
 }
 
 /// One operand's tile: `Rows` of its `AllRows`, by TILE_K. Each thread multiplies `Own` of the rows.

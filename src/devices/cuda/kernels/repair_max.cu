@@ -7,9 +7,9 @@ KERNEL repair_max(const float *x, float *y, void *mask, int count) {
   float best = 0;
   int winner = -1;
   for (int tap = 0; tap < Z::kernel * Y::kernel * X::kernel && best == best; ++tap) {
-    const Element cell = under_tap<Z, Y, X, CHANNELS>(i / CHANNELS, tap, i % CHANNELS);
-    if (!cell.exists || (winner >= 0 && x[cell.index] <= best)) continue;
-    best = x[cell.index];
+    const Element input = under_tap<Z, Y, X, CHANNELS>(i / CHANNELS, tap, i % CHANNELS);
+    if (!input.exists || (winner >= 0 && x[input.index] <= best)) continue;
+    best = x[input.index];
     winner = tap;
   }
   if (best > -0x1.fffffep127f) return;

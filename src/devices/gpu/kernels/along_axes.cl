@@ -1,17 +1,17 @@
-// Kernels that see a tensor as [outer][LENGTH][COLUMNS], and combine cells along its length.
+// Kernels that see a tensor as [outer][LENGTH][COLUMNS], and combine entries along its length.
 
 #ifdef KERNEL_reduce
-// A row is one of the PARTS of a line, each of up to TERMS cells.
+// A row is one of the PARTS of a line, each of up to TERMS entries.
 KERNEL reduce(IN(float, x), OUT(float, y) SIZES) {
   BIND(x); BIND(y);
   FOR_ROWS(row) {
     const int first = row % PARTS * TERMS;
     const int count = min(TERMS, LENGTH - first);
-    GLOBAL const float *cells = x + (row / PARTS * LENGTH + first) * COLUMNS;
+    GLOBAL const float *terms = x + (row / PARTS * LENGTH + first) * COLUMNS;
     FOR_COLUMNS(column) {
-      floatv result = LOAD(cells + column);
+      floatv result = LOAD(terms + column);
       for (int i = 1; i < count; ++i) {
-        const floatv value = LOAD(cells + i * COLUMNS + column);
+        const floatv value = LOAD(terms + i * COLUMNS + column);
         if (IS_MAX) result = (value > result) | (value != value) ? value : result;
         if (!IS_MAX) result += value;
       }
@@ -22,12 +22,12 @@ KERNEL reduce(IN(float, x), OUT(float, y) SIZES) {
 #endif
 
 #ifdef KERNEL_resample
-// A row is one of the CELLS of a new line.
+// A row is one of the NEW_LENGTH entries of a new line.
 KERNEL resample(IN(float, x), IN(int, starts), IN(int, sources), IN(float, weights), OUT(float, y), float fill SIZES) {
   BIND(x); BIND(starts); BIND(sources); BIND(weights); BIND(y);
   FOR_ROWS(row) {
-    const int first = starts[row % CELLS], end = starts[row % CELLS + 1];
-    GLOBAL const float *line = x + row / CELLS * LENGTH * COLUMNS;
+    const int first = starts[row % NEW_LENGTH], end = starts[row % NEW_LENGTH + 1];
+    GLOBAL const float *line = x + row / NEW_LENGTH * LENGTH * COLUMNS;
     FOR_COLUMNS(column) {
       DECLARE_SUM(floatv, total);
       for (int term = first; term < end; ++term) {

@@ -50,13 +50,13 @@ KERNEL depthwise_weight_grad(IN(float, grad), IN(float, source), OUT(float, resu
     floatv total = ZEROS;
     FOR_PART(line) {
       LOCATE(line * width.output, output);
-      const int cell_z = origin_of(depth, z) + tap / width.taps / height.taps * depth.dilation;
-      const int cell_y = origin_of(height, y) + tap / width.taps % height.taps * height.dilation;
-      if (cell_z < 0 || cell_z >= depth.input || cell_y < 0 || cell_y >= height.input) continue;
+      const int in_z = origin_of(depth, z) + tap / width.taps / height.taps * depth.dilation;
+      const int in_y = origin_of(height, y) + tap / width.taps % height.taps * height.dilation;
+      if (in_z < 0 || in_z >= depth.input || in_y < 0 || in_y >= height.input) continue;
       DECLARE_SUM(floatv, along);
       UNROLL_BY_4 for (int i = begin; i < end; ++i) {
         const floatv term = LOAD(grad + (line * width.output + i) * COLUMNS + channel) *
-                            LOAD(source + ROW_AT(input, cell_z, cell_y, i * width.stride + shift) * COLUMNS + channel);
+                            LOAD(source + ROW_AT(input, in_z, in_y, i * width.stride + shift) * COLUMNS + channel);
         ADD_TO(floatv, along, term, width.output > LONG_SUM);
       }
       total += along;
@@ -74,12 +74,12 @@ KERNEL pad(IN(float, source), OUT(float, result) SIZES) {
   DECLARE_AXES;
   FOR_ROWS(row) {
     LOCATE(row, output);
-    const int cell_z = z - depth.before, cell_y = y - height.before, cell_x = x - width.before;
+    const int in_z = z - depth.before, in_y = y - height.before, in_x = x - width.before;
     const int inside =
-        (uint)cell_z < (uint)depth.input && (uint)cell_y < (uint)height.input && (uint)cell_x < (uint)width.input;
+        (uint)in_z < (uint)depth.input && (uint)in_y < (uint)height.input && (uint)in_x < (uint)width.input;
     FOR_COLUMNS(channel) {
       floatv value = ZEROS;
-      if (inside) value = LOAD(source + ROW_AT(input, cell_z, cell_y, cell_x) * COLUMNS + channel);
+      if (inside) value = LOAD(source + ROW_AT(input, in_z, in_y, in_x) * COLUMNS + channel);
       STORE(value, result + row * COLUMNS + channel);
     }
   }

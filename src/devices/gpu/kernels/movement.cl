@@ -44,24 +44,24 @@ KERNEL transpose(IN(float, x), OUT(float, y) SIZES) {
 #endif
 
 #ifdef KERNEL_augment
-// A sample's change is ten numbers: for z, y and x the shift, the hole's first cell and its end; then the flip.
+// A sample's change is ten numbers: for z, y and x the shift, the hole's first pixel and its end; then the flip.
 KERNEL augment(IN(float, x), IN(int, changes), IN(float, fill), OUT(float, y) SIZES) {
   BIND(x); BIND(changes); BIND(fill); BIND(y);
-  const int cells = DEPTH * HEIGHT * WIDTH;
+  const int pixels = DEPTH * HEIGHT * WIDTH;
   FOR_ROWS(row) {
-    GLOBAL const int *change = changes + row / cells * 10;
-    const int cell[3] = {row / (HEIGHT * WIDTH) % DEPTH, row / WIDTH % HEIGHT, row % WIDTH};
+    GLOBAL const int *change = changes + row / pixels * 10;
+    const int pixel[3] = {row / (HEIGHT * WIDTH) % DEPTH, row / WIDTH % HEIGHT, row % WIDTH};
     const int size[3] = {DEPTH, HEIGHT, WIDTH};
     int source = 0, outside = 0, in_hole = 1;
     UNROLL for (int axis = 0; axis < 3; ++axis) {
-      const int from = cell[axis] - change[axis];
+      const int from = pixel[axis] - change[axis];
       outside |= from < 0 || from >= size[axis];
-      in_hole &= cell[axis] >= change[3 + axis] && cell[axis] < change[6 + axis];
+      in_hole &= pixel[axis] >= change[3 + axis] && pixel[axis] < change[6 + axis];
       source = source * size[axis] + (axis == 2 && change[9] ? WIDTH - 1 - from : from);
     }
     FOR_COLUMNS(channel) {
       y[row * COLUMNS + channel] =
-          outside || in_hole ? fill[channel] : x[(row / cells * COLUMNS + channel) * cells + source];
+          outside || in_hole ? fill[channel] : x[(row / pixels * COLUMNS + channel) * pixels + source];
     }
   }
 }

@@ -1,5 +1,5 @@
-// Pooling. Each output cell finds its window once, then walks it for each vector of channels, which are adjacent in
-// memory. The gradients gather: each input cell adds up what its windows send it, in a fixed order, with no atomics.
+// Pooling. Each output position finds its window once, then walks it for each vector of channels, which are adjacent in
+// memory. The gradients gather: each input position adds up what its windows send it, in a fixed order, with no atomics.
 
 #if WIDE_MASK
 #define MASK int
@@ -12,7 +12,7 @@
 #define AT (row * COLUMNS + channel)
 #define VALUE READ(source + TAP_ROW * COLUMNS + channel)
 #define WINDOW_AT (WINDOW_ROW * COLUMNS + channel)
-// One term for each tap of a window, or for each window over a cell.
+// One term for each tap of a window, or for each window over a position.
 #define ADD(type, name, term) ADD_TO(type, name, term, LONG_WINDOWS)
 
 FUNCTION float divisor_of(Reach z, Reach y, Reach x, float fixed, int with_padding) {
@@ -142,7 +142,7 @@ KERNEL stochastic_mean_pool(IN(float, source), OUT(float, result) SIZES) {
 #endif
 
 #if defined(KERNEL_max_pool_grad) || defined(KERNEL_unpool)
-// Where several windows chose a cell, the gradient adds them up and unpooling keeps the last.
+// Where several windows chose a position, the gradient adds them up and unpooling keeps the last.
 #ifdef KERNEL_unpool
 #define JOIN_IN(total, chosen, value) total = (chosen) ? (value) : total
 KERNEL unpool(IN(float, source), IN(MASK, mask), OUT(float, result) SIZES) {
@@ -209,9 +209,9 @@ KERNEL lp_pool_grad(IN(float, grad), IN(float, source), IN(float, pooled), OUT(f
 #endif
 
 #ifdef KERNEL_unpool_grad
-FUNCTION int cell_under(Axis axis, int index, int tap) { return origin_of(axis, index) + tap * axis.dilation; }
+FUNCTION int position_under(Axis axis, int index, int tap) { return origin_of(axis, index) + tap * axis.dilation; }
 
-// A window gets its cell's gradient if it is the last that chose the cell.
+// A window gets its position's gradient if it is the last that chose the position.
 KERNEL unpool_grad(IN(float, grad), IN(MASK, mask), OUT(float, result) SIZES) {
   BIND(grad); BIND(mask); BIND(result);
   DECLARE_AXES;
@@ -222,9 +222,9 @@ KERNEL unpool_grad(IN(float, grad), IN(MASK, mask), OUT(float, result) SIZES) {
       const int winner = mask[AT];
       float value = 0.0f;
       if (winner != NO_WINNER) {
-        const int z = cell_under(depth, own_z, winner / width.taps / height.taps);
-        const int y = cell_under(height, own_y, winner / width.taps % height.taps);
-        const int x = cell_under(width, own_x, winner % width.taps);
+        const int z = position_under(depth, own_z, winner / width.taps / height.taps);
+        const int y = position_under(height, own_y, winner / width.taps % height.taps);
+        const int x = position_under(width, own_x, winner % width.taps);
         DECLARE_COVER;
         int owner = -1;
         FOR_WINDOWS owner = mask[WINDOW_AT] == TAP ? WINDOW_ROW : owner;

@@ -2,7 +2,7 @@
 // registers. The steps go through local memory DEPTH at a time, stored step first so that a thread reads its operands
 // as vectors. The next slab is fetched into registers while this one is multiplied, which hides the wait for memory.
 //
-// Threads fetch along whichever way an operand is contiguous. Cells of A outside its extent read as zero.
+// Threads fetch along whichever way an operand is contiguous. Elements of A outside its extent read as zero.
 
 #define DEPTH 16
 #define ACROSS (TILE_COLUMNS / 4)
@@ -25,8 +25,8 @@
 #define B_STEP(i) (THREAD / TILE_COLUMNS + (i) * (THREADS / TILE_COLUMNS))
 #endif
 
-#define CELL(D, row, step) (DIGIT_##D(R, row) * R##D##_CELL + DIGIT_##D(S, step) * S##D##_CELL + ORIGIN_##D)
-#define WITHIN(D, row, step) (!CLIPPED_##D || (uint)CELL(D, row, step) < (uint)EXTENT_##D)
+#define POSITION(D, row, step) (DIGIT_##D(R, row) * R##D##_POSITION + DIGIT_##D(S, step) * S##D##_POSITION + ORIGIN_##D)
+#define WITHIN(D, row, step) (!CLIPPED_##D || (uint)POSITION(D, row, step) < (uint)EXTENT_##D)
 
 KERNEL product(PRODUCT_TENSORS SIZES) {
   // The odd four floats spread the stores of neighbouring steps over the banks.

@@ -12,9 +12,9 @@ KERNEL uniform(IN(wide, counter), OUT(float, y), int key_low, int key_high SIZES
   const uint call = scramble((uint)counter[0] ^ (uint)key_low);
   const uint outer = scramble(call ^ 0x9e3779b9u);
   FOR_ROWS(row) {
-    const uint inner = scramble(call + scramble((uint)(FIRST_SAMPLE + row / CELLS) ^ (uint)key_high));
+    const uint inner = scramble(call + scramble((uint)(FIRST_SAMPLE + row / POSITIONS) ^ (uint)key_high));
     FOR_COLUMNS(channel) {
-      const uint bits = scramble(scramble((uint)(channel * CELLS + row % CELLS) + inner) ^ outer);
+      const uint bits = scramble(scramble((uint)(channel * POSITIONS + row % POSITIONS) + inner) ^ outer);
       y[row * COLUMNS + channel] = (float)(int)(bits >> 8) * (1.0f / 16777216.0f);
     }
   }

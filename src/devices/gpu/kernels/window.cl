@@ -1,4 +1,4 @@
-// The geometry of a window, as tarn/window.hpp defines it. A row is one cell of one sample, and a column is a channel.
+// The geometry of a window, as tarn/window.hpp defines it. A row is one position of one sample, and a column is a channel.
 // With the sizes as build constants, the structs vanish and the loops over unclipped windows unroll.
 
 typedef struct {
@@ -6,12 +6,12 @@ typedef struct {
   int clipped;  // whether any window leaves the input
 } Axis;
 
-// One window along one axis: the cell under tap 0, the taps on the input, and the count with declared padding.
+// One window along one axis: the position under tap 0, the taps on the input, and the count with declared padding.
 typedef struct {
   int origin, begin, end, padded;
 } Reach;
 
-// The outputs along one axis whose windows span a cell.
+// The outputs along one axis whose windows span a position.
 typedef struct {
   int begin, end;
 } Cover;
@@ -50,13 +50,13 @@ FUNCTION Reach reach_of(Axis axis, int index) {
   return reach;
 }
 
-FUNCTION Cover cover_of(Axis axis, int cell) {
+FUNCTION Cover cover_of(Axis axis, int position) {
   Cover cover = {0, 0};
-  const int shifted = cell + axis.before;
+  const int shifted = position + axis.before;
   if (axis.adaptive) {
-    cover.begin = (int)((wide)cell * axis.output / axis.input);
-    cover.end = (int)(((wide)(cell + 1) * axis.output + axis.input - 1) / axis.input);
-  } else if (shifted >= 0 && cell < axis.input + min(axis.after, 0)) {
+    cover.begin = (int)((wide)position * axis.output / axis.input);
+    cover.end = (int)(((wide)(position + 1) * axis.output + axis.input - 1) / axis.input);
+  } else if (shifted >= 0 && position < axis.input + min(axis.after, 0)) {
     const int beyond = shifted - (axis.taps - 1) * axis.dilation;
     cover.begin = beyond <= 0 ? 0 : (beyond - 1) / axis.stride + 1;
     cover.end = min(shifted / axis.stride + 1, axis.output);
@@ -64,13 +64,13 @@ FUNCTION Cover cover_of(Axis axis, int cell) {
   return cover;
 }
 
-// The tap of a covering window that lies on a cell, or -1 if the cell is between two taps.
-FUNCTION int tap_on(Axis axis, int index, int cell) {
-  const uint distance = cell - origin_of(axis, index);
+// The tap of a covering window that lies on a position, or -1 if the position is between two taps.
+FUNCTION int tap_on(Axis axis, int index, int position) {
+  const uint distance = position - origin_of(axis, index);
   return distance % axis.dilation == 0 ? (int)(distance / axis.dilation) : -1;
 }
 
-// After LOCATE on the output: FOR_TAPS visits the window's input cells in row-major order.
+// After LOCATE on the output: FOR_TAPS visits the window's input positions in row-major order.
 #define DECLARE_REACH const Reach rz = reach_of(depth, z), ry = reach_of(height, y), rx = reach_of(width, x)
 #define FOR_TAPS                                 \
   for (int tz = rz.begin; tz < rz.end; ++tz)     \
@@ -80,9 +80,9 @@ FUNCTION int tap_on(Axis axis, int index, int cell) {
 #define TAP_ROW \
   ROW_AT(input, rz.origin + tz * depth.dilation, ry.origin + ty * height.dilation, rx.origin + tx * width.dilation)
 
-// After LOCATE on the input: FOR_WINDOWS visits the windows that read the cell in row-major order, and sets TAP.
+// After LOCATE on the input: FOR_WINDOWS visits the windows that read the position in row-major order, and sets TAP.
 #define DECLARE_COVER const Cover cz = cover_of(depth, z), cy = cover_of(height, y), cx = cover_of(width, x)
-#define FOR_COVER(o, t, cover, axis, cell) \
-  for (int o = cover.begin, t = 0; o < cover.end; ++o) if ((t = tap_on(axis, o, cell)) >= 0)
+#define FOR_COVER(o, t, cover, axis, position) \
+  for (int o = cover.begin, t = 0; o < cover.end; ++o) if ((t = tap_on(axis, o, position)) >= 0)
 #define FOR_WINDOWS FOR_COVER(oz, tz, cz, depth, z) FOR_COVER(oy, ty, cy, height, y) FOR_COVER(ox, tx, cx, width, x)
 #define WINDOW_ROW ROW_AT(output, oz, oy, ox)

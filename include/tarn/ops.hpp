@@ -137,8 +137,7 @@ struct SampleLosses {
 /// may be no tensor. A class out of range gives a loss of NaN, unless it is the ignored one.
 SampleLosses cross_entropy(const Tensor& logits, const Tensor& classes, const Tensor& class_weights,
                            double label_smoothing, double scale, std::optional<int64_t> ignore_index = {});
-/// A tensor of `shape` with 1 in the channel of each position's class: all 0 for the ignored one, NaN for one out of
-/// range.
+/// One-hot encodes classes along the channels of `shape`: all 0 for the ignored class, NaN for one out of range.
 Tensor one_hot(const Tensor& classes, const Shape& shape, std::optional<int64_t> ignore_index = {});
 
 /// The same values in another shape, in channels-first order.

@@ -32,11 +32,10 @@ void Backend::run_eagerly(const Graph& graph, std::span<const Address> tensors) 
     cache_.splice(cache_.begin(), cache_, cached);
   } else {
     cache_.push_front({hash, graph, plan(graph)});
-    int64_t positions = 0;
-    for (const CachedPlan& entry : cache_) positions += positions_of(entry.graph);
-    for (; cache_.size() > kMaxCachedPlans || (positions > kMaxCachedPositions && cache_.size() > 1);
-         cache_.pop_back()) {
-      positions -= positions_of(cache_.back().graph);
+    int64_t total = 0;
+    for (const CachedPlan& entry : cache_) total += positions_of(entry.graph);
+    for (; cache_.size() > kMaxCachedPlans || (total > kMaxCachedPositions && cache_.size() > 1); cache_.pop_back()) {
+      total -= positions_of(cache_.back().graph);
     }
   }
   Plan& chosen = *cache_.front().plan;

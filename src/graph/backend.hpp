@@ -38,8 +38,7 @@ class Plan {
 class Backend : public DeviceMemory {
  public:
   static constexpr size_t kMaxCachedPlans = 512;
-  /// A plan may hold tables of a few bytes for each position of a sample, so those of all cached plans have a limit
-  /// too.
+  /// Limits the cached plans' tables, which take a few bytes for each position of a sample.
   static constexpr int64_t kMaxCachedPositions = 1 << 23;
 
   /// Rewrites `graph` as suits the device and prepares its kernels. Throws if it has no kernel for an operation.

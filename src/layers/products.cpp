@@ -28,10 +28,8 @@ void LinearOptions::declare(Schema& schema) {
 void Linear::on_build(const Shapes& inputs) {
   const Shape& input = inputs.front();
   if (input.rank() != 2)
-    fail(
-        "expected a vector per sample, got {}. Add a flatten layer before it, or for each position use a conv of size "
-        "1.",
-        input.sample().str());
+    fail("expected a vector per sample, got {}. Add a flatten layer before it, or per position use a conv of size 1.",
+         input.sample().str());
   const double bound = 1 / std::sqrt(input.channels());
   weight_ = add_random_parameter("weight", {options().out_features, input.channels()}, bound).value;
   if (options().bias) bias_ = add_random_parameter("bias", {options().out_features}, bound).value;

@@ -96,8 +96,7 @@ TEST_CASE("a window of the lowest values names its first maximum, never the padd
 }
 
 TEST_CASE("a window without a winner passes no gradient") {
-  // Dilated, because oneDNN then computes a position from each tap; deep, so that the position of tap 255 lies in the
-  // input.
+  // Dilated, because oneDNN then computes a position from each tap; deep, so that tap 255 lies on the input.
   const Shape shape{2, 3, 140, 3, 3};
   const Window window = pooling_window({.kernel_size = 2, .dilation = 2}, shape);
   const Shape pooled = window.output_shape(2, 3);

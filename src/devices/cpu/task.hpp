@@ -148,8 +148,7 @@ class TaskList {
   void add(Task task) { tasks.push_back(std::move(task)); }
 
   Division division(const Task& task) const { return {task.units, task.rows, threads, tolerated_imbalance_}; }
-  /// The rows of a task that takes each position alone: the positions themselves, if whole rows would leave threads
-  /// idle.
+  /// The rows of a pointwise task: single positions, if whole rows would leave threads idle.
   Rows rows_or_positions(const Shape& shape) const;
   /// Into how many parts the work can go and still pay for the barriers around it.
   int64_t affordable_parts(const KernelInfo& work) const;

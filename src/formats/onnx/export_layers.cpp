@@ -15,135 +15,121 @@
 namespace tarn::onnx {
 namespace {
 
-void write_operations(const ExportContext& context) {
-  write_recorded(context.out, context.layer, context.inputs, context.parameters);
-}
+void write_operations(const ExportContext& at) { write_recorded(at.out, at.layer, at.inputs, at.parameters); }
 
-void write_conv(const ExportContext& context) {
-  write_operations(context);
-  const auto options = read_options<ConvOptions>(context.options, Conv::kType);
+void write_conv(const ExportContext& at) {
+  write_operations(at);
+  const auto options = read_options<ConvOptions>(at.options, Conv::kType);
   const bool follows_size = options.padding.is_same() && std::ranges::max(options.stride.values) > 1;
-  if (!context.out.for_any_size() || !follows_size || options.padding_mode != "zeros") return;
-  Attributes& attributes = context.out.nodes().back().attributes;
+  if (!at.out.for_any_size() || !follows_size || options.padding_mode != "zeros") return;
+  Attributes& attributes = at.out.nodes().back().attributes;
   if (attributes.contains("dilations")) return;  // ONNX Runtime refuses the two together
   attributes.erase("pads");
   attributes["auto_pad"] = std::string("SAME_UPPER");
 }
 
 /// A parameter with a value per channel, in a shape that broadcasts over the input.
-std::string over_channels(const ExportContext& context, const char* parameter) {
-  Ints channels(to_size(context.sample().rank()), 1);
+std::string over_channels(const ExportContext& at, const char* parameter) {
+  Ints channels(to_size(at.sample().rank()), 1);
   channels.front() = -1;
-  return context.out.reshape(context.parameters.at(parameter), channels);
+  return at.out.reshape(at.parameters.at(parameter), channels);
 }
 
 /// The weight and the bias, or neutral ones.
-std::vector<std::string> with_affine(const ExportContext& context, const std::string& x) {
-  if (context.parameters.contains("weight")) return {x, context.parameters.at("weight"), context.parameters.at("bias")};
-  const auto filled = [&](float value) {
-    return context.out.along(0, 1, std::vector(to_size(context.sample()[0]), value));
-  };
+std::vector<std::string> with_affine(const ExportContext& at, const std::string& x) {
+  if (at.parameters.contains("weight")) return {x, at.parameters.at("weight"), at.parameters.at("bias")};
+  const auto filled = [&](float value) { return at.out.along(0, 1, std::vector(to_size(at.sample()[0]), value)); };
   return {x, filled(1), filled(0)};
 }
 
-void write_instance_norm(const ExportContext& context) {
-  context.out.add("InstanceNormalization", with_affine(context, context.x()), {{"epsilon", context.number("eps")}});
+void write_instance_norm(const ExportContext& at) {
+  at.out.add("InstanceNormalization", with_affine(at, at.x()), {{"epsilon", at.number("eps")}});
 }
 
-void write_layer_norm(const ExportContext& context) {
+void write_layer_norm(const ExportContext& at) {
   Ints order{0};
-  for (int axis = 0; axis < context.sample().rank(); ++axis) order.push_back((axis + 1) % context.sample().rank() + 1);
-  const std::string x = context.out.add("Transpose", {context.x()}, {{"perm", order}});
-  const std::string y =
-      context.out.add("LayerNormalization", with_affine(context, x), {{"epsilon", context.number("eps")}});
-  for (int axis = 0; axis < context.sample().rank(); ++axis)
-    order[to_size(axis) + 1] = axis == 0 ? context.sample().rank() : axis;
-  context.out.add("Transpose", {y}, {{"perm", order}});
+  for (int axis = 0; axis < at.sample().rank(); ++axis) order.push_back((axis + 1) % at.sample().rank() + 1);
+  const std::string x = at.out.add("Transpose", {at.x()}, {{"perm", order}});
+  const std::string y = at.out.add("LayerNormalization", with_affine(at, x), {{"epsilon", at.number("eps")}});
+  for (int axis = 0; axis < at.sample().rank(); ++axis)
+    order[to_size(axis) + 1] = axis == 0 ? at.sample().rank() : axis;
+  at.out.add("Transpose", {y}, {{"perm", order}});
 }
 
-void write_batch_norm(const ExportContext& context) {
-  std::vector<std::string> inputs = with_affine(context, context.x());
-  inputs.insert(inputs.end(), {context.parameters.at("running_mean"), context.parameters.at("running_var")});
-  context.out.add(
-      "BatchNormalization", inputs,
-      {{"epsilon", context.number("eps")}, {"momentum", static_cast<float>(1 - context.option("momentum"))}});
+void write_batch_norm(const ExportContext& at) {
+  std::vector<std::string> inputs = with_affine(at, at.x());
+  inputs.insert(inputs.end(), {at.parameters.at("running_mean"), at.parameters.at("running_var")});
+  at.out.add("BatchNormalization", inputs,
+             {{"epsilon", at.number("eps")}, {"momentum", static_cast<float>(1 - at.option("momentum"))}});
 }
 
-void write_group_norm(const ExportContext& context) {
-  Writer& out = context.out;
-  const auto groups = context.option<int64_t>("num_groups");
+void write_group_norm(const ExportContext& at) {
+  Writer& out = at.out;
+  const auto groups = at.option<int64_t>("num_groups");
   const auto per_group = [&](float value) { return out.along(0, 1, std::vector(to_size(groups), value)); };
-  std::string y =
-      out.add("InstanceNormalization", {out.reshape(context.x(), {0, groups, -1}), per_group(1), per_group(0)},
-              {{"epsilon", context.number("eps")}});
-  y = out.reshape_like(y, context.x());
-  if (context.parameters.empty()) return;
-  y = out.add("Mul", {y, over_channels(context, "weight")});
-  out.add("Add", {y, over_channels(context, "bias")});
+  std::string y = out.add("InstanceNormalization", {out.reshape(at.x(), {0, groups, -1}), per_group(1), per_group(0)},
+                          {{"epsilon", at.number("eps")}});
+  y = out.reshape_like(y, at.x());
+  if (at.parameters.empty()) return;
+  y = out.add("Mul", {y, over_channels(at, "weight")});
+  out.add("Add", {y, over_channels(at, "bias")});
 }
 
-void write_lrn(const ExportContext& context) {
-  Writer& out = context.out;
-  const auto size = context.option<int64_t>("size");
+void write_lrn(const ExportContext& at) {
+  Writer& out = at.out;
+  const auto size = at.option<int64_t>("size");
   // ONNX's LRN centres an even window differently, and ONNX Runtime takes only images and positive constants.
-  if (size % 2 == 1 && context.sample().rank() == 3 && context.number("alpha") > 0 && context.number("beta") > 0) {
-    out.add("LRN", {context.x()},
-            {{"size", size},
-             {"alpha", context.number("alpha")},
-             {"beta", context.number("beta")},
-             {"bias", context.number("k")}});
+  if (size % 2 == 1 && at.sample().rank() == 3 && at.number("alpha") > 0 && at.number("beta") > 0) {
+    out.add("LRN", {at.x()},
+            {{"size", size}, {"alpha", at.number("alpha")}, {"beta", at.number("beta")}, {"bias", at.number("k")}});
     return;
   }
-  std::string y = out.reshape(out.add("Mul", {context.x(), context.x()}), {0, 1, context.sample()[0], -1});
+  std::string y = out.reshape(out.add("Mul", {at.x(), at.x()}), {0, 1, at.sample()[0], -1});
   y = out.add("Pad", {y, out.list({0, 0, size / 2, 0, 0, 0, (size - 1) / 2, 0})});
-  y = out.reshape_like(out.add("AveragePool", {y}, {{"kernel_shape", Ints{size, 1}}}), context.x());
-  y = out.add("Mul", {y, out.number(context.option("alpha"))});
-  y = out.add("Add", {y, out.number(context.option("k"))});
-  out.add("Div", {context.x(), out.add("Pow", {y, out.number(context.option("beta"))})});
+  y = out.reshape_like(out.add("AveragePool", {y}, {{"kernel_shape", Ints{size, 1}}}), at.x());
+  y = out.add("Mul", {y, out.number(at.option("alpha"))});
+  y = out.add("Add", {y, out.number(at.option("k"))});
+  out.add("Div", {at.x(), out.add("Pow", {y, out.number(at.option("beta"))})});
 }
 
-void write_upsample(const ExportContext& context) {
-  const auto options = read_options<UpsampleOptions>(context.options, Upsample::kType);
+void write_upsample(const ExportContext& at) {
+  const auto options = read_options<UpsampleOptions>(at.options, Upsample::kType);
   const std::vector<double>& factors = options.scale_factor.values;
   if (factors.empty() || std::ranges::any_of(factors, [](double by) { return by != std::floor(by); })) {
-    return write_operations(context);
+    return write_operations(at);
   }
   std::vector<float> scales{1, 1};
-  for (int axis = 1; axis < context.sample().rank(); ++axis) {
+  for (int axis = 1; axis < at.sample().rank(); ++axis) {
     scales.push_back(static_cast<float>(factors[factors.size() == 1 ? 0 : to_size(axis - 1)]));
   }
-  context.out.add("Resize", {context.x(), "", context.out.along(0, 1, scales)},
-                  resize_attributes(options.mode != "nearest", options.align_corners));
+  at.out.add("Resize", {at.x(), "", at.out.along(0, 1, scales)},
+             resize_attributes(options.mode != "nearest", options.align_corners));
 }
 
-void write_gelu(const ExportContext& context) {
-  Writer& out = context.out;
-  const std::string erf = out.add("Erf", {out.add("Div", {context.x(), out.number(std::numbers::sqrt2)})});
-  const std::string doubled = out.add("Mul", {context.x(), out.add("Add", {erf, out.number(1)})});
+void write_gelu(const ExportContext& at) {
+  Writer& out = at.out;
+  const std::string erf = out.add("Erf", {out.add("Div", {at.x(), out.number(std::numbers::sqrt2)})});
+  const std::string doubled = out.add("Mul", {at.x(), out.add("Add", {erf, out.number(1)})});
   out.add("Mul", {doubled, out.number(0.5)});
 }
 
-void write_hardtanh(const ExportContext& context) {
-  context.out.add("Clip", {context.x(), context.out.number(context.option("min_val")),
-                           context.out.number(context.option("max_val"))});
+void write_hardtanh(const ExportContext& at) {
+  at.out.add("Clip", {at.x(), at.out.number(at.option("min_val")), at.out.number(at.option("max_val"))});
 }
 
-void write_dropout(const ExportContext& context) {
+void write_dropout(const ExportContext& at) {
   // ONNX wants a ratio below 1, though inference ignores it.
-  context.out.add("Dropout",
-                  {context.x(), context.out.number(std::min(context.number("p"), std::nextafter(1.F, 0.F)))});
+  at.out.add("Dropout", {at.x(), at.out.number(std::min(at.number("p"), std::nextafter(1.F, 0.F)))});
 }
 
 using Rule = std::function<void(const ExportContext&)>;
 
 Rule one_node(const char* op, const Attributes& attributes = {}) {
-  return [=](const ExportContext& context) { context.out.add(op, {context.x()}, attributes); };
+  return [=](const ExportContext& at) { at.out.add(op, {at.x()}, attributes); };
 }
 
 Rule pooling(const char* type) {
-  return [=](const ExportContext& context) {
-    write_pooling(context.out, {type, context.options, context.x(), context.sample()});
-  };
+  return [=](const ExportContext& at) { write_pooling(at.out, {type, at.options, at.x(), at.sample()}); };
 }
 
 Rule rule_for(const Layer& layer) {
@@ -186,6 +172,6 @@ Rule rule_for(const Layer& layer) {
 
 }  // namespace
 
-void write_layer(const ExportContext& context) { rule_for(context.layer)(context); }
+void write_layer(const ExportContext& at) { rule_for(at.layer)(at); }
 
 }  // namespace tarn::onnx

@@ -32,6 +32,6 @@ struct ExportContext {
   }
 };
 
-void write_layer(const ExportContext& context);
+void write_layer(const ExportContext& at);
 
 }  // namespace tarn::onnx

@@ -10,8 +10,7 @@ namespace {
 
 using simd::TapPlace;
 
-/// Along one axis, the source position and the tap of each product that a result position takes. Positions may lie
-/// outside.
+/// Along one axis, the source position and the tap of each product of a result position. Sources may lie in padding.
 std::vector<TapPlace> products_of(const WindowAxis& axis, Direction direction, int64_t position) {
   std::vector<TapPlace> products;
   for (int64_t tap = 0; tap < axis.kernel; ++tap) {

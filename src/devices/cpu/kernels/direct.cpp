@@ -57,14 +57,14 @@ ConvPass direct_pass(const op::Convolution& conv, Direction direction, PassLoad 
         const float* const weights =
             work.packed + (group * panels + own.first / width) * panel_floats + group_rows[piece.group] * width;
         const RowFactor& factor = factors[piece.group];
-        for_each_piece(std::ssize(piece.origins), RowFactor::kRows, simd::kTileRows, [&](Range positions) {
+        for_each_piece(std::ssize(piece.origins), RowFactor::kRows, simd::kTileRows, [&](Range some) {
           for (const RowFactor::Block& block : factor.blocks()) {
             factor.multiply(
                 block.share_of({.a = piece.padded + group * roles.sources,
-                                .a_rows = part_of(piece.origins, positions),
+                                .a_rows = part_of(piece.origins, some),
                                 .b = {weights + block.first_word * width, width, width, panel_floats, streams},
                                 .c = work.result + piece.result_start + channel,
-                                .c_rows = part_of(piece.targets, positions),
+                                .c_rows = part_of(piece.targets, some),
                                 .columns = own.size(),
                                 .epilogue = work.epilogue_from(channel)}),
                 block, work.scratch + patches.scratch_floats());
@@ -93,7 +93,7 @@ Direction patches_for_weight_grad(const op::Convolution& conv, int64_t outs, int
 }
 
 /// So many positions outweigh loading and storing the sums.
-constexpr int64_t kWeightGradPositions = 96;
+constexpr int64_t kWeightGradDepth = 96;
 
 // The same product with the tables swapped: a row for each value of a patch, and the positions as the depth. The sums
 // are [group][tap][source][result].
@@ -109,7 +109,7 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
   const int64_t pitch = round_up(results, isa.lanes);
   const int64_t group_floats = Shape{taps, sources, pitch}.elements();
   const int64_t rows = taps * sources / std::ssize(patches.groups());
-  const PanelFormat format{isa, element_for(isa, rows, kWeightGradPositions, results), simd::panel_width(isa, results)};
+  const PanelFormat format{isa, element_for(isa, rows, kWeightGradDepth, results), simd::panel_width(isa, results)};
   const ColumnFactor factor(format, sources, results);
   const int64_t panel_floats = format.floats(format.most_depth(), results);
   std::vector<OffsetTable> values;
@@ -122,28 +122,26 @@ WeightGrad direct_weight_grad(const op::Convolution& conv, ChannelBlock block, s
   }
 
   WeightGrad method{conv.groups * group_floats, patches.scratch_floats() + panel_floats + factor.scratch_floats(),
-                    patches.grain_size(is_streamed(group_floats) ? 2 * kWeightGradPositions : kWeightGradPositions),
-                    direction};
+                    patches.grain_size(is_streamed(group_floats) ? 2 * kWeightGradDepth : kWeightGradDepth), direction};
   method.element = format.element;
   method.add_positions = [=](const Call& call, const Carry& carry) {
     float* const panels = call.scratch + patches.scratch_floats();
     patches.for_each_piece(call, call.at(forward ? 1 : 0), call.scratch, [&](const Patches::Piece& piece) {
       if (values[piece.group].empty()) return;
       const float* const other = call.at(forward ? 0 : 1) + piece.result_start;
-      for_each_piece({0, std::ssize(piece.origins)}, format.most_depth(), [&](Range positions) {
+      for_each_piece({0, std::ssize(piece.origins)}, format.most_depth(), [&](Range some) {
         for (int64_t group = 0; group < conv.groups; ++group) {
-          factor.multiply(
-              {.a = piece.padded + group * sources,
-               .a_rows = values[piece.group],
-               .a_columns = part_of(piece.origins, positions),
-               .b = format.pack(other + group * results, part_of(piece.targets, positions), results, panels),
-               .c = call.at(2) + group * group_floats,
-               .c_rows = sum_rows[piece.group],
-               .columns = pitch,
-               .accumulate = true},
-              panels + panel_floats);
+          factor.multiply({.a = piece.padded + group * sources,
+                           .a_rows = values[piece.group],
+                           .a_columns = part_of(piece.origins, some),
+                           .b = format.pack(other + group * results, part_of(piece.targets, some), results, panels),
+                           .c = call.at(2) + group * group_floats,
+                           .c_rows = sum_rows[piece.group],
+                           .columns = pitch,
+                           .accumulate = true},
+                          panels + panel_floats);
         }
-        carry.count(positions.size());
+        carry.count(some.size());
       });
     });
   };

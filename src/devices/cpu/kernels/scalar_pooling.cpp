@@ -16,7 +16,7 @@ using op::PoolKind;
 using Tap = simd::Stencil::Tap;
 
 /// One element of a stencil's result. Indices count from the call's first sample.
-struct StencilElement {
+struct Place {
   int64_t position;
   int64_t result;
   int64_t base;
@@ -27,8 +27,7 @@ struct StencilElement {
 
 /// Adds a task that calls `rule(call, at)` for each element of the window's output, or backward of its input.
 template <class Rule>
-void add_per_element(const Node& node, TaskList& list, const op::Pooling& pooling, Direction direction,
-                     const Rule& rule) {
+void add_rule(const Node& node, TaskList& list, const op::Pooling& pooling, Direction direction, const Rule& rule) {
   const int64_t channels = list.graph.input(node, 0).shape.channels();
   const int64_t source_elements =
       channels * (direction == Direction::Forward ? pooling.window.input_cells() : pooling.window.output_cells());
@@ -40,7 +39,7 @@ void add_per_element(const Node& node, TaskList& list, const op::Pooling& poolin
         const simd::Stencil::Position& position = stencil.positions[to_size(index)];
         const std::span taps(stencil.taps.data() + position.first_tap, stencil.taps.data() + position.end_tap);
         for (int64_t c = 0; c < channels; ++c) {
-          rule(call, StencilElement{index, result++, sample * source_elements + position.base + c, taps});
+          rule(call, Place{index, result++, sample * source_elements + position.base + c, taps});
         }
       }
     }
@@ -69,7 +68,7 @@ struct Mask {
 };
 
 template <class T, class Term>
-double sum_over(const T* x, const StencilElement& at, Term term) {
+double sum_over(const T* x, const Place& at, Term term) {
   double sum = 0;
   for (const Tap& tap : at.taps) sum += term(static_cast<double>(x[at.source(tap)]));
   return sum;
@@ -105,19 +104,19 @@ std::vector<double> divisors_of(const op::Pooling& pool) {
 /// Max, average or Lp pooling.
 template <class T>
 void add_typed(const op::Pool& pool, const Node& node, TaskList& list) {
-  const auto add = [&](const auto& rule) { add_per_element(node, list, pool, Direction::Forward, rule); };
+  const auto add = [&](const auto& rule) { add_rule(node, list, pool, Direction::Forward, rule); };
   if (pool.kind == PoolKind::Average) {
-    add([divisors = divisors_of(pool)](const Call& call, const StencilElement& at) {
+    add([divisors = divisors_of(pool)](const Call& call, const Place& at) {
       const double sum = sum_over(call.at<T>(0), at, std::identity());
       call.at<T>(1)[at.result] = round_to<T>(sum / divisors[to_size(at.position)]);
     });
   } else if (pool.kind == PoolKind::Lp) {
-    add([norm = pool.norm](const Call& call, const StencilElement& at) {
+    add([norm = pool.norm](const Call& call, const Place& at) {
       const double sum = sum_over(call.at<T>(0), at, [&](double value) { return power(std::abs(value), norm); });
       call.at<T>(1)[at.result] = round_to<T>(power(sum, 1 / norm));
     });
   } else {
-    add([mask_type = op::mask_type(pool.window)](const Call& call, const StencilElement& at) {
+    add([mask_type = op::mask_type(pool.window)](const Call& call, const Place& at) {
       const T* x = call.at<T>(0);
       const Tap& winner = *std::ranges::max_element(
           at.taps, [](float a, float b) { return !std::isnan(a) && !(b <= a); },
@@ -129,7 +128,7 @@ void add_typed(const op::Pool& pool, const Node& node, TaskList& list) {
 }
 
 /// Null if no value is positive. The sums are float32 and in order, so that every device draws the same position.
-const Tap* draw(const float* x, const StencilElement& at, float uniform) {
+const Tap* draw(const float* x, const Place& at, float uniform) {
   float total = 0;
   for (const Tap& tap : at.taps) total += x[at.source(tap)] > 0 ? x[at.source(tap)] : 0;
   const float threshold = uniform * total;
@@ -145,7 +144,7 @@ const Tap* draw(const float* x, const StencilElement& at, float uniform) {
 }
 
 /// The last window whose mask names the at, as an index into the pooled tensor.
-std::optional<int64_t> owner_of(const StencilElement& at, const Mask& mask) {
+std::optional<int64_t> owner_of(const Place& at, const Mask& mask) {
   for (auto tap = at.taps.rbegin(); tap != at.taps.rend(); ++tap) {
     if (mask[at.source(*tap)] == tap->number) return at.source(*tap);
   }
@@ -156,16 +155,16 @@ std::optional<int64_t> owner_of(const StencilElement& at, const Mask& mask) {
 
 void add_scalar_pooling(const op::Pool& pool, const Node& node, TaskList& list) {
   if (pool.kind == PoolKind::Stochastic) {
-    add_per_element(node, list, pool, Direction::Forward,
-                    [mask_type = op::mask_type(pool.window)](const Call& call, const StencilElement& at) {
-                      const Tap* drawn = draw(call.at(0), at, call.at(1)[at.result]);
-                      call.at(2)[at.result] = drawn != nullptr ? call.at(0)[at.source(*drawn)] : 0;
-                      Mask(call, 3, mask_type).set(at.result, drawn);
-                    });
+    add_rule(node, list, pool, Direction::Forward,
+             [mask_type = op::mask_type(pool.window)](const Call& call, const Place& at) {
+               const Tap* drawn = draw(call.at(0), at, call.at(1)[at.result]);
+               call.at(2)[at.result] = drawn != nullptr ? call.at(0)[at.source(*drawn)] : 0;
+               Mask(call, 3, mask_type).set(at.result, drawn);
+             });
     return;
   }
   if (pool.kind == PoolKind::StochasticMean) {
-    add_per_element(node, list, pool, Direction::Forward, [](const Call& call, const StencilElement& at) {
+    add_rule(node, list, pool, Direction::Forward, [](const Call& call, const Place& at) {
       const double total = sum_over(call.at(0), at, positive_part);
       const double squares = sum_over(call.at(0), at, [](double value) { return power(positive_part(value), 2); });
       call.at(1)[at.result] = total > 0 ? static_cast<float>(squares / total) : 0;
@@ -182,39 +181,37 @@ void add_scalar_pooling(const op::Pool& pool, const Node& node, TaskList& list) 
 }
 
 void add_lp_grad(const op::PoolGrad& pool, const Node& node, TaskList& list) {
-  add_per_element(node, list, pool, Direction::Backward,
-                  [norm = pool.norm](const Call& call, const StencilElement& at) {
-                    const double x = call.at(1)[at.result];
-                    double sum = 0;
-                    for (const Tap& tap : at.taps) {
-                      const double y = call.at(2)[at.source(tap)];
-                      const double share = x == 0 || y == 0 ? 0 : std::copysign(power(std::abs(x) / y, norm - 1), x);
-                      sum += call.at(0)[at.source(tap)] * share;
-                    }
-                    call.at(3)[at.result] = static_cast<float>(sum);
-                  });
+  add_rule(node, list, pool, Direction::Backward, [norm = pool.norm](const Call& call, const Place& at) {
+    const double x = call.at(1)[at.result];
+    double sum = 0;
+    for (const Tap& tap : at.taps) {
+      const double y = call.at(2)[at.source(tap)];
+      const double share = x == 0 || y == 0 ? 0 : std::copysign(power(std::abs(x) / y, norm - 1), x);
+      sum += call.at(0)[at.source(tap)] * share;
+    }
+    call.at(3)[at.result] = static_cast<float>(sum);
+  });
 }
 
 void add_scalar_unpooling(const op::Unpool& unpool, const Node& node, TaskList& list) {
   const Window& window = unpool.window;
-  add_per_element(node, list, {.window = window}, Direction::Backward,
-                  [mask_type = op::mask_type(window)](const Call& call, const StencilElement& at) {
-                    const auto owner = owner_of(at, Mask(call, 1, mask_type));
-                    call.at(2)[at.result] = owner ? call.at(0)[*owner] : 0;
-                  });
+  add_rule(node, list, {.window = window}, Direction::Backward,
+           [mask_type = op::mask_type(window)](const Call& call, const Place& at) {
+             const auto owner = owner_of(at, Mask(call, 1, mask_type));
+             call.at(2)[at.result] = owner ? call.at(0)[*owner] : 0;
+           });
 }
 
 /// Scatters: a window owns at most one position, and one that owns none keeps its zero.
 void add_scalar_unpooling(const op::UnpoolGrad& unpool, const Node& node, TaskList& list) {
   const Window& window = unpool.window;
-  add_per_element(
-      node, list, {.window = window}, Direction::Backward,
-      [mask_type = op::mask_type(window), sample_floats = list.graph.output(node, 0).shape.sample().elements()](
-          const Call& call, const StencilElement& at) {
-        if (at.result == 0) std::fill_n(call.at(2), call.count * sample_floats, 0.0F);
-        const auto owner = owner_of(at, Mask(call, 1, mask_type));
-        if (owner) call.at(2)[*owner] = call.at(0)[at.result];
-      });
+  add_rule(node, list, {.window = window}, Direction::Backward,
+           [mask_type = op::mask_type(window), sample_floats = list.graph.output(node, 0).shape.sample().elements()](
+               const Call& call, const Place& at) {
+             if (at.result == 0) std::fill_n(call.at(2), call.count * sample_floats, 0.0F);
+             const auto owner = owner_of(at, Mask(call, 1, mask_type));
+             if (owner) call.at(2)[*owner] = call.at(0)[at.result];
+           });
 }
 
 }  // namespace tarn::cpu

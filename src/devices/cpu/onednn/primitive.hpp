@@ -6,8 +6,7 @@
 
 #include "devices/cpu/onednn/adapter.hpp"
 
-/// Tarn's thread pool shares out the samples, so each oneDNN primitive runs on one thread, on a few samples in its
-/// cache.
+/// The thread pool shares out the samples, so each oneDNN primitive runs on one thread, on a few samples in its cache.
 namespace tarn::cpu::onednn {
 
 /// While it lives, oneDNN plans and runs on the calling thread alone.

@@ -1,7 +1,6 @@
 // Pooling and its gradients, with channels across the lanes. Both directions gather: each result position is computed
 // in registers from a short list of source positions and written once, so nothing is zeroed first and the order of
-// every sum is fixed. That also lets the last vector of a position overlap the one before it, in place of a masked
-// tail.
+// every sum is fixed. So a position's last vector may overlap the one before it, in place of a masked tail.
 
 #include "devices/cpu/simd/pooling.hpp"
 
@@ -73,7 +72,7 @@ struct Rules {
   }
 
   template <StencilRule Rule>
-  HWY_FLATTEN static void compute_all(const Stencil& stencil, const StencilOperands& operands) {
+  HWY_FLATTEN static void run(const Stencil& stencil, const StencilOperands& operands) {
     constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(kValues));
     const int64_t channels = stencil.channels;
     const Stencil::Tap* const all_taps = stencil.taps.data();
@@ -127,15 +126,12 @@ void apply_at_width(StencilRule rule, const Stencil& stencil, const StencilOpera
   using Narrow = Rules<hn::CappedTag<float, Width>, uint8_t>;
   using Wide = Rules<hn::CappedTag<float, Width>, int32_t>;
   using enum StencilRule;
-  if (rule == WeightedSum) return Narrow::template compute_all<WeightedSum>(stencil, operands);
-  if (rule == RectifiedMax) return Narrow::template compute_all<RectifiedMax>(stencil, operands);
-  if (rule == MaskedLast) return Narrow::template compute_all<MaskedLast>(stencil, operands);
-  if (rule == Pick) return Narrow::template compute_all<Pick>(stencil, operands);
-  if (rule == Max)
-    return (operands.wide_mask ? Wide::template compute_all<Max> : Narrow::template compute_all<Max>)(stencil,
-                                                                                                      operands);
-  (operands.wide_mask ? Wide::template compute_all<MaskedSum> : Narrow::template compute_all<MaskedSum>)(stencil,
-                                                                                                         operands);
+  if (rule == WeightedSum) return Narrow::template run<WeightedSum>(stencil, operands);
+  if (rule == RectifiedMax) return Narrow::template run<RectifiedMax>(stencil, operands);
+  if (rule == MaskedLast) return Narrow::template run<MaskedLast>(stencil, operands);
+  if (rule == Pick) return Narrow::template run<Pick>(stencil, operands);
+  if (rule == Max) return (operands.wide_mask ? Wide::template run<Max> : Narrow::template run<Max>)(stencil, operands);
+  (operands.wide_mask ? Wide::template run<MaskedSum> : Narrow::template run<MaskedSum>)(stencil, operands);
 }
 
 void apply_stencil(StencilRule rule, const Stencil& stencil, const StencilOperands& operands) {

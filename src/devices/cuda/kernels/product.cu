@@ -1,6 +1,6 @@
-// A convolution's pass as the product out[m][n] = sum over k of a(m, k) * b(n, k), gathered from channels-last tensors:
+// A convolution's pass as an implicit GEMM, out[m][n] = sum over k of a(m, k) * b(n, k), with im2col done by the loads:
 //
-//   PASS               m              n                 k
+//   PASS               m                 n                 k
 //   0 forward          output position   out channel       tap, in channel
 //   1 input gradient   input position    in channel        tap, out channel
 //   2 weight gradient  out channel       tap, in channel   output position
@@ -11,7 +11,7 @@
 
 constexpr bool kForward = PASS == 0, kInputGrad = PASS == 1, kWeightGrad = PASS == 2;
 
-/// With a stride, an input position meets only every stride-th tap. Positions that meet the same taps form a phase, which is
+/// With a stride, an input meets only every stride-th tap. Positions with the same taps form a phase, which is
 /// a product of its own. An axis may have a stride or a dilation, not both.
 template <class A>
 struct Phased {

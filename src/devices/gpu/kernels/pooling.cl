@@ -1,5 +1,5 @@
 // Pooling. Each output position finds its window once, then walks it for each vector of channels, which are adjacent in
-// memory. The gradients gather: each input position adds up what its windows send it, in a fixed order, with no atomics.
+// memory. The gradients gather: each input position sums its windows' terms in a fixed order, with no atomics.
 
 #if WIDE_MASK
 #define MASK int
@@ -211,7 +211,7 @@ KERNEL lp_pool_grad(IN(float, grad), IN(float, source), IN(float, pooled), OUT(f
 #ifdef KERNEL_unpool_grad
 FUNCTION int position_under(Axis axis, int index, int tap) { return origin_of(axis, index) + tap * axis.dilation; }
 
-// A window gets its position's gradient if it is the last that chose the position.
+// A window gets the gradient at its winner, unless a later window chose the same position.
 KERNEL unpool_grad(IN(float, grad), IN(MASK, mask), OUT(float, result) SIZES) {
   BIND(grad); BIND(mask); BIND(result);
   DECLARE_AXES;

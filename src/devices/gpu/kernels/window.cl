@@ -1,4 +1,4 @@
-// The geometry of a window, as tarn/window.hpp defines it. A row is one position of one sample, and a column is a channel.
+// The geometry of a window, as tarn/window.hpp defines it. A row is a sample's position, and a column a channel.
 // With the sizes as build constants, the structs vanish and the loops over unclipped windows unroll.
 
 typedef struct {

@@ -14,8 +14,6 @@ namespace {
 using tracing::Trace;
 using tracing::TracedLayer;
 
-/// Batch sizes that no other size is likely to be mistaken for.
-constexpr std::array<int64_t, 2> kTracedBatches{11, 13};
 /// Padding and resizing make tables of an axis's length.
 constexpr int64_t kLongestTried = 1 << 16;
 

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "tarn/network.hpp"
 
 namespace tarn {
+
+/// Batch sizes that no other size is likely to be mistaken for.
+constexpr std::array<int64_t, 2> kTracedBatches{11, 13};
 
 /// A `[model]` table, and the tensors that its layers hold beside the model's own weights.
 struct ModelTable {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <variant>
 
 #include "graph/layout.hpp"
@@ -391,11 +392,14 @@ struct ConvPoolWeightGrad : PooledConvolution {
 
 namespace tarn {
 
-/// Those, then the ones that a device may lower or leave to the host, then the ones that only some devices ask for.
+/// The common operations, then those that a device may lower or leave to the host, then those that only some ask for.
 #define TARN_ALTERNATIVE(Name) op::Name,
 using Operation = std::variant<TARN_FOR_EACH_OPERATION(TARN_ALTERNATIVE) op::BatchNorm, op::BatchNormGrad, op::Exchange,
                                op::LayerNorm, op::LayerNormGrad, op::Attention, op::AttentionGrad, op::ConvPool,
                                op::ConvPoolInputGrad, op::ConvPoolWeightGrad, op::ScaleFilters>;
 #undef TARN_ALTERNATIVE
+
+/// The axes of a window that its input has.
+inline auto axes_of(const Window& window) { return std::span(window.axes).last(static_cast<size_t>(window.rank)); }
 
 }  // namespace tarn

@@ -18,17 +18,14 @@ std::atomic<uint64_t> recordings{0};
 
 }  // namespace
 
-Recorder::Pause::Pause() : paused_(std::exchange(active_recorder, nullptr)) {}
-Recorder::Pause::~Pause() { active_recorder = paused_; }
+Recorder::Pause::Pause() : ScopedValue(active_recorder, nullptr) {}
 
 Recorder::Recorder(Graph& graph, Device device, BatchShare share)
     : graph_(graph),
       device_(std::move(device)),
       share_(std::move(share)),
       number_(++recordings),
-      outer_(std::exchange(active_recorder, this)) {}
-
-Recorder::~Recorder() { active_recorder = outer_; }
+      active_(active_recorder, this) {}
 
 ValueId Recorder::value_of(const Tensor& tensor) {
   if (tensor.is_symbolic()) {
@@ -106,11 +103,8 @@ void Recorder::check_no_overlap() const {
   }
 }
 
-SourceScope::SourceScope(const std::string& source) : outer_(active_source) {
-  active_source += outer_.empty() || source.empty() ? source : "/" + source;
-}
-
-SourceScope::~SourceScope() { active_source = std::move(outer_); }
+SourceScope::SourceScope(const std::string& source)
+    : ScopedValue(active_source, active_source + (active_source.empty() || source.empty() ? "" : "/") + source) {}
 
 Tensor placeholder(const Shape& shape) { return {shape, DType::Float32, std::make_shared<Storage>()}; }
 

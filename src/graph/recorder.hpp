@@ -14,23 +14,16 @@ namespace tarn {
 class Recorder {
  public:
   /// While it lives, operations run at once, whatever is being recorded or taped.
-  class Pause {
+  class Pause : ScopedValue<Recorder*> {
    public:
     Pause();
-    Pause(const Pause&) = delete;
-    Pause& operator=(const Pause&) = delete;
-    ~Pause();
 
    private:
-    Recorder* paused_;
     Tape::Scope untaped_{nullptr};
     HostFence open_{false};
   };
 
   Recorder(Graph& graph, Device device, BatchShare share = {});
-  Recorder(const Recorder&) = delete;
-  Recorder& operator=(const Recorder&) = delete;
-  ~Recorder();
 
   /// The value that stands for `tensor`; a real tensor is bound on first sight.
   ValueId value_of(const Tensor& tensor);
@@ -63,7 +56,7 @@ class Recorder {
   Device device_;
   BatchShare share_;
   uint64_t number_;
-  Recorder* outer_;
+  ScopedValue<Recorder*> active_;
   /// What is recorded does not belong to a forward pass that may be under way outside.
   Tape::Scope untaped_{nullptr};
   Tensors bound_;
@@ -71,15 +64,8 @@ class Recorder {
 };
 
 /// While it lives, recorded operations name `source` as their origin. Nested scopes give "block/conv".
-class SourceScope {
- public:
+struct SourceScope : ScopedValue<std::string> {
   explicit SourceScope(const std::string& source);
-  SourceScope(const SourceScope&) = delete;
-  SourceScope& operator=(const SourceScope&) = delete;
-  ~SourceScope();
-
- private:
-  std::string outer_;
 };
 
 /// A tensor that has a shape and an identity, but no device and no values.

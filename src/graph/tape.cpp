@@ -9,7 +9,6 @@
 #include "graph/recorder.hpp"
 #include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/scoped_value.hpp"
 
 namespace tarn {
 namespace {
@@ -57,8 +56,7 @@ struct Tape::Shared {
   Tensor unit{};
 };
 
-Tape::Scope::Scope(Tape* tape) : outer_(std::exchange(active_tape, tape)) {}
-Tape::Scope::~Scope() { active_tape = outer_; }
+Tape::Scope::Scope(Tape* tape) : ScopedValue(active_tape, tape) {}
 Tape* Tape::active() { return active_tape; }
 Tape* Tape::running() { return running_tape; }
 

@@ -5,6 +5,7 @@
 #include "graph/operation.hpp"
 #include "tarn/autograd.hpp"
 #include "tarn/parameter.hpp"
+#include "tensor/scoped_value.hpp"
 
 namespace tarn {
 
@@ -30,15 +31,8 @@ class Tape {
   static bool every_weight(const Parameter& /*weight*/) { return true; }
 
   /// While it lives, the operations of this thread go on `tape`, or on none.
-  class Scope {
-   public:
+  struct Scope : ScopedValue<Tape*> {
     explicit Scope(Tape* tape);
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-    ~Scope();
-
-   private:
-    Tape* outer_;
   };
 
   static Tape* active();

@@ -2,18 +2,13 @@
 
 #include <functional>
 
+#include "tensor/scoped_value.hpp"
+
 namespace tarn {
 
-/// While it lives, its thread calls `look` at each stop point. That ends the work by throwing.
-class StopScope {
- public:
+/// While it lives, its thread calls `look` at each stop point, which may throw to end the work.
+struct StopScope : ScopedValue<std::function<void()>> {
   explicit StopScope(std::function<void()> look);
-  StopScope(const StopScope&) = delete;
-  StopScope& operator=(const StopScope&) = delete;
-  ~StopScope();
-
- private:
-  std::function<void()> outer_;
 };
 
 /// For work that can take minutes and has no options to carry a hook, such as reading a data set.

@@ -11,6 +11,7 @@
 
 #include "tarn/array.hpp"
 #include "tarn/device.hpp"
+#include "tensor/scoped_value.hpp"
 
 namespace tarn {
 
@@ -103,15 +104,8 @@ struct Storage {
 
 /// While one that is closed lives, this thread cannot read or write the tensors that were made before it. That would
 /// happen once, when a step is recorded, and not in its runs.
-class HostFence {
- public:
+struct HostFence : ScopedValue<uint64_t> {
   explicit HostFence(bool is_closed);
-  HostFence(const HostFence&) = delete;
-  HostFence& operator=(const HostFence&) = delete;
-  ~HostFence();
-
- private:
-  uint64_t outer_;
 };
 
 /// Whether two real tensors share memory.

@@ -45,8 +45,7 @@ DType stored_type(const Device& device, DType dtype) { return device ? device.me
 
 std::atomic<uint64_t> Storage::count = 0;
 
-HostFence::HostFence(bool is_closed) : outer_(std::exchange(last_fenced, is_closed ? Storage::count.load() : 0)) {}
-HostFence::~HostFence() { last_fenced = outer_; }
+HostFence::HostFence(bool is_closed) : ScopedValue(last_fenced, is_closed ? Storage::count.load() : 0) {}
 
 void Storage::watch(std::weak_ptr<Watcher> watcher) const {
   const std::lock_guard lock(watchers_mutex_);

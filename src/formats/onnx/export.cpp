@@ -36,13 +36,12 @@ class Exported {
       return;
     }
     // A flat copy has the blocks' layers, which become whole operators. It serves if each has a batch as its axis 0.
-    constexpr int64_t kTellingBatch = 11;
     ModelTable flat =
         describe_model(model, [](const Layer& layer) { return is_built_in(layer) && layer.children().empty(); });
     copy_ = network_of(flat);
-    build_for_batch(*copy_, model.input_samples(), kTellingBatch, model.device());
+    build_for_batch(*copy_, model.input_samples(), kTracedBatches[0], model.device());
     for (size_t i = 0; i < copy_->size(); ++i) {
-      if (copy_->output_shape(i).batch() != kTellingBatch || copy_->layer(i).type() == TensorLayer::kType) return;
+      if (copy_->output_shape(i).batch() != kTracedBatches[0] || copy_->layer(i).type() == TensorLayer::kType) return;
     }
     load_weights(*copy_, weights_of(model), "the model");
     network = copy_.get();

@@ -41,11 +41,6 @@ class Writer {
 /// The layer that the name of a Writer's node starts with.
 inline std::string layer_of(const Node& node) { return node.name.substr(0, node.name.rfind('/')); }
 
-/// The axes that the input has.
-inline std::span<const WindowAxis> axes_of(const Window& window) {
-  return std::span(window.axes).last(static_cast<size_t>(window.rank));
-}
-
 /// `kernel_shape`, `strides`, `pads` and, where it matters, `dilations`.
 Attributes window_attributes(const Window& window);
 

@@ -11,11 +11,9 @@
 namespace tarn::tracing {
 namespace {
 
-std::span<const WindowAxis> own_axes(const Window& window) { return std::span(window.axes).last(to_size(window.rank)); }
-
 WindowOptions sliding_options(const Window& window) {
   WindowOptions options{.padding = Padding::same(), .dilation = {}};
-  for (const WindowAxis& axis : own_axes(window)) {
+  for (const WindowAxis& axis : axes_of(window)) {
     options.kernel_size.values.push_back(axis.kernel);
     options.stride.values.push_back(axis.stride);
     options.dilation.values.push_back(axis.dilation);
@@ -31,7 +29,7 @@ Setting pooling_table(const Window& window, Options options = {}) {
     return axis == WindowAxis{axis.input, 1, axis.input, axis.input};
   };
   if (std::ranges::any_of(window.axes, &WindowAxis::adaptive) || std::ranges::all_of(window.axes, is_global)) {
-    for (const WindowAxis& axis : own_axes(window)) options.output_size.values.push_back(axis.output);
+    for (const WindowAxis& axis : axes_of(window)) options.output_size.values.push_back(axis.output);
   } else {
     const WindowOptions sliding = sliding_options(window);
     options.kernel_size = sliding.kernel_size;
@@ -65,7 +63,7 @@ class Translator {
 
   void operator()(const op::ConvInputGrad& conv) {
     OperationLayerOptions options = convolution("conv_transpose", conv);
-    for (const WindowAxis& axis : own_axes(conv.window))
+    for (const WindowAxis& axis : axes_of(conv.window))
       options.sizes.push_back(axis.input + axis.after - axis.origin(axis.output - 1) - axis.span());
     add(std::move(options));
   }

@@ -1,9 +1,8 @@
 #include "devices/cpu/onednn/geometry.hpp"
 
 #include <algorithm>
-#include <span>
 
-#include "tensor/numbers.hpp"
+#include "graph/operation.hpp"
 
 namespace tarn::cpu::onednn {
 
@@ -24,7 +23,7 @@ Layout channels_last(Dims outer, int64_t channels, const Dims& spatial, DataType
 
 std::optional<Geometry> geometry_of(const Window& window) {
   Geometry geometry;
-  for (const WindowAxis& axis : std::span(window.axes).last(to_size(window.rank))) {
+  for (const WindowAxis& axis : axes_of(window)) {
     if (axis.before < 0 || axis.after < 0 || axis.adaptive) return std::nullopt;
     geometry.input.push_back(axis.input);
     geometry.output.push_back(axis.output);

@@ -133,8 +133,8 @@ struct SampleLosses {
   Tensor weights;
 };
 /// The cross-entropy of each position of `logits` against an int32 class, and its gradient, both times `scale`.
-/// `classes` lacks the channel axis; the losses and weights have it at size 1 if there are positions. `class_weights`
-/// may be no tensor. A class out of range gives a loss of NaN, unless it is the ignored one.
+/// `classes` lacks the channel axis; the losses and weights have it at size 1 if there are spatial axes.
+/// `class_weights` may be no tensor. A class out of range gives a loss of NaN, unless it is the ignored one.
 SampleLosses cross_entropy(const Tensor& logits, const Tensor& classes, const Tensor& class_weights,
                            double label_smoothing, double scale, std::optional<int64_t> ignore_index = {});
 /// One-hot encodes classes along the channels of `shape`: all 0 for the ignored class, NaN for one out of range.
@@ -176,7 +176,7 @@ Tensor pad(const Tensor& x, int axis, Padding::Sides sides, PadMode mode = PadMo
 struct Interpolation {
   bool linear = false;
   bool align_corners = false;
-  /// The new entries for each old one, if that is not just the ratio of the sizes.
+  /// The scale factor, if that is not just the ratio of the sizes.
   std::optional<double> scale{};
 };
 /// Brings an axis to `size` entries.

@@ -40,7 +40,7 @@ int64_t positive_entry(const PerAxis& option, std::string_view name, int axis, i
 WindowAxis adaptive_axis(int64_t input, int64_t output) {
   if (input % output == 0)
     return {.input = input, .output = output, .kernel = input / output, .stride = input / output};
-  // The window that starts furthest past a position boundary is the longest.
+  // The window that starts furthest past a whole position is the longest.
   const int64_t longest = ceil_div(input + output - std::gcd(input, output), output);
   return {.input = input, .output = output, .kernel = longest, .adaptive = true};
 }

@@ -70,7 +70,7 @@ struct Region {
   /// All of it, unless the task was `spread`.
   Part part{};
 
-  /// Its positions or elements, counted from the start of its first unit, if a unit has so many.
+  /// The region's items, such as positions, counted from its first unit's start, given how many a unit has.
   Range items(int64_t per_unit) const {
     const int64_t per_row = per_unit / rows_per_unit;
     return {rows.first * per_row, (count - 1) * per_unit + rows.end * per_row};

@@ -1,4 +1,4 @@
-// The three passes of a convolution as products, and depthwise convolution, which has kernels of its own.
+// The three passes of a convolution as implicit GEMMs (im2col by indexing), and depthwise convolution.
 
 #include <algorithm>
 #include <numeric>

@@ -12,9 +12,9 @@ struct Digit {
   int64_t size = 1;
   /// The distance in A from one value of the digit to the next.
   int64_t a = 0;
-  /// The same in C for a digit of the rows, and in B for a digit of the steps.
+  /// That distance in C for a digit of the rows, and in B for a digit of the steps.
   int64_t other = 0;
-  /// For a spatial digit, the same in positions along its axis of A.
+  /// For a spatial digit, the step in positions along its axis of A.
   int64_t position = 0;
 };
 

@@ -66,7 +66,7 @@ class Recipe {
   void add(const Call& call);
   /// Adds a kernel that walks a matrix with FOR_ROWS and FOR_COLUMNS.
   void add_over(Call call, int64_t rows, int64_t columns);
-  /// The same, with a row for each position of `shape` and a column for each channel.
+  /// Adds a call with a row for each position of `shape` and a column for each channel.
   void add_over(Call call, const Shape& shape);
 
   Kernel finish();

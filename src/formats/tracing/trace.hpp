@@ -44,7 +44,7 @@ class Trace {
   std::vector<std::string> outputs;
   Shapes output_shapes;
   std::map<std::string, Array> constants;
-  /// How often a window left one position of an axis. Work along such an axis is left out of a trace.
+  /// How often a window shrank an axis to size 1. Work along such an axis is left out of a trace.
   int64_t collapsed_axes = 0;
   /// The model's parameters that have been read outside the layers that stay whole.
   std::set<const Parameter*> loose_parameters;

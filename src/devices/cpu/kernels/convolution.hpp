@@ -50,7 +50,7 @@ struct PassLoad {
 
 /// The forward pass of a convolution, or its input's gradient.
 struct ConvPass {
-  /// The region's `part` selects among its positions.
+  /// One call's operands. `region.part` selects a share of the region's positions.
   struct Work {
     Region region;
     Range channels;
@@ -115,7 +115,7 @@ decltype(WeightGrad::finish) plain_sums(simd::Isa isa, int64_t length);
 /// One way to do all three passes, and what a plan needs to know of it to share them out.
 struct Method {
   const char* provider;
-  /// The positions that go together, along the height and the width.
+  /// The side of a square tile of positions that are computed together.
   int64_t tile_side;
   /// Loading or transforming the weights takes as long as this many tiles.
   double weight_tiles;

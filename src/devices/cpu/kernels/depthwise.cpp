@@ -1,5 +1,5 @@
 // Depthwise convolution of any geometry, a result row at a time and with no padded copy. Weights are packed as
-// [tap][channel], to lie across the lanes like a position.
+// [tap][channel], so that their channels lie across the lanes as the input's do.
 
 #include "devices/cpu/simd/depthwise.hpp"
 
@@ -79,7 +79,7 @@ class DepthwiseRows {
   }
 
  private:
-  /// The positions of a row that meet the same taps. Backward there is one for each remainder of the stride.
+  /// The positions of a row that meet the same taps. Backward, a row has one such set per remainder of the stride.
   struct Phase {
     std::vector<TapPlace> runs;
     int64_t run_length = 1;

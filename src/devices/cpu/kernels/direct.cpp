@@ -92,7 +92,7 @@ Direction patches_for_weight_grad(const op::Convolution& conv, int64_t outs, int
                                                                                           : Direction::Forward;
 }
 
-/// So many positions outweigh loading and storing the sums.
+/// The fewest positions that outweigh loading and storing the sums.
 constexpr int64_t kWeightGradDepth = 96;
 
 // The same product with the tables swapped: a row for each value of a patch, and the positions as the depth. The sums

@@ -72,7 +72,7 @@ class Patches {
   Footprint footprint_;
   PaddedBuffer padded_;
   std::vector<PatchGroup> groups_;
-  /// Of one sample's result.
+  /// The positions of one sample's result.
   int64_t positions_;
   int64_t result_pitch_;
   /// The samples that the tables cover.

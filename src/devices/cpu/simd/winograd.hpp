@@ -38,7 +38,7 @@ struct ImageTile {
 struct TiledImage {
   std::span<const ImageTile> tiles;
   int64_t width;
-  /// The floats in a position.
+  /// The floats from one position to the next.
   int64_t pitch;
   int64_t channels;
 };

@@ -11,7 +11,7 @@
 
 constexpr bool kForward = PASS == 0, kInputGrad = PASS == 1, kWeightGrad = PASS == 2;
 
-/// With a stride, an input meets only every stride-th tap. Positions with the same taps form a phase, which is
+/// With a stride, an input position meets every stride-th tap. Those with the same taps form a phase, which is
 /// a product of its own. An axis may have a stride or a dilation, not both.
 template <class A>
 struct Phased {

@@ -8,7 +8,10 @@ set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                                       DEFINE_SYMBOL "") # both kinds then compile alike, and share a compiler cache
 tarn_sources(tarn tensor system config graph devices devices/reference devices/check layers formats formats/tracing
-             tasks train train/report c)
+             predict train train/report c)
+file(GLOB tasks CONFIGURE_DEPENDS tasks/*.cpp tasks/*/*.cpp) # a new task's folder needs no entry
+target_sources(tarn PRIVATE ${tasks})
+set_source_files_properties(${tasks} PROPERTIES UNITY_GROUP src_tasks)
 set_source_files_properties(config/version.cpp PROPERTIES COMPILE_DEFINITIONS TARN_VERSION="${PROJECT_VERSION}")
 target_compile_features(tarn PUBLIC cxx_std_20)
 target_include_directories(tarn PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
@@ -18,7 +21,7 @@ add_library(tarn_internal INTERFACE)
 target_include_directories(tarn_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(tarn_internal INTERFACE ${tarn_fmt} Eigen3::Eigen Threads::Threads)
 
-tarn_link(tarn_internal ${tarn_spdlog} ${tarn_toml} nlohmann_json::nlohmann_json ZLIB::ZLIB
+tarn_link(tarn_internal tarn_utf8proc ${tarn_spdlog} ${tarn_toml} nlohmann_json::nlohmann_json ZLIB::ZLIB
           ${CMAKE_DL_LIBS})
 
 # The Python package has the commands too.

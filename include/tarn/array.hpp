@@ -71,6 +71,10 @@ class Array {
   template <class T>
   void values() const&& = delete;
 
+  /// A copy of one entry of the first axis, without that axis.
+  Array row(int64_t index) const;
+  /// The reverse. Throws unless the shape and the type fit.
+  void set_row(int64_t index, const Array& row);
   /// A copy in another element type. Integers round to nearest even and saturate.
   Array as(DType dtype) const;
 

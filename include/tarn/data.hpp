@@ -1,39 +1,16 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "tarn/image.hpp"
+#include "tarn/example.hpp"
 #include "tarn/model_file.hpp"
 
 namespace tarn {
-
-/// An input at its own size, and its target for each cell or its boxes.
-struct ImagePair {
-  std::shared_ptr<const Image> input{};
-  /// An image of as many cells or a whole multiple, or a mask of classes. In a mask of 8 or 16 bits, white is ignored
-  /// if the loss ignores any class.
-  std::shared_ptr<const Image> target{};
-  /// The deviation of Gaussian noise that the input gets afresh, where white is 1.
-  double noise = 0;
-  /// In place of a `target`.
-  std::vector<Box> boxes{};
-};
-
-using NamedArrays = std::map<std::string, Array>;
-
-/// A part of a sample's target, under the name that it has in a batch.
-struct TargetField {
-  std::string name;
-  Shape shape;
-  /// Float32 or Int32.
-  DType dtype = DType::Float32;
-};
 
 /// Labelled samples that can be read in any order, and from several threads at once.
 class Dataset {
@@ -51,13 +28,12 @@ class Dataset {
   virtual int64_t target_size() const { return 0; }
   /// Writes those numbers.
   virtual void read_target(int64_t /*index*/, std::span<float> /*target*/) const {}
-  /// How they divide, in order. By default they are one vector, or the class is one int32, named "target".
-  virtual std::vector<TargetField> target_fields() const;
+  /// The targets of any kinds, and the "input" if that has a size of its own, of which `read` then gives a part. By
+  /// default it is the class or those numbers, as "target".
+  virtual Example example(int64_t index) const;
   /// Where a sample's label comes from, for errors.
   virtual std::string place_of(int64_t index) const { return "sample " + std::to_string(index); }
 
-  /// Where samples have sizes of their own, the whole of one. `sample_shape` and `read` then give a crop.
-  virtual ImagePair pair(int64_t /*index*/) const { return {}; }
   /// How many crops an epoch takes from a sample.
   virtual int64_t crops(int64_t /*index*/) const { return 1; }
   /// Whether a sample is the same at every read. What frozen layers make of it can then be kept.
@@ -74,9 +50,9 @@ std::shared_ptr<Dataset> make_dataset(Array samples, const Array& labels, std::s
 /// has each array under its name: as int32 if it holds whole numbers, and otherwise as float32.
 std::shared_ptr<Dataset> make_dataset(NamedArrays arrays);
 
-/// Images of any sizes in memory, for `segment` and `restore`. Training takes crops of the shape `crop`. Images
-/// with boxes and no target, for `detect`, are resized to fit it.
-std::shared_ptr<Dataset> make_dataset(std::vector<ImagePair> pairs, const Shape& crop);
+/// Examples in memory, each with an "input" image of any size and a target that lies in it. `shape` is the model's
+/// input, and `sizing` the task's.
+std::shared_ptr<Dataset> make_dataset(std::vector<Example> examples, const Shape& shape, Sizing sizing = Sizing::Crop);
 
 /// What to train and test on.
 struct Data {
@@ -91,7 +67,7 @@ struct Data {
   std::vector<std::string> notes{};
   /// The images and rows that `data.skip_bad` left out.
   int64_t skipped = 0;
-  /// The name of a Task. If empty, the targets say whether to classify, regress or segment.
+  /// The name of a Task. If empty, it is the one that takes such targets.
   std::string task{};
   /// The keys of `[data]` that came from an earlier run and not from the configuration. A checkpoint keeps them.
   Setting inherited{};

@@ -18,23 +18,23 @@ struct Mistake {
   double confidence = 0;
 };
 
-/// A cell of the confusion matrix.
+/// How many samples of one class were taken for one class.
 struct Confusion {
   int64_t label = 0;
   int64_t prediction = 0;
   int64_t count = 0;
+
+  bool operator==(const Confusion&) const = default;
 };
 
-/// A confusion matrix as its cells that are not zero, by label and then by prediction.
-struct SparseConfusion {
-  /// 0 for regression.
+struct ConfusionMatrix {
+  int64_t count(int64_t label, int64_t prediction) const;
+
+  /// 0 unless each sample has one class.
   int64_t classes = 0;
-  std::vector<Confusion> cells{};
+  /// Those that are not zero, by label and then by prediction.
+  std::vector<Confusion> entries{};
 };
-
-/// Whether an Evaluation gets the whole `confusion` matrix, which takes 8 bytes for each pair of classes, beside
-/// `sparse_confusion`.
-enum class ConfusionForm : uint8_t { Dense, Sparse };
 
 /// A sample, and its own value of the task's first metric.
 struct Case {
@@ -47,13 +47,11 @@ struct Evaluation {
   double loss = 0;
   /// From 0 to 1.
   double accuracy = 0;
-  /// `confusion[label][prediction]` counts samples. Empty for regression, and with `ConfusionForm::Sparse`.
-  std::vector<std::vector<int64_t>> confusion{};
+  ConfusionMatrix confusion{};
   /// The worst few, the worst first.
   std::vector<Mistake> mistakes{};
   /// For regression, over all targets.
   double mean_absolute_error = 0;
-  SparseConfusion sparse_confusion{};
 
   /// The name of the Task.
   std::string task{};
@@ -61,23 +59,30 @@ struct Evaluation {
   std::map<std::string, double> other_metrics{};
   /// Figures for each class, such as "iou". NaN where there is none.
   std::map<std::string, std::vector<double>> per_class{};
-  /// For a task with cells, a few samples of each kind, the worst first.
+  /// A name for each class of the model, or else its number.
+  std::vector<std::string> class_names{};
+  /// A few samples of each kind for the report, the worst first.
   std::vector<Case> worst{};
   std::vector<Case> typical{};
+  /// For the epoch whose weights are kept, what `Task::calibrate` gave.
+  Setting calibration{};
 
   /// The "loss", or any metric of the task.
   double metric(const std::string& name) const;
+  void set_metric(const std::string& name, double value);
+  /// As `tarn eval --json` prints it.
+  std::string json() const;
 };
 
 /// Runs a built model in inference mode over all of `dataset`. A single output is the logit or value of class 1.
 Evaluation evaluate(Layer& network, const Dataset& dataset, const Normalization& normalization,
-                    const LossOptions& loss = CrossEntropy{}, ConfusionForm form = ConfusionForm::Dense);
+                    const LossOptions& loss = CrossEntropy{});
 
-/// The same on `data.test`, for `data.task`. `tile` is as in `[predict]`.
-Evaluation evaluate(Layer& network, const Data& data, const LossOptions& loss,
-                    ConfusionForm form = ConfusionForm::Dense, int64_t tile = 0);
+/// The same on `data.test`, for `data.task`. `tile` is as in `[predict]`, and `calibration` as in ModelInfo.
+Evaluation evaluate(Layer& network, const Data& data, const LossOptions& loss, int64_t tile = 0,
+                    const Setting& calibration = {});
 
-/// Up to `most` of the cells off the diagonal that are not zero, the largest first.
+/// Up to `most` of the entries off the diagonal, the largest first.
 std::vector<Confusion> commonest_confusions(const Evaluation& scores, size_t most);
 
 }  // namespace tarn

@@ -13,7 +13,7 @@ class Tensor;
 enum class PixelType : uint8_t { Bits8, Bits16, Float };
 
 /// Planes, height and width. A picture has one plane, and a signal one row.
-using Sides = std::array<int64_t, 3>;
+using SpatialSize = std::array<int64_t, 3>;
 
 /// A picture, a signal or a volume as files and cameras hold it: rows from the top, with a pixel's channels together.
 struct Image {
@@ -21,12 +21,12 @@ struct Image {
   static constexpr int64_t kMaxPixels = 128'000'000;
 
   /// All black.
-  static Image blank(const Sides& sides, int64_t channels, PixelType type = PixelType::Bits8);
+  static Image blank(const SpatialSize& sides, int64_t channels, PixelType type = PixelType::Bits8);
   /// A copy of a frame of grey or RGB bytes. `row_bytes` is the distance between its rows, if they are padded.
   static Image from_frame(std::span<const uint8_t> frame, int64_t width, int64_t height, int64_t channels,
                           int64_t row_bytes = 0);
 
-  Sides sides() const { return {planes, height, width}; }
+  SpatialSize size() const { return {planes, height, width}; }
   int64_t cells() const { return planes * height * width; }
   /// 255, 65535 or 1.
   float white() const;

@@ -1,53 +1,74 @@
 #pragma once
 
+#include "tarn/onnx.hpp"
 #include "tarn/predict.hpp"
 #include "tarn/trainer.hpp"
 
 namespace tarn {
 
-class Pass;
-
-/// An input, and the one target that the model's task takes.
+/// An input, and the target that the model's task takes: a class number, an Array, a Mask, an Image, Boxes and so on.
 struct LabelledSample {
   SampleInput input{};
-  std::optional<int64_t> label{};
-  /// For `regress`; for `multilabel`, 1 or 0 for each class.
-  std::vector<float> numbers{};
-  /// A mask of class numbers, or the clean image.
-  std::optional<Image> image{};
-  std::vector<Box> boxes{};
+  AnyValue label{};
 };
 
-/// A model that predicts, learns from further samples and is saved again, all with the preprocessing, the classes and
-/// the loss that it has. For one thread at a time.
+/// A run, as `tarn train` takes it.
+struct Recipe {
+  Setting config{};
+  /// Those that it was read from. The run never replaces one.
+  std::vector<std::filesystem::path> files{};
+  /// By default runs/ and the first file's name, with a number if that is taken.
+  std::filesystem::path out{};
+  ExistingRun existing = ExistingRun::Refuse;
+  /// A model or weights to start from.
+  std::filesystem::path weights{};
+};
+
+/// A model: a network with its task, preprocessing, classes and loss. For one thread at a time.
 class Learner {
  public:
   /// `config` is as for a Predictor.
   explicit Learner(LoadedModel model, Setting config = {});
+  explicit Learner(const std::filesystem::path& model_file, const Setting& config = {});
+  /// Untrained, but for `model.pretrained`. It reads the data only if the model's sizes follow from that.
+  explicit Learner(const Setting& recipe);
+  /// Reads the data, trains, and writes the run's folder. `prepare` may set hooks, just before training.
+  static Learner train(const Recipe& recipe, const std::function<void(FitOptions&)>& prepare = {});
+
+  /// Trains on, as `Trainer::fit` does. `config` may hold `task`, `[optimizer]`, `[loss]` and the `validation`, `mean`
+  /// and `std` of `[data]`. If it fails, and is not just interrupted, the model stays as it was.
+  const std::vector<EpochMetrics>& fit(std::shared_ptr<const Dataset> samples, const Setting& config,
+                                       const FitOptions& options);
+  /// The samples as a data set for `fit` and `evaluate`.
+  std::shared_ptr<const Dataset> dataset_of(std::span<const LabelledSample> samples);
+
+  /// On the test data of its run, or on that which `config` names, as `tarn eval` does.
+  Evaluation evaluate(const Setting& config = {}, std::vector<std::string>* notes = nullptr);
+  Evaluation evaluate(std::shared_ptr<const Dataset> samples);
 
   /// Valid until the model next changes.
   const Predictor& predictor();
   /// The outputs of the last layer in inference, for a batch of raw samples. Bytes count from 0 to 1.
   Array outputs(const Array& batch);
 
-  /// Trains as `Trainer::fit` does. `config` may hold `task`, `[optimizer]`, `[loss]` and the `validation`, `mean` and
-  /// `std` of `[data]`. If it fails, and is not just interrupted, the model stays as it was.
-  std::vector<EpochMetrics> fit(std::shared_ptr<const Dataset> samples, const Setting& config,
-                                const FitOptions& options);
-  /// The samples as a data set for that.
-  std::shared_ptr<const Dataset> dataset_of(std::span<const LabelledSample> samples);
+  void save(const std::filesystem::path& path) const { save_model(network(), info(), path); }
+  /// Replaces only an ONNX file.
+  void export_onnx(const std::filesystem::path& path, const OnnxExportOptions& options = {}) const;
 
-  /// Of one sample.
-  Shape output_shape() const { return model_->network->output_shape().sample(); }
-  TensorFile weights() const { return weights_of(*model_->network); }
-  void save(const std::filesystem::path& path) const { save_model(*model_->network, model_->info, path); }
+  Network& network() const { return *model_->network; }
+  const ModelInfo& info() const { return model_->info; }
+  /// Of the last training: each epoch's metrics, and the test scores of the one whose weights were kept.
+  const std::vector<EpochMetrics>& history() const { return history_; }
+  const std::optional<Evaluation>& scores() const { return scores_; }
 
  private:
+  void keep_results(std::vector<EpochMetrics> history, const FitOptions& options);
+
   std::shared_ptr<LoadedModel> model_;
   Setting config_;
   std::optional<Predictor> predictor_;
-  /// The plan that `outputs` used last.
-  std::shared_ptr<Pass> pass_;
+  std::vector<EpochMetrics> history_;
+  std::optional<Evaluation> scores_;
 };
 
 }  // namespace tarn

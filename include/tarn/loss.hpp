@@ -121,10 +121,10 @@ Setting encode(const LossTerm& term);
 LossOptions read_loss(const Setting& config);
 
 /// What turns outputs into probabilities.
-enum class Link : uint8_t { None, Softmax, Sigmoid };
+enum class Activation : uint8_t { None, Softmax, Sigmoid };
 
 /// What a loss applies to the outputs. Those with a softmax take classes as their target.
-Link link_of(const LossOptions& loss);
+Activation activation_of(const LossOptions& loss);
 /// The class that every term leaves out.
 std::optional<int64_t> ignored_class(const LossOptions& loss);
 /// The shape of the target for an output.
@@ -150,7 +150,7 @@ class Loss {
 
   const LossOptions& options() const { return options_; }
   /// Whether the target is a class per sample or cell, and not a tensor like the output.
-  bool takes_classes() const { return link_of(options_) == Link::Softmax; }
+  bool takes_classes() const { return activation_of(options_) == Activation::Softmax; }
   Shape target_shape(const Shape& output) const { return tarn::target_shape(options_, output); }
 
  private:

@@ -23,7 +23,12 @@ struct ModelInfo {
   Setting config{};
   /// For saving, in place of that `task`. With none of these three, it is "raw".
   std::string task{};
+  /// What `Task::calibrate` gave.
+  Setting calibration{};
 };
+
+/// The task that asks nothing of a model, and gives its outputs as they are.
+inline constexpr const char* kRawTask = "raw";
 
 /// Writes all that `load_model` needs into one safetensors file, without the paths of the data. Throws if that would
 /// replace a file that is no model. Types that are not registered are saved as they run in inference, so any program
@@ -39,6 +44,13 @@ ModelInfo read_model_info(const std::filesystem::path& path);
 
 /// The `Data::inherited` of the run that saved a checkpoint. To resume, its data must be read with these keys again.
 Setting read_resumed_data(const std::filesystem::path& checkpoint);
+
+enum class FileKind : uint8_t { Safetensors, Onnx };
+
+/// For a program that is about to write a file: throws if that would replace one of `inputs`, the data that `config`
+/// names, a model or another file of a run, or a file of another kind. Files are compared through links.
+void check_may_write(const std::filesystem::path& path, FileKind kind, const std::vector<std::filesystem::path>& inputs,
+                     const Setting& config);
 
 struct LoadedModel {
   /// Built, with its weights.

@@ -67,10 +67,6 @@ class Network : public Layer {
 
   /// The type of the layer that gives the first output, also within blocks.
   std::string final_type() const;
-  /// From now on the layers of this type that only give outputs pass their input on unchanged. "" ends that.
-  void skip_final(const std::string& type);
-  /// The same for the layers from position `first` up to `end`, each of which passes on its first input.
-  void skip_layers(size_t first, size_t end) { skipped_ = {first, end}; }
   /// Whether the layers from this position on read nothing earlier than the first output of the layer before it.
   bool splits_at(size_t position) const;
 
@@ -101,12 +97,10 @@ class Network : public Layer {
     /// The position of the last node that reads it, after which its outputs are freed.
     size_t last_reader = 0;
     std::optional<Shape> output_shape{};
-    bool skipped = false;
   };
 
   Source source_of(const std::string& name) const;
   std::vector<Source> ends() const { return outputs_.empty() ? std::vector<Source>{{nodes_.size(), 0}} : outputs_; }
-  bool is_skipped(const Node& node) const;
   Tensors flow(const Tensors& inputs);
 
   std::vector<Node> nodes_;
@@ -115,7 +109,6 @@ class Network : public Layer {
   std::vector<Source> outputs_;
   std::vector<std::string> output_names_;
   std::vector<double> loss_weights_{1};
-  std::pair<size_t, size_t> skipped_{};
 };
 
 /// A network in which each layer reads the one before, which is the default.

@@ -64,9 +64,6 @@ class Option {
   /// Restricts a string to `choices`, in any letter case.
   Option& one_of(std::vector<std::string> choices);
 
-  /// Leaves the option out of saved tables while it has this value. Files from before it was added then stay the same.
-  Option& omitted_at(Setting value);
-
   const std::string& name() const { return name_; }
   const std::string& help() const { return help_; }
   bool is_required() const { return required_; }
@@ -88,7 +85,6 @@ class Option {
   std::function<Setting()> get_;
   std::function<void(const Setting&)> set_;
   bool required_ = false;
-  Setting omitted_;
   std::vector<Bound> bounds_;
   std::vector<std::string> choices_;
 };

@@ -36,8 +36,7 @@ LayerType layer_type(std::string help) {
           &typeid(L)};
 }
 
-/// Adds a kind of layer. Throws if the name is taken, but takes the place of a built-in layer that was added after
-/// 0.1.0.
+/// Adds a kind of layer. It takes the place of a built-in one of that name, and throws if the program has taken it.
 void register_layer(LayerType type);
 
 /// Lets configurations and model files use `L` under `L::kType`.

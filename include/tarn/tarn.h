@@ -63,8 +63,13 @@ typedef struct tarn_model tarn_model;
 /* `path` is a model file or a run's folder. `config` is null, or TOML with [device] and [predict]. */
 tarn_status tarn_model_open(const char* path, const char* config, tarn_model** model);
 tarn_status tarn_model_open_memory(const void* bytes, size_t size, const char* config, tarn_model** model);
+/* Trains as `tarn train RECIPE --out OUT` does, without showing progress. `config` is null, or TOML to lay over the
+ * recipe. With a null `out`, the folder is runs/ and the recipe's name. */
+tarn_status tarn_model_from_recipe(const char* recipe, const char* config, const char* out, tarn_model** model);
 /* An existing file is replaced only once the new one is whole. */
 tarn_status tarn_model_save(tarn_model* model, const char* path);
+/* Writes ONNX. Unless `normalize` is 0, the graph applies the mean and the deviation itself. */
+tarn_status tarn_model_export(tarn_model* model, const char* path, int normalize);
 void tarn_model_free(tarn_model* model);
 
 /* Its pointers are valid until the model is freed. */
@@ -86,6 +91,12 @@ tarn_status tarn_model_describe(const tarn_model* model, tarn_model_info* info);
 tarn_status tarn_model_train(tarn_model* model, tarn_sample* const* samples, size_t count, const char* config,
                              double* loss);
 
+/* Gives what `tarn eval --json` prints: for the samples, or with a `count` of 0, for the test data of the model's run
+ * or that which `config` names in [data]. */
+tarn_status tarn_model_evaluate(tarn_model* model, tarn_sample* const* samples, size_t count, const char* config,
+                                char** json);
+void tarn_text_free(char* text);
+
 /* ---- Predictions */
 
 /* One of a model's outputs, before the task's softmax or sigmoid. */
@@ -105,7 +116,7 @@ typedef struct tarn_prediction {
   /* For "multilabel", the likeliest first. */
   const int64_t* labels;
   size_t label_count;
-  /* For "detect", the surest first. */
+  /* For "detect", the most confident first. */
   const tarn_box* boxes;
   size_t box_count;
   /* A class number for each pixel, or a restored image from 0 to 1: rows from the top, a pixel's channels together. */
@@ -116,6 +127,8 @@ typedef struct tarn_prediction {
   /* In the order of their names. */
   const tarn_output* outputs;
   size_t output_count;
+  /* For any task, what `tarn predict --json` prints. */
+  const char* json;
 } tarn_prediction;
 
 tarn_status tarn_model_predict(tarn_model* model, const tarn_sample* sample, const tarn_prediction** prediction);

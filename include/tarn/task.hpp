@@ -1,83 +1,39 @@
 #pragma once
 
-#include <map>
+#include <algorithm>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "tarn/augmentation.hpp"
 #include "tarn/evaluation.hpp"
-#include "tarn/predict.hpp"
+#include "tarn/named_tensors.hpp"
 #include "tarn/processes.hpp"
 
-/// A task owns all that depends on the job: what a target is, the default loss, how augmentation moves the target, the
-/// metrics, how outputs become an answer, and the pictures in the report.
+/// A task owns all that depends on the job: how targets become tensors, the loss, how outputs become a prediction, and
+/// the metrics. Reading, augmenting, sizing, printing and drawing follow from the kinds of its values.
 namespace tarn {
 
-/// How a model ends. A final softmax or sigmoid that the loss would apply again is left out, so a task sees logits.
-struct Head {
-  /// The shapes of one sample.
-  Shape input;
-  Shape output;
-  LossOptions loss;
-  /// What still has to be applied to the outputs.
-  Link link = Link::None;
-  /// Whether they are probabilities after that.
-  bool gives_probabilities = false;
-  /// The colour that shows each class, as 0xRRGGBB, if the task has cells or boxes.
-  std::vector<uint32_t> colors{};
-  /// Empty if the classes are known only by number.
-  std::vector<std::string> class_names{};
-  /// The least score of a box or a label in an answer.
-  double min_score = 0.5;
-  /// The class that the loss leaves out, and that is therefore never predicted.
-  std::optional<int64_t> ignored{};
-  /// For the task "raw", the targets that the data has.
-  std::vector<TargetField> fields{};
+class Task;
+struct OutputSpec;
 
-  bool takes_classes() const { return link_of(loss) == Link::Softmax; }
-  /// Applies the link to the outputs of one cell.
-  void apply_link(std::span<float> outputs) const;
+/// A target that a task takes. Its kind chooses the reader.
+struct Field {
+  std::string name;
+  const ValueKind* kind;
 };
 
-/// One sample's part of a batch, which has "input" and what the task adds. Axis 0 counts the samples.
-struct Row {
-  template <class T = float>
-  std::span<T> values(const std::string& name) const {
-    const std::span<T> all = batch.at(name).values<T>();
-    const size_t size = all.size() / static_cast<size_t>(batch.at(name).shape().batch());
-    return all.subspan(static_cast<size_t>(position) * size, size);
-  }
+template <class T>
+Field field(std::string name) {
+  return {std::move(name), &kind_of<T>()};
+}
 
-  NamedArrays& batch;
-  int64_t position;
-};
-
-/// A sample as it goes into a batch.
-struct Sample {
-  const Dataset& data;
-  int64_t index;
-  /// If the task takes any size.
-  const ImagePair& pair;
-  /// What was done to the input.
-  const Distortion& distortion;
-  const Normalization& normalization;
-};
-
-/// A model's output for one sample, or for one tile of a large one.
-struct Piece {
-  /// Channels first.
-  std::span<const float> values;
-  Shape shape;
-  /// If the task has cells: where the piece starts in the whole output, the size of that, and the whole input.
-  /// If it has boxes, `whole` is the part of the model's input that the image covers.
-  Sides corner{};
-  Sides whole{};
-  const Image* input = nullptr;
-};
-
-/// A figure by which a task is judged.
+/// A figure by which a task is judged. More is better, unless its name ends in "loss" or "error".
 struct Metric {
+  bool more_is_better() const { return !name.ends_with("loss") && !name.ends_with("error"); }
+  /// A value as it is shown to people.
+  std::string text(double value) const;
+
   /// As in `tarn eval --json`, and for people.
   std::string name;
   std::string title;
@@ -85,72 +41,158 @@ struct Metric {
   bool is_share = false;
 };
 
+/// What is known of a task before there is a model.
+struct TaskType {
+  std::string name;
+  /// With none, the targets are whatever the data has.
+  std::vector<Field> fields{};
+  /// `Resize` if, and only if, no field lies in the image.
+  Sizing sizing = Sizing::Resize;
+  /// The first is the headline.
+  std::vector<Metric> metrics{};
+  /// For a configuration without `[loss]`.
+  LossOptions loss = Mse{};
+  /// Several are the model's outputs of these names. A single one is its first, and training scores the others alike,
+  /// by their `loss_weights`.
+  std::vector<std::string> outputs{"output"};
+  std::function<std::unique_ptr<Task>(const OutputSpec&)> make{};
+};
+
+/// How a model ends. A final softmax or sigmoid that the loss would apply again is left out, so a task sees logits.
+struct OutputSpec {
+  bool takes_classes() const { return activation_of(loss) == Activation::Softmax; }
+  /// Applies the activation to the outputs of one position.
+  std::vector<float> activated(std::span<const float> outputs) const;
+
+  const TaskType& type;
+  /// The shapes of one sample, and of its first output.
+  Shape input;
+  Shape output;
+  LossOptions loss;
+  /// What still has to be applied to the outputs, and whether they are probabilities after that.
+  Activation activation = Activation::None;
+  bool gives_probabilities = false;
+  /// Empty if the classes are known only by number.
+  std::vector<std::string> class_names{};
+  /// The class that the loss leaves out, and that is therefore never predicted.
+  std::optional<int64_t> ignored{};
+  /// `predict.min_score`.
+  std::optional<double> min_score{};
+  /// What `Task::calibrate` gave. Nothing until training has ended.
+  Setting calibration{};
+};
+
+/// One sample's part of a batch.
+struct BatchItem {
+  /// Its zeros in the array of this name, which gets a first axis for the samples. `T` is float or int32_t.
+  template <class T = float>
+  std::span<T> add(const std::string& name, const Shape& shape) const {
+    make_room(name, shape, dtype_of<T>());
+    return values<T>(name);
+  }
+  template <class T = float>
+  std::span<T> values(const std::string& name) const {
+    Array& all = batch.at(name);
+    const auto size = static_cast<size_t>(all.shape().sample().elements());
+    return all.values<T>().subspan(static_cast<size_t>(position) * size, size);
+  }
+  void make_room(const std::string& name, const Shape& shape, DType dtype) const;
+
+  NamedArrays& batch;
+  int64_t position = 0;
+  /// The shape of the model's first output for it. A tile's is not that of a training crop.
+  Shape output{};
+};
+
+/// A part of an image.
+struct Region {
+  /// Calls `visit(pixel of the part, pixel of the whole)` for each pixel that both have.
+  void for_each_pixel(const auto& visit) const {
+    const auto end = [&](size_t axis) { return std::min(size[axis], whole[axis] - corner[axis]); };
+    for (int64_t row = 0, width = end(2); row < end(0) * end(1); ++row) {
+      const int64_t own = (row / end(1) * size[1] + row % end(1)) * size[2];
+      const int64_t first = ((corner[0] + row / end(1)) * whole[1] + corner[1] + row % end(1)) * whole[2] + corner[2];
+      for (int64_t x = 0; x < width; ++x) visit(own + x, first + x);
+    }
+  }
+
+  SpatialSize corner{};
+  SpatialSize size{};
+  SpatialSize whole{};
+};
+
+/// A model's outputs for one sample, or for one tile of a large one. They are channels first.
+struct Tile {
+  /// For a task with one.
+  const Array& output() const { return outputs.begin()->second; }
+  /// The `region`, in the pixels of an output.
+  Region region_of(const Array& output) const;
+
+  NamedArrays outputs;
+  /// The part of the input that they are for. A letterbox reaches beyond its image.
+  Region region{};
+  PixelType input_type = PixelType::Float;
+};
+
 /// Adds up a model's results on a data set.
-class Scorer {
+class Meter {
  public:
-  virtual ~Scorer() = default;
-  /// Samples come in order. Returns how much the piece weighs in the mean loss.
-  virtual double add(int64_t index, const Piece& output, const Row& targets) = 0;
+  virtual ~Meter() = default;
+  /// Takes the tiles of the samples in order, each with its part of the example. Returns its weight in the mean loss.
+  virtual double add(int64_t index, const Example& wanted, const Tile& tile) = 0;
   /// The scores of all processes together, but for the loss.
   virtual Evaluation finish(ProcessGroup& processes) = 0;
 };
 
-struct Picture {
-  std::string caption;
-  Image image;
+/// The test samples, and what the trained model makes of each.
+struct HeldOut {
+  int64_t size;
+  std::function<Example(int64_t index)> wanted;
+  std::function<Example(int64_t index)> predicted;
 };
 
-/// Has no state, and is called from several threads at once.
+/// A task for one model. The constructor throws if that does not suit it. It is called from several threads at once.
 class Task {
  public:
+  explicit Task(const OutputSpec& model) : spec(model) {}
   virtual ~Task() = default;
 
-  virtual std::string name() const = 0;
-  /// The first is the headline. Only the task "raw" has none.
-  virtual std::vector<Metric> metrics() const = 0;
-  virtual LossOptions default_loss() const { return CrossEntropy{}; }
-  /// Whether there is an answer for each cell. Training then takes crops, and testing whole images of any size.
-  virtual bool has_cells() const { return false; }
-  /// Whether targets and answers are boxes. An image is then resized to fit the model's input, and keeps its aspect.
-  virtual bool has_boxes() const { return false; }
-  bool takes_any_size() const { return has_cells() || has_boxes(); }
-  /// 0 if it has none.
-  virtual int64_t classes(const Head& /*head*/) const { return 0; }
+  /// By default as many as have names, if a field has classes.
+  virtual int64_t classes() const;
+  /// Throws unless the model can be trained or scored with its loss. Predicting does not ask this.
+  virtual void check() const {}
+  /// Adds a sample's targets to a batch. The example has the task's fields, augmented as the input is.
+  virtual void encode(const Example& example, const BatchItem& item) const = 0;
+  /// A scalar, written forward only. By default, `configured` on the output and the "target".
+  virtual Tensor loss(const Loss& configured, const NamedTensors& outputs, const NamedTensors& batch) const;
+  /// Adds a tile to a sample's prediction.
+  virtual void decode(const Tile& tile, Example& prediction) const = 0;
+  virtual std::unique_ptr<Meter> meter(const Dataset& data) const = 0;
+  /// Called when training ends. The result, such as a threshold, is kept in the model file.
+  virtual Setting calibrate(const HeldOut& /*held_out*/) const { return {}; }
 
-  /// Reads the data that a configuration names. By default, samples of one shape with a label or numbers each.
-  virtual Data load(const Setting& config, bool test_only) const;
-  /// Throws unless the model can be trained on the data in this way.
-  virtual void check(const Head& head, const Dataset& data, const Augmentation& augmentation) const = 0;
+  const OutputSpec& spec;
 
-  /// The arrays of a batch beside the input, for an output of this shape. By default the "target" of the loss.
-  virtual NamedArrays blank_targets(const Head& head, const Shape& output) const;
-  /// Fills a sample's part of them, whatever that held before.
-  virtual void write_targets(const Head& head, const Sample& sample, const Row& row) const = 0;
-  /// A scalar, written forward only.
-  virtual Tensor loss(const Loss& configured, const Tensor& output, const NamedTensors& batch) const {
-    return configured.value(output, batch["target"]);
-  }
-
-  virtual std::unique_ptr<Scorer> scorer(const Head& head, const Dataset& data) const = 0;
-  /// Adds a piece of the output to a sample's answer.
-  virtual void answer(const Head& head, const Piece& output, Prediction& prediction) const = 0;
-  /// What the report shows side by side, for a case that the scorer has picked.
-  virtual std::vector<Picture> pictures(const Head& /*head*/, const ImagePair& /*pair*/,
-                                        const Prediction& /*prediction*/) const {
-    return {};
-  }
+ protected:
+  /// A meter of means, weighted by the tiles' sizes. `measure` gives a tile's value of each metric.
+  std::unique_ptr<Meter> mean_meter(std::function<std::vector<double>(const Example&, const Tile&)> measure) const;
 };
 
-/// Lets configurations, `Data::task` and model files name a task. It wins over a built-in one of that name.
-void register_task(std::shared_ptr<const Task> task);
+/// Lets configurations, `Data::task` and model files name a task. It wins over an earlier one of that name.
+void register_task(TaskType type);
+
+template <class T>
+TaskType task_type(TaskType type) {
+  type.make = [](const OutputSpec& spec) { return std::make_unique<T>(spec); };
+  return type;
+}
+
+template <class T>
+void register_task(TaskType type) {
+  register_task(task_type<T>(std::move(type)));
+}
 
 /// Throws if there is none of that name.
-const Task& find_task(const std::string& name);
-
-/// False for the names that end in "loss" or "error".
-bool more_is_better(const std::string& metric);
-
-/// The metric's value in `scores`, as it is shown to people.
-std::string metric_text(const Metric& metric, const Evaluation& scores);
+const TaskType& find_task(const std::string& name);
 
 }  // namespace tarn

@@ -87,8 +87,6 @@ struct FitOptions {
   std::function<bool()> should_stop{};
   /// By default `launched_processes()`. Only process 0 writes and logs.
   std::shared_ptr<ProcessGroup> processes{};
-  /// Of the scores that `on_epoch` gets, and of the kept epoch's.
-  ConfusionForm confusion = ConfusionForm::Dense;
 
   /// Fits the whole schedule into this time, in place of `epochs`. 0 means no limit.
   double minutes = 0;

@@ -29,7 +29,7 @@ auto without_gil(const auto& work) {
 
 Learner open_learner(const Path& path, const nb::dict& tables) {
   const Setting config = setting_of(tables);
-  return without_gil([&] { return Learner(load_model(path, open_device(config)), config); });
+  return without_gil([&] { return Learner(path, config); });
 }
 
 Learner assemble(const std::vector<int64_t>& input, const std::vector<LayerEntry>& layers,
@@ -51,16 +51,16 @@ Learner assemble(const std::vector<int64_t>& input, const std::vector<LayerEntry
   });
 }
 
-nb::list history_of(const std::vector<EpochMetrics>& history) {
+nb::list history_of(const Learner& learner) {
   nb::list epochs;
-  for (const auto& [epoch, train_loss, test, seconds] : history) {
+  for (const auto& [epoch, train_loss, test, seconds] : learner.history()) {
     nb::dict line;
     line["epoch"] = epoch;
     line["train_loss"] = train_loss;
     line["seconds"] = seconds;
     if (test) {
       line["test_loss"] = test->loss;
-      for (const Metric& metric : find_task(test->task).metrics())
+      for (const Metric& metric : find_task(test->task).metrics)
         line[nb::cast("test_" + metric.name)] = test->metric(metric.name);
     }
     epochs.append(line);
@@ -68,16 +68,14 @@ nb::list history_of(const std::vector<EpochMetrics>& history) {
   return epochs;
 }
 
-nb::list fit_arrays(Learner& learner, const HostArray& x, const HostArray& y, const nb::dict& tables, nb::handle write,
-                    bool redraws) {
+void fit_arrays(Learner& learner, const HostArray& x, const HostArray& y, const nb::dict& tables, nb::handle write,
+                bool redraws) {
   const Setting config = setting_of(tables);
   FitOptions options = read_fit_options(config);
   const auto samples = make_dataset(array_of(x), array_of(y), "y");
   Watcher watcher(write, redraws);
   watcher.watch(options);
-  std::vector<EpochMetrics> history;
-  watcher.run([&] { history = learner.fit(samples, config, options); });
-  return history_of(history);
+  watcher.run([&] { learner.fit(samples, config, options); });
 }
 
 Names overrides_of(const nb::dict& settings) {
@@ -87,76 +85,83 @@ Names overrides_of(const nb::dict& settings) {
   return overrides;
 }
 
-nb::tuple train_folder(const Paths& configs, const nb::dict& settings, const std::optional<Path>& out,
-                       const std::optional<Path>& weights, bool resume, bool overwrite, nb::handle write,
-                       bool redraws) {
-  cli::Arguments arguments;
-  arguments.configs = configs;
-  arguments.overrides = overrides_of(settings);
-  arguments.out = out.value_or("");
-  arguments.weights = weights.value_or("");
-  arguments.resume = resume;
-  arguments.overwrite = overwrite;
+Learner train_recipe(const Paths& configs, const nb::dict& settings, const std::optional<Path>& out,
+                     const std::optional<Path>& weights, bool resume, bool overwrite, nb::handle write, bool redraws) {
+  using enum ExistingRun;
+  const Recipe recipe{load_config(configs, overrides_of(settings)), configs, out.value_or(""),
+                      resume      ? Resume
+                      : overwrite ? Overwrite
+                                  : Refuse,
+                      weights.value_or("")};
   Watcher watcher(write, redraws);
-  cli::FinishedRun run;
-  watcher.run([&] { run = cli::train_run(arguments, [&](FitOptions& options) { watcher.watch(options); }); });
-  return nb::make_tuple(run.folder, history_of(run.history));
+  std::optional<Learner> learner;
+  watcher.run([&] { learner = Learner::train(recipe, [&](FitOptions& options) { watcher.watch(options); }); });
+  return std::move(learner.value());
 }
 
-nb::tuple answer_of(Prediction prediction, const Predictor& predictor) {
-  const bool has_image = predictor.task().has_cells() && prediction.written.empty();
-  return nb::make_tuple(cli::as_json(prediction, predictor),
-                        has_image ? numpy_of(std::move(prediction.image)) : nb::none(), prediction.out_of_range);
+nb::list lines_of(const Names& notes) {
+  nb::list lines;
+  for (const std::string& note : notes) lines.append(text_of(note));
+  return lines;
+}
+
+nb::tuple evaluate_files(Learner& learner, const nb::dict& settings) {
+  const Setting config = load_config({}, overrides_of(settings));
+  Names notes;
+  const std::string json = without_gil([&] { return learner.evaluate(config, &notes).json(); });
+  return nb::make_tuple(json, lines_of(notes));
+}
+
+nb::tuple prediction_of(Prediction prediction, const Predictor& predictor) {
+  const bool has_image = !prediction.image.pixels.empty() && prediction.written.empty();
+  return nb::make_tuple(predictor.json(prediction), has_image ? numpy_of(std::move(prediction.image)) : nb::none(),
+                        prediction.out_of_range);
 }
 
 nb::tuple predict_sample(Learner& learner, const SampleInput& input) {
-  return answer_of(without_gil([&] { return learner.predictor().predict_one(input); }), learner.predictor());
+  return prediction_of(without_gil([&] { return learner.predictor().predict_one(input); }), learner.predictor());
 }
 
 nb::tuple predict_files(Learner& learner, const Paths& paths, const std::optional<Path>& out) {
-  nb::list answers;
+  nb::list predictions;
   Names notes;
   const auto take = [&](Prediction prediction) {
     const nb::gil_scoped_acquire acquired;
-    answers.append(answer_of(std::move(prediction), learner.predictor()));
+    predictions.append(prediction_of(std::move(prediction), learner.predictor()));
     Watcher::check_signals();
   };
   without_gil([&] {
     if (out) return learner.predictor().predict_into(paths, *out, take, &notes);
     for (const Path& path : paths) learner.predictor().predict_each(path, take, &notes);
   });
-  nb::list lines;
-  for (const std::string& note : notes) lines.append(text_of(note));
-  return nb::make_tuple(answers, lines);
+  return nb::make_tuple(predictions, lines_of(notes));
 }
 
 nb::tuple describe(Learner& learner) {
   const Predictor& predictor = learner.predictor();
   const Shape& shape = predictor.sample_shape();
-  const Shape output = learner.output_shape();
+  const Shape output = learner.network().output_shape().sample();
   Names classes;
   for (int64_t label = 0; label < predictor.classes(); ++label) classes.push_back(predictor.class_name(label));
-  return nb::make_tuple(predictor.task().name(), std::vector(shape.begin(), shape.end()),
-                        std::vector(output.begin(), output.end()), classes);
-}
-
-/// The value of a uint16 that stands for 1, if the training data says.
-std::optional<float> unit_of_uint16(Learner& learner) {
-  const DataOptions& data = learner.predictor().data_options();
-  const bool has_read_pairs = learner.predictor().task().takes_any_size() && !data.trained_range.empty();
-  if (data.white) return static_cast<float>(*data.white);
-  // A model that has seen no 16-bit image cannot tell how many of the bits are in use.
-  if (data.format == "images" || has_read_pairs)
-    return data.units.empty() || std::ranges::count(data.units, "16-bit") > 0 ? std::optional(65535.F) : std::nullopt;
-  const bool has_read_numbers = data.format != "auto" && data.format != "audio" && data.pixels == false;
-  return has_read_numbers ? std::optional(1.F) : std::nullopt;
+  return nb::make_tuple(predictor.task().name, std::vector(shape.begin(), shape.end()),
+                        std::vector(output.begin(), output.end()), classes, predictor.uint16_unit());
 }
 
 void define_learner(nb::module_& core) {
   using nb::arg;
   nb::class_<Learner>(core, "Learner")
       .def("describe", describe)
-      .def("unit_of_uint16", unit_of_uint16)
+      .def("history", history_of)
+      .def("evaluate_files", evaluate_files)
+      .def("evaluate_arrays",
+           [](Learner& learner, const HostArray& x, const HostArray& y) {
+             const auto samples = make_dataset(array_of(x), array_of(y), "y");
+             return without_gil([&] { return learner.evaluate(samples).json(); });
+           })
+      .def(
+          "export",
+          [](const Learner& learner, const Path& path, bool normalize) { learner.export_onnx(path, {normalize}); },
+          nb::call_guard<nb::gil_scoped_release>())
       .def("fit", fit_arrays, arg(), arg(), arg(), arg().none(), arg())
       .def("outputs",
            [](Learner& learner, const HostArray& x) {
@@ -177,7 +182,7 @@ void define_learner(nb::module_& core) {
       .def("weights",
            [](const Learner& learner) {
              nb::dict arrays;
-             TensorFile file = learner.weights();
+             TensorFile file = weights_of(learner.network());
              for (auto& [name, array] : file.arrays) arrays[name.c_str()] = numpy_of(std::move(array));
              return arrays;
            })
@@ -213,9 +218,14 @@ NB_MODULE(_core, core) {
   define_learner(core);
   core.def("load", open_learner);
   core.def("assemble", assemble);
-  core.def("train", train_folder, arg(), arg(), arg().none(), arg().none(), arg(), arg(), arg().none(), arg());
+  core.def("train", train_recipe, arg(), arg(), arg().none(), arg().none(), arg(), arg(), arg().none(), arg());
   core.def("merged", [](const Paths& configs, const nb::dict& settings) {
     return tarn::load_config(configs, overrides_of(settings)).str();
+  });
+  core.def("fields_of", [](const std::string& task) {
+    Names names;
+    for (const tarn::Field& each : tarn::find_task(task).fields) names.push_back(each.name);
+    return names;
   });
   core.def("set_exiting", [](bool is_exiting) { Watcher::is_exiting = is_exiting; });
   core.def("run_program", [](const Paths& words) { return tarn::cli::run_program({words.begin(), words.end()}); });

@@ -23,7 +23,6 @@ class Watcher : private std::stringbuf {
     options.verbose = !write_.is_none();
     options.console = &console_;
     options.console_redraws = redraws_;
-    options.confusion = ConfusionForm::Sparse;
     options.should_stop = [this] { return has_raised(); };
   }
 

@@ -48,6 +48,7 @@ def as_targets(
     values: Any, output: tuple[int, ...], task: str, loss: str | None, unit_of_uint16: float | None
 ) -> NDArray[Any]:
     """A class for each sample as int64, and all else as float32. `output` is the shape of one of the model's."""
+    fields = _core.fields_of(task)
     y = np.atleast_1d(as_numpy(values, "y"))
     check_finite(y, "y")
     sides, width = [size for size in y.shape[1:] if size > 1], math.prod(y.shape[1:])
@@ -55,24 +56,24 @@ def as_targets(
         raise _core.Error(
             f"y: has {list(y.shape[1:])} for a sample, but the model gives {list(output)}, channels first"
         )
-    if task == "restore" and y.dtype == np.uint8:
+    if "image" in fields and y.dtype == np.uint8:
         return np.ascontiguousarray(y / np.float32(255))
-    if task == "restore" and y.dtype == np.uint16:
+    if "image" in fields and y.dtype == np.uint16:
         return from_uint16(y, "y", unit_of_uint16)
     is_binary = loss == "bce_with_logits"
     if width == math.prod(output):
         if is_binary and y.size and not 0 <= y.min() <= y.max() <= 1:
             raise _core.Error(f"y: runs from {y.min()} to {y.max()}, but {loss} needs values from 0 to 1")
         may_be_image = (width > 1 and y.dtype == np.uint8) or (len(sides) > 1 and y.dtype == np.uint16)
-        if may_be_image and task == "regress" and not is_binary:
+        if may_be_image and "values" in fields and not is_binary:
             raise _core.Error(
                 f'y: {y.dtype} is taken as an image only with task="restore". Give floats for other targets.'
             )
     is_whole = bool((y == np.round(y)).all()) if y.dtype.kind == "f" else True
-    if width == 1 and is_whole and task != "multilabel":
-        one_number = math.prod(output) == 1 and (y.dtype.kind == "f" or (task == "regress" and not is_binary))
+    if width == 1 and is_whole and "labels" not in fields:
+        one_number = math.prod(output) == 1 and (y.dtype.kind == "f" or ("values" in fields and not is_binary))
         return np.ascontiguousarray(y.reshape(-1), np.float32 if one_number else np.int64)
-    if task == "classify" and loss in (None, "cross_entropy") and y.shape[1:] == output:
+    if "label" in fields and loss in (None, "cross_entropy") and y.shape[1:] == output:
         if not (is_whole and (y >= 0).all() and (y.sum(1) == 1).all()):
             raise _core.Error('y: is not one-hot. For numbers to predict, give task="regress" or a loss such as "mse".')
         return np.ascontiguousarray(y.argmax(1), np.int64)

@@ -1,9 +1,10 @@
 """A model in memory."""
 
 import json
+import sys
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -16,7 +17,7 @@ from tarn._console import console
 from tarn._exit import in_library
 
 FilePath = str | PathLike[str]
-Answer = dict[str, Any]
+Prediction = dict[str, Any]
 Weights = dict[str, NDArray[Any]]
 TABLES = ("optimizer", "schedule", "loss", "augment", "data", "task", "seed")
 
@@ -32,14 +33,13 @@ class Model:
         self._learner = learner
         self._rename = rename
         self._lock = threading.Lock()
-        self.history: list[dict[str, Any]] = []
         self._was_given_normalization = False
         self._describe()
 
     def _describe(self) -> None:
-        self.task, shape, output, self.classes = self._learner.describe()
+        self.task, shape, output, self.classes, self._unit_of_uint16 = self._learner.describe()
         self.input_shape, self.output_shape = tuple(shape), tuple(output)
-        self._unit_of_uint16 = self._learner.unit_of_uint16()
+        self.history = self._learner.history()
 
     def __repr__(self) -> str:
         return f"<tarn.Model to {self.task} {list(self.input_shape)}>"
@@ -52,28 +52,47 @@ class Model:
     def fit(self, x: Any, y: Any, *, verbose: bool = True, **options: Any) -> list[dict[str, Any]]:
         """Trains on, with a fresh optimizer, and returns each epoch's figures.
 
-        `y` has a class for each sample or each cell, or else numbers. The options are the keys of `[train]`, `task`,
+        `y` has a class for each sample or each pixel, or else numbers. The options are the keys of `[train]`, `task`,
         `seed`, and as dicts `optimizer`, `schedule`, `loss`, `augment` and `data` (`validation`, `mean`, `std`).
         Ctrl-C leaves the model as far as it has come.
         """
         tables = {key: options.pop(key) for key in TABLES if key in options} | {"train": options}
         loss = tables["loss"].get("type") if isinstance(tables.get("loss"), dict) else None
-        task = str(tables.get("task", self.task)).lower()
-        targets = as_targets(y, self.output_shape, task, loss, self._unit_of_uint16)
-        samples = as_samples(x, self._unit_of_uint16)
-        check_finite(samples, "x")
+        samples, targets = self._labelled(x, y, str(tables.get("task", self.task)), loss)
         with self._lock, in_library():
             try:
-                self.history = self._learner.fit(samples, targets, tables, *console(verbose))
+                self._learner.fit(samples, targets, tables, *console(verbose))
             finally:
                 self._describe()
         self._was_given_normalization |= bool({"mean", "std"} & set(tables.get("data") or ()))
         return self.history
 
-    def predict(self, source: FilePath | Sequence[FilePath] | Any, *, out: FilePath | None = None) -> list[Answer]:
+    def _labelled(self, x: Any, y: Any, task: str, loss: str | None) -> tuple[NDArray[Any], NDArray[Any]]:
+        targets = as_targets(y, self.output_shape, task, loss, self._unit_of_uint16)
+        samples = as_samples(x, self._unit_of_uint16)
+        check_finite(samples, "x")
+        return samples, targets
+
+    def evaluate(self, x: Any = None, y: Any = None) -> dict[str, Any]:
+        """What `tarn eval --json` prints: for samples and targets as `fit` takes them, or for the run's test data.
+
+        In place of those, one dict of settings may name other data, such as {"data.test_path": "new_photos"}.
+        """
+        if y is None and not (x is None or isinstance(x, Mapping)):
+            raise _core.Error('evaluate takes x and y, or settings such as {"data.test_path": "new_photos"}')
+        with self._lock, in_library():
+            if y is None:
+                text, notes = self._learner.evaluate_files(dict(x or {}))
+            else:
+                text, notes = self._learner.evaluate_arrays(*self._labelled(x, y, self.task, None)), []
+        for note in notes:
+            print(note, file=sys.stderr)
+        return dict(json.loads(text))
+
+    def predict(self, source: FilePath | Sequence[FilePath] | Any, *, out: FilePath | None = None) -> list[Prediction]:
         """What `tarn predict --json` prints for files or folders, or the same for each sample of an array.
 
-        Masks and restored images go into the folder `out`, or else into each answer as "image".
+        Masks and restored images go into the folder `out`, or else into each prediction as "image".
         """
         paths = [source] if isinstance(source, str | PathLike) else source
         with self._lock, in_library():
@@ -81,10 +100,10 @@ class Model:
                 found, notes = self._learner.predict_files(paths, out)
                 for note in notes:
                     warnings.warn(note, stacklevel=2)
-                return [answer_of(text, image) for text, image, _ in found]
+                return [prediction_of(text, image) for text, image, _ in found]
             batch = as_samples(source, self._unit_of_uint16)
             if out is not None:
-                raise _core.Error("out needs files, after which to name the answers")
+                raise _core.Error("out needs files, after which to name the predictions")
             if self.input_shape not in (batch.shape, batch.shape[1:]):
                 raise _core.Error(
                     f"x: expected samples of {list(self.input_shape)}, got {list(batch.shape)}. "
@@ -92,25 +111,25 @@ class Model:
                 )
             scale = np.float32(255 if batch.dtype == np.uint8 else 1)
             return [
-                answer_of(*self._learner.predict_values(row / scale)) for row in batch.reshape(-1, *self.input_shape)
+                prediction_of(*self._learner.predict_values(row / scale)) for row in batch.reshape(-1, *self.input_shape)
             ]
 
-    def predict_image(self, image: Any) -> Answer:
+    def predict_image(self, image: Any) -> Prediction:
         """For [height, width] or [height, width, channels] of any size: uint8, uint16, or floats from 0 to 1."""
         pixels = as_numpy(image, "image")
         if pixels.dtype.kind != "f" and pixels.dtype not in (np.uint8, np.uint16):
             raise _core.Error(f"image: holds {pixels.dtype}, which does not say what white is. Use uint8 or floats.")
         pixels = np.ascontiguousarray(np.atleast_3d(pixels), np.float32 if pixels.dtype.kind == "f" else None)
         with self._lock, in_library():
-            return answer_of(*self._learner.predict_image(pixels[None]))
+            return prediction_of(*self._learner.predict_image(pixels[None]))
 
-    def predict_sound(self, samples: Any, rate: int) -> Answer:
+    def predict_sound(self, samples: Any, rate: int) -> Prediction:
         """For one channel of floats from -1 to 1, of any length and rate."""
         sound = as_numpy(samples, "samples")
         if sound.ndim != 1 or sound.dtype.kind != "f":
             raise _core.Error(f"samples: expected one axis of floats, got {sound.dtype} {list(sound.shape)}")
         with self._lock, in_library():
-            return answer_of(*self._learner.predict_sound(np.ascontiguousarray(sound, np.float32), rate))
+            return prediction_of(*self._learner.predict_sound(np.ascontiguousarray(sound, np.float32), rate))
 
     def state_dict(self) -> Weights:
         """Copies of the weights and statistics, under PyTorch's names and in its layouts."""
@@ -124,14 +143,19 @@ class Model:
         with self._lock, in_library():
             self._learner.save(path)
 
+    def export(self, path: FilePath, *, normalize: bool = False) -> None:
+        """Writes an ONNX file, as `tarn export` does. With `normalize`, the graph takes raw values."""
+        with self._lock, in_library():
+            self._learner.export(path, normalize)
 
-def answer_of(text: str, image: NDArray[Any] | None, out_of_range: bool = False) -> Answer:
+
+def prediction_of(text: str, image: NDArray[Any] | None, out_of_range: bool = False) -> Prediction:
     if out_of_range:
         warnings.warn("a sample's values are far outside the range of the training data", stacklevel=3)
-    answer = {key: value for key, value in json.loads(text).items() if (key, value) != ("file", "")}
+    prediction = {key: value for key, value in json.loads(text).items() if (key, value) != ("file", "")}
     if image is not None:
-        answer["image"] = image.squeeze(tuple(axis for axis in (0, 3) if image.shape[axis] == 1))
-    return answer
+        prediction["image"] = image.squeeze(tuple(axis for axis in (0, 3) if image.shape[axis] == 1))
+    return prediction
 
 
 def load(path: FilePath, **tables: Any) -> Model:

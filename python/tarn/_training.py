@@ -7,7 +7,7 @@ from typing import Any
 from tarn import _core
 from tarn._console import console
 from tarn._exit import in_library
-from tarn._model import FilePath, Model, load
+from tarn._model import FilePath, Model
 from tarn._recipes import fetch_pretrained, find_config, merged
 
 
@@ -31,10 +31,6 @@ def train(
     if resume and overwrite:
         raise _core.Error("resume and overwrite exclude each other")
     given = {key: value for key, value in (settings or {}).items() if value is not None}
-    tables = merged(configs, given)
-    fetch_pretrained(configs, tables)
+    fetch_pretrained(configs, merged(configs, given))
     with in_library():
-        folder, history = _core.train(configs, given, out, weights, resume, overwrite, *console(verbose))
-    model = load(folder, device=tables.get("device"), predict=tables.get("predict"))
-    model.history = history
-    return model
+        return Model(_core.train(configs, given, out, weights, resume, overwrite, *console(verbose)))

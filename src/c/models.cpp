@@ -1,3 +1,4 @@
+#include <cstring>
 #include <mutex>
 
 #include "c/guard.hpp"
@@ -7,11 +8,11 @@
 namespace c = tarn::c;
 
 struct tarn_model {
-  tarn_model(tarn::LoadedModel model, const tarn::Setting& config) : learner(std::move(model), config) {
+  explicit tarn_model(tarn::Learner model) : learner(std::move(model)) {
     const tarn::Predictor& predictor = learner.predictor();
-    task = predictor.task().name();
+    task = predictor.task().name;
     shape = predictor.sample_shape();
-    sample_rate = predictor.data_options().sample_rate;
+    sample_rate = predictor.sample_rate();
     for (int64_t label = 0; label < predictor.classes(); ++label) names.push_back(predictor.class_name(label));
     for (const std::string& name : names) name_pointers.push_back(name.c_str());
   }
@@ -30,39 +31,30 @@ namespace {
 /// Owns what the fields point to.
 class OwnedPrediction : public tarn_prediction {
  public:
-  OwnedPrediction(tarn::Prediction found, bool has_classes)
-      : tarn_prediction{},
-        values_(std::move(found.values)),
-        labels_(found.labels.value_or(std::vector<int64_t>())),
-        arrays_(std::move(found.outputs)) {
-    for (const auto& [name, array] : arrays_)
+  OwnedPrediction(tarn::Prediction prediction, const tarn::Predictor& predictor)
+      : tarn_prediction{}, found_(std::move(prediction)), json_(predictor.json(found_)) {
+    for (const auto& [name, array] : found_.outputs)
       outputs_.push_back({name.c_str(), array.values<float>().data(), array.values<float>().size()});
-    for (const tarn::Box& box : found.boxes.value_or(std::vector<tarn::Box>()))
+    for (const tarn::Box& box : found_.boxes.value_or(tarn::Boxes()))
       boxes_.push_back({box.left, box.top, box.right, box.bottom, box.label, box.score});
-    const tarn::Image& image = found.image;
+    const tarn::Image& image = found_.image;
     for (int64_t at = 0; at < image.cells() * image.channels; ++at)
-      pixels_.push_back(image.at(at) / (has_classes ? 1 : image.white()));
-    static_cast<tarn_prediction&>(*this) = {found.label.value_or(-1),
-                                            values_.data(),
-                                            values_.size(),
-                                            labels_.data(),
-                                            labels_.size(),
-                                            boxes_.data(),
-                                            boxes_.size(),
-                                            pixels_.data(),
-                                            pixels_.empty() ? 0 : image.planes,
-                                            image.height,
-                                            image.width,
-                                            image.channels,
-                                            found.out_of_range ? 1 : 0,
-                                            outputs_.data(),
-                                            outputs_.size()};
+      pixels_.push_back(image.at(at) / (predictor.classes() > 0 ? 1 : image.white()));
+    if (!found_.labels) found_.labels.emplace();
+    label = found_.label.value_or(-1);
+    std::tie(values, value_count) = std::pair(found_.values.data(), found_.values.size());
+    std::tie(labels, label_count) = std::pair(found_.labels->data(), found_.labels->size());
+    std::tie(boxes, box_count) = std::pair(boxes_.data(), boxes_.size());
+    std::tie(pixels, planes) = std::pair(pixels_.data(), pixels_.empty() ? 0 : image.planes);
+    std::tie(height, width, channels) = std::tuple(image.height, image.width, image.channels);
+    out_of_range = found_.out_of_range ? 1 : 0;
+    std::tie(outputs, output_count) = std::pair(outputs_.data(), outputs_.size());
+    json = json_.c_str();
   }
 
  private:
-  std::vector<float> values_;
-  std::vector<int64_t> labels_;
-  tarn::NamedArrays arrays_;
+  tarn::Prediction found_;
+  std::string json_;
   std::vector<tarn_output> outputs_;
   std::vector<tarn_box> boxes_;
   std::vector<float> pixels_;
@@ -72,31 +64,51 @@ tarn::Setting config_of(const char* text) {
   return tarn::load_config({}, {}, tarn::parse_config(text != nullptr ? text : "", "config"));
 }
 
-tarn_status open_model(const char* function, const char* config, tarn_model** model, const auto& load) {
-  return c::create(function, model, [&] {
-    const tarn::Setting settings = config_of(config);
-    return new tarn_model(load(tarn::open_device(settings)), settings);
+std::shared_ptr<const tarn::Dataset> dataset_of(tarn::Learner& learner, tarn_sample* const* samples, size_t count) {
+  std::vector<tarn::LabelledSample> copies;
+  for (const tarn_sample* sample : c::given(samples, count, "samples")) copies.push_back(*c::given(sample, "a sample"));
+  return learner.dataset_of(copies);
+}
+
+/// Calls on one model take turns.
+tarn_status with_model(const char* function, tarn_model* model, const auto& action) {
+  return c::guarded(function, [&] {
+    const std::lock_guard lock(c::given(model, "model")->mutex);
+    action(model->learner);
   });
 }
 
 }  // namespace
 
 tarn_status tarn_model_open(const char* path, const char* config, tarn_model** model) {
-  return open_model(__func__, config, model,
-                    [&](const tarn::Device& device) { return tarn::load_model(c::given(path, "path"), device); });
+  return c::create(__func__, model,
+                   [&] { return new tarn_model(tarn::Learner(c::given(path, "path"), config_of(config))); });
 }
 
 tarn_status tarn_model_open_memory(const void* bytes, size_t size, const char* config, tarn_model** model) {
-  return open_model(__func__, config, model, [&](const tarn::Device& device) {
+  return c::create(__func__, model, [&] {
+    const tarn::Setting settings = config_of(config);
     const auto content = c::given(static_cast<const std::byte*>(bytes), size, "bytes");
-    return tarn::load_model(tarn::parse_safetensors(content, "bytes"), "bytes", device);
+    return new tarn_model(tarn::Learner(
+        tarn::load_model(tarn::parse_safetensors(content, "bytes"), "bytes", tarn::open_device(settings)), settings));
+  });
+}
+
+tarn_status tarn_model_from_recipe(const char* recipe, const char* config, const char* out, tarn_model** model) {
+  return c::create(__func__, model, [&] {
+    tarn::Recipe run{tarn::load_config({c::given(recipe, "recipe")}), {recipe}, out != nullptr ? out : ""};
+    run.config.merge(config_of(config));
+    return new tarn_model(tarn::Learner::train(run, [](tarn::FitOptions& options) { options.verbose = false; }));
   });
 }
 
 tarn_status tarn_model_save(tarn_model* model, const char* path) {
-  return c::guarded(__func__, [&] {
-    const std::lock_guard lock(c::given(model, "model")->mutex);
-    model->learner.save(c::given(path, "path"));
+  return with_model(__func__, model, [&](const tarn::Learner& learner) { learner.save(c::given(path, "path")); });
+}
+
+tarn_status tarn_model_export(tarn_model* model, const char* path, int normalize) {
+  return with_model(__func__, model, [&](const tarn::Learner& learner) {
+    learner.export_onnx(c::given(path, "path"), {normalize != 0});
   });
 }
 
@@ -112,24 +124,35 @@ tarn_status tarn_model_describe(const tarn_model* model, tarn_model_info* info) 
 
 tarn_status tarn_model_train(tarn_model* model, tarn_sample* const* samples, size_t count, const char* config,
                              double* loss) {
-  return c::guarded(__func__, [&] {
-    const std::lock_guard lock(c::given(model, "model")->mutex);
+  return with_model(__func__, model, [&](tarn::Learner& learner) {
     const tarn::Setting settings = config_of(config);
     tarn::FitOptions options = tarn::read_fit_options(settings);
     options.verbose = false;
-    std::vector<tarn::LabelledSample> copies;
-    for (const tarn_sample* sample : c::given(samples, count, "samples"))
-      copies.push_back(*c::given(sample, "a sample"));
-    const auto history = model->learner.fit(model->learner.dataset_of(copies), settings, options);
-    if (loss != nullptr) *loss = history.back().train_loss;
+    learner.fit(dataset_of(learner, samples, count), settings, options);
+    if (loss != nullptr) *loss = learner.history().back().train_loss;
   });
 }
+
+tarn_status tarn_model_evaluate(tarn_model* model, tarn_sample* const* samples, size_t count, const char* config,
+                                char** json) {
+  return c::create(__func__, json, [&] {
+    const std::lock_guard lock(c::given(model, "model")->mutex);
+    tarn::Learner& learner = model->learner;
+    if (count > 0 && config != nullptr) c::refuse("config", "names data, so it must be null beside samples");
+    const std::string text =
+        (count > 0 ? learner.evaluate(dataset_of(learner, samples, count)) : learner.evaluate(config_of(config)))
+            .json();
+    return std::strcpy(new char[text.size() + 1], text.c_str());  // NOLINT(clang-analyzer-security.insecureAPI.strcpy)
+  });
+}
+
+void tarn_text_free(char* text) { delete[] text; }  // NOLINT(readability-non-const-parameter)
 
 tarn_status tarn_model_predict(tarn_model* model, const tarn_sample* sample, const tarn_prediction** prediction) {
   return c::create(__func__, prediction, [&] {
     const std::lock_guard lock(c::given(model, "model")->mutex);
-    return new OwnedPrediction(model->learner.predictor().predict_one(c::given(sample, "sample")->input),
-                               !model->names.empty());
+    const tarn::Predictor& predictor = model->learner.predictor();
+    return new OwnedPrediction(predictor.predict_one(c::given(sample, "sample")->input), predictor);
   });
 }
 

@@ -44,20 +44,25 @@ tarn_status tarn_sample_set_label(tarn_sample* sample, int64_t label) {
 }
 
 tarn_status tarn_sample_set_numbers(tarn_sample* sample, const float* numbers, size_t count) {
-  return c::guarded(__func__, [&] { c::given(sample, "sample")->numbers = copy_of(numbers, count, "numbers"); });
+  return c::guarded(__func__, [&] {
+    const std::vector<float> all = copy_of(numbers, count, "numbers");
+    c::given(sample, "sample")->label = tarn::Array({std::ssize(all)}, all);
+  });
 }
 
 tarn_status tarn_sample_set_image(tarn_sample* sample, const tarn_sample* frame) {
   return c::guarded(__func__, [&] {
     const auto* image = std::get_if<tarn::Image>(&c::given(frame, "frame")->input);
     if (image == nullptr) c::refuse("frame", "is not from tarn_sample_from_frame");
-    c::given(sample, "sample")->image = *image;
+    c::given(sample, "sample")->label = *image;
   });
 }
 
 tarn_status tarn_sample_add_box(tarn_sample* sample, const tarn_box* box) {
   return c::guarded(__func__, [&] {
     if (!(c::given(box, "box")->right > box->left && box->bottom > box->top)) c::refuse("box", "is empty");
-    c::given(sample, "sample")->boxes.push_back({box->left, box->top, box->right, box->bottom, box->label});
+    tarn::AnyValue& boxes = c::given(sample, "sample")->label;
+    if (boxes.get_if<tarn::Boxes>() == nullptr) boxes = tarn::Boxes();
+    boxes.edit<tarn::Boxes>().push_back({box->left, box->top, box->right, box->bottom, box->label});
   });
 }

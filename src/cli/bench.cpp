@@ -2,8 +2,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "cli/model_setup.hpp"
 #include "cli/table.hpp"
+#include "cli/workload.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -114,19 +114,22 @@ void print_profile(const Json& report) {
 }  // namespace
 
 void bench(const Arguments& arguments) {
-  Model model(arguments.config_or_model());
+  const Learner model(arguments.config_or_model());
   Workload workload(model, arguments.eval);
   workload.fill();
-  const double seconds = seconds_per_step(workload.step(), model.device);
+  const double seconds = seconds_per_step(workload.step(), model.network().device());
   const double samples_per_second = static_cast<double>(workload.batch_size()) / seconds;
   double flops = 0;
   for (const KernelInfo& kernel : workload.step().kernels()) flops += kernel.flops;
 
-  Json report{{"device", model.device.description()}, {"batch_size", workload.batch_size()},
-              {"ms_per_step", seconds * 1e3},         {"samples_per_second", samples_per_second},
-              {"gflops", flops / seconds / 1e9},      {"arena_bytes", workload.step().arena_bytes()}};
+  Json report{{"device", model.network().device().description()},
+              {"batch_size", workload.batch_size()},
+              {"ms_per_step", seconds * 1e3},
+              {"samples_per_second", samples_per_second},
+              {"gflops", flops / seconds / 1e9},
+              {"arena_bytes", workload.step().arena_bytes()}};
   if (arguments.profile) {
-    const Peak peak = measure_peak(model.device);
+    const Peak peak = measure_peak(model.network().device());
     report["peak_gflops"] = peak.flops / 1e9;
     report["peak_gb_per_second"] = peak.bytes / 1e9;
     report["kernels"] = profile(workload.step(), seconds, peak);
@@ -137,7 +140,7 @@ void bench(const Arguments& arguments) {
   }
   if (arguments.profile) print_profile(report);
   fmt::print("{:.3f} ms per step of {} samples, {:.0f} samples/s, {:.1f} GFLOP/s, on {}\n", seconds * 1e3,
-             workload.batch_size(), samples_per_second, flops / seconds / 1e9, model.device.description());
+             workload.batch_size(), samples_per_second, flops / seconds / 1e9, model.network().device().description());
 }
 
 }  // namespace tarn::cli

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "tarn/predict.hpp"
-#include "tarn/trainer.hpp"
+#include "tarn/tarn.hpp"
 
 /// The commands of the `tarn` program. They use only the public API.
 namespace tarn::cli {
@@ -40,17 +38,8 @@ struct Arguments {
 /// Runs the command that `words` name, and returns the exit status.
 int run_program(const std::vector<std::string>& words);
 
-struct FinishedRun {
-  std::filesystem::path folder;
-  std::vector<EpochMetrics> history;
-  /// Of the epoch that is kept, on the first process.
-  std::optional<Evaluation> scores;
-};
-
-/// What `train` does, but for signals and printing the scores. `prepare` sets the hooks, just before training.
-FinishedRun train_run(const Arguments& arguments, const std::function<void(FitOptions&)>& prepare);
-/// An item of the list that `predict --json` prints.
-std::string as_json(const Prediction& prediction, const Predictor& predictor);
+/// Prints the loss and the task's metrics on the test data.
+void print_scores(const Evaluation& scores);
 
 void train(const Arguments& arguments);
 void eval(const Arguments& arguments);

@@ -1,5 +1,5 @@
-#include "cli/model_setup.hpp"
 #include "cli/table.hpp"
+#include "cli/workload.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -47,7 +47,7 @@ void print_layers(const Setting& config) {
 }
 
 void print_plan(const Setting& config, bool inference) {
-  Model model(config);
+  const Learner model(config);
   Workload workload(model, inference);
   Rows rows{{"source", "kernel", "provider", "MFLOP", "MB"}};
   for (const auto& [source, operation, provider, flops, bytes, rounds] : workload.step().kernels()) {
@@ -55,7 +55,7 @@ void print_plan(const Setting& config, bool inference) {
         {source, operation, provider, fmt::format("{:.1f}", flops / 1e6), fmt::format("{:.2f}", bytes / 1e6)});
   }
   fmt::print("\n{} a batch of {} on {}\n", inference ? "inference on" : "training on", workload.batch_size(),
-             model.device.description());
+             model.network().device().description());
   print_table(rows, 3);
   fmt::print("{} kernels; intermediate values share {:.2f} MB\n", rows.size() - 1,
              static_cast<double>(workload.step().arena_bytes()) / 1e6);

@@ -19,7 +19,7 @@ inline std::string one_line(std::string text) {
 }
 
 /// On one line, and after an apostrophe if a spreadsheet would take it for a formula, or unquote it into one.
-inline std::string text_cell(std::string text) {
+inline std::string spreadsheet_safe(std::string text) {
   text = one_line(std::move(text));
   const size_t start = text.find_first_not_of(' ');
   return text != "-" && start != std::string::npos && start == text.find_first_of("=+-@\"") ? "'" + text : text;
@@ -29,7 +29,7 @@ inline std::string text_cell(std::string text) {
 inline void print_table(Rows rows, size_t text_columns) {
   std::vector<size_t> widths;
   for (auto& row : rows) {
-    for (size_t i = 0; i < std::min(text_columns, row.size()); ++i) row[i] = text_cell(std::move(row[i]));
+    for (size_t i = 0; i < std::min(text_columns, row.size()); ++i) row[i] = spreadsheet_safe(std::move(row[i]));
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/model_setup.hpp"
-#include "cli/outputs.hpp"
+#include "cli/workload.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -83,19 +82,20 @@ NamedTensors named_outputs(const Network& network, const Tensors& outputs) {
   return named;
 }
 
-TensorFile trace_inference(Model& model, const Batch& batch) {
-  const Tensor input(model.device, batch.input());
-  return run_once(model.device,
-                  [&] { return named_outputs(model.network, model.network.forward_all({input}, Mode::Inference)); });
+TensorFile trace_inference(const Learner& model, const Batch& batch) {
+  const Tensor input(model.network().device(), batch.input());
+  return run_once(model.network().device(), [&] {
+    return named_outputs(model.network(), model.network().forward_all({input}, Mode::Inference));
+  });
 }
 
-TensorFile trace_gradients(Model& model, Batch& batch) {
+TensorFile trace_gradients(const Learner& model, Batch& batch) {
   if (batch.has("target") == batch.has("grad_output")) batch.fail(R"(needs either "target" or "grad_output")");
-  Network& network = model.network;
-  const Tensor input(model.device, batch.input());
-  const Loss function(model.device, read_loss(model.config));
-  const Tensor given(model.device, batch.has("target") ? batch.target(function) : batch.grad_output());
-  return run_once(model.device, [&] {
+  Network& network = model.network();
+  const Tensor input(model.network().device(), batch.input());
+  const Loss function(model.network().device(), read_loss(model.info().config));
+  const Tensor given(model.network().device(), batch.has("target") ? batch.target(function) : batch.grad_output());
+  return run_once(model.network().device(), [&] {
     network.clear_grads();
     const Tensors outputs = network.forward_all({input});
     NamedTensors results = named_outputs(network, outputs);
@@ -132,10 +132,10 @@ void write_rows(const Tensor& tensor, const Array& all, int64_t first) {
   }
 }
 
-TensorFile trace_steps(Model& model, Batch& batch, int64_t steps) {
+TensorFile trace_steps(const Learner& model, Batch& batch, int64_t steps) {
   Training training(model);
   const Array& target = batch.target(training.loss);
-  const Tensor losses = Tensor::empty(model.device, {steps});
+  const Tensor losses = Tensor::empty(model.network().device(), {steps});
   for (int64_t step = 0; step < steps; ++step) {
     write_rows<float>(training.step.input(), batch.input(), step * training.options.batch_size);
     (training.loss.takes_classes() ? write_rows<int32_t> : write_rows<float>)(training.step.target(), target,
@@ -143,7 +143,7 @@ TensorFile trace_steps(Model& model, Batch& batch, int64_t steps) {
     training.step.run();
     losses.rows(step, 1).copy_from(training.step.loss());
   }
-  TensorFile file = weights_of(model.network);
+  TensorFile file = weights_of(model.network());
   file.arrays["losses"] = losses.read();
   return file;
 }
@@ -151,13 +151,12 @@ TensorFile trace_steps(Model& model, Batch& batch, int64_t steps) {
 }  // namespace
 
 void trace(const Arguments& arguments) {
-  check_is_no_input(arguments.out, arguments.configs);
-  check_output(arguments.out, {arguments.batch, find_model(arguments.weights)});
-  Model model(arguments.config());
-  check_is_no_input(arguments.out, data_paths(model.config));
-  check_replaces_own_kind(arguments.out, holds_tensors(arguments.out), "safetensors");
-  if (!arguments.weights.empty()) load_weights(model.network, arguments.weights);
-  Batch batch(arguments.batch, model.network);
+  std::vector<std::filesystem::path> inputs = arguments.configs;
+  inputs.insert(inputs.end(), {arguments.batch, find_model(arguments.weights)});
+  check_may_write(arguments.out, FileKind::Safetensors, inputs, arguments.config());
+  const Learner model(arguments.config());
+  if (!arguments.weights.empty()) load_weights(model.network(), arguments.weights);
+  Batch batch(arguments.batch, model.network());
   write_safetensors(arguments.out, arguments.eval        ? trace_inference(model, batch)
                                    : arguments.steps > 0 ? trace_steps(model, batch, arguments.steps)
                                                          : trace_gradients(model, batch));

@@ -81,11 +81,6 @@ Option& Option::below(double bound) {
   return *this;
 }
 
-Option& Option::omitted_at(Setting value) {
-  omitted_ = std::move(value);
-  return *this;
-}
-
 Option& Option::one_of(std::vector<std::string> choices) {
   choices_ = std::move(choices);
   return *this;
@@ -150,7 +145,7 @@ Setting Schema::write() const {
   Setting table{Setting::Table()};
   for (const Option& option : options_) {
     Setting value = option.value();
-    if (value && !(option.omitted_ && value.str() == option.omitted_.str())) table.set(option.name_, std::move(value));
+    if (value) table.set(option.name_, std::move(value));
   }
   return table;
 }

@@ -1,5 +1,4 @@
-tarn_sources(tarn . csv images media pairs splits)
-tarn_link(tarn_utf8proc)
+tarn_sources(tarn . csv images media pairs splits values)
 
 # Builds a part from a folder and libraries, or else from the folder's absent.cpp. Tests link to the libraries' target
 # too, to write such files, and it tells them that the part is there.

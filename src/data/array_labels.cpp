@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/text.hpp"
+#include "config/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -38,7 +38,7 @@ std::vector<int32_t> hot_positions(const ArrayView& labels) {
 /// The classes that rows of several numbers stand for; nothing if they are targets.
 std::optional<ArrayView> one_hot_classes(const NamedArray& labels, const ReadRequest& request) {
   const std::optional<bool> regression = request.options.regression;
-  if (regression.value_or(request.hints.loss != LabelHints::Loss::CrossEntropy)) return std::nullopt;
+  if (regression.value_or(request.hints.loss != TargetHints::Loss::CrossEntropy)) return std::nullopt;
   const std::vector<int32_t> positions = hot_positions(labels.view);
   if (positions.empty() && !regression) return std::nullopt;
   if (std::ssize(positions) < labels.view.rows()) {
@@ -50,7 +50,7 @@ std::optional<ArrayView> one_hot_classes(const NamedArray& labels, const ReadReq
 }
 
 bool holds_targets(const NamedArray& labels, const ReadRequest& request) {
-  using enum LabelHints::Loss;
+  using enum TargetHints::Loss;
   const ArrayView& view = labels.view;
   const auto fraction = find_row(view, [](float value) { return value != std::floor(value); });
   // No probability is -1 or 2.
@@ -71,12 +71,12 @@ void check_finite(const NamedArray& array) {
   }
 }
 
-Stored label_samples(const ArrayView& samples, const NamedArray& labels, const ReadRequest& request) {
+RawDataset label_samples(const ArrayView& samples, const NamedArray& labels, const ReadRequest& request) {
   const ArrayView& view = labels.view;
   check_finite(labels);
   if (view.type().is_text()) {
     if (request.options.regression == true) fail("{}: holds text, but data.regression is true", labels.place());
-    Stored stored = pair_arrays(samples, view, false, labels.place());
+    RawDataset stored = pair_arrays(samples, view, false, labels.place());
     name_labels(stored, [&](int64_t row) {
       std::string name(trimmed(view.text_of(row)));
       if (!is_valid_name(name)) fail("{}: the label of sample {} is empty or not in UTF-8", labels.place(), row);

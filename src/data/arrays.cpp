@@ -4,9 +4,9 @@
 #include <array>
 #include <functional>
 
+#include "config/text.hpp"
 #include "data/array_labels.hpp"
 #include "data/readers.hpp"
-#include "data/text.hpp"
 #include "formats/npz.hpp"
 #include "formats/safetensors_index.hpp"
 #include "system/mapped_file.hpp"
@@ -34,7 +34,7 @@ std::vector<std::string> array_words(std::string_view name) {
   for (const std::string& word : words_of(name)) {
     const size_t letter = word.find_first_of("xy");
     const std::string rest = letter == 0 ? word.substr(1) : word.substr(0, word.size() - 1);
-    if (letter != std::string::npos && part_named(rest) != PartName::None) {
+    if (letter != std::string::npos && split_named(rest) != SplitName::None) {
       words.insert(words.end(), {word.substr(letter, 1), rest});
     } else {
       words.push_back(word);
@@ -51,11 +51,11 @@ std::vector<std::string> shared_words(const fs::path& file, const std::string& t
   return words;
 }
 
-NamedPart part_of(const NamedArray& array) {
+NamedSplit part_of(const NamedArray& array) {
   const std::string name = array.tensor + " " + array.file.stem().string();
-  NamedPart named{PartName::None, part_hinted(name), array.place()};
+  NamedSplit named{SplitName::None, split_hinted(name), array.place()};
   for (const std::string& word : array_words(name)) {
-    if (named.part == PartName::None) named.part = part_named(word);
+    if (named.part == SplitName::None) named.part = split_named(word);
   }
   return named;
 }
@@ -94,7 +94,7 @@ NamedArray find_labels(const NamedArray& samples, const Candidates& found, const
     if (labels.size() == 1) return labels.front();
   } else if (labels.size() == 1 && found.samples.size() == 1) {
     const std::array parts{part_of(samples).part, part_of(labels.front()).part};
-    if (parts[0] == parts[1] || std::ranges::count(parts, PartName::None) > 0) return labels.front();
+    if (parts[0] == parts[1] || std::ranges::count(parts, SplitName::None) > 0) return labels.front();
   } else if (labels.empty()) {
     const auto is_partner = [&](const fs::directory_entry& entry) {
       return is_array_file(entry) && std::ranges::any_of(array_words(entry.path().stem().native()), is_label_word) &&
@@ -174,21 +174,21 @@ std::vector<NamedArray> map_arrays(const fs::path& path, const DataOptions& opti
   return arrays;
 }
 
-std::optional<Stored> read_arrays(const ReadRequest& request) {
+std::optional<RawDataset> read_arrays(const ReadRequest& request) {
   const DataOptions& options = request.options;
   Candidates found;
   for (const fs::path& file :
        is_folder(options.path) ? list_folder(options.path, is_array_file) : std::vector{options.path}) {
     found.add(file, options);
   }
-  std::vector<NamedPart> parts;
+  std::vector<NamedSplit> parts;
   parts.reserve(found.samples.size());
   for (const NamedArray& array : found.samples) parts.push_back(part_of(array));
   if (parts.size() > 1 && found.labels.empty() && options.labels_path.empty()) {
     fail("{}: no array is named as labels are, such as y or labels. Set data.label or data.labels_path.",
          options.path.string());
   }
-  const auto chosen = choose_part(parts, request);
+  const auto chosen = choose_split(parts, request);
   if (!chosen && request.split == Split::Test) return std::nullopt;
   if (!chosen) fail("{}: found no array of training samples", options.path.string());
 
@@ -198,7 +198,7 @@ std::optional<Stored> read_arrays(const ReadRequest& request) {
     request.notes.push_back(fmt::format("the labels of {} are {}", samples.place(), labels.place()));
   }
   check_finite(samples);
-  Stored stored = label_samples(samples.view, labels, request);
+  RawDataset stored = label_samples(samples.view, labels, request);
   shape_samples(stored, options, samples.place(), request.notes);
   return stored;
 }

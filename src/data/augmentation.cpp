@@ -1,83 +1,25 @@
 #include "tarn/augmentation.hpp"
 
-#include <algorithm>
-
-#include "data/images/pixels.hpp"
-#include "data/noise.hpp"
-#include "tensor/fail.hpp"
-#include "tensor/numbers.hpp"
-
 namespace tarn {
-namespace {
-
-enum class DrawFor : uint8_t { Geometry = 64, Tone, Color, Noise, Area };
-
-/// The numbers that one key gives for one purpose.
-class Draws {
- public:
-  Draws(uint64_t key, DrawFor purpose) : key_(random::derive(key, static_cast<uint64_t>(purpose))) {}
-
-  uint64_t bits() { return random::derive(key_, count_++); }
-  int64_t below(int64_t end) { return static_cast<int64_t>(bits() % to_size(end)); }
-  double between(double low, double high) { return std::lerp(low, high, static_cast<double>(bits() >> 11) * 0x1p-53); }
-  double within(double most) { return between(-most, most); }
-  /// -1 half of the time, if `may_flip`.
-  double sign(bool may_flip) { return below(2) == 1 && may_flip ? -1 : 1; }
-
- private:
-  uint64_t key_;
-  uint64_t count_ = 0;
-};
-
-int64_t floor_of(double x) {
-  const auto cut = static_cast<int64_t>(x);
-  return x < static_cast<double>(cut) ? cut - 1 : cut;
-}
-
-int64_t mirrored(int64_t cell, int64_t size) {
-  if (cell >= 0 && cell < size) return cell;
-  cell = (cell < 0 ? -1 - cell : cell) % (2 * size);
-  return cell < size ? cell : 2 * size - 1 - cell;
-}
-
-double real(int64_t number) { return static_cast<double>(number); }
-
-void check_range(const std::vector<double>& range, std::string_view key, std::string_view example) {
-  if (!range.empty() && (range.size() != 2 || range[0] > range[1]))
-    fail("augment.{} must be the least and the most, such as {}", key, example);
-}
-
-/// The steps in the source, down and to the right, of a crop with a share of its area and nearly its own aspect.
-std::array<double, 2> draw_area(const Sides& source, const Sides& crop, const std::vector<double>& shares,
-                                Draws draws) {
-  const double most_down = real(source[1]) / real(crop[1]);
-  const double most_right = real(source[2]) / real(crop[2]);
-  const double step = std::sqrt(draws.between(shares[0], shares[1]) * most_down * most_right);
-  const double stretch = std::pow(4.0 / 3, draws.within(0.5));
-  const double fit = std::min({1.0, most_down * stretch / step, most_right / stretch / step});
-  return {fit * step / stretch, fit * step * stretch};
-}
-
-}  // namespace
 
 void Augmentation::declare(Schema& schema) {
   schema.add("flip", flip, "Mirror half of the samples along their last axis");
-  schema.add("shift", shift, "Pad each axis by this many cells on both sides, and crop at random")
+  schema.add("shift", shift, "Pad each axis by this many pixels on both sides, and crop at random")
       .at_least(0)
       .at_most(1e6);
   schema.add("cutout", cutout, "Zero a square with this side in half of the samples").at_least(0).at_most(1e6);
   schema.add("mixup", mixup, "Blend pairs of samples by a share from Beta(mixup, mixup)").at_least(0).at_most(4);
-  schema.add("flip_vertical", flip_vertical, "Mirror half of them along each other axis").omitted_at(encode(false));
-  schema.add("quarter_turns", quarter_turns, "Turn by a multiple of 90 degrees").omitted_at(encode(false));
+  schema.add("flip_vertical", flip_vertical, "Mirror half of them along each other axis");
+  schema.add("quarter_turns", quarter_turns, "Turn by a multiple of 90 degrees");
   schema.add("scale", scale, "Magnify by a factor between these two, and crop at random").at_least(0.01).at_most(100);
   schema.add("resized_crop", resized_crop, "Crop a share of the area between these two, and stretch it to the input")
       .at_least(1e-4)
       .at_most(1);
   const auto add_strength = [&](const char* name, double& member, double most, const char* help) {
-    schema.add(name, member, help).at_least(0).at_most(most).omitted_at(encode(0.0));
+    schema.add(name, member, help).at_least(0).at_most(most);
   };
   add_strength("rotate", rotate, 180, "Turn by up to this many degrees");
-  add_strength("elastic", elastic, 1e4, "Warp smoothly by up to this many cells");
+  add_strength("elastic", elastic, 1e4, "Warp smoothly by up to this many pixels");
   add_strength("brightness", brightness, 100, "Add or subtract up to this many deviations of the data");
   add_strength("contrast", contrast, 1, "Change the contrast by up to this share");
   add_strength("color", color, 1, "Change the saturation by up to this share, and tint by half as many deviations");
@@ -87,191 +29,6 @@ void Augmentation::declare(Schema& schema) {
 bool Augmentation::is_geometric() const {
   return flip || shift > 0 || flip_vertical || quarter_turns || rotate > 0 || !scale.empty() || elastic > 0 ||
          !resized_crop.empty();
-}
-
-Distortion::Distortion(const Sides& source, const Sides& crop, const Sides& corner) : source_(source), crop_(crop) {
-  for (size_t axis = 0; axis < 3; ++axis) middle_[axis] = real(corner[axis]) + real(crop[axis]) / 2;
-}
-
-Distortion::Distortion(const Sides& source, const Shape& sample, const Augmentation& options, uint64_t key)
-    : source_(source), crop_(sides_of(sample)), key_(key), color_(options.color) {
-  draw_geometry(sample.rank() - 1, options);
-  Draws draws(key, DrawFor::Tone);
-  brightness_ = draws.within(options.brightness);
-  contrast_ = 1 + draws.within(options.contrast);
-  noise_ = draws.between(0, options.noise);
-}
-
-void Distortion::draw_geometry(int axes, const Augmentation& options) {
-  check_range(options.scale, "scale", "[0.8, 1.25]");
-  check_range(options.resized_crop, "resized_crop", "[0.3, 1]");
-  const bool resizes = !options.resized_crop.empty();
-  if (axes < 2 && (options.flip_vertical || options.quarter_turns || options.rotate > 0 || resizes))
-    fail("augment.flip_vertical, quarter_turns, rotate and resized_crop need samples with two or three axes");
-  const auto [tall, wide] =
-      resizes ? draw_area(source_, crop_, options.resized_crop, {key_, DrawFor::Area}) : std::array{1.0, 1.0};
-  Draws draws(key_, DrawFor::Geometry);
-  const double step =
-      options.scale.empty() ? 1 : std::exp(-draws.between(std::log(options.scale[0]), std::log(options.scale[1])));
-  const int64_t turns = options.quarter_turns ? draws.below(4) : 0;
-  plane_step_ = draws.sign(options.flip_vertical && axes == 3);
-  const double angle = draws.within(options.rotate) * std::numbers::pi / 180;
-  const double down = draws.sign(options.flip_vertical) * (axes < 2 ? 1 : step * tall);
-  const double right = draws.sign(options.flip) * step * wide;
-  steps_ = {{{down * std::cos(angle), -down * std::sin(angle)}, {right * std::sin(angle), right * std::cos(angle)}}};
-  for (int64_t turn = 0; turn < turns; ++turn) steps_ = {steps_[1], {-steps_[0][0], -steps_[0][1]}};
-  is_exact_ = step == 1 && angle == 0 && options.elastic == 0 && !resizes;
-
-  // The crop lies within the source before it is rotated, or covers it if it is the larger.
-  std::array covered{real(crop_[0]), real(crop_[1]) * std::abs(down), real(crop_[2]) * std::abs(right)};
-  if (turns % 2 == 1) std::swap(covered[1], covered[2]);
-  for (int axis = 0; axis < 3; ++axis) {
-    const size_t at = to_size(axis);
-    const int64_t slack = std::llround(real(source_[at]) - covered[at]);
-    const int64_t shift = axis < 3 - axes ? 0 : std::min(options.shift, crop_[at] - 1);
-    middle_[at] =
-        real(std::min<int64_t>(slack, 0) - shift + draws.below(std::abs(slack) + 2 * shift + 1)) + covered[at] / 2;
-  }
-
-  if (options.elastic == 0) return;
-  // Nodes this far apart bend the image without folding it.
-  node_spacing_ = std::max(6 * options.elastic, 4.0);
-  nodes_across_ = floor_of(real(crop_[2]) / node_spacing_) + 2;
-  nodes_.resize(to_size(nodes_across_ * (floor_of(real(crop_[1]) / node_spacing_) + 2)));
-  for (Point& node : nodes_) node = {draws.within(axes < 2 ? 0 : options.elastic), draws.within(options.elastic)};
-}
-
-Distortion::Point Distortion::elastic_shift(Point point) const {
-  for (size_t i = 0; i < 2; ++i)
-    point[i] = std::clamp(point[i] + real(crop_[i + 1]) / 2, 0.0, real(crop_[i + 1])) / node_spacing_;
-  const auto eased = [](double x) { return x * x * (3 - 2 * x); };
-  const double down = eased(point[0] - real(floor_of(point[0])));
-  const double right = eased(point[1] - real(floor_of(point[1])));
-  const Point* const above = nodes_.data() + floor_of(point[0]) * nodes_across_ + floor_of(point[1]);
-  const Point* const below = above + nodes_across_;
-  for (size_t i = 0; i < 2; ++i) {
-    point[i] = (1 - down) * ((1 - right) * above[0][i] + right * above[1][i]) +
-               down * ((1 - right) * below[0][i] + right * below[1][i]);
-  }
-  return point;
-}
-
-inline Distortion::Point Distortion::source_of(Point point) const {
-  if (!nodes_.empty()) {
-    const Point shift = elastic_shift(point);
-    point = {point[0] + shift[0], point[1] + shift[1]};
-  }
-  return {middle_[1] + point[0] * steps_[0][0] + point[1] * steps_[1][0],
-          middle_[2] + point[0] * steps_[0][1] + point[1] * steps_[1][1]};
-}
-
-Distortion::Point Distortion::crop_of(const Point& point) const {
-  constexpr int kRounds = 12;  // the warp has no formula for its reverse, but each round about halves the error
-  const double y = point[0] - middle_[1];
-  const double x = point[1] - middle_[2];
-  const double determinant = steps_[0][0] * steps_[1][1] - steps_[0][1] * steps_[1][0];
-  const Point warped{(y * steps_[1][1] - x * steps_[1][0]) / determinant,
-                     (x * steps_[0][0] - y * steps_[0][1]) / determinant};
-  Point guess = warped;
-  for (int round = 0; round < kRounds && !nodes_.empty(); ++round) {
-    const Point shift = elastic_shift(guess);
-    guess = {warped[0] - shift[0], warped[1] - shift[1]};
-  }
-  return guess;
-}
-
-Box Distortion::move(Box box) const {
-  constexpr std::array kShares{0.0, 0.25, 0.5, 0.75, 1.0};
-  Point least{HUGE_VAL, HUGE_VAL};
-  Point most{-HUGE_VAL, -HUGE_VAL};
-  for (const double share : kShares) {
-    const double y = std::lerp(box.top, box.bottom, share);
-    const double x = std::lerp(box.left, box.right, share);
-    for (const Point& edge : {Point{y, box.left}, Point{y, box.right}, Point{box.top, x}, Point{box.bottom, x}}) {
-      const Point at = crop_of(edge);
-      least = {std::min(least[0], at[0]), std::min(least[1], at[1])};
-      most = {std::max(most[0], at[0]), std::max(most[1], at[1])};
-    }
-  }
-  box.top = least[0] + real(crop_[1]) / 2;
-  box.bottom = most[0] + real(crop_[1]) / 2;
-  box.left = least[1] + real(crop_[2]) / 2;
-  box.right = most[1] + real(crop_[2]) / 2;
-  return box;
-}
-
-void Distortion::move(const Image& image, const Sides& sides, Filter filter, float factor,
-                      std::span<float> sample) const {
-  const int64_t cells = sides[0] * sides[1] * sides[2];
-  if (std::ssize(sample) != cells * image.channels)
-    fail("a crop of {} with {} channels does not have {} values", size_text(sides), image.channels, sample.size());
-  std::array<double, 3> step{};
-  std::array<double, 3> ratio{};
-  for (size_t axis = 0; axis < 3; ++axis) {
-    step[axis] = real(crop_[axis]) / real(sides[axis]);
-    ratio[axis] = real(image.sides()[axis]) / real(source_[axis]);
-  }
-  const auto from_middle = [&](size_t axis, int64_t cell) {
-    return (real(2 * cell + 1 - sides[axis]) / 2) * step[axis];
-  };
-  const bool blends = filter != Filter::Nearest && !is_exact_;
-  with_numbers(image, [&, channels = image.channels, width = image.width, height = image.height](auto numbers) {
-    float* target = sample.data();
-    for (int64_t row = 0; row < sides[0] * sides[1]; ++row) {
-      const int64_t z = floor_of((middle_[0] + plane_step_ * from_middle(0, row / sides[1])) * ratio[0]);
-      const auto* const plane = numbers.data() + mirrored(z, image.planes) * height * width * channels;
-      const auto pixel = [&](int64_t y, int64_t x) {
-        return plane + (mirrored(y, height) * width + mirrored(x, width)) * channels;
-      };
-      const double row_at = from_middle(1, row % sides[1]);
-      for (int64_t column = 0; column < sides[2]; ++column, ++target) {
-        const Point at = source_of({row_at, from_middle(2, column)});
-        if (!mirrors && (at[0] < 0 || at[0] >= real(source_[1]) || at[1] < 0 || at[1] >= real(source_[2]))) {
-          for (int64_t c = 0; c < channels; ++c) target[c * cells] = 0;
-          continue;
-        }
-        const double y = at[0] * ratio[1] - (blends ? 0.5 : 0);
-        const double x = at[1] * ratio[2] - (blends ? 0.5 : 0);
-        const int64_t top = floor_of(y);
-        const int64_t left = floor_of(x);
-        const auto* const first = pixel(top, left);
-        if (!blends) {
-          for (int64_t c = 0; c < channels; ++c) target[c * cells] = static_cast<float>(first[c]) * factor;
-          continue;
-        }
-        const std::array others{pixel(top, left + 1), pixel(top + 1, left), pixel(top + 1, left + 1)};
-        const auto blend = [](float from, float to, double share) {
-          return from + (to - from) * static_cast<float>(share);
-        };
-        for (int64_t c = 0; c < channels; ++c) {
-          target[c * cells] = factor * blend(blend(first[c], others[0][c], x - real(left)),
-                                             blend(others[1][c], others[2][c], x - real(left)), y - real(top));
-        }
-      }
-    }
-  });
-}
-
-void Distortion::recolor(std::span<float> sample, int64_t channels, const Normalization& normalization) const {
-  if (brightness_ == 0 && contrast_ == 1 && color_ == 0) return;
-  const size_t cells = sample.size() / to_size(channels);
-  Draws draws(key_, DrawFor::Color);
-  const auto saturation = static_cast<float>(1 + draws.within(color_));
-  for (size_t cell = 0; channels == 3 && color_ > 0 && cell < cells; ++cell) {
-    const float grey = (sample[cell] + sample[cells + cell] + sample[2 * cells + cell]) / 3;
-    for (size_t at = cell; at < sample.size(); at += cells) sample[at] = grey + (sample[at] - grey) * saturation;
-  }
-  for (size_t c = 0; c < to_size(channels); ++c) {
-    const auto own = [&](const std::vector<double>& values) { return values[c % values.size()]; };
-    const double tint = channels > 1 ? draws.within(color_ / 2) : 0;
-    const auto offset =
-        static_cast<float>(own(normalization.mean) * (1 - contrast_) + own(normalization.std) * (brightness_ + tint));
-    for (float& value : sample.subspan(c * cells, cells)) value = value * static_cast<float>(contrast_) + offset;
-  }
-}
-
-void Distortion::add_noise(std::span<float> sample) const {
-  add_gaussian_noise(sample, noise_, Draws(key_, DrawFor::Noise).bits());
 }
 
 }  // namespace tarn

@@ -113,7 +113,7 @@ struct CacheInUse {
 };
 
 /// Nothing if the file is absent, damaged or out of date.
-std::optional<Stored> open_if_current(const fs::path& path, const CacheRequest& request) {
+std::optional<RawDataset> open_if_current(const fs::path& path, const CacheRequest& request) {
   const auto file = std::make_shared<CacheInUse>(path);
   const OpenFile& opened = file->opened;
   if (!opened && (errno == EMFILE || errno == ENFILE)) fail("{}: cannot read: {}", path.string(), system_problem());
@@ -149,7 +149,7 @@ std::optional<Stored> open_if_current(const fs::path& path, const CacheRequest& 
     pairs.copy(reinterpret_cast<char*>(pair.data()), sizeof pair, to_size(index) * sizeof pair);
     return pair[1];
   };
-  return Stored{
+  return RawDataset{
       .samples = rows_of(kSamples, header.value_bytes == 1 ? kByteType : kFloatType, header.sample_values),
       .scale = header.value_bytes == 1 ? kPixelScale : 1,
       .labels = header.targets > 0 ? rows_of(kLabels, kFloatType, header.targets) : rows_of(kLabels, kInt32Type, 1),
@@ -279,8 +279,8 @@ void CacheWriter::commit(const CacheSummary& summary, uint64_t fingerprint) {
 
 namespace {
 
-Stored build_unless_built(const fs::path& path, const CacheRequest& request,
-                          const std::function<CacheSummary(CacheWriter&)>& build) {
+RawDataset build_unless_built(const fs::path& path, const CacheRequest& request,
+                              const std::function<CacheSummary(CacheWriter&)>& build) {
   const auto lock = lock_for_building(path);
   if (lock == nullptr) fail_to_write(path, system_problem());
   if (auto stored = open_if_current(path, request)) return std::move(*stored);
@@ -304,7 +304,7 @@ void tidy_cache_folder(const fs::path& folder) {
 
 }  // namespace
 
-Stored open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build) {
+RawDataset open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build) {
   std::error_code problem;
   const fs::path folder = cache_folder(request.folder);
   const fs::path source = fs::weakly_canonical(request.source, problem);
@@ -320,7 +320,7 @@ Stored open_cached(const CacheRequest& request, const std::function<CacheSummary
   if (problem) fail_to_write(folder, problem.message());
   // Only a build trims. Otherwise a large training part would push out its test part on every run.
   tidy_cache_folder(folder);
-  Stored stored = build_unless_built(path, request, build);
+  RawDataset stored = build_unless_built(path, request, build);
   tidy_cache_folder(folder);
   return stored;
 }

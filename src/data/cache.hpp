@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "data/stored_dataset.hpp"
+#include "data/raw_dataset.hpp"
 #include "system/file.hpp"
 
 namespace tarn {
@@ -97,6 +97,6 @@ struct CacheRequest {
 
 /// Maps the cache, calling `build` first if it is absent, damaged or out of date. Of several processes, one builds
 /// and the others wait. A build trims the folder. Samples come as flat rows.
-Stored open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build);
+RawDataset open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build);
 
 }  // namespace tarn

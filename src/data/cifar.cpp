@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "data/cache.hpp"
 #include "data/readers.hpp"
-#include "data/text.hpp"
 #include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
 
@@ -20,7 +20,7 @@ std::vector<std::string> read_class_names(const fs::path& path, size_t classes) 
   if (!fs::exists(path, absent)) return {};
   const MappedFile file(path);
   std::vector<std::string> names;
-  for (std::string_view rest = trimmed(without_byte_order_mark(file.text())); !rest.empty();) {
+  for (std::string_view rest = trimmed(utf8_text(file.text(), path)); !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
     if (!is_valid_name(line)) fail("{}: not a list of class names in UTF-8", path.string());
     if (names.size() == classes) fail("{}: has more lines than the {} classes", path.string(), classes);
@@ -33,7 +33,7 @@ std::vector<std::string> read_class_names(const fs::path& path, size_t classes) 
 std::vector<fs::path> find_files(const fs::path& path, Split split) {
   if (!is_folder(path)) return split == Split::Train ? std::vector{path} : std::vector<fs::path>();
   return list_folder(path, [&](const fs::directory_entry& entry) {
-    const std::string name = lower_case(entry.path().filename().native());
+    const std::string name = folded(entry.path().filename().native());
     if (split == Split::Test) return name == "test.bin" || name == "test_batch.bin";
     return name == "train.bin" || (name.starts_with("data_batch") && name.ends_with(".bin"));
   });
@@ -41,7 +41,7 @@ std::vector<fs::path> find_files(const fs::path& path, Split split) {
 
 }  // namespace
 
-std::optional<Stored> read_cifar(const ReadRequest& request) {
+std::optional<RawDataset> read_cifar(const ReadRequest& request) {
   const DataOptions& options = request.options;
   const std::vector<fs::path> files = find_files(options.path, request.split);
   if (files.empty() && request.split == Split::Test) return std::nullopt;
@@ -61,7 +61,7 @@ std::optional<Stored> read_cifar(const ReadRequest& request) {
                      {},
                      options.cache};
   for (const fs::path& file : files) cache.fingerprint.add(file);
-  Stored stored = open_cached(cache, [&](CacheWriter& writer) {
+  RawDataset stored = open_cached(cache, [&](CacheWriter& writer) {
     for (const fs::path& path : files) {
       const MappedFile file(path);
       if (file.bytes().empty() || file.bytes().size() % record_bytes != 0) {

@@ -1,7 +1,7 @@
 #include "data/class_names.hpp"
 
 #include "config/spelling.hpp"
-#include "data/text.hpp"
+#include "config/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

@@ -8,7 +8,7 @@
 #include <set>
 
 #include "config/spelling.hpp"
-#include "data/text.hpp"
+#include "config/text.hpp"
 #include "tensor/elements.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -44,7 +44,7 @@ LabelNumbers counting_from(int64_t first, int64_t count) {
 }
 
 /// The different labels, rising. Empty unless all are whole numbers.
-LabelNumbers numbers_in(const Stored& stored) {
+LabelNumbers numbers_in(const RawDataset& stored) {
   const LabelNumbers named = as_numbers(stored.label_names);
   std::set<int64_t> numbers(named.begin(), named.end());
   for (int64_t row = 0; stored.label_names.empty() && row < stored.labels.rows(); ++row) {
@@ -65,7 +65,7 @@ LabelNumbers numbers_of_classes(const LabelNumbers& labels, int64_t classes) {
 }
 
 /// Where classes are named by other numbers than their positions, the labels of an array could mean either.
-LabelNumbers numbers_among_names(const Stored& stored, const std::vector<std::string>& class_names,
+LabelNumbers numbers_among_names(const RawDataset& stored, const std::vector<std::string>& class_names,
                                  std::vector<std::string>& notes) {
   LabelNumbers names = as_numbers(class_names);
   if (are_positions(names, std::ssize(names))) return {};
@@ -90,7 +90,7 @@ std::vector<std::string> distinct_names(const std::vector<std::string>& names) {
   return distinct;
 }
 
-std::string first_place_of(const Stored& stored, size_t label) {
+std::string first_place_of(const RawDataset& stored, size_t label) {
   for (int64_t row = 0; row < stored.labels.rows(); ++row) {
     if (stored.labels.first_of(row) == static_cast<double>(label)) return stored.place_of(row);
   }
@@ -98,7 +98,7 @@ std::string first_place_of(const Stored& stored, size_t label) {
 }
 
 /// For more classes than the model has, the error names the rarest, which may be a slip.
-void check_class_count(const Stored& stored, const LabelHints& hints) {
+void check_class_count(const RawDataset& stored, const TargetHints& hints) {
   if (hints.outputs == 0) return;
   const std::vector<std::string> names = distinct_names(stored.label_names);
   if (names.size() == 1 && !is_whole(names.front())) {
@@ -114,7 +114,7 @@ void check_class_count(const Stored& stored, const LabelHints& hints) {
 }
 
 /// The class of each of the label names.
-std::vector<int64_t> match_classes(const Stored& stored, const std::vector<std::string>& class_names,
+std::vector<int64_t> match_classes(const RawDataset& stored, const std::vector<std::string>& class_names,
                                    const LabelNumbers& label_numbers) {
   std::map<std::string, int64_t> exact;
   std::map<std::string, int64_t> any_form;
@@ -122,7 +122,7 @@ std::vector<int64_t> match_classes(const Stored& stored, const std::vector<std::
   for (size_t i = 0; i < class_names.size(); ++i) {
     exact.emplace(class_names[i], i);
     any_form.emplace(composed(class_names[i]), i);
-    any_case.emplace(lower_case(composed(class_names[i])), i);
+    any_case.emplace(folded(class_names[i]), i);
   }
   std::map<int64_t, int64_t> numbered;
   for (size_t i = 0; i < label_numbers.size(); ++i) numbered.emplace(label_numbers[i], i);
@@ -145,8 +145,8 @@ std::vector<int64_t> match_classes(const Stored& stored, const std::vector<std::
       classes.push_back(*number);
     } else if (any_form.contains(form)) {
       classes.push_back(exact.contains(name) ? exact[name] : any_form[form]);
-    } else if (any_case.contains(lower_case(form))) {
-      classes.push_back(any_case[lower_case(form)]);
+    } else if (any_case.contains(folded(form))) {
+      classes.push_back(any_case[folded(form)]);
     } else {
       constexpr size_t kListed = 30;
       const bool few = !class_names.empty() && class_names.size() <= kListed;
@@ -170,7 +170,7 @@ bool has_one_target(const Dataset& dataset) {
 
 }  // namespace
 
-std::vector<std::string> find_class_names(const Stored& stored, const LabelHints& hints) {
+std::vector<std::string> find_class_names(const RawDataset& stored, const TargetHints& hints) {
   std::vector<std::string> names = distinct_names(stored.label_names);
   if (names.empty()) return stored.class_names;
   if (!std::ranges::all_of(names, is_whole)) return names;
@@ -183,7 +183,7 @@ std::vector<std::string> find_class_names(const Stored& stored, const LabelHints
   return all.size() > names.size() ? as_names(all) : names;
 }
 
-void adopt_classes(const Stored& train, const LabelHints& hints, DataOptions& options,
+void adopt_classes(const RawDataset& train, const TargetHints& hints, DataOptions& options,
                    std::vector<std::string>& notes) {
   if (!options.label_numbers.empty()) return;
   const LabelNumbers labels = numbers_in(train);
@@ -209,7 +209,7 @@ void adopt_classes(const Stored& train, const LabelHints& hints, DataOptions& op
   }
 }
 
-std::shared_ptr<Dataset> with_classes(Stored stored, const DataOptions& options, std::vector<std::string>& notes) {
+std::shared_ptr<Dataset> with_classes(RawDataset stored, const DataOptions& options, std::vector<std::string>& notes) {
   LabelNumbers numbers = options.label_numbers;
   if (!stored.regression && stored.label_names.empty()) {
     if (numbers.empty()) numbers = numbers_among_names(stored, options.classes, notes);
@@ -223,7 +223,7 @@ std::shared_ptr<Dataset> with_classes(Stored stored, const DataOptions& options,
 }
 
 void note_missing_classes(const Dataset& dataset, Split split, const std::vector<std::string>& class_names,
-                          const LabelHints& hints, std::vector<std::string>& notes) {
+                          const TargetHints& hints, std::vector<std::string>& notes) {
   const std::string_view part = split == Split::Train ? "training" : "test";
   if (dataset.target_size() > 0) {
     if (has_one_target(dataset)) notes.push_back(fmt::format("warning: all {} samples have the same target", part));

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "config/text.hpp"
 #include "data/images/image.hpp"
 #include "data/media/sound.hpp"
 #include "data/readers.hpp"
 #include "data/splits/identity.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -61,9 +61,10 @@ std::optional<size_t> FileIndex::find(std::string_view name, const std::string& 
   const std::filesystem::path& found = files_[*position];
   std::error_code absent;
   const std::filesystem::path named = std::filesystem::canonical(root_, absent).parent_path() / name;
-  const PartName split = part_named(named.parent_path().filename().native());
-  const PartName own = part_named(std::filesystem::absolute(found).parent_path().filename().native());
-  if ((split != PartName::None && own != PartName::None && (split == PartName::Train) != (own == PartName::Train)) ||
+  const SplitName split = split_named(named.parent_path().filename().native());
+  const SplitName own = split_named(std::filesystem::absolute(found).parent_path().filename().native());
+  if ((split != SplitName::None && own != SplitName::None &&
+       (split == SplitName::Train) != (own == SplitName::Train)) ||
       (exists(named, absent) && !equivalent(named, found, absent) &&
        identity_of_file(named) != identity_of_file(found))) {
     fail("{}: names {}, which is another file than {}. Check data.path.", place, excerpt(name), found.string());

@@ -99,7 +99,7 @@ std::optional<fs::path> find_file(const fs::path& folder, Split split, std::stri
   std::error_code problem;
   std::vector<fs::path> found;
   for (const auto& entry : fs::directory_iterator(folder, problem)) {
-    const std::string name = lower_case(entry.path().filename().native());
+    const std::string name = folded(entry.path().filename().native());
     std::smatch parts;
     if (!std::regex_match(name, parts, pattern) || is_folder(entry)) continue;
     if ((parts[1] == "train") == (split == Split::Train) && parts.str(2) == content) found.push_back(entry);
@@ -116,7 +116,7 @@ std::optional<fs::path> find_file(const fs::path& folder, Split split, std::stri
 
 }  // namespace
 
-std::optional<Stored> read_idx(const ReadRequest& request) {
+std::optional<RawDataset> read_idx(const ReadRequest& request) {
   const fs::path& folder = request.options.path;
   const Split split = request.split;
   const auto images = find_file(folder, split, "images");

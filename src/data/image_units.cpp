@@ -31,7 +31,7 @@ double white_of(const Image& image, const DataOptions& options) {
 }
 
 Image converted(const Image& image, PixelType type, double factor) {
-  Image result = Image::blank(image.sides(), image.channels, type);
+  Image result = Image::blank(image.size(), image.channels, type);
   for (int64_t at = 0; at < image.cells() * image.channels; ++at)
     result.set(at, static_cast<float>(image.at(at) * factor));
   return result;

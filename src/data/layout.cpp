@@ -4,8 +4,8 @@
 #include <set>
 
 #include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "data/readers.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -22,8 +22,8 @@ struct SortedParts {
 };
 
 /// Throws if two candidates are named alike for a part that `split` needs.
-SortedParts sort_parts(const std::vector<NamedPart>& candidates, Split split) {
-  const auto only = [&](PartName NamedPart::*kind, PartName part, bool needed) -> std::optional<size_t> {
+SortedParts sort_parts(const std::vector<NamedSplit>& candidates, Split split) {
+  const auto only = [&](SplitName NamedSplit::*kind, SplitName part, bool needed) -> std::optional<size_t> {
     const auto first = std::ranges::find(candidates, part, kind);
     if (first == candidates.end()) return std::nullopt;
     const auto other = std::ranges::find(first + 1, candidates.end(), part, kind);
@@ -32,15 +32,15 @@ SortedParts sort_parts(const std::vector<NamedPart>& candidates, Split split) {
     fail("{} and {} could both be meant. Name one in data.path or data.test_path.", first->name, other->name);
   };
   const bool training = split == Split::Train;
-  SortedParts parts{only(&NamedPart::part, PartName::Train, training),
-                    only(&NamedPart::part, PartName::Validation, !training),
-                    only(&NamedPart::part, PartName::Test, !training)};
+  SortedParts parts{only(&NamedSplit::part, SplitName::Train, training),
+                    only(&NamedSplit::part, SplitName::Validation, !training),
+                    only(&NamedSplit::part, SplitName::Test, !training)};
   if (parts.train) return parts;
-  parts.train = only(&NamedPart::hinted, PartName::Train, training);
-  if (!parts.train) parts.train = only(&NamedPart::part, PartName::None, training);
+  parts.train = only(&NamedSplit::hinted, SplitName::Train, training);
+  if (!parts.train) parts.train = only(&NamedSplit::part, SplitName::None, training);
   if (!parts.validation && !parts.test) {
-    parts.validation = only(&NamedPart::hinted, PartName::Validation, false);
-    parts.test = only(&NamedPart::hinted, PartName::Test, false);
+    parts.validation = only(&NamedSplit::hinted, SplitName::Validation, false);
+    parts.test = only(&NamedSplit::hinted, SplitName::Test, false);
   }
   return parts;
 }
@@ -74,7 +74,7 @@ std::vector<fs::path> list_folder(const fs::path& folder, const std::function<bo
 
 std::vector<std::string> words_of(std::string_view name) {
   std::vector<std::string> words(1);
-  for (const char c : lower_case(name)) {
+  for (const char c : folded(name)) {
     if (std::string_view("_-. /").find(c) == std::string_view::npos) {
       words.back() += c;
     } else {
@@ -85,13 +85,13 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
-PartName part_named(std::string_view word) {
-  if (is_one_of(word, {"train", "training"})) return PartName::Train;
-  if (is_one_of(word, {"val", "valid", "validation"})) return PartName::Validation;
-  return is_one_of(word, {"test", "testing", "t10k"}) ? PartName::Test : PartName::None;
+SplitName split_named(std::string_view word) {
+  if (is_one_of(word, {"train", "training"})) return SplitName::Train;
+  if (is_one_of(word, {"val", "valid", "validation"})) return SplitName::Validation;
+  return is_one_of(word, {"test", "testing", "t10k"}) ? SplitName::Test : SplitName::None;
 }
 
-PartName part_hinted(std::string_view name) {
+SplitName split_hinted(std::string_view name) {
   static const std::regex pattern(
       R"([xy]?(?:(train(?:ing)?)|(val(?:id(?:ation)?)?|dev|eval(?:uation)?)|test(?:ing)?|holdout))"
       R"((?:set|data(?:set)?|images|imgs|[xy])?\d*)");
@@ -99,13 +99,13 @@ PartName part_hinted(std::string_view name) {
   for (const std::string& word : words_of(name)) {
     std::smatch match;
     if (word.size() > kLongestWord || !std::regex_match(word, match, pattern)) continue;
-    if (match[1].matched) return PartName::Train;
-    return match[2].matched ? PartName::Validation : PartName::Test;
+    if (match[1].matched) return SplitName::Train;
+    return match[2].matched ? SplitName::Validation : SplitName::Test;
   }
-  return PartName::None;
+  return SplitName::None;
 }
 
-std::optional<size_t> choose_part(const std::vector<NamedPart>& candidates, const ReadRequest& request) {
+std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, const ReadRequest& request) {
   if (candidates.size() == 1) return request.split == Split::Train ? std::optional<size_t>(0) : std::nullopt;
   const auto [train, validation, test] = sort_parts(candidates, request.split);
   if (request.split == Split::Test) {
@@ -118,7 +118,7 @@ std::optional<size_t> choose_part(const std::vector<NamedPart>& candidates, cons
   if (!train || !request.for_training) return train;
   std::vector<std::string> unused;
   for (size_t i = 0; i < candidates.size(); ++i) {
-    const bool may_be_tested = candidates[i].part > PartName::Train || i == validation || i == test;
+    const bool may_be_tested = candidates[i].part > SplitName::Train || i == validation || i == test;
     if (i != train && !may_be_tested) unused.push_back(candidates[i].name);
   }
   request.notes.push_back("training on " + candidates[*train].name);
@@ -130,7 +130,7 @@ std::string_view format_of_file(const fs::path& file) {
   if (has_extension(file, {".csv", ".tsv"})) return "csv";
   if (has_extension(file, {".npy", ".npz"})) return "npy";
   if (has_extension(file, {".safetensors"})) return "safetensors";
-  const std::string name = lower_case(file.filename().native());
+  const std::string name = folded(file.filename().native());
   if (name.ends_with(".bin") &&
       (name.find("_batch") != std::string::npos || name == "train.bin" || name == "test.bin")) {
     return "cifar";
@@ -153,12 +153,11 @@ std::string infer_format(const fs::path& path) {
   list_folder(path, [&](const fs::directory_entry& entry) {
     if (entry.is_directory(problem)) {
       ++folders;
-      if (part_named(entry.path().filename().native()) == PartName::Train) formats.insert("images");
+      if (split_named(entry.path().filename().native()) == SplitName::Train) formats.insert("images");
     } else {
       const std::string_view format = format_of_file(entry);
       formats.insert(format);
-      has_training_table |=
-          format == "csv" && lower_case(entry.path().stem().native()).find("train") != std::string::npos;
+      has_training_table |= format == "csv" && folded(entry.path().stem().native()).find("train") != std::string::npos;
     }
     return false;
   });

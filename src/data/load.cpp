@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <set>
 
+#include "config/text.hpp"
 #include "data/normalization.hpp"
 #include "data/splits/held_out.hpp"
-#include "data/text.hpp"
 #include "data/units.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -18,9 +18,9 @@ namespace {
 constexpr int64_t kMeasuredValues = int64_t{1} << 27;
 constexpr int64_t kFewestMeasuredSamples = 2000;
 
-class Loader {
+class Loading {
  public:
-  explicit Loader(PartReader& reader) : reader_(reader), options_(reader.options), data_(reader.data) {
+  explicit Loading(SplitReader& reader) : reader_(reader), options_(reader.options), data_(reader.data) {
     std::set<std::string_view> names;
     for (const std::string& name : options_.classes) {
       if (!names.insert(name).second) fail("[data]: classes lists {} twice", excerpt(name));
@@ -135,6 +135,7 @@ class Loader {
   Data finish() {
     if (!options_.mean.empty()) data_.normalization.mean = options_.mean;
     if (!options_.std.empty()) data_.normalization.std = options_.std;
+    reader_.adjust(data_.normalization);
     data_.class_names = options_.classes;
     // The model file takes these from the Data, whose user may still change them.
     options_.mean.clear();
@@ -149,19 +150,19 @@ class Loader {
     return std::move(data_);
   }
 
-  PartReader& reader_;
+  SplitReader& reader_;
   DataOptions& options_;
   Data& data_;
 };
 
 }  // namespace
 
-Data load_parts(PartReader& reader, DataParts parts) {
-  return parts == DataParts::All ? Loader(reader).load_all() : Loader(reader).load_test();
+Data load_splits(SplitReader& reader, WantedSplits parts) {
+  return parts == WantedSplits::All ? Loading(reader).load_all() : Loading(reader).load_test();
 }
 
 Data load_data(const DataOptions& options) {
-  return load_parts(*sample_reader(checked(options, "[data]"), {}), DataParts::All);
+  return load_splits(*sample_reader(checked(options, "[data]"), {}), WantedSplits::All);
 }
 
 Data load_idx(const std::filesystem::path& folder) { return load_data(DataOptions{.format = "idx", .path = folder}); }

@@ -6,10 +6,10 @@ namespace tarn {
 
 /// Reads the parts of one kind of data. What the training data decides, such as the classes and the scale, it writes
 /// into the options. The test data is read with those, and so is all that the trained model is given later.
-class PartReader {
+class SplitReader {
  public:
-  explicit PartReader(DataOptions given) : options(std::move(given)) {}
-  virtual ~PartReader() = default;
+  explicit SplitReader(DataOptions given) : options(std::move(given)) {}
+  virtual ~SplitReader() = default;
 
   virtual std::shared_ptr<Dataset> read_training() = 0;
   /// Whether there is test data apart from the training data.
@@ -18,6 +18,8 @@ class PartReader {
   virtual std::shared_ptr<Dataset> read_test() = 0;
   /// Whether the samples are images or recordings, whose files state their units.
   virtual bool reads_media() const { return true; }
+  /// Has the last word on the normalisation.
+  virtual void adjust(Normalization& /*normalization*/) const {}
 
   DataOptions options;
   /// Takes the notes and the count of skipped samples.
@@ -25,11 +27,11 @@ class PartReader {
 };
 
 /// For samples of one shape, each with a label or some numbers.
-std::unique_ptr<PartReader> sample_reader(DataOptions options, const LabelHints& hints);
+std::unique_ptr<SplitReader> sample_reader(DataOptions options, const TargetHints& hints);
 
-enum class DataParts : uint8_t { All, TestOnly };
+enum class WantedSplits : uint8_t { All, TestOnly };
 
 /// Reads the parts, holds samples out if need be, and measures the normalisation.
-Data load_parts(PartReader& reader, DataParts parts);
+Data load_splits(SplitReader& reader, WantedSplits parts);
 
 }  // namespace tarn

@@ -1,11 +1,9 @@
 // Targets with names.
 
 #include <algorithm>
-#include <cmath>
 
 #include "tarn/data.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
@@ -20,13 +18,11 @@ class NamedDataset : public Dataset {
     for (const auto& [name, array] : arrays) {
       if (array.shape().rank() == 0 || array.shape().batch() != samples_->size() || array.shape().elements() == 0)
         fail("{}: expected a row for each of the {} samples, got {}", name, samples_->size(), array.shape().str());
-      const bool is_whole = !is_floating(array.dtype());
-      const std::span<const float> values = targets_.emplace_back(array.as(DType::Float32)).values<float>();
-      if (is_whole && std::ranges::any_of(values, [](float value) { return std::abs(value) >= 0x1p24F; }))
-        fail("{}: whole numbers must be below 2^24", name);
-      fields_.push_back({name, array.shape().sample(), is_whole ? DType::Int32 : DType::Float32});
+      if (!is_floating(array.dtype()) && array.as(DType::Int32).as(array.dtype()) != array)
+        fail("{}: whole numbers must be below 2^31", name);
       target_size_ += array.shape().sample().elements();
     }
+    targets_ = std::move(arrays);
   }
 
   int64_t size() const override { return samples_->size(); }
@@ -34,27 +30,25 @@ class NamedDataset : public Dataset {
   void read(int64_t index, std::span<float> values) const override { samples_->read(index, values); }
   int64_t label(int64_t /*index*/) const override { return 0; }
   int64_t target_size() const override { return target_size_; }
-  std::vector<TargetField> target_fields() const override { return fields_; }
+
+  Example example(int64_t index) const override {
+    Example example;
+    for (const auto& [name, array] : targets_) example.set(name, array.row(index));
+    return example;
+  }
 
   void read_target(int64_t index, std::span<float> target) const override {
-    for (auto next = target.begin(); const Array& array : targets_) {
-      const int64_t width = array.shape().sample().elements();
-      next = std::copy_n(array.values<float>().begin() + index * width, width, next);
-    }
+    for (auto next = target.begin(); const auto& [name, array] : targets_)
+      next = std::ranges::copy(array.row(index).to_vector(), next).out;
   }
 
  private:
   std::shared_ptr<Dataset> samples_;
-  std::vector<Array> targets_;
-  std::vector<TargetField> fields_;
+  NamedArrays targets_;
   int64_t target_size_ = 0;
 };
 
 }  // namespace
-
-std::vector<TargetField> Dataset::target_fields() const {
-  return {target_size() == 0 ? TargetField{"target", {}, DType::Int32} : TargetField{"target", {target_size()}}};
-}
 
 std::shared_ptr<Dataset> make_dataset(NamedArrays arrays) { return std::make_shared<NamedDataset>(std::move(arrays)); }
 

@@ -2,6 +2,7 @@
 
 #include <Eigen/Core>
 #include <cmath>
+#include <numeric>
 
 #include "graph/random.hpp"
 #include "tensor/fail.hpp"
@@ -58,6 +59,15 @@ Normalization measure_normalization(const Dataset& dataset, int64_t samples) {
     result.std.push_back(variance > 0 ? std::sqrt(variance) : 1);
   }
   return result;
+}
+
+Normalization pooled(const Normalization& each) {
+  const size_t channels = std::max(each.mean.size(), each.std.size());
+  const double mean = std::accumulate(each.mean.begin(), each.mean.end(), 0.0) / static_cast<double>(each.mean.size());
+  double squares = 0;
+  for (size_t c = 0; c < channels; ++c)
+    squares += std::pow(each.std[c % each.std.size()], 2) + std::pow(each.mean[c % each.mean.size()] - mean, 2);
+  return {{mean}, {std::sqrt(squares / static_cast<double>(channels))}};
 }
 
 Normalizer::Normalizer(const Normalization& normalization, const Shape& sample) {

@@ -7,6 +7,9 @@ namespace tarn {
 /// The mean and deviation of `samples` of the samples, spread over the whole data set.
 Normalization measure_normalization(const Dataset& dataset, int64_t samples);
 
+/// One mean and deviation for all channels.
+Normalization pooled(const Normalization& each);
+
 /// The index of sample `taken` of `samples` that are spread over `size`.
 int64_t spread_index(int64_t taken, int64_t samples, int64_t size);
 

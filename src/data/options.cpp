@@ -56,24 +56,18 @@ void DataOptions::declare(Schema& schema) {
   schema.add("test_targets", test_targets, "The same for test_path");
   schema.add("noise", noise, "Without targets: the deviation of the noise to remove, in grey levels of 255")
       .at_least(0)
-      .at_most(1e4)
-      .omitted_at(encode(0.0));
-  schema.add("downscale", downscale, "How many times smaller an input is than its target")
-      .at_least(1)
-      .at_most(64)
-      .omitted_at(encode(int64_t{1}));
+      .at_most(1e4);
+  schema.add("downscale", downscale, "How many times smaller an input is than its target").at_least(1).at_most(64);
   schema.add("colors", colors, R"(The colour of each class in the masks, such as "#ff8000"; found if not given)");
   schema.add("target_channels", target_channels, "The channels of the clean images; found if not given").at_least(1);
   schema.add("memory", memory, "The gigabytes of decoded inputs and targets to keep; the rest is read again each time")
       .at_least(0);
   schema.add("sample_rate", sample_rate, "The files are recordings, which are mixed down and resampled to this, in Hz")
       .at_least(0)
-      .at_most(768000)
-      .omitted_at(encode(int64_t{0}));
+      .at_most(768000);
   schema.add("side", side, R"("height" and "width" in model.input give about as many pixels as a square of this side)")
       .at_least(32)
-      .at_most(8192)
-      .omitted_at(encode(int64_t{320}));
+      .at_most(8192);
   schema.add("split", split, "Whether samples are held out by what they are, or by where they stand in the data")
       .one_of({"identity", "position"});
   schema.add("trained_on", trained_on, "Written by training: the samples that the weights have seen");

@@ -2,15 +2,15 @@
 
 #include <optional>
 
-#include "data/stored_dataset.hpp"
+#include "data/raw_dataset.hpp"
 #include "system/file.hpp"
 
 namespace tarn {
 
 enum class Split : uint8_t { Train, Test };
 
-/// What a configuration's model and loss say about the labels that they expect.
-struct LabelHints {
+/// What a configuration's task, model and loss say about the targets that they expect.
+struct TargetHints {
   enum class Loss : uint8_t { Unknown, CrossEntropy, Mse, Bce };
 
   /// 0 if not known.
@@ -18,6 +18,15 @@ struct LabelHints {
   Loss loss = Loss::Unknown;
   /// Whether a sample may have any number of classes.
   bool multilabel = false;
+  /// Whether the labels are numbers to predict. If nothing says so, the labels decide.
+  std::optional<bool> regression{};
+  Sizing sizing = Sizing::Resize;
+  /// The class that the loss leaves out.
+  std::optional<int64_t> ignored{};
+  /// Whether the model names the normalisation, to undo it.
+  bool undoes_normalization = false;
+  /// Whether images are padded for regression, since `data.resize` is not given.
+  bool may_pad = false;
 
   /// One output stands for two classes.
   int64_t classes() const { return outputs == 1 ? 2 : outputs; }
@@ -31,7 +40,7 @@ double memory_for_data(const Setting& data);
 
 struct ReadRequest {
   const DataOptions& options;
-  LabelHints hints;
+  TargetHints hints;
   /// Data that is not divided is all `Train`.
   Split split;
   /// For what a user should know of how the files were understood.
@@ -41,13 +50,13 @@ struct ReadRequest {
 };
 
 /// Each reads one part of the data at `options.path`. It gives nothing if the test part is asked for and absent.
-std::optional<Stored> read_idx(const ReadRequest& request);
-std::optional<Stored> read_cifar(const ReadRequest& request);
-std::optional<Stored> read_csv(const ReadRequest& request);
-std::optional<Stored> read_arrays(const ReadRequest& request);
-std::optional<Stored> read_class_folders(const ReadRequest& request);
+std::optional<RawDataset> read_idx(const ReadRequest& request);
+std::optional<RawDataset> read_cifar(const ReadRequest& request);
+std::optional<RawDataset> read_csv(const ReadRequest& request);
+std::optional<RawDataset> read_arrays(const ReadRequest& request);
+std::optional<RawDataset> read_class_folders(const ReadRequest& request);
 /// The files that the table `options.targets` lists, with its labels.
-std::optional<Stored> read_listed_files(const ReadRequest& request);
+std::optional<RawDataset> read_listed_files(const ReadRequest& request);
 
 /// The value of `data.format` that suits a path. Throws if none or several do.
 std::string infer_format(const std::filesystem::path& path);
@@ -55,21 +64,21 @@ std::string infer_format(const std::filesystem::path& path);
 std::string_view format_of_file(const std::filesystem::path& file);
 
 /// Which part a name such as "train", "X_test" or "val.csv" stands for.
-enum class PartName : uint8_t { None, Train, Validation, Test };
-PartName part_named(std::string_view word);
+enum class SplitName : uint8_t { None, Train, Validation, Test };
+SplitName split_named(std::string_view word);
 /// Which part a longer name such as "seg_train", "TestSet" or "val2017" suggests.
-PartName part_hinted(std::string_view name);
+SplitName split_hinted(std::string_view name);
 /// The lower-case words of a name, as split at all but letters and digits.
 std::vector<std::string> words_of(std::string_view name);
 
-struct NamedPart {
-  PartName part;
+struct NamedSplit {
+  SplitName part;
   /// Counts only if no candidate is the training `part`. Beside train.csv, eval_results.csv is not test data.
-  PartName hinted;
+  SplitName hinted;
   std::string name;
 };
 /// The position of the candidate to read for `request.split`. Validation data goes before test data.
-std::optional<size_t> choose_part(const std::vector<NamedPart>& candidates, const ReadRequest& request);
+std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, const ReadRequest& request);
 
 /// The entries of a folder that are not hidden, sorted. For folders with few entries of interest.
 std::vector<std::filesystem::path> list_folder(
@@ -81,7 +90,7 @@ bool is_folder(const std::filesystem::path& path);
 bool may_list(const std::filesystem::path& path);
 
 /// Gives samples the shape of `options.shape` and the scale of `options.pixels`. Errors name `source`.
-void shape_samples(Stored& stored, const DataOptions& options, const std::string& source,
+void shape_samples(RawDataset& stored, const DataOptions& options, const std::string& source,
                    std::vector<std::string>& notes);
 
 /// An array in a .npy, .npz or safetensors file, which stays mapped or in memory.

@@ -1,9 +1,9 @@
 // Samples of one shape, from any of the formats that have a label or some numbers for each.
 #include <algorithm>
 
+#include "config/text.hpp"
 #include "data/classes.hpp"
 #include "data/load.hpp"
-#include "data/text.hpp"
 #include "data/units.hpp"
 #include "tensor/fail.hpp"
 
@@ -12,7 +12,7 @@ namespace {
 
 bool is_array_format(const std::string& format) { return format == "npy" || format == "safetensors"; }
 
-std::optional<Stored> read_format(const ReadRequest& request) {
+std::optional<RawDataset> read_format(const ReadRequest& request) {
   const std::string& format = request.options.format;
   if (!request.options.targets.empty()) return read_listed_files(request);
   if (format == "images" || format == "audio") return read_class_folders(request);
@@ -21,9 +21,9 @@ std::optional<Stored> read_format(const ReadRequest& request) {
   return is_array_format(format) ? read_arrays(request) : read_cifar(request);
 }
 
-class SampleReader : public PartReader {
+class SampleReader : public SplitReader {
  public:
-  SampleReader(DataOptions given, const LabelHints& hints) : PartReader(std::move(given)), hints_(hints) {
+  SampleReader(DataOptions given, const TargetHints& hints) : SplitReader(std::move(given)), hints_(hints) {
     const auto is_table = [](const std::filesystem::path& path) {
       return path.empty() || has_extension(path, {".csv", ".tsv", ".txt"});
     };
@@ -31,11 +31,14 @@ class SampleReader : public PartReader {
       fail(R"([data]: targets other than a CSV file, noise and downscale need task = "segment", "restore" or "detect" )"
            "at the top of the configuration");
     }
+    if (!options.regression) options.regression = hints.regression;
+    // What is tagged or counted may lie anywhere in a picture, and not only in its middle.
+    if (hints.may_pad && options.regression.value_or(hints.wants_one_number())) options.resize = "pad";
     if (options.format == "audio" && options.sample_rate == 0) fail("[data]: audio needs a sample_rate, such as 16000");
   }
 
   std::shared_ptr<Dataset> read_training() override {
-    Stored train = read_training_part(true);
+    RawDataset train = read_training_part(true);
     adopt(train);
     return take_part(std::move(train), Split::Train);
   }
@@ -43,7 +46,7 @@ class SampleReader : public PartReader {
   bool find_test() override { return (test_ = read_test_part()).has_value(); }
 
   std::shared_ptr<Dataset> read_test() override {
-    Stored stored = test_ ? std::move(*test_) : read_training_part(false);
+    RawDataset stored = test_ ? std::move(*test_) : read_training_part(false);
     if (data.train == nullptr) name_classes(stored);
     return take_part(std::move(stored), Split::Test);
   }
@@ -52,7 +55,7 @@ class SampleReader : public PartReader {
 
  private:
   /// For a model that has no names for them.
-  void name_classes(const Stored& stored) {
+  void name_classes(const RawDataset& stored) {
     const auto is_text = [](const std::string& name) { return !whole_number(name); };
     if (!options.classes.empty() || std::ranges::none_of(stored.label_names, is_text)) return;
     options.classes = find_class_names(stored, hints_);
@@ -68,12 +71,12 @@ class SampleReader : public PartReader {
     if (options.format == "images" && options.sample_rate > 0) options.format = "audio";
   }
 
-  Stored read_training_part(bool for_training) {
+  RawDataset read_training_part(bool for_training) {
     settle_format();
     return read_format({options, hints_, Split::Train, data.notes, for_training}).value();
   }
 
-  std::optional<Stored> read_test_part() {
+  std::optional<RawDataset> read_test_part() {
     if (options.test_path.empty() && options.test_targets.empty()) {
       settle_format();
       return read_format({options, hints_, Split::Test, data.notes});
@@ -88,11 +91,11 @@ class SampleReader : public PartReader {
     } catch (const Error&) {
       if (test.format == "auto") throw;
     }
-    std::optional<Stored> part = read_format({test, hints_, Split::Test, data.notes});
+    std::optional<RawDataset> part = read_format({test, hints_, Split::Test, data.notes});
     return part ? part : read_format({test, hints_, Split::Train, data.notes});
   }
 
-  void adopt(const Stored& train) {
+  void adopt(const RawDataset& train) {
     const Shape& shape = train.samples.row_shape();
     options.shape.assign(shape.begin(), shape.end());
     if (train.regression || is_array_format(options.format)) options.regression = train.regression;
@@ -121,7 +124,7 @@ class SampleReader : public PartReader {
     }
   }
 
-  std::shared_ptr<Dataset> take_part(Stored stored, Split split) {
+  std::shared_ptr<Dataset> take_part(RawDataset stored, Split split) {
     data.skipped += stored.skipped;
     data.notes.insert(data.notes.end(), stored.notes.begin(), stored.notes.end());
     if (split == Split::Test) adopt_scale(stored, options, data.notes);
@@ -132,14 +135,14 @@ class SampleReader : public PartReader {
     return part;
   }
 
-  LabelHints hints_;
-  std::optional<Stored> test_;
+  TargetHints hints_;
+  std::optional<RawDataset> test_;
   bool reads_media_ = true;
 };
 
 }  // namespace
 
-std::unique_ptr<PartReader> sample_reader(DataOptions options, const LabelHints& hints) {
+std::unique_ptr<SplitReader> sample_reader(DataOptions options, const TargetHints& hints) {
   return std::make_unique<SampleReader>(std::move(options), hints);
 }
 

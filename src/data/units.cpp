@@ -69,7 +69,7 @@ float guess_scale(const UnitEvidence& evidence, const DataOptions& model, const 
   return divide ? kPixelScale : 1;
 }
 
-void adopt_scale(Stored& stored, const DataOptions& model, std::vector<std::string>& notes) {
+void adopt_scale(RawDataset& stored, const DataOptions& model, std::vector<std::string>& notes) {
   if (model.pixels || model.mean.empty() || stored.source_without_unit.empty()) return;
   UnitEvidence evidence{stored.samples.type()};
   std::vector<float> values(to_size(stored.samples.row_shape().elements()));
@@ -78,6 +78,14 @@ void adopt_scale(Stored& stored, const DataOptions& model, std::vector<std::stri
     evidence.add(values);
   }
   stored.scale = guess_scale(evidence, model, stored.source_without_unit, notes);
+}
+
+std::optional<double> uint16_unit(const DataOptions& model, bool takes_images) {
+  if (model.white) return model.white;
+  // A model that has seen no 16-bit image cannot tell how many of the bits are in use.
+  if (model.format == "images" || (takes_images && !model.trained_range.empty()))
+    return model.units.empty() || std::ranges::count(model.units, "16-bit") > 0 ? std::optional(65535.0) : std::nullopt;
+  return model.format != "auto" && model.format != "audio" && model.pixels == false ? std::optional(1.0) : std::nullopt;
 }
 
 std::vector<double> measure_range(const Dataset& dataset, const Normalization& normalization, int64_t samples) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/stored_dataset.hpp"
+#include "data/raw_dataset.hpp"
 
 namespace tarn {
 
@@ -34,7 +34,10 @@ struct UnitEvidence {
 float guess_scale(const UnitEvidence& evidence, const DataOptions& model, const std::string& source,
                   std::vector<std::string>& notes);
 /// Sets that factor for an array or a table that is not the training data.
-void adopt_scale(Stored& stored, const DataOptions& model, std::vector<std::string>& notes);
+void adopt_scale(RawDataset& stored, const DataOptions& model, std::vector<std::string>& notes);
+
+/// The 16-bit number that stands for 1, if the training data says. `takes_images` is for a model of whole images.
+std::optional<double> uint16_unit(const DataOptions& model, bool takes_images);
 
 /// The value of `data.trained_range`, from `samples` of the samples.
 std::vector<double> measure_range(const Dataset& dataset, const Normalization& normalization, int64_t samples);

@@ -30,7 +30,11 @@ void migrate_model(ModelInfo& info) {
 }
 
 void migrate_checkpoint(std::map<std::string, std::string>& metadata, const std::string& source) {
-  if (needs_migration(metadata[kCheckpointVersionKey], source)) metadata[kResumedDataKey] = version_1_defaults().str();
+  if (!needs_migration(metadata[kCheckpointVersionKey], source)) return;
+  metadata[kResumedDataKey] = version_1_defaults().str();
+  for (const char* name : {"task", "data.sample_hash", "data.target_hash", "data.test_sample_hash",
+                           "data.test_target_hash", "data.test_label_hash"})
+    metadata.try_emplace(std::string("setting/") + name, kUnknownSetting);
 }
 
 }  // namespace tarn

@@ -8,6 +8,8 @@ namespace tarn {
 /// Of models and of checkpoints.
 constexpr const char* kFormatVersion = "2";
 constexpr const char* kCheckpointVersionKey = "tarn.checkpoint_version";
+/// In a checkpoint: a setting that its version did not record.
+constexpr const char* kUnknownSetting = "?";
 
 /// Throws, naming `source`, for a version that is not known.
 bool needs_migration(const std::string& version, const std::string& source);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "config/spelling.hpp"
 #include "formats/data_record.hpp"
 #include "formats/migration.hpp"
 #include "formats/model_table.hpp"
@@ -12,6 +13,7 @@ namespace tarn {
 namespace {
 
 constexpr const char* kVersionKey = "tarn.model_version";
+constexpr const char* kCalibrationKey = "tarn.calibration";
 constexpr const char* kConfigKey = "tarn.config";
 
 ModelInfo info_of(const std::map<std::string, std::string>& metadata, const std::filesystem::path& path) {
@@ -30,6 +32,8 @@ ModelInfo info_of(const std::map<std::string, std::string>& metadata, const std:
   Setting own(Setting::Table(), path.string());
   for (const Option& option : schema.options()) own.set(option.name(), info.config["data"][option.name()]);
   schema.read(own, "[data]");
+  if (metadata.contains(kCalibrationKey))
+    info.calibration = parse_config("value = " + metadata.at(kCalibrationKey), path)["value"];
   if (is_old) migrate_model(info);
   return info;
 }
@@ -48,25 +52,19 @@ bool may_replace(const std::filesystem::path& path) try {
 TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesystem::path& path) {
   ModelTable described = describe_model(model, is_registered);
   Setting data = without_private_keys(info.config["data"]);
-  data.set("mean", encode(0.0));
-  data.set("std", encode(1.0));
-  if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
-  Setting task = info.task.empty() ? info.config["task"] : encode(info.task);
-  if (!task && !info.config && info.class_names.empty()) task = encode(std::string("raw"));
-  const auto config_text = [&] {
-    std::string text = fmt::format("model = {}\ndata = {}\n", described.table.str(), data.str());
-    if (info.config["loss"]) text += fmt::format("loss = {}\n", info.config["loss"].str());
-    if (task) text += fmt::format("task = {}\n", task.str());
-    return text;
-  };
-  // A name that is not UTF-8 would make a file that cannot be opened. The normalisation cannot, and may
-  // have millions of numbers, so it comes after the check.
-  parse_config(config_text(), path);
   data.set("mean", encode(info.normalization.mean));
   data.set("std", encode(info.normalization.std));
+  if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
+  Setting task = info.task.empty() ? info.config["task"] : encode(info.task);
+  if (!task && !info.config && info.class_names.empty()) task = encode(std::string(kRawTask));
+  std::string text = fmt::format("model = {}\ndata = {}\n", described.table.str(), data.str());
+  if (info.config["loss"]) text += fmt::format("loss = {}\n", info.config["loss"].str());
+  if (task) text += fmt::format("task = {}\n", task.str());
+  if (!is_utf8(text)) fail("{}: a name in the model is not UTF-8, so the file could not be opened", path.string());
   TensorFile file = weights_of(model);
   file.arrays.merge(described.constants);
-  file.metadata = {{kVersionKey, kFormatVersion}, {kConfigKey, config_text()}};
+  file.metadata = {{kVersionKey, kFormatVersion}, {kConfigKey, text}};
+  if (info.calibration) file.metadata[kCalibrationKey] = info.calibration.str();
   return file;
 }
 

@@ -15,4 +15,7 @@ std::string formula_input(size_t position);
 /// The options that differ from their defaults, each as "name=value".
 std::vector<std::string> chosen_options(const Layer& layer);
 
+/// The options of a registered type, at their defaults. Nothing for another name.
+Setting default_options(const std::string& name);
+
 }  // namespace tarn

@@ -57,8 +57,7 @@ Window window_back_to(const Shape& input, const ConvTransposeOptions& options) {
 void ConvOptions::declare(Schema& schema) {
   declare_convolution(*this, schema);
   schema.add("padding_mode", padding_mode, "What the padding holds")
-      .one_of({"zeros", "reflect", "replicate", "circular"})
-      .omitted_at(encode(std::string("zeros")));
+      .one_of({"zeros", "reflect", "replicate", "circular"});
 }
 
 void Conv::on_build(const Shapes& inputs) {

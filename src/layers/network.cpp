@@ -186,16 +186,6 @@ std::string Network::final_type() const {
   return block != nullptr && is_built_in(*block) ? block->final_type() : layer(slot - 1).type();
 }
 
-void Network::skip_final(const std::string& type) {
-  for (const auto& [slot, output] : ends()) {
-    if (slot == 0 || nodes_[slot - 1].last_reader > 0) continue;
-    Node& node = nodes_[slot - 1];
-    node.skipped = !type.empty() && node.layer->type() == type;
-    auto* block = dynamic_cast<Network*>(node.layer);
-    if (block != nullptr && is_built_in(*block)) block->skip_final(type);
-  }
-}
-
 bool Network::splits_at(size_t position) const {
   const auto reads_late = [&](const Source& source) {
     return source.slot > position || (source.slot == position && source.output == 0);
@@ -203,11 +193,6 @@ bool Network::splits_at(size_t position) const {
   return std::ranges::all_of(ends(), reads_late) &&
          std::ranges::all_of(std::span(nodes_).subspan(position),
                              [&](const Node& node) { return std::ranges::all_of(node.sources, reads_late); });
-}
-
-bool Network::is_skipped(const Node& node) const {
-  const auto position = static_cast<size_t>(&node - nodes_.data());
-  return node.skipped || (position >= skipped_.first && position < skipped_.second);
 }
 
 Network::Source Network::source_of(const std::string& name) const {
@@ -264,8 +249,7 @@ Tensors Network::flow(const Tensors& inputs) {
       const bool is_spent = slot > 0 && nodes_[slot - 1].last_reader == slots.size() - 1;
       if (is_spent && std::ranges::count(results, slot, &Source::slot) == 0) slots[slot].clear();
     }
-    slots.push_back(is_skipped(node) ? Tensors(node.outputs_wanted, operands.front())
-                                     : node.layer->call(operands, node.outputs_wanted));
+    slots.push_back(node.layer->call(operands, node.outputs_wanted));
     if (!node.output_shape) node.output_shape = slots.back().front().shape();
   }
   return read(results);

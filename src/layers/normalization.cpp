@@ -24,7 +24,7 @@ Option& declare_affine(bool& affine, Schema& schema) {
 void BatchNormOptions::declare(Schema& schema) {
   declare_eps(eps, schema);
   schema.add("momentum", momentum, "The weight of a batch in the running statistics").at_least(0).at_most(1);
-  declare_affine(affine, schema).omitted_at(encode(true));
+  declare_affine(affine, schema);
 }
 
 void BatchNorm::on_build(const Shapes& inputs) {
@@ -90,7 +90,7 @@ Tensor InstanceNorm::on_forward(const Tensor& x, Frame& /*frame*/) {
 
 void LayerNormOptions::declare(Schema& schema) {
   declare_eps(eps, schema);
-  declare_affine(affine, schema).omitted_at(encode(true));
+  declare_affine(affine, schema);
 }
 
 void LayerNorm::on_build(const Shapes& inputs) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <mutex>
-#include <set>
 
 #include "config/spelling.hpp"
 #include "layers/built_in.hpp"
@@ -105,16 +104,6 @@ std::vector<LayerType>& registry() {
   return types;
 }
 
-/// The built-in names that a program's registration may still take.
-std::set<std::string>& yielding_names() {
-  static std::set<std::string> names = [] {
-    std::set<std::string> later;
-    for (auto type = registry().rbegin(); type->name != "network"; ++type) later.insert(type->name);
-    return later;
-  }();
-  return names;
-}
-
 }  // namespace
 
 bool is_built_in(const Layer& layer) {
@@ -128,12 +117,17 @@ bool is_registered(const Layer& layer) {
   return type != registry().end() && (type->cpp_type == nullptr || *type->cpp_type == typeid(layer));
 }
 
-std::vector<std::string> chosen_options(const Layer& layer) {
-  if (dynamic_cast<const Network*>(&layer) != nullptr) return {};
+Setting default_options(const std::string& name) {
   Setting defaults;
   const std::vector<LayerType> types = layer_types();
-  if (const auto type = std::ranges::find(types, layer.type(), &LayerType::name); type != types.end())
+  if (const auto type = std::ranges::find(types, name, &LayerType::name); type != types.end())
     type->show_options([&](const Schema& schema) { defaults = schema.write(); });
+  return defaults;
+}
+
+std::vector<std::string> chosen_options(const Layer& layer) {
+  if (dynamic_cast<const Network*>(&layer) != nullptr) return {};
+  const Setting defaults = default_options(layer.type());
   const Setting settings = layer.settings();
   std::vector<std::string> options;
   if (const auto* entries = settings.get_if<Setting::Table>()) {
@@ -146,11 +140,12 @@ std::vector<std::string> chosen_options(const Layer& layer) {
 
 void register_layer(LayerType type) {
   const std::lock_guard lock(registry_mutex);
-  std::set<std::string>& yielding = yielding_names();
   const auto known = std::ranges::find_if(
       registry(), [&](const LayerType& each) { return equal_ignoring_case(each.name, type.name); });
   if (known != registry().end()) {
-    if (yielding.erase(known->name) == 0) fail("a layer type \"{}\" is already registered", type.name);
+    // A program keeps its name when Tarn gains a layer of that name.
+    if (std::ranges::count(built_in_types(), known->cpp_type, &LayerType::cpp_type) == 0)
+      fail("a layer type \"{}\" is already registered", type.name);
     registry().erase(known);
   }
   registry().push_back(std::move(type));

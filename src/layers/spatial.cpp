@@ -65,8 +65,7 @@ void UpsampleOptions::declare(Schema& schema) {
       .at_most(1024);
   schema.add("mode", mode, "The three linear modes are one").one_of({"nearest", "linear", "bilinear", "trilinear"});
   schema.add("size", size, "In place of scale_factor. With neither, a second input gives the size").at_least(1);
-  schema.add("align_corners", align_corners, "For a linear mode: whether the centres of the corner pixels stay")
-      .omitted_at(encode(false));
+  schema.add("align_corners", align_corners, "For a linear mode: whether the centres of the corner pixels stay");
 }
 
 Tensors Upsample::on_forward_all(const Tensors& inputs, Frame& /*frame*/) {

@@ -41,11 +41,8 @@ Tensor Permute::on_forward(const Tensor& x, Frame& /*frame*/) {
 void NarrowOptions::declare(Schema& schema) {
   schema.add("start", start, "The first entry to keep").at_least(0).at_most(Shape::kMaxElements);
   schema.add("length", length, "How many to keep").required().at_least(1);
-  declare_dim(dim, schema).omitted_at(encode(int64_t{1}));
-  schema.add("step", step, "The distance between them")
-      .at_least(-Shape::kMaxElements)
-      .at_most(Shape::kMaxElements)
-      .omitted_at(encode(int64_t{1}));
+  declare_dim(dim, schema);
+  schema.add("step", step, "The distance between them").at_least(-Shape::kMaxElements).at_most(Shape::kMaxElements);
 }
 
 Tensor Narrow::on_forward(const Tensor& x, Frame& /*frame*/) {

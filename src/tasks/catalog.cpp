@@ -1,19 +1,30 @@
 #include "tasks/catalog.hpp"
 
+#include <list>
 #include <mutex>
 
 #include "config/spelling.hpp"
-#include "data/text.hpp"
+#include "config/text.hpp"
+#include "data/values/kind.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
+
+TaskType classify_task();
+TaskType regress_task();
+TaskType multilabel_task();
+TaskType segment_task();
+TaskType restore_task();
+TaskType detect_task();
+TaskType raw_task();
+
 namespace {
 
 struct TaskRegistry {
   std::mutex mutex;
-  /// The newest first. None is ever dropped, since references to them are about.
-  std::vector<std::shared_ptr<const Task>> tasks{classify_task(),   regress_task(), segment_task(), restore_task(),
-                                                 multilabel_task(), detect_task(),  raw_task()};
+  /// The newest last. None is ever dropped, since references to them are about.
+  std::list<TaskType> tasks{classify_task(), regress_task(), multilabel_task(), segment_task(),
+                            restore_task(),  detect_task(),  raw_task()};
 };
 
 TaskRegistry& task_registry() {
@@ -23,25 +34,30 @@ TaskRegistry& task_registry() {
 
 }  // namespace
 
-void register_task(std::shared_ptr<const Task> task) {
-  if (task == nullptr || !is_valid_name(task->name()) || task->metrics().empty())
-    fail("a task needs a name and a metric");
-  auto& [mutex, tasks] = task_registry();
-  const std::lock_guard lock(mutex);
-  tasks.insert(tasks.begin(), std::move(task));
-}
-
-const Task& find_task(const std::string& name) {
-  auto& [mutex, tasks] = task_registry();
-  const std::lock_guard lock(mutex);
-  std::vector<std::string> names;
-  for (const auto& task : tasks) {
-    if (is_one_of(name, {names.emplace_back(task->name())})) return *task;
+void register_task(TaskType type) {
+  if (!is_valid_name(type.name) || !type.make || type.metrics.empty() || type.outputs.empty())
+    fail("a task needs a name, a class, a metric and an output");
+  for (const auto& [name, kind] : type.fields) {
+    if (kind->traits.is_spatial == (type.sizing != Sizing::Resize)) continue;
+    fail(R"(the task "{}" has {} as "{}", which needs {})", type.name, kind->traits.noun, name,
+         kind->traits.is_spatial ? "Sizing::Letterbox or Sizing::Crop" : "Sizing::Resize");
   }
-  fail("there is no task {}. {}", excerpt(name), suggest(name, names));
+  auto& [mutex, tasks] = task_registry();
+  const std::lock_guard lock(mutex);
+  tasks.push_back(std::move(type));
 }
 
-const Task* configured_task(const Setting& config) {
+const TaskType& find_task(const std::string& name) {
+  auto& [mutex, tasks] = task_registry();
+  const std::lock_guard lock(mutex);
+  const TaskType* newest = nullptr;
+  std::vector<std::string> names;
+  for (const TaskType& task : tasks) newest = is_one_of(name, {names.emplace_back(task.name)}) ? &task : newest;
+  if (newest == nullptr) fail("there is no task {}. {}", excerpt(name), suggest(name, names));
+  return *newest;
+}
+
+const TaskType* configured_task(const Setting& config) {
   const Setting& given = config["task"];
   if (!given) return nullptr;
   if (given.get_if<std::string>() == nullptr)
@@ -53,13 +69,20 @@ const Task* configured_task(const Setting& config) {
   }
 }
 
-const Task& task_for(const std::string& name, const Dataset& data, const Shape& output, const LossOptions& loss) {
-  if (!name.empty()) return find_task(name);
-  if (data.target_size() == 0)
-    return find_task(output.rank() > 2 && data.size() > 0 && data.pair(0).input != nullptr ? "detect" : "classify");
-  if (output.rank() > 2 && link_of(loss) == Link::Softmax) return find_task("segment");
-  if (data.pair(0).input != nullptr) fail(R"(set Data::task to "segment" or "restore" for pairs of images)");
-  return find_task("regress");
+const TaskType& task_taking(const ValueKind& kind) {
+  auto& [mutex, tasks] = task_registry();
+  const std::lock_guard lock(mutex);
+  for (const TaskType& task : tasks) {
+    if (task.fields.size() == 1 && task.fields.front().kind == &kind) return task;
+  }
+  fail("no task takes {}", kind.traits.noun);
+}
+
+const TaskType& task_taking(const Dataset& data, const Shape& output, const LossOptions& loss) {
+  if (data.size() < 1) fail("the data set is empty");
+  const AnyValue target = first_target(data.example(0));
+  if (!target) fail("{}: has no target, and no task is named", data.place_of(0));
+  return task_taking(target.kind().meant(output.rank() > 1 && activation_of(loss) == Activation::Softmax));
 }
 
 }  // namespace tarn

@@ -4,20 +4,15 @@
 
 namespace tarn {
 
-std::shared_ptr<const Task> classify_task();
-std::shared_ptr<const Task> regress_task();
-std::shared_ptr<const Task> segment_task();
-std::shared_ptr<const Task> restore_task();
-std::shared_ptr<const Task> multilabel_task();
-std::shared_ptr<const Task> detect_task();
-std::shared_ptr<const Task> raw_task();
-
-constexpr const char* kRawTask = "raw";
-
 /// The task that a configuration names; null if it names none.
-const Task* configured_task(const Setting& config);
+const TaskType* configured_task(const Setting& config);
 
-/// The task of that name, or without a name the one that the targets suggest.
-const Task& task_for(const std::string& name, const Dataset& data, const Shape& output, const LossOptions& loss);
+/// For a model or data that names no task: the first built-in one that takes this kind of target.
+const TaskType& task_taking(const ValueKind& kind);
+/// The same for a data set's targets. `output` is one sample's.
+const TaskType& task_taking(const Dataset& data, const Shape& output, const LossOptions& loss);
+
+/// Whether a task scores a model's outputs. One that does not asks nothing of the model.
+inline bool is_scored(const TaskType& task) { return !task.metrics.empty(); }
 
 }  // namespace tarn

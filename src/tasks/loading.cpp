@@ -1,33 +1,17 @@
 // From a configuration to its task's data, and from the data back to the numbers that the model leaves open.
-#include "tasks/loading.hpp"
-
 #include <cmath>
 
-#include "data/images/cell_files.hpp"
+#include "config/text.hpp"
+#include "data/images/image_files.hpp"
 #include "data/media/sound.hpp"
-#include "data/pairs/partners.hpp"
-#include "data/text.hpp"
+#include "data/pairs/paired_files.hpp"
+#include "data/values/kind.hpp"
 #include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
-
-LabelHints read_label_hints(const Setting& config) {
-  const Link link = link_of(read_loss(config));
-  using enum LabelHints::Loss;
-  LabelHints hints{.loss = link == Link::Softmax ? CrossEntropy : (link == Link::Sigmoid ? Bce : Mse)};
-  for (const Setting& layer : items_of(config["model"]["layers"])) {
-    const auto* type = layer["type"].get_if<std::string>();
-    if (const auto* features = layer["out_features"].get_if<int64_t>()) {
-      hints.outputs = *features;
-    } else if (type == nullptr || !is_one_of(*type, {"softmax", "log_softmax", "sigmoid"})) {
-      hints.outputs = 0;
-    }
-  }
-  return hints;
-}
 
 /// Gives the number for a word under a key, or nothing to leave it.
 using NumberFor = std::function<Setting(const std::string& key, const std::string& word)>;
@@ -61,6 +45,16 @@ Setting with_model_numbers(Setting config, const NumberFor& number_for) {
   return config;
 }
 
+/// Whether a configuration's model has `word` in place of a number.
+bool model_says(const Setting& config, std::string_view word) {
+  bool found = false;
+  with_model_numbers(config, [&](const std::string& /*key*/, const std::string& given) {
+    found |= given == word;
+    return Setting();
+  });
+  return found;
+}
+
 /// Replaces the words for the classes' weights by `weights(power)`, where power says how much rarity counts.
 Setting with_class_weights(Setting config, const std::function<std::vector<double>(double power)>& weights) {
   if (!config["loss"]) return config;
@@ -76,14 +70,19 @@ Setting without_class_weights(const Setting& config) {
 }
 
 /// Replaces the words in `model.input`.
-Setting with_input_sizes(const Setting& config, int64_t channels, const Sides& sides) {
+Setting with_input_sizes(const Setting& config, int64_t channels, const SpatialSize& sides) {
   return with_model_numbers(config, [&](const std::string& key, const std::string& word) {
     if (!is_one_of(key, {"input"}) || !is_one_of(word, {"channels", "height", "width", "samples"})) return Setting();
     return encode(word == "channels" ? channels : sides[word == "height" ? 1 : 2]);
   });
 }
 
-/// The same with the numbers that suit the files, which `notes` tells.
+/// That of the first field, which the data's files hold. Null if there is none.
+const ValueKind* target_kind(const TaskType* task) {
+  return task != nullptr && !task->fields.empty() ? task->fields.front().kind : nullptr;
+}
+
+/// Replaces the words in `model.input` by the numbers that suit the files, which `notes` tells.
 Setting with_input_for_files(const Setting& given, std::vector<std::string>& notes) {
   constexpr double kSideStep = 32;
   const Setting& input = given["model"]["input"];
@@ -99,9 +98,9 @@ Setting with_input_for_files(const Setting& given, std::vector<std::string>& not
     return with_input_sizes(given, 1, {1, 1, length});
   }
   // Masks may lie among the images.
-  const Task* task = configured_task(given);
+  const ValueKind* kind = target_kind(configured_task(given));
   const UnpairedFiles files =
-      list_image_pairs(options.path, task != nullptr && task->has_cells() ? options.targets : "");
+      list_image_pairs(options.path, kind != nullptr && kind->traits.is_image ? options.targets : "");
   if (files.input_files.empty()) fail("{}: holds only targets", options.path.string());
   const auto [channels, aspect] = survey_files(files.input_files, options);
   const auto side = [&](double factor) {
@@ -114,21 +113,47 @@ Setting with_input_for_files(const Setting& given, std::vector<std::string>& not
   return config;
 }
 
-Data load_configured(const Setting& with_words, bool test_only) {
+TargetHints read_hints(const Setting& config, const TaskType* task) {
+  const LossOptions loss = read_loss(config);
+  const Activation activation = activation_of(loss);
+  using enum TargetHints::Loss;
+  TargetHints hints{
+      .loss = activation == Activation::Softmax ? CrossEntropy : (activation == Activation::Sigmoid ? Bce : Mse),
+      .sizing = task != nullptr ? task->sizing : Sizing::Resize,
+      .ignored = ignored_class(loss),
+      .undoes_normalization = model_says(config, "std"),
+      .may_pad = !config["data"]["resize"]};
+  for (const Setting& layer : items_of(config["model"]["layers"])) {
+    const auto* type = layer["type"].get_if<std::string>();
+    if (const auto* features = layer["out_features"].get_if<int64_t>()) {
+      hints.outputs = *features;
+    } else if (type == nullptr || !is_one_of(*type, {"softmax", "log_softmax", "sigmoid"})) {
+      hints.outputs = 0;
+    }
+  }
+  return hints;
+}
+
+Data load_configured(const Setting& with_words, WantedSplits splits) {
   std::vector<std::string> notes;
   const Setting config = with_input_for_files(without_class_weights(with_words), notes);
-  const Task* task = configured_task(config);
-  Data data = task != nullptr ? task->load(config, test_only) : load_samples(config, test_only, Labels::Any);
-  if (task != nullptr) data.task = task->name();
+  const TaskType* task = configured_task(config);
+  const ValueKind* kind = target_kind(task);
+  const DataOptions options = read_data_options(config);
+  const TargetHints hints = read_hints(config, task);
+  Data data = load_splits(*(kind != nullptr ? kind->reader(options, hints) : sample_reader(options, hints)), splits);
+  if (task != nullptr) data.task = task->name;
   data.notes.insert(data.notes.begin(), notes.begin(), notes.end());
   return data;
 }
 
 int64_t count_classes(const Data& data) {
   if (!data.class_names.empty()) return std::ssize(data.class_names);
-  if (data.train->target_size() > 0 && data.task == "multilabel") return data.train->target_size();
-  if (data.train->target_size() > 0)
-    fail(R"(the configuration asks for the data's classes, but the data has numbers as targets)");
+  if (data.train->target_size() > 0) {
+    const ValueKind* kind = target_kind(data.task.empty() ? nullptr : &find_task(data.task));
+    if (kind != nullptr && kind->traits.has_classes && !kind->traits.is_spatial) return data.train->target_size();
+    fail("the configuration asks for the data's classes, but the data has numbers as targets");
+  }
   int64_t largest = 1;
   for (int64_t index = 0; index < data.train->size(); ++index) largest = std::max(largest, data.train->label(index));
   return largest + 1;
@@ -137,13 +162,10 @@ int64_t count_classes(const Data& data) {
 /// How many times as many samples, or cells, the commonest class has, to a power. An absent class gets 1.
 std::vector<double> rarities(const Data& data, double power) {
   std::vector<double> counts(to_size(count_classes(data)));
-  const auto count = [&](double label) {
-    if (label >= 0 && label < static_cast<double>(counts.size())) ++counts[static_cast<size_t>(label)];
-  };
   for (int64_t index = 0; index < data.train->size(); ++index) {
-    const std::shared_ptr<const Image> mask = data.train->pair(index).target;
-    if (mask == nullptr) count(static_cast<double>(data.train->label(index)));
-    for (int64_t cell = 0, cells = mask != nullptr ? mask->cells() : 0; cell < cells; ++cell) count(mask->at(cell));
+    for (const auto& [label, count] : classes_in(data.train->example(index), std::ssize(counts))) {
+      if (label >= 0 && label < std::ssize(counts)) counts[to_size(label)] += count;
+    }
   }
   const double most = std::ranges::max(counts);
   for (double& each : counts) each = each > 0 ? std::round(100 * std::pow(most / each, power)) / 100 : 1;
@@ -152,28 +174,9 @@ std::vector<double> rarities(const Data& data, double power) {
 
 }  // namespace
 
-Data load_samples(const Setting& config, bool test_only, Labels labels) {
-  DataOptions options = read_data_options(config);
-  if (!options.regression && labels != Labels::Any) options.regression = labels != Labels::Class;
-  LabelHints hints = read_label_hints(config);
-  hints.multilabel = labels == Labels::Classes;
-  // What is tagged or counted may lie anywhere in a picture, and not only in its middle.
-  if (!config["data"]["resize"] && options.regression.value_or(hints.wants_one_number())) options.resize = "pad";
-  return load_parts(*sample_reader(std::move(options), hints), test_only ? DataParts::TestOnly : DataParts::All);
-}
+Data load_data(const Setting& config) { return load_configured(config, WantedSplits::All); }
 
-Data load_data(const Setting& config) { return load_configured(config, false); }
-
-Data load_test_data(const Setting& config) { return load_configured(config, true); }
-
-bool model_says(const Setting& config, std::string_view word) {
-  bool found = false;
-  with_model_numbers(config, [&](const std::string& /*key*/, const std::string& given) {
-    found |= given == word;
-    return Setting();
-  });
-  return found;
-}
+Data load_test_data(const Setting& config) { return load_configured(config, WantedSplits::TestOnly); }
 
 bool follows_data(const Setting& config) {
   return without_class_weights(config).str() != config.str() ||
@@ -187,14 +190,15 @@ Setting sized_for(const Setting& config, const Data& data) {
   const int64_t channels = data.train->sample_shape()[0];
   const Setting weighted = with_class_weights(config, [&](double power) { return rarities(data, power); });
   return with_model_numbers(
-      with_input_sizes(weighted, channels, sides_of(data.train->sample_shape())),
+      with_input_sizes(weighted, channels, spatial_size(data.train->sample_shape())),
       [&](const std::string& /*key*/, const std::string& word) {
         const auto setting_or = [&](const char* key, int64_t usual) {
           return data.settings[key] ? data.settings[key] : encode(usual);
         };
         if (word == "classes") return encode(count_classes(data));
         if (word == "channels") return setting_or("target_channels", channels);
-        if (word == "sample_rate") return data.settings["sample_rate"];
+        if (word == "sample_rate")
+          return data.settings["sample_rate"].str() == "0" ? Setting() : data.settings["sample_rate"];
         if (word == "scale") return setting_or("downscale", 1);
         if (word != "mean" && word != "std") return Setting();
         const std::vector<double>& values = word == "mean" ? data.normalization.mean : data.normalization.std;

@@ -76,8 +76,8 @@ Setting encode(const LossTerm& term) {
 }
 
 LossOptions read_loss(const Setting& config) {
-  const Task* task = configured_task(config);
-  LossOptions options = task != nullptr ? task->default_loss() : CrossEntropy{};
+  const TaskType* task = configured_task(config);
+  LossOptions options = task != nullptr ? task->loss : CrossEntropy{};
   if (!config["loss"]) return options;
   Setting given = config["loss"];
   if (given.get_if<Setting::Table>() != nullptr && !given["type"]) given.set("type", checked_table(options)["type"]);
@@ -85,20 +85,20 @@ LossOptions read_loss(const Setting& config) {
   return options;
 }
 
-Link link_of(const LossOptions& loss) {
+Activation activation_of(const LossOptions& loss) {
   return std::visit(
       []<class Kind>([[maybe_unused]] const Kind& kind) {
         if constexpr (std::is_same_v<Kind, LossSum>) {
           // Of a sum such as that of mse and bce_with_logits, the first term says what the outputs are.
-          return kind.terms.empty() ? Link::None : link_of(kind.terms.front().loss);
+          return kind.terms.empty() ? Activation::None : activation_of(kind.terms.front().loss);
         } else if constexpr (std::is_same_v<Kind, CustomLoss>) {
-          return kind.takes_classes ? Link::Softmax : Link::None;
+          return kind.takes_classes ? Activation::Softmax : Activation::None;
         } else if constexpr (requires { kind.binary; }) {
-          return kind.binary ? Link::Sigmoid : Link::Softmax;
+          return kind.binary ? Activation::Sigmoid : Activation::Softmax;
         } else if constexpr (std::is_same_v<Kind, BceWithLogits>) {
-          return Link::Sigmoid;
+          return Activation::Sigmoid;
         } else {
-          return std::is_same_v<Kind, CrossEntropy> ? Link::Softmax : Link::None;
+          return std::is_same_v<Kind, CrossEntropy> ? Activation::Softmax : Activation::None;
         }
       },
       loss);
@@ -119,7 +119,7 @@ std::optional<int64_t> ignored_class(const LossOptions& loss) {
 }
 
 Shape target_shape(const LossOptions& loss, const Shape& output) {
-  return link_of(loss) == Link::Softmax ? output.sample().sample().batched(output.batch()) : output;
+  return activation_of(loss) == Activation::Softmax ? output.sample().sample().batched(output.batch()) : output;
 }
 
 }  // namespace tarn

@@ -1,44 +1,89 @@
 #include "tarn/task.hpp"
 
-#include <algorithm>
-#include <cmath>
-
-#include "tasks/loading.hpp"
+#include "data/images/pixels.hpp"
+#include "data/values/kind.hpp"
+#include "tasks/scoring.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
+namespace {
 
-void Head::apply_link(std::span<float> outputs) const {
-  if (link == Link::Sigmoid) {
-    for (float& value : outputs) value = 1 / (1 + std::exp(-value));
-  } else if (link == Link::Softmax) {
-    const float largest = std::ranges::max(outputs);
-    double total = 0;
-    for (float& value : outputs) total += value = std::exp(value - largest);
-    for (float& value : outputs) value = static_cast<float>(value / total);
+class MeanMeter : public Meter {
+ public:
+  using Measure = std::function<std::vector<double>(const Example&, const Tile&)>;
+
+  MeanMeter(const TaskType& task, Measure measure)
+      : task_(task), measure_(std::move(measure)), sums_(task.metrics.size() + 1) {}
+
+  double add(int64_t /*index*/, const Example& wanted, const Tile& tile) override {
+    const std::vector<double> values = measure_(wanted, tile);
+    if (values.size() != task_.metrics.size())
+      fail(R"(the task "{}" has {} metrics, but measures {})", task_.name, task_.metrics.size(), values.size());
+    const auto weight = task_.sizing == Sizing::Crop ? static_cast<double>(Shape(tile.region.size).elements()) : 1;
+    for (size_t i = 0; i < values.size(); ++i) sums_[i] += weight * values[i];
+    sums_.back() += weight;
+    return weight;
   }
+
+  Evaluation finish(ProcessGroup& processes) override {
+    processes.sum(sums_);
+    Evaluation scores;
+    for (size_t i = 0; const Metric& metric : task_.metrics) scores.set_metric(metric.name, sums_[i++] / sums_.back());
+    return scores;
+  }
+
+ private:
+  const TaskType& task_;
+  Measure measure_;
+  /// Of each metric, and then of the weights.
+  std::vector<double> sums_;
+};
+
+}  // namespace
+
+std::string Metric::text(double value) const {
+  return is_share ? fmt::format("{:.2f}%", 100 * value) : fmt::format("{:.4g}", value);
 }
 
-Data Task::load(const Setting& config, bool test_only) const { return load_samples(config, test_only, Labels::Any); }
-
-NamedArrays Task::blank_targets(const Head& head, const Shape& output) const {
-  return {{"target", Array(target_shape(head.loss, output), head.takes_classes() ? DType::Int32 : DType::Float32)}};
+std::vector<float> OutputSpec::activated(std::span<const float> outputs) const {
+  std::vector<float> values(outputs.begin(), outputs.end());
+  if (activation == Activation::Sigmoid) {
+    for (float& value : values) value = 1 / (1 + std::exp(-value));
+  } else if (activation == Activation::Softmax) {
+    const float largest = std::ranges::max(values);
+    double total = 0;
+    for (float& value : values) total += value = std::exp(value - largest);
+    for (float& value : values) value = static_cast<float>(value / total);
+  }
+  return values;
 }
 
-double Evaluation::metric(const std::string& name) const {
-  if (name == "loss") return loss;
-  if (name == "accuracy") return accuracy;
-  if (name == "mean_absolute_error") return mean_absolute_error;
-  const auto other = other_metrics.find(name);
-  if (other == other_metrics.end()) fail("the scores have no metric \"{}\"", name);
-  return other->second;
+void BatchItem::make_room(const std::string& name, const Shape& shape, DType dtype) const {
+  const Array& all = batch.try_emplace(name, shape.batched(position + 1), dtype).first->second;
+  if (all.shape().sample() != shape)
+    fail("has a \"{}\" of {}, but the first sample's is {}", name, shape.str(), all.shape().sample().str());
 }
 
-bool more_is_better(const std::string& metric) { return !metric.ends_with("loss") && !metric.ends_with("error"); }
+Region Tile::region_of(const Array& output) const {
+  Region own{.size = spatial_size(output.shape())};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    own.corner[axis] = region.corner[axis] * own.size[axis] / region.size[axis];
+    own.whole[axis] = ceil_div(region.whole[axis] * own.size[axis], region.size[axis]);
+  }
+  return own;
+}
 
-std::string metric_text(const Metric& metric, const Evaluation& scores) {
-  const double value = scores.metric(metric.name);
-  return metric.is_share ? fmt::format("{:.2f}%", 100 * value) : fmt::format("{:.4g}", value);
+int64_t Task::classes() const {
+  const auto has_classes = [](const Field& each) { return each.kind->traits.has_classes; };
+  return std::ranges::any_of(spec.type.fields, has_classes) ? std::ssize(spec.class_names) : 0;
+}
+
+Tensor Task::loss(const Loss& configured, const NamedTensors& outputs, const NamedTensors& batch) const {
+  return configured.value(outputs.begin()->second, batch["target"]);
+}
+
+std::unique_ptr<Meter> Task::mean_meter(MeanMeter::Measure measure) const {
+  return std::make_unique<MeanMeter>(spec.type, std::move(measure));
 }
 
 }  // namespace tarn

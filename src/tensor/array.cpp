@@ -1,5 +1,7 @@
 #include "tarn/array.hpp"
 
+#include <algorithm>
+
 #include "tensor/elements.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -27,6 +29,19 @@ Array::Array(const Shape& shape, DType dtype, std::span<const std::byte> bytes) 
     fail("the shape {} needs {} values, got {}", shape.str(), shape.elements(), bytes.size() / size_of(dtype));
   }
   bytes_.assign(bytes.begin(), bytes.end());
+}
+
+Array Array::row(int64_t index) const {
+  if (index < 0 || index >= shape_.batch()) fail("an array of {} has no row {}", shape_.str(), index);
+  const size_t size = bytes_.size() / static_cast<size_t>(shape_.batch());
+  return {shape_.sample(), dtype_, bytes().subspan(static_cast<size_t>(index) * size, size)};
+}
+
+void Array::set_row(int64_t index, const Array& row) {
+  if (index < 0 || index >= shape_.batch() || row.shape_ != shape_.sample() || row.dtype_ != dtype_)
+    fail("expected {} {} as row {} of {}, got {} {}", name_of(dtype_), shape_.sample().str(), index, shape_.batch(),
+         name_of(row.dtype_), row.shape_.str());
+  std::ranges::copy(row.bytes_, bytes_.begin() + index * std::ssize(row.bytes_));
 }
 
 Array Array::as(DType dtype) const {

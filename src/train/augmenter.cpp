@@ -8,7 +8,7 @@
 
 namespace tarn {
 
-bool moves_cells(const Augmentation& options) { return options.flip || options.shift > 0 || options.cutout > 0; }
+bool moves_pixels(const Augmentation& options) { return options.flip || options.shift > 0 || options.cutout > 0; }
 
 ops::SampleChange draw_change(const Augmentation& options, const Shape& sample, uint64_t key) {
   auto draw = [key, count = uint64_t{0}](int64_t choices) mutable {

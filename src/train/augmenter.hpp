@@ -7,7 +7,7 @@
 namespace tarn {
 
 /// Whether `options` flip, shift or erase.
-bool moves_cells(const Augmentation& options);
+bool moves_pixels(const Augmentation& options);
 
 ops::SampleChange draw_change(const Augmentation& options, const Shape& sample, uint64_t key);
 

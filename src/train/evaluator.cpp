@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "data/images/pixels.hpp"
-#include "data/pairs/pair_set.hpp"
 #include "layers/layer_call.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -15,7 +14,7 @@ namespace {
 
 /// It depends on the model alone, so that a model scores the same whatever it was trained with.
 int64_t test_batch_size(const Job& job) {
-  int64_t widest = job.head.input.elements();
+  int64_t widest = job.spec.input.elements();
   for (const Layer* layer : job.network.descendants())
     widest = std::max(widest, layer->output_shape().sample().elements());
   return std::clamp<int64_t>((1 << 25) / widest, 1, 128);
@@ -23,38 +22,40 @@ int64_t test_batch_size(const Job& job) {
 
 }  // namespace
 
-Evaluator::Evaluator(const Job& job, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
-                     std::shared_ptr<ProcessGroup> processes, int64_t tile, const FeatureRoom& room, BatchLoss own_loss)
+Evaluator::Evaluator(const Job& job, const Dataset& dataset, const Loss& loss, std::shared_ptr<ProcessGroup> processes,
+                     int64_t tile, const FeatureRoom& room, BatchLoss own_loss)
     : job_(job),
       loss_(loss),
-      own_loss_(job.is_raw() ? std::move(own_loss) : nullptr),
+      own_loss_(is_scored(job.spec.type) ? nullptr : std::move(own_loss)),
       processes_(std::move(processes)),
-      batcher_(job, dataset, normalization, {}, room),
+      batcher_(job, dataset, {}, room),
       batch_size_(test_batch_size(job)) {
   // Planning now shows a fault before any training.
-  if (job.task.has_cells()) {
-    tiler_.emplace(job, normalization, tile).prepare(job.pair_of(dataset, 0).input->sides());
+  if (job.spec.type.sizing == Sizing::Crop) {
+    tiler_.emplace(job, tile).prepare(job.example(dataset, 0).input()->size());
   } else {
-    pass_for(std::min(batch_size_, dataset.size()));
+    plan_for(std::min(batch_size_, dataset.size()));
   }
 }
 
-Evaluator::Pass& Evaluator::pass_for(int64_t rows) {
-  if (const auto known = passes_.find(rows); known != passes_.end()) return known->second;
+Evaluator::Plan& Evaluator::plan_for(int64_t rows) {
+  if (const auto known = plans_.find(rows); known != plans_.end()) return known->second;
   Feed feed(batcher_, job_.network.device(), rows);
   Step step(job_.network.device(), [&] {
     const TrainingScope restores_modes(job_.network);  // a loss of the program's own may switch them
     const ScopedValue testing(LayerCall::is_testing, true);
     if (own_loss_) return Tensors{own_loss_(feed.batch())};
-    const Tensor output = batcher_.recording([&] { return job_.network(feed.input()); });
-    return job_.is_raw() ? Tensors{feed.loss(loss_, output)} : Tensors{feed.loss(loss_, output), output};
+    const Tensors outputs = feed.outputs();
+    Tensors results = is_scored(job_.spec.type) ? job_.for_task(outputs).tensors() : Tensors();
+    results.insert(results.begin(), feed.loss(loss_, outputs));
+    return results;
   });
   // The counters of random numbers are put back afterwards.
   if (own_loss_ && std::ranges::any_of(step.state(), is_floating, &Tensor::dtype))
     fail(
         "the loss changes a tensor, so testing would learn from the test set. Change it only if a module is "
         "training().");
-  return passes_.emplace(rows, Pass{std::move(feed), std::move(step)}).first->second;
+  return plans_.emplace(rows, Plan{std::move(feed), std::move(step)}).first->second;
 }
 
 void Evaluator::run_batches(const Add& add) {
@@ -66,21 +67,23 @@ void Evaluator::run_batches(const Add& add) {
     std::iota(indices.begin(), indices.end(), static_cast<int32_t>(number * batch_size_));
     batcher_.gather(indices, 0, batch.sides.front());
   };
-  Prefetcher batches(load, share.first, share.first + share.count, batch_size_ * job_.head.input.elements());
-  const size_t width = to_size(job_.head.output.elements());
+  Prefetcher batches(load, share.first, share.first + share.count, batch_size_ * job_.spec.input.elements());
+  const SpatialSize frame = spatial_size(job_.spec.input);
   std::vector<std::pair<Tensor, Array>> counters;
   for (int64_t number = share.first; number < share.first + share.count; ++number) {
     Batch& batch = batches.next();
-    auto& [feed, step] = pass_for(rows_of(number));
+    auto& [feed, step] = plan_for(rows_of(number));
     for (const Tensor& counter : step.state()) counters.emplace_back(counter, counter.read());
     feed.write(batch);
     step.run();
-    const double loss = step.output().item();
-    const std::vector<float> outputs =
-        job_.is_raw() ? std::vector<float>(to_size(rows_of(number))) : step.outputs()[1].to_vector();
-    for (int64_t row = 0; row < rows_of(number); ++row) {
-      add(number * batch_size_ + row, {{&outputs[to_size(row) * width], width}, job_.head.output},
-          {batch.sides.front(), row}, loss);
+    const double loss = step.outputs().front().item();
+    std::vector<Array> outputs;
+    for (const Tensor& output : std::span(step.outputs()).subspan(1)) outputs.push_back(output.read(DType::Float32));
+    for (int64_t row = 0, index = number * batch_size_; row < rows_of(number); ++row, ++index) {
+      const Example wanted = job_.example(batcher_.dataset(), index);
+      Tile tile{{}, {{}, frame, wanted.input() != nullptr ? wanted.input()->size() : frame}};
+      for (size_t i = 0; i < outputs.size(); ++i) tile.outputs[job_.spec.type.outputs[i]] = outputs[i].row(row);
+      add(index, wanted, tile, loss);
     }
   }
   for (auto saved = counters.rbegin(); saved != counters.rend(); ++saved) saved->first.write(saved->second);
@@ -91,36 +94,53 @@ void Evaluator::run_images(Tiler& tiler, const Add& add) {
   const Device& device = job_.network.device();
   const BatchShare share = BatchShare::of(processes_, dataset.size());
   for (int64_t index = share.first; index < share.first + share.count; ++index) {
-    const ImagePair pair = job_.pair_of(dataset, index);
-    tiler.run(*noisy_input(pair, to_size(index)), [&](const Piece& piece) {
-      if (piece.whole != pair.target->sides()) {
-        fail("{}: its target is {}, but the model gives {}", dataset.place_of(index), size_text(pair.target->sides()),
-             size_text(piece.whole));
+    const Example whole = with_noise(job_.example(dataset, index), to_size(index));
+    tiler.run(*whole.input(), [&](const Tile& tile) {
+      const Example wanted = warped_targets(whole, {tile.region.whole, tile.region.size, tile.region.corner});
+      NamedArrays targets;
+      at_sample(dataset, index, [&] {
+        job_.task->encode(wanted, {targets, 0, tile.outputs.at(job_.spec.type.outputs[0]).shape()});
+      });
+      NamedTensors outputs;
+      for (const std::string& name : job_.spec.type.outputs) {
+        const Array& output = tile.outputs.at(name);
+        outputs.add(name, Tensor::empty(device, output.shape().batched(1)));
+        outputs[name].write(output.values<float>());
       }
-      const Shape shape = piece.shape.batched(1);
-      NamedArrays targets = job_.task.blank_targets(job_.head, shape);
-      const Distortion crop(piece.whole, sides_of(piece.shape), piece.corner);
-      job_.task.write_targets(job_.head, {dataset, index, pair, crop, {}}, {targets, 0});
-      const Tensor output = Tensor::empty(device, shape);
-      output.write(piece.values);
-      add(index, piece, {targets, 0}, job_.task.loss(loss_, output, upload(device, targets)).item());
+      add(index, wanted, tile, job_.task->loss(loss_, outputs, upload(device, targets)).item());
     });
   }
 }
 
 Evaluation Evaluator::run() {
-  const std::unique_ptr<Scorer> scorer = job_.task.scorer(job_.head, batcher_.dataset());
+  const std::unique_ptr<Meter> meter = job_.task->meter(batcher_.dataset());
   std::array<double, 2> loss_and_weight{};
-  const auto add = [&](int64_t index, const Piece& output, const Row& targets, double loss) {
-    const double weight = scorer->add(index, output, targets);
+  const auto add = [&](int64_t index, const Example& wanted, const Tile& tile, double loss) {
+    const double weight = meter->add(index, wanted, tile);
     loss_and_weight = {loss_and_weight[0] + loss * weight, loss_and_weight[1] + weight};
   };
   tiler_ ? run_images(*tiler_, add) : run_batches(add);
   processes_->sum(loss_and_weight);
-  Evaluation scores = scorer->finish(*processes_);
+  Evaluation scores = meter->finish(*processes_);
   scores.loss = loss_and_weight[1] > 0 ? loss_and_weight[0] / loss_and_weight[1] : 0;
-  scores.task = job_.task.name();
+  scores.task = job_.spec.type.name;
+  for (int64_t label = 0; label < job_.classes.count; ++label) scores.class_names.push_back(job_.classes.name(label));
   return scores;
+}
+
+Evaluation evaluate(Layer& network, const Data& data, const LossOptions& loss, int64_t tile,
+                    const Setting& calibration) {
+  if (!network.is_built()) fail("call build() before evaluate()");
+  if (data.test == nullptr) fail("there is no test set");
+  const Loss function(network.device(), loss);
+  const Job job(network, loss, data, *data.test, calibration);
+  return Evaluator(job, *data.test, function, single_process(), tile).run();
+}
+
+Evaluation evaluate(Layer& network, const Dataset& dataset, const Normalization& normalization,
+                    const LossOptions& loss) {
+  const std::shared_ptr<const Dataset> unowned(std::shared_ptr<void>(), &dataset);
+  return evaluate(network, {.test = unowned, .normalization = normalization}, loss);
 }
 
 }  // namespace tarn

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "tasks/tiler.hpp"
+#include "predict/tiler.hpp"
 #include "train/feed.hpp"
 #include "train/method.hpp"
 
@@ -11,23 +11,21 @@ namespace tarn {
 /// Scores a job on one data set, any number of times, with plans made once. The processes share the samples out.
 class Evaluator {
  public:
-  /// For the task "raw", `own_loss` takes the place of `loss`.
-  Evaluator(const Job& job, const Dataset& dataset, const Normalization& normalization, const Loss& loss,
-            std::shared_ptr<ProcessGroup> processes, int64_t tile = 0, const FeatureRoom& room = {},
-            BatchLoss own_loss = {});
+  /// For a task that is not scored, `own_loss` takes the place of `loss`.
+  Evaluator(const Job& job, const Dataset& dataset, const Loss& loss, std::shared_ptr<ProcessGroup> processes,
+            int64_t tile = 0, const FeatureRoom& room = {}, BatchLoss own_loss = {});
 
-  /// The confusion matrix comes in its sparse form alone.
   Evaluation run();
 
  private:
-  struct Pass {
+  struct Plan {
     Feed feed;
     Step step;
   };
-  /// Takes a piece with its mean loss.
-  using Add = std::function<void(int64_t index, const Piece& output, const Row& targets, double loss)>;
+  /// Takes a tile with its mean loss.
+  using Add = std::function<void(int64_t index, const Example& wanted, const Tile& tile, double loss)>;
 
-  Pass& pass_for(int64_t rows);
+  Plan& plan_for(int64_t rows);
   void run_batches(const Add& add);
   void run_images(Tiler& tiler, const Add& add);
 
@@ -37,8 +35,7 @@ class Evaluator {
   std::shared_ptr<ProcessGroup> processes_;
   Batcher batcher_;
   int64_t batch_size_;
-  std::map<int64_t, Pass> passes_;
-  /// For a task with cells.
+  std::map<int64_t, Plan> plans_;
   std::optional<Tiler> tiler_;
 };
 

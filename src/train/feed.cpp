@@ -13,32 +13,31 @@ NamedTensors upload(const Device& device, const NamedArrays& batch) {
 }
 
 Feed::Feed(const Batcher& batcher, const Device& device, int64_t rows)
-    : task_(batcher.job().task),
+    : job_(batcher.job()),
       features_(batcher.features()),
       data_shape_(batcher.dataset().sample_shape().batched(rows)),
-      input_shape_(batcher.job().head.input.batched(rows)) {
+      input_shape_(job_.spec.input.batched(rows)) {
   // This refuses a batch that is past a limit, before memory is spent on it.
-  if (!batcher.job().is_raw()) batcher.job().network.build(input_shape_, device);
+  if (is_scored(job_.spec.type)) job_.network.build(input_shape_, device);
   if (batcher.on_device().mixup > 0) mix_ = Tensor::full(device, {}, 1);
-  if (moves_cells(batcher.on_device()))
+  if (moves_pixels(batcher.on_device()))
     fill_ = Tensor(device, Array({data_shape_.channels()}, batcher.normalizer().zeros()));
-  NamedArrays blank = batcher.blank(rows);
-  if (features_ != nullptr) blank.erase("input");
+  const NamedArrays blank = batcher.blank(rows);
   while (sides_.size() < (mix_ ? 2 : 1)) sides_.push_back(upload(device, blank));
 }
 
 void Feed::write(Batch& batch) const {
   if (features_ != nullptr) features_->complete(batch.sides.front());
   for (size_t i = 0; i < sides_.size(); ++i) {
-    for (const auto& [name, tensor] : sides_[i]) tensor.write(batch.sides.at(i).at(name));
+    for (const auto& [name, tensor] : sides_[i]) {
+      if (features_ == nullptr || name != "input") tensor.write(batch.sides.at(i).at(name));
+    }
   }
   if (mix_) mix_.write<float>({&batch.mix, 1});
 }
 
 Tensor Feed::input() const {
   const SourceScope scope("input");
-  if (features_ != nullptr)
-    return ops::reshape(sides_.front().at("features"), features_->shape().batched(input_shape_.batch()));
   const auto prepared = [&](const NamedTensors& side) {
     const Tensor& values = side.at("input");
     return ops::reshape(fill_ ? ops::augment(values, side.at("changes"), fill_, data_shape_) : values, input_shape_);
@@ -47,9 +46,18 @@ Tensor Feed::input() const {
   return mix_ ? ops::map(first * mix_ + prepared(sides_.back()) * (1 - mix_)) : first;
 }
 
-Tensor Feed::loss(const Loss& configured, const Tensor& output) const {
-  Tensor first = task_.loss(configured, output, sides_.front());
-  return mix_ ? ops::map(first * mix_ + task_.loss(configured, output, sides_.back()) * (1 - mix_)) : first;
+Tensors Feed::outputs() const {
+  if (features_ == nullptr) return job_.forward(input(), {}, {});
+  const Shape shape = features_->shape().batched(input_shape_.batch());
+  return job_.forward(input(), {}, {&features_->last_layer(), ops::reshape(sides_.front().at("features"), shape)});
+}
+
+Tensor Feed::loss(const Loss& configured, const Tensors& outputs) const {
+  const auto of_side = [&](const NamedTensors& side) {
+    return job_.task->loss(configured, job_.for_task(outputs), side);
+  };
+  Tensor first = of_side(sides_.front());
+  return mix_ ? ops::map(first * mix_ + of_side(sides_.back()) * (1 - mix_)) : first;
 }
 
 NamedTensors Feed::batch() const {

@@ -5,69 +5,19 @@
 #include "config/typed_table.hpp"
 #include "data/images/pixels.hpp"
 #include "data/media/sound.hpp"
-#include "data/normalization.hpp"
 #include "data/splits/held_out.hpp"
-#include "data/units.hpp"
-#include "tasks/catalog.hpp"
-#include "tasks/inputs.hpp"
-#include "tasks/pass.hpp"
+#include "predict/inputs.hpp"
+#include "predict/predictor_state.hpp"
+#include "tarn/devices.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
 
-void for_each_sample(std::span<const LabelledSample> samples, const std::function<void(const LabelledSample&)>& visit) {
-  for (size_t index = 0; index < samples.size(); ++index) {
-    try {
-      visit(samples[index]);
-    } catch (const Error& error) {
-      fail("sample {}: {}", index, error.what());
-    }
-  }
-}
-
-std::shared_ptr<const Dataset> whole_images(std::span<const LabelledSample> samples, const Predictor& predictor) {
-  const Task& task = predictor.task();
-  std::vector<ImagePair> pairs;
-  for_each_sample(samples, [&](const LabelledSample& sample) {
-    if (sample.label || !sample.numbers.empty() || sample.image.has_value() == task.has_boxes() ||
-        (task.has_cells() && !sample.boxes.empty()))
-      fail(R"(the task "{}" takes {} as its only target)", task.name(), task.has_boxes() ? "boxes" : "an image");
-    const DataOptions& options = predictor.data_options();
-    ImagePair& pair = pairs.emplace_back(ImagePair{.boxes = sample.boxes});
-    pair.input = std::make_shared<Image>(in_model_units(image_of_input(sample.input, options), "its input", options));
-    if (!sample.image) return;
-    pair.target = std::make_shared<Image>(
-        predictor.classes() > 0 ? *sample.image : in_model_units(*sample.image, "its target", options));
-  });
-  return make_dataset(std::move(pairs), predictor.sample_shape());
-}
-
-std::shared_ptr<const Dataset> fitted_samples(std::span<const LabelledSample> samples, const Predictor& predictor) {
-  const size_t width = samples.front().numbers.size();
-  Array inputs(predictor.sample_shape().batched(std::ssize(samples)), DType::Float32);
-  float* next = inputs.values<float>().data();
-  std::vector<int64_t> labels;
-  std::vector<float> numbers;
-  for_each_sample(samples, [&](const LabelledSample& sample) {
-    if (sample.image || !sample.boxes.empty() || sample.label.has_value() == !sample.numbers.empty())
-      fail(R"(the task "{}" takes a label or numbers as its only target)", predictor.task().name());
-    if (sample.numbers.size() != width) fail("has {} numbers, and the first {}", sample.numbers.size(), width);
-    const std::vector<float> windows = values_of_input(sample.input, predictor.data_options());
-    next = std::ranges::copy(excerpt_of(windows, predictor.data_options()), next).out;
-    labels.push_back(sample.label.value_or(0));
-    numbers.insert(numbers.end(), sample.numbers.begin(), sample.numbers.end());
-  });
-  const int64_t count = std::ssize(samples);
-  return make_dataset(std::move(inputs),
-                      width > 0 ? Array({count, static_cast<int64_t>(width)}, numbers) : Array({count}, labels));
-}
-
-void check_units(const Dataset& samples, const DataOptions& model) {
+void check_units(const Dataset& samples, const TrainedRange& range) {
   constexpr int64_t kLookedAt = 64;
-  if (samples.pair(0).input != nullptr) return;  // images state their units
-  const TrainedRange range(model);
+  if (samples.size() == 0 || samples.example(0).input() != nullptr) return;  // images state their units
   RangeWatch watch(range);
   std::vector<float> values(to_size(samples.sample_shape().elements()));
   const int64_t looks = std::min(samples.size(), kLookedAt);
@@ -78,57 +28,81 @@ void check_units(const Dataset& samples, const DataOptions& model) {
   watch.check_units("the samples");
 }
 
-struct Goal {
-  const Task* task;
-  LossOptions loss;
-};
-
-/// As `given`, or else as the model has `kept` them, or else as the samples suggest.
-Goal goal_of(const Setting& given, const Setting& kept, const Dataset& samples, const Shape& output) {
-  const Task* earlier = configured_task(kept);
-  if (earlier != nullptr && earlier->name() == kRawTask) earlier = nullptr;
-  const Task* task = given["task"] ? configured_task(given) : earlier;
+/// With the `task` and `[loss]` that are `given`, or else those that the model has, or else as the samples suggest.
+ModelInfo with_goal(ModelInfo info, const Setting& given, const Dataset& samples, const Shape& output) {
+  const TaskType* earlier = configured_task(info.config);
+  if (earlier != nullptr && !is_scored(*earlier)) earlier = nullptr;
+  const TaskType* task = given["task"] ? configured_task(given) : earlier;
   Setting choice(Setting::Table{});
   // The loss that was kept is for the task that was kept.
   if (given["loss"] || earlier == nullptr || task == earlier)
-    choice.set("loss", (given["loss"] ? given : kept)["loss"]);
-  if (task == nullptr && !choice["loss"] && samples.target_size() == output.sample().elements())
-    task = &find_task("regress");
-  if (task != nullptr) choice.set("task", encode(task->name()));
+    choice.set("loss", (given["loss"] ? given : info.config)["loss"]);
+  if (task == nullptr && !choice["loss"] && samples.target_size() == output.elements())
+    task = &task_taking(kind_of<Array>());
+  if (task != nullptr) choice.set("task", encode(task->name));
   const LossOptions loss = read_loss(choice);
-  return {task != nullptr ? task : &task_for({}, samples, output, loss), loss};
+  info.config.set("task", encode((task != nullptr ? *task : task_taking(samples, output, loss)).name));
+  info.config.set("loss", checked_table(loss));
+  return info;
+}
+
+Data data_for(const ModelInfo& info) {
+  return {.normalization = info.normalization,
+          .class_names = info.class_names,
+          .settings = info.config["data"],
+          .task = configured_task(info.config)->name};
+}
+
+/// A model's configuration under `given`, without what describes its own files where others are named.
+Setting test_config(const ModelInfo& info, const Setting& given) {
+  Setting config = info.config;
+  const Setting& named = given["data"];
+  const auto* const stored = config["data"].get_if<Setting::Table>();
+  Setting::Table data = stored != nullptr ? *stored : Setting::Table();
+  std::erase_if(data, [&](const Setting::Entry& entry) {
+    if (entry.key == "test_labels_path" || entry.key == "test_targets") return named["path"] || named["test_path"];
+    return named["path"] &&
+           (entry.key == "format" || entry.key == "test_path" || entry.key == "labels_path" || entry.key == "targets");
+  });
+  // A model that Tarn has not trained, such as an imported one, is tested on all that it is given.
+  if (!config["data"]["split_of"] && !config["data"]["validation"]) data.push_back({"validation", encode(0.0)});
+  Setting table(std::move(data), info.config["data"].place());
+  table.set("mean", encode(info.normalization.mean));
+  table.set("std", encode(info.normalization.std));
+  if (!info.class_names.empty()) table.set("classes", encode(info.class_names));
+  config.set("data", table);
+  if (given) config.merge(given);
+  if (given["loss"]) config.set("loss", given["loss"]);
+  return config;
 }
 
 }  // namespace
 
 Learner::Learner(LoadedModel model, Setting config)
     : model_(std::make_shared<LoadedModel>(std::move(model))), config_(std::move(config)) {
-  if (!model_->info.config) model_->info.config = Setting(Setting::Table());  // or it would be saved as "raw"
+  if (model_->network == nullptr || !network().is_built()) fail("call build() before using the network");
+  if (!info().config) model_->info.config = Setting(Setting::Table());  // or it would be saved as "raw"
   if (config_["task"]) model_->info.config.set("task", config_["task"]);
-  predictor();
 }
+
+Learner::Learner(const std::filesystem::path& model_file, const Setting& config)
+    : Learner(load_model(model_file, open_device(config)), config) {}
 
 const Predictor& Learner::predictor() { return predictor_ ? *predictor_ : predictor_.emplace(model_, config_); }
 
 Array Learner::outputs(const Array& batch) {
   constexpr int64_t kValuesAtOnce = 1 << 21;
-  Network& network = *model_->network;
-  const Shape& own = network.sample_shape();
+  Predictor::State& state = *predictor().state_;
+  const Shape& own = network().sample_shape();
   if (batch.shape().rank() != own.rank() + 1 || batch.shape().elements() == 0)
     fail("expected a batch of samples such as {}, got {}", own.str(), batch.shape().str());
   const Shape sample = batch.shape().sample();
   const int64_t count = batch.shape().batch();
   const int64_t rows = ceil_div(count, ceil_div(batch.shape().elements(), kValuesAtOnce));
   const auto samples = make_dataset(batch, Array({count}, DType::Int64));
-  check_units(*samples, predictor().data_options());
-  const Normalizer normalizer(model_->info.normalization, sample == own ? predictor().sample_shape() : sample);
-  if (pass_ == nullptr || pass_->input_shape() != sample.batched(rows)) {
-    pass_.reset();
-    pass_ = std::make_shared<Pass>(network.device(), sample.batched(rows), [&](const Tensor& input) {
-      return Tensors{network.forward(input, Mode::Inference)};
-    });
-  }
-  Array all(pass_->output_shape().sample().batched(count), DType::Float32);
+  check_units(*samples, state.range);
+  const Normalizer normalizer(info().normalization, sample == own ? state.shape : sample);
+  Array all(state.as_written.prepare(sample.batched(rows)).front().shape().with(0, count), DType::Float32);
   std::vector<float> values(to_size(rows * sample.elements()));
   for (int64_t first = 0; first < count; first += rows) {
     for (int64_t row = 0; row < std::min(rows, count - first); ++row) {
@@ -136,62 +110,124 @@ Array Learner::outputs(const Array& batch) {
       samples->read(first + row, part);
       normalizer.apply(part);
     }
-    const Array results = pass_->run(values);
+    const std::vector<float> results = state.as_written.run(sample.batched(rows), values).front().to_vector();
     const auto rest = all.values<float>().subspan(to_size(first * all.shape().sample().elements()));
-    std::copy_n(results.values<float>().begin(), std::min(results.values<float>().size(), rest.size()), rest.begin());
+    std::copy_n(results.begin(), std::min(results.size(), rest.size()), rest.begin());
   }
   return all;
 }
 
 std::shared_ptr<const Dataset> Learner::dataset_of(std::span<const LabelledSample> samples) {
   if (samples.empty()) fail("there are no samples");
-  return predictor().task().takes_any_size() ? whole_images(samples, predictor())
-                                             : fitted_samples(samples, predictor());
+  const Predictor::State& state = *predictor().state_;
+  const DataOptions& options = state.options;
+  std::vector<Example> examples;
+  Array inputs(state.shape.batched(state.takes_whole_images() ? 0 : std::ssize(samples)), DType::Float32);
+  Array targets;
+  for (size_t index = 0; index < samples.size(); ++index) try {
+      const auto& [input, label] = samples[index];
+      Example example;
+      if (label) example.set("target", label);
+      if (state.takes_whole_images()) {
+        example.set("input", in_model_units(image_of_input(input, options), "its input", options));
+        if (label.get_if<Image>() != nullptr && state.job.classes.count == 0)
+          example.set("target", in_model_units(label.as<Image>(), "its target", options));
+        examples.push_back(state.job.conformed(example, filter_of(options)));
+        continue;
+      }
+      const Array numbers = label.kind().numbers(label);
+      if (index == 0) targets = Array(numbers.shape().batched(std::ssize(samples)), numbers.dtype());
+      targets.set_row(static_cast<int64_t>(index), numbers);
+      inputs.set_row(static_cast<int64_t>(index), {state.shape, excerpt_of(values_of_input(input, options), options)});
+    } catch (const Error& error) {
+      fail("sample {}: {}", index, error.what());
+    }
+  return examples.empty() ? make_dataset(std::move(inputs), targets)
+                          : make_dataset(std::move(examples), state.shape, state.job.spec.type.sizing);
 }
 
-std::vector<EpochMetrics> Learner::fit(std::shared_ptr<const Dataset> samples, const Setting& config,
-                                       const FitOptions& options) {
+const std::vector<EpochMetrics>& Learner::fit(std::shared_ptr<const Dataset> samples, const Setting& config,
+                                              const FitOptions& options) {
   if (samples == nullptr) fail("there is no training set");
-  Network& network = *model_->network;
-  ModelInfo info = model_->info;
-  const auto [task, loss] = goal_of(config, info.config, *samples, network.output_shape());
-  info.config.set("task", encode(task->name()));
-  info.config.set("loss", checked_table(loss));
-
+  ModelInfo next = with_goal(info(), config, *samples, network().output_shape().sample());
   double validation = 0;
   Schema schema;
   schema.add("validation", validation, "").at_least(0).below(1);
-  schema.add("mean", info.normalization.mean, "");
-  schema.add("std", info.normalization.std, "").above(0);
+  schema.add("mean", next.normalization.mean, "");
+  schema.add("std", next.normalization.std, "").above(0);
   schema.read(config["data"], "[data]");
-  if (!config["data"]["mean"] && samples->size() > 0) check_units(*samples, predictor().data_options());
+  if (!config["data"]["mean"]) check_units(*samples, predictor().state_->range);
 
-  Data data{std::move(samples), {}, info.normalization, info.class_names, info.config["data"], {}, 0, task->name()};
+  Data data = data_for(next);
+  data.train = std::move(samples);
   if (validation > 0) {
     const SplitData parts = split_dataset(
         data.train,
-        {.validation = validation, .seed = static_cast<int64_t>(options.seed), .classes = info.class_names});
+        {.validation = validation, .seed = static_cast<int64_t>(options.seed), .classes = next.class_names});
     std::tie(data.train, data.test) = std::pair(parts.train, parts.held_out);
   }
-  TensorFile before = weights();
+  TensorFile before = weights_of(network());
   std::vector<std::pair<Parameter*, bool>> frozen;
-  for (const auto& [name, parameter] : network.parameters()) frozen.emplace_back(parameter, parameter->frozen);
+  for (const auto& [name, parameter] : network().parameters()) frozen.emplace_back(parameter, parameter->frozen);
   predictor_.reset();
-  pass_.reset();
-  std::swap(info, model_->info);
+  std::swap(next, model_->info);
   const auto thaw = [&](const void* /*self*/) {
     for (const auto& [parameter, was] : frozen) parameter->frozen = was;
   };
   const std::unique_ptr<const void, decltype(thaw)> thaws_at_the_end(this, thaw);
   try {
-    return Trainer(network, network.device(), read_optimizer(config), loss).fit(data, options);
+    Trainer trainer(network(), network().device(), read_optimizer(config), read_loss(info().config));
+    keep_results(trainer.fit(data, options), options);
+    return history_;
   } catch (const Interrupted&) {
     throw;
   } catch (...) {
-    model_->info = std::move(info);
-    load_weights(network, std::move(before), "the weights before training");
+    model_->info = std::move(next);
+    load_weights(network(), std::move(before), "the weights before training");
     throw;
   }
+}
+
+void Learner::keep_results(std::vector<EpochMetrics> history, const FitOptions& options) {
+  history_ = std::move(history);
+  scores_ = history_.at(to_size(kept_epoch(history_, options) - 1)).test;
+  if (scores_) model_->info.calibration = scores_->calibration;
+}
+
+Evaluation Learner::evaluate(const Setting& config, std::vector<std::string>* notes) {
+  Setting given = config_;
+  if (config) given.merge(config);
+  Setting all = test_config(info(), given);
+  if (!all["model"])
+    all.set("model", Setting(Setting::Table{{"input", encode(std::vector(network().sample_shape().begin(),
+                                                                         network().sample_shape().end()))}}));
+  const Data data = load_test_data(all);
+  if (notes != nullptr) notes->insert(notes->end(), data.notes.begin(), data.notes.end());
+  const auto own = read_options<PredictOptions>(all["predict"], "[predict]");
+  Evaluation scores = tarn::evaluate(network(), data, read_loss(all), own.tile, info().calibration);
+  const int64_t classes = scores.confusion.classes;
+  if (!all["data"]["classes"] && !data.class_names.empty() && std::ssize(data.class_names) < classes) {
+    fail(
+        "the data has {0} of the model's {1} classes, and the model does not name them. List all {1} in data.classes, "
+        "in the order of its outputs.",
+        data.class_names.size(), classes);
+  }
+  return scores;
+}
+
+Evaluation Learner::evaluate(std::shared_ptr<const Dataset> samples) {
+  if (samples == nullptr) fail("there is no test set");
+  const Predictor::State& state = *predictor().state_;
+  check_units(*samples, state.range);
+  const ModelInfo goal = with_goal(info(), {}, *samples, network().output_shape().sample());
+  Data data = data_for(goal);
+  data.test = std::move(samples);
+  return tarn::evaluate(network(), data, read_loss(goal.config), state.own.tile, info().calibration);
+}
+
+void Learner::export_onnx(const std::filesystem::path& path, const OnnxExportOptions& options) const {
+  check_may_write(path, FileKind::Onnx, {}, info().config);
+  tarn::export_onnx(network(), info(), path, options);
 }
 
 }  // namespace tarn

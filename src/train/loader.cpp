@@ -5,7 +5,6 @@
 #include "graph/recorder.hpp"
 #include "tarn/layers.hpp"
 #include "tarn/step.hpp"
-#include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/feed.hpp"
@@ -38,13 +37,13 @@ struct Loader::State {
   State(const Data& given, const Device& device, const LoaderOptions& wanted)
       : data(loaded_part(given, wanted)),
         options(sampling_of(wanted)),
-        job(wanted.model != nullptr ? *wanted.model : no_model, find_task(data.task).default_loss(), data, *data.train),
-        batcher(job, *data.train, data.normalization, options.augment),
+        job(wanted.model != nullptr ? *wanted.model : no_model, find_task(data.task).loss, data, *data.train),
+        batcher(job, *data.train, options.augment),
         sampler(batcher, options, single_process(), true),
         feed(batcher, device, options.batch_size),
         prepare(device, [&] { return (batch = feed.batch()).tensors(); }),
         last(options.max_steps > 0 ? options.max_steps : options.epochs * sampler.steps_per_epoch()),
-        ahead(std::bind_front(&Sampler::load, &sampler), 0, last, options.batch_size * job.head.input.elements()) {
+        ahead(std::bind_front(&Sampler::load, &sampler), 0, last, options.batch_size * job.spec.input.elements()) {
     for (const std::string& name : std::exchange(batch, {}).names()) batch.add(name, prepare.outputs()[batch.size()]);
   }
 

@@ -177,8 +177,7 @@ void declare_rate_and_decay(Options& options, Schema& schema) {
   schema.add("lr", options.lr, "The learning rate").at_least(0);
   schema.add("weight_decay", options.weight_decay, "Pulls every weight towards zero").at_least(0);
   schema.add("groups", options.groups, "Tables of layers with an lr or a weight_decay of their own");
-  schema.add("decay_norms_and_biases", options.decay_norms_and_biases, "Whether the decay reaches weights of one axis")
-      .omitted_at(encode(true));
+  schema.add("decay_norms_and_biases", options.decay_norms_and_biases, "Whether the decay reaches weights of one axis");
 }
 
 bool belongs_to(const std::string& weight, const std::string& layers) {

@@ -5,16 +5,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "config/text.hpp"
 #include "config/typed_table.hpp"
 #include "data/readers.hpp"
 #include "data/splits/identity.hpp"
-#include "data/text.hpp"
 #include "formats/data_record.hpp"
+#include "formats/migration.hpp"
 #include "formats/model_table.hpp"
 #include "layers/built_in.hpp"
+#include "predict/inference.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
-#include "train/confusion.hpp"
 #include "train/data_identity.hpp"
 #include "train/prefetcher.hpp"
 #include "train/report/report.hpp"
@@ -34,18 +35,30 @@ FlatSettings with_free_settings(FlatSettings saved, const FlatSettings& now) {
   return saved;
 }
 
-/// Checkpoints of Tarn 0.1.0 lack these settings, so they are taken to be as they are now.
-FlatSettings completed(FlatSettings saved, const FlatSettings& now) {
-  for (const char* name : {"task", "data.sample_hash", "data.target_hash", "data.test_sample_hash",
-                           "data.test_target_hash", "data.test_label_hash"}) {
-    if (const auto hash = now.find(name); hash != now.end()) saved.insert(*hash);
+/// An option that a checkpoint lacks was at its default. What it says is not known is taken to be as it is now.
+FlatSettings completed(FlatSettings saved, const FlatSettings& defaults, const FlatSettings& now) {
+  for (const auto& [name, value] : now) {
+    if (defaults.contains(name)) saved.try_emplace(name, defaults.at(name));
+    if (saved.contains(name) && saved[name] == kUnknownSetting) saved[name] = value;
   }
+  std::erase_if(saved, [](const auto& entry) { return entry.second == kUnknownSetting; });
   return saved;
 }
 
 template <class Options>
 Setting table_of(Options options) {
   return Schema::of(options).write();
+}
+
+/// For the `layers` of a table, and those within them: the defaults of their types' options.
+Setting layer_defaults(const Setting& table) {
+  Setting::List layers;
+  for (const Setting& layer : table["layers"] ? items_of(table["layers"]) : Setting::List()) {
+    const auto* type = layer["type"].get_if<std::string>();
+    layers.push_back(layer_defaults(layer));
+    if (const Setting own = type != nullptr ? default_options(*type) : Setting()) layers.back().merge(own);
+  }
+  return Setting(layers.empty() ? Setting::Table() : Setting::Table{{"layers", Setting(std::move(layers))}});
 }
 
 void check_class_names(const Data& data, int64_t classes) {
@@ -62,11 +75,11 @@ void check_class_names(const Data& data, int64_t classes) {
        named > 1 ? fmt::format(" If they are all, give its last layer {} outputs.", named) : "");
 }
 
-void check_monitor(const std::string& monitor, const Task& task) {
+void check_monitor(const std::string& monitor, const TaskType& task) {
   std::vector<std::string> names{"test_loss"};
-  for (const Metric& metric : task.metrics()) names.push_back("test_" + metric.name);
+  for (const Metric& metric : task.metrics) names.push_back("test_" + metric.name);
   if (std::ranges::count(names, monitor) > 0) return;
-  fail(R"(train.monitor: the task "{}" has no {}. Choose among {}.)", task.name(), excerpt(monitor),
+  fail(R"(train.monitor: the task "{}" has no {}. Choose among {}.)", task.name, excerpt(monitor),
        fmt::join(names, ", "));
 }
 
@@ -129,7 +142,7 @@ BestEpoch::BestEpoch(const std::vector<EpochMetrics>& history, const FitOptions&
 void BestEpoch::add(const EpochMetrics& metrics, const FitOptions& options) {
   if (!metrics.test) return;
   const std::string name = folded(options.monitor).erase(0, std::string_view("test_").size());
-  const double score = metrics.test->metric(name) * (more_is_better(name) ? -1 : 1);
+  const double score = metrics.test->metric(name) * (Metric{name, {}}.more_is_better() ? -1 : 1);
   if (std::isnan(score) || score >= score_ - options.min_delta) return;
   score_ = score;
   number_ = metrics.epoch;
@@ -147,7 +160,7 @@ Run::Run(const TrainingMethod& method, const Loss& loss, const Data& data, const
       options_(options),
       processes_(*options.processes),
       job_(network_, loss.options(), data, *data.train),
-      batcher_(job_, *data.train, data.normalization, options.augment, room_for_features(method, data, options)),
+      batcher_(job_, *data.train, options.augment, room_for_features(method, data, options)),
       sampler_(batcher_, options, options.processes),
       optimizer_(optimizer_for(method, options)),
       scheduled_(optimizer_ != nullptr ? std::vector{optimizer_.get()} : method.own_optimizers),
@@ -156,20 +169,19 @@ Run::Run(const TrainingMethod& method, const Loss& loss, const Data& data, const
       epoch_steps_(sampler_.steps_per_epoch()),
       planned_steps_(plan_steps(options, epoch_steps_)),
       last_step_(std::min(planned_steps_, options.max_steps > 0 ? options.max_steps : INT64_MAX)),
-      progress_(options, job_.task.metrics()) {
-  if (!job_.is_raw()) check_class_names(data, job_.classes());
+      progress_(options, job_.spec.type.metrics) {
+  if (is_scored(job_.spec.type)) check_class_names(data, job_.classes.count);
   if (!method.is_own()) job_.check_gives_logits();
-  const bool tests = data.test != nullptr && !(job_.is_raw() && method.own_step);
+  const bool tests = data.test != nullptr && (is_scored(job_.spec.type) || !method.own_step);
   if (!tests && (options.keep_best || options.patience > 0)) {
     fail("train.keep_best and train.patience need a test or validation set{}",
          data.test != nullptr ? ", and a task to score" : "");
   }
-  check_monitor(options.monitor, job_.task);
+  check_monitor(options.monitor, job_.spec.type);
   if (!network_.device()) fail("the step does not run the model");
   if (tests) {
-    check_confusion_size(job_.classes(), options.confusion);
-    evaluator_.emplace(job_, *data.test, data.normalization, loss, options.processes, 0,
-                       room_for_features(method, data, options), method.own_loss);
+    evaluator_.emplace(job_, *data.test, loss, options.processes, 0, room_for_features(method, data, options),
+                       method.own_loss);
   }
   if (!options.out.empty()) {
     // A program's own code may have called only parts of the model.
@@ -185,7 +197,7 @@ FlatSettings Run::describe() const {
   for (const auto& [name, parameter] : network_.parameters()) {
     if (parameter->frozen) frozen.push_back(name);
   }
-  Setting model(Setting::Table{{"input", encode(job_.head.input.str())}, {"frozen", encode(frozen)}});
+  Setting model(Setting::Table{{"input", encode(job_.spec.input.str())}, {"frozen", encode(frozen)}});
   Setting data = outline_of(data_);
   if (!options_.out.empty()) {
     model.merge(network_.settings());
@@ -193,7 +205,7 @@ FlatSettings Run::describe() const {
   }
   return flatten(Setting(
       Setting::Table{{"seed", encode(static_cast<int64_t>(options_.seed))},
-                     {"task", encode(job_.task.name())},
+                     {"task", encode(job_.spec.type.name)},
                      {"model", model},
                      {"data", data},
                      {"train", table_of(options_)},
@@ -203,11 +215,20 @@ FlatSettings Run::describe() const {
                      {"schedule", checked_table(options_.schedule)}}));
 }
 
+FlatSettings Run::default_settings() const {
+  const auto fresh = []<class Options>(const Options& /*own*/) { return table_of(Options()); };
+  return flatten(
+      Setting(Setting::Table{{"model", layer_defaults(network_.settings())},
+                             {"train", table_of(FitOptions())},
+                             {"augment", table_of(Augmentation())},
+                             {"optimizer", method_.optimizer ? std::visit(fresh, *method_.optimizer) : Setting()}}));
+}
+
 std::vector<EpochMetrics> Run::train() {
   begin();
   {
     Prefetcher batches(std::bind_front(&Sampler::load, &sampler_), sampler_.first_batch_of(state_.step),
-                       sampler_.first_batch_of(last_step_), sampler_.share_of(0).rows() * job_.head.input.elements());
+                       sampler_.first_batch_of(last_step_), sampler_.share_of(0).rows() * job_.spec.input.elements());
     while (!is_finished()) {
       train_epoch(batches);
       finish_epoch();
@@ -251,7 +272,7 @@ void Run::resume(RunFolder& folder) {
   std::vector<std::string> against_newest;
   for (const std::filesystem::path& path : paths) {
     const TensorFile checkpoint = read_checkpoint(path);
-    const FlatSettings saved = completed(settings_in(checkpoint), settings_);
+    const FlatSettings saved = completed(settings_in(checkpoint), default_settings(), settings_);
     if (auto phrases = differences(with_free_settings(saved, settings_), settings_); !phrases.empty()) {
       std::ranges::copy(other_reading(read_resumed_data(path), data_), std::back_inserter(phrases));
       if (against_newest.empty()) against_newest = std::move(phrases);
@@ -348,16 +369,13 @@ void Run::finish_epoch() {
   if (is_kept && options_.keep_best) average_.lend([&] { state_.best_weights = weights_of(network_).arrays; });
   save_epoch(is_kept);
   progress_.finish_epoch(metrics);
-  if (options_.on_epoch) {
-    EpochMetrics shown = metrics;
-    if (shown.test) fill_confusion(*shown.test, options_.confusion);
-    options_.on_epoch(shown);
-  }
+  if (options_.on_epoch) options_.on_epoch(metrics);
   // A matrix for each epoch would fill the memory.
   if (const int64_t dropped = is_kept ? kept_before : metrics.epoch; dropped > 0) {
     if (auto& scores = state_.history[to_size(dropped - 1)].test) {
-      scores->sparse_confusion = {};
+      scores->confusion = {};
       scores->per_class = {};
+      scores->class_names = {};
     }
   }
 }
@@ -371,7 +389,20 @@ void Run::save_epoch(bool is_kept) {
     if (folder_ && is_kept && !is_finished()) average_.lend([&] { save_model_file(*folder_); });
     saving_seconds_ = std::exchange(since_saved_, {}).seconds();
   }
-  if (folder_ && !is_finished()) folder_->write_metrics(state_.history, job_.task.metrics());
+  if (folder_ && !is_finished()) folder_->write_metrics(state_.history, job_.spec.type.metrics);
+}
+
+void Run::calibrate(std::optional<Evaluation>& scores) {
+  const Dataset& test = *data_.test;
+  std::optional<Inference> inference;
+  const auto wanted = [&](int64_t index) { return job_.example(test, index); };
+  const auto predicted = [&](int64_t index) {
+    return (inference ? *inference : inference.emplace(job_, test.sample_shape())).predict(test, index, wanted(index));
+  };
+  const Setting calibration = job_.task->calibrate({test.size(), wanted, predicted});
+  if (!calibration) return;
+  job_.set_calibration(calibration);
+  scores.emplace(evaluator_->run()).calibration = calibration;
 }
 
 void Run::finish() {
@@ -384,18 +415,19 @@ void Run::finish() {
   // A checkpoint holds an epoch's scores without their details.
   std::optional<Evaluation>& scores = state_.history.at(to_size(kept() - 1)).test;
   if (evaluator_ && scores && scores->task.empty()) scores = evaluator_->run();
+  if (evaluator_) calibrate(scores);
   for (EpochMetrics& epoch : state_.history) {
-    if (epoch.test) epoch.test->task = job_.task.name();
+    if (epoch.test) epoch.test->task = job_.spec.type.name;
   }
   if (folder_) save_results(*folder_);
-  if (scores) fill_confusion(*scores, options_.confusion);
 }
 
 void Run::save_results(RunFolder& folder) {
   save_model_file(folder);
-  folder.write_metrics(state_.history, job_.task.metrics());
+  folder.write_metrics(state_.history, job_.spec.type.metrics);
   const std::string title = (std::filesystem::absolute(options_.out) / "").lexically_normal().parent_path().filename();
-  write_report(folder.report(), {title, network_, data_, state_.history, kept(), loss_.options()});
+  write_report(folder.report(),
+               {title, network_, data_, state_.history, kept(), loss_.options(), job_.spec.calibration});
   progress_.log(fmt::format("saved {} and {}", folder.model().string(), folder.report().filename().string()));
 }
 
@@ -419,11 +451,11 @@ void Run::save_checkpoint() {
 
 // A model that does not take the data's samples, such as a generator, does not take their preprocessing either.
 ModelInfo Run::model_info() const {
-  Setting config(Setting::Table{{"task", encode(job_.task.name())}});
-  if (job_.is_raw() && network_.sample_shape() != job_.head.input) return {.config = config};
+  Setting config(Setting::Table{{"task", encode(job_.spec.type.name)}});
+  if (!is_scored(job_.spec.type) && network_.sample_shape() != job_.spec.input) return {.config = config};
   config.set("data", data_.settings);
   if (method_.loss) config.set("loss", checked_table(*method_.loss));
-  return {data_.normalization, data_.class_names, config};
+  return {data_.normalization, data_.class_names, config, {}, job_.spec.calibration};
 }
 
 void Run::save_model_file(RunFolder& folder) {

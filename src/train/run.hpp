@@ -37,6 +37,7 @@ class Run {
 
  private:
   FlatSettings describe() const;
+  FlatSettings default_settings() const;
   ModelInfo model_info() const;
   RunTensors tensors() { return {network_, optimizer_.get(), average_, updater_.own_state()}; }
   /// Returns the first optimizer's.
@@ -54,6 +55,7 @@ class Run {
   bool any_process_stops();
   void finish_epoch();
   void save_epoch(bool is_kept);
+  void calibrate(std::optional<Evaluation>& scores);
   void finish();
   void save_results(RunFolder& folder);
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "config/text.hpp"
 #include "config/typed_table.hpp"
-#include "data/text.hpp"
 #include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
 #include "train/run.hpp"
@@ -26,16 +26,11 @@ void FitOptions::declare(Schema& schema) {
   schema.add("sync_batch_norm", sync_batch_norm, "Take batch norm's statistics over all processes");
   schema.add("minutes", minutes, "Fit the schedule into this time, in place of epochs; 0 means no limit")
       .at_least(0)
-      .at_most(1e7)
-      .omitted_at(encode(0.0));
+      .at_most(1e7);
   schema.add("ema", ema, "The decay of an average of the weights, which is tested and kept; 0 means none")
       .at_least(0)
-      .below(1)
-      .omitted_at(encode(0.0));
-  schema.add("accumulate", accumulate, "The batches whose gradients make one step")
-      .at_least(1)
-      .at_most(4096)
-      .omitted_at(encode(int64_t{1}));
+      .below(1);
+  schema.add("accumulate", accumulate, "The batches whose gradients make one step").at_least(1).at_most(4096);
 }
 
 FitOptions read_fit_options(const Setting& config) {
@@ -78,11 +73,11 @@ std::vector<EpochMetrics> Trainer::fit(const Data& data, const FitOptions& optio
     Layer& model = method.model;
     if (!model.device()) model.set_seed(valid.seed);
     // A program's own code builds the model as it calls it, with inputs that only it knows.
-    if (!method.is_own() || named.task != kRawTask || (!valid.freeze.empty() && !model.device()))
+    if (!method.is_own() || is_scored(find_task(named.task)) || (!valid.freeze.empty() && !model.device()))
       model.build((model.has_sample_shape() ? model.sample_shape() : data.train->sample_shape()).batched(1),
                   method.device, valid.seed);
     for (const std::string& prefix : valid.freeze) model.freeze(prefix);
-    const Loss loss(method.device, method.loss ? *method.loss : find_task(named.task).default_loss());
+    const Loss loss(method.device, method.loss ? *method.loss : find_task(named.task).loss);
     return Run(method, loss, named, valid).train();
   } catch (const Interrupted&) {
     throw;

@@ -51,10 +51,13 @@ NamedTensors Updater::train_on(const Feed& feed) {
   Layer& model = method_.model;
   const TrainingScope training(model);
   if (method_.own_step) return method_.own_step(feed.batch());
-  const auto score = [&](const Tensor& output) { return feed.loss(loss_, output); };
-  const Tensor value = method_.own_loss
-                           ? backward_within(model, [&] { return method_.own_loss(feed.batch()); })
-                           : backward(model, [&] { return total_loss(model, model.call({feed.input()}), score); });
+  const auto task_loss = [&] {
+    const Tensors outputs = feed.outputs();
+    if (batcher_.job().spec.type.outputs.size() > 1) return feed.loss(loss_, outputs);
+    return total_loss(model, outputs, [&](const Tensor& output) { return feed.loss(loss_, {output}); });
+  };
+  const Tensor value = method_.own_loss ? backward_within(model, [&] { return method_.own_loss(feed.batch()); })
+                                        : backward(model, task_loss);
   sum_ ? sum_->add() : optimizer_->step();
   return {{"loss", value}};
 }
@@ -70,7 +73,7 @@ Tensors Updater::record(const Feed& feed) {
     figure_names_ = figures.names();
     return figures.tensors();
   };
-  return batcher_.recording([&] { return whole_update(method_.model, update); });
+  return whole_update(method_.model, update);
 }
 
 Updater::Plan& Updater::plan_for(const BatchShare& share) {

@@ -88,7 +88,7 @@ TEST_CASE("C: a trained model keeps its preprocessing and classes through furthe
   const Predictor saved(stripes.folder / "tuned");
   CHECK(saved.predict(top).values[2] == answer_to(model, first)->values[2]);
   CHECK(saved.class_name(1) == "middle");
-  CHECK(saved.data_options().mean == stripes.data.normalization.mean);
+  CHECK(read_model_info(stripes.folder / "tuned").normalization.mean == stripes.data.normalization.mean);
 }
 
 TEST_CASE("C: numbers and several labels train and predict") {
@@ -119,7 +119,7 @@ TEST_CASE("C: masks, clean images and boxes train and predict") {
     require_ok(tarn_sample_set_image(sample.get(), frame_sample(segments ? mask : picture).get()));
     require_ok(teach(model, {sample.get()}));
     const CPrediction found = answer_to(model, sample);
-    REQUIRE(Sides{found->planes, found->height, found->width} == mask.sides());
+    REQUIRE(SpatialSize{found->planes, found->height, found->width} == mask.size());
     CHECK(relative_error(Array({480}, std::vector(found->pixels, found->pixels + 480)), Array({480}, mask.pixels)) <
           0.02);
   }

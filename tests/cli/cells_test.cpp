@@ -1,7 +1,7 @@
 // Segmenting and restoring, from folders to pictures.
 
 #include "cli/workspace.hpp"
-#include "data/images/cell_files.hpp"
+#include "data/images/image_files.hpp"
 #include "support/blobs.hpp"
 
 #ifdef TARN_HAS_IMAGES
@@ -48,7 +48,7 @@ struct CellWorkspace : Workspace {
 };
 
 double agreement(const Image& a, const Image& b) {
-  REQUIRE(a.sides() == b.sides());
+  REQUIRE(a.size() == b.size());
   double same = 0;
   for (int64_t cell = 0; cell < a.cells(); ++cell) same += a.at(cell) == b.at(cell) ? 1 : 0;
   return same / static_cast<double>(a.cells());
@@ -104,7 +104,7 @@ TEST_CASE_FIXTURE(CellWorkspace, "a restored image keeps the form and the depth 
   const Image png = read_image(folder / "found/a.png");
   CHECK(png.type == PixelType::Bits16);
   CHECK(read_image(folder / "found/b.tif").pixels == png.pixels);
-  const CellFile array = read_cells(folder / "found/c.npy", {.shape = {1, 8, 8}}, 1);
+  const ImageFile array = read_image_file(folder / "found/c.npy", {.shape = {1, 8, 8}}, 1);
   CHECK(array.channel_axis == ChannelAxis::Last);
   CHECK(array.image.at(27) == doctest::Approx(png.at(27) / 65535).epsilon(1e-4));
 }
@@ -122,7 +122,7 @@ TEST_CASE_FIXTURE(CellWorkspace, "the recipes need only the data's paths") {
                {"[3, 160, 160]"});
   check_prints(recipes + "restore.toml --set data.downscale=2 --set 'model.input=[3,8,8]'" + brief + "c", {"PSNR"});
   output_of("tarn predict c images/cell0.png --out large");
-  CHECK(read_image(folder / "large/cell0.png").sides() == Sides{1, 34, 52});
+  CHECK(read_image(folder / "large/cell0.png").size() == SpatialSize{1, 34, 52});
 }
 
 }  // namespace tarn::test

@@ -73,13 +73,13 @@ TEST_CASE_FIXTURE(Segmenter, "answers, models and exports replace only files of 
 
 TEST_CASE_FIXTURE(Segmenter, "12 bits in a file of 16 are refused, or with data.white give the mask of 8") {
   const Image bytes = read_image(folder / "images/cell0.png");
-  Image counts = Image::blank(bytes.sides(), 1, PixelType::Bits16);
+  Image counts = Image::blank(bytes.size(), 1, PixelType::Bits16);
   for (int64_t at = 0; at < counts.cells(); ++at) counts.set(at, 16 * bytes.at(at));
   const Predictor plain(folder / "run");
   CHECK_FAILS("data.white", plain.predict(counts));
   CHECK(Predictor(folder / "run", config_of("data.white = 4080")).predict(counts).image.pixels ==
         plain.predict(bytes).image.pixels);
-  CHECK(plain.predict(shades_of(blob_mask(bytes.sides(), 0), PixelType::Bits16)).image.pixels ==
+  CHECK(plain.predict(shades_of(blob_mask(bytes.size(), 0), PixelType::Bits16)).image.pixels ==
         plain.predict(bytes).image.pixels);
 }
 

@@ -54,9 +54,9 @@ layers = [
   const std::vector<Box> found = Predictor(folder / "run").predict(folder / "new").at(0).boxes.value();
   REQUIRE(found.size() == 1);
   CHECK(found[0].label == 0);
-  CHECK(overlap_of(found[0], wanted[0]) > 0.6);
+  CHECK(iou(found[0], wanted[0]) > 0.6);
   check_prints("tarn predict run new --json --out drawn", {R"("boxes": [{"class": "bar")", "drawn/large.png"});
-  CHECK(read_image(folder / "drawn/large.png").sides() == Sides{1, 50, 96});
+  CHECK(read_image(folder / "drawn/large.png").size() == SpatialSize{1, 50, 96});
   check_repeats("detect", 4);
 }
 

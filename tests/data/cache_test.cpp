@@ -19,7 +19,7 @@ struct NamedCaches : TemporaryFolder {
   NamedCaches& operator=(const NamedCaches&) = delete;
   ~NamedCaches() { unsetenv("TARN_CACHE_LIMIT"); }
 
-  Stored open(const std::string& recipe) {
+  RawDataset open(const std::string& recipe) {
     return open_cached({path() / "source", recipe, {}, path() / "cache"}, [&](CacheWriter& writer) {
       built += recipe;
       for (int32_t row = 0; row < 10; ++row) writer.add(std::vector(1000, std::byte{7}), row, "place");
@@ -61,7 +61,7 @@ TEST_CASE_FIXTURE(NamedCaches, "past the limit, the caches that were used longes
       utimensat(AT_FDCWD, file.c_str(), std::array{status.st_atim, status.st_mtim}.data(), 0);
     }
   };
-  const Stored held = open("a");
+  const RawDataset held = open("a");
   for (const char* recipe : {"b", "c", "b", "d"}) {
     an_hour_passes();
     open(recipe);

@@ -84,7 +84,7 @@ TEST_CASE_FIXTURE(IdxFolder, "a label out of range names its file and its sample
   Network net;
   net.add<Flatten>();
   net.add<Linear>({.out_features = 3});
-  CHECK_FAILS("train-labels-idx1-ubyte: sample 1 has the label 3",
+  CHECK_FAILS("train-labels-idx1-ubyte: sample 1: has the label 3",
               Trainer(net, device(), Sgd{}).fit(load_with(images)));
 }
 

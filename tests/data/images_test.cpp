@@ -6,7 +6,7 @@
 #include <webp/encode.h>
 #include <zlib.h>
 
-#include "data/images/cell_files.hpp"
+#include "data/images/image_files.hpp"
 
 namespace tarn::test {
 namespace {
@@ -123,7 +123,7 @@ TEST_CASE_FIXTURE(ImageFolder, "an image that is written reads back the same, at
       }
       write_image(path() / name, image);
       const Image back = read_image(path() / name);
-      CHECK(std::tuple(back.sides(), back.channels, back.type) == std::tuple(image.sides(), image.channels, type));
+      CHECK(std::tuple(back.size(), back.channels, back.type) == std::tuple(image.size(), image.channels, type));
       CHECK(back.pixels == image.pixels);
     }
   }
@@ -152,7 +152,7 @@ TEST_CASE_FIXTURE(ImageFolder, "a WebP is turned as its EXIF data says") {
     std::string body = "WEBPVP8X" + bytes_of({10, 8, 1}) + std::string(2, 0);
     body.append(picture).append("EXIF").append(bytes_of({static_cast<int>(exif.size())})).append(exif);
     const Image image = read_image(write("a.webp", "RIFF" + bytes_of({static_cast<int>(body.size())}) + body));
-    CHECK(image.sides() == Sides{1, 2, 1});
+    CHECK(image.size() == SpatialSize{1, 2, 1});
     CHECK(image.pixels == Bytes{0, 0, 255, 255, 0, 0});
   }
 }
@@ -170,15 +170,15 @@ TEST_CASE_FIXTURE(ImageFolder, "a mask keeps the numbers of its palette, whateve
 TEST_CASE_FIXTURE(ImageFolder, "the opacity that reading removes is kept upright, and can be written again") {
   const DataOptions options{.shape = {1, 2, 2}};
   const std::string turned = png_file(2, 1, 8, 4, {0, 100, 0, 100, 51}, png_chunk("eXIf", exif_block(8, true)));
-  const Image alpha = read_cells(write("a.png", turned), options, 1).alpha.value_or(Image());
-  REQUIRE(alpha.sides() == Sides{1, 2, 1});
+  const Image alpha = read_image_file(write("a.png", turned), options, 1).alpha.value_or(Image());
+  REQUIRE(alpha.size() == SpatialSize{1, 2, 1});
   CHECK(alpha.pixels == Bytes{51, 0});
-  CHECK(!read_cells(write("b.png", png_file(1, 1, 8, 4, {0, 100, 255})), options, 1).alpha);
+  CHECK(!read_image_file(write("b.png", png_file(1, 1, 8, 4, {0, 100, 255})), options, 1).alpha);
   for (const auto& [name, channels] : {std::pair("c.png", 1), {"c.tif", 1}, {"d.png", 3}, {"d.tif", 3}}) {
     Image opacity = alpha;
     opacity.pixels[0] = 204;
     write_image(path() / name, with_alpha(Image::blank({1, 2, 3}, channels, PixelType::Bits16), opacity));
-    const CellFile back = read_cells(path() / name, options, 0);
+    const ImageFile back = read_image_file(path() / name, options, 0);
     CHECK(back.image.channels == channels);
     const Image kept = back.alpha.value_or(Image());
     REQUIRE(kept.cells() == 6);

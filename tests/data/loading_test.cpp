@@ -114,7 +114,7 @@ TEST_CASE_FIXTURE(NumberedRows, "of several that ask for a cache at once, one bu
       return CacheSummary{.sample_values = 1};
     });
   };
-  std::array<std::future<Stored>, 4> results;
+  std::array<std::future<RawDataset>, 4> results;
   for (auto& result : results) result = std::async(std::launch::async, open);
   for (auto& result : results) CHECK(result.get().labels.first_of(0) == 5);
   CHECK(builds == 1);

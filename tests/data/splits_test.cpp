@@ -6,6 +6,7 @@
 #include "data/images/pixels.hpp"
 #include "data/splits/copies.hpp"
 #include "data/splits/held_out.hpp"
+#include "support/blobs.hpp"
 
 namespace tarn::test {
 namespace {
@@ -92,8 +93,8 @@ TEST_CASE("equal rows of a few whole numbers are no copies") {
 
 TEST_CASE("the only sample with a class stays in training, be that in its boxes, its mask or its tags") {
   for (int64_t only = 0; only < 4; ++only) {
-    std::vector<ImagePair> boxed;
-    std::vector<ImagePair> masked;
+    std::vector<Example> boxed;
+    std::vector<Example> masked;
     Floats tags;
     std::vector<Floats> scenes;
     for (int64_t index = 0; index < 4; ++index) {
@@ -101,8 +102,8 @@ TEST_CASE("the only sample with a class stays in training, be that in its boxes,
           image_of(scenes.emplace_back(scene_values(static_cast<uint64_t>(index))), 1, {1, 32, 32}));
       const auto mask = std::make_shared<Image>(Image::blank({1, 32, 32}, 1));
       mask->set(5, index == only ? 1 : 0);
-      boxed.push_back({.input = input, .boxes = {{1, 1, 9, 9, index == only ? 1 : 0}}});
-      masked.push_back({input, mask});
+      boxed.push_back(pair_of(*input, Boxes{{1, 1, 9, 9, index == only ? 1 : 0}}));
+      masked.push_back(pair_of(*input, Mask{*mask}));
       tags.insert(tags.end(), {1, index == only ? 1.0F : 0.0F});
     }
     const auto tagged = make_dataset(Array({4, 1, 32, 32}, values_of(*scene_set(scenes))), Array({4, 2}, tags));

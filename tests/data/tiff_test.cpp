@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "data/images/cell_files.hpp"
+#include "data/images/image_files.hpp"
 #include "data/tiff_files.hpp"
 
 namespace tarn::test {
@@ -23,7 +23,7 @@ struct TiffFolder : TemporaryFolder {
   }
   Floats mask(const TestPage& page) const { return numbers_in(read_mask(write("a.tif", tiff_of({page})))); }
   Image stack(const std::string& description, char pages, const std::vector<int64_t>& shape = {1, 1, 1}) const {
-    return read_cells(write("a.tif", tiff_stack(description, pages)), {.shape = shape}, 0).image;
+    return read_image_file(write("a.tif", tiff_stack(description, pages)), {.shape = shape}, 0).image;
   }
 };
 
@@ -50,7 +50,7 @@ TEST_CASE_FIXTURE(TiffFolder, "a TIFF may be big-endian and signed, in tiles, wi
   }
   TIFFClose(file);
   const Image image = read_image(path() / "a.tif");
-  REQUIRE(image.sides() == Sides{1, 18, 20});
+  REQUIRE(image.size() == SpatialSize{1, 18, 20});
   int wrong = 0;
   for (int at = 0; at < 18 * 20 * 3; ++at)
     wrong += image.at(at) == static_cast<float>(value_at(at / 3 % 20, at / 60, at % 3)) ? 0 : 1;
@@ -173,8 +173,9 @@ TEST_CASE_FIXTURE(TiffFolder, "a no-data value is refused in a picture, and is N
   CHECK_FAILS("the no-data value -9999", picture({heights(-9999, nullptr)}));
   CHECK_FAILS("the no-data value", picture({heights(-3.4e38F, nullptr)}));
   CHECK_FAILS("pixels that have no data", picture({heights(NAN, "nan")}));
-  CHECK_FAILS("the no-data value -32768",
-              read_cells(write("a.npy", npy_file("<i2", "2,", bytes_of<int16_t>({7, -32768}))), {.shape = {1, 2}}, 1));
+  CHECK_FAILS(
+      "the no-data value -32768",
+      read_image_file(write("a.npy", npy_file("<i2", "2,", bytes_of<int16_t>({7, -32768}))), {.shape = {1, 2}}, 1));
   const TestPage bordered{.row = {0, 1, 9}, .texts = {{TIFFTAG_GDAL_NODATA, "9"}}};
   CHECK(picture({bordered}) == Floats{0, 1, 9});
   CHECK(std::isnan(mask(bordered).at(2)));

@@ -93,7 +93,7 @@ TEST_CASE_FIXTURE(Shared, "processes compute what one does, with uneven and empt
     check_close(train_with(3, loss), expected, 1e-4);
     const Evaluation shared = history.back().test.value_or(Evaluation());
     CHECK(history.back().train_loss == doctest::Approx(alone.train_loss).epsilon(1e-4));
-    CHECK(shared.confusion == alone.test.value_or(Evaluation()).confusion);
+    CHECK(shared.confusion.entries == alone.test.value_or(Evaluation()).confusion.entries);
     CHECK(shared.mistakes.size() == alone.test.value_or(Evaluation()).mistakes.size());
   }
 }

@@ -8,7 +8,7 @@
 #include "data/boxes/annotations.hpp"
 #include "data/csv/table.hpp"
 #include "data/files.hpp"
-#include "data/images/cell_files.hpp"
+#include "data/images/image_files.hpp"
 #include "data/images/mask_channels.hpp"
 #include "data/pairs/masks.hpp"
 #include "data/splits/identity.hpp"
@@ -161,7 +161,7 @@ void read_pixels(const std::string& bytes) {
 
 void read_array_cells(const std::string& bytes) {
   const TemporaryFolder folder;
-  MaskSurvey(read_cells(folder.write("a.npy", bytes), {.shape = {1, 2, 2}}, 1).image, "mask");
+  MaskSurvey(read_image_file(folder.write("a.npy", bytes), {.shape = {1, 2, 2}}, 1).image, "mask");
 }
 
 #ifdef TARN_HAS_IMAGES

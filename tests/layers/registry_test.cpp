@@ -188,7 +188,7 @@ TEST_CASE("a user's layer joins the registry once") {
   CHECK_FAILS("already registered", register_layer<Gain>("Again"));
 }
 
-TEST_CASE("a program's type takes the name of a built-in one only if version 0.1.0 had none") {
+TEST_CASE("a program's type takes the place of a built-in one, once") {
   const std::vector<LayerType> types = layer_types();
   LayerType own = *std::ranges::find(types, "sub", &LayerType::name);
   const auto made = std::make_shared<int>();
@@ -196,11 +196,10 @@ TEST_CASE("a program's type takes the name of a built-in one only if version 0.1
     ++*made;
     return make(table, subject);
   };
+  own.cpp_type = nullptr;
   register_layer(own);
   layer_of("type = 'sub'");
   CHECK(*made == 1);
-  CHECK_FAILS("already registered", register_layer(own));
-  own.name = "add";
   CHECK_FAILS("already registered", register_layer(own));
 }
 

@@ -2,13 +2,14 @@
 
 #include <cmath>
 
+#include "data/values/kind.hpp"
 #include "support/helpers.hpp"
 
-/// Images for the tasks with cells.
+/// Images for the tasks with a target for each pixel.
 namespace tarn::test {
 
 /// Patches of the classes 0 to 2, with no symmetry.
-inline Image blob_mask(const Sides& sides, int64_t seed) {
+inline Image blob_mask(const SpatialSize& sides, int64_t seed) {
   Image mask = Image::blank(sides, 1);
   for (int64_t cell = 0; cell < mask.cells(); ++cell) {
     const int64_t row = cell / mask.width;
@@ -22,9 +23,13 @@ inline Image blob_mask(const Sides& sides, int64_t seed) {
 
 /// A grey image in which each class has its own brightness.
 inline Image shades_of(const Image& mask, PixelType type = PixelType::Bits8) {
-  Image image = Image::blank(mask.sides(), 1, type);
+  Image image = Image::blank(mask.size(), 1, type);
   for (int64_t cell = 0; cell < mask.cells(); ++cell) image.set(cell, image.white() * (0.2F + 0.3F * mask.at(cell)));
   return image;
+}
+
+inline Example pair_of(AnyValue input, AnyValue target, double noise = 0) {
+  return {{{"input", std::move(input)}, {"target", std::move(target)}}, noise};
 }
 
 inline void write_below(const std::filesystem::path& file, const Image& image) {

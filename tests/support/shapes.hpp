@@ -14,7 +14,7 @@ inline std::vector<Box> shapes_in(int64_t picture) {
   return {{left, top, left + 8, top + 14, 0}, {46 - left - 10, 30 - top - 10, 46 - left, 30 - top, 1}};
 }
 
-inline Image picture_of(std::span<const Box> boxes, const Sides& sides = {1, 32, 48}) {
+inline Image picture_of(std::span<const Box> boxes, const SpatialSize& sides = {1, 32, 48}) {
   Image image = Image::blank(sides, 1);
   for (const Box& box : boxes) {
     for (int64_t y = std::llround(box.top); y < std::llround(box.bottom); ++y) {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "data/text.hpp"
+#include "config/text.hpp"
 #include "support/shapes.hpp"
 #include "train/batcher.hpp"
 
@@ -29,15 +29,14 @@ NamedArrays drawn(const Data& data, const Augmentation& augmentation, uint64_t k
   data.task == "classify" ? void(net.add<Flatten>())
                           : void(net.add<Upsample>({.scale_factor = static_cast<double>(scale)}));
   net.build(crop.batched(1), reference());
-  const Job job(net, find_task(data.task).default_loss(), data, *data.train);
+  const Job job(net, find_task(data.task).loss, data, *data.train);
   NamedArrays batch;
-  Batcher(job, *data.train, {}, augmentation).gather(std::array{0}, key, batch);
+  Batcher(job, *data.train, augmentation).gather(std::array{0}, key, batch);
   return batch;
 }
 
 Data pair_data(const std::string& task, const Image& input, const Image& target, const Shape& crop) {
-  return {.train = make_dataset({{std::make_shared<Image>(input), std::make_shared<Image>(target)}}, crop),
-          .task = task};
+  return {.train = make_dataset({pair_of(input, target)}, crop), .task = task};
 }
 
 /// Each cell holds its own x and y, in hundredths of the whole.
@@ -55,7 +54,7 @@ Image coordinates(int64_t side) {
 TEST_CASE("every move keeps a mask on its input, and never blends its classes") {
   for (const Shape& crop : {Shape{3, 12, 16}, Shape{3, 4, 12, 16}}) {
     const Image mask = blob_mask({crop.rank() == 4 ? 7 : 1, 20, 23}, 1);
-    Image one_hot = Image::blank(mask.sides(), 3);
+    Image one_hot = Image::blank(mask.size(), 3);
     for (int64_t cell = 0; cell < mask.cells(); ++cell) one_hot.set(3 * cell + std::lround(mask.at(cell)), 255);
     const Data data = pair_data("segment", one_hot, mask, crop);
     for (const auto& move : kMoves) {
@@ -104,7 +103,8 @@ TEST_CASE("every move keeps a target of twice the size on its input") {
 TEST_CASE("every move keeps a box around its object") {
   const Box box{26, 20, 42, 44};
   const auto image = std::make_shared<Image>(picture_of({&box, 1}, {1, 64, 64}));
-  const Data data{.train = make_dataset({{.input = image, .boxes = {box}}}, {1, 64, 64}), .task = "detect"};
+  const Data data{.train = make_dataset({pair_of(*image, Boxes{box})}, {1, 64, 64}, Sizing::Letterbox),
+                  .task = "detect"};
   for (const auto& move : kMoves) {
     CAPTURE(move.first);
     for (uint64_t key = 0; key < 8; ++key) {
@@ -133,7 +133,7 @@ TEST_CASE("every move keeps a box around its object") {
 
 TEST_CASE("changes of tone leave a mask alone, and but for noise reach a clean image too") {
   const Image mask = blob_mask({1, 12, 12}, 2);
-  Image color = Image::blank(mask.sides(), 3);
+  Image color = Image::blank(mask.size(), 3);
   for (int64_t at = 0; at < 3 * color.cells(); ++at) color.set(at, static_cast<float>(at * 7 % 256));
   const Data masks = pair_data("segment", color, mask, {3, 8, 8});
   const Data images = pair_data("restore", color, color, {3, 8, 8});
@@ -160,7 +160,7 @@ TEST_CASE("classification gains the same changes") {
 
 TEST_CASE("synthetic noise has its deviation, and is fresh each time") {
   const auto grey = std::make_shared<Image>(Image::blank({1, 100, 100}, 1));
-  const Data data{.train = make_dataset({{grey, grey, 0.1}}, {1, 100, 100}), .task = "restore"};
+  const Data data{.train = make_dataset({pair_of(*grey, *grey, 0.1)}, {1, 100, 100}), .task = "restore"};
   const Tensor noise(reference(), drawn(data, {}, 0).at("input"));
   CHECK(std::abs(ops::mean(noise).item()) < 0.003);
   CHECK(std::abs(std::sqrt(ops::mean(noise * noise).item()) - 0.1) < 0.002);

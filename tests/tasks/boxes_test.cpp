@@ -6,18 +6,19 @@
 #include "data/files.hpp"
 #include "data/images/boxes.hpp"
 #include "support/shapes.hpp"
-#include "tasks/box_precision.hpp"
-#include "tasks/heat_maps.hpp"
+#include "tasks/detect/box_precision.hpp"
+#include "tasks/detect/heat_maps.hpp"
 
 namespace tarn::test {
 namespace {
 
-const Head kBoxHead{.input = {1, 32, 48}, .output = {6, 16, 24}, .loss = DetectionLoss{}};
+const TaskType kAnyTask{};
+const OutputSpec kBoxSpec{.type = kAnyTask, .input = {1, 32, 48}, .output = {6, 16, 24}, .loss = DetectionLoss{}};
 
 /// What a perfect model would give.
 std::vector<float> ideal_output(std::span<const Box> boxes) {
-  std::vector<float> maps(static_cast<size_t>(kBoxHead.output.elements()));
-  write_heat_maps(kBoxHead, boxes, maps);
+  std::vector<float> maps(static_cast<size_t>(kBoxSpec.output.elements()));
+  write_heat_maps(kBoxSpec, boxes, maps);
   for (size_t at = 0, plane = maps.size() / 6; at < maps.size(); ++at) {
     if (at < 2 * plane) maps[at] = std::log((maps[at] + 1e-6F) / (1.001F - maps[at]));
     if (at >= 4 * plane) maps[at] = std::log(std::max(maps[at], 1e-3F));
@@ -29,14 +30,13 @@ std::vector<float> ideal_output(std::span<const Box> boxes) {
 
 TEST_CASE("boxes come back from their heat maps, and one that doubles another is suppressed") {
   const std::vector<Box> boxes{{3.25, 2, 12, 17.5, 0}, {5, 4, 14, 20, 1}, {40, 20, 48, 32, 1}};
-  const std::vector<Box> found = find_boxes(kBoxHead, ideal_output(boxes), {1, 32, 48}, 0.3);
+  const std::vector<Box> found = find_boxes(kBoxSpec, ideal_output(boxes), {1, 32, 48}, 0.3);
   REQUIRE(found.size() == 3);
   for (const Box& box : boxes) {
-    CHECK(std::ranges::any_of(found,
-                              [&](const Box& own) { return own.label == box.label && overlap_of(own, box) > 0.9; }));
+    CHECK(std::ranges::any_of(found, [&](const Box& own) { return own.label == box.label && iou(own, box) > 0.9; }));
   }
   const std::vector<Box> twice{{2, 2, 32, 12, 0}, {10, 2, 40, 12, 0}};
-  CHECK(find_boxes(kBoxHead, ideal_output(twice), {1, 32, 48}, 0.3).size() == 1);
+  CHECK(find_boxes(kBoxSpec, ideal_output(twice), {1, 32, 48}, 0.3).size() == 1);
 }
 
 TEST_CASE("average precision is pycocotools'") {
@@ -66,9 +66,9 @@ TEST_CASE("repeated and difficult boxes, and more than 100 in an image, leave a 
 }
 
 TEST_CASE("the loss pulls back a box that has shrunk to a point or grown over the image") {
-  std::vector<float> target(static_cast<size_t>(kBoxHead.output.elements()));
-  write_heat_maps(kBoxHead, std::vector<Box>{{8, 8, 24, 24, 0}}, target);
-  const Shape shape = kBoxHead.output.batched(1);
+  std::vector<float> target(static_cast<size_t>(kBoxSpec.output.elements()));
+  write_heat_maps(kBoxSpec, std::vector<Box>{{8, 8, 24, 24, 0}}, target);
+  const Shape shape = kBoxSpec.output.batched(1);
   for (const float size : {-9.0F, 9.0F}) {
     const Tensor grad =
         Loss(device(), DetectionLoss{})(Tensor::full(device(), shape, size), Tensor(device(), Array(shape, target)))
@@ -97,7 +97,8 @@ struct ShapeFolder : DataFolder {
     const Data data = boxes_from(targets);
     CHECK(data.class_names == Names{"bar", "dot"});
     REQUIRE(data.train->size() == 3);
-    for (int64_t i = 0; i < 3; ++i) CHECK(voc_file(data.train->pair(i).boxes) == voc_file(shapes_in(i)));
+    for (int64_t i = 0; i < 3; ++i)
+      CHECK(voc_file(data.train->example(i).get<Boxes>("target")) == voc_file(shapes_in(i)));
   }
 };
 
@@ -122,8 +123,8 @@ TEST_CASE_FIXTURE(ShapeFolder, "boxes are clipped, empty ones are counted, and a
   write("voc/p0.xml", voc_file(std::vector<Box>{{-5, 3, 60, 9, 0}, {7, 7, 7, 9, 1}}));
   std::filesystem::remove(path() / "voc/p1.xml");
   const Data data = boxes_from("voc");
-  CHECK(voc_file(data.train->pair(0).boxes) == voc_file(std::vector<Box>{{0, 3, 48, 9, 0}}));
-  CHECK(data.train->pair(1).boxes.empty());
+  CHECK(voc_file(data.train->example(0).get<Boxes>("target")) == voc_file(std::vector<Box>{{0, 3, 48, 9, 0}}));
+  CHECK(data.train->example(1).get<Boxes>("target").empty());
   CHECK(has_note(data, "left out 1 box that is empty"));
   CHECK(has_note(data, "background, as they have no annotation: p1.png"));
 }
@@ -143,8 +144,8 @@ TEST_CASE("rows with a confidence or keypoints, outlines and turned boxes give t
                              keys + "}]}";
     return parse_coco(text, "").images.at(0).boxes.at(0);
   };
-  CHECK(overlap_of(coco(R"("segmentation": [[4, 0, 6, 0, 5, 10]], "bbox": [])"), {4, 0, 6, 10}) == 1);
-  CHECK(overlap_of(coco(R"("bbox": [0, 4, 10, 2], "attributes": {"rotation": 90})"), {4, 0, 6, 10}) > 0.999);
+  CHECK(iou(coco(R"("segmentation": [[4, 0, 6, 0, 5, 10]], "bbox": [])"), {4, 0, 6, 10}) == 1);
+  CHECK(iou(coco(R"("bbox": [0, 4, 10, 2], "attributes": {"rotation": 90})"), {4, 0, 6, 10}) > 0.999);
   CHECK(parse_voc("<annotation><object><name>a</name><difficult>1</difficult><bndbox><xmin>1</xmin><ymin>1</ymin>"
                   "<xmax>2</xmax><ymax>2</ymax></bndbox></object></annotation>",
                   "")

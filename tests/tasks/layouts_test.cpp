@@ -28,7 +28,7 @@ struct ForeignFolder : DataFolder {
 };
 
 Image counts_of(const Image& picture, PixelType type, float factor) {
-  Image image = Image::blank(picture.sides(), 1, type);
+  Image image = Image::blank(picture.size(), 1, type);
   for (int64_t at = 0; at < image.cells(); ++at) image.set(at, picture.at(at) * factor);
   return image;
 }
@@ -91,7 +91,8 @@ TEST_CASE("inputs find their masks under the names of Cellpose, nnU-Net and othe
     folder.write_pairs(input, target);
     const Data data = folder.read("segment", "validation = 0\npath = 'i'\ntargets = '" + target.substr(0, 1) + "'");
     REQUIRE(data.train->size() == 9);
-    for (int64_t i = 0; i < 9; ++i) CHECK(data.train->pair(i).target->pixels == blob_mask({1, 32, 48}, i).pixels);
+    for (int64_t i = 0; i < 9; ++i)
+      CHECK(target_image(data.train->example(i))->pixels == blob_mask({1, 32, 48}, i).pixels);
   }
 }
 

@@ -33,7 +33,7 @@ struct ReadMasks {
 /// Gives each class of a mask these numbers as its pixel.
 Image painted(const Image& mask, const std::vector<Floats>& paints, PixelType type = PixelType::Bits8,
               bool has_alpha = false) {
-  Image image = Image::blank(mask.sides(), std::ssize(paints.front()), type);
+  Image image = Image::blank(mask.size(), std::ssize(paints.front()), type);
   image.has_alpha = has_alpha;
   for (int64_t at = 0; at < image.cells() * image.channels; ++at)
     image.set(

@@ -21,7 +21,8 @@ struct Pairs : TemporaryFolder {
     const Data data = load(keys);
     std::vector<std::vector<uint8_t>> all;
     all.reserve(static_cast<size_t>(data.train->size()));
-    for (int64_t index = 0; index < data.train->size(); ++index) all.push_back(data.train->pair(index).target->pixels);
+    for (int64_t index = 0; index < data.train->size(); ++index)
+      all.push_back(target_image(data.train->example(index))->pixels);
     return all;
   }
 };
@@ -29,7 +30,7 @@ struct Pairs : TemporaryFolder {
 /// Saves a mask with these values for its classes.
 auto with_values(const std::array<float, 3>& values, PixelType type = PixelType::Bits8) {
   return [=](const Image& mask, int64_t /*index*/) {
-    Image saved = Image::blank(mask.sides(), 1, type);
+    Image saved = Image::blank(mask.size(), 1, type);
     for (int64_t cell = 0; cell < mask.cells(); ++cell) saved.set(cell, values.at(static_cast<size_t>(mask.at(cell))));
     return saved;
   };
@@ -97,7 +98,7 @@ TEST_CASE_FIXTURE(Pairs, "a target finds its input in any letter case, with a su
   fs::copy(path() / "masks", path() / "images");
   const Data together = load("", "segment", "path = 'images'\ntargets = 'images'\n");
   CHECK(together.train->size() == 6);
-  CHECK(together.train->pair(5).target->pixels == clean.at(5));
+  CHECK(target_image(together.train->example(5))->pixels == clean.at(5));
 }
 
 TEST_CASE_FIXTURE(Pairs, "a bad pair is named with its cause, or skipped and counted") {
@@ -119,12 +120,12 @@ TEST_CASE_FIXTURE(Pairs, "a bad pair is named with its cause, or skipped and cou
 
 TEST_CASE_FIXTURE(Pairs, "restore makes its inputs from clean images, or takes pairs of any scale") {
   write_blobs(*this);
-  const ImagePair noisy = load("noise = 51", "restore", "path = 'images'\n").train->pair(0);
+  const Example noisy = load("noise = 51", "restore", "path = 'images'\n").train->example(0);
   CHECK(noisy.noise == 0.2);
-  CHECK(noisy.input == noisy.target);
+  CHECK(noisy.input() == target_image(noisy));
   const Data small = load("downscale = 3", "restore", "path = 'images'\n");
-  CHECK(small.train->pair(0).target->sides() == Sides{1, 15, 24});
-  CHECK(small.train->pair(0).input->sides() == Sides{1, 5, 8});
+  CHECK(target_image(small.train->example(0))->size() == SpatialSize{1, 15, 24});
+  CHECK(small.train->example(0).input()->size() == SpatialSize{1, 5, 8});
   CHECK_FAILS("targets is required", load("", "restore", "path = 'images'\n"));
 
   write_blobs(*this, [](const Image& mask, int64_t /*index*/) {
@@ -140,7 +141,8 @@ TEST_CASE("the classes' weights can follow from how rare they are in the masks")
   Image mask = Image::blank({1, 2, 6}, 1, PixelType::Bits8);
   mask.pixels = {0, 0, 0, 0, 0, 0, 0, 0, 2, 2, 255, 255};
   const auto shared = std::make_shared<const Image>(mask);
-  const Data data{.train = make_dataset({{shared, shared}}, {1, 2, 2}), .class_names = {"a", "absent", "c"}};
+  const Data data{.train = make_dataset({pair_of(*shared, Mask{*shared})}, {1, 2, 2}),
+                  .class_names = {"a", "absent", "c"}};
   const auto sized = [&](const std::string& weight) {
     return sized_for(config_of("loss.terms = [{weight = " + weight + "}]"), data).str();
   };

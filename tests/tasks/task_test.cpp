@@ -1,6 +1,6 @@
 #include "support/blobs.hpp"
 #include "support/stripes.hpp"
-#include "tasks/similarity.hpp"
+#include "tasks/restore/similarity.hpp"
 
 namespace tarn::test {
 namespace {
@@ -13,49 +13,16 @@ std::unique_ptr<Network> passing(const Shape& sample) {
   return net;
 }
 
-std::shared_ptr<Image> row_of(const std::vector<uint8_t>& numbers, int64_t channels = 1) {
-  return std::make_shared<Image>(Image::from_frame(numbers, std::ssize(numbers) / channels, 1, channels));
+Image row_of(const std::vector<uint8_t>& numbers, int64_t channels = 1) {
+  return Image::from_frame(numbers, std::ssize(numbers) / channels, 1, channels);
 }
-
-/// Predicts how bright a sample is, from two named tensors.
-class Brightness : public Task {
-  struct Misses : Scorer {
-    double add(int64_t /*index*/, const Piece& output, const Row& targets) override {
-      worst = std::max<double>(worst, std::abs(output.values[0] - targets.values("level")[0]));
-      return 1;
-    }
-    Evaluation finish(ProcessGroup& /*processes*/) override { return {.other_metrics = {{"worst_error", worst}}}; }
-    double worst = 0;
-  };
-
-  std::string name() const override { return "brightness"; }
-  std::vector<Metric> metrics() const override { return {{"worst_error", "<worst> error"}}; }
-  LossOptions default_loss() const override { return Mse{}; }
-  void check(const Head& /*head*/, const Dataset& /*data*/, const Augmentation& /*augmentation*/) const override {}
-  NamedArrays blank_targets(const Head& /*head*/, const Shape& output) const override {
-    return {{"level", Array(output, DType::Float32)}, {"trust", Array(output, DType::Float32)}};
-  }
-  void write_targets(const Head& /*head*/, const Sample& /*sample*/, const Row& row) const override {
-    row.values("level")[0] = 2 * row.values("input")[0];
-    row.values("trust")[0] = 0.5;
-  }
-  Tensor loss(const Loss& configured, const Tensor& output, const NamedTensors& batch) const override {
-    return configured.value(output, batch["level"]) * mean(2 * batch["trust"]);
-  }
-  std::unique_ptr<Scorer> scorer(const Head& /*head*/, const Dataset& /*data*/) const override {
-    return std::make_unique<Misses>();
-  }
-  void answer(const Head& /*head*/, const Piece& output, Prediction& prediction) const override {
-    prediction.values = {10 * output.values[0]};
-  }
-};
 
 }  // namespace
 
-TEST_CASE("mean IoU pools the cells, over the classes that the targets hold, without the ignored ones") {
+TEST_CASE("mean IoU pools the pixels, over the classes that the targets hold, without the ignored ones") {
   // The model says 0, 0, 1, 2 and then 1, 1.
-  const Data data{.test = make_dataset({{row_of({9, 0, 0, 9, 0, 0, 0, 9, 0, 0, 0, 9}, 3), row_of({0, 1, 1, 1})},
-                                        {row_of({0, 9, 0, 0, 9, 0}, 3), row_of({1, 255})}},
+  const Data data{.test = make_dataset({pair_of(row_of({9, 0, 0, 9, 0, 0, 0, 9, 0, 0, 0, 9}, 3), row_of({0, 1, 1, 1})),
+                                        pair_of(row_of({0, 9, 0, 0, 9, 0}, 3), row_of({1, 255}))},
                                        {3, 2}),
                   .task = "segment"};
   const Evaluation scores = evaluate(*passing({3, 2}), data, CrossEntropy{.ignore_index = 255});
@@ -68,9 +35,10 @@ TEST_CASE("mean IoU pools the cells, over the classes that the targets hold, wit
 }
 
 TEST_CASE("PSNR averages the files' own figures") {
-  const Data data{.test = make_dataset(
-                      {{row_of({51, 51}), row_of({0, 102})}, {row_of({0, 0, 0, 0}), row_of({255, 0, 0, 0})}}, {1, 2}),
-                  .task = "restore"};
+  const Data data{
+      .test = make_dataset(
+          {pair_of(row_of({51, 51}), row_of({0, 102})), pair_of(row_of({0, 0, 0, 0}), row_of({255, 0, 0, 0}))}, {1, 2}),
+      .task = "restore"};
   const Evaluation scores = evaluate(*passing({1, 2}), data, Mse{});
   CHECK(scores.metric("psnr") == doctest::Approx(-5 * (std::log10(0.04) + std::log10(0.25))));
   CHECK(scores.loss == doctest::Approx((2 * 0.04 + 1) / 6));
@@ -110,22 +78,6 @@ TEST_CASE_FIXTURE(Stripes, "a final softmax or sigmoid changes neither training,
 TEST_CASE("under bce_with_logits the absolute error is that of probabilities") {
   const auto samples = make_dataset(Array({1, 2}, std::vector{0.F, 40.F}), Array({1, 2}, std::vector{0.25F, 1.F}));
   CHECK(evaluate(*passing({2}), *samples, {}, BceWithLogits{}).mean_absolute_error == doctest::Approx(0.125));
-}
-
-TEST_CASE("a program's own task trains, is monitored and reported, and predicts from its model file") {
-  register_task(std::make_shared<Brightness>());
-  const auto samples = make_dataset(random_array({16, 1}), Array({16}, DType::Int64));
-  const TemporaryFolder folder;
-  Network net(config_of("model = {input = [1], layers = [{type = 'linear', out_features = 1}]}"));
-  const FitOptions options{
-      .epochs = 60, .keep_best = true, .monitor = "test_worst_error", .out = folder.path(), .verbose = false};
-  const auto history = Trainer(net, device(), Sgd{.lr = 0.8}, read_loss(config_of("task = 'Brightness'")))
-                           .fit({.train = samples, .test = samples, .task = "brightness"}, options);
-  CHECK(kept_epoch(history, options) > 20);
-  CHECK(Predictor(folder.path()).predict(std::vector{0.5F}).values.at(0) == doctest::Approx(10).epsilon(1e-3));
-  CHECK(contains(read_file(folder / "metrics.jsonl"), "\"test_worst_error\": "));
-  CHECK(contains(read_file(folder / "report.html"), "&lt;worst&gt; error"));
-  CHECK_FAILS("Did you mean \"segment\"", find_task("segmnet"));
 }
 
 TEST_CASE_FIXTURE(Stripes, "the average of the weights is what a run ends with") {

@@ -1,4 +1,4 @@
-#include "tasks/tiler.hpp"
+#include "predict/tiler.hpp"
 
 #include "data/images/pixels.hpp"
 #include "support/helpers.hpp"
@@ -10,16 +10,16 @@ struct Restorer {
   Restorer(const std::string& input, const std::string& layers)
       : net(config_of("[model]\ninput = " + input + "\nlayers = [" + layers + "]")),
         output(net.build(net.sample_shape().batched(1), device())),
-        job(net, find_task("restore"), Mse{}, {}) {}
+        job(net, find_task("restore"), Mse{}, ModelInfo()) {}
 
   Array run(const Image& image, int64_t tile) {
-    Prediction prediction;
-    pieces = 0;
-    Tiler(job, {}, tile).run(image, [&](const Piece& piece) {
-      ++pieces;
-      job.task.answer(job.head, piece, prediction);
+    Example prediction;
+    tiles = 0;
+    Tiler(job, tile).run(image, [&](const Tile& part) {
+      ++tiles;
+      job.task->decode(part, prediction);
     });
-    const Image& result = prediction.image;
+    const auto& result = prediction.get<Image>("image");
     Array values({result.channels, result.planes, result.height, result.width}, DType::Float32);
     write_sample(result, values.values<float>());
     return values;
@@ -28,10 +28,10 @@ struct Restorer {
   Network net;
   Shape output;
   Job job;
-  int pieces = 0;
+  int tiles = 0;
 };
 
-Image noise_image(const Sides& sides) { return image_of(random_array(Shape(sides)).to_vector(), 1, sides); }
+Image noise_image(const SpatialSize& sides) { return image_of(random_array(Shape(sides)).to_vector(), 1, sides); }
 
 const std::string kConv = "{type = 'conv', out_channels = 4, kernel_size = 3, padding = 1}, ";
 
@@ -48,7 +48,7 @@ TEST_CASE("a model that sees the whole image is not tiled unasked") {
                   Restorer("[1, 8, 8]", kConv + "{type = 'layer_norm'}, {type = 'batch_norm'}, {type = 'softmax'}").job)
                   .is_global);
   const Restorer normed("[1, 8, 8]", kConv + "{type = 'instance_norm'}");
-  CHECK_FAILS("predict.tile", Tiler(normed.job, {}, 0).prepare({1, 40000, 40000}));
+  CHECK_FAILS("predict.tile", Tiler(normed.job, 0).prepare({1, 40000, 40000}));
 }
 
 TEST_CASE("enlarging by 3 before strides of 2 takes any size") {
@@ -75,14 +75,14 @@ TEST_CASE("tiles give what the whole image does, at sizes that no stride divides
           kConv};
   for (const std::string& layers : models) {
     CAPTURE(layers);
-    for (const auto& [input, sides] : {std::pair("[1, 24]", Sides{1, 1, 401}), {"[1, 24, 24]", {1, 151, 203}}}) {
+    for (const auto& [input, sides] : {std::pair("[1, 24]", SpatialSize{1, 1, 401}), {"[1, 24, 24]", {1, 151, 203}}}) {
       Restorer model(input, layers);
       const Image image = noise_image(sides);
       const Array whole = model.run(image, 0);
-      CHECK(model.pieces == 1);
+      CHECK(model.tiles == 1);
       CHECK(whole.shape() == Shape{4, sides[0], sides[1], sides[2]});
       CHECK(relative_error(model.run(image, 84), whole) < 1e-5);
-      CHECK(model.pieces > 3);
+      CHECK(model.tiles > 3);
     }
   }
 }

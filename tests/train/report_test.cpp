@@ -91,7 +91,7 @@ struct Run {
     data.train = data.test = samples;
     data.class_names = {"cat", "dog", "owl"};
     history = {{1, 1.5, Evaluation{1.25, 0.5}}, {2, 0.75, Evaluation{0.5, 0.7}}, {3, 0.25, Evaluation{0.625, 0.6}}};
-    scores().confusion = {{5, 1, 0}, {2, 2, 0}, {0, 0, 0}};
+    scores().confusion = {3, {{0, 0, 5}, {0, 1, 1}, {1, 0, 2}, {1, 1, 2}}};
     scores().mistakes = {{.index = 7, .label = 1, .prediction = 0, .confidence = 0.875}};
   }
 
@@ -149,7 +149,10 @@ TEST_CASE_FIXTURE(Run, "users' text stays text, and the page asks for nothing") 
   data.notes = {name};
   data.class_names = {name, name, name};
   SUBCASE("in a table") {}
-  SUBCASE("beside a picture of the matrix") { scores().confusion.assign(40, std::vector<int64_t>(40, 1)); }
+  SUBCASE("beside a picture of the matrix") {
+    scores().confusion = {40};
+    for (int64_t at = 0; at < 1600; ++at) scores().confusion.entries.push_back({at / 40, at % 40, 1});
+  }
   const std::string text = page();
   CHECK(count(text, "script") >= 10);
   CHECK(count(text, "script") == count(text, "&lt;script&gt;&quot;&#39;&amp;"));
@@ -195,9 +198,9 @@ TEST_CASE_FIXTURE(Run, "a signal is a line for each channel, which keeps a spike
 
 TEST_CASE_FIXTURE(Run, "a thousand classes become a picture and a list of pairs") {
   data.class_names.clear();
-  scores().confusion.assign(1000, std::vector<int64_t>(1000));
-  for (size_t label = 0; label < 1000; ++label) scores().confusion[label][label] = 4;
-  scores().confusion[5][998] = 3;
+  scores().confusion = {1000};
+  for (int64_t label = 0; label < 1000; ++label) scores().confusion.entries.push_back({label, label, 4});
+  scores().confusion.entries.push_back({5, 998, 3});
   const std::string text = page();
   const Picture matrix = pictures_in(text).front();
   REQUIRE(matrix.width == 250);

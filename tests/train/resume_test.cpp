@@ -65,7 +65,7 @@ TEST_CASE_FIXTURE(Resumable, "a run that stops after every step ends as one that
       CHECK(file("model.safetensors") == expected_model);
       CHECK(history.at(static_cast<size_t>(kept_epoch(history, options) - 1))
                 .test.value_or(Evaluation())
-                .confusion.size() == 3);
+                .confusion.classes == 3);
     }
   }
 }
@@ -179,10 +179,10 @@ TEST_CASE_FIXTURE(Resumable, "an overwritten run stays whole until the new one h
 }
 
 TEST_CASE_FIXTURE(Resumable, "a history holds the confusion matrix of the kept epoch alone") {
-  options.on_epoch = [](const EpochMetrics& metrics) { CHECK(metrics.test->confusion.size() == 3); };
+  options.on_epoch = [](const EpochMetrics& metrics) { CHECK(metrics.test->confusion.classes == 3); };
   train();
   for (const EpochMetrics& metrics : history) {
-    CHECK(metrics.test->confusion.empty() == (metrics.epoch != kept_epoch(history, options)));
+    CHECK(metrics.test->confusion.entries.empty() == (metrics.epoch != kept_epoch(history, options)));
   }
 }
 

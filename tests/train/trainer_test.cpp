@@ -113,7 +113,9 @@ TEST_CASE("the last short batch is evaluated, and weighs as much as its samples"
   values.back() = -2;
   Line line(1);
   const Evaluation scores = evaluate(line, *numbers(values, std::vector(301, 1)), {}, Mse{});
-  CHECK(scores.confusion == std::vector<std::vector<int64_t>>{{0, 0}, {1, 300}});
+  CHECK(scores.confusion.entries == std::vector<Confusion>{{1, 0, 1}, {1, 1, 300}});
+  CHECK(scores.confusion.count(1, 1) == 300);
+  CHECK(scores.confusion.count(0, 1) == 0);
   CHECK(scores.accuracy == doctest::Approx(300.0 / 301));
   CHECK(scores.loss == doctest::Approx(9.0 / 301));
 }
@@ -135,7 +137,7 @@ TEST_CASE("a model with wide layers is tested a few samples at a time") {
   // All 128 at once would be past the limit on elements. Making the evaluator plans its pass, and runs nothing.
   const auto samples = make_dataset(random_array({128, 1, 4, 5}), Array({128}, DType::Int64));
   const Loss loss(device(), BceWithLogits{});
-  CHECK(error_of([&] { Evaluator(Job(net, loss.options(), {}, *samples), *samples, {}, loss, single_process()); }) ==
+  CHECK(error_of([&] { Evaluator(Job(net, loss.options(), Data(), *samples), *samples, loss, single_process()); }) ==
         "");
 }
 
@@ -273,21 +275,18 @@ TEST_CASE_FIXTURE(Stripes, "faults are found before the first step") {
   CHECK(steps_taken() == 0);
 }
 
-TEST_CASE("a sparse confusion matrix has a cell for each sample at most, however many classes there are") {
+TEST_CASE("a confusion matrix has an entry for each sample at most, however many classes there are") {
   constexpr int64_t kClasses = 100'000;
   Sequential net;
   net.add<Linear>({.out_features = kClasses});
   const auto samples = make_dataset(random_array({4, 2}), Array({4}, std::vector<int64_t>{0, 7, 7, kClasses - 1}));
   Trainer trainer(net, device(), Sgd{});
-  CHECK_FAILS("Use ConfusionForm::Sparse", trainer.fit({samples, samples}, {.verbose = false}));
-  const auto history =
-      trainer.fit({samples, samples}, {.epochs = 2, .verbose = false, .confusion = ConfusionForm::Sparse});
-  CHECK(history.front().test.value_or(Evaluation()).sparse_confusion.cells.empty());
+  const auto history = trainer.fit({samples, samples}, {.epochs = 2, .verbose = false});
+  CHECK(history.front().test.value_or(Evaluation()).confusion.entries.empty());
   const Evaluation scores = history.back().test.value_or(Evaluation());
-  CHECK(scores.confusion.empty());
-  CHECK(scores.sparse_confusion.classes == kClasses);
+  CHECK(scores.confusion.classes == kClasses);
   std::map<int64_t, int64_t> by_label;
-  for (const Confusion& cell : scores.sparse_confusion.cells) by_label[cell.label] += cell.count;
+  for (const Confusion& cell : scores.confusion.entries) by_label[cell.label] += cell.count;
   CHECK(by_label == std::map<int64_t, int64_t>{{0, 1}, {7, 2}, {kClasses - 1, 1}});
 }
 

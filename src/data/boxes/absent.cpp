@@ -3,7 +3,8 @@
 
 namespace tarn {
 
-std::unique_ptr<PartReader> box_reader(DataOptions /*options*/) {  // NOLINT(performance-unnecessary-value-param)
+std::unique_ptr<SplitReader> box_reader(DataOptions,
+                                        const TargetHints&) {  // NOLINT(performance-unnecessary-value-param)
   fail("this build cannot read annotations of boxes. Install pugixml and yaml-cpp, and build again.");
 }
 

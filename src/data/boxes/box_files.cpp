@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "config/text.hpp"
 #include "data/file_index.hpp"
-#include "data/images/cell_files.hpp"
+#include "data/images/image_files.hpp"
 #include "data/pairs/pair_reader.hpp"
-#include "data/text.hpp"
 #include "system/mapped_file.hpp"
 
 namespace tarn {
@@ -27,7 +27,7 @@ bool lists_names(const fs::path& file) {
 /// Text files that lie among YOLO's, and are no image's.
 bool is_other_text(const fs::path& file) {
   const std::string stem = folded(file.stem().native());
-  return lists_names(file) || stem.starts_with("readme") || stem == "license" || part_named(stem) != PartName::None ||
+  return lists_names(file) || stem.starts_with("readme") || stem == "license" || split_named(stem) != SplitName::None ||
          stem == "trainval";
 }
 
@@ -118,7 +118,7 @@ UnpairedFiles list_box_files(const fs::path& inputs, const fs::path& targets) {
   }
   // One file for all images is named as none of them, so only its content can show another tool's format.
   if (kind == ".xml" && files.size() == 1) parse_file(files.front(), parse_voc);
-  return {inputs, targets, list_cell_files(inputs), files};
+  return {inputs, targets, list_image_files(inputs), files};
 }
 
 AnnotatedImages read_annotations(const UnpairedFiles& files, BadItems& bad, std::vector<std::string>& notes) {
@@ -131,13 +131,13 @@ AnnotatedImages read_annotations(const UnpairedFiles& files, BadItems& bad, std:
     return is_voc ? parse_voc(text, source) : parse_yolo(text, source, yolo.has_keypoints);
   };
   AnnotatedImages found{{}, yolo.names, {yolo.names.begin(), yolo.names.end()}};
-  std::vector<Partners> pairs = match_partners(files, bad);
+  std::vector<PairedFiles> pairs = match_files(files, bad);
   visit_pairs(
       pairs, bad,
-      [&](const Partners& own) {
+      [&](const PairedFiles& own) {
         return own.target.empty() ? Annotation{.is_unlabelled = true} : parse_file(own.target, parse);
       },
-      [&](const Partners& own, Annotation annotation) { found.by_image[own.input] = std::move(annotation); });
+      [&](const PairedFiles& own, Annotation annotation) { found.by_image[own.input] = std::move(annotation); });
   check_outlines_are_no_poses(found, files.targets);
   return found;
 }

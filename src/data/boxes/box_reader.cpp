@@ -3,14 +3,14 @@
 #include <cmath>
 #include <map>
 
+#include "config/text.hpp"
 #include "data/boxes/box_census.hpp"
 #include "data/boxes/box_files.hpp"
 #include "data/class_names.hpp"
 #include "data/images/boxes.hpp"
 #include "data/images/pixels.hpp"
 #include "data/pairs/pair_reader.hpp"
-#include "data/pairs/pair_set.hpp"
-#include "data/text.hpp"
+#include "data/values/kind.hpp"
 
 namespace tarn {
 namespace {
@@ -25,7 +25,7 @@ void check_size(const Annotation& annotation, const Image& image, const fs::path
   if (annotation.width <= 0 || annotation.height <= 0 || (annotation.width == width && annotation.height == height))
     return;
   fail("{}: is for an image of {}x{}, but {} is {} as it is displayed. {}", annotation.place, annotation.width,
-       annotation.height, file.string(), size_text(image.sides()),
+       annotation.height, file.string(), size_text(image.size()),
        annotation.width == height && annotation.height == width
            ? "Was it labelled without regard to its EXIF orientation?"
            : "Was it resized after it was labelled?");
@@ -35,7 +35,7 @@ void check_size(const Annotation& annotation, const Image& image, const fs::path
 std::vector<Box> boxes_in_pixels(const Annotation& annotation, const Image& image) {
   std::vector<Box> boxes = annotation.boxes;
   for (Box& box : boxes) {
-    if (annotation.is_relative) box = moved_between(box, {1, 1, 1}, image.sides());
+    if (annotation.is_relative) box = moved_between(box, {1, 1, 1}, image.size());
     for (double* side : {&box.left, &box.top, &box.right, &box.bottom}) *side = std::round(*side * 64) / 64;
   }
   std::ranges::sort(boxes, {},
@@ -45,7 +45,7 @@ std::vector<Box> boxes_in_pixels(const Annotation& annotation, const Image& imag
 
 class BoxReader : public PairReader {
  public:
-  explicit BoxReader(DataOptions given) : PairReader(std::move(given)) {
+  BoxReader(DataOptions given, const TargetHints& hints) : PairReader(std::move(given), hints) {
     if (options.noise > 0 || options.downscale > 1) fail(R"([data]: noise and downscale are for task = "restore")");
   }
 
@@ -66,11 +66,11 @@ class BoxReader : public PairReader {
                                [](const auto& entry) { return !entry.second.boxes.empty(); });
   }
 
-  std::vector<Partners> pair_files(const UnpairedFiles& files, BadItems& bad) override {
+  std::vector<PairedFiles> pair_files(const UnpairedFiles& files, BadItems& bad) override {
     found_ = std::make_shared<AnnotatedImages>(read_annotations(files, bad, data.notes));
     census_ = std::make_shared<BoxCensus>();
     settle_unlabelled(files.targets);
-    std::vector<Partners> pairs;
+    std::vector<PairedFiles> pairs;
     for (const fs::path& image : files.input_files) {
       if (found_->by_image.contains(image)) pairs.push_back({image, {}});
     }
@@ -154,17 +154,20 @@ class BoxReader : public PairReader {
     }
   }
 
-  ReadPair prepare(std::vector<Partners>& /*files*/, bool for_training, BadItems& /*bad*/) override {
+  ReadPair prepare(std::vector<PairedFiles>& /*files*/, bool for_training, BadItems& /*bad*/) override {
     number_classes(for_training);
-    return [found = found_, census = census_, given = options](const Partners& own, UnitSurvey& units) {
+    return [found = found_, census = census_, given = options, sizing = hints_.sizing](const PairedFiles& own,
+                                                                                       UnitSurvey& units) {
       const Annotation& annotation = found->by_image.at(own.input);
-      const Image image = read_scaled(own.input, given, given.shape[0], units);
+      const Example whole{{{"input", read_scaled(own.input, given, given.shape[0], units)}}};
+      const Image& image = *whole.input();
       check_size(annotation, image, own.input);
       try {
-        const std::vector<Box> boxes = boxes_in_pixels(annotation, image);
-        ImagePair pair = fitted_pair(image, boxes, Shape(given.shape), filter_of(given));
-        census->add(annotation.place, boxes, pair.boxes);
-        return pair;
+        const Boxes boxes = boxes_in_pixels(annotation, image);
+        const AnyValue inside = kind_of<Boxes>().resized(boxes, image.size(), image.size(), {});
+        Example example = sized({{whole.values.front(), {"target", inside}}}, given, sizing);
+        census->add(annotation.place, boxes, example.get<Boxes>("target"));
+        return example;
       } catch (const Error& error) {
         fail("{}: {}", own.input.string(), error.what());
       }
@@ -182,6 +185,8 @@ class BoxReader : public PairReader {
 
 }  // namespace
 
-std::unique_ptr<PartReader> box_reader(DataOptions options) { return std::make_unique<BoxReader>(std::move(options)); }
+std::unique_ptr<SplitReader> box_reader(DataOptions options, const TargetHints& hints) {
+  return std::make_unique<BoxReader>(std::move(options), hints);
+}
 
 }  // namespace tarn

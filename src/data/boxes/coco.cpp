@@ -2,10 +2,10 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
 #include "data/csv/fields.hpp"
 #include "data/images/boxes.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

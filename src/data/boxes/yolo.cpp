@@ -5,11 +5,11 @@
 #include <cmath>
 #include <functional>
 
+#include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
 #include "data/class_names.hpp"
 #include "data/csv/fields.hpp"
 #include "data/images/boxes.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

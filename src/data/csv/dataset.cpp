@@ -3,9 +3,9 @@
 #include <iterator>
 #include <map>
 
+#include "config/text.hpp"
 #include "data/csv/table.hpp"
 #include "data/readers.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -18,12 +18,12 @@ constexpr size_t kMaxClasses = 65536;
 std::optional<fs::path> find_table(const ReadRequest& request) {
   const fs::path& path = request.options.path;
   if (!is_folder(path)) return request.split == Split::Train ? std::optional(path) : std::nullopt;
-  std::vector<NamedPart> parts;
+  std::vector<NamedSplit> parts;
   for (const fs::path& file : list_folder(path, [](const fs::path& entry) { return format_of_file(entry) == "csv"; })) {
-    NamedPart& part = parts.emplace_back(NamedPart{PartName::None, part_hinted(file.stem().native()), file});
-    for (const std::string& word : words_of(file.stem().native())) part.part = std::max(part.part, part_named(word));
+    NamedSplit& part = parts.emplace_back(NamedSplit{SplitName::None, split_hinted(file.stem().native()), file});
+    for (const std::string& word : words_of(file.stem().native())) part.part = std::max(part.part, split_named(word));
   }
-  if (const auto chosen = choose_part(parts, request)) return parts[*chosen].name;
+  if (const auto chosen = choose_split(parts, request)) return parts[*chosen].name;
   if (request.split == Split::Train) fail("{}: has no file like train.csv", path.string());
   return std::nullopt;
 }
@@ -62,7 +62,7 @@ bool write_rows(const csv::Table& table, const fs::path& path, BadItems bad, Cac
 
 }  // namespace
 
-std::optional<Stored> read_csv(const ReadRequest& request) {
+std::optional<RawDataset> read_csv(const ReadRequest& request) {
   const DataOptions& options = request.options;
   const std::optional<fs::path> path = find_table(request);
   if (!path) return std::nullopt;
@@ -80,7 +80,7 @@ std::optional<Stored> read_csv(const ReadRequest& request) {
     return std::nullopt;
   }
   std::ranges::copy(table.notes(), std::back_inserter(request.notes));
-  Stored stored = open_cached(cache, [&](CacheWriter& writer) {
+  RawDataset stored = open_cached(cache, [&](CacheWriter& writer) {
     CacheSummary summary{.sample_values = static_cast<int64_t>(table.value_count()),
                          .targets = regression ? static_cast<int64_t>(table.label_count()) : 0,
                          .columns = table.value_names()};

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-#include "data/text.hpp"
+#include "config/text.hpp"
 
 namespace tarn::csv {
 namespace {

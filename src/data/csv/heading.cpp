@@ -5,7 +5,7 @@
 #include <map>
 
 #include "config/spelling.hpp"
-#include "data/text.hpp"
+#include "config/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn::csv {

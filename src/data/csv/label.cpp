@@ -9,8 +9,8 @@
 #include <set>
 
 #include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "data/readers.hpp"
-#include "data/text.hpp"
 
 namespace tarn::csv {
 namespace {

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "data/csv/label.hpp"
 #include "data/readers.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

@@ -63,13 +63,13 @@ class Painter {
 
 }  // namespace
 
-Box clipped(Box box, const Sides& image) {
+Box clipped(Box box, const SpatialSize& image) {
   for (double* x : {&box.left, &box.right}) *x = std::clamp(*x, 0.0, static_cast<double>(image[2]));
   for (double* y : {&box.top, &box.bottom}) *y = std::clamp(*y, 0.0, static_cast<double>(image[1]));
   return box;
 }
 
-Box moved_between(Box box, const Sides& from, const Sides& to) {
+Box moved_between(Box box, const SpatialSize& from, const SpatialSize& to) {
   for (double* x : {&box.left, &box.right}) *x = *x * static_cast<double>(to[2]) / static_cast<double>(from[2]);
   for (double* y : {&box.top, &box.bottom}) *y = *y * static_cast<double>(to[1]) / static_cast<double>(from[1]);
   return box;
@@ -101,7 +101,7 @@ double shared_area(const Box& a, const Box& b) {
   return is_empty(shared) ? 0 : shared.area();
 }
 
-double overlap_of(const Box& a, const Box& b) {
+double iou(const Box& a, const Box& b) {
   const double shared = shared_area(a, b);
   return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
@@ -115,7 +115,7 @@ Image with_boxes(const Image& image, std::span<const Box> boxes, std::span<const
   for (const Box& box : boxes) painter.outline(box, colors[to_size(box.label)]);
   // The surest come first, and are to lie on top.
   for (auto box = boxes.rbegin(); box != boxes.rend(); ++box) {
-    std::string text = box->label < std::ssize(names) ? lower_case(names[to_size(box->label)]).substr(0, 24) : "";
+    std::string text = box->label < std::ssize(names) ? folded(names[to_size(box->label)]).substr(0, 24) : "";
     if (text.empty() || std::ranges::any_of(text, [](unsigned char letter) { return letter > 127; }))
       text = std::to_string(box->label);
     if (box->score < 1) text += fmt::format(" {:.0f}%", 100 * box->score);

@@ -7,16 +7,16 @@
 namespace tarn {
 
 inline bool is_empty(const Box& box) { return !(box.right > box.left && box.bottom > box.top); }
-Box clipped(Box box, const Sides& image);
+Box clipped(Box box, const SpatialSize& image);
 /// The same part of an image of another size.
-Box moved_between(Box box, const Sides& from, const Sides& to);
+Box moved_between(Box box, const SpatialSize& from, const SpatialSize& to);
 /// The box around points that are given as x, y, x, y and so on.
 Box box_around(std::span<const double> points);
 /// The box around one that is turned about its middle.
 Box box_around_turned(const Box& box, double degrees);
 double shared_area(const Box& a, const Box& b);
 /// Intersection over union.
-double overlap_of(const Box& a, const Box& b);
+double iou(const Box& a, const Box& b);
 
 /// An image in 8-bit colour, with each box in its class's colour under its name and, below 1, its score.
 Image with_boxes(const Image& image, std::span<const Box> boxes, std::span<const uint32_t> colors,

@@ -11,7 +11,7 @@ namespace {
 
 /// The number of each pixel's channel, if every pixel has just one that is not zero, and always the same value there.
 std::optional<Image> from_one_hot(const Image& image) {
-  Image numbers = Image::blank(image.sides(), 1, image.channels <= 256 ? PixelType::Bits8 : PixelType::Float);
+  Image numbers = Image::blank(image.size(), 1, image.channels <= 256 ? PixelType::Bits8 : PixelType::Float);
   float hot = 0;
   for (int64_t pixel = 0; pixel < image.cells(); ++pixel) {
     int64_t found = 0;
@@ -85,7 +85,7 @@ Image without_transparency(Image image) {
 
 /// The same numbers as bytes, if they all fit.
 std::optional<Image> as_color_bytes(const Image& image) {
-  Image bytes = Image::blank(image.sides(), image.channels);
+  Image bytes = Image::blank(image.size(), image.channels);
   for (int64_t at = 0; at < image.cells() * image.channels; ++at) {
     bytes.set(at, image.at(at));
     if (bytes.at(at) != image.at(at)) return std::nullopt;

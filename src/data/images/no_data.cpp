@@ -72,7 +72,7 @@ void check_has_data(const Image& image, std::optional<double> declared) {
 void mark_no_data(Image& mask, double declared) {
   const float mark = as_mark(declared);
   if (mark == 0 || mask.channels != 1 || RangeBeside(mask, mark).marked == 0) return;
-  Image marked = Image::blank(mask.sides(), 1, PixelType::Float);
+  Image marked = Image::blank(mask.size(), 1, PixelType::Float);
   marked.palette = mask.palette;
   for (int64_t at = 0; at < mask.cells(); ++at)
     marked.set(at, mask.at(at) == mark ? std::numeric_limits<float>::quiet_NaN() : mask.at(at));

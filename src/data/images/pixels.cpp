@@ -24,7 +24,7 @@ void shrink_pixels(Image& image, int64_t kept, const auto& change) {
 
 }  // namespace
 
-Image Image::blank(const Sides& sides, int64_t channels, PixelType type) {
+Image Image::blank(const SpatialSize& sides, int64_t channels, PixelType type) {
   const Shape all{channels, sides[0], sides[1], sides[2]};
   if (all.elements() == 0) fail("an image of {} with {} channels is empty", size_text(sides), channels);
   return {sides[2], sides[1], channels, std::vector<uint8_t>(to_size(all.elements() * bytes_of(type))), type, sides[0]};
@@ -58,7 +58,7 @@ void check_image(const Image& image) {
   const int64_t bytes =
       Shape{image.channels, image.planes, image.height, image.width}.elements() * bytes_of(image.type);
   if (bytes > 0 && bytes == std::ssize(image.pixels)) return;
-  fail("an image of {} with {} channels cannot have {} bytes", size_text(image.sides()), image.channels,
+  fail("an image of {} with {} channels cannot have {} bytes", size_text(image.size()), image.channels,
        image.pixels.size());
 }
 
@@ -69,18 +69,18 @@ void check_finite(const Image& image) {
   }
 }
 
-std::string size_text(const Sides& sides) {
+std::string size_text(const SpatialSize& sides) {
   return fmt::format("{}x{}{}", sides[2], sides[1], sides[0] == 1 ? "" : fmt::format("x{}", sides[0]));
 }
 
-Sides sides_of(const Shape& sample) {
-  Sides sides{1, 1, 1};
+SpatialSize spatial_size(const Shape& sample) {
+  SpatialSize sides{1, 1, 1};
   std::copy_backward(sample.begin() + std::max(sample.rank() - 3, std::min(sample.rank(), 1)), sample.end(),
                      sides.end());
   return sides;
 }
 
-Shape shape_like(const Shape& model, int64_t channels, const Sides& sides) {
+Shape shape_like(const Shape& model, int64_t channels, const SpatialSize& sides) {
   std::vector sizes{channels};
   sizes.insert(sizes.end(), sides.end() - (model.rank() - 1), sides.end());
   return Shape(sizes);
@@ -98,9 +98,9 @@ void remove_alpha(Image& image, std::string_view background) {
 
 Image with_alpha(const Image& image, const Image& alpha) {
   if (alpha.channels != 1 || alpha.planes != image.planes)
-    fail("an opacity of {} does not fit an image of {}", size_text(alpha.sides()), size_text(image.sides()));
-  const Image fitted = alpha.sides() == image.sides() ? alpha : resize(alpha, image.width, image.height);
-  Image result = Image::blank(image.sides(), image.channels + 1, image.type);
+    fail("an opacity of {} does not fit an image of {}", size_text(alpha.size()), size_text(image.size()));
+  const Image fitted = alpha.size() == image.size() ? alpha : resize(alpha, image.width, image.height);
+  Image result = Image::blank(image.size(), image.channels + 1, image.type);
   result.has_alpha = true;
   const float scale = image.white() / alpha.white();
   for (int64_t pixel = 0, at = 0; pixel < image.cells(); ++pixel) {
@@ -111,7 +111,7 @@ Image with_alpha(const Image& image, const Image& alpha) {
 }
 
 Image channel_of(const Image& image, int64_t channel) {
-  Image result = Image::blank(image.sides(), 1, image.type);
+  Image result = Image::blank(image.size(), 1, image.type);
   with_numbers(result, [&]<class T>(std::span<T> numbers) {
     const T* const source = reinterpret_cast<const T*>(image.pixels.data()) + channel;
     for (size_t at = 0; at < numbers.size(); ++at) numbers[at] = source[at * to_size(image.channels)];
@@ -129,7 +129,7 @@ Image with_channels(Image image, int64_t channels) {
     return image;
   }
   if (image.channels != 1 || channels != 3) fail("it has {} channels, and {} are needed", image.channels, channels);
-  Image color = Image::blank(image.sides(), 3, image.type);
+  Image color = Image::blank(image.size(), 3, image.type);
   const size_t bytes = to_size(bytes_of(image.type));
   for (size_t at = 0; at < 3 * to_size(image.cells()); ++at)
     std::copy_n(&image.pixels[at / 3 * bytes], bytes, &color.pixels[at * bytes]);
@@ -150,7 +150,7 @@ bool is_grey_palette(const std::vector<uint32_t>& palette) {
 }
 
 Image without_palette(const Image& image) {
-  Image color = Image::blank(image.sides(), 3);
+  Image color = Image::blank(image.size(), 3);
   uint8_t* target = color.pixels.data();
   for (int64_t cell = 0; cell < image.cells(); ++cell) {
     const size_t number = stored_as<uint16_t>(image.at(cell));
@@ -182,8 +182,8 @@ Image upright(Image image, int orientation) {
   return result;
 }
 
-Image middle_of(const Image& image, const Sides& most) {
-  Sides sides = image.sides();
+Image middle_of(const Image& image, const SpatialSize& most) {
+  SpatialSize sides = image.size();
   std::ranges::transform(sides, most, sides.begin(), [](int64_t own, int64_t limit) { return std::min(own, limit); });
   Image part = Image::blank(sides, image.channels, image.type);
   part.palette = image.palette;
@@ -197,7 +197,7 @@ Image middle_of(const Image& image, const Sides& most) {
   return part;
 }
 
-Image image_of(std::span<const float> sample, int64_t channels, const Sides& sides) {
+Image image_of(std::span<const float> sample, int64_t channels, const SpatialSize& sides) {
   Image image = Image::blank(sides, channels, PixelType::Float);
   auto* const numbers = reinterpret_cast<float*>(image.pixels.data());
   const float* source = sample.data();
@@ -209,7 +209,7 @@ Image image_of(std::span<const float> sample, int64_t channels, const Sides& sid
 
 void write_sample(const Image& image, std::span<float> sample) {
   if (std::ssize(sample) != image.cells() * image.channels)
-    fail("an image of {} is no sample of {} values", size_text(image.sides()), sample.size());
+    fail("an image of {} is no sample of {} values", size_text(image.size()), sample.size());
   with_numbers(image, [&, scale = 1 / image.white()](auto numbers) {
     float* target = sample.data();
     for (size_t c = 0; c < to_size(image.channels); ++c) {
@@ -217,6 +217,12 @@ void write_sample(const Image& image, std::span<float> sample) {
         *target++ = static_cast<float>(numbers[at]) * scale;
     }
   });
+}
+
+std::vector<float> sample_of(const Image& image) {
+  std::vector<float> sample(to_size(image.cells() * image.channels));
+  write_sample(image, sample);
+  return sample;
 }
 
 }  // namespace tarn

@@ -37,12 +37,12 @@ void check_image(const Image& image);
 /// Throws if it holds NaN or infinity.
 void check_finite(const Image& image);
 /// For example "640x480", or "640x480x30" for 30 planes.
-std::string size_text(const Sides& sides);
+std::string size_text(const SpatialSize& sides);
 
 /// The cells of one sample of this shape, which is channels first.
-Sides sides_of(const Shape& sample);
+SpatialSize spatial_size(const Shape& sample);
 /// A sample like `model` with other channels and cells.
-Shape shape_like(const Shape& model, int64_t channels, const Sides& sides);
+Shape shape_like(const Shape& model, int64_t channels, const SpatialSize& sides);
 
 /// Lays the image over "white" or "black" and drops its last channel, or with "ignore" only drops that.
 void remove_alpha(Image& image, std::string_view background);
@@ -60,16 +60,19 @@ Image without_palette(const Image& image);
 Image upright(Image image, int orientation);
 
 /// The cells in the middle, no more than `most` along each axis.
-Image middle_of(const Image& image, const Sides& most);
+Image middle_of(const Image& image, const SpatialSize& most);
 
 /// An image of floats from a sample, which is channels first.
-Image image_of(std::span<const float> sample, int64_t channels, const Sides& sides);
+Image image_of(std::span<const float> sample, int64_t channels, const SpatialSize& sides);
 /// The reverse, with values from 0 to 1.
 void write_sample(const Image& image, std::span<float> sample);
+std::vector<float> sample_of(const Image& image);
 
 inline Filter filter_of(const DataOptions& options) {
   return options.interpolation == "bicubic" ? Filter::Bicubic : Filter::Bilinear;
 }
+/// An image that covers one of the size `from`, for that one at the size `to`.
+Image resized_along(const Image& image, const SpatialSize& from, const SpatialSize& to, Filter filter);
 /// Brings an image to the size of `options.shape`, by its rules for resizing.
 Image fit_image(Image image, const DataOptions& options);
 

@@ -117,6 +117,11 @@ Image resize(const Image& image, int64_t width, int64_t height, Filter filter) {
   return resampled(image, {width, height}, {width, height}, filter);
 }
 
+Image resized_along(const Image& image, const SpatialSize& from, const SpatialSize& to, Filter filter) {
+  const auto along = [&](size_t axis) { return std::max<int64_t>(image.size()[axis] * to[axis] / from[axis], 1); };
+  return resize(image, along(2), along(1), filter);
+}
+
 Image fit_image(Image image, const DataOptions& options) {
   const Size wanted{options.shape.at(2), options.shape.at(1)};
   if (image.width == wanted.width && image.height == wanted.height) return image;

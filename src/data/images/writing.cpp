@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "config/files.hpp"
+#include "config/text.hpp"
 #include "data/images/image.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

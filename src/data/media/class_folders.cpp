@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "config/text.hpp"
 #include "data/images/image.hpp"
-#include "data/media/medium.hpp"
+#include "data/media/decoder.hpp"
 #include "data/media/parts.hpp"
 #include "data/media/sound.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -31,20 +31,20 @@ struct LeftOut {
   }
 };
 
-void list_classes(const fs::path& root, const Medium& medium, const Medium::AddFile& add, CacheSummary& summary) {
+void list_classes(const fs::path& root, const Decoder& decoder, const Decoder::AddFile& add, CacheSummary& summary) {
   LeftOut strays;
   LeftOut loose;
   LeftOut empty;
   // Loose files may be very many, so only the folders are listed.
   const std::vector<fs::path> folders = list_folder(root, [&](const fs::directory_entry& entry) {
     if (is_folder(entry)) return true;
-    (medium.holds(entry) ? loose : strays).add(entry);
+    (decoder.holds(entry) ? loose : strays).add(entry);
     return false;
   });
   for (const fs::path& folder : folders) {
     int64_t files = 0;
     for_each_file(folder, [&](const fs::path& file) {
-      if (!medium.holds(file)) return strays.add(file);
+      if (!decoder.holds(file)) return strays.add(file);
       add(file, static_cast<int32_t>(summary.label_names.size()));
       ++files;
     });
@@ -52,25 +52,25 @@ void list_classes(const fs::path& root, const Medium& medium, const Medium::AddF
     if (files > 0 && !is_valid_name(summary.label_names.emplace_back(folder.filename())))
       fail("{}: a class's name must be in UTF-8. Rename the folder.", folder.string());
   }
-  strays.note(fmt::format("not {}", medium.formats()), summary.notes);
+  strays.note(fmt::format("not {}", decoder.formats()), summary.notes);
   loose.note("not in a class's folder", summary.notes);
-  empty.note(fmt::format("no {}s inside", medium.noun()), summary.notes);
+  empty.note(fmt::format("no {}s inside", decoder.noun()), summary.notes);
 }
 
 /// Also in formats that cannot be read.
-bool holds_any(const fs::path& folder, const Medium& medium) {
+bool holds_any(const fs::path& folder, const Decoder& decoder) {
   bool found = false;
   walk_files(folder, false, [&](const fs::path& file, const FileStatus& /*status*/) {
-    found = found || medium.holds(file) ||
+    found = found || decoder.holds(file) ||
             has_extension(file, {".gif", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".ppm", ".pgm", ".pbm", ".tga",
                                  ".svg", ".dcm",  ".dng",  ".cr2",  ".nef", ".m4a", ".aac", ".wma", ".amr", ".webm"});
   });
   return found;
 }
 
-/// Throws for a folder that gave no samples, if it has files of the medium or the model has an output to spare for it.
-void check_every_class_was_read(const fs::path& root, const Stored& stored, const ReadRequest& request) {
-  const Medium medium(request.options);
+/// Throws for a folder that gave no samples, if it has files of the decoder or the model has an output to spare for it.
+void check_every_class_was_read(const fs::path& root, const RawDataset& stored, const ReadRequest& request) {
+  const Decoder decoder(request.options);
   const std::vector<int64_t> counts = count_labels(stored);
   std::set<std::string> read;
   for (size_t label = 0; label < counts.size(); ++label) {
@@ -81,30 +81,30 @@ void check_every_class_was_read(const fs::path& root, const Stored& stored, cons
                              !std::ranges::all_of(read, is_number);
   for (const fs::path& folder : subfolders(root)) {
     if (read.contains(composed(folder.filename().native()))) continue;
-    if (!holds_any(folder, medium) && !(request.for_training && lacks_classes)) continue;
+    if (!holds_any(folder, decoder) && !(request.for_training && lacks_classes)) continue;
     fail("{}: this class has no {} {} that can be read. Convert or replace its files, or move the folder away.",
-         folder.string(), medium.formats(), medium.noun());
+         folder.string(), decoder.formats(), decoder.noun());
   }
 }
 
 }  // namespace
 
-std::optional<Stored> read_class_folders(const ReadRequest& request) {
+std::optional<RawDataset> read_class_folders(const ReadRequest& request) {
   const std::optional<fs::path> root = find_class_root(request);
   if (!root) return std::nullopt;
-  const Medium medium(request.options);
+  const Decoder decoder(request.options);
   CacheRequest cache{*root, {}, {}, {}};
   int64_t files = 0;
   bool has_sounds = false;
   walk_files(*root, false, [&](const fs::path& file, const FileStatus& status) {
     cache.fingerprint.add(std::string_view(file.native()).substr(root->native().size()), status);
-    files += medium.has_extension(file) ? 1 : 0;
+    files += decoder.has_extension(file) ? 1 : 0;
     has_sounds |= has_sound_extension(file);
   });
   if (files == 0 && has_sounds) fail("{}: holds recordings. Set data.sample_rate, such as to 16000.", root->string());
-  cache.expected_bytes = to_size(files * medium.shape().elements());
-  Stored stored =
-      medium.read_all(cache, std::bind_front(list_classes, *root, medium), ", in a subfolder for each class");
+  cache.expected_bytes = to_size(files * decoder.shape().elements());
+  RawDataset stored =
+      decoder.read_all(cache, std::bind_front(list_classes, *root, decoder), ", in a subfolder for each class");
   stored.class_names = stored.label_names;
   check_every_class_was_read(*root, stored, request);
   return stored;

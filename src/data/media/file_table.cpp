@@ -5,7 +5,7 @@
 #include <set>
 
 #include "config/spelling.hpp"
-#include "data/text.hpp"
+#include "config/text.hpp"
 #include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -54,7 +54,7 @@ FileColumn find_file_column(std::string_view text, const FileIndex& index, const
       for (size_t column = 0; record.fields.size() > 1 && column < record.filled; ++column) {
         const std::string cell = cell_of(record, column);
         const std::optional<size_t> file = index.guess(cell);
-        if (file) votes[column].insert({{*file, false}, {*file, Medium(options).has_extension(cell)}});
+        if (file) votes[column].insert({{*file, false}, {*file, Decoder(options).has_extension(cell)}});
       }
     }
     for (const auto& [column, files] : votes) {
@@ -100,7 +100,7 @@ FileTable::FileTable(const FileIndex& index, const DataOptions& options, BadItem
   const Records records = first_records(text, found.separator, SIZE_MAX, source);
   auto first = std::ranges::find_if(records, [&](const csv::Record& record) {
     const std::string cell = cell_of(record, file_column);
-    return record.fields.size() > 1 && (index.guess(cell) || Medium(options).has_extension(cell));
+    return record.fields.size() > 1 && (index.guess(cell) || Decoder(options).has_extension(cell));
   });
   const auto follows_full_row = [&] {
     return first != records.begin() && first[-1].filled > std::max<size_t>(file_column, 1);
@@ -124,7 +124,7 @@ FileTable::FileTable(const FileIndex& index, const DataOptions& options, BadItem
                               ? record.problem
                               : "has more fields than the header. Put a list of labels in quotes"));
     } else if (!position) {
-      bad.add(fmt::format("{}: there is no {} {} in {}", line.place, Medium(options).noun(),
+      bad.add(fmt::format("{}: there is no {} {} in {}", line.place, Decoder(options).noun(),
                           excerpt(cell_of(record, file_column)), options.path.string()));
     } else {
       line.file = *position;

@@ -2,7 +2,7 @@
 
 #include "data/csv/fields.hpp"
 #include "data/file_index.hpp"
-#include "data/media/medium.hpp"
+#include "data/media/decoder.hpp"
 
 namespace tarn {
 

@@ -3,12 +3,12 @@
 #include <map>
 #include <set>
 
+#include "config/text.hpp"
 #include "data/class_names.hpp"
 #include "data/csv/heading.hpp"
 #include "data/media/file_table.hpp"
 #include "data/readers.hpp"
 #include "data/splits/own_splits.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -37,9 +37,9 @@ struct SplitColumn {
     if (std::ranges::any_of(options.ignore, is_it) || std::ranges::any_of(options.label, is_it)) return;
     const Line* unknown = nullptr;
     for (const Line& line : table.lines) {
-      const PartName split = part_hinted(line.cells[at]);
-      if (split != PartName::None) splits[index.files()[line.file]] = split;
-      if (split == PartName::None && unknown == nullptr) unknown = &line;
+      const SplitName split = split_hinted(line.cells[at]);
+      if (split != SplitName::None) splits[index.files()[line.file]] = split;
+      if (split == SplitName::None && unknown == nullptr) unknown = &line;
     }
     if (splits.empty()) return;
     column = at;
@@ -49,7 +49,7 @@ struct SplitColumn {
   }
 
   std::optional<size_t> column;
-  std::map<std::filesystem::path, PartName> splits;
+  std::map<std::filesystem::path, SplitName> splits;
 };
 
 class LabelColumns {
@@ -236,8 +236,8 @@ void mark_classes(std::map<size_t, Listing>& listings, std::vector<std::string>&
 }
 
 /// A sample's label is its file's position among the listings.
-Stored decode_listed(const FileIndex& index, const std::map<size_t, Listing>& listings, PartName split,
-                     const DataOptions& options) {
+RawDataset decode_listed(const FileIndex& index, const std::map<size_t, Listing>& listings, SplitName split,
+                         const DataOptions& options) {
   CacheRequest cache{
       options.path,
       fmt::format(" split {} of {}", static_cast<int>(split), std::filesystem::absolute(options.targets).string()),
@@ -248,21 +248,21 @@ Stored decode_listed(const FileIndex& index, const std::map<size_t, Listing>& li
       cache.fingerprint.add(std::string_view(file.native()).substr(options.path.native().size()), status);
     });
   }
-  const auto list = [&](const Medium::AddFile& add, CacheSummary& /*summary*/) {
+  const auto list = [&](const Decoder::AddFile& add, CacheSummary& /*summary*/) {
     for (int32_t number = 0; const auto& [position, listing] : listings) add(index.files()[position], number++);
   };
-  return Medium(options).read_all(cache, list, {});
+  return Decoder(options).read_all(cache, list, {});
 }
 
 /// Drops the rows of other splits than the wanted one, and returns that. It is None if the rows have no splits.
-PartName keep_split(FileTable& table, const FileIndex& index, SplitColumn stated, const ReadRequest& request) {
-  if (request.options.split == "position") return PartName::None;
+SplitName keep_split(FileTable& table, const FileIndex& index, SplitColumn stated, const ReadRequest& request) {
+  if (request.options.split == "position") return SplitName::None;
   std::set<std::filesystem::path> listed;
   for (const Line& line : table.lines) listed.insert(index.files()[line.file]);
   const OwnSplits splits({listed.begin(), listed.end()}, request.options.path, std::move(stated.splits));
-  if (!splits) return PartName::None;
-  const PartName tested = splits.has(PartName::Validation) ? PartName::Validation : PartName::Test;
-  const PartName wanted = request.split == Split::Train ? PartName::Train : tested;
+  if (!splits) return SplitName::None;
+  const SplitName tested = splits.has(SplitName::Validation) ? SplitName::Validation : SplitName::Test;
+  const SplitName wanted = request.split == Split::Train ? SplitName::Train : tested;
   std::erase_if(table.lines, [&](const Line& line) { return splits.of(index.files()[line.file]) != wanted; });
   request.notes.push_back(splits.note(wanted));
   return wanted;
@@ -270,31 +270,31 @@ PartName keep_split(FileTable& table, const FileIndex& index, SplitColumn stated
 
 }  // namespace
 
-std::optional<Stored> read_listed_files(const ReadRequest& request) {
+std::optional<RawDataset> read_listed_files(const ReadRequest& request) {
   const DataOptions& options = request.options;
-  const Medium medium(options);
+  const Decoder decoder(options);
   if (!is_folder(options.path))
     fail("{}: is no folder, in which to find the files of data.targets", options.path.string());
   std::vector<std::filesystem::path> files;
   for_each_file(options.path, [&](const std::filesystem::path& file) {
-    if (medium.holds(file)) files.push_back(file);
+    if (decoder.holds(file)) files.push_back(file);
   });
-  if (files.empty()) fail("{}: holds no {} {}s", options.path.string(), medium.formats(), medium.noun());
+  if (files.empty()) fail("{}: holds no {} {}s", options.path.string(), decoder.formats(), decoder.noun());
   const FileIndex index(std::move(files), options.path);
   BadItems bad(options.skip_bad);
   FileTable table(index, options, bad);
   std::vector<bool> is_listed(index.files().size());
   for (const Line& line : table.lines) is_listed[line.file] = true;
   const SplitColumn stated(table, index, options);
-  const PartName split = keep_split(table, index, stated, request);
-  if (split == PartName::None && request.split == Split::Test) return std::nullopt;
+  const SplitName split = keep_split(table, index, stated, request);
+  if (split == SplitName::None && request.split == Split::Test) return std::nullopt;
   LabelColumns columns(table, request, stated.column);
   std::map<size_t, Listing> listings = list_by_file(table, columns, request.hints.multilabel, bad);
   if (listings.empty()) fail("{}: has no row that can be read", table.source);
   std::vector<std::string> classes = options.classes.empty() ? columns.class_names() : options.classes;
   if (request.hints.multilabel) mark_classes(listings, classes);
 
-  Stored stored = decode_listed(index, listings, split, options);
+  RawDataset stored = decode_listed(index, listings, split, options);
   std::vector<const Listing*> in_order;
   std::vector<std::string> unlisted;
   for (size_t position = 0; position < index.files().size(); ++position) {

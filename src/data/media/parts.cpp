@@ -6,8 +6,8 @@
 #include <set>
 
 #include "config/spelling.hpp"
-#include "data/media/medium.hpp"
-#include "data/text.hpp"
+#include "config/text.hpp"
+#include "data/media/decoder.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -17,22 +17,22 @@ namespace fs = std::filesystem;
 
 using Folders = std::vector<fs::path>;
 
-std::string folder_key(const fs::path& folder) { return lower_case(composed(folder.filename().native())); }
+std::string folder_key(const fs::path& folder) { return folded(folder.filename().native()); }
 
 bool has_known_class(const Folders& folders, const DataOptions& options) {
   std::set<std::string> classes;
-  for (const std::string& name : options.classes) classes.insert(lower_case(composed(name)));
+  for (const std::string& name : options.classes) classes.insert(folded(name));
   return std::ranges::any_of(folders, [&](const fs::path& folder) { return classes.contains(folder_key(folder)); });
 }
 
 /// Goes down through folders that hold just one other, as in the train/train/ that unpacking an archive leaves.
 fs::path unwrapped(fs::path folder, const DataOptions& options) {
-  const auto is_sample = [&](const fs::directory_entry& entry) { return Medium(options).has_extension(entry); };
+  const auto is_sample = [&](const fs::directory_entry& entry) { return Decoder(options).has_extension(entry); };
   for (Folders inner = subfolders(folder); inner.size() == 1; inner = subfolders(folder)) {
     std::error_code unreadable;
     if (has_known_class(inner, options) || fs::equivalent(folder, inner[0], unreadable)) break;
     const bool repeats =
-        folder_key(inner[0]) == folder_key(folder) && part_hinted(folder.filename().native()) != PartName::None;
+        folder_key(inner[0]) == folder_key(folder) && split_hinted(folder.filename().native()) != SplitName::None;
     if (!repeats && (subfolders(inner[0]).empty() || !list_folder(inner[0], is_sample).empty())) break;
     folder = inner[0];
   }
@@ -40,16 +40,16 @@ fs::path unwrapped(fs::path folder, const DataOptions& options) {
 }
 
 /// Beside "bus" and "car", "train" is a class, and so are "freight_train" and "test_tube".
-bool are_parts(const std::vector<NamedPart>& parts, const Folders& folders, const DataOptions& options) {
-  const auto count = [&](PartName NamedPart::*kind, PartName part) { return std::ranges::count(parts, part, kind); };
-  const auto others = [&](PartName NamedPart::*kind) {
-    return count(kind, PartName::Validation) + count(kind, PartName::Test);
+bool are_parts(const std::vector<NamedSplit>& parts, const Folders& folders, const DataOptions& options) {
+  const auto count = [&](SplitName NamedSplit::*kind, SplitName part) { return std::ranges::count(parts, part, kind); };
+  const auto others = [&](SplitName NamedSplit::*kind) {
+    return count(kind, SplitName::Validation) + count(kind, SplitName::Test);
   };
-  if (count(&NamedPart::part, PartName::Train) > 0 && others(&NamedPart::part) > 0) return true;
-  const auto train = std::ranges::find(parts, PartName::Train, &NamedPart::hinted);
-  if (train == parts.end() || others(&NamedPart::hinted) == 0 || has_known_class(folders, options)) return false;
-  if (count(&NamedPart::hinted, PartName::None) == 0) return true;
-  const auto has_subfolders = [](const NamedPart& part) { return !subfolders(part.name).empty(); };
+  if (count(&NamedSplit::part, SplitName::Train) > 0 && others(&NamedSplit::part) > 0) return true;
+  const auto train = std::ranges::find(parts, SplitName::Train, &NamedSplit::hinted);
+  if (train == parts.end() || others(&NamedSplit::hinted) == 0 || has_known_class(folders, options)) return false;
+  if (count(&NamedSplit::hinted, SplitName::None) == 0) return true;
+  const auto has_subfolders = [](const NamedSplit& part) { return !subfolders(part.name).empty(); };
   return has_subfolders(*train) && (parts.size() <= 4 || !std::ranges::all_of(parts, has_subfolders));
 }
 
@@ -77,7 +77,7 @@ void check_level_of_classes(const fs::path& root, const ReadRequest& request) {
   }
   if (shared.size() < 2) return;
   const int64_t classes = request.hints.classes();
-  const auto is_part = [](const std::string& name) { return part_hinted(name) != PartName::None; };
+  const auto is_part = [](const std::string& name) { return split_hinted(name) != SplitName::None; };
   const bool outer_fit =
       std::ssize(folders) == classes && std::ssize(inner) != classes && !std::ranges::all_of(outer, is_part);
   const std::string outer_names = some_of({outer.begin(), outer.end()});
@@ -94,19 +94,19 @@ void check_level_of_classes(const fs::path& root, const ReadRequest& request) {
 
 std::optional<fs::path> find_part(const fs::path& path, const ReadRequest& request) {
   const Folders folders = subfolders(path);
-  std::vector<NamedPart> parts;
+  std::vector<NamedSplit> parts;
   for (const fs::path& folder : folders) {
     const std::string name = folder.filename();
-    parts.push_back({part_named(name), part_hinted(name), folder});
+    parts.push_back({split_named(name), split_hinted(name), folder});
   }
   if (!are_parts(parts, folders, request.options)) {
     return request.split == Split::Train ? std::optional(path) : std::nullopt;
   }
   // The folders are known to be parts, so the hints can be trusted.
-  if (std::ranges::none_of(parts, [](const NamedPart& named) { return named.part > PartName::Train; })) {
-    for (NamedPart& named : parts) named.part = named.hinted > PartName::Train ? named.hinted : named.part;
+  if (std::ranges::none_of(parts, [](const NamedSplit& named) { return named.part > SplitName::Train; })) {
+    for (NamedSplit& named : parts) named.part = named.hinted > SplitName::Train ? named.hinted : named.part;
   }
-  const auto chosen = choose_part(parts, request);
+  const auto chosen = choose_split(parts, request);
   return chosen ? std::optional(unwrapped(folders[*chosen], request.options)) : std::nullopt;
 }
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "config/text.hpp"
 #include "data/normalization.hpp"
 #include "data/readers.hpp"
-#include "data/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <set>
 
+#include "config/text.hpp"
 #include "data/images/pixels.hpp"
-#include "data/text.hpp"
 #include "graph/random.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -248,7 +248,7 @@ void MaskClasses::check(const MaskSurvey& survey) const {
 }
 
 Image MaskClasses::apply(const Image& mask, const std::string& file) const {
-  Image result = Image::blank(mask.sides(), 1, count_ < 256 ? PixelType::Bits8 : PixelType::Bits16);
+  Image result = Image::blank(mask.size(), 1, count_ < 256 ? PixelType::Bits8 : PixelType::Bits16);
   const bool is_binary = merges_instances_ || has_other_white(mask, file);
   const auto label_of = [&](const MaskValue& value) {
     if (value.color == kNoData && !ignored_) {

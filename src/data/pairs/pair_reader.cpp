@@ -1,25 +1,30 @@
 // Every pair is decoded once at the start, so that a fault shows before any training.
 #include "data/pairs/pair_reader.hpp"
 
-#include "data/images/cell_files.hpp"
+#include "data/images/image_files.hpp"
+#include "data/normalization.hpp"
+#include "data/pairs/example_set.hpp"
 #include "data/pairs/masks.hpp"
-#include "data/pairs/pair_set.hpp"
 #include "data/splits/identity.hpp"
 #include "data/splits/own_splits.hpp"
+#include "data/values/kind.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {
 
-std::shared_ptr<const Image> shared(Image image) { return std::make_shared<const Image>(std::move(image)); }
+Example pair_of(AnyValue input, AnyValue target) {
+  return {{{"input", std::move(input)}, {"target", std::move(target)}}};
+}
 
-int64_t checked_scale(const ImagePair& pair, const Partners& files, const DataOptions& options) try {
-  return scale_of(pair, static_cast<int>(options.shape.size()) - 1);
+int64_t checked_scale(const Image& input, const Image& target, const PairedFiles& files,
+                      const DataOptions& options) try {
+  return scale_of(input, target, static_cast<int>(options.shape.size()) - 1);
 } catch (const Error& error) {
   fail("{}: {} ({})", files.target.string(), error.what(), files.input.string());
 }
 
-PartName split_of_target_in(const std::filesystem::path& targets, const std::filesystem::path& file) {
+SplitName split_of_target_in(const std::filesystem::path& targets, const std::filesystem::path& file) {
   return split_named_in(file == targets ? file.filename() : file.lexically_relative(targets));
 }
 
@@ -28,9 +33,9 @@ OwnSplits splits_of(const UnpairedFiles& files) {
   OwnSplits splits(files.input_files, files.inputs);
   if (splits || !OwnSplits(files.target_files, files.targets)) return splits;
   BadItems later(true);
-  std::map<std::filesystem::path, PartName> stated;
-  for (const auto& [input, target] : match_partners(files, later)) {
-    if (const PartName split = split_of_target_in(files.targets, target); split != PartName::None)
+  std::map<std::filesystem::path, SplitName> stated;
+  for (const auto& [input, target] : match_files(files, later)) {
+    if (const SplitName split = split_of_target_in(files.targets, target); split != SplitName::None)
       stated[input] = split;
   }
   return {files.input_files, files.inputs, std::move(stated)};
@@ -38,56 +43,62 @@ OwnSplits splits_of(const UnpairedFiles& files) {
 
 class MaskReader : public PairReader {
  public:
-  MaskReader(DataOptions given, std::optional<int64_t> ignored) : PairReader(std::move(given)), ignored_(ignored) {
+  MaskReader(DataOptions given, const TargetHints& hints) : PairReader(std::move(given), hints) {
     if (options.noise > 0 || options.downscale > 1)
       fail(R"([data]: noise and downscale are for task = "restore". Use augment.noise and augment.scale.)");
   }
 
  private:
-  ReadPair prepare(std::vector<Partners>& files, bool for_training, BadItems& bad) override {
+  ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) override {
     MaskSurvey survey;
     visit_pairs(
-        files, bad, [&](const Partners& own) { return MaskSurvey(read_cell_mask(own.target, options), own.target); },
-        [&](const Partners& /*own*/, const MaskSurvey& one) { survey.merge(one); });
+        files, bad, [&](const PairedFiles& own) { return MaskSurvey(read_mask_file(own.target, options), own.target); },
+        [&](const PairedFiles& /*own*/, const MaskSurvey& one) { survey.merge(one); });
     if (files.empty()) return {};
-    if (for_training || options.classes.empty()) adopt_mask_classes(survey, ignored_, options, data.notes);
-    const MaskClasses classes(options, ignored_);
+    if (for_training || options.classes.empty()) adopt_mask_classes(survey, hints_.ignored, options, data.notes);
+    const MaskClasses classes(options, hints_.ignored);
     classes.check(survey);
-    return [classes, given = options](const Partners& own, UnitSurvey& units) {
-      ImagePair pair{shared(read_scaled(own.input, given, given.shape[0], units)),
-                     shared(classes.apply(read_cell_mask(own.target, given), own.target))};
-      if (pair.input->sides() == pair.target->sides()) return pair;
-      fail("{}: the mask is {}, but its input {} is {}", own.target.string(), size_text(pair.target->sides()),
-           own.input.string(), size_text(pair.input->sides()));
+    return [classes, given = options](const PairedFiles& own, UnitSurvey& units) {
+      Image input = read_scaled(own.input, given, given.shape[0], units);
+      Mask mask{classes.apply(read_mask_file(own.target, given), own.target)};
+      if (input.size() == mask.size()) return pair_of(std::move(input), std::move(mask));
+      fail("{}: the mask is {}, but its input {} is {}", own.target.string(), size_text(mask.size()),
+           own.input.string(), size_text(input.size()));
     };
   }
-
-  std::optional<int64_t> ignored_;
 };
 
 /// The clean image, less the cells that do not divide, and the small one that is made from it.
-ImagePair downscaled(const Image& clean, const Partners& files, const DataOptions& options) {
+Example downscaled(const Image& clean, const PairedFiles& files, const DataOptions& options) {
   const int64_t scale = options.downscale;
   const int64_t down = options.shape.size() > 2 ? scale : 1;
   if (clean.width < scale || clean.height < down) fail("{}: is smaller than data.downscale", files.input.string());
-  const auto target = shared(middle_of(clean, {clean.planes, clean.height / down * down, clean.width / scale * scale}));
-  return {shared(resize(*target, clean.width / scale, clean.height / down, Filter::Bicubic)), target};
+  const Image target = middle_of(clean, {clean.planes, clean.height / down * down, clean.width / scale * scale});
+  return pair_of(resize(target, clean.width / scale, clean.height / down, Filter::Bicubic), target);
 }
 
 class CleanImageReader : public PairReader {
  public:
-  explicit CleanImageReader(DataOptions given) : PairReader(std::move(given)) {
+  // Outputs are in the targets' units. So that a model can add its input to them, that is normalised only on request,
+  // or for a model that undoes it.
+  CleanImageReader(DataOptions given, const TargetHints& hints) : PairReader(std::move(given), hints) {
+    if (!hints.undoes_normalization && options.mean.empty()) options.mean = {0};
+    if (!hints.undoes_normalization && options.std.empty()) options.std = {1};
     if (options.downscale > 1 && options.shape.size() == 4 && options.targets.empty())
       fail("[data]: downscale cannot make small volumes. Give those in path, and the large ones in targets.");
   }
 
  private:
+  void adjust(Normalization& normalization) const override {
+    if (hints_.undoes_normalization) normalization = pooled(normalization);
+  }
+
   bool needs_targets() const override {
     return !options.targets.empty() || (options.noise == 0 && options.downscale == 1);
   }
 
   /// The targets get the inputs' channels, unless they differ in kind, as when grey images are to be coloured.
-  void adopt_targets(const std::vector<Partners>& files) {
+  void adopt_targets(const std::vector<PairedFiles>& files) {
     std::array<std::vector<std::filesystem::path>, 2> sides;
     for (const auto& [input, target] : files) {
       sides[0].push_back(input);
@@ -95,24 +106,25 @@ class CleanImageReader : public PairReader {
     }
     const int64_t own = survey_files(sides[1], options).channels;
     if (!options.target_channels && own != survey_files(sides[0], options).channels) options.target_channels = own;
-    const auto read = [&](const std::filesystem::path& file) { return shared(read_cells(file, options, 0).image); };
+    const auto read = [&](const std::filesystem::path& file) { return read_image_file(file, options, 0).image; };
     if (options.downscale > 1) return;
-    options.downscale = checked_scale({read(files[0].input), read(files[0].target)}, files[0], options);
+    options.downscale = checked_scale(read(files[0].input), read(files[0].target), files[0], options);
     if (options.downscale > 1)
       data.notes.push_back(fmt::format("the targets are {} times as large", options.downscale));
   }
 
-  ReadPair prepare(std::vector<Partners>& files, bool for_training, BadItems& /*bad*/) override {
+  ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& /*bad*/) override {
     if (for_training && !options.targets.empty() && !files.empty()) adopt_targets(files);
-    return [given = options](const Partners& own, UnitSurvey& units) {
-      const auto input = shared(read_scaled(own.input, given, given.shape[0], units));
-      ImagePair pair{input, input};
+    return [given = options](const PairedFiles& own, UnitSurvey& units) {
+      const AnyValue input = read_scaled(own.input, given, given.shape[0], units);
+      Example pair = pair_of(input, input);
       if (!own.target.empty()) {
-        pair.target = shared(read_scaled(own.target, given, given.target_channels.value_or(given.shape[0]), units));
+        pair.set("target", read_scaled(own.target, given, given.target_channels.value_or(given.shape[0]), units));
       } else if (given.downscale > 1) {
-        pair = downscaled(*input, own, given);
+        pair = downscaled(input.as<Image>(), own, given);
       }
-      if (const int64_t scale = checked_scale(pair, own, given); scale != given.downscale) {
+      if (const int64_t scale = checked_scale(*pair.input(), *target_image(pair), own, given);
+          scale != given.downscale) {
         fail("{}: is {} times as large as its input, but data.downscale is {}", own.target.string(), scale,
              given.downscale);
       }
@@ -129,8 +141,8 @@ class CleanImageReader : public PairReader {
 
 }  // namespace
 
-PairReader::PairReader(DataOptions given)
-    : PartReader(std::move(given)), room_(memory_for_data(Schema::of(options).write())) {
+PairReader::PairReader(DataOptions given, const TargetHints& hints)
+    : SplitReader(std::move(given)), hints_(hints), room_(memory_for_data(Schema::of(options).write())) {
   if (options.shape.size() < 2 || options.shape.size() > 4)
     fail("model.input must be the channels and the 1 to 3 sizes of a training crop, got {}",
          Shape(options.shape).str());
@@ -138,21 +150,26 @@ PairReader::PairReader(DataOptions given)
 
 Image PairReader::read_scaled(const std::filesystem::path& file, const DataOptions& options, int64_t channels,
                               UnitSurvey& units) {
-  Image image = read_cells(file, options, channels).image;
+  Image image = read_image_file(file, options, channels).image;
   units.merge({image, file, options});
   return scaled_by_white(std::move(image), options);
+}
+
+Example PairReader::sized(Example example, const DataOptions& options, Sizing sizing) {
+  return sizing == Sizing::Letterbox ? letterboxed(std::move(example), Shape(options.shape), filter_of(options))
+                                     : example;
 }
 
 bool PairReader::has_targets(const UnpairedFiles& files) const {
   BadItems later(true);
   return files.targets.empty() ||
-         std::ranges::any_of(match_partners(files, later), [](const Partners& pair) { return !pair.target.empty(); });
+         std::ranges::any_of(match_files(files, later), [](const PairedFiles& pair) { return !pair.target.empty(); });
 }
 
-std::vector<Partners> PairReader::pair_files(const UnpairedFiles& files, BadItems& bad) {
-  std::vector<Partners> pairs = match_partners(files, bad);
+std::vector<PairedFiles> PairReader::pair_files(const UnpairedFiles& files, BadItems& bad) {
+  std::vector<PairedFiles> pairs = match_files(files, bad);
   if (files.targets.empty()) return pairs;
-  std::erase_if(pairs, [&](const Partners& pair) {
+  std::erase_if(pairs, [&](const PairedFiles& pair) {
     if (pair.target.empty())
       bad.add(fmt::format("{}: has no target of that name in {}", pair.input.string(), files.targets.string()));
     return pair.target.empty();
@@ -169,15 +186,15 @@ std::optional<UnpairedFiles> PairReader::find_split(const std::filesystem::path&
   const OwnSplits splits = options.split == "position" ? OwnSplits() : splits_of(all);
   if (!splits) return split == Split::Train ? std::optional(all) : std::nullopt;
   const auto split_of_target = std::bind_front(split_of_target_in, targets);
-  for (const PartName wanted : {PartName::Train, PartName::Validation, PartName::Test}) {
-    if ((wanted == PartName::Train) != (split == Split::Train) || !splits.has(wanted)) continue;
+  for (const SplitName wanted : {SplitName::Train, SplitName::Validation, SplitName::Test}) {
+    if ((wanted == SplitName::Train) != (split == Split::Train) || !splits.has(wanted)) continue;
     UnpairedFiles files = all;
     std::erase_if(files.input_files, [&](const std::filesystem::path& file) { return splits.of(file) != wanted; });
     // Targets that are not sorted into splits are offered to each.
     files.has_other_splits = std::ranges::count(all.target_files, wanted, split_of_target) == 0;
-    const PartName kept = files.has_other_splits ? PartName::None : wanted;
+    const SplitName kept = files.has_other_splits ? SplitName::None : wanted;
     std::erase_if(files.target_files, [&](const std::filesystem::path& file) { return split_of_target(file) != kept; });
-    if (wanted != PartName::Train && !has_targets(files)) continue;
+    if (wanted != SplitName::Train && !has_targets(files)) continue;
     data.notes.push_back(splits.note(wanted));
     return files;
   }
@@ -205,27 +222,31 @@ std::shared_ptr<Dataset> PairReader::read_test() {
 
 std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bool for_training) {
   struct Read {
-    ImagePair pair;
+    Example pair;
     UnitSurvey units;
     uint64_t identity = 0;
   };
   BadItems bad(options.skip_bad);
-  std::vector<Partners> files = pair_files(unpaired, bad);
-  const ReadPair read = prepare(files, for_training, bad);
-  const auto read_first = [&](const Partners& own) {
+  std::vector<PairedFiles> files = pair_files(unpaired, bad);
+  const ReadPair read_whole = prepare(files, for_training, bad);
+  const auto read = [read_whole, given = options, sizing = hints_.sizing](const PairedFiles& own, UnitSurvey& units) {
+    return sized(read_whole(own, units), given, sizing);
+  };
+  const auto read_first = [&](const PairedFiles& own) {
     Read first{{}, {}, identity_of_file(own.input)};
     first.pair = read(own, first.units);
     return first;
   };
-  std::vector<PairSet::Entry> entries;
+  std::vector<ExampleSet::Entry> entries;
   UnitSurvey units;
   int64_t left_on_disk = 0;
-  visit_pairs(files, bad, read_first, [&](const Partners& own, const Read& first) {
-    const ImagePair& pair = first.pair;
+  visit_pairs(files, bad, read_first, [&](const PairedFiles& own, const Read& first) {
+    const Example& pair = first.pair;
+    const Image* const target = target_image(pair);
     units.merge(first.units);
-    room_ -= static_cast<double>(pair.input->pixels.size() +
-                                 (pair.target == pair.input || !pair.target ? 0 : pair.target->pixels.size()));
-    entries.push_back({pair.input->sides(), own.input.string(), [pair] { return pair; }, first.identity});
+    room_ -= static_cast<double>(pair.input()->pixels.size() +
+                                 (target == pair.input() || !target ? 0 : target->pixels.size()));
+    entries.push_back({pair.input()->size(), own.input.string(), [pair] { return pair; }, first.identity});
     if (room_ >= 0) return;
     entries.back().get = [read, own] {
       UnitSurvey known;
@@ -245,15 +266,15 @@ std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bo
         fmt::format("{} of {} files do not fit data.memory, so they are decoded for each crop, which is slow",
                     left_on_disk, entries.size()));
   }
-  return std::make_shared<PairSet>(std::move(entries), Shape(options.shape));
+  return std::make_shared<ExampleSet>(std::move(entries), Shape(options.shape), hints_.sizing);
 }
 
-std::unique_ptr<PartReader> mask_reader(DataOptions options, std::optional<int64_t> ignored) {
-  return std::make_unique<MaskReader>(std::move(options), ignored);
+std::unique_ptr<SplitReader> mask_reader(DataOptions options, const TargetHints& hints) {
+  return std::make_unique<MaskReader>(std::move(options), hints);
 }
 
-std::unique_ptr<PartReader> clean_image_reader(DataOptions options) {
-  return std::make_unique<CleanImageReader>(std::move(options));
+std::unique_ptr<SplitReader> clean_image_reader(DataOptions options, const TargetHints& hints) {
+  return std::make_unique<CleanImageReader>(std::move(options), hints);
 }
 
 }  // namespace tarn

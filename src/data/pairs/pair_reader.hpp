@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/load.hpp"
-#include "data/pairs/partners.hpp"
+#include "data/pairs/paired_files.hpp"
 #include "system/parallel.hpp"
 #include "system/stop_points.hpp"
 #include "tensor/fail.hpp"
@@ -11,12 +11,12 @@ namespace tarn {
 
 /// Calls `take(pair, work(pair))` in order, while `work` runs on all cores. Drops the pairs for which it throws.
 template <class Work>
-void visit_pairs(std::vector<Partners>& files, BadItems& bad, const Work& work, const auto& take) {
-  std::vector<Partners> good;
+void visit_pairs(std::vector<PairedFiles>& files, BadItems& bad, const Work& work, const auto& take) {
+  std::vector<PairedFiles> good;
   for (size_t first = 0; first < files.size();) {
     stop_point();
     const size_t count = std::min(4 * to_size(usable_cores()), files.size() - first);
-    std::vector<std::pair<std::invoke_result_t<Work, Partners>, std::string>> results(count);
+    std::vector<std::pair<std::invoke_result_t<Work, PairedFiles>, std::string>> results(count);
     for_each_in_parallel(count, [&](size_t i) {
       try {
         results[i].first = work(files[first + i]);
@@ -33,9 +33,9 @@ void visit_pairs(std::vector<Partners>& files, BadItems& bad, const Work& work, 
 }
 
 /// Reads inputs of any sizes, each with its target in another file.
-class PairReader : public PartReader {
+class PairReader : public SplitReader {
  public:
-  explicit PairReader(DataOptions given);
+  PairReader(DataOptions given, const TargetHints& hints);
 
   std::shared_ptr<Dataset> read_training() override;
   bool find_test() override { return test_files().has_value(); }
@@ -43,7 +43,7 @@ class PairReader : public PartReader {
 
  protected:
   /// Adds the images that it reads to `units`.
-  using ReadPair = std::function<ImagePair(const Partners& files, UnitSurvey& units)>;
+  using ReadPair = std::function<Example(const PairedFiles& files, UnitSurvey& units)>;
 
   static Image read_scaled(const std::filesystem::path& file, const DataOptions& options, int64_t channels,
                            UnitSurvey& units);
@@ -55,14 +55,18 @@ class PairReader : public PartReader {
   /// Whether any of the inputs has a target. A competition's test split has none.
   virtual bool has_targets(const UnpairedFiles& files) const;
   /// Inputs without a target go to `bad`.
-  virtual std::vector<Partners> pair_files(const UnpairedFiles& files, BadItems& bad);
+  virtual std::vector<PairedFiles> pair_files(const UnpairedFiles& files, BadItems& bad);
   /// Looks at all files if it has to, and returns how to read a pair. That must not refer to the reader.
-  virtual ReadPair prepare(std::vector<Partners>& files, bool for_training, BadItems& bad) = 0;
+  virtual ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) = 0;
   /// Called when each pair has been read once.
   virtual void finish_part(const UnitSurvey& /*units*/, bool /*for_training*/) {}
 
   /// Those that the keys name, or else the data set's own test split.
   const std::optional<UnpairedFiles>& test_files();
+  /// A letterbox is made at once, so that no more of an image is kept than the model sees.
+  static Example sized(Example example, const DataOptions& options, Sizing sizing);
+
+  const TargetHints hints_;
 
  private:
   /// The wanted split, or all files if they have none; then there is no test split.
@@ -78,12 +82,12 @@ class PairReader : public PartReader {
 };
 
 /// For images with boxes, in VOC, YOLO or COCO files.
-std::unique_ptr<PartReader> box_reader(DataOptions options);
+std::unique_ptr<SplitReader> box_reader(DataOptions options, const TargetHints& hints);
 
-/// For inputs with a mask each. Cells of the `ignored` value have no class.
-std::unique_ptr<PartReader> mask_reader(DataOptions options, std::optional<int64_t> ignored);
+/// For inputs with a mask each.
+std::unique_ptr<SplitReader> mask_reader(DataOptions options, const TargetHints& hints);
 
 /// For inputs with a clean image each, or for clean images alone, from which the inputs are made.
-std::unique_ptr<PartReader> clean_image_reader(DataOptions options);
+std::unique_ptr<SplitReader> clean_image_reader(DataOptions options, const TargetHints& hints);
 
 }  // namespace tarn

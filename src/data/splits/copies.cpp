@@ -183,10 +183,11 @@ void join_by_look(const Dataset& dataset, DisjointSets& same, DisjointSets& simi
   std::vector<float> values(to_size(shape.elements()));
   for (int64_t index = 0; index < dataset.size(); ++index) {
     stop_point();
-    const std::shared_ptr<const Image> whole = dataset.pair(index).input;
+    const Example example = dataset.example(index);
+    const Image* const whole = example.input();
     if (whole == nullptr) dataset.read(index, values);
-    const Thumbnail own = standardized(whole != nullptr ? thumbnail_of(*whole)
-                                                        : thumbnail_of(image_of(values, shape[0], sides_of(shape))));
+    const Thumbnail own = standardized(
+        whole != nullptr ? thumbnail_of(*whole) : thumbnail_of(image_of(values, shape[0], spatial_size(shape))));
     poses[0].add(own);
     if (shape.rank() > 2) poses[1].add(in_canonical_pose(own));
   }

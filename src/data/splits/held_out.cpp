@@ -4,10 +4,9 @@
 #include <bit>
 #include <cmath>
 #include <map>
-#include <set>
 
-#include "data/images/pixels.hpp"
 #include "data/splits/copies.hpp"
+#include "data/values/kind.hpp"
 #include "graph/random.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -39,7 +38,7 @@ class Subset : public Dataset {
   }
   int64_t label(int64_t index) const override { return all_->label(source_of(index)); }
   std::string place_of(int64_t index) const override { return all_->place_of(source_of(index)); }
-  ImagePair pair(int64_t index) const override { return all_->pair(source_of(index)); }
+  Example example(int64_t index) const override { return all_->example(source_of(index)); }
   int64_t crops(int64_t index) const override { return all_->crops(source_of(index)); }
   bool is_fixed() const override { return all_->is_fixed(); }
   uint64_t identity(int64_t index) const override { return choice_->identities[to_size(source_of(index))]; }
@@ -105,30 +104,6 @@ SplitData split_by_position(const std::shared_ptr<const Dataset>& all, double sh
   return split;
 }
 
-/// The classes that a sample teaches: its label, or those of its tags, its boxes or its mask.
-std::set<int64_t> classes_in(const Dataset& dataset, int64_t index, int64_t classes) {
-  const ImagePair pair = dataset.pair(index);
-  std::set<int64_t> found;
-  for (const Box& box : pair.boxes) found.insert(box.label);
-  if (pair.input == nullptr && dataset.target_size() == 0) return {dataset.label(index)};
-  if (classes == 0) return found;
-  if (pair.target != nullptr) {
-    with_numbers(*pair.target, [&](auto numbers) {
-      for (size_t at = 0; at < numbers.size(); ++at) {
-        const auto label = static_cast<int64_t>(numbers[at]);
-        if ((at == 0 || numbers[at] != numbers[at - 1]) && label < classes) found.insert(label);
-      }
-    });
-  } else if (pair.input == nullptr) {
-    std::vector<float> tags(to_size(dataset.target_size()));
-    dataset.read_target(index, tags);
-    for (int64_t label = 0; label < std::ssize(tags); ++label) {
-      if (tags[to_size(label)] > 0.5F) found.insert(label);
-    }
-  }
-  return found;
-}
-
 /// Samples with their copies. Members of a group are linked from its first.
 class CopyGroups {
  public:
@@ -169,7 +144,7 @@ SplitData split_by_identity(const std::shared_ptr<const Dataset>& all, const Dat
   CopyGroups groups(*all, options);
   std::map<int64_t, Quota> quotas = quotas_of(*all, options.validation);
   const auto count_classes = [&](int64_t index, std::map<int64_t, int64_t>& counts) {
-    for (const int64_t label : classes_in(*all, index, std::ssize(options.classes))) ++counts[label];
+    for (const auto& [label, amount] : classes_in(all->example(index), std::ssize(options.classes))) ++counts[label];
   };
   std::map<int64_t, int64_t> in_training;
   for (int64_t index = 0; index < all->size(); ++index) count_classes(index, in_training);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "config/text.hpp"
 #include "data/file_index.hpp"
-#include "data/text.hpp"
 #include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
 
@@ -11,17 +11,17 @@ namespace tarn {
 namespace {
 
 namespace fs = std::filesystem;
-using FileSplits = std::map<fs::path, PartName>;
+using FileSplits = std::map<fs::path, SplitName>;
 
 bool divides(const FileSplits& splits, size_t files) {
-  const auto training = std::ranges::count(splits, PartName::Train, &FileSplits::value_type::second);
+  const auto training = std::ranges::count(splits, SplitName::Train, &FileSplits::value_type::second);
   return 2 * splits.size() > files && training > 0 && training < std::ssize(splits);
 }
 
 FileSplits splits_by_name(const std::vector<fs::path>& files, const fs::path& root) {
   FileSplits splits;
   for (const fs::path& file : files) {
-    if (const PartName split = split_named_in(file.lexically_relative(root)); split != PartName::None)
+    if (const SplitName split = split_named_in(file.lexically_relative(root)); split != SplitName::None)
       splits[file] = split;
   }
   return splits;
@@ -29,9 +29,9 @@ FileSplits splits_by_name(const std::vector<fs::path>& files, const fs::path& ro
 
 /// From lists with a file on each line, as Darknet and Pascal VOC have them. Only the start of a line need be one.
 FileSplits splits_in_lists(const fs::path& folder, const std::vector<fs::path>& files, const fs::path& root) {
-  const auto split_of = [](const fs::path& list) { return part_named(list.stem().native()); };
+  const auto split_of = [](const fs::path& list) { return split_named(list.stem().native()); };
   const auto lists = list_folder(folder, [&](const fs::path& entry) {
-    return has_extension(entry, {".txt"}) && split_of(entry) != PartName::None;
+    return has_extension(entry, {".txt"}) && split_of(entry) != SplitName::None;
   });
   if (lists.size() < 2) return {};
   const FileIndex index(files, root);
@@ -42,7 +42,7 @@ FileSplits splits_in_lists(const fs::path& folder, const std::vector<fs::path>& 
       std::optional<size_t> file = index.guess(line);
       if (!file) file = index.guess(line.substr(0, line.find_first_of(" \t,;")));
       if (!file) return;
-      PartName& split = splits.try_emplace(files[*file], split_of(list)).first->second;
+      SplitName& split = splits.try_emplace(files[*file], split_of(list)).first->second;
       split = std::min(split, split_of(list));  // what is trained on is not tested on too
     });
   }
@@ -51,7 +51,7 @@ FileSplits splits_in_lists(const fs::path& folder, const std::vector<fs::path>& 
 
 }  // namespace
 
-PartName split_named_in(const fs::path& relative) { return part_hinted(relative.native()); }
+SplitName split_named_in(const fs::path& relative) { return split_hinted(relative.native()); }
 
 OwnSplits::OwnSplits(const std::vector<fs::path>& files, const fs::path& root, FileSplits stated)
     : splits_(std::move(stated)), files_(files.size()) {
@@ -67,20 +67,20 @@ OwnSplits::OwnSplits(const std::vector<fs::path>& files, const fs::path& root, F
   if (!divides(splits_, files_)) splits_.clear();
 }
 
-PartName OwnSplits::of(const fs::path& file) const {
+SplitName OwnSplits::of(const fs::path& file) const {
   const auto entry = splits_.find(file);
-  return entry == splits_.end() ? PartName::None : entry->second;
+  return entry == splits_.end() ? SplitName::None : entry->second;
 }
 
-bool OwnSplits::has(PartName split) const {
+bool OwnSplits::has(SplitName split) const {
   return std::ranges::count(splits_, split, &FileSplits::value_type::second) > 0;
 }
 
-std::string OwnSplits::note(PartName split) const {
+std::string OwnSplits::note(SplitName split) const {
   const auto member = &FileSplits::value_type::second;
   return fmt::format("the data has its own splits, so {} of its {} files are for {}, such as {}",
                      std::ranges::count(splits_, split, member), files_,
-                     split == PartName::Train ? "training" : "testing",
+                     split == SplitName::Train ? "training" : "testing",
                      std::ranges::find(splits_, split, member)->first.string());
 }
 

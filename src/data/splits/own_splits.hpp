@@ -7,7 +7,7 @@
 namespace tarn {
 
 /// The split that a path names, by its folders or else by its file's name.
-PartName split_named_in(const std::filesystem::path& relative);
+SplitName split_named_in(const std::filesystem::path& relative);
 
 /// The training, validation and test splits that a data set gives its files.
 class OwnSplits {
@@ -17,16 +17,16 @@ class OwnSplits {
   /// From the names of the files below `root` and of their folders, or else from lists such as train.txt beside
   /// them. `stated` goes before both. There are none unless most files have one, and not all are for training.
   OwnSplits(const std::vector<std::filesystem::path>& files, const std::filesystem::path& root,
-            std::map<std::filesystem::path, PartName> stated = {});
+            std::map<std::filesystem::path, SplitName> stated = {});
 
   explicit operator bool() const { return !splits_.empty(); }
-  PartName of(const std::filesystem::path& file) const;
-  bool has(PartName split) const;
+  SplitName of(const std::filesystem::path& file) const;
+  bool has(SplitName split) const;
   /// Says how many of the files are used, and where the first is.
-  std::string note(PartName split) const;
+  std::string note(SplitName split) const;
 
  private:
-  std::map<std::filesystem::path, PartName> splits_;
+  std::map<std::filesystem::path, SplitName> splits_;
   size_t files_ = 0;
 };
 

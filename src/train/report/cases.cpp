@@ -5,16 +5,14 @@
 #include <cmath>
 
 #include "data/images/pixels.hpp"
-#include "data/pairs/pair_set.hpp"
-#include "tasks/answerer.hpp"
+#include "predict/inference.hpp"
 #include "tensor/numbers.hpp"
 #include "train/report/parts.hpp"
 
 namespace tarn::html {
 namespace {
 
-/// The most of an image that is run through the model, and the most pixels that show it.
-constexpr int64_t kShownCells = 1536;
+/// The most pixels that show a case.
 constexpr int64_t kCaseSide = 384;
 
 std::string title_of(std::string figure) {
@@ -25,13 +23,13 @@ std::string title_of(std::string figure) {
 }
 
 std::string legend(const Job& job, const Data& data, const Evaluation& scores) {
-  if (scores.per_class.empty() || scores.sparse_confusion.classes > 0) return {};
+  if (scores.per_class.empty() || scores.confusion.classes > 0) return {};
   std::string table = R"(<tr><th class="text">Class)";
   for (const auto& [name, figures] : scores.per_class) table += "<th>" + escaped(title_of(name));
-  for (size_t label = 0; label < to_size(job.classes()); ++label) {
+  for (size_t label = 0; label < to_size(job.classes.count); ++label) {
     table += "\n<tr><td class=\"text\">";
-    if (!job.head.colors.empty())
-      table += fmt::format(R"(<span class="swatch" style="background:#{:06x}"></span>)", job.head.colors[label]);
+    if (!job.classes.colors.empty())
+      table += fmt::format(R"(<span class="swatch" style="background:#{:06x}"></span>)", job.classes.colors[label]);
     table += class_name(data, static_cast<int64_t>(label));
     for (const auto& [name, figures] : scores.per_class) {
       const double figure = label < figures.size() ? figures[label] : NAN;
@@ -41,43 +39,59 @@ std::string legend(const Job& job, const Data& data, const Evaluation& scores) {
   }
   return fmt::format(R"(<h2>Classes</h2><figure class="card"><div class="scroll"><table>{}</table></div><figcaption>)"
                      "Over all of the test data. A class that it lacks has no score.{}</figcaption></figure>\n",
-                     table, job.head.ignored ? " Ignored cells are grey in the targets." : "");
+                     table, job.spec.ignored ? " Ignored pixels are grey in the targets." : "");
 }
 
-std::string picture_figure(const Picture& picture, bool is_signal) {
-  Image shown = middle_of(picture.image, {1, is_signal ? 1 : picture.image.height, picture.image.width});
+std::string picture_figure(const Image& picture, const char* caption, bool is_signal, bool clips) {
+  Image shown = middle_of(picture, {1, is_signal ? 1 : picture.height, picture.width});
   const bool is_mask = !shown.palette.empty();
   if (is_mask) shown = without_palette(shown);
-  std::vector<float> values(to_size(shown.cells() * shown.channels));
-  write_sample(shown, values);
+  std::vector<float> values = sample_of(shown);
+  for (float& value : values) value = clips ? std::clamp(value, 0.0F, 1.0F) : value;
   const Shape shape =
       is_signal && !is_mask ? Shape{shown.channels, shown.width} : Shape{shown.channels, shown.height, shown.width};
-  return fmt::format("<figure>{}<figcaption>{}</figcaption></figure>", drawing(values, shape, kCaseSide),
-                     escaped(picture.caption));
+  return fmt::format("<figure>{}<figcaption>{}</figcaption></figure>", drawing(values, shape, kCaseSide), caption);
 }
 
-std::string case_cards(const Job& job, const Data& data, const std::vector<Case>& cases, const Answerer& answer) {
-  const Metric metric = job.task.metrics().front();
-  const int axes = job.head.input.rank() - 1;
+/// The middle of a large example. Of a target that is a picture, a part at full size shows more than the whole in
+/// small.
+Example shown_part(const Job& job, const Example& whole) {
+  if (job.spec.type.sizing != Sizing::Crop) return whole;
+  const int axes = job.spec.input.rank() - 1;
+  const SpatialSize source = whole.input()->size();
+  const int64_t scale = std::max<int64_t>(spatial_size(job.spec.output)[2] / spatial_size(job.spec.input)[2], 1);
+  const int64_t side = job.classes.count == 0 ? ceil_div<int64_t>(256, scale) : (axes == 3 ? 1 : 4) * kCaseSide;
+  SpatialSize size{spatial_size(job.spec.input)[0], axes == 1 ? 1 : side, side};
+  SpatialSize corner{};
+  for (size_t axis = 0; axis < 3; ++axis)
+    corner[axis] = (source[axis] - (size[axis] = std::min(size[axis], source[axis]))) / 2;
+  Example part = warped_targets(whole, {source, size, corner});
+  part.set("input", middle_of(*whole.input(), size));
+  part.noise = whole.noise;
+  return part;
+}
+
+std::string case_cards(const Job& job, const Dataset& data, const std::vector<Case>& cases, Inference& inference) {
+  const Metric& metric = job.spec.type.metrics.front();
   std::string cards;
   for (const auto& [index, score] : cases) {
-    const ImagePair whole = job.pair_of(*data.test, index);
-    const Sides most{sides_of(job.head.input)[0], axes == 1 ? 1 : kShownCells / (axes == 3 ? 4 : 1),
-                     kShownCells / (axes == 3 ? 4 : 1)};
-    ImagePair pair = whole;
-    if (whole.target != nullptr) pair.input = std::make_shared<Image>(middle_of(*whole.input, most));
-    pair.input = noisy_input(pair, to_size(index));
-    Prediction prediction;
-    answer(*pair.input, prediction);
-    if (whole.target != nullptr)
-      pair.target = std::make_shared<Image>(middle_of(*whole.target, prediction.image.sides()));
+    const Example whole = job.example(data, index);
+    const Image* const target = target_image(whole);
+    const Example wanted = with_noise(shown_part(job, whole), to_size(index));
     std::string figures;
-    for (const Picture& picture : job.task.pictures(job.head, pair, prediction))
-      figures += picture_figure(picture, axes == 1);
+    const auto add = [&](const char* caption, const AnyValue& value) {
+      if (const Image picture = value.kind().drawn(value, *wanted.input(), job.classes); !picture.pixels.empty())
+        figures += picture_figure(
+            picture, caption, job.spec.input.rank() == 2,
+            whole.input()->type != PixelType::Float && (target == nullptr || target->type != PixelType::Float));
+    };
+    if (target != nullptr) add("input", wanted["input"]);
+    add("target", first_target(wanted));
+    for (const auto& [name, value] : inference.predict(data, index, wanted).values) add("prediction", value);
     cards += fmt::format(R"(<div class="card case"><p><b>{} {}</b> <span class="note">{}</span><div>{}</div></div>)"
                          "\n",
                          escaped(capitalized(metric.title)), metric.is_share ? percent(score) : rounded(score),
-                         escaped(data.test->place_of(index)), figures);
+                         escaped(data.place_of(index)), figures);
   }
   return cards;
 }
@@ -86,14 +100,15 @@ std::string case_cards(const Job& job, const Data& data, const std::vector<Case>
 
 std::string cases_section(const Job& job, const Data& data, const Evaluation& scores) {
   std::string text = legend(job, data, scores);
-  if (!job.task.takes_any_size() || scores.worst.empty() || data.test == nullptr) return text;
-  const Answerer answer = answerer_for(job, data.normalization, 0, Filter::Bilinear);
+  if (job.spec.type.sizing == Sizing::Resize || scores.worst.empty() || data.test == nullptr) return text;
+  Inference inference(job, job.spec.input);
   text +=
       fmt::format(R"(<h2>Worst cases</h2><p class="note">A score is that of the whole file, and a picture shows the )"
                   "middle of a large one. Wrong targets tend to show up here.{}</p>{}",
-                  about_drawings(job.head.input), case_cards(job, data, scores.worst, answer));
-  return scores.typical.empty() ? text
-                                : text + "<h2>Typical cases</h2>" + case_cards(job, data, scores.typical, answer);
+                  about_drawings(job.spec.input), case_cards(job, *data.test, scores.worst, inference));
+  return scores.typical.empty()
+             ? text
+             : text + "<h2>Typical cases</h2>" + case_cards(job, *data.test, scores.typical, inference);
 }
 
 }  // namespace tarn::html

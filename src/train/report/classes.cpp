@@ -7,7 +7,6 @@
 #include <numeric>
 
 #include "tensor/numbers.hpp"
-#include "train/confusion.hpp"
 #include "train/report/parts.hpp"
 
 namespace tarn::html {
@@ -15,7 +14,7 @@ namespace {
 
 /// Up to this many classes the matrix is a table of counts; past it, a picture.
 constexpr int64_t kMaxTableClasses = 26;
-/// So that a phone's screen has a pixel for each cell of that picture.
+/// So that a phone's screen has a pixel for each entry of that picture.
 constexpr int64_t kMaxPictureSide = 250;
 constexpr size_t kMaxPairs = 10;
 
@@ -30,13 +29,13 @@ double share(int64_t part, int64_t whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
 }
 
-/// The opacity of a cell. The root keeps rare mistakes visible beside the diagonal.
+/// The opacity of an entry. The root keeps rare mistakes visible beside the diagonal.
 double shade(int64_t count, int64_t samples) { return std::sqrt(share(count, samples)); }
 
-std::vector<ClassScore> class_scores(const SparseConfusion& confusion) {
+std::vector<ClassScore> class_scores(const ConfusionMatrix& confusion) {
   std::vector<ClassScore> scores(to_size(confusion.classes));
   for (int64_t label = 0; label < confusion.classes; ++label) scores[to_size(label)].label = label;
-  for (const auto& [label, prediction, count] : confusion.cells) {
+  for (const auto& [label, prediction, count] : confusion.entries) {
     scores[to_size(label)].samples += count;
     scores[to_size(prediction)].predictions += count;
     if (label == prediction) scores[to_size(label)].right = count;
@@ -44,17 +43,17 @@ std::vector<ClassScore> class_scores(const SparseConfusion& confusion) {
   return scores;
 }
 
-/// The matrix with each `block` by `block` cells added up.
-std::vector<std::vector<int64_t>> block_sums(const SparseConfusion& confusion, int64_t block) {
+/// The matrix with each `block` by `block` entries added up.
+std::vector<std::vector<int64_t>> block_sums(const ConfusionMatrix& confusion, int64_t block) {
   const size_t side = to_size(ceil_div(confusion.classes, block));
   std::vector sums(side, std::vector<int64_t>(side));
-  for (const auto& [label, prediction, count] : confusion.cells) {
+  for (const auto& [label, prediction, count] : confusion.entries) {
     sums[to_size(label / block)][to_size(prediction / block)] += count;
   }
   return sums;
 }
 
-std::string matrix_table(const Data& data, const SparseConfusion& confusion, const std::vector<ClassScore>& scores) {
+std::string matrix_table(const Data& data, const ConfusionMatrix& confusion, const std::vector<ClassScore>& scores) {
   const auto counts = block_sums(confusion, 1);
   std::string table = "<tr><td>";
   for (const ClassScore& score : scores) {
@@ -75,8 +74,8 @@ std::string matrix_table(const Data& data, const SparseConfusion& confusion, con
   return fmt::format(R"(<div class="scroll whole"><table class="matrix{}">{}</table></div>)", size, table);
 }
 
-/// Each pixel stands for `block` by `block` cells.
-std::string matrix_picture(const SparseConfusion& confusion, const std::vector<ClassScore>& scores, int64_t block) {
+/// Each pixel stands for `block` by `block` entries.
+std::string matrix_picture(const ConfusionMatrix& confusion, const std::vector<ClassScore>& scores, int64_t block) {
   constexpr std::array<uint8_t, 3> kRight{37, 99, 190};
   constexpr std::array<uint8_t, 3> kWrong{214, 84, 30};
   const auto sums = block_sums(confusion, block);
@@ -98,7 +97,7 @@ std::string matrix_picture(const SparseConfusion& confusion, const std::vector<C
   return image(picture, "The confusion matrix");
 }
 
-std::string matrix_card(const Data& data, const SparseConfusion& confusion, const std::vector<ClassScore>& scores) {
+std::string matrix_card(const Data& data, const ConfusionMatrix& confusion, const std::vector<ClassScore>& scores) {
   const int64_t classes = confusion.classes;
   const int64_t block = ceil_div(classes, kMaxPictureSide);
   return fmt::format(
@@ -143,7 +142,7 @@ std::string pairs_card(const Data& data, const Evaluation& scores) {
 }  // namespace
 
 std::string classes_section(const Data& data, const Evaluation& scores) {
-  const SparseConfusion confusion = sparse_confusion_of(scores);
+  const ConfusionMatrix& confusion = scores.confusion;
   if (confusion.classes == 0) return {};
   const std::vector<ClassScore> classes = class_scores(confusion);
   const bool pictured = confusion.classes > kMaxTableClasses;

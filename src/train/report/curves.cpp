@@ -176,8 +176,8 @@ std::string curves_section(const Report& report, const std::vector<Metric>& metr
   }
   std::string figures = figure_of({"Loss", {train_loss, test_loss}}, report);
   if (metric != nullptr)
-    figures += figure_of({escaped(capitalized(metric->title)), {score}, metric->is_share, more_is_better(metric->name)},
-                         report);
+    figures +=
+        figure_of({escaped(capitalized(metric->title)), {score}, metric->is_share, metric->more_is_better()}, report);
   return fmt::format(R"(<h2>Training</h2><div class="pair">{}</div>{})", figures, epoch_table(report, metric));
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "tasks/job.hpp"
+#include "predict/job.hpp"
 #include "train/report/report.hpp"
 
 /// The pieces of report.html. Each function returns markup.

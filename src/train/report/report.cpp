@@ -46,7 +46,7 @@ std::string headline_figures(const Report& report, const EpochMetrics& kept, con
   if (kept.test) {
     for (const Metric& metric : metrics)
       add(escaped(metric.name == "accuracy" ? "Test accuracy" : capitalized(metric.title)),
-          metric_text(metric, *kept.test));
+          metric.text(kept.test->metric(metric.name)));
     add("Test loss", rounded(kept.test->loss));
   }
   add("Train loss", rounded(kept.train_loss));
@@ -100,9 +100,9 @@ std::string page(const Report& report) {
                                  kStyle, introduction(report));
   const auto kept = std::ranges::find(report.history, report.kept_epoch, &EpochMetrics::epoch);
   if (kept != report.history.end()) {
-    const Job job(report.network, report.loss, report.data, *report.data.train);
-    text += headline_figures(report, *kept, job.task.metrics()) + curves_section(report, job.task.metrics());
-    if (const auto& scores = kept->test; scores && !job.is_raw()) {
+    const Job job(report.network, report.loss, report.data, *report.data.train, report.calibration);
+    text += headline_figures(report, *kept, job.spec.type.metrics) + curves_section(report, job.spec.type.metrics);
+    if (const auto& scores = kept->test; scores && is_scored(job.spec.type)) {
       text += classes_section(report.data, *scores) + mistakes_section(report, *scores) +
               cases_section(job, report.data, *scores);
     }

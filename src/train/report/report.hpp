@@ -14,6 +14,7 @@ struct Report {
   /// That epoch, from 1.
   int64_t kept_epoch;
   LossOptions loss{};
+  Setting calibration{};
 };
 
 /// Writes a page that needs no other file.

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-#include "data/text.hpp"
+#include "config/text.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

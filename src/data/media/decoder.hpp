@@ -1,0 +1,35 @@
+#pragma once
+
+#include "data/cache.hpp"
+
+namespace tarn {
+
+/// The files that hold one sample each: recordings if `data.sample_rate` is set, and otherwise images.
+class Decoder {
+ public:
+  explicit Decoder(const DataOptions& options) : options_(options) {}
+
+  /// For example "image".
+  std::string_view noun() const;
+  std::string_view formats() const;
+  bool has_extension(const std::filesystem::path& path) const;
+  /// By that, or else by a file's start.
+  bool holds(const std::filesystem::path& path) const;
+  /// Throws unless the files can be read as samples of `data.shape`.
+  Shape shape() const;
+  /// Reads a file in that shape, and adds an image to `units`. Errors name the file.
+  Image read(const std::filesystem::path& path, UnitSurvey& units) const;
+
+  using AddFile = std::function<void(const std::filesystem::path& file, int32_t label)>;
+  /// The samples of files below `cache.source`, through the cache. If that is out of date, `list` is called to add
+  /// the files and fill in their label names and notes. Without any file that can be read, it throws with `lack`.
+  RawDataset read_all(CacheRequest cache, const std::function<void(const AddFile&, CacheSummary&)>& list,
+                      std::string_view lack) const;
+
+ private:
+  bool is_sound() const { return options_.sample_rate > 0; }
+
+  const DataOptions& options_;
+};
+
+}  // namespace tarn

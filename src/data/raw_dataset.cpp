@@ -1,0 +1,125 @@
+#include "data/raw_dataset.hpp"
+
+#include <map>
+
+#include "data/readers.hpp"
+#include "tensor/elements.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+class ArrayDataset : public Dataset {
+ public:
+  ArrayDataset(RawDataset stored, std::vector<int64_t> classes)
+      : stored_(std::move(stored)), classes_(std::move(classes)) {}
+
+  int64_t size() const override { return stored_.samples.rows(); }
+  Shape sample_shape() const override { return stored_.samples.row_shape(); }
+  std::string place_of(int64_t index) const override { return stored_.place_of(index); }
+  bool is_fixed() const override { return true; }
+  uint64_t identity(int64_t index) const override { return stored_.identity_of ? stored_.identity_of(index) : 0; }
+  int64_t target_size() const override { return stored_.regression ? stored_.labels.row_shape().elements() : 0; }
+  Example example(int64_t index) const override {
+    const Shape& shape = stored_.labels.row_shape();
+    if (!stored_.regression || shape.rank() < 2) return Dataset::example(index);
+    Array numbers(shape, DType::Float32);
+    read_target(index, numbers.values<float>());
+    return {{{"target", std::move(numbers)}}};
+  }
+
+  void read(int64_t index, std::span<float> values) const override {
+    stored_.samples.read(index, values, stored_.scale);
+  }
+  void read_target(int64_t index, std::span<float> values) const override { stored_.labels.read(index, values); }
+
+  int64_t label(int64_t index) const override {
+    if (stored_.regression) return 0;
+    const auto label = round_to<int64_t>(stored_.labels.first_of(index));
+    if (classes_.empty()) return label;
+    if (label < 0 || label >= std::ssize(classes_)) fail("{}: its label is damaged in the cache", place_of(index));
+    return classes_[to_size(label)];
+  }
+
+ private:
+  RawDataset stored_;
+  std::vector<int64_t> classes_;
+};
+
+}  // namespace
+
+std::shared_ptr<Dataset> as_dataset(RawDataset stored, std::vector<int64_t> classes) {
+  return std::make_shared<ArrayDataset>(std::move(stored), std::move(classes));
+}
+
+void name_labels(RawDataset& stored, const std::function<std::string(int64_t)>& name_of_row) {
+  std::map<std::string, int32_t> known;
+  std::vector<int32_t> positions;
+  for (int64_t row = 0; row < stored.labels.rows(); ++row) {
+    const auto [entry, is_new] = known.try_emplace(name_of_row(row), static_cast<int32_t>(known.size()));
+    if (is_new) stored.label_names.push_back(entry->first);
+    positions.push_back(entry->second);
+  }
+  stored.labels = ArrayView(Array({std::ssize(positions)}, positions));
+}
+
+std::vector<int64_t> count_labels(const RawDataset& stored) {
+  std::vector<int64_t> counts(stored.label_names.size());
+  for (int64_t row = 0; row < stored.labels.rows(); ++row) {
+    const double label = stored.labels.first_of(row);
+    if (label >= 0 && label < static_cast<double>(counts.size())) ++counts[static_cast<size_t>(label)];
+  }
+  return counts;
+}
+
+RawDataset pair_arrays(ArrayView samples, ArrayView labels, bool regression, std::string source) {
+  if (samples.row_shape().rank() < 1 || samples.rows() == 0 || samples.row_shape().elements() == 0) {
+    fail("{}: there are no samples in {}", source, samples.str());
+  }
+  const int64_t width = labels.row_shape().elements();
+  if (labels.rows() != samples.rows() || width == 0 || (!regression && width != 1)) {
+    fail("{}: expected {} {}, one per sample, got {}", source, samples.rows(),
+         regression ? "rows of targets" : "whole numbers", labels.str());
+  }
+  const float scale = samples.type() == kByteType ? kPixelScale : 1;
+  auto place_of = [source = std::move(source)](int64_t index) { return fmt::format("{}: sample {}", source, index); };
+  return {.samples = std::move(samples),
+          .scale = scale,
+          .labels = std::move(labels),
+          .regression = regression,
+          .place_of = std::move(place_of)};
+}
+
+void shape_samples(RawDataset& stored, const DataOptions& options, const std::string& source,
+                   std::vector<std::string>& notes) {
+  // Fewer whole numbers than an 8x8 image has are more likely separate measurements.
+  constexpr int64_t kFewestPixels = 64;
+  const bool pixels = options.pixels.value_or(stored.samples.type() == kByteType);
+  stored.scale = pixels ? kPixelScale : 1;
+  stored.source_without_unit = source;
+  try {
+    const Shape wanted(options.shape);
+    if (!options.channels_last && stored.samples.fits_channels_last(wanted)) {
+      notes.push_back(source + (stored.samples.fits_channels_first(wanted)
+                                    ? ": the channels are taken to come first, unless data.channels_last = true"
+                                    : ": by its shape, the channels come last"));
+    }
+    if (!options.shape.empty()) stored.samples = stored.samples.as_samples(wanted, options.channels_last == true);
+  } catch (const Error& error) {
+    fail("{}: {}", source, error.what());
+  }
+  // Flat pixels are one channel, so that they share a mean and a deviation.
+  const Shape& shape = stored.samples.row_shape();
+  if ((shape.rank() == 2 && options.shape.empty()) || (shape.rank() == 1 && pixels && shape[0] >= kFewestPixels)) {
+    stored.samples = stored.samples.with_one_channel();
+  }
+}
+
+std::shared_ptr<Dataset> make_dataset(Array samples, const Array& labels, std::string label_source) {
+  if (samples.shape().rank() == 0 || labels.shape().rank() == 0) fail("{}: there are no samples in []", label_source);
+  return as_dataset(pair_arrays(ArrayView(std::move(samples)), ArrayView(labels), is_floating(labels.dtype()),
+                                std::move(label_source)));
+}
+
+}  // namespace tarn

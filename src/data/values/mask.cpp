@@ -1,0 +1,67 @@
+// A class for each pixel. It is never interpolated.
+#include "data/images/pixels.hpp"
+#include "data/pairs/pair_reader.hpp"
+#include "data/values/kind.hpp"
+
+namespace tarn {
+namespace {
+
+struct MaskKind : ValueKind {
+  MaskKind() : ValueKind({.noun = "a mask", .is_spatial = true, .is_image = true, .has_classes = true}) {}
+
+  std::unique_ptr<SplitReader> reader(DataOptions options, TargetHints hints) const override {
+    return mask_reader(std::move(options), hints);
+  }
+  AnyValue converted(const AnyValue& other, const Shape& output) const override {
+    if (const auto* numbers = other.get_if<Array>()) return Mask{image_for_output(*numbers, output)};
+    return other.get_if<Image>() != nullptr ? Mask{other.as<Image>()} : AnyValue();
+  }
+  const Image* image(const AnyValue& value) const override { return &value.as<Mask>(); }
+
+  AnyValue warped(const AnyValue& value, const Warp& warp) const override {
+    const auto& whole = value.as<Mask>();
+    Mask part{Image::blank(warp.size_in(whole), whole.channels, whole.type)};
+    std::vector<float> crop(to_size(part.cells() * part.channels));
+    warp.move(whole, Filter::Nearest, 1, crop);
+    with_numbers(part, [&]<class T>(std::span<T> labels) {
+      std::ranges::transform(crop, labels.begin(), [](float label) { return static_cast<T>(label); });
+    });
+    return part;
+  }
+  AnyValue resized(const AnyValue& value, const SpatialSize& from, const SpatialSize& to, Filter) const override {
+    return from == to ? value : Mask{resized_along(value.as<Mask>(), from, to, Filter::Nearest)};
+  }
+  void finish(AnyValue& value, PixelType, const DataOptions&, const Classes& classes) const override {
+    if (value.as<Mask>().palette.empty()) value.edit<Mask>().palette = classes.colors;
+  }
+
+  void count_classes(const AnyValue& value, int64_t classes, ClassCounts& counts) const override {
+    with_numbers(value.as<Mask>(), [&](auto labels) {
+      for (size_t start = 0, end = 0; start < labels.size(); start = end) {
+        for (++end; end < labels.size() && labels[end] == labels[start];) ++end;
+        if (static_cast<double>(labels[start]) < static_cast<double>(classes))
+          counts[static_cast<int64_t>(labels[start])] += static_cast<double>(end - start);
+      }
+    });
+  }
+
+  Image drawn(const AnyValue& value, const Image& /*input*/, const Classes& classes) const override {
+    constexpr uint32_t kIgnoredColor = 0x8a8f98;
+    Image shown = value.as<Mask>();
+    shown.palette = classes.colors;
+    shown.palette.resize(65536, kIgnoredColor);
+    if (classes.ignored >= 0 && classes.ignored < classes.count)
+      shown.palette[to_size(classes.ignored.value_or(0))] = kIgnoredColor;
+    return shown;
+  }
+};
+
+}  // namespace
+
+template <>
+const ValueKind& kind_of<Mask>() {
+  static const MaskKind kind;
+  return kind;
+}
+
+}  // namespace tarn

@@ -1,0 +1,68 @@
+// Keeps programs from writing over what cannot be made again.
+#include "formats/output_files.hpp"
+
+#include <algorithm>
+#include <fstream>
+#include <optional>
+
+#include "tensor/fail.hpp"
+
+namespace tarn {
+namespace {
+
+std::optional<std::map<std::string, std::string>> metadata_of(const std::filesystem::path& path) {
+  try {
+    return read_safetensors_metadata(path);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool is_model_or_checkpoint(const std::filesystem::path& path) {
+  const auto metadata = metadata_of(path);
+  return metadata && (metadata->contains("tarn.model_version") || metadata->contains("tarn.checkpoint_version"));
+}
+
+/// By its name, since it may be damaged, or not yet written by a run that is under way.
+bool belongs_to_run(const std::filesystem::path& path) {
+  const std::filesystem::path folder = path.parent_path();
+  std::error_code absent;
+  const bool has_such_name =
+      std::ranges::count(kRunFiles, path.filename().native()) > 0 || path.filename() == "model.toml";
+  return has_such_name && (exists(folder / ".lock", absent) || exists(folder / "checkpoint.safetensors", absent) ||
+                           is_model_or_checkpoint(folder / "model.safetensors"));
+}
+
+}  // namespace
+
+void check_is_no_input(const std::filesystem::path& output, std::vector<std::filesystem::path> inputs,
+                       const Setting& config) {
+  for (const char* key : {"path", "test_path", "labels_path", "test_labels_path", "targets", "test_targets"}) {
+    const Setting& value = config["data"][key];
+    if (const auto* text = value.get_if<std::string>()) inputs.push_back(std::filesystem::path(value.folder()) / *text);
+  }
+  for (std::error_code absent; const std::filesystem::path& input : inputs) {
+    if (equivalent(input, output, absent))
+      fail("{}: is an input of this command. Write to another file.", output.string());
+  }
+}
+
+void check_may_write(const std::filesystem::path& path, FileKind kind, const std::vector<std::filesystem::path>& inputs,
+                     const Setting& config) {
+  check_is_no_input(path, inputs, config);
+  std::error_code absent;
+  if (is_model_or_checkpoint(path) || belongs_to_run(path) || belongs_to_run(weakly_canonical(path, absent)))
+    fail("{}: is a model, a checkpoint or another file of a run. Write to another file.", path.string());
+  if (path.has_parent_path() && !is_directory(path.parent_path(), absent))
+    fail("{}: cannot write: its folder does not exist", path.string());
+  if (!is_regular_file(path, absent) || is_empty(path, absent)) return;
+  // An ONNX file starts with the tag of its IR version.
+  if (holds_tensors(path) ? kind == FileKind::Safetensors : kind == FileKind::Onnx && std::ifstream(path).get() == 8)
+    return;
+  fail("{}: is no {} file, and would be replaced. Write to another file.", path.string(),
+       kind == FileKind::Onnx ? "ONNX" : "safetensors");
+}
+
+bool holds_tensors(const std::filesystem::path& path) { return metadata_of(path).has_value(); }
+
+}  // namespace tarn

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+
+#include "tarn/model_file.hpp"
+
+namespace tarn {
+
+/// What training writes into its folder.
+inline constexpr std::array kRunFiles{"model.safetensors",
+                                      "checkpoint.safetensors",
+                                      "checkpoint.next.safetensors",
+                                      "metrics.jsonl",
+                                      "data_record.safetensors",
+                                      "report.html",
+                                      ".lock"};
+
+/// Throws if `output` is one of `inputs`, or of the files that a configuration's `[data]` names.
+void check_is_no_input(const std::filesystem::path& output, std::vector<std::filesystem::path> inputs,
+                       const Setting& config);
+
+/// Whether `path` is a safetensors file.
+bool holds_tensors(const std::filesystem::path& path);
+
+}  // namespace tarn

@@ -1,0 +1,176 @@
+#include "predict/job.hpp"
+
+#include "config/spelling.hpp"
+#include "data/images/pixels.hpp"
+#include "data/pairs/masks.hpp"
+#include "formats/model_table.hpp"
+#include "layers/built_in.hpp"
+#include "layers/layer_call.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+Shape first_output(Layer& network) {
+  if (!network.is_built()) fail("call build() before using the network");
+  return network.build(network.sample_shape().batched(1), network.device()).sample();
+}
+
+/// Whether numbers that augmentation leaves as they are seem to have a place in the input.
+bool looks_like_map(const Shape& target, const Shape& sample) {
+  const int64_t pixels = sample.sample().elements();
+  return target.rank() > 1 || (pixels >= 16 && target.elements() % pixels == 0);
+}
+
+}  // namespace
+
+Job::Job(Layer& model, const TaskType& type, const LossOptions& loss, const ModelInfo& info,
+         std::optional<double> min_score)
+    : network(model),
+      spec{type, {}, {}, loss, activation_of(loss), false, info.class_names, {}, min_score, info.calibration},
+      normalization(info.normalization) {
+  inspect_model();
+  bind_task(info.config["data"]);
+}
+
+Job::Job(Layer& model, const LossOptions& loss, const Data& data, const Dataset& split, const Setting& calibration)
+    : network(model),
+      spec{.type = data.task.empty() ? task_taking(split, first_output(model), loss) : find_task(data.task),
+           .input = split.sample_shape(),
+           .output = {1},
+           .loss = loss,
+           .activation = activation_of(loss),
+           .class_names = data.class_names,
+           .calibration = calibration},
+      normalization(data.normalization) {
+  if (is_scored(spec.type)) inspect_model();
+  bind_task(data.settings);
+}
+
+void Job::inspect_model() {
+  spec.output = first_output(network);
+  spec.input = network.sample_shape();
+  spec.ignored = ignored_class(spec.loss);
+  const std::string last = wiring() != nullptr ? wiring()->final_type() : "";
+  if (last == (spec.takes_classes() ? "softmax" : "sigmoid") && spec.activation != Activation::None) {
+    left_out_ = last;
+  } else if (last == "softmax") {
+    spec.activation = Activation::None;
+  }
+  spec.gives_probabilities = spec.activation != Activation::None || last == "softmax";
+  if (spec.type.sizing == Sizing::Crop && (spec.input.rank() < 2 || spec.output.rank() != spec.input.rank())) {
+    fail("{}: gives {} for an input of {}, but the task \"{}\" needs an output for each pixel", end_title(),
+         spec.output.str(), spec.input.str(), spec.type.name);
+  }
+  if (spec.type.outputs.size() == 1) return;
+  const std::vector<std::string> names = network.output_names();
+  outputs_.clear();
+  for (const std::string& name : spec.type.outputs) {
+    if (outputs_.emplace_back(std::ranges::find(names, name) - names.begin()) == names.size())
+      fail(R"(the task "{}" reads the output "{}", which the model lacks. {})", spec.type.name, name,
+           suggest(name, names));
+  }
+}
+
+void Job::bind_task(const Setting& data) {
+  task = spec.type.make(spec);
+  classes = {task->classes(), spec.class_names, {}, spec.ignored, spec.gives_probabilities};
+  if (spec.type.sizing == Sizing::Resize) return;
+  const bool skips = !spec.type.fields.empty() && spec.type.fields.front().kind->traits.skips_background;
+  classes.colors = class_colors(data, classes.count + (skips ? 1 : 0));
+  if (skips) classes.colors.erase(classes.colors.begin());
+}
+
+void Job::set_calibration(Setting calibration) {
+  spec.calibration = std::move(calibration);
+  task = spec.type.make(spec);
+}
+
+Network* Job::wiring() const { return is_built_in(network) ? dynamic_cast<Network*>(&network) : nullptr; }
+
+std::string Job::end_title() const {
+  return (wiring() != nullptr ? wiring()->layer(wiring()->size() - 1) : network).title();
+}
+
+// The layers whose results are passed over still run, and the plan then drops them as dead work.
+Tensors Job::forward(const Tensor& input, std::optional<Mode> mode, const Substitute& substitute) const {
+  std::vector<std::pair<Tensor, Tensor>> logits_by_result;
+  const LayerCall::Listener listener = [&](Layer& layer, const Tensors& inputs, const std::function<Tensors()>& run) {
+    Tensors results = run();
+    if (&layer == substitute.layer) results.front() = substitute.output;
+    if (layer.type() == left_out_) logits_by_result.emplace_back(results.front(), inputs.front());
+    return results;
+  };
+  const ScopedValue listening(LayerCall::listener, &listener);
+  Tensors outputs = mode ? network.forward_all({input}, *mode) : network.call({input});
+  for (const auto& [result, logits] : logits_by_result)
+    std::ranges::replace_if(outputs, std::bind_front(&Tensor::is, result), logits);
+  outputs.resize(network.output_names().size());
+  return outputs;
+}
+
+NamedTensors Job::for_task(const Tensors& outputs) const {
+  NamedTensors named;
+  for (const std::string& name : spec.type.outputs) named.add(name, outputs.at(outputs_.at(named.size())));
+  return named;
+}
+
+Example Job::conformed(const Example& given, Filter filter) const {
+  const std::vector<Field>& fields = spec.type.fields;
+  if (fields.empty()) return given;
+  Example own{.noise = given.noise};
+  if (spec.type.sizing != Sizing::Resize) own.set("input", given.at("input"));
+  // A single target is the single field, whatever its name.
+  const bool is_single = fields.size() == 1 && given.values.size() <= (given["input"] ? 2 : 1);
+  for (const auto& [name, kind] : fields) {
+    const AnyValue value = is_single ? first_target(given) : given.at(name);
+    if (own.set(name, value && &value.kind() == kind ? value : kind->converted(value, spec.output))) continue;
+    fail(R"(has {} as its target, but the task "{}" takes {})", value.kind().traits.noun, spec.type.name,
+         kind->traits.noun);
+  }
+  return spec.type.sizing == Sizing::Letterbox ? letterboxed(std::move(own), spec.input, filter) : own;
+}
+
+Example Job::example(const Dataset& data, int64_t index) const {
+  Example given = data.example(index);
+  if (spec.type.sizing != Sizing::Resize && given.input() == nullptr) {
+    std::vector<float> values(to_size(spec.input.elements()));
+    data.read(index, values);
+    given.set("input", image_of(values, spec.input[0], spatial_size(spec.input)));
+  }
+  return at_sample(data, index, [&] { return conformed(given); });
+}
+
+void Job::check(const Dataset& data, const Augmentation& augmentation) const {
+  const Shape sample = data.sample_shape();
+  if (spec.input != sample && spec.input != Shape{sample.elements()}) {
+    fail("the model's input is {}, but the data's samples are {}. Change model.input.", spec.input.str(), sample.str());
+  }
+  if (data.size() < 1) fail("the data set is empty");
+  const Example first = example(data, 0);
+  task->check();
+  for_each_target(first, [&](const std::string& name, const AnyValue& value) {
+    if (!augmentation.is_geometric() || value.kind().traits.is_spatial || value.kind().traits.has_classes) return;
+    if (spec.output.rank() < 2 && !looks_like_map(value.kind().numbers(value).shape(), sample)) return;
+    fail(R"("{}" has a number for each pixel, and augmentation would move the input but not the target. )"
+         R"(Name a task that moves it, such as "segment" or "restore".)",
+         name);
+  });
+}
+
+void Job::check_gives_logits() const {
+  if (spec.activation == Activation::None || is_plain_network(network, is_built_in)) return;
+  Graph graph;
+  Recorder recorder(graph, network.device());
+  const ValueId output = recorder.value_of(infer(recorder.symbol_like(placeholder(spec.input.batched(1)))).front());
+  for (const Node& node : graph.nodes) {
+    if (node.outputs != std::vector{output}) continue;
+    const auto* map = node.as<op::Map>();
+    const bool is_sigmoid = map != nullptr && map->program.code[map->program.results.front()].opcode == Opcode::Sigmoid;
+    if (spec.activation == Activation::Softmax ? node.as<op::Softmax>() != nullptr : is_sigmoid)
+      fail("{}: gives probabilities, and the loss would squash them again. Return logits.", end_title());
+  }
+}
+
+}  // namespace tarn

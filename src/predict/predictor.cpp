@@ -1,0 +1,281 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "data/cache.hpp"
+#include "data/media/sound.hpp"
+#include "formats/data_record.hpp"
+#include "predict/inputs.hpp"
+#include "predict/prediction_folder.hpp"
+#include "predict/predictor_state.hpp"
+#include "tarn/devices.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+constexpr size_t kMaxBatch = 32;
+constexpr size_t kMaxBatchValues = 1 << 21;
+
+/// An imported model names no task and no loss, so its last layer has to tell.
+Job job_of(LoadedModel& model, const Setting& given, DataOptions options, std::optional<double> min_score) {
+  Network& network = *model.network;
+  Setting config = model.info.config;
+  if (given["task"]) config.set("task", given["task"]);
+  LossOptions loss = !config["loss"] && network.final_type() == "sigmoid" ? BceWithLogits{} : read_loss(config);
+  const TaskType* task = configured_task(config);
+  if (task == nullptr) {
+    const Shape output = network.output_shape();
+    const bool takes_classes = activation_of(loss) == Activation::Softmax;
+    const bool classes =
+        options.regression != true && output.cells() == 1 && !(takes_classes && output.channels() == 1);
+    task = &task_taking(classes ? kind_of<Label>() : kind_of<Array>());
+    if (!classes && takes_classes) loss = Mse{};
+  }
+  config.set("data", Schema::of(options).write());
+  return {network,
+          *task,
+          loss,
+          {{options.mean, options.std}, options.classes, config, {}, model.info.calibration},
+          min_score};
+}
+
+DataOptions options_for(const LoadedModel& model, const Setting& given) {
+  if (model.network == nullptr || !model.network->is_built()) fail("call build() before predicting");
+  const ModelInfo& info = model.info;
+  const Shape& input = model.network->sample_shape();
+  Setting data = without_private_keys(info.config["data"]);
+  if (!data["shape"]) data.set("shape", encode(std::vector(input.begin(), input.end())));
+  data.set("mean", encode(info.normalization.mean));
+  data.set("std", encode(info.normalization.std));
+  if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
+  data.set("skip_bad", encode(false));  // each of these files was asked for
+  if (given["data"]) data.merge(given["data"]);
+  Setting config = info.config;
+  config.set("data", data);
+  DataOptions options = read_data_options(config);
+  if (Shape(options.shape).elements() != input.elements())
+    fail("data.shape is {}, but the model's input is {}", Shape(options.shape).str(), input.str());
+  return options;
+}
+
+void set_result(Example result, Prediction& prediction) {
+  for (const auto& [name, value] : result.values) {
+    if (const auto* numbers = value.get_if<Array>()) prediction.values = numbers->to_vector();
+    if (const auto* one = value.get_if<Label>())
+      std::tie(prediction.label, prediction.values) = std::pair(one->index, one->scores);
+    if (const auto* some = value.get_if<Labels>())
+      std::tie(prediction.labels, prediction.values) = std::pair(some->present(), some->scores);
+    if (const auto* boxes = value.get_if<Boxes>()) prediction.boxes = *boxes;
+    if (const Image* image = value.kind().image(value)) prediction.image = *image;
+  }
+  prediction.result = std::move(result);
+}
+
+}  // namespace
+
+void PredictOptions::declare(Schema& schema) {
+  schema.add("tile", tile, "The longest side of a tile; 0 leaves it to memory and the model's receptive field")
+      .at_least(0)
+      .at_most(1e9);
+  schema.add("min_score", min_score, "The least score of a box or a label").at_least(0).at_most(1);
+}
+
+std::string Prediction::place() const {
+  if (line) return fmt::format("{}:{}", file.string(), *line);
+  return index ? fmt::format("{}[{}]", file.string(), *index) : file.string();
+}
+
+Predictor::State::State(std::shared_ptr<LoadedModel> loaded, const Setting& config)
+    : model(std::move(loaded)),
+      options(options_for(*model, config)),
+      shape(options.shape),
+      own(read_options<PredictOptions>(config["predict"], "[predict]")),
+      job(job_of(*model, config, options, own.min_score)),
+      range(options),
+      inference(job, shape, own.tile, filter_of(options)),
+      as_written(job.network.device(),
+                 [this](const Tensor& input) { return Tensors{job.network.forward(input, Mode::Inference)}; }) {}
+
+void Predictor::State::predict_image(const AnyValue& given, RangeWatch& watch, Prediction& prediction) {
+  const auto& stored = given.as<Image>();
+  UnitSurvey(stored, prediction.file.empty() ? "the image" : prediction.file.string(), options).check_fits(options);
+  const AnyValue image = options.white ? scaled_by_white(stored, options) : given;
+  prediction.out_of_range =
+      watch.add(sample_of(middle_of(image.as<Image>(), spatial_size(shape))), [&] { return prediction.place(); });
+  Example result = inference.predict(image);
+  for (auto& [name, value] : result.values) value.kind().finish(value, stored.type, options, job.classes);
+  set_result(std::move(result), prediction);
+}
+
+void Predictor::State::predict_samples(std::span<const float> samples, std::span<Prediction> predictions) {
+  if (predictions.empty()) return;
+  if (std::ssize(samples) > std::ssize(predictions) * shape.elements()) return predict_windows(samples, predictions[0]);
+  for (auto prediction = predictions.begin(); NamedArrays & outputs : inference.outputs(samples)) {
+    set_result(inference.decode(outputs, spatial_size(job.spec.input)), *prediction);
+    (prediction++)->outputs = std::move(outputs);
+  }
+}
+
+// Each window of a long recording counts by its energy, so silence does not. A tag counts wherever it is.
+void Predictor::State::predict_windows(std::span<const float> windows, Prediction& prediction) {
+  const bool are_tags = job.spec.activation == Activation::Sigmoid && job.classes.count == job.spec.output[0];
+  const size_t size = to_size(shape.elements());
+  NamedArrays pooled;
+  for (double total = 0; !windows.empty(); windows = windows.subspan(size)) {
+    const double energy = energy_of(windows.first(size));
+    const auto share = static_cast<float>(energy / (total += energy));
+    const std::vector<NamedArrays> outputs = inference.outputs(windows.first(size));
+    for (const auto& [name, output] : outputs.front()) {
+      const std::span<float> all = pooled.try_emplace(name, output).first->second.values<float>();
+      std::ranges::transform(all, output.values<float>(), all.begin(), [&](float so_far, float next) {
+        return are_tags ? std::max(so_far, next) : std::lerp(so_far, next, share);
+      });
+    }
+  }
+  set_result(inference.decode(pooled, spatial_size(job.spec.input)), prediction);
+}
+
+Predictor::Predictor(const std::filesystem::path& model_file, const Setting& config)
+    : Predictor(std::make_shared<LoadedModel>(load_model(model_file, open_device(config))), config) {}
+Predictor::Predictor(std::shared_ptr<LoadedModel> model, const Setting& config)
+    : state_(std::make_unique<State>(std::move(model), config)) {}
+Predictor::Predictor(Predictor&&) noexcept = default;
+Predictor& Predictor::operator=(Predictor&&) noexcept = default;
+Predictor::~Predictor() = default;
+
+Prediction Predictor::predict_one(const SampleInput& input) const {
+  Prediction prediction;
+  RangeWatch watch(state_->range);
+  if (state_->takes_whole_images()) {
+    state_->predict_image(image_of_input(input, state_->options), watch, prediction);
+  } else {
+    const std::vector<float> sample = values_of_input(input, state_->options);
+    prediction.out_of_range = watch.add(sample, [] { return std::string(); });
+    state_->predict_samples(sample, {&prediction, 1});
+  }
+  if (std::holds_alternative<std::vector<float>>(input) || std::holds_alternative<Sound>(input))
+    watch.check_units("the sample");
+  return prediction;
+}
+
+std::vector<Prediction> Predictor::predict(const std::filesystem::path& path, std::vector<std::string>* notes) const {
+  std::vector<Prediction> predictions;
+  predict_each(
+      path, [&](Prediction prediction) { predictions.push_back(std::move(prediction)); }, notes);
+  return predictions;
+}
+
+void Predictor::State::predict_files(const std::vector<std::filesystem::path>& files, const PredictionFolder* folder,
+                                     const std::function<void(Prediction)>& take, std::vector<std::string>& notes) {
+  BadItems bad(options.skip_bad);
+  RangeWatch watch(range);
+  for (size_t i = 0; i < files.size(); ++i) {
+    ImageFile file;
+    try {
+      file = read_image_file(files[i], options, shape[0]);
+      if (job.spec.type.sizing == Sizing::Letterbox && file.image.planes > 1)
+        fail("{}: has several pages, but the task needs one picture", files[i].string());
+    } catch (const Error& error) {
+      bad.add(error.what());
+      continue;
+    }
+    Prediction prediction{.file = files[i]};
+    const AnyValue image = std::move(file.image);
+    predict_image(image, watch, prediction);
+    if (folder != nullptr) {
+      for (const auto& [name, value] : prediction.result.values) {
+        if (prediction.image.pixels.empty())
+          prediction.image = value.kind().drawn(value, scaled_by_white(image.as<Image>(), options), job.classes);
+      }
+      if (prediction.image.pixels.empty())
+        fail(R"(the task "{}" predicts nothing to draw. Leave out --out.)", job.spec.type.name);
+      prediction.written = folder->write(i, file, prediction.image, shape.rank() - 1);
+    }
+    if (take) take(std::move(prediction));
+  }
+  std::ranges::move(bad.notes(), std::back_inserter(notes));
+  watch.report(notes);
+}
+
+void Predictor::predict_each(const std::filesystem::path& path, const std::function<void(Prediction)>& take,
+                             std::vector<std::string>* notes) const {
+  std::vector<std::string> unwanted;
+  std::vector<std::string>& lines = notes != nullptr ? *notes : unwanted;
+  if (state_->takes_whole_images()) return state_->predict_files(list_image_files(path), nullptr, take, lines);
+  std::vector<Prediction> waiting;
+  std::vector<float> batch;
+  RangeWatch watch(state_->range);
+  const auto run = [&] {
+    if (!waiting.empty() && waiting.front().index) watch.check_units(path.string());
+    state_->predict_samples(batch, waiting);
+    for (Prediction& prediction : std::exchange(waiting, {})) take(std::move(prediction));
+    batch.clear();
+  };
+  read_inputs(path, state_->options, lines, [&](std::span<const float> sample, Prediction origin) {
+    origin.out_of_range = watch.add(sample, [&] { return origin.place(); });
+    const bool has_windows = std::ssize(sample) > sample_shape().elements();
+    if (has_windows) run();
+    batch.insert(batch.end(), sample.begin(), sample.end());
+    waiting.push_back(std::move(origin));
+    const size_t count = waiting.size();
+    if (has_windows || count == kMaxBatch || (std::has_single_bit(count) && batch.size() > kMaxBatchValues / 2)) run();
+  });
+  run();
+  watch.report(lines);
+}
+
+void Predictor::predict_into(const std::vector<std::filesystem::path>& paths, const std::filesystem::path& out,
+                             const std::function<void(Prediction)>& take, std::vector<std::string>* notes) const {
+  if (!state_->takes_whole_images())
+    fail(R"(the task "{}" has no images to write. Leave out --out, or set the task.)", task().name);
+  if (out.empty()) fail("predict_into needs a folder");
+  const PredictionFolder folder(paths, out);
+  std::vector<std::string> unwanted;
+  state_->predict_files(folder.inputs(), &folder, take, notes != nullptr ? *notes : unwanted);
+}
+
+std::string Predictor::json(const Prediction& prediction) const {
+  PredictionJson json{{"file", prediction.file.string()}};
+  if (!prediction.written.empty()) json["out"] = prediction.written.string();
+  if (prediction.index) json["index"] = *prediction.index;
+  if (prediction.line) json["line"] = *prediction.line;
+  for (const auto& [name, value] : prediction.result.values)
+    value.kind().describe(name, value, state_->job.classes, json);
+  for (const auto& [name, output] : prediction.outputs) {
+    if (prediction.outputs.size() > 1) json["outputs"][name] = output.to_vector();
+  }
+  // On one line, but with spaces after the commas and colons.
+  std::string text = json.dump(0, ' ', false, nlohmann::json::error_handler_t::replace);
+  for (size_t at = 0; (at = text.find(",\n", at)) != std::string::npos;) text[++at] = ' ';
+  std::erase(text, '\n');
+  return text;
+}
+
+std::vector<std::string> Predictor::columns(const Prediction& prediction) const {
+  if (!prediction.written.empty()) return {prediction.written.string()};
+  std::vector<std::string> columns;
+  if (prediction.outputs.size() > 1 && !is_scored(task())) {
+    for (const auto& [name, output] : prediction.outputs) {
+      columns.push_back(name);
+      kind_of<Array>().describe(output, {}, columns);
+    }
+    return columns;
+  }
+  for (const auto& [name, value] : prediction.result.values) value.kind().describe(value, state_->job.classes, columns);
+  return columns;
+}
+
+const TaskType& Predictor::task() const { return state_->job.spec.type; }
+const Shape& Predictor::sample_shape() const { return state_->shape; }
+int64_t Predictor::sample_rate() const { return state_->options.sample_rate; }
+std::optional<double> Predictor::uint16_unit() const {
+  return tarn::uint16_unit(state_->options, state_->takes_whole_images());
+}
+int64_t Predictor::classes() const { return state_->job.classes.count; }
+std::string Predictor::class_name(int64_t label) const { return state_->job.classes.name(label); }
+bool Predictor::gives_probabilities() const { return state_->job.spec.gives_probabilities; }
+
+}  // namespace tarn

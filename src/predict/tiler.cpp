@@ -1,0 +1,123 @@
+#include "predict/tiler.hpp"
+
+#include <cmath>
+
+#include "data/images/pixels.hpp"
+#include "system/memory.hpp"
+#include "tensor/fail.hpp"
+#include "tensor/numbers.hpp"
+
+namespace tarn {
+namespace {
+
+/// The floats in a tile's largest tensor, unless its overlap needs more.
+constexpr double kTileFloats = 1 << 25;
+
+/// A part of each channel.
+Array part_of(const Array& all, const Region& region) {
+  const Shape shape = all.shape().sample();
+  Array part(shape_like(shape, shape[0], region.size), DType::Float32);
+  for (int64_t c = 0; c < shape[0]; ++c) {
+    const float* const from = all.values<float>().data() + c * shape.sample().elements();
+    float* const to = part.values<float>().data() + c * part.shape().sample().elements();
+    region.for_each_pixel([&](int64_t own, int64_t pixel) { to[own] = from[pixel]; });
+  }
+  return part;
+}
+
+}  // namespace
+
+Tiler::Tiler(const Job& job, int64_t tile)
+    : job_(job),
+      normalizer_(job.normalization, job.spec.input),
+      field_(receptive_field(job)),
+      tile_(tile),
+      pass_(job.network.device(), [&job](const Tensor& input) { return job.for_task(job.infer(input)).tensors(); }) {}
+
+void Tiler::check_fits_whole(const SpatialSize& image) const {
+  constexpr double kLiveTensors = 4;
+  const double floats = field_.widest * static_cast<double>(shape_like(job_.spec.input, 1, image).elements());
+  if (floats <= Shape::kMaxElements && kLiveTensors * sizeof(float) * floats < static_cast<double>(host_memory_limit()))
+    return;
+  fail(
+      "the model's outputs depend on the whole image, as through instance norm, and one of {} does not fit in memory. "
+      "Set predict.tile to the side of a tile, which changes the result.",
+      size_text(image));
+}
+
+std::array<Tiler::Axis, 3> Tiler::cut(const SpatialSize& image) const {
+  std::array<Axis, 3> axes;
+  // Short axes go first, and leave what they do not need to the others.
+  std::array<size_t, 3> order{0, 1, 2};
+  const auto own = std::span(order).last(to_size(job_.spec.input.rank() - 1));
+  std::ranges::stable_sort(own, {}, [&](size_t axis) { return image[axis]; });
+  double cells = kTileFloats / field_.widest;
+  const bool takes_whole = field_.is_global && tile_ == 0;
+  if (takes_whole) check_fits_whole(image);
+  for (int64_t left = 3; const size_t axis : order) {
+    const int64_t stride = field_.stride[axis];
+    const int64_t size =
+        tile_ == 0 && image == spatial_size(job_.spec.input) ? image[axis] : round_up(image[axis], stride);
+    int64_t halo = round_up(field_.reach[axis], stride);
+    int64_t most = std::max(std::llround(std::pow(cells, 1.0 / static_cast<double>(left))), 3LL * halo);
+    if (tile_ > 0) most = tile_;
+    if (takes_whole) most = size;
+    // A model with fewer axes takes one plane or row at a time.
+    if (left-- > std::ssize(own)) most = 1;
+    most = round_up(std::max<int64_t>(most, 1), stride);
+    halo = std::min(halo, most / 3 / stride * stride);
+    const int64_t count = size <= most ? 1 : ceil_div(size - 2 * halo, most - 2 * halo);
+    const int64_t side = count == 1 ? size : round_up(ceil_div(size - 2 * halo, count), stride) + 2 * halo;
+    axes[axis].side = side;
+    for (int64_t first = 0; first < image[axis]; first = axes[axis].cuts.back().end) {
+      const int64_t start = std::clamp<int64_t>(first - halo, 0, size - side);
+      axes[axis].cuts.push_back({start, first, std::min(start + side - (start + side < size ? halo : 0), image[axis])});
+    }
+    cells /= static_cast<double>(side);
+  }
+  return axes;
+}
+
+Shape Tiler::plan(const std::array<Axis, 3>& axes) {
+  const OutputSpec& spec = job_.spec;
+  const Shape shape = shape_like(spec.input, spec.input[0], {axes[0].side, axes[1].side, axes[2].side}).batched(1);
+  const Shape output = pass_.prepare(shape).front().shape().sample();
+  for (int axis = 1; axis < output.rank() && shape.sample() != spec.input; ++axis) {
+    if (spec.output[axis] % spec.input[axis] == 0 &&
+        output[axis] == spec.output[axis] / spec.input[axis] * shape[axis + 1])
+      continue;
+    fail("the model turns {} into {} and {} into {}, so it cannot take images of other sizes than model.input",
+         spec.input.str(), spec.output.str(), shape.sample().str(), output.str());
+  }
+  return shape;
+}
+
+void Tiler::run(const Image& input, const std::function<void(const Tile&)>& take) {
+  const std::array<Axis, 3> axes = cut(input.size());
+  const Shape shape = plan(axes);
+  const SpatialSize size = spatial_size(shape.sample());
+  std::vector<float> sample(to_size(shape.elements()));
+  const auto run_tile = [&](const Cut& z, const Cut& y, const Cut& x) {
+    Warp(input.size(), size, {z.start, y.start, x.start}).move(input, Filter::Nearest, 1 / input.white(), sample);
+    normalizer_.apply(sample);
+    Tile tile{{},
+              {{z.first, y.first, x.first}, {z.end - z.first, y.end - y.first, x.end - x.first}, input.size()},
+              input.type};
+    for (auto name = job_.spec.type.outputs.begin(); const Tensor& output : pass_.run(shape, sample)) {
+      const SpatialSize given = spatial_size(output.shape().sample());
+      const auto scaled = [&](const SpatialSize& own) {
+        return SpatialSize{own[0] * given[0] / size[0], own[1] * given[1] / size[1], own[2] * given[2] / size[2]};
+      };
+      const SpatialSize halo{z.first - z.start, y.first - y.start, x.first - x.start};
+      tile.outputs[*name++] = part_of(output.read(DType::Float32), {scaled(halo), scaled(tile.region.size), given});
+    }
+    take(tile);
+  };
+  for (const Cut& z : axes[0].cuts) {
+    for (const Cut& y : axes[1].cuts) {
+      for (const Cut& x : axes[2].cuts) run_tile(z, y, x);
+    }
+  }
+}
+
+}  // namespace tarn

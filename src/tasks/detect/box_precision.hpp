@@ -1,0 +1,28 @@
+#pragma once
+
+#include "tarn/task.hpp"
+
+namespace tarn {
+
+/// COCO's average precision, as pycocotools takes it for boxes of all sizes.
+class BoxPrecision {
+ public:
+  explicit BoxPrecision(int64_t classes) : wanted_(static_cast<size_t>(classes)) {}
+
+  /// Takes one image. The boxes that were found come with the most confident first.
+  void add(std::span<const Box> found, std::span<const Box> annotated);
+  void merge(ProcessGroup& processes);
+
+  /// For each class, the mean over the first `overlaps` of 0.5, 0.55, ..., 0.95. NaN for one without boxes.
+  std::vector<double> each_class(int overlaps) const;
+
+  static constexpr int kOverlaps = 10;
+
+ private:
+  /// For each box that was found: its class and score, and a bit for each overlap at which it is right, and ignored.
+  std::vector<std::array<double, 4>> found_;
+  /// The boxes of each class.
+  std::vector<double> wanted_;
+};
+
+}  // namespace tarn

@@ -24,6 +24,7 @@ option(TARN_FUZZ "Instrument the library for libFuzzer; needs clang" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Parts.cmake)
+include(cmake/Exports.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(src)

@@ -2,6 +2,7 @@ if(TARN_STATIC)
   add_library(tarn STATIC)
 else()
   add_library(tarn SHARED)
+  tarn_limit_exports(tarn)
 endif()
 add_library(tarn::tarn ALIAS tarn)
 set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}

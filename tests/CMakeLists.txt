@@ -1,9 +1,10 @@
 find_package(doctest REQUIRED)
+tarn_add_open_library(${PROJECT_BINARY_DIR}/tests)
 
 add_library(tarn_test_support OBJECT)
 tarn_sources(tarn_test_support support)
 target_include_directories(tarn_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tarn_test_support PUBLIC tarn tarn_internal doctest::doctest)
+target_link_libraries(tarn_test_support PUBLIC tarn_open tarn_internal doctest::doctest)
 target_compile_definitions(tarn_test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                                                     TARN_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                     $<$<BOOL:${TARN_SANITIZE}>:TARN_SANITIZE>)

@@ -74,9 +74,11 @@ struct Candidates {
   std::vector<NamedArray> samples;
   std::vector<NamedArray> labels;
 
-  void add(const fs::path& file, const DataOptions& options) {
+  void add(const fs::path& file, const ReadRequest& request) {
+    const Preprocessing& options = request.options;
     std::error_code absent;
-    const bool is_label_file = options.labels_path != options.path && fs::equivalent(file, options.labels_path, absent);
+    const bool is_label_file =
+        request.layout.labels_path != request.layout.path && fs::equivalent(file, request.layout.labels_path, absent);
     for (NamedArray& array : map_arrays(file, options)) {
       if (is_label_file || array.is_chosen_label(options) || array.is_labels()) {
         labels.push_back(std::move(array));
@@ -87,10 +89,11 @@ struct Candidates {
   }
 };
 
-NamedArray find_labels(const NamedArray& samples, const Candidates& found, const DataOptions& options) {
+NamedArray find_labels(const NamedArray& samples, const Candidates& found, const ReadRequest& request) {
+  const Preprocessing& options = request.options;
   std::vector<NamedArray> labels = found.labels;
-  if (!options.labels_path.empty() && options.labels_path != options.path) {
-    labels = map_arrays(options.labels_path, options);
+  if (!request.layout.labels_path.empty() && request.layout.labels_path != request.layout.path) {
+    labels = map_arrays(request.layout.labels_path, options);
     if (labels.size() == 1) return labels.front();
   } else if (labels.size() == 1 && found.samples.size() == 1) {
     const std::array parts{part_of(samples).part, part_of(labels.front()).part};
@@ -129,7 +132,7 @@ ArrayView view_of(const NpyArray& array, std::shared_ptr<const void> owner) {
   return {std::move(owner), array.values, array.type, array.sizes, array.fortran_order};
 }
 
-std::vector<NamedArray> unpack_arrays(const fs::path& path, const DataOptions& options) {
+std::vector<NamedArray> unpack_arrays(const fs::path& path, const Preprocessing& options) {
   std::vector<NamedArray> arrays;
   for (const NpzMember& member : read_npz(path, [&](const auto& name) { return !is_listed(name, options.ignore); })) {
     try {
@@ -145,7 +148,7 @@ std::vector<NamedArray> unpack_arrays(const fs::path& path, const DataOptions& o
 
 }  // namespace
 
-bool NamedArray::is_chosen_label(const DataOptions& options) const {
+bool NamedArray::is_chosen_label(const Preprocessing& options) const {
   return follows_samples || is_listed(tensor, options.label);
 }
 
@@ -153,7 +156,7 @@ bool NamedArray::is_labels() const {
   return std::ranges::any_of(array_words(tensor.empty() ? file.stem().string() : tensor), is_label_word);
 }
 
-std::vector<NamedArray> map_arrays(const fs::path& path, const DataOptions& options) {
+std::vector<NamedArray> map_arrays(const fs::path& path, const Preprocessing& options) {
   const auto file = std::make_shared<const MappedFile>(path);
   std::vector<NamedArray> arrays;
   if (has_extension(path, {".safetensors"})) {
@@ -175,26 +178,26 @@ std::vector<NamedArray> map_arrays(const fs::path& path, const DataOptions& opti
 }
 
 std::optional<RawDataset> read_arrays(const ReadRequest& request) {
-  const DataOptions& options = request.options;
+  const Preprocessing& options = request.options;
   Candidates found;
-  for (const fs::path& file :
-       is_folder(options.path) ? list_folder(options.path, is_array_file) : std::vector{options.path}) {
-    found.add(file, options);
+  for (const fs::path& file : is_folder(request.layout.path) ? list_folder(request.layout.path, is_array_file)
+                                                             : std::vector{request.layout.path}) {
+    found.add(file, request);
   }
   std::vector<NamedSplit> parts;
   parts.reserve(found.samples.size());
   for (const NamedArray& array : found.samples) parts.push_back(part_of(array));
-  if (parts.size() > 1 && found.labels.empty() && options.labels_path.empty()) {
+  if (parts.size() > 1 && found.labels.empty() && request.layout.labels_path.empty()) {
     fail("{}: no array is named as labels are, such as y or labels. Set data.label or data.labels_path.",
-         options.path.string());
+         request.layout.path.string());
   }
   const auto chosen = choose_split(parts, request);
   if (!chosen && request.split == Split::Test) return std::nullopt;
-  if (!chosen) fail("{}: found no array of training samples", options.path.string());
+  if (!chosen) fail("{}: found no array of training samples", request.layout.path.string());
 
   const NamedArray& samples = found.samples[*chosen];
-  const NamedArray labels = find_labels(samples, found, options);
-  if (request.for_training && options.labels_path.empty() && options.label.empty()) {
+  const NamedArray labels = find_labels(samples, found, request);
+  if (request.for_training && request.layout.labels_path.empty() && options.label.empty()) {
     request.notes.push_back(fmt::format("the labels of {} are {}", samples.place(), labels.place()));
   }
   check_finite(samples);

@@ -42,24 +42,25 @@ std::vector<fs::path> find_files(const fs::path& path, Split split) {
 }  // namespace
 
 std::optional<RawDataset> read_cifar(const ReadRequest& request) {
-  const DataOptions& options = request.options;
-  const std::vector<fs::path> files = find_files(options.path, request.split);
+  const std::vector<fs::path> files = find_files(request.layout.path, request.split);
   if (files.empty() && request.split == Split::Test) return std::nullopt;
   if (files.empty()) {
-    fail("{}: has neither data_batch_1.bin nor train.bin. Use the binary version of CIFAR.", options.path.string());
+    fail("{}: has neither data_batch_1.bin nor train.bin. Use the binary version of CIFAR.",
+         request.layout.path.string());
   }
   const bool hundred =
-      options.format == "cifar100" ||
-      (options.format == "cifar" && is_one_of(files[0].filename().native(), {"train.bin", "test.bin"}));
-  if (options.coarse && !hundred) fail("{}: only CIFAR-100 has the labels of data.coarse", options.path.string());
+      request.layout.format == "cifar100" ||
+      (request.layout.format == "cifar" && is_one_of(files[0].filename().native(), {"train.bin", "test.bin"}));
+  if (request.asked.coarse && !hundred)
+    fail("{}: only CIFAR-100 has the labels of data.coarse", request.layout.path.string());
   const size_t record_bytes = kImageBytes + (hundred ? 2 : 1);
-  const size_t label_at = hundred && !options.coarse ? 1 : 0;
+  const size_t label_at = hundred && !request.asked.coarse ? 1 : 0;
 
   const fs::path folder = files[0].parent_path();
   CacheRequest cache{folder.empty() ? "." : folder,
                      fmt::format("cifar {} {} {}", files[0].filename().string(), record_bytes, label_at),
                      {},
-                     options.cache};
+                     request.asked.cache};
   for (const fs::path& file : files) cache.fingerprint.add(file);
   RawDataset stored = open_cached(cache, [&](CacheWriter& writer) {
     for (const fs::path& path : files) {
@@ -77,10 +78,10 @@ std::optional<RawDataset> read_cifar(const ReadRequest& request) {
     return CacheSummary{.sample_values = kImageBytes};
   });
   stored.samples = stored.samples.as_samples({3, 32, 32});
-  const char* names = options.coarse ? "coarse_label_names.txt" : "fine_label_names.txt";
-  stored.class_names = read_class_names(folder / (hundred ? names : "batches.meta.txt"), options.coarse ? 20
-                                                                                         : hundred      ? 100
-                                                                                                        : 10);
+  const char* names = request.asked.coarse ? "coarse_label_names.txt" : "fine_label_names.txt";
+  stored.class_names = read_class_names(folder / (hundred ? names : "batches.meta.txt"), request.asked.coarse ? 20
+                                                                                         : hundred            ? 100
+                                                                                                              : 10);
   return stored;
 }
 

@@ -183,7 +183,7 @@ std::vector<std::string> find_class_names(const RawDataset& stored, const Target
   return all.size() > names.size() ? as_names(all) : names;
 }
 
-void adopt_classes(const RawDataset& train, const TargetHints& hints, DataOptions& options,
+void adopt_classes(const RawDataset& train, const TargetHints& hints, Preprocessing& options,
                    std::vector<std::string>& notes) {
   if (!options.label_numbers.empty()) return;
   const LabelNumbers labels = numbers_in(train);
@@ -209,7 +209,8 @@ void adopt_classes(const RawDataset& train, const TargetHints& hints, DataOption
   }
 }
 
-std::shared_ptr<Dataset> with_classes(RawDataset stored, const DataOptions& options, std::vector<std::string>& notes) {
+std::shared_ptr<Dataset> with_classes(RawDataset stored, const Preprocessing& options,
+                                      std::vector<std::string>& notes) {
   LabelNumbers numbers = options.label_numbers;
   if (!stored.regression && stored.label_names.empty()) {
     if (numbers.empty()) numbers = numbers_among_names(stored, options.classes, notes);

@@ -117,7 +117,7 @@ std::optional<fs::path> find_file(const fs::path& folder, Split split, std::stri
 }  // namespace
 
 std::optional<RawDataset> read_idx(const ReadRequest& request) {
-  const fs::path& folder = request.options.path;
+  const fs::path& folder = request.layout.path;
   const Split split = request.split;
   const auto images = find_file(folder, split, "images");
   const auto labels = find_file(folder, split, "labels");

@@ -26,7 +26,7 @@ constexpr std::string_view kWhiteAdvice =
 
 bool is_float(const std::string& unit) { return unit == kFractions || unit == kCounts; }
 
-double white_of(const Image& image, const DataOptions& options) {
+double white_of(const Image& image, const Preprocessing& options) {
   return options.white && image.type != PixelType::Bits8 ? *options.white : image.white();
 }
 
@@ -39,18 +39,18 @@ Image converted(const Image& image, PixelType type, double factor) {
 
 }  // namespace
 
-Image scaled_by_white(Image image, const DataOptions& options) {
+Image scaled_by_white(Image image, const Preprocessing& options) {
   const double white = white_of(image, options);
   return white == image.white() ? std::move(image) : converted(image, PixelType::Float, 1 / white);
 }
 
-Image unscaled_by_white(Image image, PixelType type, const DataOptions& options) {
+Image unscaled_by_white(Image image, PixelType type, const Preprocessing& options) {
   const Image like{.type = type};
   const double white = white_of(like, options);
   return white == like.white() ? std::move(image) : converted(image, type, white);
 }
 
-UnitSurvey::UnitSurvey(const Image& image, const std::string& file, const DataOptions& options) {
+UnitSurvey::UnitSurvey(const Image& image, const std::string& file, const Preprocessing& options) {
   const double largest = with_numbers(image, [](auto numbers) {
     const auto [least, most] = std::ranges::minmax(numbers);
     return std::max(-static_cast<double>(least), static_cast<double>(most));
@@ -107,13 +107,13 @@ void UnitSurvey::check_agree() const {
   }
 }
 
-void UnitSurvey::adopt(DataOptions& options) const {
+void UnitSurvey::adopt(Preprocessing& options) const {
   if (!options.units.empty()) return;
   check_agree();
   for (const auto& [unit, peak] : peaks_) options.units.push_back(unit);
 }
 
-void UnitSurvey::check_fits(const DataOptions& model) const {
+void UnitSurvey::check_fits(const Preprocessing& model) const {
   const double trained = TrainedRange(model).peak();
   if (trained == 0) return;
   for (const auto& [unit, peak] : peaks_) {

@@ -2,22 +2,22 @@
 
 #include <map>
 
-#include "tarn/data.hpp"
+#include "data/preprocessing.hpp"
 
 /// The units of images: 8 or 16 bits, floats from 0 to 1, or floats that count otherwise.
 namespace tarn {
 
 /// With `data.white`, an image of more than 8 bits becomes floats in which that number is 1.
-Image scaled_by_white(Image image, const DataOptions& options);
+Image scaled_by_white(Image image, const Preprocessing& options);
 /// The reverse, for a result that is to be like an input of this type.
-Image unscaled_by_white(Image image, PixelType type, const DataOptions& options);
+Image unscaled_by_white(Image image, PixelType type, const Preprocessing& options);
 
 /// The brightest values of a set of files, for each unit that occurs among them.
 class UnitSurvey {
  public:
   UnitSurvey() = default;
   /// Of one image as it was read, before `scaled_by_white`.
-  UnitSurvey(const Image& image, const std::string& file, const DataOptions& options);
+  UnitSurvey(const Image& image, const std::string& file, const Preprocessing& options);
   void merge(const UnitSurvey& other);
 
   /// For a cache.
@@ -25,9 +25,9 @@ class UnitSurvey {
   std::vector<std::string> saved() const;
 
   /// For training files: fills in `options.units`. Unless that is given, it throws if their scales do not fit together.
-  void adopt(DataOptions& options) const;
+  void adopt(Preprocessing& options) const;
   /// Throws if the files are so much brighter or darker than the training data that they must be in other units.
-  void check_fits(const DataOptions& model) const;
+  void check_fits(const Preprocessing& model) const;
   /// Throws unless white is about 1, as `data.noise` needs.
   void check_white_is_one(std::string_view key) const;
 

@@ -20,7 +20,8 @@ constexpr int64_t kFewestMeasuredSamples = 2000;
 
 class Loading {
  public:
-  explicit Loading(SplitReader& reader) : reader_(reader), options_(reader.options), data_(reader.data) {
+  explicit Loading(SplitReader& reader)
+      : reader_(reader), request_(reader.request), options_(reader.options), data_(reader.data), saved_(request_) {
     std::set<std::string_view> names;
     for (const std::string& name : options_.classes) {
       if (!names.insert(name).second) fail("[data]: classes lists {} twice", excerpt(name));
@@ -33,14 +34,14 @@ class Loading {
   }
 
   Data load_all() && {
-    if (options_.path.empty()) fail("[data]: path is required");
+    if (request_.path.empty()) fail("[data]: path is required");
     data_.train = reader_.read_training();
     // An earlier split by position can be drawn again only from as many samples.
-    if (options_.split_of.value_or(data_.train->size()) != data_.train->size()) options_.split = "identity";
-    options_.split_of = 0;
-    options_.split_hash.clear();
+    if (saved_.split_of.value_or(data_.train->size()) != data_.train->size()) saved_.split = "identity";
+    saved_.split_of = 0;
+    saved_.split_hash.clear();
     const bool test = reader_.find_test();
-    if (!test && options_.validation > 0) hold_out();
+    if (!test && request_.validation > 0) hold_out();
     measure_training_part();
     if (test) {
       data_.test = reader_.read_test();
@@ -51,7 +52,7 @@ class Loading {
   }
 
   Data load_test() && {
-    if (options_.path.empty() && options_.test_path.empty()) fail("[data]: path or test_path is required");
+    if (request_.path.empty() && request_.test_path.empty()) fail("[data]: path or test_path is required");
     const bool is_test_part = reader_.find_test();
     data_.test = reader_.read_test();
     compare_test_range();
@@ -60,21 +61,26 @@ class Loading {
   }
 
  private:
+  Holdout holdout() const {
+    return {request_.validation, request_.seed.value_or(0), saved_.split == "position", request_.trained_on,
+            std::ssize(options_.classes)};
+  }
+
   /// The samples among the training files that a model has not seen. `split_of` is set once it has been trained.
   std::shared_ptr<const Dataset> held_out_earlier(const std::shared_ptr<const Dataset>& all) {
-    const bool has_record = !options_.trained_on.empty();
-    if (!options_.split_of && options_.validation == 0) return all;
+    const bool has_record = !request_.trained_on.empty();
+    if (!saved_.split_of && request_.validation == 0) return all;
     std::shared_ptr<const Dataset> part;
-    if (!options_.split_of || (options_.split_of == all->size() && (!has_record || options_.split == "position"))) {
-      const SplitData split = split_dataset(all, options_);
-      if (options_.split_hash.empty() || options_.split_hash == split.hash) part = split.held_out;
+    if (!saved_.split_of || (saved_.split_of == all->size() && (!has_record || saved_.split == "position"))) {
+      const SplitData split = split_dataset(all, holdout());
+      if (saved_.split_hash.empty() || saved_.split_hash == split.hash) part = split.held_out;
     }
-    if (part == nullptr && has_record) part = untrained_samples(all, options_);
+    if (part == nullptr && has_record) part = untrained_samples(all, request_.trained_on);
     if (part == nullptr) {
-      fail("{}: {}. Name data to test on in data.test_path.", options_.path.string(),
-           has_record || options_.split_of.value_or(0) == 0 ? "none of its samples was held out from training"
-                                                            : "its samples are not those that some were held out from, "
-                                                              "and the model's folder has no record of those");
+      fail("{}: {}. Name data to test on in data.test_path.", request_.path.string(),
+           has_record || saved_.split_of.value_or(0) == 0 ? "none of its samples was held out from training"
+                                                          : "its samples are not those that some were held out from, "
+                                                            "and the model's folder has no record of those");
     }
     data_.notes.push_back(fmt::format("{} of the {} samples are held out for testing", part->size(), all->size()));
     return part;
@@ -117,7 +123,7 @@ class Loading {
 
   void hold_out() {
     const int64_t size = data_.train->size();
-    const SplitData split = split_dataset(data_.train, options_);
+    const SplitData split = split_dataset(data_.train, holdout());
     data_.train = split.train;
     data_.test = split.held_out;
     if (data_.test == nullptr) {
@@ -125,8 +131,8 @@ class Loading {
           "nothing is held out for testing, since each sample is the last of its class, or it or a copy is trained on");
       return;
     }
-    options_.split_of = size;
-    options_.split_hash = split.hash;
+    saved_.split_of = size;
+    saved_.split_hash = split.hash;
     data_.notes.push_back(fmt::format("{} of the {} samples are held out for testing", data_.test->size(), size));
     if (split.copies > 0)
       data_.notes.back() += fmt::format("; {} are copies or near copies, and stay with their originals", split.copies);
@@ -141,18 +147,22 @@ class Loading {
     options_.mean.clear();
     options_.std.clear();
     options_.classes.clear();
-    options_.seed = options_.seed.value_or(0);
-    for (auto* path : {&options_.path, &options_.test_path, &options_.labels_path, &options_.test_labels_path,
-                       &options_.cache, &options_.targets, &options_.test_targets}) {
+    DataOptions all = options_.laid_over(saved_);
+    all.seed = all.seed.value_or(0);
+    for (auto* path : {&all.path, &all.test_path, &all.labels_path, &all.test_labels_path, &all.cache, &all.targets,
+                       &all.test_targets}) {
       if (!path->empty()) *path = std::filesystem::weakly_canonical(std::filesystem::absolute(*path));
     }
-    data_.settings = Schema::of(options_).write();
+    data_.settings = Schema::of(all).write();
     return std::move(data_);
   }
 
   SplitReader& reader_;
-  DataOptions& options_;
+  const DataOptions& request_;
+  Preprocessing& options_;
   Data& data_;
+  /// The request, with how samples were held out.
+  DataOptions saved_;
 };
 
 }  // namespace

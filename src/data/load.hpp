@@ -4,11 +4,11 @@
 
 namespace tarn {
 
-/// Reads the parts of one kind of data. What the training data decides, such as the classes and the scale, it writes
-/// into the options. The test data is read with those, and so is all that the trained model is given later.
+/// Reads the splits of one kind of data. What the training data decides, such as the classes and the scale, it writes
+/// into `options`. The test data is read with those, and so is all that the trained model is given later.
 class SplitReader {
  public:
-  explicit SplitReader(DataOptions given) : options(std::move(given)) {}
+  explicit SplitReader(const DataOptions& given) : request(given), options(given) {}
   virtual ~SplitReader() = default;
 
   virtual std::shared_ptr<Dataset> read_training() = 0;
@@ -21,17 +21,19 @@ class SplitReader {
   /// Has the last word on the normalisation.
   virtual void adjust(Normalization& /*normalization*/) const {}
 
-  DataOptions options;
+  /// What the user wrote.
+  const DataOptions request;
+  Preprocessing options;
   /// Takes the notes and the count of skipped samples.
   Data data;
 };
 
 /// For samples of one shape, each with a label or some numbers.
-std::unique_ptr<SplitReader> sample_reader(DataOptions options, const TargetHints& hints);
+std::unique_ptr<SplitReader> sample_reader(const DataOptions& request, const TargetHints& hints);
 
 enum class WantedSplits : uint8_t { All, TestOnly };
 
-/// Reads the parts, holds samples out if need be, and measures the normalisation.
+/// Reads the splits, holds samples out if need be, and measures the normalisation.
 Data load_splits(SplitReader& reader, WantedSplits parts);
 
 }  // namespace tarn

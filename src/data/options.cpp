@@ -5,6 +5,24 @@
 #include <algorithm>
 
 namespace tarn {
+namespace {
+
+auto preprocessing_keys(auto& t) {
+  return std::tie(t.shape, t.label_numbers, t.mean, t.std, t.trained_range, t.classes, t.colors, t.columns, t.units,
+                  t.format, t.resize, t.interpolation, t.alpha, t.separator, t.decimal, t.resampling, t.excerpt,
+                  t.regression, t.pixels, t.header, t.channels_last, t.label, t.ignore, t.label_position,
+                  t.target_channels, t.white, t.crop_fraction, t.noise, t.downscale, t.sample_rate, t.skip_bad);
+}
+
+}  // namespace
+
+Preprocessing::Preprocessing(const DataOptions& request) { preprocessing_keys(*this) = preprocessing_keys(request); }
+
+DataOptions Preprocessing::laid_over(DataOptions request) const {
+  preprocessing_keys(request) = preprocessing_keys(*this);
+  return request;
+}
+
 void decode(const Setting& setting, Column& column) {
   if (const auto* position = setting.get_if<int64_t>()) {
     column = {{}, *position};
@@ -80,12 +98,9 @@ void DataOptions::declare(Schema& schema) {
       .one_of({"background", "skip"});
 }
 
-double memory_for_data(const Setting& data) {
+double memory_for_data(std::optional<double> gigabytes) {
   constexpr double kUsualBytes = 4e9;
-  if (!data["memory"]) return std::min(kUsualBytes, static_cast<double>(host_memory_limit()) / 4);
-  double gigabytes = 0;
-  decode(data["memory"], gigabytes);
-  return gigabytes * 1e9;
+  return gigabytes ? *gigabytes * 1e9 : std::min(kUsualBytes, static_cast<double>(host_memory_limit()) / 4);
 }
 
 DataOptions read_data_options(const Setting& config) {

@@ -91,7 +91,7 @@ RawDataset pair_arrays(ArrayView samples, ArrayView labels, bool regression, std
           .place_of = std::move(place_of)};
 }
 
-void shape_samples(RawDataset& stored, const DataOptions& options, const std::string& source,
+void shape_samples(RawDataset& stored, const Preprocessing& options, const std::string& source,
                    std::vector<std::string>& notes) {
   // Fewer whole numbers than an 8x8 image has are more likely separate measurements.
   constexpr int64_t kFewestPixels = 64;

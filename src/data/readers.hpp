@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "data/layout/layout.hpp"
 #include "data/raw_dataset.hpp"
 #include "system/file.hpp"
 
@@ -35,11 +36,13 @@ struct TargetHints {
 
 /// A configuration's `[data]` table, with what its other tables imply.
 DataOptions read_data_options(const Setting& config);
-/// The bytes of decoded data that a `[data]` table lets a run keep.
-double memory_for_data(const Setting& data);
+/// The bytes of decoded data that `data.memory` lets a run keep.
+double memory_for_data(std::optional<double> gigabytes);
 
 struct ReadRequest {
-  const DataOptions& options;
+  const DataOptions& asked;
+  const Layout& layout;
+  const Preprocessing& options;
   TargetHints hints;
   /// Data that is not divided is all `Train`.
   Split split;
@@ -49,19 +52,14 @@ struct ReadRequest {
   bool for_training = false;
 };
 
-/// Each reads one part of the data at `options.path`. It gives nothing if the test part is asked for and absent.
+/// Each reads one split of the layout. It gives nothing if the test split is asked for and absent.
 std::optional<RawDataset> read_idx(const ReadRequest& request);
 std::optional<RawDataset> read_cifar(const ReadRequest& request);
 std::optional<RawDataset> read_csv(const ReadRequest& request);
 std::optional<RawDataset> read_arrays(const ReadRequest& request);
 std::optional<RawDataset> read_class_folders(const ReadRequest& request);
-/// The files that the table `options.targets` lists, with its labels.
+/// The files that the table `layout.targets` lists, with its labels.
 std::optional<RawDataset> read_listed_files(const ReadRequest& request);
-
-/// The value of `data.format` that suits a path. Throws if none or several do.
-std::string infer_format(const std::filesystem::path& path);
-/// The format that a file's name stands for, or nothing.
-std::string_view format_of_file(const std::filesystem::path& file);
 
 /// Which part a name such as "train", "X_test" or "val.csv" stands for.
 enum class SplitName : uint8_t { None, Train, Validation, Test };
@@ -90,7 +88,7 @@ bool is_folder(const std::filesystem::path& path);
 bool may_list(const std::filesystem::path& path);
 
 /// Gives samples the shape of `options.shape` and the scale of `options.pixels`. Errors name `source`.
-void shape_samples(RawDataset& stored, const DataOptions& options, const std::string& source,
+void shape_samples(RawDataset& stored, const Preprocessing& options, const std::string& source,
                    std::vector<std::string>& notes);
 
 /// An array in a .npy, .npz or safetensors file, which stays mapped or in memory.
@@ -104,12 +102,12 @@ struct NamedArray {
 
   std::string place() const { return tensor.empty() ? file.string() : file.string() + ": \"" + tensor + '"'; }
   /// Whether `options.label` names it, or its place marks it as the labels.
-  bool is_chosen_label(const DataOptions& options) const;
+  bool is_chosen_label(const Preprocessing& options) const;
   /// Whether it is named as labels are.
   bool is_labels() const;
 };
 /// The arrays of a file, but for those in `options.ignore`.
-std::vector<NamedArray> map_arrays(const std::filesystem::path& file, const DataOptions& options);
+std::vector<NamedArray> map_arrays(const std::filesystem::path& file, const Preprocessing& options);
 
 /// A file that cannot be examined, such as a broken link, has a status of zeros.
 using VisitFile = std::function<void(const std::filesystem::path&, const FileStatus&)>;

@@ -13,8 +13,8 @@ namespace {
 bool is_array_format(const std::string& format) { return format == "npy" || format == "safetensors"; }
 
 std::optional<RawDataset> read_format(const ReadRequest& request) {
-  const std::string& format = request.options.format;
-  if (!request.options.targets.empty()) return read_listed_files(request);
+  const std::string& format = request.layout.format;
+  if (!request.layout.targets.empty()) return read_listed_files(request);
   if (format == "images" || format == "audio") return read_class_folders(request);
   if (format == "csv") return read_csv(request);
   if (format == "idx") return read_idx(request);
@@ -23,11 +23,11 @@ std::optional<RawDataset> read_format(const ReadRequest& request) {
 
 class SampleReader : public SplitReader {
  public:
-  SampleReader(DataOptions given, const TargetHints& hints) : SplitReader(std::move(given)), hints_(hints) {
+  SampleReader(const DataOptions& given, const TargetHints& hints) : SplitReader(given), hints_(hints) {
     const auto is_table = [](const std::filesystem::path& path) {
       return path.empty() || has_extension(path, {".csv", ".tsv", ".txt"});
     };
-    if (!is_table(options.targets) || !is_table(options.test_targets) || options.noise > 0 || options.downscale > 1) {
+    if (!is_table(request.targets) || !is_table(request.test_targets) || options.noise > 0 || options.downscale > 1) {
       fail(R"([data]: targets other than a CSV file, noise and downscale need task = "segment", "restore" or "detect" )"
            "at the top of the configuration");
     }
@@ -38,7 +38,7 @@ class SampleReader : public SplitReader {
   }
 
   std::shared_ptr<Dataset> read_training() override {
-    RawDataset train = read_training_part(true);
+    RawDataset train = read_training_files(Split::Train, true).value();
     adopt(train);
     return take_part(std::move(train), Split::Train);
   }
@@ -46,7 +46,7 @@ class SampleReader : public SplitReader {
   bool find_test() override { return (test_ = read_test_part()).has_value(); }
 
   std::shared_ptr<Dataset> read_test() override {
-    RawDataset stored = test_ ? std::move(*test_) : read_training_part(false);
+    RawDataset stored = test_ ? std::move(*test_) : read_training_files(Split::Train).value();
     if (data.train == nullptr) name_classes(stored);
     return take_part(std::move(stored), Split::Test);
   }
@@ -66,33 +66,21 @@ class SampleReader : public SplitReader {
     data.notes.emplace_back("data.classes is not set, so the classes are taken in the order of their names");
   }
 
-  void settle_format() {
-    if (options.format == "auto") options.format = options.targets.empty() ? infer_format(options.path) : "images";
-    if (options.format == "images" && options.sample_rate > 0) options.format = "audio";
+  std::optional<RawDataset> read(const Layout& layout, Split split, bool for_training = false) {
+    return read_format({request, layout, options, hints_, split, data.notes, for_training});
   }
 
-  RawDataset read_training_part(bool for_training) {
-    settle_format();
-    return read_format({options, hints_, Split::Train, data.notes, for_training}).value();
+  std::optional<RawDataset> read_training_files(Split split, bool for_training = false) {
+    const Layout layout = training_layout(request);
+    options.format = layout.format;
+    return read(layout, split, for_training);
   }
 
   std::optional<RawDataset> read_test_part() {
-    if (options.test_path.empty() && options.test_targets.empty()) {
-      settle_format();
-      return read_format({options, hints_, Split::Test, data.notes});
-    }
-    DataOptions test = options;
-    if (!options.test_path.empty()) test.path = options.test_path;
-    test.targets = options.test_targets;
-    test.labels_path = options.test_labels_path;
-    try {
-      const std::string format = test.targets.empty() ? infer_format(test.path) : "images";
-      if (!test.format.starts_with(format)) test.format = format;
-    } catch (const Error&) {
-      if (test.format == "auto") throw;
-    }
-    std::optional<RawDataset> part = read_format({test, hints_, Split::Test, data.notes});
-    return part ? part : read_format({test, hints_, Split::Train, data.notes});
+    const std::optional<Layout> own = test_layout(request, options.format);
+    if (!own) return read_training_files(Split::Test);
+    std::optional<RawDataset> part = read(*own, Split::Test);
+    return part ? part : read(*own, Split::Train);
   }
 
   void adopt(const RawDataset& train) {
@@ -142,8 +130,8 @@ class SampleReader : public SplitReader {
 
 }  // namespace
 
-std::unique_ptr<SplitReader> sample_reader(DataOptions options, const TargetHints& hints) {
-  return std::make_unique<SampleReader>(std::move(options), hints);
+std::unique_ptr<SplitReader> sample_reader(const DataOptions& request, const TargetHints& hints) {
+  return std::make_unique<SampleReader>(request, hints);
 }
 
 }  // namespace tarn

@@ -12,7 +12,7 @@ namespace tarn {
 namespace {
 
 /// Training writes `pixels` for all data but bytes.
-bool was_trained_on_bytes(const DataOptions& model) {
+bool was_trained_on_bytes(const Preprocessing& model) {
   const auto is_small = [](double value) { return value <= 1; };
   return !model.trained_range.empty() || (model.format != "auto" && std::ranges::all_of(model.mean, is_small) &&
                                           std::ranges::all_of(model.std, is_small));
@@ -31,7 +31,7 @@ bool count_as_bytes(const Extent& extent, const TrainedRange& range) {
   return extent.highest > kAboveAnyFraction || extent.highest > kManyTimes * range.hull().highest;
 }
 
-bool needs_dividing(const UnitEvidence& evidence, const DataOptions& model) {
+bool needs_dividing(const UnitEvidence& evidence, const Preprocessing& model) {
   const Extent& extent = evidence.extent;
   const bool integers = !evidence.type.is_floating() && evidence.type.kind != NumberType::Kind::Bool;
   const TrainedRange range(model);
@@ -57,7 +57,7 @@ void UnitEvidence::add(std::span<const float> values) {
   whole = whole && (!type.is_floating() || std::ranges::all_of(values, [](float x) { return x == std::floor(x); }));
 }
 
-float guess_scale(const UnitEvidence& evidence, const DataOptions& model, const std::string& source,
+float guess_scale(const UnitEvidence& evidence, const Preprocessing& model, const std::string& source,
                   std::vector<std::string>& notes) {
   const bool divide = needs_dividing(evidence, model);
   const bool surprising = divide ? evidence.type != kByteType : spans_bytes(evidence);
@@ -69,7 +69,7 @@ float guess_scale(const UnitEvidence& evidence, const DataOptions& model, const 
   return divide ? kPixelScale : 1;
 }
 
-void adopt_scale(RawDataset& stored, const DataOptions& model, std::vector<std::string>& notes) {
+void adopt_scale(RawDataset& stored, const Preprocessing& model, std::vector<std::string>& notes) {
   if (model.pixels || model.mean.empty() || stored.source_without_unit.empty()) return;
   UnitEvidence evidence{stored.samples.type()};
   std::vector<float> values(to_size(stored.samples.row_shape().elements()));
@@ -80,7 +80,7 @@ void adopt_scale(RawDataset& stored, const DataOptions& model, std::vector<std::
   stored.scale = guess_scale(evidence, model, stored.source_without_unit, notes);
 }
 
-std::optional<double> uint16_unit(const DataOptions& model, bool takes_images) {
+std::optional<double> uint16_unit(const Preprocessing& model, bool takes_images) {
   if (model.white) return model.white;
   // A model that has seen no 16-bit image cannot tell how many of the bits are in use.
   if (model.format == "images" || (takes_images && !model.trained_range.empty()))
@@ -101,7 +101,7 @@ std::vector<double> measure_range(const Dataset& dataset, const Normalization& n
   return {extent.lowest, extent.highest};
 }
 
-void check_normalization_fits(const DataOptions& options, const Normalization& measured) {
+void check_normalization_fits(const Preprocessing& options, const Normalization& measured) {
   constexpr double kWidest = 300;
   constexpr double kNarrowest = 0.05;
   constexpr double kMostWidthsOff = 3;
@@ -119,7 +119,7 @@ void check_normalization_fits(const DataOptions& options, const Normalization& m
       lowest, highest);
 }
 
-TrainedRange::TrainedRange(const DataOptions& model) {
+TrainedRange::TrainedRange(const Preprocessing& model) {
   // For a model that recorded only its mean and deviation.
   constexpr double kAssumedDeviations = 8;
   constexpr double kNarrowest = 2;

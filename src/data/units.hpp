@@ -31,25 +31,25 @@ struct UnitEvidence {
 };
 
 /// The factor that brings a file's numbers to the unit of the training data, for a model without `data.pixels`.
-float guess_scale(const UnitEvidence& evidence, const DataOptions& model, const std::string& source,
+float guess_scale(const UnitEvidence& evidence, const Preprocessing& model, const std::string& source,
                   std::vector<std::string>& notes);
 /// Sets that factor for an array or a table that is not the training data.
-void adopt_scale(RawDataset& stored, const DataOptions& model, std::vector<std::string>& notes);
+void adopt_scale(RawDataset& stored, const Preprocessing& model, std::vector<std::string>& notes);
 
 /// The 16-bit number that stands for 1, if the training data says. `takes_images` is for a model of whole images.
-std::optional<double> uint16_unit(const DataOptions& model, bool takes_images);
+std::optional<double> uint16_unit(const Preprocessing& model, bool takes_images);
 
 /// The value of `data.trained_range`, from `samples` of the samples.
 std::vector<double> measure_range(const Dataset& dataset, const Normalization& normalization, int64_t samples);
 
 /// Throws if a given mean and deviation are unlike the `measured` ones, and leave `options.trained_range` far from
 /// the usual, as other units do.
-void check_normalization_fits(const DataOptions& options, const Normalization& measured);
+void check_normalization_fits(const Preprocessing& options, const Normalization& measured);
 
 /// Compares samples with the values that a model was trained on, as far as the model's options tell them.
 class TrainedRange {
  public:
-  explicit TrainedRange(const DataOptions& model);
+  explicit TrainedRange(const Preprocessing& model);
 
   /// How far a raw sample's values lie outside their channels' ranges, in widths of those. Above 1 is far.
   float distance(std::span<const float> sample) const;

@@ -23,7 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void take_file(const fs::path& path, const DataOptions& options, BadItems& bad, const TakeSample& take) {
+void take_file(const fs::path& path, const Preprocessing& options, BadItems& bad, const TakeSample& take) {
   const Decoder decoder(options);
   if (options.pixels == false && std::ranges::max(options.mean) > 1) {
     fail("{}: an image has values from 0 to 1, but the model was trained on values around {:.4g}. Give it an array.",
@@ -44,7 +44,7 @@ void take_file(const fs::path& path, const DataOptions& options, BadItems& bad, 
   take(values, {.file = path});
 }
 
-float scale_of_rows(const csv::Table& table, const fs::path& path, const DataOptions& options,
+float scale_of_rows(const csv::Table& table, const fs::path& path, const Preprocessing& options,
                     std::vector<std::string>& notes) {
   if (options.pixels) return *options.pixels ? kPixelScale : 1;
   UnitEvidence evidence{kFloatType};
@@ -57,7 +57,7 @@ float scale_of_rows(const csv::Table& table, const fs::path& path, const DataOpt
   return guess_scale(evidence, options, path.string(), notes);
 }
 
-void take_rows(const fs::path& path, const DataOptions& options, BadItems& bad, std::vector<std::string>& notes,
+void take_rows(const fs::path& path, const Preprocessing& options, BadItems& bad, std::vector<std::string>& notes,
                const TakeSample& take) {
   const csv::Table table(path, options, csv::Table::Use::Prediction);
   std::ranges::copy(table.notes(), std::back_inserter(notes));
@@ -75,7 +75,7 @@ void take_rows(const fs::path& path, const DataOptions& options, BadItems& bad, 
   });
 }
 
-void take_array(const fs::path& path, const DataOptions& options, std::vector<std::string>& notes,
+void take_array(const fs::path& path, const Preprocessing& options, std::vector<std::string>& notes,
                 const TakeSample& take) {
   std::vector<NamedArray> arrays = map_arrays(path, options);
   const bool several = arrays.size() > 1;
@@ -104,7 +104,7 @@ void take_array(const fs::path& path, const DataOptions& options, std::vector<st
   }
 }
 
-void take_any(const fs::path& path, const DataOptions& options, BadItems& bad, std::vector<std::string>& notes,
+void take_any(const fs::path& path, const Preprocessing& options, BadItems& bad, std::vector<std::string>& notes,
               const TakeSample& take) {
   const Decoder decoder(options);
   if (is_folder(path)) {
@@ -129,7 +129,7 @@ void take_any(const fs::path& path, const DataOptions& options, BadItems& bad, s
        decoder.noun());
 }
 
-Image conformed(Image image, int64_t channels, const DataOptions& options) {
+Image conformed(Image image, int64_t channels, const Preprocessing& options) {
   check_image(image);
   check_has_data(image);
   if (image.channels == channels && image.palette.empty()) return image;
@@ -140,12 +140,12 @@ Image conformed(Image image, int64_t channels, const DataOptions& options) {
 
 }  // namespace
 
-Image in_model_units(Image image, const std::string& place, const DataOptions& options) {
+Image in_model_units(Image image, const std::string& place, const Preprocessing& options) {
   UnitSurvey(image, place, options).check_fits(options);
   return scaled_by_white(std::move(image), options);
 }
 
-std::vector<float> values_of_input(const SampleInput& input, const DataOptions& options) {
+std::vector<float> values_of_input(const SampleInput& input, const Preprocessing& options) {
   const Shape shape(options.shape);
   std::vector<float> values;
   if (const auto* image = std::get_if<Image>(&input)) {
@@ -170,7 +170,7 @@ std::vector<float> values_of_input(const SampleInput& input, const DataOptions& 
   return values;
 }
 
-Image image_of_input(const SampleInput& input, const DataOptions& options) {
+Image image_of_input(const SampleInput& input, const Preprocessing& options) {
   const Shape shape(options.shape);
   if (const auto* image = std::get_if<Image>(&input)) return conformed(*image, shape[0], options);
   if (const auto* path = std::get_if<fs::path>(&input)) return read_image_file(*path, options, shape[0]).image;
@@ -178,7 +178,7 @@ Image image_of_input(const SampleInput& input, const DataOptions& options) {
   return unscaled_by_white(image_of(values, shape[0], spatial_size(shape)), PixelType::Float, options);
 }
 
-void read_inputs(const fs::path& path, const DataOptions& options, std::vector<std::string>& notes,
+void read_inputs(const fs::path& path, const Preprocessing& options, std::vector<std::string>& notes,
                  const TakeSample& take) {
   BadItems bad(options.skip_bad);
   take_any(path, options, bad, notes, take);

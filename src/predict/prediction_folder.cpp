@@ -6,7 +6,7 @@
 #include "config/files.hpp"
 #include "config/text.hpp"
 #include "data/images/pixels.hpp"
-#include "data/pairs/paired_files.hpp"
+#include "data/layout/paired_files.hpp"
 #include "data/readers.hpp"
 #include "data/splits/identity.hpp"
 #include "system/mapped_file.hpp"
@@ -29,7 +29,7 @@ std::string list_entry(const fs::path& file, const fs::path& out) {
 PredictionFolder::PredictionFolder(const std::vector<fs::path>& paths, fs::path out) : out_(std::move(out)) {
   std::map<fs::path, fs::path> takers;
   for (const fs::path& path : paths) {
-    // Earlier predictsin the input folder are no inputs.
+    // Earlier predictions within the input folder are no inputs.
     const bool holds_out = is_inside(out_, path) && !is_inside(path, out_);
     for (const fs::path& input : list_image_files(path)) {
       if (holds_out && is_inside(input, out_)) continue;

@@ -20,7 +20,7 @@ constexpr size_t kMaxBatch = 32;
 constexpr size_t kMaxBatchValues = 1 << 21;
 
 /// An imported model names no task and no loss, so its last layer has to tell.
-Job job_of(LoadedModel& model, const Setting& given, DataOptions options, std::optional<double> min_score) {
+Job job_of(LoadedModel& model, const Setting& given, const Preprocessing& options, std::optional<double> min_score) {
   Network& network = *model.network;
   Setting config = model.info.config;
   if (given["task"]) config.set("task", given["task"]);
@@ -34,7 +34,7 @@ Job job_of(LoadedModel& model, const Setting& given, DataOptions options, std::o
     task = &task_taking(classes ? kind_of<Label>() : kind_of<Array>());
     if (!classes && takes_classes) loss = Mse{};
   }
-  config.set("data", Schema::of(options).write());
+  config.set("data", Setting(Setting::Table{{"colors", encode(options.colors)}}));
   return {network,
           *task,
           loss,
@@ -42,7 +42,7 @@ Job job_of(LoadedModel& model, const Setting& given, DataOptions options, std::o
           min_score};
 }
 
-DataOptions options_for(const LoadedModel& model, const Setting& given) {
+Preprocessing options_for(const LoadedModel& model, const Setting& given) {
   if (model.network == nullptr || !model.network->is_built()) fail("call build() before predicting");
   const ModelInfo& info = model.info;
   const Shape& input = model.network->sample_shape();
@@ -55,7 +55,7 @@ DataOptions options_for(const LoadedModel& model, const Setting& given) {
   if (given["data"]) data.merge(given["data"]);
   Setting config = info.config;
   config.set("data", data);
-  DataOptions options = read_data_options(config);
+  Preprocessing options(read_data_options(config));
   if (Shape(options.shape).elements() != input.elements())
     fail("data.shape is {}, but the model's input is {}", Shape(options.shape).str(), input.str());
   return options;

@@ -22,7 +22,7 @@ struct Predictor::State {
                      const std::function<void(Prediction)>& take, std::vector<std::string>& notes);
 
   std::shared_ptr<LoadedModel> model;
-  const DataOptions options;
+  const Preprocessing options;
   const Shape shape;
   const PredictOptions own;
   const Job job;

@@ -3,8 +3,8 @@
 
 #include "config/text.hpp"
 #include "data/images/image_files.hpp"
+#include "data/layout/paired_files.hpp"
 #include "data/media/sound.hpp"
-#include "data/pairs/paired_files.hpp"
 #include "data/values/kind.hpp"
 #include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
@@ -102,7 +102,7 @@ Setting with_input_for_files(const Setting& given, std::vector<std::string>& not
   const UnpairedFiles files =
       list_image_pairs(options.path, kind != nullptr && kind->traits.is_image ? options.targets : "");
   if (files.input_files.empty()) fail("{}: holds only targets", options.path.string());
-  const auto [channels, aspect] = survey_files(files.input_files, options);
+  const auto [channels, aspect] = survey_files(files.input_files, Preprocessing(options));
   const auto side = [&](double factor) {
     return std::llround(kSideStep * std::max(std::round(static_cast<double>(options.side) * factor / kSideStep), 1.0));
   };

@@ -120,7 +120,7 @@ Array Learner::outputs(const Array& batch) {
 std::shared_ptr<const Dataset> Learner::dataset_of(std::span<const LabelledSample> samples) {
   if (samples.empty()) fail("there are no samples");
   const Predictor::State& state = *predictor().state_;
-  const DataOptions& options = state.options;
+  const Preprocessing& options = state.options;
   std::vector<Example> examples;
   Array inputs(state.shape.batched(state.takes_whole_images() ? 0 : std::ssize(samples)), DType::Float32);
   Array targets;
@@ -161,9 +161,9 @@ const std::vector<EpochMetrics>& Learner::fit(std::shared_ptr<const Dataset> sam
   Data data = data_for(next);
   data.train = std::move(samples);
   if (validation > 0) {
-    const SplitData parts = split_dataset(
-        data.train,
-        {.validation = validation, .seed = static_cast<int64_t>(options.seed), .classes = next.class_names});
+    const SplitData parts = split_dataset(data.train, {.validation = validation,
+                                                       .seed = static_cast<int64_t>(options.seed),
+                                                       .classes = std::ssize(next.class_names)});
     std::tie(data.train, data.test) = std::pair(parts.train, parts.held_out);
   }
   TensorFile before = weights_of(network());

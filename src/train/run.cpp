@@ -97,7 +97,9 @@ std::unique_ptr<Optimizer> optimizer_for(const TrainingMethod& method, const Fit
 FeatureRoom room_for_features(const TrainingMethod& method, const Data& data, const FitOptions& options) {
   if (method.is_own() || (options.epochs == 1 && options.minutes == 0)) return {};
   const auto samples = static_cast<double>(data.train->size() + (data.test != nullptr ? data.test->size() : 0));
-  return {memory_for_data(data.settings) / samples,
+  std::optional<double> gigabytes;
+  if (data.settings["memory"]) decode(data.settings["memory"], gigabytes);
+  return {memory_for_data(gigabytes) / samples,
           BatchShare::of(options.processes, std::min(options.batch_size, data.train->size())).rows()};
 }
 

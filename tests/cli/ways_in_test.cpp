@@ -118,7 +118,8 @@ TEST_CASE_FIXTURE(Workspace, "a file, an array and a frame get one prediction fr
         const std::string command = fmt::format("tarn predict {} {} --json", job[0], file);
         if (wanted.pixels.empty()) return Found(output_of(command), {});
         const std::string text = output_of(command + " --out found");
-        return Found(text, read_mask_file(folder / "found" / file, DataOptions{.shape = {1, 16, 16}}), is_mask);
+        return Found(text, read_mask_file(folder / "found" / file, Preprocessing(DataOptions{.shape = {1, 16, 16}})),
+                     is_mask);
       };
       tarn_sample* sample = nullptr;
       wanted.check_equals(through_program("new.png"), "a file in the program");

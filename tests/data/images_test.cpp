@@ -75,7 +75,7 @@ struct ImageFolder : DataFolder {
   Bytes decode(const std::string& file, const std::vector<int64_t>& shape, DataOptions options = {}) const {
     options.shape = shape;
     Floats sample(static_cast<size_t>(Shape(shape).elements()));
-    write_sample(read_fitted(write("image", file), options), sample);
+    write_sample(read_fitted(write("image", file), Preprocessing(options)), sample);
     for (float& value : sample) value *= 255;
     return Array({std::ssize(sample)}, sample).to_vector<uint8_t>();
   }
@@ -168,7 +168,7 @@ TEST_CASE_FIXTURE(ImageFolder, "a mask keeps the numbers of its palette, whateve
 }
 
 TEST_CASE_FIXTURE(ImageFolder, "the opacity that reading removes is kept upright, and can be written again") {
-  const DataOptions options{.shape = {1, 2, 2}};
+  const Preprocessing options(DataOptions{.shape = {1, 2, 2}});
   const std::string turned = png_file(2, 1, 8, 4, {0, 100, 0, 100, 51}, png_chunk("eXIf", exif_block(8, true)));
   const Image alpha = read_image_file(write("a.png", turned), options, 1).alpha.value_or(Image());
   REQUIRE(alpha.size() == SpatialSize{1, 2, 1});

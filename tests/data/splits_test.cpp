@@ -74,7 +74,7 @@ TEST_CASE("as samples come and go, none that was trained on is ever held out") {
     CHECK(std::abs(5 * split.held_out->size() - std::ssize(scenes)) <= 5);
     for (const uint64_t held : known_as(*split.held_out)) CHECK(std::ranges::count(trained, held) == 0);
     std::ranges::copy(known_as(*split.train), std::back_inserter(trained));
-    const auto untrained = untrained_samples(scene_set(scenes), {.trained_on = identities_text(trained)});
+    const auto untrained = untrained_samples(scene_set(scenes), identities_text(trained));
     CHECK(known_as(*untrained) == known_as(*split.held_out));
   }
   CHECK_FAILS("hexadecimal", parse_identities("12345"));
@@ -108,7 +108,7 @@ TEST_CASE("the only sample with a class stays in training, be that in its boxes,
     }
     const auto tagged = make_dataset(Array({4, 1, 32, 32}, values_of(*scene_set(scenes))), Array({4, 2}, tags));
     for (const auto& all : {make_dataset(boxed, {1, 32, 32}), make_dataset(masked, {1, 32, 32}), tagged}) {
-      const SplitData split = split_dataset(all, {.validation = 0.5, .classes = {"common", "rare"}});
+      const SplitData split = split_dataset(all, {.validation = 0.5, .classes = 2});
       CHECK(split.held_out->size() == 2);
       CHECK(known_as(*split.train).contains(identities_of(*all)[static_cast<size_t>(only)]));
     }

@@ -131,7 +131,8 @@ Parser safetensors_parser() {
 void read_table(const std::string& bytes) {
   const TemporaryFolder folder;
   const auto path = folder.write("t.csv", bytes);
-  const auto read = [&](const DataOptions& options, csv::Table::Use use, bool regression) {
+  const auto read = [&](const DataOptions& request, csv::Table::Use use, bool regression) {
+    const Preprocessing options(request);
     const csv::Table table(path, options, use, regression);
     BadItems bad(options.skip_bad);
     table.value_names();

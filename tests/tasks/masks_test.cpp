@@ -14,9 +14,9 @@ using Masks = std::vector<Image>;
 
 /// Takes masks through the steps of training.
 struct ReadMasks {
-  explicit ReadMasks(const Masks& masks, DataOptions given = {}, std::optional<int64_t> ignored = std::nullopt,
+  explicit ReadMasks(const Masks& masks, const DataOptions& given = {}, std::optional<int64_t> ignored = std::nullopt,
                      const std::string& file = "mask.png")
-      : options(std::move(given)) {
+      : options(given) {
     MaskSurvey survey;
     for (const Image& mask : masks) survey.merge(MaskSurvey(as_mask(mask), file));
     Names notes;
@@ -26,7 +26,7 @@ struct ReadMasks {
     for (const Image& mask : masks) labels.push_back(classes.apply(as_mask(mask), file).pixels);
   }
 
-  DataOptions options;
+  Preprocessing options;
   std::vector<std::vector<uint8_t>> labels;
 };
 

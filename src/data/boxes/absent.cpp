@@ -3,8 +3,7 @@
 
 namespace tarn {
 
-std::unique_ptr<SplitReader> box_reader(DataOptions,
-                                        const TargetHints&) {  // NOLINT(performance-unnecessary-value-param)
+std::unique_ptr<SplitReader> box_reader(const DataOptions& /*request*/, const TargetHints& /*hints*/) {
   fail("this build cannot read annotations of boxes. Install pugixml and yaml-cpp, and build again.");
 }
 

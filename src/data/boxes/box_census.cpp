@@ -17,7 +17,8 @@ void BoxCensus::add(const std::string& place, std::span<const Box> given, std::s
   by_place_[place] = std::move(own);
 }
 
-void BoxCensus::report(const DataOptions& options, bool for_training, std::vector<std::string>& notes) const {
+void BoxCensus::report(const std::string& targets, const Preprocessing& options, bool for_training,
+                       std::vector<std::string>& notes) const {
   constexpr double kLeastSide = 3;
   Counts all;
   std::string first_dropped;
@@ -32,8 +33,6 @@ void BoxCensus::report(const DataOptions& options, bool for_training, std::vecto
                                           all.dropped == 1 ? " that is" : "es that are", first_dropped);
   if (2 * all.dropped > all.given) fail("most boxes cannot be used: of {}, there are {}", all.given, dropped);
   if (all.dropped > 0) notes.push_back("left out " + dropped);
-  const std::string targets =
-      (for_training || options.test_targets.empty() ? options.targets : options.test_targets).string();
   if (2 * all.below_a_pixel > all.given)
     fail("{}: most boxes are no larger than a pixel. VOC's and COCO's are in pixels, not in shares of the image.",
          targets);
@@ -43,8 +42,7 @@ void BoxCensus::report(const DataOptions& options, bool for_training, std::vecto
   std::ranges::nth_element(all.sizes, median);
   if (*median >= kLeastSide) return;
   fail(
-      "{}: once the images are resized to fit {}, the usual object is {:.2g} pixels wide, which is too small to "
-      "find. "
+      "{}: once the images are resized to fit {}, the usual object is {:.2g} pixels wide, which is too small to find. "
       "Raise data.side or model.input about {:.0f} times, or cut the images into tiles.",
       targets, Shape(options.shape).str(), *median, 8 / *median);
 }

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "tarn/data.hpp"
+#include "data/preprocessing.hpp"
 
 namespace tarn {
 
@@ -13,7 +13,8 @@ class BoxCensus {
   /// From any thread. `given` are in the file's pixels, and `fitted` in the model's.
   void add(const std::string& place, std::span<const Box> given, std::span<const Box> fitted);
   /// Notes the boxes that were left out. For training, it throws if most are of no use.
-  void report(const DataOptions& options, bool for_training, std::vector<std::string>& notes) const;
+  void report(const std::string& targets, const Preprocessing& options, bool for_training,
+              std::vector<std::string>& notes) const;
 
  private:
   struct Counts {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "data/boxes/annotations.hpp"
-#include "data/pairs/paired_files.hpp"
+#include "data/layout/paired_files.hpp"
 
 /// Finds and parses the annotations of a folder of images, in whichever format they are.
 namespace tarn {

@@ -45,7 +45,7 @@ std::vector<Box> boxes_in_pixels(const Annotation& annotation, const Image& imag
 
 class BoxReader : public PairReader {
  public:
-  BoxReader(DataOptions given, const TargetHints& hints) : PairReader(std::move(given), hints) {
+  BoxReader(const DataOptions& given, const TargetHints& hints) : PairReader(given, hints) {
     if (options.noise > 0 || options.downscale > 1) fail(R"([data]: noise and downscale are for task = "restore")");
   }
 
@@ -85,12 +85,12 @@ class BoxReader : public PairReader {
       if (annotation.is_unlabelled) names.push_back(image.filename());
     }
     if (names.empty()) return;
-    if (options.unlabelled.empty() && 2 * names.size() > images.size()) {
+    if (request.unlabelled.empty() && 2 * names.size() > images.size()) {
       fail(R"({}: {} of the {} images have no annotation: {}. Set data.unlabelled to "skip" if they are not labelled )"
            R"(yet, or to "background" if they show no object.)",
            targets.string(), names.size(), images.size(), some_of(names));
     }
-    const bool skips = options.unlabelled == "skip";
+    const bool skips = request.unlabelled == "skip";
     if (skips) std::erase_if(images, [](const auto& entry) { return entry.second.is_unlabelled; });
     data.notes.push_back(fmt::format("{}, as they have no annotation: {} (data.unlabelled)",
                                      skips ? "left out" : "taken as background", some_of(names)));
@@ -129,7 +129,7 @@ class BoxReader : public PairReader {
   void number_classes(bool for_training) {
     const std::vector<std::string>& yolo_names = found_->yolo_names;
     std::vector<std::string> seen = name_boxes(*found_);
-    if (seen.empty() && for_training) fail("{}: no image has a box", options.targets.string());
+    if (seen.empty() && for_training) fail("{}: no image has a box", request.targets.string());
     // A declared class that has boxes only in the test data is never found, which the scores must show.
     if (for_training && options.classes.empty() && !found_->declared.empty()) {
       if (const std::optional<UnpairedFiles>& files = test_files()) {
@@ -175,7 +175,8 @@ class BoxReader : public PairReader {
   }
 
   void finish_part(const UnitSurvey& /*units*/, bool for_training) override {
-    census_->report(options, for_training, data.notes);
+    census_->report(for_training || request.test_targets.empty() ? request.targets : request.test_targets, options,
+                    for_training, data.notes);
   }
 
   /// Of the split that is being read. Its pairs keep them.
@@ -185,8 +186,8 @@ class BoxReader : public PairReader {
 
 }  // namespace
 
-std::unique_ptr<SplitReader> box_reader(DataOptions options, const TargetHints& hints) {
-  return std::make_unique<BoxReader>(std::move(options), hints);
+std::unique_ptr<SplitReader> box_reader(const DataOptions& request, const TargetHints& hints) {
+  return std::make_unique<BoxReader>(request, hints);
 }
 
 }  // namespace tarn

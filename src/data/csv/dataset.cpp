@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 constexpr size_t kMaxClasses = 65536;
 
 std::optional<fs::path> find_table(const ReadRequest& request) {
-  const fs::path& path = request.options.path;
+  const fs::path& path = request.layout.path;
   if (!is_folder(path)) return request.split == Split::Train ? std::optional(path) : std::nullopt;
   std::vector<NamedSplit> parts;
   for (const fs::path& file : list_folder(path, [](const fs::path& entry) { return format_of_file(entry) == "csv"; })) {
@@ -63,7 +63,7 @@ bool write_rows(const csv::Table& table, const fs::path& path, BadItems bad, Cac
 }  // namespace
 
 std::optional<RawDataset> read_csv(const ReadRequest& request) {
-  const DataOptions& options = request.options;
+  const Preprocessing& options = request.options;
   const std::optional<fs::path> path = find_table(request);
   if (!path) return std::nullopt;
   const bool regression = options.regression.value_or(options.label.size() > 1 || request.hints.wants_one_number());
@@ -73,7 +73,7 @@ std::optional<RawDataset> read_csv(const ReadRequest& request) {
   Fingerprint fingerprint;
   fingerprint.add(*path);
   const csv::Table table(*path, options, use, regression, request.hints.classes());
-  const CacheRequest cache{*path, table.recipe(), fingerprint, options.cache};
+  const CacheRequest cache{*path, table.recipe(), fingerprint, request.asked.cache};
   if (!table.has_labels()) {
     if (request.split == Split::Train) fail("{}: has no column of labels to test with", path->string());
     request.notes.push_back(path->string() + " has no labels, so it is not used for testing");

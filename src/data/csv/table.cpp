@@ -10,7 +10,7 @@
 
 #include "config/spelling.hpp"
 #include "config/text.hpp"
-#include "data/csv/label.hpp"
+#include "data/layout/label_column.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -34,7 +34,7 @@ std::string loose_name(std::string_view name) { return fmt::format("{}", fmt::jo
 
 }  // namespace
 
-Table::Table(const std::filesystem::path& path, const DataOptions& options, Use use, bool regression, int64_t classes)
+Table::Table(const std::filesystem::path& path, const Preprocessing& options, Use use, bool regression, int64_t classes)
     : source_(path.string()),
       options_(options),
       use_(use),

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "data/cache.hpp"
-#include "data/csv/heading.hpp"
+#include "data/layout/heading.hpp"
 #include "system/mapped_file.hpp"
 
 namespace tarn::csv {
@@ -23,7 +23,7 @@ class Table {
   };
 
   /// With `regression`, the label columns hold numbers. `classes` counts the model's, if they are known.
-  Table(const std::filesystem::path& path, const DataOptions& options, Use use, bool regression = false,
+  Table(const std::filesystem::path& path, const Preprocessing& options, Use use, bool regression = false,
         int64_t classes = 0);
 
   /// False for a test file that has only the value columns.
@@ -56,7 +56,7 @@ class Table {
   std::string parse(const Record& record, Numbers& numbers, Sample& sample) const;
 
   std::string source_;
-  const DataOptions& options_;
+  const Preprocessing& options_;
   Use use_;
   bool regression_;
   int64_t classes_;

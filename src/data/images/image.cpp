@@ -117,7 +117,7 @@ bool is_image_file(const std::filesystem::path& path) {
   return format_starting(start) != ImageFormat::None;
 }
 
-Shape image_shape(const DataOptions& options) {
+Shape image_shape(const Preprocessing& options) {
   const Shape shape(options.shape);
   if (shape.rank() != 3 || (shape[0] != 1 && shape[0] != 3)) {
     fail("images need model.input, or else data.shape, to be [1 or 3, height, width], but it is {}", shape.str());
@@ -146,7 +146,7 @@ Decoded read_mask(const std::filesystem::path& path) {
   });
 }
 
-Image read_fitted(const std::filesystem::path& path, const DataOptions& options) {
+Image read_fitted(const std::filesystem::path& path, const Preprocessing& options) {
   Image image = read_picture(path, image_shape(options)[0], options.alpha);
   if (image.planes > 1) fail("{}: has {} pages, but a sample is one picture", path.string(), image.planes);
   return fit_image(std::move(image), options);

@@ -61,13 +61,13 @@ bool is_image_file(const std::filesystem::path& path);
 void require_image_decoders();
 
 /// Throws unless images can be read as samples of `options.shape`, and returns that.
-Shape image_shape(const DataOptions& options);
+Shape image_shape(const Preprocessing& options);
 
 /// Reads a file at its own size. With `channels` of 0 it keeps its own. Errors name the file, here and below.
 Decoded read_picture(const std::filesystem::path& path, int64_t channels, std::string_view background);
 /// Gives one channel of numbers, with NaN where the file has no data, or else 8-bit colours.
 Decoded read_mask(const std::filesystem::path& path);
 /// Reads a file in the shape of `options.shape`.
-Image read_fitted(const std::filesystem::path& path, const DataOptions& options);
+Image read_fitted(const std::filesystem::path& path, const Preprocessing& options);
 
 }  // namespace tarn

@@ -18,7 +18,7 @@ namespace {
 
 bool is_npy(const std::filesystem::path& path) { return has_extension(path, {".npy"}); }
 
-ChannelAxis find_channel_axis(const Shape& shape, const DataOptions& options, int64_t channels) {
+ChannelAxis find_channel_axis(const Shape& shape, const Preprocessing& options, int64_t channels) {
   const int axes = static_cast<int>(options.shape.size()) - 1;
   if (shape.rank() == axes) return ChannelAxis::None;
   if (shape.rank() != axes + 1)
@@ -29,9 +29,9 @@ ChannelAxis find_channel_axis(const Shape& shape, const DataOptions& options, in
   return is_last ? ChannelAxis::Last : ChannelAxis::First;
 }
 
-ImageFile read_npy_image(const std::filesystem::path& path, const DataOptions& options, int64_t channels,
+ImageFile read_npy_image(const std::filesystem::path& path, const Preprocessing& options, int64_t channels,
                          ImageUse use) {
-  const ArrayView view = map_arrays(path, {}).front().view;
+  const ArrayView view = map_arrays(path, Preprocessing()).front().view;
   try {
     if (view.type().is_text()) fail("holds text, not numbers");
     const ArrayView whole = view.as_one_row();
@@ -57,7 +57,7 @@ ImageFile read_npy_image(const std::filesystem::path& path, const DataOptions& o
   }
 }
 
-Image one_sample(Decoded decoded, const std::filesystem::path& path, const DataOptions& options) {
+Image one_sample(Decoded decoded, const std::filesystem::path& path, const Preprocessing& options) {
   if (decoded.is_no_volume && options.shape.size() == 4) {
     fail("{}: says that its pages are {}, but model.input is a volume. Save each volume with the axes ZYX or ZCYX.",
          path.string(), decoded.planes > 1 ? "volumes at several times" : "channels");
@@ -67,14 +67,14 @@ Image one_sample(Decoded decoded, const std::filesystem::path& path, const DataO
 
 }  // namespace
 
-ImageFile read_image_file(const std::filesystem::path& path, const DataOptions& options, int64_t channels) {
+ImageFile read_image_file(const std::filesystem::path& path, const Preprocessing& options, int64_t channels) {
   if (is_npy(path)) return read_npy_image(path, options, channels, ImageUse::Picture);
   Decoded picture = read_picture(path, channels, options.alpha);
   std::optional<Image> alpha = std::exchange(picture.removed_alpha, std::nullopt);
   return {one_sample(std::move(picture), path, options), std::nullopt, std::move(alpha)};
 }
 
-Image read_mask_file(const std::filesystem::path& path, const DataOptions& options) {
+Image read_mask_file(const std::filesystem::path& path, const Preprocessing& options) {
   if (is_npy(path)) return read_npy_image(path, options, 0, ImageUse::Mask).image;
   return one_sample(read_mask(path), path, options);
 }
@@ -109,7 +109,7 @@ std::vector<std::filesystem::path> list_image_files(const std::filesystem::path&
   return files;
 }
 
-FileSurvey survey_files(const std::vector<std::filesystem::path>& files, const DataOptions& options) {
+FileSurvey survey_files(const std::vector<std::filesystem::path>& files, const Preprocessing& options) {
   constexpr size_t kTellingAspects = 15;
   const int64_t looks = std::min<int64_t>(std::ssize(files), 64);
   int64_t channels = 1;

@@ -17,9 +17,9 @@ struct ImageFile {
 };
 
 /// Reads a file for a model with the axes of `options.shape`. With `channels` of 0 it keeps its own.
-ImageFile read_image_file(const std::filesystem::path& path, const DataOptions& options, int64_t channels);
+ImageFile read_image_file(const std::filesystem::path& path, const Preprocessing& options, int64_t channels);
 /// Gives one channel of numbers, with NaN where there is no data, or else 8-bit colours.
-Image read_mask_file(const std::filesystem::path& path, const DataOptions& options);
+Image read_mask_file(const std::filesystem::path& path, const Preprocessing& options);
 
 /// Writes a .npy file with `axes` axes of cells.
 void write_array(const std::filesystem::path& path, const Image& image, int axes, ChannelAxis channel_axis);
@@ -34,6 +34,6 @@ struct FileSurvey {
   /// The median of width over height.
   double aspect = 1;
 };
-FileSurvey survey_files(const std::vector<std::filesystem::path>& files, const DataOptions& options);
+FileSurvey survey_files(const std::vector<std::filesystem::path>& files, const Preprocessing& options);
 
 }  // namespace tarn

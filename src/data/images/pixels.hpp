@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "tarn/data.hpp"
+#include "data/preprocessing.hpp"
 
 /// Work on the pixels of an Image.
 namespace tarn {
@@ -68,12 +68,12 @@ Image image_of(std::span<const float> sample, int64_t channels, const SpatialSiz
 void write_sample(const Image& image, std::span<float> sample);
 std::vector<float> sample_of(const Image& image);
 
-inline Filter filter_of(const DataOptions& options) {
+inline Filter filter_of(const Preprocessing& options) {
   return options.interpolation == "bicubic" ? Filter::Bicubic : Filter::Bilinear;
 }
 /// An image that covers one of the size `from`, for that one at the size `to`.
 Image resized_along(const Image& image, const SpatialSize& from, const SpatialSize& to, Filter filter);
 /// Brings an image to the size of `options.shape`, by its rules for resizing.
-Image fit_image(Image image, const DataOptions& options);
+Image fit_image(Image image, const Preprocessing& options);
 
 }  // namespace tarn

@@ -62,7 +62,7 @@ struct Size {
 };
 
 /// The size to which the whole image is scaled before its middle is taken.
-Size scaled_size(const Image& image, Size wanted, const DataOptions& options) {
+Size scaled_size(const Image& image, Size wanted, const Preprocessing& options) {
   if (options.resize == "stretch") return wanted;
   const bool crop = options.resize == "crop";
   if (crop) {
@@ -122,7 +122,7 @@ Image resized_along(const Image& image, const SpatialSize& from, const SpatialSi
   return resize(image, along(2), along(1), filter);
 }
 
-Image fit_image(Image image, const DataOptions& options) {
+Image fit_image(Image image, const Preprocessing& options) {
   const Size wanted{options.shape.at(2), options.shape.at(1)};
   if (image.width == wanted.width && image.height == wanted.height) return image;
   return resampled(image, scaled_size(image, wanted, options), wanted, filter_of(options));

@@ -5,8 +5,8 @@
 
 #include "config/text.hpp"
 #include "data/images/image.hpp"
+#include "data/layout/class_root.hpp"
 #include "data/media/decoder.hpp"
-#include "data/media/parts.hpp"
 #include "data/media/sound.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -93,7 +93,7 @@ std::optional<RawDataset> read_class_folders(const ReadRequest& request) {
   const std::optional<fs::path> root = find_class_root(request);
   if (!root) return std::nullopt;
   const Decoder decoder(request.options);
-  CacheRequest cache{*root, {}, {}, {}};
+  CacheRequest cache{*root, {}, {}, request.asked.cache};
   int64_t files = 0;
   bool has_sounds = false;
   walk_files(*root, false, [&](const fs::path& file, const FileStatus& status) {

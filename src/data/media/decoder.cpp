@@ -122,7 +122,6 @@ RawDataset Decoder::read_all(CacheRequest cache, const std::function<void(const 
                                            options_.crop_fraction, options_.interpolation, options_.alpha,
                                            options_.white.value_or(0), options_.skip_bad)) +
                  cache.recipe;
-  cache.folder = options_.cache;
   const auto decode = [&](CacheWriter& writer, bool bytes) {
     CacheSummary summary{.bytes = bytes, .sample_values = shape().elements()};
     BadItems bad(options_.skip_bad);

@@ -7,7 +7,7 @@ namespace tarn {
 /// The files that hold one sample each: recordings if `data.sample_rate` is set, and otherwise images.
 class Decoder {
  public:
-  explicit Decoder(const DataOptions& options) : options_(options) {}
+  explicit Decoder(const Preprocessing& options) : options_(options) {}
 
   /// For example "image".
   std::string_view noun() const;
@@ -29,7 +29,7 @@ class Decoder {
  private:
   bool is_sound() const { return options_.sample_rate > 0; }
 
-  const DataOptions& options_;
+  const Preprocessing& options_;
 };
 
 }  // namespace tarn

@@ -5,10 +5,10 @@
 
 #include "config/text.hpp"
 #include "data/class_names.hpp"
-#include "data/csv/heading.hpp"
-#include "data/media/file_table.hpp"
+#include "data/layout/file_table.hpp"
+#include "data/layout/heading.hpp"
+#include "data/layout/own_splits.hpp"
 #include "data/readers.hpp"
-#include "data/splits/own_splits.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -17,16 +17,16 @@ namespace {
 
 using Line = FileTable::Line;
 
-std::optional<bool> yes_or_no(const std::string& cell) {
-  if (cell.empty() || is_one_of(cell, {"false", "no"})) return false;
-  if (is_one_of(cell, {"true", "yes"})) return true;
-  const double number = csv::Numbers().read(cell).value_or(-1);
+std::optional<bool> yes_or_no(const std::string& field) {
+  if (field.empty() || is_one_of(field, {"false", "no"})) return false;
+  if (is_one_of(field, {"true", "yes"})) return true;
+  const double number = csv::Numbers().read(field).value_or(-1);
   return number == 0 || number == 1 ? std::optional(number == 1) : std::nullopt;
 }
 
 /// The column that says of each row whether it is for training, validation or testing, with what it says of each file.
 struct SplitColumn {
-  SplitColumn(const FileTable& table, const FileIndex& index, const DataOptions& options) {
+  SplitColumn(const FileTable& table, const FileIndex& index, const Preprocessing& options) {
     const auto named = [](const std::string& name) {
       return is_one_of(name, {"split", "set", "subset", "usage", "partition"});
     };
@@ -37,7 +37,7 @@ struct SplitColumn {
     if (std::ranges::any_of(options.ignore, is_it) || std::ranges::any_of(options.label, is_it)) return;
     const Line* unknown = nullptr;
     for (const Line& line : table.lines) {
-      const SplitName split = split_hinted(line.cells[at]);
+      const SplitName split = split_hinted(line.fields[at]);
       if (split != SplitName::None) splits[index.files()[line.file]] = split;
       if (split == SplitName::None && unknown == nullptr) unknown = &line;
     }
@@ -45,7 +45,7 @@ struct SplitColumn {
     column = at;
     if (unknown == nullptr) return;
     fail("{}: the split {} is not train, val or test. Rename it, or list the column {} in data.ignore.", unknown->place,
-         excerpt(unknown->cells[at]), excerpt(*name));
+         excerpt(unknown->fields[at]), excerpt(*name));
   }
 
   std::optional<size_t> column;
@@ -60,7 +60,7 @@ class LabelColumns {
     if (columns_.empty()) choose(split_column);
     const auto holds = [&](std::string_view marks) {
       return std::ranges::any_of(table.lines, [&](const Line& line) {
-        return line.cells[columns_[0]].find_first_of(marks) != std::string::npos;
+        return line.fields[columns_[0]].find_first_of(marks) != std::string::npos;
       });
     };
     if (columns_.size() > 1 || !request.hints.multilabel) return;
@@ -82,15 +82,15 @@ class LabelColumns {
   std::vector<float> numbers(const Line& line) {
     std::vector<float> values;
     for (const size_t column : columns_) {
-      const std::optional<double> number = numbers_.read(line.cells[column]);
-      if (!number) fail("{}: {} is no number", line.place, excerpt(line.cells[column]));
+      const std::optional<double> number = numbers_.read(line.fields[column]);
+      if (!number) fail("{}: {} is no number", line.place, excerpt(line.fields[column]));
       values.push_back(static_cast<float>(*number));
     }
     return values;
   }
 
   std::vector<std::string> labels(const Line& line) const {
-    std::vector<std::string> names = columns_.size() == 1 ? split(line.cells[columns_[0]]) : marked(line);
+    std::vector<std::string> names = columns_.size() == 1 ? split(line.fields[columns_[0]]) : marked(line);
     if (!std::ranges::all_of(names, is_valid_name)) fail("{}: a label is not in UTF-8", line.place);
     if (request_.hints.multilabel || names.size() == 1) return names;
     fail("{}: has {}", line.place, names.empty() ? "no label" : R"(several labels, which needs task = "multilabel")");
@@ -108,18 +108,18 @@ class LabelColumns {
   /// Spaces separate labels if the words come in more combinations than there are words, and are part of the names if
   /// no word comes in two.
   bool spaces_separate() const {
-    std::set<std::string> cells;
-    for (const Line& line : table_.lines) cells.insert(folded(line.cells[columns_[0]]));
-    cells.erase("");
-    std::map<std::string, std::string> first_cells;
+    std::set<std::string> fields;
+    for (const Line& line : table_.lines) fields.insert(folded(line.fields[columns_[0]]));
+    fields.erase("");
+    std::map<std::string, std::string> first_fields;
     std::string doubt;
-    for (const std::string& cell : cells) {
-      for (const std::string& word : split(cell)) {
-        const std::string& first = first_cells.try_emplace(word, cell).first->second;
-        if (first != cell) doubt = fmt::format("{} and {}", excerpt(first), excerpt(cell));
+    for (const std::string& field : fields) {
+      for (const std::string& word : split(field)) {
+        const std::string& first = first_fields.try_emplace(word, field).first->second;
+        if (first != field) doubt = fmt::format("{} and {}", excerpt(first), excerpt(field));
       }
     }
-    if (doubt.empty() || cells.size() > first_cells.size()) return !doubt.empty();
+    if (doubt.empty() || fields.size() > first_fields.size()) return !doubt.empty();
     fail("{}: {} could each be one label or several. List the labels in data.classes.", table_.source, doubt);
   }
 
@@ -141,7 +141,7 @@ class LabelColumns {
     if (columns_.empty()) {
       std::ranges::copy_if(others, std::back_inserter(columns_), [&](size_t column) {
         return std::ranges::all_of(table_.lines,
-                                   [&](const Line& line) { return yes_or_no(line.cells[column]).has_value(); });
+                                   [&](const Line& line) { return yes_or_no(line.fields[column]).has_value(); });
       });
       if (2 * columns_.size() <= others.size()) {
         fail("{}: cannot tell which of the columns {} hold the labels. Name them in data.label.", table_.source,
@@ -157,21 +157,21 @@ class LabelColumns {
   std::vector<std::string> marked(const Line& line) const {
     std::vector<std::string> names;
     for (const size_t column : columns_) {
-      const std::optional<bool> has = yes_or_no(line.cells[column]);
-      if (!has) fail("{}: {} is {}, not 0 or 1", line.place, table_.names[column], excerpt(line.cells[column]));
+      const std::optional<bool> has = yes_or_no(line.fields[column]);
+      if (!has) fail("{}: {} is {}, not 0 or 1", line.place, table_.names[column], excerpt(line.fields[column]));
       if (*has) names.push_back(table_.names[column]);
     }
     return names;
   }
 
-  std::vector<std::string> split(std::string_view cell) const {
-    if (cell.empty()) return {};
-    if (marks_.empty() || std::ranges::count(options_.classes, cell) > 0) return {std::string(cell)};
+  std::vector<std::string> split(std::string_view field) const {
+    if (field.empty()) return {};
+    if (marks_.empty() || std::ranges::count(options_.classes, field) > 0) return {std::string(field)};
     std::vector<std::string> names;
-    for (size_t start = 0, end = 0; start < cell.size(); start = end + 1) {
-      end = std::min(cell.find_first_of(marks_, start), cell.size());
+    for (size_t start = 0, end = 0; start < field.size(); start = end + 1) {
+      end = std::min(field.find_first_of(marks_, start), field.size());
       // A list as Python prints it has brackets and quotes.
-      const std::string_view part = cell.substr(start, end - start);
+      const std::string_view part = field.substr(start, end - start);
       const size_t first = part.find_first_not_of(" []'\"");
       if (first != std::string_view::npos)
         names.emplace_back(part.substr(first, part.find_last_not_of(" []'\"") + 1 - first));
@@ -181,9 +181,9 @@ class LabelColumns {
 
   const FileTable& table_;
   const ReadRequest& request_;
-  const DataOptions& options_;
+  const Preprocessing& options_;
   std::vector<size_t> columns_;
-  /// What separates the labels in a cell.
+  /// What separates the labels in a field.
   std::string_view marks_;
   csv::Numbers numbers_{options_.decimal.empty() ? '\0' : options_.decimal[0]};
 };
@@ -209,7 +209,7 @@ std::map<size_t, Listing> list_by_file(const FileTable& table, LabelColumns& col
     const auto [entry, is_new] = listings.try_emplace(line.file, own);
     if (is_new) continue;
     Listing& first = entry->second;
-    const bool adds = multilabel && line.cells[table.file_column] == first.line->cells[table.file_column];
+    const bool adds = multilabel && line.fields[table.file_column] == first.line->fields[table.file_column];
     if (adds) first.labels.insert(first.labels.end(), own.labels.begin(), own.labels.end());
     if (!adds && (first.labels != own.labels || first.numbers != own.numbers))
       fail("{} and {} give one file different labels", first.line->place, line.place);
@@ -237,29 +237,29 @@ void mark_classes(std::map<size_t, Listing>& listings, std::vector<std::string>&
 
 /// A sample's label is its file's position among the listings.
 RawDataset decode_listed(const FileIndex& index, const std::map<size_t, Listing>& listings, SplitName split,
-                         const DataOptions& options) {
-  CacheRequest cache{
-      options.path,
-      fmt::format(" split {} of {}", static_cast<int>(split), std::filesystem::absolute(options.targets).string()),
-      {},
-      {}};
+                         const ReadRequest& request) {
+  CacheRequest cache{request.layout.path,
+                     fmt::format(" split {} of {}", static_cast<int>(split),
+                                 std::filesystem::absolute(request.layout.targets).string()),
+                     {},
+                     request.asked.cache};
   for (const auto& [position, listing] : listings) {
     walk_files(index.files()[position], false, [&](const std::filesystem::path& file, const FileStatus& status) {
-      cache.fingerprint.add(std::string_view(file.native()).substr(options.path.native().size()), status);
+      cache.fingerprint.add(std::string_view(file.native()).substr(request.layout.path.native().size()), status);
     });
   }
   const auto list = [&](const Decoder::AddFile& add, CacheSummary& /*summary*/) {
     for (int32_t number = 0; const auto& [position, listing] : listings) add(index.files()[position], number++);
   };
-  return Decoder(options).read_all(cache, list, {});
+  return Decoder(request.options).read_all(cache, list, {});
 }
 
 /// Drops the rows of other splits than the wanted one, and returns that. It is None if the rows have no splits.
 SplitName keep_split(FileTable& table, const FileIndex& index, SplitColumn stated, const ReadRequest& request) {
-  if (request.options.split == "position") return SplitName::None;
+  if (request.asked.split == "position") return SplitName::None;
   std::set<std::filesystem::path> listed;
   for (const Line& line : table.lines) listed.insert(index.files()[line.file]);
-  const OwnSplits splits({listed.begin(), listed.end()}, request.options.path, std::move(stated.splits));
+  const OwnSplits splits({listed.begin(), listed.end()}, request.layout.path, std::move(stated.splits));
   if (!splits) return SplitName::None;
   const SplitName tested = splits.has(SplitName::Validation) ? SplitName::Validation : SplitName::Test;
   const SplitName wanted = request.split == Split::Train ? SplitName::Train : tested;
@@ -271,18 +271,18 @@ SplitName keep_split(FileTable& table, const FileIndex& index, SplitColumn state
 }  // namespace
 
 std::optional<RawDataset> read_listed_files(const ReadRequest& request) {
-  const DataOptions& options = request.options;
+  const Preprocessing& options = request.options;
   const Decoder decoder(options);
-  if (!is_folder(options.path))
-    fail("{}: is no folder, in which to find the files of data.targets", options.path.string());
+  if (!is_folder(request.layout.path))
+    fail("{}: is no folder, in which to find the files of data.targets", request.layout.path.string());
   std::vector<std::filesystem::path> files;
-  for_each_file(options.path, [&](const std::filesystem::path& file) {
+  for_each_file(request.layout.path, [&](const std::filesystem::path& file) {
     if (decoder.holds(file)) files.push_back(file);
   });
-  if (files.empty()) fail("{}: holds no {} {}s", options.path.string(), decoder.formats(), decoder.noun());
-  const FileIndex index(std::move(files), options.path);
+  if (files.empty()) fail("{}: holds no {} {}s", request.layout.path.string(), decoder.formats(), decoder.noun());
+  const FileIndex index(std::move(files), request.layout.path);
   BadItems bad(options.skip_bad);
-  FileTable table(index, options, bad);
+  FileTable table(index, request.layout, options, bad);
   std::vector<bool> is_listed(index.files().size());
   for (const Line& line : table.lines) is_listed[line.file] = true;
   const SplitColumn stated(table, index, options);
@@ -294,7 +294,7 @@ std::optional<RawDataset> read_listed_files(const ReadRequest& request) {
   std::vector<std::string> classes = options.classes.empty() ? columns.class_names() : options.classes;
   if (request.hints.multilabel) mark_classes(listings, classes);
 
-  RawDataset stored = decode_listed(index, listings, split, options);
+  RawDataset stored = decode_listed(index, listings, split, request);
   std::vector<const Listing*> in_order;
   std::vector<std::string> unlisted;
   for (size_t position = 0; position < index.files().size(); ++position) {

@@ -31,7 +31,7 @@ size_t loudest_start(std::span<const float> samples, size_t length) {
 
 }  // namespace
 
-std::vector<float> at_model_rate(Sound sound, const DataOptions& options) {
+std::vector<float> at_model_rate(Sound sound, const Preprocessing& options) {
   if (options.sample_rate == 0) fail("the model was not trained on recordings: it has no data.sample_rate");
   const Resampling quality = options.resampling == "low" ? Resampling::Low : Resampling::High;
   return resample(std::move(sound), options.sample_rate, quality).samples;
@@ -59,7 +59,7 @@ double energy_of(std::span<const float> window) {
 }
 
 // The typical window is the median one, when each counts by its energy.
-std::vector<float> excerpt_of(std::span<const float> samples, const DataOptions& options) {
+std::vector<float> excerpt_of(std::span<const float> samples, const Preprocessing& options) {
   const int64_t length = Shape(options.shape).elements();
   if (options.excerpt == "loudest") return fit_sound(samples, length);
   const std::vector<float> all = sound_windows(samples, length);

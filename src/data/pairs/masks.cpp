@@ -72,30 +72,30 @@ int64_t ignored_color(int64_t ignored) { return ignored >= 0 && ignored < 256 ? 
 
 bool is_binary_white(int64_t number) { return number == 1 || number == 255 || number == 65535; }
 
-bool names_instances(const DataOptions& options) {
+bool names_instances(const Preprocessing& options) {
   return options.classes.size() == 2 && options.classes[1] == kInstances && options.label_numbers.empty() &&
          options.colors.empty();
 }
 
 /// Refuses values that would pass for classes, though they are none.
-void check_are_classes(const MaskSurvey& survey, const DataOptions& options) {
+void check_are_classes(const MaskSurvey& survey) {
   if (survey.shapes.are_smoothed()) {
     fail(
         "{}: the masks were smoothed: most of their {} values lie only on edges between others. Save them without "
         "interpolation or anti-aliasing, or list the classes in data.classes.",
-        options.targets.string(), survey.colors.size());
+        survey.folder, survey.colors.size());
   }
   if (survey.shapes.number_instances()) {
     fail(
         "{}: the masks seem to number each object, as instance masks do. If so, {}. If each value is a class, name "
         "them all in data.classes.",
-        options.targets.string(), kInstanceAdvice);
+        survey.folder, kInstanceAdvice);
   }
 }
 
 /// Three one-hot channels look like colours, whose usual order would be the reverse of the channels'. Pure red, green
 /// and blue count as such only in arrays.
-bool adopt_one_hot(const MaskSurvey& survey, DataOptions& options, std::vector<std::string>& notes) {
+bool adopt_one_hot(const MaskSurvey& survey, Preprocessing& options, std::vector<std::string>& notes) {
   const auto& [last, file] = *survey.colors.rbegin();
   const int64_t hot = has_extension(file, {".npy"}) && last % 255 == 0 ? 255 : 1;
   std::vector<int64_t> colors{hot << 16, hot << 8, hot};
@@ -109,7 +109,7 @@ bool adopt_one_hot(const MaskSurvey& survey, DataOptions& options, std::vector<s
   return true;
 }
 
-void adopt_colors(const MaskSurvey& survey, std::optional<int64_t> ignored, DataOptions& options,
+void adopt_colors(const MaskSurvey& survey, std::optional<int64_t> ignored, Preprocessing& options,
                   std::vector<std::string>& notes) {
   if (survey.colors.size() > kMaxColors) {
     fail(
@@ -127,11 +127,11 @@ void adopt_colors(const MaskSurvey& survey, std::optional<int64_t> ignored, Data
 }
 
 /// Returns the number of classes.
-int64_t adopt_numbers(const MaskSurvey& survey, std::optional<int64_t> ignored, DataOptions& options,
+int64_t adopt_numbers(const MaskSurvey& survey, std::optional<int64_t> ignored, Preprocessing& options,
                       std::vector<std::string>& notes) {
   MaskSurvey::Values numbers = survey.numbers;
   if (ignored) numbers.erase(*ignored);
-  if (numbers.empty()) fail("{}: every pixel of the masks is loss.ignore_index or no data", options.targets.string());
+  if (numbers.empty()) fail("{}: every pixel of the masks is loss.ignore_index or no data", survey.folder);
   const auto& [largest, file] = *numbers.rbegin();
   const bool is_white = largest == 255 || largest == 65535;
   std::vector<std::string> all;
@@ -185,22 +185,21 @@ void MaskSurvey::merge(const MaskSurvey& other) {
   colors.insert(other.colors.begin(), other.colors.end());
 }
 
-void adopt_mask_classes(const MaskSurvey& survey, std::optional<int64_t> ignored, DataOptions& options,
+void adopt_mask_classes(const MaskSurvey& survey, std::optional<int64_t> ignored, Preprocessing& options,
                         std::vector<std::string>& notes) {
   if (names_instances(options)) return;
-  if (options.classes.empty() && options.colors.empty() && options.label_numbers.empty())
-    check_are_classes(survey, options);
+  if (options.classes.empty() && options.colors.empty() && options.label_numbers.empty()) check_are_classes(survey);
   if (options.colors.empty() && !survey.needs_colors.empty()) adopt_colors(survey, ignored, options, notes);
   int64_t count = std::ssize(options.colors) > 0 ? std::ssize(options.colors) : std::ssize(options.label_numbers);
   if (count == 0) count = adopt_numbers(survey, ignored, options, notes);
-  if (count < 2) fail("{}: the masks hold only one class, so there is nothing to learn", options.targets.string());
+  if (count < 2) fail("{}: the masks hold only one class, so there is nothing to learn", survey.folder);
   if (!options.classes.empty() && std::ssize(options.classes) != count)
     fail("[data]: classes has {} names, but the masks have {} classes", options.classes.size(), count);
   for (size_t label = options.classes.size(); label < to_size(count); ++label)
     options.classes.push_back(options.colors.empty() ? std::to_string(label) : options.colors[label]);
 }
 
-MaskClasses::MaskClasses(const DataOptions& options, std::optional<int64_t> ignored)
+MaskClasses::MaskClasses(const Preprocessing& options, std::optional<int64_t> ignored)
     : by_color_(!options.colors.empty()),
       merges_instances_(names_instances(options)),
       count_(std::ssize(options.classes)),

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "data/pairs/mask_shapes.hpp"
-#include "tarn/data.hpp"
+#include "data/preprocessing.hpp"
 
 /// From the values in people's masks to classes.
 namespace tarn {
@@ -19,6 +19,8 @@ class MaskSurvey {
 
   void merge(const MaskSurvey& other);
 
+  /// Where they lie, for errors.
+  std::string folder;
   Values numbers;
   Values colors;
   /// Why the numbers cannot be trusted, with the file that shows it; empty if they can.
@@ -32,13 +34,13 @@ class MaskSurvey {
 };
 
 /// Fills in `classes`, and `colors` or `label_numbers`, from the training masks.
-void adopt_mask_classes(const MaskSurvey& survey, std::optional<int64_t> ignored, DataOptions& options,
+void adopt_mask_classes(const MaskSurvey& survey, std::optional<int64_t> ignored, Preprocessing& options,
                         std::vector<std::string>& notes);
 
 /// The class that each value stands for.
 class MaskClasses {
  public:
-  MaskClasses(const DataOptions& options, std::optional<int64_t> ignored);
+  MaskClasses(const Preprocessing& options, std::optional<int64_t> ignored);
 
   /// Throws if the masks cannot be read as numbers, and the classes have no colours.
   void check(const MaskSurvey& survey) const;

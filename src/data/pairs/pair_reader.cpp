@@ -2,11 +2,11 @@
 #include "data/pairs/pair_reader.hpp"
 
 #include "data/images/image_files.hpp"
+#include "data/layout/own_splits.hpp"
 #include "data/normalization.hpp"
 #include "data/pairs/example_set.hpp"
 #include "data/pairs/masks.hpp"
 #include "data/splits/identity.hpp"
-#include "data/splits/own_splits.hpp"
 #include "data/values/kind.hpp"
 #include "tensor/fail.hpp"
 
@@ -18,7 +18,7 @@ Example pair_of(AnyValue input, AnyValue target) {
 }
 
 int64_t checked_scale(const Image& input, const Image& target, const PairedFiles& files,
-                      const DataOptions& options) try {
+                      const Preprocessing& options) try {
   return scale_of(input, target, static_cast<int>(options.shape.size()) - 1);
 } catch (const Error& error) {
   fail("{}: {} ({})", files.target.string(), error.what(), files.input.string());
@@ -43,7 +43,7 @@ OwnSplits splits_of(const UnpairedFiles& files) {
 
 class MaskReader : public PairReader {
  public:
-  MaskReader(DataOptions given, const TargetHints& hints) : PairReader(std::move(given), hints) {
+  MaskReader(const DataOptions& given, const TargetHints& hints) : PairReader(given, hints) {
     if (options.noise > 0 || options.downscale > 1)
       fail(R"([data]: noise and downscale are for task = "restore". Use augment.noise and augment.scale.)");
   }
@@ -51,6 +51,7 @@ class MaskReader : public PairReader {
  private:
   ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) override {
     MaskSurvey survey;
+    survey.folder = request.targets;
     visit_pairs(
         files, bad, [&](const PairedFiles& own) { return MaskSurvey(read_mask_file(own.target, options), own.target); },
         [&](const PairedFiles& /*own*/, const MaskSurvey& one) { survey.merge(one); });
@@ -69,7 +70,7 @@ class MaskReader : public PairReader {
 };
 
 /// The clean image, less the cells that do not divide, and the small one that is made from it.
-Example downscaled(const Image& clean, const PairedFiles& files, const DataOptions& options) {
+Example downscaled(const Image& clean, const PairedFiles& files, const Preprocessing& options) {
   const int64_t scale = options.downscale;
   const int64_t down = options.shape.size() > 2 ? scale : 1;
   if (clean.width < scale || clean.height < down) fail("{}: is smaller than data.downscale", files.input.string());
@@ -81,10 +82,10 @@ class CleanImageReader : public PairReader {
  public:
   // Outputs are in the targets' units. So that a model can add its input to them, that is normalised only on request,
   // or for a model that undoes it.
-  CleanImageReader(DataOptions given, const TargetHints& hints) : PairReader(std::move(given), hints) {
+  CleanImageReader(const DataOptions& given, const TargetHints& hints) : PairReader(given, hints) {
     if (!hints.undoes_normalization && options.mean.empty()) options.mean = {0};
     if (!hints.undoes_normalization && options.std.empty()) options.std = {1};
-    if (options.downscale > 1 && options.shape.size() == 4 && options.targets.empty())
+    if (options.downscale > 1 && options.shape.size() == 4 && request.targets.empty())
       fail("[data]: downscale cannot make small volumes. Give those in path, and the large ones in targets.");
   }
 
@@ -94,7 +95,7 @@ class CleanImageReader : public PairReader {
   }
 
   bool needs_targets() const override {
-    return !options.targets.empty() || (options.noise == 0 && options.downscale == 1);
+    return !request.targets.empty() || (options.noise == 0 && options.downscale == 1);
   }
 
   /// The targets get the inputs' channels, unless they differ in kind, as when grey images are to be coloured.
@@ -114,8 +115,8 @@ class CleanImageReader : public PairReader {
   }
 
   ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& /*bad*/) override {
-    if (for_training && !options.targets.empty() && !files.empty()) adopt_targets(files);
-    return [given = options](const PairedFiles& own, UnitSurvey& units) {
+    if (for_training && !request.targets.empty() && !files.empty()) adopt_targets(files);
+    return [given = options, has_targets = !request.targets.empty()](const PairedFiles& own, UnitSurvey& units) {
       const AnyValue input = read_scaled(own.input, given, given.shape[0], units);
       Example pair = pair_of(input, input);
       if (!own.target.empty()) {
@@ -129,7 +130,7 @@ class CleanImageReader : public PairReader {
              given.downscale);
       }
       // Inputs that come with their targets have their own noise.
-      if (own.target.empty() || !given.targets.empty()) pair.noise = given.noise / 255;
+      if (own.target.empty() || has_targets) pair.noise = given.noise / 255;
       return pair;
     };
   }
@@ -141,21 +142,21 @@ class CleanImageReader : public PairReader {
 
 }  // namespace
 
-PairReader::PairReader(DataOptions given, const TargetHints& hints)
-    : SplitReader(std::move(given)), hints_(hints), room_(memory_for_data(Schema::of(options).write())) {
+PairReader::PairReader(const DataOptions& given, const TargetHints& hints)
+    : SplitReader(given), hints_(hints), room_(memory_for_data(given.memory)) {
   if (options.shape.size() < 2 || options.shape.size() > 4)
     fail("model.input must be the channels and the 1 to 3 sizes of a training crop, got {}",
          Shape(options.shape).str());
 }
 
-Image PairReader::read_scaled(const std::filesystem::path& file, const DataOptions& options, int64_t channels,
+Image PairReader::read_scaled(const std::filesystem::path& file, const Preprocessing& options, int64_t channels,
                               UnitSurvey& units) {
   Image image = read_image_file(file, options, channels).image;
   units.merge({image, file, options});
   return scaled_by_white(std::move(image), options);
 }
 
-Example PairReader::sized(Example example, const DataOptions& options, Sizing sizing) {
+Example PairReader::sized(Example example, const Preprocessing& options, Sizing sizing) {
   return sizing == Sizing::Letterbox ? letterboxed(std::move(example), Shape(options.shape), filter_of(options))
                                      : example;
 }
@@ -183,7 +184,7 @@ std::optional<UnpairedFiles> PairReader::find_split(const std::filesystem::path&
   if (targets.empty() && needs_targets())
     fail("[data]: {} is required: the targets for the files of {}", key, inputs.string());
   const UnpairedFiles all = list_files(inputs, targets);
-  const OwnSplits splits = options.split == "position" ? OwnSplits() : splits_of(all);
+  const OwnSplits splits = request.split == "position" ? OwnSplits() : splits_of(all);
   if (!splits) return split == Split::Train ? std::optional(all) : std::nullopt;
   const auto split_of_target = std::bind_front(split_of_target_in, targets);
   for (const SplitName wanted : {SplitName::Train, SplitName::Validation, SplitName::Test}) {
@@ -203,21 +204,21 @@ std::optional<UnpairedFiles> PairReader::find_split(const std::filesystem::path&
 
 const std::optional<UnpairedFiles>& PairReader::test_files() {
   if (std::exchange(has_looked_for_test_, true)) return test_files_;
-  if (options.test_path.empty() && options.test_targets.empty())
-    return test_files_ = find_split(options.path, options.targets, "targets", Split::Test);
-  const std::filesystem::path& inputs = options.test_path.empty() ? options.path : options.test_path;
-  test_files_ = find_split(inputs, options.test_targets, "test_targets", Split::Test);
-  if (!test_files_) test_files_ = list_files(inputs, options.test_targets);
+  if (request.test_path.empty() && request.test_targets.empty())
+    return test_files_ = find_split(request.path, request.targets, "targets", Split::Test);
+  const std::filesystem::path& inputs = request.test_path.empty() ? request.path : request.test_path;
+  test_files_ = find_split(inputs, request.test_targets, "test_targets", Split::Test);
+  if (!test_files_) test_files_ = list_files(inputs, request.test_targets);
   return test_files_;
 }
 
 std::shared_ptr<Dataset> PairReader::read_training() {
-  return read_part(find_split(options.path, options.targets, "targets", Split::Train).value(), true);
+  return read_part(find_split(request.path, request.targets, "targets", Split::Train).value(), true);
 }
 
 std::shared_ptr<Dataset> PairReader::read_test() {
   const std::optional<UnpairedFiles>& own = test_files();
-  return read_part(own ? *own : find_split(options.path, options.targets, "targets", Split::Train).value(), false);
+  return read_part(own ? *own : find_split(request.path, request.targets, "targets", Split::Train).value(), false);
 }
 
 std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bool for_training) {
@@ -269,12 +270,12 @@ std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bo
   return std::make_shared<ExampleSet>(std::move(entries), Shape(options.shape), hints_.sizing);
 }
 
-std::unique_ptr<SplitReader> mask_reader(DataOptions options, const TargetHints& hints) {
-  return std::make_unique<MaskReader>(std::move(options), hints);
+std::unique_ptr<SplitReader> mask_reader(const DataOptions& request, const TargetHints& hints) {
+  return std::make_unique<MaskReader>(request, hints);
 }
 
-std::unique_ptr<SplitReader> clean_image_reader(DataOptions options, const TargetHints& hints) {
-  return std::make_unique<CleanImageReader>(std::move(options), hints);
+std::unique_ptr<SplitReader> clean_image_reader(const DataOptions& request, const TargetHints& hints) {
+  return std::make_unique<CleanImageReader>(request, hints);
 }
 
 }  // namespace tarn

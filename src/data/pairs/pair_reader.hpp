@@ -1,7 +1,7 @@
 #pragma once
 
+#include "data/layout/paired_files.hpp"
 #include "data/load.hpp"
-#include "data/pairs/paired_files.hpp"
 #include "system/parallel.hpp"
 #include "system/stop_points.hpp"
 #include "tensor/fail.hpp"
@@ -35,7 +35,7 @@ void visit_pairs(std::vector<PairedFiles>& files, BadItems& bad, const Work& wor
 /// Reads inputs of any sizes, each with its target in another file.
 class PairReader : public SplitReader {
  public:
-  PairReader(DataOptions given, const TargetHints& hints);
+  PairReader(const DataOptions& given, const TargetHints& hints);
 
   std::shared_ptr<Dataset> read_training() override;
   bool find_test() override { return test_files().has_value(); }
@@ -45,7 +45,7 @@ class PairReader : public SplitReader {
   /// Adds the images that it reads to `units`.
   using ReadPair = std::function<Example(const PairedFiles& files, UnitSurvey& units)>;
 
-  static Image read_scaled(const std::filesystem::path& file, const DataOptions& options, int64_t channels,
+  static Image read_scaled(const std::filesystem::path& file, const Preprocessing& options, int64_t channels,
                            UnitSurvey& units);
 
   virtual bool needs_targets() const { return true; }
@@ -64,7 +64,7 @@ class PairReader : public SplitReader {
   /// Those that the keys name, or else the data set's own test split.
   const std::optional<UnpairedFiles>& test_files();
   /// A letterbox is made at once, so that no more of an image is kept than the model sees.
-  static Example sized(Example example, const DataOptions& options, Sizing sizing);
+  static Example sized(Example example, const Preprocessing& options, Sizing sizing);
 
   const TargetHints hints_;
 
@@ -82,12 +82,12 @@ class PairReader : public SplitReader {
 };
 
 /// For images with boxes, in VOC, YOLO or COCO files.
-std::unique_ptr<SplitReader> box_reader(DataOptions options, const TargetHints& hints);
+std::unique_ptr<SplitReader> box_reader(const DataOptions& request, const TargetHints& hints);
 
 /// For inputs with a mask each.
-std::unique_ptr<SplitReader> mask_reader(DataOptions options, const TargetHints& hints);
+std::unique_ptr<SplitReader> mask_reader(const DataOptions& request, const TargetHints& hints);
 
 /// For inputs with a clean image each, or for clean images alone, from which the inputs are made.
-std::unique_ptr<SplitReader> clean_image_reader(DataOptions options, const TargetHints& hints);
+std::unique_ptr<SplitReader> clean_image_reader(const DataOptions& request, const TargetHints& hints);
 
 }  // namespace tarn

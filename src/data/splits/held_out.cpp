@@ -107,10 +107,10 @@ SplitData split_by_position(const std::shared_ptr<const Dataset>& all, double sh
 /// Samples with their copies. Members of a group are linked from its first.
 class CopyGroups {
  public:
-  CopyGroups(const Dataset& dataset, const DataOptions& options)
+  CopyGroups(const Dataset& dataset, const std::string& trained_on)
       : identities(identities_of(dataset)), next_(identities.size(), -1) {
     const std::vector<int32_t> firsts = group_copies(dataset, identities);
-    const Identities trained = parse_identities(options.trained_on);
+    const Identities trained = parse_identities(trained_on);
     std::vector<bool> is_trained(firsts.size());
     for (size_t sample = 0; sample < firsts.size(); ++sample) {
       const size_t first = to_size(firsts[sample]);
@@ -131,7 +131,7 @@ class CopyGroups {
   }
 
   Identities identities;
-  /// The first of each group that holds none of `options.trained_on`.
+  /// The first of each group that holds none of `trained_on`.
   std::vector<int32_t> untrained;
   int64_t copies = 0;
 
@@ -140,11 +140,11 @@ class CopyGroups {
 };
 
 /// Groups are taken in an order that their own identities fix, so further samples change little.
-SplitData split_by_identity(const std::shared_ptr<const Dataset>& all, const DataOptions& options, uint64_t key) {
-  CopyGroups groups(*all, options);
+SplitData split_by_identity(const std::shared_ptr<const Dataset>& all, const Holdout& options, uint64_t key) {
+  CopyGroups groups(*all, options.trained_on);
   std::map<int64_t, Quota> quotas = quotas_of(*all, options.validation);
   const auto count_classes = [&](int64_t index, std::map<int64_t, int64_t>& counts) {
-    for (const auto& [label, amount] : classes_in(all->example(index), std::ssize(options.classes))) ++counts[label];
+    for (const auto& [label, amount] : classes_in(all->example(index), options.classes)) ++counts[label];
   };
   std::map<int64_t, int64_t> in_training;
   for (int64_t index = 0; index < all->size(); ++index) count_classes(index, in_training);
@@ -184,14 +184,13 @@ SplitData split_by_identity(const std::shared_ptr<const Dataset>& all, const Dat
 
 }  // namespace
 
-SplitData split_dataset(const std::shared_ptr<const Dataset>& all, const DataOptions& options) {
-  const uint64_t key = random::derive(~static_cast<uint64_t>(options.seed.value_or(0)), 3);
-  return options.split == "position" ? split_by_position(all, options.validation, key)
-                                     : split_by_identity(all, options, key);
+SplitData split_dataset(const std::shared_ptr<const Dataset>& all, const Holdout& options) {
+  const uint64_t key = random::derive(~static_cast<uint64_t>(options.seed), 3);
+  return options.by_position ? split_by_position(all, options.validation, key) : split_by_identity(all, options, key);
 }
 
-std::shared_ptr<const Dataset> untrained_samples(std::shared_ptr<const Dataset> all, const DataOptions& options) {
-  CopyGroups groups(*all, options);
+std::shared_ptr<const Dataset> untrained_samples(std::shared_ptr<const Dataset> all, const std::string& trained_on) {
+  CopyGroups groups(*all, trained_on);
   Indices untrained;
   for (const int32_t first : groups.untrained) std::ranges::copy(groups.members(first), std::back_inserter(untrained));
   std::ranges::sort(untrained);

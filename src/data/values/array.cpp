@@ -10,9 +10,9 @@ namespace {
 struct ArrayKind : ValueKind {
   ArrayKind() : ValueKind({"numbers"}) {}
 
-  std::unique_ptr<SplitReader> reader(DataOptions options, TargetHints hints) const override {
+  std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const override {
     hints.regression = true;
-    return sample_reader(std::move(options), hints);
+    return sample_reader(request, hints);
   }
   const ValueKind& meant(bool classes_per_pixel) const override { return classes_per_pixel ? kind_of<Mask>() : *this; }
   Array numbers(const AnyValue& value) const override {

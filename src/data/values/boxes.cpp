@@ -13,8 +13,8 @@ namespace {
 struct BoxesKind : ValueKind {
   BoxesKind() : ValueKind({.noun = "boxes", .is_spatial = true, .has_classes = true, .skips_background = true}) {}
 
-  std::unique_ptr<SplitReader> reader(DataOptions options, TargetHints hints) const override {
-    return box_reader(std::move(options), hints);
+  std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const override {
+    return box_reader(request, hints);
   }
   // An image without a target shows no object.
   AnyValue converted(const AnyValue& other, const Shape& /*output*/) const override {

@@ -9,8 +9,8 @@ namespace {
 struct ImageKind : ValueKind {
   ImageKind() : ValueKind({.noun = "an image", .is_spatial = true, .is_image = true}) {}
 
-  std::unique_ptr<SplitReader> reader(DataOptions options, TargetHints hints) const override {
-    return clean_image_reader(std::move(options), hints);
+  std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const override {
+    return clean_image_reader(request, hints);
   }
   AnyValue converted(const AnyValue& other, const Shape& output) const override {
     return other.get_if<Array>() != nullptr ? image_for_output(other.as<Array>(), output) : AnyValue();
@@ -30,7 +30,7 @@ struct ImageKind : ValueKind {
                    Filter filter) const override {
     return from == to ? value : resized_along(value.as<Image>(), from, to, filter);
   }
-  void finish(AnyValue& value, PixelType input, const DataOptions& options, const Classes&) const override {
+  void finish(AnyValue& value, PixelType input, const Preprocessing& options, const Classes&) const override {
     value = unscaled_by_white(std::move(value.edit<Image>()), input, options);
   }
   Image drawn(const AnyValue& value, const Image&, const Classes&) const override { return value.as<Image>(); }

@@ -48,7 +48,7 @@ class ValueKind {
   virtual ~ValueKind() = default;
 
   /// For files with such targets.
-  virtual std::unique_ptr<SplitReader> reader(DataOptions options, TargetHints hints) const = 0;
+  virtual std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const = 0;
   /// The value that one of another kind stands for, as a target of this output; none if it stands for none.
   virtual AnyValue converted(const AnyValue& /*other*/, const Shape& /*output*/) const { return {}; }
   /// The kind that is meant where no task is named. `classes_per_pixel` says whether the model and the loss have those.
@@ -65,7 +65,7 @@ class ValueKind {
     return value;
   }
   /// Makes a predicted value like the files that the model was trained on, and like an `input` of this type.
-  virtual void finish(AnyValue& /*value*/, PixelType /*input*/, const DataOptions&, const Classes&) const {}
+  virtual void finish(AnyValue& /*value*/, PixelType /*input*/, const Preprocessing&, const Classes&) const {}
 
   virtual uint64_t hash(const AnyValue& value, uint64_t seed) const;
   /// `classes` is 0 if their number is not known.

@@ -9,9 +9,9 @@ namespace {
 struct LabelKind : ValueKind {
   LabelKind() : ValueKind({.noun = "a class", .has_classes = true}) {}
 
-  std::unique_ptr<SplitReader> reader(DataOptions options, TargetHints hints) const override {
+  std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const override {
     hints.regression = false;
-    return sample_reader(std::move(options), hints);
+    return sample_reader(request, hints);
   }
   AnyValue converted(const AnyValue& other, const Shape& /*output*/) const override {
     const auto* number = other.get_if<Array>();

@@ -11,9 +11,9 @@ namespace {
 struct LabelsKind : ValueKind {
   LabelsKind() : ValueKind({.noun = "a score for each class", .has_classes = true}) {}
 
-  std::unique_ptr<SplitReader> reader(DataOptions options, TargetHints hints) const override {
+  std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const override {
     hints.multilabel = true;
-    return kind_of<Array>().reader(std::move(options), hints);
+    return kind_of<Array>().reader(request, hints);
   }
   AnyValue converted(const AnyValue& other, const Shape& output) const override {
     if (const auto* scores = other.get_if<Array>()) return Labels{scores->to_vector()};

@@ -9,8 +9,8 @@ namespace {
 struct MaskKind : ValueKind {
   MaskKind() : ValueKind({.noun = "a mask", .is_spatial = true, .is_image = true, .has_classes = true}) {}
 
-  std::unique_ptr<SplitReader> reader(DataOptions options, TargetHints hints) const override {
-    return mask_reader(std::move(options), hints);
+  std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const override {
+    return mask_reader(request, hints);
   }
   AnyValue converted(const AnyValue& other, const Shape& output) const override {
     if (const auto* numbers = other.get_if<Array>()) return Mask{image_for_output(*numbers, output)};
@@ -31,7 +31,7 @@ struct MaskKind : ValueKind {
   AnyValue resized(const AnyValue& value, const SpatialSize& from, const SpatialSize& to, Filter) const override {
     return from == to ? value : Mask{resized_along(value.as<Mask>(), from, to, Filter::Nearest)};
   }
-  void finish(AnyValue& value, PixelType, const DataOptions&, const Classes& classes) const override {
+  void finish(AnyValue& value, PixelType, const Preprocessing&, const Classes& classes) const override {
     if (value.as<Mask>().palette.empty()) value.edit<Mask>().palette = classes.colors;
   }
 

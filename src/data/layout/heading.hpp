@@ -1,16 +1,17 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "data/csv/fields.hpp"
-#include "tarn/data.hpp"
+#include "data/preprocessing.hpp"
 
 namespace tarn::csv {
 
 /// What the first rows of a file show.
 struct Heading {
   char separator = ',';
-  /// The number of columns; 0 if there are no rows of numbers.
+  /// The number of columns; 0 if there are no rows of data.
   size_t width = 0;
   /// Empty without a header.
   std::vector<std::string> names{};
@@ -20,8 +21,11 @@ struct Heading {
   std::vector<size_t> text_columns{};
 };
 
-/// Errors name `source`.
-Heading read_heading(std::string_view text, const DataOptions& options, const std::string& source);
+bool is_number(std::string_view field);
+
+/// Rows of data are told from titles and the header by the fields for which `is_value` holds. Errors name `source`.
+Heading read_heading(std::string_view text, const Preprocessing& options, const std::string& source,
+                     const std::function<bool(std::string_view)>& is_value = is_number);
 
 /// Fewer rows show nothing about their columns.
 constexpr size_t kTellingRows = 8;

@@ -1,23 +1,24 @@
 #pragma once
 
-#include "data/csv/fields.hpp"
 #include "data/file_index.hpp"
+#include "data/layout/heading.hpp"
+#include "data/layout/layout.hpp"
 #include "data/media/decoder.hpp"
 
 namespace tarn {
 
-/// A CSV file with a column of file names. That column shows the separator, and where titles and the header end.
+/// A CSV file with a column of file names.
 struct FileTable {
   struct Line {
     std::string place;
     /// The position in the index.
     size_t file;
     /// As many as there are names.
-    std::vector<std::string> cells;
+    std::vector<std::string> fields;
   };
 
-  /// Reads `options.targets`. Rows without a file go to `bad`.
-  FileTable(const FileIndex& index, const DataOptions& options, BadItems& bad);
+  /// Reads `layout.targets`. Rows without a file go to `bad`.
+  FileTable(const FileIndex& index, const Layout& layout, const Preprocessing& options, BadItems& bad);
 
   /// Throws if there is no such column.
   size_t find(const Column& column) const;

@@ -1,5 +1,5 @@
 // Tells the folders that are classes from those that are parts of a data set, or only wrap it.
-#include "data/media/parts.hpp"
+#include "data/layout/class_root.hpp"
 
 #include <algorithm>
 #include <map>
@@ -19,14 +19,14 @@ using Folders = std::vector<fs::path>;
 
 std::string folder_key(const fs::path& folder) { return folded(folder.filename().native()); }
 
-bool has_known_class(const Folders& folders, const DataOptions& options) {
+bool has_known_class(const Folders& folders, const Preprocessing& options) {
   std::set<std::string> classes;
   for (const std::string& name : options.classes) classes.insert(folded(name));
   return std::ranges::any_of(folders, [&](const fs::path& folder) { return classes.contains(folder_key(folder)); });
 }
 
 /// Goes down through folders that hold just one other, as in the train/train/ that unpacking an archive leaves.
-fs::path unwrapped(fs::path folder, const DataOptions& options) {
+fs::path unwrapped(fs::path folder, const Preprocessing& options) {
   const auto is_sample = [&](const fs::directory_entry& entry) { return Decoder(options).has_extension(entry); };
   for (Folders inner = subfolders(folder); inner.size() == 1; inner = subfolders(folder)) {
     std::error_code unreadable;
@@ -40,7 +40,7 @@ fs::path unwrapped(fs::path folder, const DataOptions& options) {
 }
 
 /// Beside "bus" and "car", "train" is a class, and so are "freight_train" and "test_tube".
-bool are_parts(const std::vector<NamedSplit>& parts, const Folders& folders, const DataOptions& options) {
+bool are_parts(const std::vector<NamedSplit>& parts, const Folders& folders, const Preprocessing& options) {
   const auto count = [&](SplitName NamedSplit::*kind, SplitName part) { return std::ranges::count(parts, part, kind); };
   const auto others = [&](SplitName NamedSplit::*kind) {
     return count(kind, SplitName::Validation) + count(kind, SplitName::Test);
@@ -120,7 +120,7 @@ std::vector<fs::path> subfolders(const fs::path& folder) {
 }
 
 std::optional<fs::path> find_class_root(const ReadRequest& request) {
-  const fs::path path = request.options.path.has_filename() ? request.options.path : request.options.path.parent_path();
+  const fs::path path = request.layout.path.has_filename() ? request.layout.path : request.layout.path.parent_path();
   const fs::path top = unwrapped(path, request.options);
   std::optional<fs::path> root = find_part(top, request);
   if (!root) return std::nullopt;

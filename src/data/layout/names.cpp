@@ -140,7 +140,8 @@ std::string_view format_of_file(const fs::path& file) {
   return !name.ends_with(".png") && std::ranges::any_of(words, is_idx) ? "idx" : "";
 }
 
-std::string infer_format(const fs::path& path) {
+/// Throws if none or several suit the path.
+static std::string infer_format(const fs::path& path) {
   std::error_code problem;
   if (fs::is_regular_file(path, problem)) {
     const std::string_view format = format_of_file(path);
@@ -171,6 +172,26 @@ std::string infer_format(const fs::path& path) {
          path.string());
   }
   fail("{}: could be read as {} or as {}. Set data.format.", path.string(), *formats.begin(), *formats.rbegin());
+}
+
+Layout training_layout(const DataOptions& request) {
+  Layout layout{request.format, request.path, request.targets, request.labels_path};
+  if (layout.format == "auto") layout.format = layout.targets.empty() ? infer_format(layout.path) : "images";
+  if (layout.format == "images" && request.sample_rate > 0) layout.format = "audio";
+  return layout;
+}
+
+std::optional<Layout> test_layout(const DataOptions& request, const std::string& trained) {
+  if (request.test_path.empty() && request.test_targets.empty()) return std::nullopt;
+  Layout layout{trained, request.test_path.empty() ? request.path : request.test_path, request.test_targets,
+                request.test_labels_path};
+  try {
+    const std::string format = layout.targets.empty() ? infer_format(layout.path) : "images";
+    if (!trained.starts_with(format)) layout.format = format;
+  } catch (const Error&) {
+    if (trained == "auto") throw;
+  }
+  return layout;
 }
 
 }  // namespace tarn

@@ -1,4 +1,4 @@
-#include "data/pairs/paired_files.hpp"
+#include "data/layout/paired_files.hpp"
 
 #include <algorithm>
 #include <map>

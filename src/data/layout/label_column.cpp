@@ -1,6 +1,6 @@
 // Finds the column of labels. Names are the best evidence. Failing those, it is the first or the last column, and the
 // values must show which.
-#include "data/csv/label.hpp"
+#include "data/layout/label_column.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/csv/heading.hpp"
+#include "data/layout/heading.hpp"
 
 namespace tarn::csv {
 
@@ -8,7 +8,7 @@ namespace tarn::csv {
 struct LabelSearch {
   std::string_view text;
   const Heading& heading;
-  const DataOptions& options;
+  const Preprocessing& options;
   /// The columns that it could be, rising; at least one.
   std::vector<size_t> free;
   bool regression;

@@ -1,4 +1,4 @@
-#include "data/splits/own_splits.hpp"
+#include "data/layout/own_splits.hpp"
 
 #include <algorithm>
 

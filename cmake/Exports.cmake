@@ -1,0 +1,48 @@
+# The shared library exports only the names that the public headers declare, and those that backend modules build on.
+
+function(tarn_limit_exports target)
+  file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/tarn/*.hpp tensor/*.hpp system/*.hpp graph/*.hpp
+       config/files.hpp config/launch.hpp devices/*.hpp)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  # Mangled names: the C API, operators, and the namespaces of operations.
+  set(patterns "tarn_*" "_ZN4tarn[a-z]*" "_ZN4tarn3ops*" "_ZN4tarn2op*")
+  foreach(header IN LISTS headers)
+    file(READ ${header} text)
+    string(REGEX REPLACE "//[^\n]*" "" text "${text}")
+    string(REGEX MATCHALL "\n(class|struct) [A-Za-z0-9]+ [:{f]|\n[^ \n(][^\n(]*[ &*][a-z_0-9]+\\(" declarations "${text}")
+    foreach(declaration IN LISTS declarations)
+      string(REGEX MATCH "([A-Za-z_0-9]+)(\\(| .)$" name "${declaration}")
+      string(LENGTH ${CMAKE_MATCH_1} length)
+      set(name 4tarn${length}${CMAKE_MATCH_1})
+      list(APPEND patterns "_ZN${name}*")
+      if(NOT CMAKE_MATCH_2 STREQUAL "(")
+        list(APPEND patterns "_ZNK${name}*" "_ZT?N${name}*")
+      endif()
+    endforeach()
+  endforeach()
+  list(REMOVE_DUPLICATES patterns)
+  list(JOIN patterns ";\n" lines)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+  file(CONFIGURE OUTPUT ${script} CONTENT "{\nglobal:\n@lines@;\nlocal: *;\n};\n" @ONLY)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()
+
+# Tests reach inside, so they get tarn_open: the same objects with nothing hidden. It has the library's own name, which
+# makes it serve the modules too.
+function(tarn_add_open_library folder)
+  if(TARN_STATIC)
+    add_library(tarn_open ALIAS tarn)
+    return()
+  endif()
+  add_library(tarn_open SHARED $<TARGET_OBJECTS:tarn>)
+  get_target_property(libraries tarn LINK_LIBRARIES)
+  get_target_property(version tarn SOVERSION)
+  target_link_libraries(tarn_open PRIVATE ${libraries})
+  set_target_properties(tarn_open PROPERTIES OUTPUT_NAME tarn SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY ${folder}
+                                             LINKER_LANGUAGE CXX)
+  get_property(modules GLOBAL PROPERTY TARN_MODULES)
+  foreach(name IN LISTS modules)
+    file(CREATE_LINK ${PROJECT_BINARY_DIR}/libtarn_${name}.so ${folder}/libtarn_${name}.so SYMBOLIC)
+  endforeach()
+endfunction()

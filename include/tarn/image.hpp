@@ -27,7 +27,7 @@ struct Image {
                           int64_t row_bytes = 0);
 
   SpatialSize size() const { return {planes, height, width}; }
-  int64_t cells() const { return planes * height * width; }
+  int64_t pixel_count() const { return planes * height * width; }
   /// 255, 65535 or 1.
   float white() const;
   /// The number at a position among all numbers.

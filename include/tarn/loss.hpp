@@ -8,8 +8,8 @@
 #include "tarn/expr.hpp"
 #include "tarn/options.hpp"
 
-/// Each loss is a mean over samples and cells. Its target is either int32 classes, in the output's shape without the
-/// channels, or float32 values in the output's shape.
+/// Each loss is a mean over samples and positions. Its target is either int32 classes, in the output's shape without
+/// the channels, or float32 values in the output's shape.
 namespace tarn {
 
 /// On logits and classes.
@@ -63,7 +63,7 @@ struct Dice {
   void declare(Schema& schema);
 };
 
-/// Cross-entropy, or if `binary` its binary form, in which the cells that are already right count for less.
+/// Cross-entropy, or if `binary` its binary form, in which the positions that are already right count for less.
 struct Focal {
   static constexpr const char* kType = "focal";
   bool binary = false;
@@ -84,9 +84,9 @@ struct CustomLoss {
   void declare(Schema& schema);
 };
 
-/// For an output with a heat map for each class, as logits, and then four channels for the box around each cell: the
-/// way right and down to its middle, and the logarithms of its width and height, all in cells. The target has the
-/// wanted heat, and the box without logarithms.
+/// For an output with a heat map for each class, as logits, and then four channels for the box around each position:
+/// the way right and down to its middle, and the logarithms of its width and height, all in positions. The target has
+/// the wanted heat, and the box without logarithms.
 struct DetectionLoss {
   static constexpr const char* kType = "detection";
   double box_weight = 2;
@@ -149,7 +149,7 @@ class Loss {
   LossResult operator()(const Tensor& output, const Tensor& target) const;
 
   const LossOptions& options() const { return options_; }
-  /// Whether the target is a class per sample or cell, and not a tensor like the output.
+  /// Whether the target is a class per sample or position, and not a tensor like the output.
   bool takes_classes() const { return activation_of(options_) == Activation::Softmax; }
   Shape target_shape(const Shape& output) const { return tarn::target_shape(options_, output); }
 

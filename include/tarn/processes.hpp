@@ -34,9 +34,9 @@ std::shared_ptr<ProcessGroup> launched_processes();
 std::shared_ptr<ProcessGroup> single_process();
 
 /// One process's part of a batch. By default, all of it.
-struct BatchShare {
+struct Shard {
   /// Divides `samples` as evenly as possible.
-  static BatchShare of(std::shared_ptr<ProcessGroup> group, int64_t samples);
+  static Shard of(std::shared_ptr<ProcessGroup> group, int64_t samples);
 
   /// The rows that the process computes. With no samples of its own it computes one, which counts for nothing.
   int64_t rows() const { return count > 0 ? count : 1; }

@@ -27,13 +27,13 @@ class Shape {
   const int64_t* begin() const { return sizes_.data(); }
   const int64_t* end() const { return sizes_.data() + rank_; }
 
-  int64_t elements() const { return batch() * channels() * cells(); }
+  int64_t elements() const { return batch() * channels() * positions(); }
   /// The size of axis 0, or 1 if there is none.
   int64_t batch() const { return rank_ > 0 ? sizes_[0] : 1; }
   /// The size of axis 1, or 1 if there is none.
   int64_t channels() const { return rank_ > 1 ? sizes_[1] : 1; }
   /// The product of the spatial axes, those after the channels.
-  int64_t cells() const;
+  int64_t positions() const;
 
   /// This shape with one size replaced.
   Shape with(int axis, int64_t size) const;

@@ -43,11 +43,11 @@ class Step {
   /// Records the operations that `body` calls; nothing is computed. The tensors it returns become `outputs()`.
   /// A run means the same as a call: `body` is called twice, and this throws if the second call differs.
   /// With a `share`, batch norm, random numbers and losses work as if on the whole batch.
-  Step(const Device& device, const std::function<Tensors()>& body, const BatchShare& share = {});
+  Step(const Device& device, const std::function<Tensors()>& body, const Shard& share = {});
   /// For a function that returns one tensor, or none.
   template <std::invocable Body>
   requires(!std::convertible_to<std::invoke_result_t<Body&>, Tensors>)
-      Step(const Device& device, Body body, const BatchShare& share = {})
+      Step(const Device& device, Body body, const Shard& share = {})
       : Step(
             device,
             [&]() -> Tensors {

@@ -14,11 +14,11 @@ Tensor total_loss(const Layer& model, const Tensors& outputs, const std::functio
 class TrainingStep {
  public:
   /// `model` must be built. `input` is the shape of a batch, or with a `share`, of this process's rows.
-  TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input, const BatchShare& share = {});
+  TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input, const Shard& share = {});
 
   /// The batch to fill before `run`: `[N, values]`, with each sample channels first.
   const Tensor& input() const { return input_; }
-  /// Its int32 classes, `[N]` or with the output's cells, or for the other losses a tensor like the output.
+  /// Its int32 classes, `[N]` or with the output's positions, or for the other losses a tensor like the output.
   const Tensor& target() const { return target_; }
   /// The loss of the last run; with a share, this process's part of it.
   const Tensor& loss() const { return step_.outputs().front(); }

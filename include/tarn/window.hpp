@@ -92,8 +92,8 @@ struct Window {
 
   /// The entries of the kernel, which a mask numbers in row-major order.
   int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
-  int64_t input_cells() const { return axes[0].input * axes[1].input * axes[2].input; }
-  int64_t output_cells() const { return axes[0].output * axes[1].output * axes[2].output; }
+  int64_t input_positions() const { return axes[0].input * axes[1].input * axes[2].input; }
+  int64_t output_positions() const { return axes[0].output * axes[1].output * axes[2].output; }
   Shape input_shape(int64_t batch, int64_t channels) const;
   Shape output_shape(int64_t batch, int64_t channels) const;
   /// The shape of a convolution's weights.

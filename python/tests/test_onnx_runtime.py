@@ -54,7 +54,7 @@ def test_a_classifier(random):
 
 
 @pytest.mark.parametrize("recipe", ["segment", "segnet", "restore"])
-def test_the_recipes_for_cells(recipe, random):
+def test_the_recipes_for_pixels(recipe, random):
     for folder in ("images", "masks"):
         Path(folder).mkdir()
     for index, image in enumerate(random.random((4, 1, 32, 32), np.float32)):

@@ -34,8 +34,8 @@ def test_training_and_predicting_match_the_command(stripes):
     np.save("new.npy", x[:5])
     from_file = tarn.load("run").predict("new.npy")
     assert from_file == json.loads(command("predict", "run", "new.npy", "--json").stdout)
-    probabilities = np.array([answer["probabilities"] for answer in from_file])
-    np.testing.assert_allclose([answer["probabilities"] for answer in model.predict(x[:5])], probabilities, atol=1e-5)
+    probabilities = np.array([found["probabilities"] for found in from_file])
+    np.testing.assert_allclose([found["probabilities"] for found in model.predict(x[:5])], probabilities, atol=1e-5)
     scores = np.exp(model(x[:5] / 255))
     np.testing.assert_allclose(scores / scores.sum(1, keepdims=True), probabilities, atol=1e-5)
     assert model.predict_image(np.kron(x[2, 0], np.ones((3, 3), np.uint8)))["class"] == "bottom"

@@ -38,7 +38,7 @@ class OwnedPrediction : public tarn_prediction {
     for (const tarn::Box& box : found_.boxes.value_or(tarn::Boxes()))
       boxes_.push_back({box.left, box.top, box.right, box.bottom, box.label, box.score});
     const tarn::Image& image = found_.image;
-    for (int64_t at = 0; at < image.cells() * image.channels; ++at)
+    for (int64_t at = 0; at < image.pixel_count() * image.channels; ++at)
       pixels_.push_back(image.at(at) / (predictor.classes() > 0 ? 1 : image.white()));
     if (!found_.labels) found_.labels.emplace();
     label = found_.label.value_or(-1);

@@ -4,7 +4,6 @@
 
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
-#include "tarn/tarn.hpp"
 
 namespace tarn::cli {
 namespace {

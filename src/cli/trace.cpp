@@ -33,7 +33,7 @@ class Batch {
     if (!loss.takes_classes()) return target;
     for (int64_t index = 0; const int32_t label : target.values<int32_t>()) {
       if ((label < 0 || label >= output_.channels()) && ignored_class(loss.options()) != label) {
-        fail(fmt::format("target {} in row {} is no class from 0 to {}", label, index / output_.cells(),
+        fail(fmt::format("target {} in row {} is no class from 0 to {}", label, index / output_.positions(),
                          output_.channels() - 1));
       }
       ++index;

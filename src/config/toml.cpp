@@ -1,10 +1,8 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "config/files.hpp"
-#include "config/spelling.hpp"
 #include "tarn/options.hpp"
 #include "tensor/fail.hpp"
 

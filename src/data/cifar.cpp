@@ -1,7 +1,5 @@
 // The binary versions of CIFAR-10 and CIFAR-100. A record is one label, or a coarse and a fine one, and an image.
-#include <algorithm>
 
-#include "config/spelling.hpp"
 #include "config/text.hpp"
 #include "data/cache.hpp"
 #include "data/readers.hpp"

@@ -32,7 +32,7 @@ double white_of(const Image& image, const Preprocessing& options) {
 
 Image converted(const Image& image, PixelType type, double factor) {
   Image result = Image::blank(image.size(), image.channels, type);
-  for (int64_t at = 0; at < image.cells() * image.channels; ++at)
+  for (int64_t at = 0; at < image.pixel_count() * image.channels; ++at)
     result.set(at, static_cast<float>(image.at(at) * factor));
   return result;
 }

@@ -32,26 +32,27 @@ Normalization measure_normalization(const Dataset& dataset) { return measure_nor
 Normalization measure_normalization(const Dataset& dataset, int64_t samples) {
   if (samples < 1) fail("the data set is empty");
   const Shape shape = dataset.sample_shape().batched(1);
-  const size_t cells = to_size(shape.cells());
+  const size_t cells = to_size(shape.positions());
   std::vector<float> values(to_size(shape.elements()));
   // Sums are taken around the first sample's values, so that a large mean does not swamp the variance.
   dataset.read(0, values);
   const std::vector<float> origin = values;
   std::vector<double> sums(to_size(shape.channels()));
   std::vector<double> squares(sums.size());
-  Eigen::ArrayXd offsets(shape.cells());
+  Eigen::ArrayXd offsets(shape.positions());
   for (int64_t taken = 0; taken < samples; ++taken) {
     const int64_t index = spread_index(taken, samples, dataset.size());
     dataset.read(index, values);
     for (size_t channel = 0; channel < sums.size(); ++channel) {
-      offsets = Eigen::ArrayXf::Map(&values[channel * cells], shape.cells()).cast<double>() - origin[channel * cells];
+      offsets =
+          Eigen::ArrayXf::Map(&values[channel * cells], shape.positions()).cast<double>() - origin[channel * cells];
       sums[channel] += offsets.sum();
       squares[channel] += offsets.square().sum();
       if (!std::isfinite(sums[channel])) fail("{} holds NaN or infinity", dataset.place_of(index));
     }
   }
   Normalization result{{}, {}};
-  const auto count = static_cast<double>(samples * shape.cells());
+  const auto count = static_cast<double>(samples * shape.positions());
   for (size_t channel = 0; channel < sums.size(); ++channel) {
     const double shift = sums[channel] / count;
     const double variance = squares[channel] / count - shift * shift;

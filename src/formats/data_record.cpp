@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "tarn/options.hpp"
-
 namespace tarn {
 namespace {
 

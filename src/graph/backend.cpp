@@ -17,7 +17,7 @@ size_t hash_of(const Graph& graph) {
 
 int64_t positions_of(const Graph& graph) {
   int64_t most = 0;
-  for (const GraphValue& value : graph.values) most = std::max(most, value.shape.cells());
+  for (const GraphValue& value : graph.values) most = std::max(most, value.shape.positions());
   return most;
 }
 

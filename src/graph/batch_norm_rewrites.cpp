@@ -70,7 +70,7 @@ bool is_channel_affine(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-void lower_batch_norm(Graph& graph, const BatchShare& share) {
+void lower_batch_norm(Graph& graph, const Shard& share) {
   Recorder recorder(graph, Device(), share);
   for (Node& node : std::exchange(graph.nodes, {})) {
     const SourceScope scope(node.source);

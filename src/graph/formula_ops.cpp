@@ -32,7 +32,7 @@ Tensor spreadable(const Tensor& input, const Shape& shape) {
   const auto fits = [](int64_t size, int64_t whole) { return size == 1 || size == whole; };
   if (!std::ranges::equal(own, shape, fits)) fail("the shapes {} and {} do not match", shape.str(), own.str());
   if (own.elements() == own.channels()) return reshape(input, {own.channels()});
-  if (own.cells() == 1) return expand(input, own.with(0, shape.batch()).with(1, shape.channels()));
+  if (own.positions() == 1) return expand(input, own.with(0, shape.batch()).with(1, shape.channels()));
   return expand(input, shape.with(1, own.channels()));
 }
 

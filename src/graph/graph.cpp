@@ -20,9 +20,11 @@ double flops_of(const Graph& graph, const Node& node) {
         } else if constexpr (std::is_same_v<op::BatchMatMul, Op>) {
           return 2 * static_cast<double>(graph.input(node, 0).shape.elements() * graph.output(node, 0).shape[2]);
         } else if constexpr (std::is_same_v<op::Attention, Op>) {
-          return 4 * static_cast<double>(graph.output(node, 0).shape.elements() * graph.output(node, 0).shape.cells());
+          return 4 *
+                 static_cast<double>(graph.output(node, 0).shape.elements() * graph.output(node, 0).shape.positions());
         } else if constexpr (std::is_same_v<op::AttentionGrad, Op>) {
-          return 8 * static_cast<double>(graph.input(node, 0).shape.elements() * graph.input(node, 0).shape.cells());
+          return 8 *
+                 static_cast<double>(graph.input(node, 0).shape.elements() * graph.input(node, 0).shape.positions());
         } else {
           return 0.0;
         }
@@ -34,7 +36,7 @@ double flops_of(const Graph& graph, const Node& node) {
 
 double op::flops_of(const Convolution& conv, int64_t batch) {
   const int64_t per_position = conv.window.taps() * (conv.in_channels / conv.groups) * conv.out_channels;
-  return 2 * static_cast<double>(batch * conv.window.output_cells()) * static_cast<double>(per_position);
+  return 2 * static_cast<double>(batch * conv.window.output_positions()) * static_cast<double>(per_position);
 }
 
 DType op::mask_type(const Window& window) { return window.taps() <= 255 ? DType::UInt8 : DType::Int32; }
@@ -85,12 +87,12 @@ bool has_long_sums(const Graph& graph, const Node& node) {
   if (const auto* pool = node.as<op::Pool>())
     return pool->kind != op::PoolKind::Max && pool->window.taps() > kPooledTerms;
   if (const auto* pool = node.as<op::PoolGrad>()) {
-    return pool->window.output_cells() * pool->window.taps() > kPooledTerms * pool->window.input_cells();
+    return pool->window.output_positions() * pool->window.taps() > kPooledTerms * pool->window.input_positions();
   }
   if (node.as<op::MatMul>() != nullptr) return first.elements() / graph.output(node, 0).shape[0] > kOtherTerms;
   const bool sums_positions = node.as<op::ConvWeightGrad>() != nullptr || node.as<op::BatchNorm>() != nullptr ||
                               node.as<op::BatchNormGrad>() != nullptr;
-  return sums_positions && first.cells() > kOtherTerms;
+  return sums_positions && first.positions() > kOtherTerms;
 }
 
 void refuse(const Graph& graph, const Node& node, std::string_view backend) {

@@ -23,11 +23,11 @@ Tensor rearrange(const Tensor& x, const Walk& walk, const Shape& shape, const Ax
 /// A reshape as one walk. Memory holds three digits of an element's channels-first number: sample, position and
 /// channel. There is such a walk if the digits of both shapes can be cut into common ones.
 std::optional<Walk> reshaping_walk(const Shape& from, const Shape& to) {
-  const std::set<int64_t, std::greater<>> cuts{
-      from.elements(), from.sample().elements(), from.cells(), to.sample().elements(), to.cells(), 1};
+  const std::set<int64_t, std::greater<>> cuts{from.elements(),        from.sample().elements(), from.positions(),
+                                               to.sample().elements(), to.positions(),           1};
   const auto step_in = [](const Shape& shape, int64_t place) {
     if (place >= shape.sample().elements()) return place;
-    return place >= shape.cells() ? place / shape.cells() : place * shape.channels();
+    return place >= shape.positions() ? place / shape.positions() : place * shape.channels();
   };
   std::vector<std::pair<int64_t, Stride>> digits;
   for (auto high = cuts.begin(), low = std::next(high); low != cuts.end(); high = low++) {

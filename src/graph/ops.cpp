@@ -1,7 +1,6 @@
 #include "tarn/ops.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "graph/shape_rules.hpp"
 
@@ -101,7 +100,7 @@ Normalized batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
 
 int64_t batch_norm_count(const Tensor& x) {
   const int64_t rows = x.shape().batch();
-  return (current_share().sync_batch_norm ? whole_batch(rows) : rows) * x.shape().cells();
+  return (current_shard().sync_batch_norm ? whole_batch(rows) : rows) * x.shape().positions();
 }
 
 NormalizedGrads batch_norm_grad(const Tensor& grad, const Tensor& x, const Tensor& weight, const Tensor& mean,
@@ -151,7 +150,7 @@ SampleLosses cross_entropy(const Tensor& logits, const Tensor& classes, const Te
 Tensor uniform(const Shape& shape, uint64_t key, const Tensor& counter) {
   expect("the counter", counter, {}, DType::Int64);
   if (shape.elements() == 0) fail("the shape {} is empty", shape.str());
-  return emit_one(op::Uniform{key, shape.batch() == current_share().rows() ? current_share().first : 0}, {counter},
+  return emit_one(op::Uniform{key, shape.batch() == current_shard().rows() ? current_shard().first : 0}, {counter},
                   shape);
 }
 

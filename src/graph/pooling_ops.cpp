@@ -1,4 +1,3 @@
-#include <cmath>
 
 #include "graph/shape_rules.hpp"
 

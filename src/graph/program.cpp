@@ -65,7 +65,7 @@ std::optional<Broadcast> simple_broadcast(const Shape& input, const Shape& shape
   if (input == shape) return Broadcast::None;
   if (input.rank() == 0) return Broadcast::Scalar;
   if (shape.rank() > 1 && input == Shape{shape.channels()}) return Broadcast::Channel;
-  if (input.rank() == shape.rank() && input.cells() == 1 && input.batch() == shape.batch() &&
+  if (input.rank() == shape.rank() && input.positions() == 1 && input.batch() == shape.batch() &&
       input.channels() == shape.channels()) {
     return Broadcast::SampleChannel;
   }

@@ -20,7 +20,7 @@ std::atomic<uint64_t> recordings{0};
 
 Recorder::Pause::Pause() : ScopedValue(active_recorder, nullptr) {}
 
-Recorder::Recorder(Graph& graph, Device device, BatchShare share)
+Recorder::Recorder(Graph& graph, Device device, Shard share)
     : graph_(graph),
       device_(std::move(device)),
       share_(std::move(share)),
@@ -118,13 +118,13 @@ bool is_from_other_recording(const Tensor& tensor) {
   return tensor.is_symbolic() && (!is_recording() || tensor.storage().recording != active_recorder->number());
 }
 
-const BatchShare& current_share() {
-  static const BatchShare whole;
+const Shard& current_shard() {
+  static const Shard whole;
   return active_recorder != nullptr ? active_recorder->share() : whole;
 }
 
 Tensor part_of_mean(const Tensor& mean) {
-  return current_share().weight() == 1 ? mean : ops::map(mean * current_share().weight());
+  return current_shard().weight() == 1 ? mean : ops::map(mean * current_shard().weight());
 }
 
 Tensors emit(const Operation& operation, const Tensors& inputs, const std::vector<GraphValue>& results) {

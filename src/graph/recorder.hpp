@@ -23,7 +23,7 @@ class Recorder {
     HostFence open_{false};
   };
 
-  Recorder(Graph& graph, Device device, BatchShare share = {});
+  Recorder(Graph& graph, Device device, Shard share = {});
 
   /// The value that stands for `tensor`; a real tensor is bound on first sight.
   ValueId value_of(const Tensor& tensor);
@@ -43,7 +43,7 @@ class Recorder {
 
   Graph& graph() { return graph_; }
   uint64_t number() const { return number_; }
-  const BatchShare& share() const { return share_; }
+  const Shard& share() const { return share_; }
   /// The real tensors, indexed by `GraphValue::binding`.
   const Tensors& bound() const { return bound_; }
   /// Throws if the graph writes a tensor that shares memory with another, which no plan could order.
@@ -54,7 +54,7 @@ class Recorder {
 
   Graph& graph_;
   Device device_;
-  BatchShare share_;
+  Shard share_;
   uint64_t number_;
   ScopedValue<Recorder*> active_;
   /// What is recorded does not belong to a forward pass that may be under way outside.
@@ -81,7 +81,7 @@ bool takes_composites(const Device& device);
 bool is_from_other_recording(const Tensor& tensor);
 
 /// The share of the step that this thread is recording; the whole batch if there is none.
-const BatchShare& current_share();
+const Shard& current_shard();
 
 /// What a mean over this process's rows adds to that of the whole batch.
 Tensor part_of_mean(const Tensor& mean);

@@ -84,7 +84,7 @@ class Comparison {
 
 }  // namespace
 
-RecordedCall::RecordedCall(const Device& device, const std::function<Tensors()>& body, const BatchShare& share) {
+RecordedCall::RecordedCall(const Device& device, const std::function<Tensors()>& body, const Shard& share) {
   {
     Recorder recorder(graph, device, share);
     recorder.will_run = true;

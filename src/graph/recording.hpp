@@ -7,7 +7,7 @@ namespace tarn {
 
 /// The work of one call of a function, without what no result needs.
 struct RecordedCall {
-  RecordedCall(const Device& device, const std::function<Tensors()>& body, const BatchShare& share);
+  RecordedCall(const Device& device, const std::function<Tensors()>& body, const Shard& share);
 
   Graph graph;
   /// The real tensors, indexed by `GraphValue::binding`.

@@ -11,7 +11,7 @@ namespace tarn {
 void drop_dead_work(Graph& graph);
 
 /// Replaces BatchNorm and BatchNormGrad by Moments, Sum and Map, and with a `share`, exchanges.
-void lower_batch_norm(Graph& graph, const BatchShare& share = {});
+void lower_batch_norm(Graph& graph, const Shard& share = {});
 
 /// Cuts each Map and Sum that has more than `most` inputs and outputs into several.
 void split_wide_formulas(Graph& graph, size_t most);

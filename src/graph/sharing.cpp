@@ -29,7 +29,7 @@ struct Packed {
   std::span<float> part(size_t first, size_t end) { return {&values[starts[first]], starts[end] - starts[first]}; }
 };
 
-op::Exchange start_bucket(const BatchShare& share, const std::shared_ptr<Packed>& packed, size_t first, size_t end) {
+op::Exchange start_bucket(const Shard& share, const std::shared_ptr<Packed>& packed, size_t first, size_t end) {
   const auto work = [=](op::Exchange::Operands operands) {
     for (size_t i = first; i < end; ++i) {
       const std::span<float> part = packed->part(i, i + 1);
@@ -43,7 +43,7 @@ op::Exchange start_bucket(const BatchShare& share, const std::shared_ptr<Packed>
 
 }  // namespace
 
-BatchShare BatchShare::of(std::shared_ptr<ProcessGroup> group, int64_t samples) {
+Shard Shard::of(std::shared_ptr<ProcessGroup> group, int64_t samples) {
   if (group == nullptr || group->size() == 1) return {nullptr, 0, samples, samples};
   const auto start = [&](int64_t rank) { return ceil_div(samples * rank, group->size()); };
   const int64_t first = start(group->rank());
@@ -52,7 +52,7 @@ BatchShare BatchShare::of(std::shared_ptr<ProcessGroup> group, int64_t samples) 
 }
 
 // Doubles hold the square of a float32 mean exactly, so a mean far from zero does not swamp the variance.
-Operation merge_moments(const BatchShare& share, int64_t channels) {
+Operation merge_moments(const Shard& share, int64_t channels) {
   const size_t length = to_size(channels);
   return exchange([=, sums = std::vector<double>(2 * length)](op::Exchange::Operands operands) mutable {
     const double weight = static_cast<double>(share.count) / static_cast<double>(share.total);
@@ -69,7 +69,7 @@ Operation merge_moments(const BatchShare& share, int64_t channels) {
   });
 }
 
-Operation sum_now(const BatchShare& share, size_t vectors, int64_t length) {
+Operation sum_now(const Shard& share, size_t vectors, int64_t length) {
   const size_t each = to_size(length);
   return exchange([=, sums = std::vector<double>(vectors * each)](op::Exchange::Operands operands) mutable {
     for (size_t i = 0; i < sums.size(); ++i) sums[i] = share.count > 0 ? floats(operands, i / each)[i % each] : 0;
@@ -97,10 +97,10 @@ void start_exchanges_early(Graph& graph) {
   for (const auto& [place, index] : places) graph.nodes.push_back(std::move(nodes[index]));
 }
 
-int64_t ops::whole_batch(int64_t rows) { return current_share().processes ? current_share().total : rows; }
+int64_t ops::whole_batch(int64_t rows) { return current_shard().processes ? current_shard().total : rows; }
 
 Tensors ops::sum_over_processes(const Tensors& tensors) {
-  const BatchShare& share = current_share();
+  const Shard& share = current_shard();
   if (share.processes == nullptr || tensors.empty()) return tensors;
   const SourceScope scope("processes");
   const auto packed = std::make_shared<Packed>();

@@ -6,10 +6,10 @@
 namespace tarn {
 
 /// Turns the mean and biased variance of this process's samples into those of the whole batch.
-Operation merge_moments(const BatchShare& share, int64_t channels);
+Operation merge_moments(const Shard& share, int64_t channels);
 
 /// Sums `vectors` tensors of `length` elements over the processes, at once.
-Operation sum_now(const BatchShare& share, size_t vectors, int64_t length);
+Operation sum_now(const Shard& share, size_t vectors, int64_t length);
 
 /// Moves each exchange that runs in the background up to where its inputs are ready.
 void start_exchanges_early(Graph& graph);

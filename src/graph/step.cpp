@@ -13,7 +13,7 @@ namespace tarn {
 
 struct Step::State {
   Device device;
-  BatchShare share;
+  Shard share;
   RecordedCall call;
   Tensors carried{};
   std::vector<Address> addresses{};
@@ -46,7 +46,7 @@ struct Step::State {
   }
 };
 
-Step::Step(const Device& device, const std::function<Tensors()>& body, const BatchShare& share) {
+Step::Step(const Device& device, const std::function<Tensors()>& body, const Shard& share) {
   const RecordedCall first(device, body, share);
   state_ = std::make_unique<State>(State{device, share, {device, body, share}});
   state_->carried = check_repeats(first, state_->call);

@@ -165,8 +165,8 @@ Tensor Tape::differentiate(const Objective& objective, const std::function<void(
   const uint64_t mark = mark_of(value);
   if (mark == 0) fail("the result depends on nothing that has a gradient");
   differentiate([&] {
-    const Tensor seed = Tensor::full(value.device(), value.shape(), current_share().weight());
-    if (current_share().weight() == 1) shared_->unit = seed;
+    const Tensor seed = Tensor::full(value.device(), value.shape(), current_shard().weight());
+    if (current_shard().weight() == 1) shared_->unit = seed;
     add_gradient(mark, seed);
     run_backward();
     if (collect) collect();

@@ -1,6 +1,5 @@
 // The layer whose formula is text.
 
-#include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <map>

@@ -1,7 +1,6 @@
 #include "layers/layer_call.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "tensor/fail.hpp"
 

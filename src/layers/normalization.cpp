@@ -112,7 +112,7 @@ void LrnOptions::declare(Schema& schema) {
 // further back than forward.
 Tensor Lrn::on_forward(const Tensor& x, Frame& /*frame*/) {
   const auto [size, alpha, beta, k] = options();
-  const Shape plane{x.shape().batch(), 1, x.shape().channels(), x.shape().cells()};
+  const Shape plane{x.shape().batch(), 1, x.shape().channels(), x.shape().positions()};
   const Window neighbours =
       pooling_window({.kernel_size = {size, 1}, .stride = 1, .padding = {{size / 2, (size - 1) / 2}, 0}}, plane);
   const Tensor means = ops::reshape(ops::avg_pool(ops::reshape(ops::map(x * x), plane), neighbours), x.shape());

@@ -15,7 +15,7 @@ namespace {
 Array swap_leading_axes(const Array& source) {
   const Shape& shape = source.shape();
   Array result(stored_shape(shape, MemoryLayout::BatchLast), source.dtype());
-  const size_t plane = to_size(shape.cells()) * size_of(source.dtype());
+  const size_t plane = to_size(shape.positions()) * size_of(source.dtype());
   for (int64_t i = 0; i < shape.batch() * shape.channels(); ++i) {
     const int64_t swapped = i % shape.channels() * shape.batch() + i / shape.channels();
     std::ranges::copy(source.bytes().subspan(to_size(i) * plane, plane),
@@ -31,7 +31,7 @@ class Numbering {
 
   /// The index of the position under a tap of the window of a channels-first output element.
   int64_t index_of(int64_t element, int64_t tap) const {
-    const int64_t position = window_.input_position(element % window_.output_cells(), tap);
+    const int64_t position = window_.input_position(element % window_.output_positions(), tap);
     if (convention_ != IndexConvention::OnnxColumnMajor) return plane_start(element) + position;
     const auto& [depth, height, width] = window_.axes;
     const int64_t row = position / width.input;
@@ -41,13 +41,13 @@ class Numbering {
 
   /// The inverse; nothing if the index is not in that element's window.
   std::optional<int64_t> tap_of(int64_t element, int64_t index) const {
-    if (index < plane_start(element) || index - plane_start(element) >= window_.input_cells()) return std::nullopt;
+    if (index < plane_start(element) || index - plane_start(element) >= window_.input_positions()) return std::nullopt;
     const int64_t position = index - plane_start(element);
     int64_t tap = 0;
     int64_t inputs_before = 1;
-    int64_t outputs_after = window_.output_cells();
+    int64_t outputs_after = window_.output_positions();
     for (const WindowAxis& axis : window_.axes) {
-      const int64_t inputs_after = window_.input_cells() / inputs_before / axis.input;
+      const int64_t inputs_after = window_.input_positions() / inputs_before / axis.input;
       const int64_t pitch = convention_ == IndexConvention::OnnxColumnMajor ? inputs_before : inputs_after;
       outputs_after /= axis.output;
       const Reach reach = axis.reach(element / outputs_after % axis.output);
@@ -61,7 +61,8 @@ class Numbering {
 
  private:
   int64_t plane_start(int64_t element) const {
-    return convention_ == IndexConvention::PyTorch ? 0 : element / window_.output_cells() * window_.input_cells();
+    return convention_ == IndexConvention::PyTorch ? 0
+                                                   : element / window_.output_positions() * window_.input_positions();
   }
 
   const Window& window_;

@@ -90,7 +90,7 @@ void Attention::on_build(const Shapes& inputs) {
 }
 
 Tensor Attention::on_forward(const Tensor& x, Frame& /*frame*/) {
-  const Shape tokens{x.shape().batch(), x.shape().channels(), x.shape().cells()};
+  const Shape tokens{x.shape().batch(), x.shape().channels(), x.shape().positions()};
   const Tensor mixed = ops::self_attention(project(ops::reshape(x, tokens), in_weight_, in_bias_), options().num_heads);
   return ops::reshape(project(mixed, out_weight_, out_bias_), x.shape());
 }

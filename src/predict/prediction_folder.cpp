@@ -7,7 +7,6 @@
 #include "config/text.hpp"
 #include "data/images/pixels.hpp"
 #include "data/layout/paired_files.hpp"
-#include "data/readers.hpp"
 #include "data/splits/identity.hpp"
 #include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"

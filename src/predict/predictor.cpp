@@ -30,7 +30,7 @@ Job job_of(LoadedModel& model, const Setting& given, const Preprocessing& option
     const Shape output = network.output_shape();
     const bool takes_classes = activation_of(loss) == Activation::Softmax;
     const bool classes =
-        options.regression != true && output.cells() == 1 && !(takes_classes && output.channels() == 1);
+        options.regression != true && output.positions() == 1 && !(takes_classes && output.channels() == 1);
     task = &task_taking(classes ? kind_of<Label>() : kind_of<Array>());
     if (!classes && takes_classes) loss = Mse{};
   }

@@ -12,14 +12,14 @@
 namespace tarn {
 namespace {
 
-/// Along one axis, cell `i` of a tensor reads the input from `i * step - before` to `i * step + after`.
+/// Along one axis, pixel `i` of a tensor reads the input from `i * step - before` to `i * step + after`.
 struct AxisField {
   int64_t size = 1;
   double step = 1;
   double before = 0;
   double after = 0;
 
-  /// Resizing and shuffling show only in the size that comes out. A cell may then read its neighbours.
+  /// Resizing and shuffling show only in the size that comes out. A pixel may then read its neighbours.
   void resize(int64_t new_size) {
     if (new_size == size) return;
     const double new_step = step * static_cast<double>(size) / static_cast<double>(new_size);
@@ -41,7 +41,7 @@ struct AxisField {
 
 using AxisFields = std::array<AxisField, 3>;
 
-/// Nothing once the cells have been summed up.
+/// Nothing once the pixels have been summed up.
 std::optional<AxisFields> resized(AxisFields field, const SpatialSize& sides) {
   if (sides == SpatialSize{1, 1, 1} && field[0].size * field[1].size * field[2].size > 1) return std::nullopt;
   for (size_t axis = 0; axis < 3; ++axis) field[axis].resize(sides[axis]);
@@ -94,7 +94,7 @@ class FieldTracer {
     if (pixels == 1) return false;
     if (const auto* reduce = node.as<op::Reduce>()) return reduce->span.outer < pixels;
     if (const auto* pool = node.as<op::Pool>())
-      return pool->window.output_cells() == 1 || std::ranges::any_of(pool->window.axes, &WindowAxis::adaptive);
+      return pool->window.output_positions() == 1 || std::ranges::any_of(pool->window.axes, &WindowAxis::adaptive);
     if (const auto* resample = node.as<op::Resample>()) {
       const auto* resized = std::get_if<ops::Interpolation>(&resample->terms->origin);
       const auto* padded = std::get_if<op::AxisTerms::Padded>(&resample->terms->origin);
@@ -112,8 +112,8 @@ class FieldTracer {
     if (inputs.empty()) return std::nullopt;
     const Shape& shape = graph_.output(node, 0).shape;
     const bool differ = std::ranges::count(inputs, sides_in(inputs.front()), sides_in) < std::ssize(inputs);
-    const bool has_cells = shape.rank() == rank_ && window_of(node).first == nullptr;
-    const SpatialSize sides = differ && has_cells ? spatial_size(shape.sample()) : sides_in(inputs.front());
+    const bool has_pixels = shape.rank() == rank_ && window_of(node).first == nullptr;
+    const SpatialSize sides = differ && has_pixels ? spatial_size(shape.sample()) : sides_in(inputs.front());
     std::optional<AxisFields> all;
     for (const AxisFields& input : inputs) {
       const std::optional<AxisFields> own = resized(input, sides);
@@ -128,8 +128,8 @@ class FieldTracer {
 
   std::optional<AxisFields> through(const Node& node, AxisFields field) const {
     if (const auto [window, transposed] = window_of(node); window != nullptr) {
-      const int64_t given = transposed ? window->output_cells() : window->input_cells();
-      const bool is_global = given == 1 || (window->output_cells() == 1 && window->axes[2].adaptive);
+      const int64_t given = transposed ? window->output_positions() : window->input_positions();
+      const bool is_global = given == 1 || (window->output_positions() == 1 && window->axes[2].adaptive);
       if (is_global && sides_in(field) != SpatialSize{1, 1, 1}) return std::nullopt;
       for (size_t axis = 0; axis < 3; ++axis) field[axis].slide(window->axes[axis], transposed);
     } else if (const auto* resample = node.as<op::Resample>()) {
@@ -162,11 +162,11 @@ ReceptiveField receptive_field(const Job& job) {
 
   ReceptiveField result;
   FieldTracer tracer(graph, input);
-  const auto cells = static_cast<double>(job.spec.input.sample().elements());
+  const auto pixels = static_cast<double>(job.spec.input.sample().elements());
   for (const Node& node : graph.nodes) {
     const std::optional<AxisFields> field = tracer.add(node);
     if (!field) continue;
-    result.widest = std::max(result.widest, static_cast<double>(graph.output(node, 0).shape.elements()) / cells);
+    result.widest = std::max(result.widest, static_cast<double>(graph.output(node, 0).shape.elements()) / pixels);
     for (size_t axis = 0; axis < 3; ++axis) {
       const AxisField& own = (*field)[axis];
       result.stride[axis] = std::lcm(result.stride[axis], least_whole_multiple(own.step));

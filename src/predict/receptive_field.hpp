@@ -6,11 +6,11 @@ namespace tarn {
 
 /// What it takes to cut an image into tiles that a model cannot tell from the whole.
 struct ReceptiveField {
-  /// The cells that all strides together make one.
+  /// The pixels that all strides together make one.
   SpatialSize stride{1, 1, 1};
   /// How far beyond such a block its outputs read.
   SpatialSize reach{};
-  /// The floats in the largest tensor, for each cell of the input.
+  /// The floats in the largest tensor, for each pixel of the input.
   double widest = 1;
   /// Whether an output depends on the whole image, as through instance norm, global pooling or attention.
   bool is_global = false;

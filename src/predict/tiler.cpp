@@ -51,7 +51,7 @@ std::array<Tiler::Axis, 3> Tiler::cut(const SpatialSize& image) const {
   std::array<size_t, 3> order{0, 1, 2};
   const auto own = std::span(order).last(to_size(job_.spec.input.rank() - 1));
   std::ranges::stable_sort(own, {}, [&](size_t axis) { return image[axis]; });
-  double cells = kTileFloats / field_.widest;
+  double pixels = kTileFloats / field_.widest;
   const bool takes_whole = field_.is_global && tile_ == 0;
   if (takes_whole) check_fits_whole(image);
   for (int64_t left = 3; const size_t axis : order) {
@@ -59,7 +59,7 @@ std::array<Tiler::Axis, 3> Tiler::cut(const SpatialSize& image) const {
     const int64_t size =
         tile_ == 0 && image == spatial_size(job_.spec.input) ? image[axis] : round_up(image[axis], stride);
     int64_t halo = round_up(field_.reach[axis], stride);
-    int64_t most = std::max(std::llround(std::pow(cells, 1.0 / static_cast<double>(left))), 3LL * halo);
+    int64_t most = std::max(std::llround(std::pow(pixels, 1.0 / static_cast<double>(left))), 3LL * halo);
     if (tile_ > 0) most = tile_;
     if (takes_whole) most = size;
     // A model with fewer axes takes one plane or row at a time.
@@ -73,7 +73,7 @@ std::array<Tiler::Axis, 3> Tiler::cut(const SpatialSize& image) const {
       const int64_t start = std::clamp<int64_t>(first - halo, 0, size - side);
       axes[axis].cuts.push_back({start, first, std::min(start + side - (start + side < size ? halo : 0), image[axis])});
     }
-    cells /= static_cast<double>(side);
+    pixels /= static_cast<double>(side);
   }
   return axes;
 }

@@ -16,7 +16,6 @@
 #include <mutex>
 #include <random>
 #include <thread>
-#include <tuple>
 #include <utility>
 
 #include "system/process.hpp"

@@ -7,7 +7,6 @@
 #include <array>
 #include <fstream>
 #include <functional>
-#include <initializer_list>
 #include <string>
 
 #include "system/cgroups.hpp"

@@ -159,7 +159,7 @@ int64_t count_classes(const Data& data) {
   return largest + 1;
 }
 
-/// How many times as many samples, or cells, the commonest class has, to a power. An absent class gets 1.
+/// How many times as many samples, or pixels, the commonest class has, to a power. An absent class gets 1.
 std::vector<double> rarities(const Data& data, double power) {
   std::vector<double> counts(to_size(count_classes(data)));
   for (int64_t index = 0; index < data.train->size(); ++index) {

@@ -25,7 +25,7 @@ struct LossOperands {
 /// The sum over all processes, times what this one's rows weigh.
 Expr own_total(const Tensor& values, double least = 0) {
   const Tensor total = ops::sum_over_processes({ops::sum(values)}).front();
-  return (least > 0 ? maximum(total, least) : Expr(total)) * current_share().weight();
+  return (least > 0 ? maximum(total, least) : Expr(total)) * current_shard().weight();
 }
 
 /// A batch of only weightless or ignored classes teaches nothing; it must not end the run with 0 / 0.
@@ -41,12 +41,12 @@ Tensor value(const CrossEntropy& loss, const LossOperands& at) {
     fail("loss.weight has {} values, but the model has {} outputs", at.weights.shape()[0], shape[1]);
   }
   const bool all_count_alike = !at.weights && !loss.ignore_index;
-  const auto cells =
+  const auto each =
       ops::cross_entropy(detach(at.output), at.target, at.weights, loss.label_smoothing,
-                         all_count_alike ? share_of(shape.batch() * shape.cells()) : 1, loss.ignore_index);
-  if (all_count_alike) return with_gradient(ops::sum(cells.losses), at.output, cells.grad);
-  const Tensor scale = inverse_total(cells.weights);
-  return with_gradient(ops::sum(cells.losses * scale), at.output, cells.grad * scale);
+                         all_count_alike ? share_of(shape.batch() * shape.positions()) : 1, loss.ignore_index);
+  if (all_count_alike) return with_gradient(ops::sum(each.losses), at.output, each.grad);
+  const Tensor scale = inverse_total(each.weights);
+  return with_gradient(ops::sum(each.losses * scale), at.output, each.grad * scale);
 }
 
 Expr binary_entropy(const Expr& logit, const Expr& target, const Expr& positive_weight = 1) {
@@ -77,17 +77,17 @@ Tensor value(const Dice& loss, const LossOperands& at) {
   const Tensor truth = loss.binary ? at.target : ops::one_hot(at.target, at.output.shape(), loss.ignore_index);
   Expr belief = loss.binary ? sigmoid(at.output) : Expr(ops::softmax(at.output));
   if (loss.ignore_index) belief = belief * ops::sum(truth, {1});
-  const ops::Axes cells = ops::cell_axes(truth);
-  const Tensor overlap = ops::sum(belief * truth, cells);
-  const Expr score = (2 * overlap + loss.smooth) / (ops::sum(belief + truth, cells) + loss.smooth);
+  const ops::Axes positions = ops::cell_axes(truth);
+  const Tensor overlap = ops::sum(belief * truth, positions);
+  const Expr score = (2 * overlap + loss.smooth) / (ops::sum(belief + truth, positions) + loss.smooth);
   return ops::sum((1 - score) * share_of(overlap.shape().elements()));
 }
 
 Tensor value(const Focal& loss, const LossOperands& at) {
   const auto focus = [&](const Expr& right) { return pow(maximum(1 - right, 1e-12), loss.gamma); };
   if (!loss.binary) {
-    const auto cells = ops::cross_entropy(at.output, at.target, {}, 0, 1, loss.ignore_index);
-    return ops::sum(focus(exp(-cells.losses)) * cells.losses * inverse_total(cells.weights));
+    const auto each = ops::cross_entropy(at.output, at.target, {}, 0, 1, loss.ignore_index);
+    return ops::sum(focus(exp(-each.losses)) * each.losses * inverse_total(each.weights));
   }
   const auto blend = [&](const Expr& positive) { return positive * at.target + (1 - positive) * (1 - at.target); };
   return at.mean(binary_entropy(at.output, at.target) * focus(blend(sigmoid(at.output))) *
@@ -121,7 +121,7 @@ Tensor box_straying(const Tensors& output, const std::vector<Expr>& wanted) {
   return ops::map(sum);
 }
 
-// The heat is scored by Li and others' quality focal loss. A large box has more warm cells, which count for less.
+// The heat is scored by Li and others' quality focal loss. A large box has more warm positions, which count for less.
 Tensor value(const DetectionLoss& loss, const LossOperands& at) {
   const int64_t classes = at.output.shape().channels() - 4;
   if (classes < 1) fail("the loss takes a channel for each class and 4 for a box, got {}", at.output.shape().str());
@@ -137,7 +137,7 @@ Tensor value(const DetectionLoss& loss, const LossOperands& at) {
   const Tensor heat = ops::slice_channels(at.target, 0, classes);
   const Tensor warmth = ops::map(ops::sum(heat, {1}) / maximum(wanted[2] * wanted[3], 25));
   const Tensor share = ops::map(warmth * inverse_total(warmth));
-  // All cells weigh the same in the heat. With `share`, small boxes would be surer than they should be.
+  // All positions weigh the same in the heat. With `share`, small boxes would be more confident than they should be.
   const Tensor weight = 2 / own_total(heat, 8);
   const Expr miss = sigmoid(logits) - heat;
   return ops::map(ops::sum(binary_entropy(logits, heat) * miss * miss * weight) +

@@ -40,7 +40,7 @@ void Dice::declare(Schema& schema) {
 
 void Focal::declare(Schema& schema) {
   declare_binary(binary, schema);
-  schema.add("gamma", gamma, "The power of the error that weighs each cell").at_least(0);
+  schema.add("gamma", gamma, "The power of the error that weighs each position").at_least(0);
   schema.add("alpha", alpha, "If binary, the weight of positive targets; negative ones get the rest")
       .at_least(0)
       .at_most(1);

@@ -21,7 +21,7 @@ Shape::Shape(std::span<const int64_t> sizes) {
   }
 }
 
-int64_t Shape::cells() const {
+int64_t Shape::positions() const {
   int64_t count = 1;
   for (int axis = 2; axis < rank_; ++axis) count *= (*this)[axis];
   return count;

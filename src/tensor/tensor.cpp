@@ -19,7 +19,7 @@ void check_host_access(const Tensor& tensor, const char* call, const char* advic
   fail("{} in a Step's function would happen once, and not in each run. {}", call, advice);
 }
 
-bool has_one_layout(const Shape& shape) { return shape.channels() == 1 || shape.cells() == 1; }
+bool has_one_layout(const Shape& shape) { return shape.channels() == 1 || shape.positions() == 1; }
 
 /// Transposes each sample, taken as a matrix with `rows` rows.
 Array transpose_samples(Array source, int64_t rows) {
@@ -27,7 +27,7 @@ Array transpose_samples(Array source, int64_t rows) {
   if (has_one_layout(shape) || shape.elements() == 0) return source;
   Array result(shape, source.dtype());
   const size_t width = size_of(source.dtype());
-  const int64_t columns = shape.channels() * shape.cells() / rows;
+  const int64_t columns = shape.channels() * shape.positions() / rows;
   const std::byte* from = source.bytes().data();
   for (int64_t sample = 0; sample < shape.batch(); ++sample) {
     for (int64_t row = 0; row < rows; ++row) {
@@ -133,7 +133,7 @@ Array Tensor::read(DType dtype) const {
   check_host_access(*this, "reading a tensor", "Compute with the tensor itself, or read it outside.");
   Array stored(shape_, stored_type(device(), dtype_));
   if (shape_.elements() > 0) device().memory().download(stored.bytes(), source);
-  return transpose_samples(stored.dtype() == dtype ? std::move(stored) : stored.as(dtype), shape_.cells());
+  return transpose_samples(stored.dtype() == dtype ? std::move(stored) : stored.as(dtype), shape_.positions());
 }
 
 double Tensor::item() const {

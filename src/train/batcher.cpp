@@ -38,7 +38,7 @@ Batcher::Batcher(const Job& job, const Dataset& dataset, const Augmentation& aug
   for (int64_t index = 1; index < dataset.size() && sizing == Sizing::Resize; ++index)
     encode(index, job.example(dataset, index), {targets_, 0, job.spec.output});
   const bool changes = augmentation.is_geometric() || augmentation.changes_tone() || augmentation.cutout > 0 ||
-                       augmentation.mixup > 0 || sizing == Sizing::Crop;
+                       augmentation.mixup > 0 || sizing != Sizing::Resize;
   if (!changes && dataset.is_fixed()) features_ = FeatureCache::of(job, size(), room);
 }
 
@@ -57,9 +57,12 @@ void Batcher::gather(std::span<const int32_t> numbers, uint64_t key, NamedArrays
   if (batch.empty() || batch.at("input").shape().batch() != std::ssize(numbers)) batch = blank(std::ssize(numbers));
   if (features_ != nullptr) std::ranges::copy(numbers, batch.at("numbers").values<int32_t>().begin());
   for (int64_t position = 0; const int32_t number : numbers) {
-    if (features_ == nullptr || !features_->has(number))
-      write_item(number, random::derive(key, to_size(number)), {batch, position, job_.spec.output});
-    ++position;
+    const BatchItem item{batch, position++, job_.spec.output};
+    if (features_ != nullptr && features_->has(number)) {
+      encode(number, job_.example(dataset_, number), item);
+    } else {
+      write_item(number, random::derive(key, to_size(number)), item);
+    }
   }
 }
 

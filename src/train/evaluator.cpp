@@ -60,7 +60,7 @@ Evaluator::Plan& Evaluator::plan_for(int64_t rows) {
 
 void Evaluator::run_batches(const Add& add) {
   const int64_t samples = batcher_.size();
-  const BatchShare share = BatchShare::of(processes_, ceil_div(samples, batch_size_));
+  const Shard share = Shard::of(processes_, ceil_div(samples, batch_size_));
   const auto rows_of = [&](int64_t number) { return std::min(batch_size_, samples - number * batch_size_); };
   const auto load = [&](int64_t number, Batch& batch) {
     std::vector<int32_t> indices(to_size(rows_of(number)));
@@ -92,7 +92,7 @@ void Evaluator::run_batches(const Add& add) {
 void Evaluator::run_images(Tiler& tiler, const Add& add) {
   const Dataset& dataset = batcher_.dataset();
   const Device& device = job_.network.device();
-  const BatchShare share = BatchShare::of(processes_, dataset.size());
+  const Shard share = Shard::of(processes_, dataset.size());
   for (int64_t index = share.first; index < share.first + share.count; ++index) {
     const Example whole = with_noise(job_.example(dataset, index), to_size(index));
     tiler.run(*whole.input(), [&](const Tile& tile) {

@@ -1,7 +1,6 @@
 #include "train/feature_cache.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "layers/built_in.hpp"
 #include "tarn/probe.hpp"
@@ -16,14 +15,6 @@ bool is_settled(Layer& layer) {
          std::ranges::all_of(layer.parameters(), [](const NamedParameter& named) {
            return named.parameter->frozen && named.parameter->role != Parameter::Role::Counter;
          });
-}
-
-/// Calls `visit` with the bytes of each of a row's arrays that are kept.
-void for_kept_bytes(NamedArrays& batch, int64_t position, const std::function<void(std::span<std::byte>)>& visit) {
-  for (auto& [name, array] : batch) {
-    const size_t size = array.bytes().size() / to_size(array.shape().batch());
-    if (name != "input") visit(array.bytes().subspan(to_size(position) * size, size));
-  }
 }
 
 }  // namespace
@@ -60,41 +51,25 @@ FeatureCache::FeatureCache(const Job& job, size_t last, int64_t samples, int64_t
       samples_(to_size(samples)),
       is_kept_(to_size(samples)) {}
 
-void FeatureCache::keep(std::span<const int64_t> positions, NamedArrays& batch) {
-  std::vector<float> input;
-  for (const int64_t position : positions) {
-    const std::span<const float> values = BatchItem{batch, position}.values("input");
-    input.insert(input.end(), values.begin(), values.end());
-  }
-  input.resize(to_size(input_shape_.elements()));
-  const Array features = pass_.run(input_shape_, input).front().read(DType::Float32);
-  for (const float* next = features.values<float>().data(); const int64_t position : positions) {
-    const BatchItem row{batch, position};
-    std::copy_n(std::exchange(next, next + shape_.elements()), shape_.elements(), row.values("features").begin());
-    const size_t number = to_size(row.values<int32_t>("numbers").front());
-    std::vector<std::byte>& kept = samples_[number] = {};
-    for_kept_bytes(batch, position,
-                   [&](std::span<std::byte> bytes) { kept.insert(kept.end(), bytes.begin(), bytes.end()); });
-    kept.shrink_to_fit();
-    is_kept_[number] = true;
-  }
-}
-
 void FeatureCache::complete(NamedArrays& batch) {
+  const std::span<const int32_t> numbers = batch.at("numbers").values<int32_t>();
   std::vector<int64_t> fresh;
-  for (int64_t position = 0; position < batch.at("numbers").shape().batch(); ++position) {
-    const int32_t number = BatchItem{batch, position}.values<int32_t>("numbers").front();
-    if (!has(number)) {
-      fresh.push_back(position);
-      continue;
-    }
-    const std::byte* next = samples_[to_size(number)].data();
-    for_kept_bytes(batch, position, [&](std::span<std::byte> bytes) {
-      std::copy_n(std::exchange(next, next + bytes.size()), bytes.size(), bytes.begin());
-    });
+  for (int64_t row = 0; row < std::ssize(numbers); ++row) {
+    if (!has(numbers[to_size(row)])) fresh.push_back(row);
   }
-  for (size_t first = 0, rows = to_size(input_shape_.batch()); first < fresh.size(); first += rows)
-    keep(std::span(fresh).subspan(first, std::min(rows, fresh.size() - first)), batch);
+  for (std::span<const int64_t> rest = fresh; !rest.empty();) {
+    const std::span<const int64_t> rows = rest.first(std::min(rest.size(), to_size(input_shape_.batch())));
+    Array input(batch.at("input").shape().with(0, input_shape_.batch()), DType::Float32);
+    for (int64_t at = 0; const int64_t row : rows) input.set_row(at++, batch.at("input").row(row));
+    const Array features = pass_.run(input_shape_, input.values<float>()).front().read(DType::Float32);
+    for (int64_t at = 0; const int64_t row : rows) {
+      samples_[to_size(numbers[to_size(row)])] = features.row(at++);
+      is_kept_[to_size(numbers[to_size(row)])] = true;
+    }
+    rest = rest.subspan(rows.size());
+  }
+  for (int64_t row = 0; const int32_t number : numbers)
+    std::ranges::copy(samples_[to_size(number)].values<float>(), BatchItem{batch, row++}.values("features").begin());
 }
 
 }  // namespace tarn

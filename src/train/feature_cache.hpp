@@ -13,7 +13,7 @@ struct FeatureRoom {
   int64_t rows = 0;
 };
 
-/// Runs a network's first, frozen layers once for each sample, and keeps their output with the sample's targets.
+/// Runs a network's first, frozen layers once for each sample, and keeps their output.
 class FeatureCache {
  public:
   /// Null unless there are such layers, and their output fits the room.
@@ -26,19 +26,16 @@ class FeatureCache {
   const Shape& shape() const { return shape_; }
   /// Any thread may ask. A sample that is kept stays so.
   bool has(int32_t number) const { return is_kept_[static_cast<size_t>(number)]; }
-  /// Fills in a batch's "features", from the "input" of the "numbers" that are new, and the targets of the others.
+  /// Fills in a batch's "features" by its "numbers", from the "input" of those that are new.
   void complete(NamedArrays& batch);
 
  private:
-  void keep(std::span<const int64_t> positions, NamedArrays& batch);
-
   Layer& last_layer_;
   Shape shape_;
   /// There is only one, so that a sample's features do not depend on when they are computed.
   Shape input_shape_;
   Pass pass_;
-  /// For each sample, its rows of the features and the targets, end to end.
-  std::vector<std::vector<std::byte>> samples_;
+  std::vector<Array> samples_;
   std::vector<std::atomic<bool>> is_kept_;
 };
 

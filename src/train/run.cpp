@@ -100,7 +100,7 @@ FeatureRoom room_for_features(const TrainingMethod& method, const Data& data, co
   std::optional<double> gigabytes;
   if (data.settings["memory"]) decode(data.settings["memory"], gigabytes);
   return {memory_for_data(gigabytes) / samples,
-          BatchShare::of(options.processes, std::min(options.batch_size, data.train->size())).rows()};
+          Shard::of(options.processes, std::min(options.batch_size, data.train->size())).rows()};
 }
 
 /// The `[data]` table, in which the training samples have joined those that the starting weights had seen.

@@ -42,10 +42,9 @@ int64_t Sampler::first_batch_of(int64_t step) const {
   return step / steps_per_epoch() * epoch_batches_ + step % steps_per_epoch() * options_.accumulate;
 }
 
-BatchShare Sampler::share_of(int64_t number) const {
+Shard Sampler::share_of(int64_t number) const {
   const int64_t left = samples_ - number % epoch_batches_ * options_.batch_size;
-  BatchShare share =
-      BatchShare::of(processes_, fills_batches_ ? options_.batch_size : std::min(left, options_.batch_size));
+  Shard share = Shard::of(processes_, fills_batches_ ? options_.batch_size : std::min(left, options_.batch_size));
   share.sync_batch_norm = options_.sync_batch_norm;
   return share;
 }
@@ -57,7 +56,7 @@ void Sampler::load(int64_t number, Batch& batch) {
     order_ = shuffled_order(samples_, options_.seed, epoch);
   }
   const Augmentation& augmentation = options_.augment;
-  const BatchShare share = share_of(number);
+  const Shard share = share_of(number);
   const uint64_t change_key = key_for(Purpose::Change, options_.seed, epoch);
   const bool mixes = augmentation.mixup > 0;
   for (size_t side = 0; side < (mixes ? 2 : 1); ++side) {

@@ -20,7 +20,7 @@ class Sampler {
   /// A step has the batches from its first up to the next step's. Both count from 0.
   int64_t first_batch_of(int64_t step) const;
   /// This process's part of a batch.
-  BatchShare share_of(int64_t number) const;
+  Shard share_of(int64_t number) const;
   /// Gathers that part. One thread at a time may call this.
   void load(int64_t number, Batch& batch);
 

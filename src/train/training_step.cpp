@@ -8,7 +8,7 @@ namespace tarn {
 namespace {
 
 /// Where each process normalises its own samples, the running statistics would drift apart.
-void average_statistics(Layer& model, const BatchShare& share) {
+void average_statistics(Layer& model, const Shard& share) {
   Tensors statistics;
   Tensors weighted;
   for (const auto& [name, parameter] : model.parameters()) {
@@ -54,7 +54,7 @@ Tensors whole_update(Layer& model, const std::function<Tensors()>& update) {
   model.clear_grads();
   try {
     Tensors means = update();
-    if (const BatchShare& share = current_share(); share.processes != nullptr && !share.sync_batch_norm)
+    if (const Shard& share = current_shard(); share.processes != nullptr && !share.sync_batch_norm)
       average_statistics(model, share);
     std::ranges::transform(means, means.begin(), part_of_mean);
     return means;
@@ -64,8 +64,7 @@ Tensors whole_update(Layer& model, const std::function<Tensors()>& update) {
   }
 }
 
-TrainingStep::TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input,
-                           const BatchShare& share)
+TrainingStep::TrainingStep(Layer& model, const Loss& loss, Optimizer& optimizer, const Shape& input, const Shard& share)
     : input_(make_input(model, input)),
       target_(make_target(model, loss, input)),
       step_(

@@ -14,7 +14,7 @@
 namespace tarn {
 namespace {
 
-double sum_of_parts(double own, const BatchShare& share) {
+double sum_of_parts(double own, const Shard& share) {
   double sum = share.count > 0 ? own : 0;
   if (share.processes != nullptr) share.processes->sum({&sum, 1});
   return sum;
@@ -76,7 +76,7 @@ Tensors Updater::record(const Feed& feed) {
   return whole_update(method_.model, update);
 }
 
-Updater::Plan& Updater::plan_for(const BatchShare& share) {
+Updater::Plan& Updater::plan_for(const Shard& share) {
   if (const auto known = plans_.find(share.total); known != plans_.end()) return known->second;
   Feed feed(batcher_, method_.device, share.rows());
   Step step(
@@ -107,7 +107,7 @@ int64_t Updater::update(int64_t step, const std::function<Batch&()>& next_batch)
   int64_t samples = 0;
   for (int64_t number = first; number < end; ++number) samples += sampler_.share_of(number).total;
   for (int64_t number = first; number < end; ++number) {
-    const BatchShare share = sampler_.share_of(number);
+    const Shard share = sampler_.share_of(number);
     auto& [feed, pass] = plan_for(share);
     feed.write(next_batch());
     if (sum_) sum_->weigh(static_cast<double>(share.total) / static_cast<double>(samples), number == first);
@@ -133,7 +133,7 @@ double Updater::take_losses(LossTotal& epoch) {
     recent.add(losses[i], share.total);
     epoch.add(losses[i], share.total);
   }
-  const BatchShare& last = waiting_.back().share;
+  const Shard& last = waiting_.back().share;
   for (size_t i = 0; method_.own_step && i < figure_names_.size(); ++i)
     figures_[figure_names_[i]] = sum_of_parts(plans_.at(last.total).step.outputs()[i].item(), last);
   waiting_.clear();

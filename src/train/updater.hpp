@@ -44,11 +44,11 @@ class Updater {
     Step step;
   };
   struct Waiting {
-    BatchShare share;
+    Shard share;
     int64_t step;
   };
 
-  Plan& plan_for(const BatchShare& share);
+  Plan& plan_for(const Shard& share);
   NamedTensors train_on(const Feed& feed);
   Tensors record(const Feed& feed);
   void find_own_state(const Step& step);

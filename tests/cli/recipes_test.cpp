@@ -50,7 +50,7 @@ struct RecipeWorkspace : Workspace {
 
   const std::string targets = "--set data.targets=train_targets --set data.test_targets=test_targets ";
   /// For after `write_hub_model`, whose weights are random.
-  const std::string trunk = "--set model.pretrained=hub ";
+  const std::string backbone = "--set model.pretrained=hub ";
 };
 
 }  // namespace
@@ -63,7 +63,7 @@ TEST_CASE_FIXTURE(RecipeWorkspace, "the recipes for masks learn") {
   const std::string keys = targets + "--set 'model.input=[3,32,32]' ";
   check_learns("segment", keys + "--set train.epochs=15", "mean_iou", 0.9);
   check_learns("segnet", keys + "--set train.epochs=40", "mean_iou", 0.75);
-  check_learns("segment_pretrained", keys + trunk + "--set train.epochs=15", "mean_iou", 0.8);
+  check_learns("segment_pretrained", keys + backbone + "--set train.epochs=15", "mean_iou", 0.8);
 }
 
 TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for restoring learns to remove noise") {
@@ -75,12 +75,13 @@ TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for restoring learns to remove no
 TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for photos learns") {
   write_hub_model(folder, "hub");
   write_parts([&](const std::string& part, int64_t i) {
-    // A random trunk keeps little but the brightness.
+    // A random backbone keeps little but the brightness.
     Image picture = picture_of(shapes_in(i));
-    for (int64_t cell = 0; i % 2 == 1 && cell < picture.cells(); ++cell) picture.set(cell, 255 - picture.at(cell));
+    for (int64_t cell = 0; i % 2 == 1 && cell < picture.pixel_count(); ++cell)
+      picture.set(cell, 255 - picture.at(cell));
     write_below(folder / fmt::format("{}/{}/{}.png", part, i % 2 == 0 ? "dark" : "light", i), picture);
   });
-  check_learns("photos", trunk + "--set 'model.input=[3,32,32]' --set train.epochs=12 --set train.batch_size=2",
+  check_learns("photos", backbone + "--set 'model.input=[3,32,32]' --set train.epochs=12 --set train.batch_size=2",
                "accuracy", 1);
 }
 
@@ -94,7 +95,7 @@ TEST_CASE_FIXTURE(RecipeWorkspace, "the recipes for boxes learn") {
   // The recipes' shift would move most objects out of pictures this small.
   const std::string keys = targets + "--set data.side=64 --set augment.shift=4 ";
   check_learns("detect", keys + "--set train.epochs=40", "map50", 0.8);
-  check_learns("detect_pretrained", keys + trunk + "--set train.epochs=20", "map50", 0.8);
+  check_learns("detect_pretrained", keys + backbone + "--set train.epochs=20", "map50", 0.8);
 }
 
 #endif

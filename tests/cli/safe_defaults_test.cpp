@@ -74,7 +74,7 @@ TEST_CASE_FIXTURE(Segmenter, "answers, models and exports replace only files of 
 TEST_CASE_FIXTURE(Segmenter, "12 bits in a file of 16 are refused, or with data.white give the mask of 8") {
   const Image bytes = read_image(folder / "images/cell0.png");
   Image counts = Image::blank(bytes.size(), 1, PixelType::Bits16);
-  for (int64_t at = 0; at < counts.cells(); ++at) counts.set(at, 16 * bytes.at(at));
+  for (int64_t at = 0; at < counts.pixel_count(); ++at) counts.set(at, 16 * bytes.at(at));
   const Predictor plain(folder / "run");
   CHECK_FAILS("data.white", plain.predict(counts));
   CHECK(Predictor(folder / "run", config_of("data.white = 4080")).predict(counts).image.pixels ==
@@ -86,7 +86,7 @@ TEST_CASE_FIXTURE(Segmenter, "12 bits in a file of 16 are refused, or with data.
 TEST_CASE_FIXTURE(Segmenter, "files of 16 bits that use 12 and that use all are not taken for each other") {
   const auto with_bits = [](int64_t seed, float white) {
     Image image = shades_of(blob_mask({1, 20, 20}, seed), PixelType::Bits16);
-    for (int64_t at = 0; at < image.cells(); ++at) image.set(at, image.at(at) * white / 65535);
+    for (int64_t at = 0; at < image.pixel_count(); ++at) image.set(at, image.at(at) * white / 65535);
     return image;
   };
   write_below(folder / "deep_masks/a.png", blob_mask({1, 20, 20}, 1));
@@ -108,7 +108,7 @@ TEST_CASE_FIXTURE(Segmenter, "the ignored class is never predicted") {
 
 TEST_CASE_FIXTURE(Workspace, "a restored image keeps its input's depth, its counts and its transparency") {
   Image counts = shades_of(blob_mask({1, 12, 12}, 0), PixelType::Bits16);
-  for (int64_t at = 0; at < counts.cells(); ++at) counts.set(at, counts.at(at) / 16);
+  for (int64_t at = 0; at < counts.pixel_count(); ++at) counts.set(at, counts.at(at) / 16);
   write_below(folder / "clean/a.png", counts);
   folder.write("copy.toml", R"(
 task = "restore"

@@ -138,12 +138,12 @@ model = { input = [1, 4, 6], layers = [{ type = "flatten" }, { type = "linear", 
                {R"("classes": ["dot"])", R"("classes": ["bar", "dot"])"});
 }
 
-TEST_CASE_FIXTURE(Workspace, "a pretrained trunk stays frozen, and runs once for each sample") {
+TEST_CASE_FIXTURE(Workspace, "a pretrained backbone stays frozen, and runs once for each sample") {
   write_hub_model(folder, "hub");
   for (int64_t i = 0; i < 8; ++i)
     write_below(folder / fmt::format("photos/{}/{}.png", i % 2 == 0 ? "even" : "odd", i), picture_of(shapes_in(i)));
-  const std::string trunk = " --set model.pretrained=hub --set 'model.input=[3,32,32]' --set data.validation=0.25";
-  const Outcome photos = run(briefly("photos", "--set data.path=photos" + trunk));
+  const std::string backbone = " --set model.pretrained=hub --set 'model.input=[3,32,32]' --set data.validation=0.25";
+  const Outcome photos = run(briefly("photos", "--set data.path=photos" + backbone));
   REQUIRE_MESSAGE(photos.status == 0, photos.err);
   CHECK(contains(photos.err, "they run once for each sample"));
   CHECK(read_safetensors(folder / "brief-photos/model.safetensors").arrays.at("layer4.1.conv2.weight") ==

@@ -115,7 +115,7 @@ TEST_CASE_FIXTURE(ImageFolder, "an image that is written reads back the same, at
       const std::string name = file_name;
       CAPTURE(name);
       Image image = Image::blank({planes, 5, 7}, channels, type);
-      for (int64_t at = 0; at < image.cells() * channels; ++at)
+      for (int64_t at = 0; at < image.pixel_count() * channels; ++at)
         image.set(at, image.white() * static_cast<float>(at) / 431);
       if (type == PixelType::Float && contains(name, "png")) {
         CHECK_FAILS("Use TIFF", write_image(path() / name, image));
@@ -181,7 +181,7 @@ TEST_CASE_FIXTURE(ImageFolder, "the opacity that reading removes is kept upright
     const ImageFile back = read_image_file(path() / name, options, 0);
     CHECK(back.image.channels == channels);
     const Image kept = back.alpha.value_or(Image());
-    REQUIRE(kept.cells() == 6);
+    REQUIRE(kept.pixel_count() == 6);
     CHECK(Floats{kept.at(2), kept.at(3)} == Floats{204 * 257, 0});
   }
   write_image(path() / "bands.tif", Image::blank({1, 2, 2}, 4));

@@ -13,7 +13,7 @@ namespace {
 
 Floats numbers_in(const Image& image) {
   Floats all;
-  for (int64_t at = 0; at < image.cells() * image.channels; ++at) all.push_back(image.at(at));
+  for (int64_t at = 0; at < image.pixel_count() * image.channels; ++at) all.push_back(image.at(at));
   return all;
 }
 

@@ -20,7 +20,7 @@ bool takes_host_memory() { return device_options().backend == "cpu"; }
 Array arranged(const Array& values, MemoryLayout layout) {
   const int64_t batch = values.shape().batch();
   const int64_t channels = values.shape().channels();
-  const int64_t positions = values.shape().cells();
+  const int64_t positions = values.shape().positions();
   const auto width = static_cast<int64_t>(size_of(values.dtype()));
   Array memory = values;
   for (int64_t i = 0; i < values.shape().elements() && layout != MemoryLayout::ChannelsFirst; ++i) {

@@ -138,7 +138,7 @@ TEST_CASE("the first bucket of gradients leaves before backward reaches the firs
   const Shape rows{4, 1, 6, 6};
   net.build(rows, device());
   Optimizer optimizer(net, Sgd{});
-  TrainingStep step(net, Loss(device()), optimizer, rows, BatchShare::of(std::make_shared<ThreadGroup>(meeting, 0), 8));
+  TrainingStep step(net, Loss(device()), optimizer, rows, Shard::of(std::make_shared<ThreadGroup>(meeting, 0), 8));
   const std::vector<KernelInfo> kernels = step.plan().kernels();
   const auto first_bucket = std::ranges::find(kernels, "exchange", &KernelInfo::operation);
   CHECK(std::ranges::count(kernels, "exchange", &KernelInfo::operation) == 3);

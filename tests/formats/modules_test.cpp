@@ -81,7 +81,7 @@ TEST_CASE_FIXTURE(SavingModules,
         return ops::max_unpool(values, mask) + large * ops::avg_pool(x, pooling_window({.output_size = 1}, x.shape()));
       },
       {1, 2, 4, 6}, {3, 2, 7, 9});
-  const auto by_positions = [](const Tensor& x) { return Tensor(x / static_cast<double>(x.shape().cells())); };
+  const auto by_positions = [](const Tensor& x) { return Tensor(x / static_cast<double>(x.shape().positions())); };
   check_saves(by_positions, {1, 2, 4}, {3, 2, 4});
   CHECK_FAILS("takes only samples of [2, 4], got [2, 5]", check_saves(by_positions, {1, 2, 4}, {3, 2, 5}));
   const auto if_large = [](const Tensor& x) { return Tensor(x * (x.shape()[-1] > 300 ? 2 : 1)); };

@@ -153,8 +153,8 @@ void read_table(const std::string& bytes) {
 void read_pixels(const std::string& bytes) {
   for (const ImageUse use : {ImageUse::Picture, ImageUse::Mask}) {
     const Image image = decode_image({reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()}, use);
-    REQUIRE(std::ssize(image.pixels) == image.cells() * image.channels * tarn::bytes_of(image.type));
-    if (use == ImageUse::Mask && image.cells() < 1 << 16) error_of([&] { MaskSurvey(as_mask(image), "mask"); });
+    REQUIRE(std::ssize(image.pixels) == image.pixel_count() * image.channels * tarn::bytes_of(image.type));
+    if (use == ImageUse::Mask && image.pixel_count() < 1 << 16) error_of([&] { MaskSurvey(as_mask(image), "mask"); });
   }
   const TemporaryFolder folder;
   error_of([&] { read_image(folder.write("image", bytes)); });

@@ -11,7 +11,7 @@ namespace tarn::test {
 /// Patches of the classes 0 to 2, with no symmetry.
 inline Image blob_mask(const SpatialSize& sides, int64_t seed) {
   Image mask = Image::blank(sides, 1);
-  for (int64_t cell = 0; cell < mask.cells(); ++cell) {
+  for (int64_t cell = 0; cell < mask.pixel_count(); ++cell) {
     const int64_t row = cell / mask.width;
     const int64_t plane = row / mask.height;
     const double level = std::sin(static_cast<double>(cell % mask.width + 3 * seed) / 3.1) +
@@ -24,7 +24,8 @@ inline Image blob_mask(const SpatialSize& sides, int64_t seed) {
 /// A grey image in which each class has its own brightness.
 inline Image shades_of(const Image& mask, PixelType type = PixelType::Bits8) {
   Image image = Image::blank(mask.size(), 1, type);
-  for (int64_t cell = 0; cell < mask.cells(); ++cell) image.set(cell, image.white() * (0.2F + 0.3F * mask.at(cell)));
+  for (int64_t cell = 0; cell < mask.pixel_count(); ++cell)
+    image.set(cell, image.white() * (0.2F + 0.3F * mask.at(cell)));
   return image;
 }
 

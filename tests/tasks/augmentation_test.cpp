@@ -42,7 +42,7 @@ Data pair_data(const std::string& task, const Image& input, const Image& target,
 /// Each cell holds its own x and y, in hundredths of the whole.
 Image coordinates(int64_t side) {
   Image image = Image::blank({1, side, side}, 2, PixelType::Float);
-  for (int64_t at = 0; at < 2 * image.cells(); ++at) {
+  for (int64_t at = 0; at < 2 * image.pixel_count(); ++at) {
     const int64_t position = at % 2 == 0 ? at / 2 % side : at / 2 / side;
     image.set(at, 100 * (static_cast<float>(position) + 0.5F) / static_cast<float>(side));
   }
@@ -55,7 +55,7 @@ TEST_CASE("every move keeps a mask on its input, and never blends its classes") 
   for (const Shape& crop : {Shape{3, 12, 16}, Shape{3, 4, 12, 16}}) {
     const Image mask = blob_mask({crop.rank() == 4 ? 7 : 1, 20, 23}, 1);
     Image one_hot = Image::blank(mask.size(), 3);
-    for (int64_t cell = 0; cell < mask.cells(); ++cell) one_hot.set(3 * cell + std::lround(mask.at(cell)), 255);
+    for (int64_t cell = 0; cell < mask.pixel_count(); ++cell) one_hot.set(3 * cell + std::lround(mask.at(cell)), 255);
     const Data data = pair_data("segment", one_hot, mask, crop);
     for (const auto& move : kMoves) {
       CAPTURE(move.first);
@@ -134,7 +134,7 @@ TEST_CASE("every move keeps a box around its object") {
 TEST_CASE("changes of tone leave a mask alone, and but for noise reach a clean image too") {
   const Image mask = blob_mask({1, 12, 12}, 2);
   Image color = Image::blank(mask.size(), 3);
-  for (int64_t at = 0; at < 3 * color.cells(); ++at) color.set(at, static_cast<float>(at * 7 % 256));
+  for (int64_t at = 0; at < 3 * color.pixel_count(); ++at) color.set(at, static_cast<float>(at * 7 % 256));
   const Data masks = pair_data("segment", color, mask, {3, 8, 8});
   const Data images = pair_data("restore", color, color, {3, 8, 8});
   for (const auto& tone : kTones) {

@@ -29,7 +29,7 @@ struct ForeignFolder : DataFolder {
 
 Image counts_of(const Image& picture, PixelType type, float factor) {
   Image image = Image::blank(picture.size(), 1, type);
-  for (int64_t at = 0; at < image.cells(); ++at) image.set(at, picture.at(at) * factor);
+  for (int64_t at = 0; at < image.pixel_count(); ++at) image.set(at, picture.at(at) * factor);
   return image;
 }
 

@@ -35,7 +35,7 @@ Image painted(const Image& mask, const std::vector<Floats>& paints, PixelType ty
               bool has_alpha = false) {
   Image image = Image::blank(mask.size(), std::ssize(paints.front()), type);
   image.has_alpha = has_alpha;
-  for (int64_t at = 0; at < image.cells() * image.channels; ++at)
+  for (int64_t at = 0; at < image.pixel_count() * image.channels; ++at)
     image.set(
         at, paints.at(static_cast<size_t>(mask.at(at / image.channels))).at(static_cast<size_t>(at % image.channels)));
   return image;

@@ -7,7 +7,7 @@ using Floats = std::vector<float>;
 
 TEST_CASE("a shape knows its parts and its limits") {
   const Shape shape{2, 3, 4, 5};
-  CHECK(shape.cells() == 20);
+  CHECK(shape.positions() == 20);
   CHECK(shape.elements() == 120);
   CHECK(shape.sample().batched(7) == shape.with(0, 7));
   CHECK(shape.str() == "[2, 3, 4, 5]");

@@ -7,8 +7,8 @@
 namespace tarn::test {
 namespace {
 
-constexpr const char* kTrunkAndHead = R"(model = {input = [2, 4, 4], layers = [
-  {name = "trunk.conv", type = "conv", out_channels = 4, kernel_size = 3}, {name = "trunk.norm", type = "group_norm", num_groups = 2},
+constexpr const char* kBackboneAndHead = R"(model = {input = [2, 4, 4], layers = [
+  {name = "backbone.conv", type = "conv", out_channels = 4, kernel_size = 3}, {name = "backbone.norm", type = "group_norm", num_groups = 2},
   {type = "relu"}, {type = "flatten"}, {name = "head", type = "linear", out_features = 3}]})";
 
 /// Counts how often its samples are read.
@@ -33,7 +33,7 @@ class Watched : public Dataset {
 
 TensorFile tuned(const OptimizerOptions& optimizer, FitOptions options = {},
                  std::shared_ptr<const Dataset> data = std::make_shared<Watched>(false)) {
-  Network net(config_of(kTrunkAndHead));
+  Network net(config_of(kBackboneAndHead));
   options.verbose = false;
   Trainer(net, device(), optimizer).fit({std::move(data)}, options);
   return weights_of(net);
@@ -45,12 +45,12 @@ TEST_CASE("a group of layers has its own rate and decay, and norms and biases ca
   const TensorFile usual = tuned(AdamW{.lr = 0.1, .weight_decay = 0.5});
   const TensorFile own = tuned(AdamW{.lr = 0.02, .weight_decay = 3});
   const TensorFile undecayed = tuned(AdamW{.lr = 0.1, .weight_decay = 0});
-  const TensorFile grouped = tuned(AdamW{.lr = 0.1, .weight_decay = 0.5, .groups = {{{"trunk"}, 0.02, 3}}});
+  const TensorFile grouped = tuned(AdamW{.lr = 0.1, .weight_decay = 0.5, .groups = {{{"backbone"}, 0.02, 3}}});
   const TensorFile spared = tuned(AdamW{.lr = 0.1, .weight_decay = 0.5, .decay_norms_and_biases = false});
   for (const auto& entry : usual.arrays) {
     const std::string& name = entry.first;
     CAPTURE(name);
-    CHECK(relative_error(grouped.arrays.at(name), (name.starts_with("trunk") ? own : usual).arrays.at(name)) < 1e-5);
+    CHECK(relative_error(grouped.arrays.at(name), (name.starts_with("backbone") ? own : usual).arrays.at(name)) < 1e-5);
     CHECK(relative_error(spared.arrays.at(name),
                          (entry.second.shape().rank() > 1 ? usual : undecayed).arrays.at(name)) < 1e-5);
   }
@@ -66,8 +66,8 @@ TEST_CASE("accumulated batches make the step of one large batch, also at an epoc
   check_close(tuned(sgd, in_parts), tuned(sgd, whole), 1e-5);
 }
 
-TEST_CASE("a frozen trunk runs once for each sample, unless its input changes") {
-  FitOptions options{.epochs = 80, .batch_size = 8, .freeze = {"trunk"}};
+TEST_CASE("a frozen backbone runs once for each sample, unless its input changes") {
+  FitOptions options{.epochs = 80, .batch_size = 8, .freeze = {"backbone"}};
   const auto reads_and_weights = [&](bool fixed) {
     const auto data = std::make_shared<Watched>(fixed);
     TensorFile weights = tuned(Sgd{.lr = 0.1}, options, data);
@@ -83,11 +83,11 @@ TEST_CASE("a frozen trunk runs once for each sample, unless its input changes") 
   CHECK(reads_and_weights(true).first >= 80 * 22);
 }
 
-TEST_CASE("a run behind a frozen trunk resumes bit for bit, though it must compute the features anew") {
+TEST_CASE("a run behind a frozen backbone resumes bit for bit, though it must compute the features anew") {
   const TemporaryFolder folder;
   const auto data = std::make_shared<Watched>(true);
   const AdamW adam{.lr = 0.1};
-  FitOptions options{.epochs = 4, .batch_size = 8, .freeze = {"trunk"}};
+  FitOptions options{.epochs = 4, .batch_size = 8, .freeze = {"backbone"}};
   const TensorFile whole = tuned(adam, options, data);
   options.out = folder / "run";
   options.existing = ExistingRun::Resume;

@@ -1,7 +1,5 @@
 #include "data/boxes/box_files.hpp"
 
-#include <algorithm>
-
 #include "config/text.hpp"
 #include "data/file_index.hpp"
 #include "data/images/image_files.hpp"

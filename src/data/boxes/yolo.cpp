@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"

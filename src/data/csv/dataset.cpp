@@ -3,7 +3,6 @@
 #include <iterator>
 #include <map>
 
-#include "config/text.hpp"
 #include "data/csv/table.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"

@@ -64,7 +64,7 @@ void settle_alpha(Decoded& image, int64_t channels, std::string_view background)
   }
   // Programs that do not use the channel leave it at zero, which would hide the whole picture.
   const bool is_unused = counts.visible == 0 && !counts.has_one_color;
-  if (is_data || is_unused || counts.opaque == image.cells()) return remove_alpha(image, "ignore");
+  if (is_data || is_unused || counts.opaque == image.pixel_count()) return remove_alpha(image, "ignore");
   image.removed_alpha = channel_of(image, image.channels - 1);
   if (image.is_premultiplied) undo_premultiplying(image);
   remove_alpha(image, background);

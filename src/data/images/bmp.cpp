@@ -1,5 +1,4 @@
 // Windows and OS/2 bitmaps: with a palette, plain or run-length coded, or with 16, 24 or 32 bits a pixel.
-#include <algorithm>
 #include <array>
 
 #include "data/images/image.hpp"

@@ -109,7 +109,7 @@ double iou(const Box& a, const Box& b) {
 Image with_boxes(const Image& image, std::span<const Box> boxes, std::span<const uint32_t> colors,
                  std::span<const std::string> names) {
   Image shown = Image::blank({1, image.height, image.width}, 3);
-  for (int64_t at = 0; at < 3 * shown.cells(); ++at)
+  for (int64_t at = 0; at < 3 * shown.pixel_count(); ++at)
     shown.set(at, 255 / image.white() * image.at(at / 3 * image.channels + (image.channels < 3 ? 0 : at % 3)));
   Painter painter(shown);
   for (const Box& box : boxes) painter.outline(box, colors[to_size(box.label)]);

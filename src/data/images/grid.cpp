@@ -21,7 +21,7 @@ Image image_grid(const Tensor& batch, int64_t columns) {
     const int64_t sample = at / shape.sample().elements();
     const int64_t row = sample / columns * down + at / shape[3] % shape[2];
     const int64_t column = sample % columns * across + at % shape[3];
-    grid.set((row * grid.width + column) * shape[1] + at / shape.cells() % shape[1], value * grid.white());
+    grid.set((row * grid.width + column) * shape[1] + at / shape.positions() % shape[1], value * grid.white());
     ++at;
   }
   return grid;

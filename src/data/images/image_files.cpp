@@ -1,7 +1,5 @@
 #include "data/images/image_files.hpp"
 
-#include <fmt/format.h>
-
 #include <utility>
 
 #include "config/files.hpp"
@@ -48,7 +46,8 @@ ImageFile read_npy_image(const std::filesystem::path& path, const Preprocessing&
     std::vector<float> numbers(to_size(shape.elements()));
     whole.read(0, numbers);
     for (int64_t at = 0; at < shape.elements(); ++at)
-      image.set(axis == ChannelAxis::First ? at % image.cells() * own + at / image.cells() : at, numbers[to_size(at)]);
+      image.set(axis == ChannelAxis::First ? at % image.pixel_count() * own + at / image.pixel_count() : at,
+                numbers[to_size(at)]);
     if (use == ImageUse::Mask) return {as_mask(std::move(image)), axis};
     check_has_data(image);
     return {with_channels(std::move(image), channels > 0 ? channels : own), axis};
@@ -87,8 +86,8 @@ void write_array(const std::filesystem::path& path, const Image& image, int axes
     sizes.insert(channel_axis == ChannelAxis::First ? sizes.begin() : sizes.end(), image.channels);
   const size_t bytes = to_size(bytes_of(image.type));
   std::vector<uint8_t> numbers = image.pixels;
-  for (int64_t at = 0; channel_axis == ChannelAxis::First && at < image.cells() * image.channels; ++at) {
-    const size_t source = to_size(at % image.cells() * image.channels + at / image.cells());
+  for (int64_t at = 0; channel_axis == ChannelAxis::First && at < image.pixel_count() * image.channels; ++at) {
+    const size_t source = to_size(at % image.pixel_count() * image.channels + at / image.pixel_count());
     std::copy_n(&image.pixels[source * bytes], bytes, &numbers[to_size(at) * bytes]);
   }
   const std::string header =

@@ -13,7 +13,7 @@ namespace {
 std::optional<Image> from_one_hot(const Image& image) {
   Image numbers = Image::blank(image.size(), 1, image.channels <= 256 ? PixelType::Bits8 : PixelType::Float);
   float hot = 0;
-  for (int64_t pixel = 0; pixel < image.cells(); ++pixel) {
+  for (int64_t pixel = 0; pixel < image.pixel_count(); ++pixel) {
     int64_t found = 0;
     for (int64_t c = 0; c < image.channels; ++c) {
       const float value = image.at(pixel * image.channels + c);
@@ -66,7 +66,7 @@ Image without_transparency(Image image) {
     return std::move(*numbers);
   if (layer.shows_one_color && (!layer.shows_one_opacity || (layer.shows_black && layer.has_transparent))) {
     Image shape = channel_of(image, colors);
-    for (int64_t at = 0; layer.shows_one_opacity && at < shape.cells(); ++at)
+    for (int64_t at = 0; layer.shows_one_opacity && at < shape.positions(); ++at)
       shape.set(at, shape.at(at) != 0 ? shape.white() : 0);
     return shape;
   }
@@ -76,7 +76,7 @@ Image without_transparency(Image image) {
         "without transparency.");
   // Programs that do not use the channel leave it at zero.
   const bool clears = layer.has_transparent && (layer.shows_any || layer.has_one_color);
-  for (int64_t at = 0; clears && at < image.cells() * image.channels; at += image.channels) {
+  for (int64_t at = 0; clears && at < image.pixel_count() * image.channels; at += image.channels) {
     for (int64_t c = 0; c < colors && image.at(at + colors) == 0; ++c) image.set(at + c, 0);
   }
   remove_alpha(image, "ignore");
@@ -86,7 +86,7 @@ Image without_transparency(Image image) {
 /// The same numbers as bytes, if they all fit.
 std::optional<Image> as_color_bytes(const Image& image) {
   Image bytes = Image::blank(image.size(), image.channels);
-  for (int64_t at = 0; at < image.cells() * image.channels; ++at) {
+  for (int64_t at = 0; at < image.pixel_count() * image.channels; ++at) {
     bytes.set(at, image.at(at));
     if (bytes.at(at) != image.at(at)) return std::nullopt;
   }

@@ -19,7 +19,7 @@ void shrink_pixels(Image& image, int64_t kept, const auto& change) {
   });
   image.channels = kept;
   image.has_alpha = false;
-  image.pixels.resize(to_size(image.cells() * kept * bytes_of(image.type)));
+  image.pixels.resize(to_size(image.pixel_count() * kept * bytes_of(image.type)));
 }
 
 }  // namespace
@@ -64,7 +64,7 @@ void check_image(const Image& image) {
 
 void check_finite(const Image& image) {
   if (image.type != PixelType::Float) return;
-  for (int64_t at = 0; at < image.cells() * image.channels; ++at) {
+  for (int64_t at = 0; at < image.pixel_count() * image.channels; ++at) {
     if (!std::isfinite(image.at(at))) fail("it holds NaN or infinity. Fill in the pixels that have no data.");
   }
 }
@@ -103,7 +103,7 @@ Image with_alpha(const Image& image, const Image& alpha) {
   Image result = Image::blank(image.size(), image.channels + 1, image.type);
   result.has_alpha = true;
   const float scale = image.white() / alpha.white();
-  for (int64_t pixel = 0, at = 0; pixel < image.cells(); ++pixel) {
+  for (int64_t pixel = 0, at = 0; pixel < image.pixel_count(); ++pixel) {
     for (int64_t c = 0; c < image.channels; ++c) result.set(at++, image.at(pixel * image.channels + c));
     result.set(at++, fitted.at(pixel) * scale);
   }
@@ -131,7 +131,7 @@ Image with_channels(Image image, int64_t channels) {
   if (image.channels != 1 || channels != 3) fail("it has {} channels, and {} are needed", image.channels, channels);
   Image color = Image::blank(image.size(), 3, image.type);
   const size_t bytes = to_size(bytes_of(image.type));
-  for (size_t at = 0; at < 3 * to_size(image.cells()); ++at)
+  for (size_t at = 0; at < 3 * to_size(image.pixel_count()); ++at)
     std::copy_n(&image.pixels[at / 3 * bytes], bytes, &color.pixels[at * bytes]);
   return color;
 }
@@ -152,7 +152,7 @@ bool is_grey_palette(const std::vector<uint32_t>& palette) {
 Image without_palette(const Image& image) {
   Image color = Image::blank(image.size(), 3);
   uint8_t* target = color.pixels.data();
-  for (int64_t cell = 0; cell < image.cells(); ++cell) {
+  for (int64_t cell = 0; cell < image.pixel_count(); ++cell) {
     const size_t number = stored_as<uint16_t>(image.at(cell));
     const uint32_t shown = number < image.palette.size() ? image.palette[number] : 0;
     for (const int shift : {16, 8, 0}) *target++ = static_cast<uint8_t>(shown >> shift);
@@ -202,13 +202,13 @@ Image image_of(std::span<const float> sample, int64_t channels, const SpatialSiz
   auto* const numbers = reinterpret_cast<float*>(image.pixels.data());
   const float* source = sample.data();
   for (int64_t c = 0; c < channels; ++c) {
-    for (int64_t cell = 0; cell < image.cells(); ++cell) numbers[cell * channels + c] = *source++;
+    for (int64_t cell = 0; cell < image.pixel_count(); ++cell) numbers[cell * channels + c] = *source++;
   }
   return image;
 }
 
 void write_sample(const Image& image, std::span<float> sample) {
-  if (std::ssize(sample) != image.cells() * image.channels)
+  if (std::ssize(sample) != image.pixel_count() * image.channels)
     fail("an image of {} is no sample of {} values", size_text(image.size()), sample.size());
   with_numbers(image, [&, scale = 1 / image.white()](auto numbers) {
     float* target = sample.data();
@@ -220,7 +220,7 @@ void write_sample(const Image& image, std::span<float> sample) {
 }
 
 std::vector<float> sample_of(const Image& image) {
-  std::vector<float> sample(to_size(image.cells() * image.channels));
+  std::vector<float> sample(to_size(image.pixel_count() * image.channels));
   write_sample(image, sample);
   return sample;
 }

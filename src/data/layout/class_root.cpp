@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "config/spelling.hpp"
 #include "config/text.hpp"
 #include "data/media/decoder.hpp"
 #include "tensor/fail.hpp"

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <map>
 
-#include "config/spelling.hpp"
 #include "config/text.hpp"
 #include "tensor/fail.hpp"
 

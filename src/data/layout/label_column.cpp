@@ -8,7 +8,6 @@
 #include <map>
 #include <set>
 
-#include "config/spelling.hpp"
 #include "config/text.hpp"
 #include "data/readers.hpp"
 

@@ -3,7 +3,6 @@
 #include <regex>
 #include <set>
 
-#include "config/spelling.hpp"
 #include "config/text.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"

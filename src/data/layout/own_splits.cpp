@@ -5,7 +5,6 @@
 #include "config/text.hpp"
 #include "data/file_index.hpp"
 #include "system/mapped_file.hpp"
-#include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "config/text.hpp"
-#include "data/images/image.hpp"
 #include "data/layout/class_root.hpp"
 #include "data/media/decoder.hpp"
 #include "data/media/sound.hpp"

@@ -21,7 +21,7 @@ struct MaskKind : ValueKind {
   AnyValue warped(const AnyValue& value, const Warp& warp) const override {
     const auto& whole = value.as<Mask>();
     Mask part{Image::blank(warp.size_in(whole), whole.channels, whole.type)};
-    std::vector<float> crop(to_size(part.cells() * part.channels));
+    std::vector<float> crop(to_size(part.pixel_count() * part.channels));
     warp.move(whole, Filter::Nearest, 1, crop);
     with_numbers(part, [&]<class T>(std::span<T> labels) {
       std::ranges::transform(crop, labels.begin(), [](float label) { return static_cast<T>(label); });

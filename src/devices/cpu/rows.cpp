@@ -11,9 +11,9 @@ int64_t Rows::next_multiple(int64_t row, int64_t step) const {
 }
 
 Rows rows_of(const Shape& shape) {
-  if (shape.rank() < 4) return {1, shape.rank() == 3 ? shape.cells() : 1};
+  if (shape.rank() < 4) return {1, shape.rank() == 3 ? shape.positions() : 1};
   const int64_t height = shape[shape.rank() - 2];
-  return {shape.cells() / height / shape[shape.rank() - 1], height};
+  return {shape.positions() / height / shape[shape.rank() - 1], height};
 }
 
 Window upright(Window window) {

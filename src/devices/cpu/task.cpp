@@ -38,7 +38,7 @@ Partials TaskList::add_partials(Task& task, size_t copy_bytes) {
 }
 
 Rows TaskList::rows_or_positions(const Shape& shape) const {
-  return 2 * shape.batch() * rows_of(shape).count() < threads ? Rows{1, shape.cells()} : rows_of(shape);
+  return 2 * shape.batch() * rows_of(shape).count() < threads ? Rows{1, shape.positions()} : rows_of(shape);
 }
 
 int64_t TaskList::affordable_parts(const KernelInfo& work) const {

@@ -22,7 +22,7 @@ TensorDescriptor describe(const Shape& shape, cudnnTensorFormat_t format) {
   Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor> tensor;
   check(cudnnCreateTensorDescriptor(Out(tensor)), "describing a tensor");
   check(cudnnSetTensor4dDescriptor(tensor.get(), format, CUDNN_DATA_FLOAT, static_cast<int>(shape.batch()),
-                                   static_cast<int>(shape.channels()), static_cast<int>(shape.cells()), 1),
+                                   static_cast<int>(shape.channels()), static_cast<int>(shape.positions()), 1),
         "describing a tensor");
   return tensor;
 }
@@ -49,7 +49,7 @@ bool Vendor::takes_every_batch_norm(const Graph& graph) const {
   return std::ranges::all_of(graph.nodes, [&](const Node& node) {
     if (node.as<op::BatchNorm>() == nullptr && node.as<op::BatchNormGrad>() == nullptr) return true;
     const Shape& shape = graph.input(node, 0).shape;
-    return shape.channels() > 0 && shape.batch() <= kLargestBatch && shape.batch() * shape.cells() > 1 &&
+    return shape.channels() > 0 && shape.batch() <= kLargestBatch && shape.batch() * shape.positions() > 1 &&
            !sums_too_many(graph, node);
   });
 }

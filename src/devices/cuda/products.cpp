@@ -37,7 +37,7 @@ std::optional<ConvolutionPass> matmul_pass(const Graph& graph, const Node& node)
 
 std::optional<Product> product_of(const ConvolutionPass& task) {
   const auto& [window, ins, outs, groups] = task.conv;
-  const int64_t rows = task.batch * window.output_cells();
+  const int64_t rows = task.batch * window.output_positions();
   if (task.pass == Pass::Forward) return Product{task.pass, rows, outs, window.taps() * ins, 1, ins, ins};
   if (task.pass == Pass::WeightGrad) return Product{task.pass, outs, window.taps() * ins, rows, 1, outs, ins};
   Product product{task.pass, task.batch, ins, outs, 1, outs, ins};

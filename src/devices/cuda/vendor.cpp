@@ -31,7 +31,7 @@ bool Vendor::sums_too_many(const Graph& graph, const Node& node) const {
   // With tf32 the user has traded digits for speed, and most layers of a real-size model pass this limit.
   if (!sums_batch || options_.tf32) return false;
   const Shape& rows = graph.input(node, 0).shape;
-  return rows.batch() * rows.cells() > kLongestPlainSum;
+  return rows.batch() * rows.positions() > kLongestPlainSum;
 }
 
 std::optional<Kernel> Vendor::prepare(const Graph& graph, const Node& node) {

@@ -173,7 +173,7 @@ Call depthwise_call(Recipe& recipe, std::string kernel, const op::Convolution& c
 void add_depthwise_weight_grad(Recipe& recipe, const op::Convolution& conv) {
   const Shape& grad = recipe.input_value(0).shape;
   const int64_t width = conv.window.axes.back().output;
-  const Reduction reduction(recipe, grad.batch() * grad.cells() / width, conv.groups, width);
+  const Reduction reduction(recipe, grad.batch() * grad.positions() / width, conv.groups, width);
   const int64_t length = conv.groups * conv.window.taps();
   const Place target = reduction.parts() > 1 ? recipe.workspace(reduction.parts() * length) : recipe.output(0);
   Call call{"depthwise_weight_grad",

@@ -31,7 +31,7 @@ struct Formulas {
 };
 
 Formulas formulas_of(const Recipe& recipe, const Program& program, const Shape& shape) {
-  Formulas formulas{program, {}, {}, shape.cells()};
+  Formulas formulas{program, {}, {}, shape.positions()};
   for (size_t i = 0; i < recipe.inputs(); ++i) {
     formulas.inputs.push_back({recipe.input(i), broadcast_of(recipe.input_value(i).shape, shape)});
   }
@@ -171,7 +171,7 @@ void add(Recipe& recipe, const op::Map& map) {
 
 void add(Recipe& recipe, const op::Sum& sum) {
   const Shape& shape = sum.shape;
-  add_sums(recipe, formulas_of(recipe, sum.program, shape), shape.batch() * shape.cells(), shape.channels(),
+  add_sums(recipe, formulas_of(recipe, sum.program, shape), shape.batch() * shape.positions(), shape.channels(),
            !sum.per_channel);
 }
 

@@ -126,7 +126,7 @@ void add(Recipe& recipe, const op::Uniform& uniform) {
                    {"random"},
                    {recipe.input(0), recipe.output(0), low, high},
                    {},
-                   {{"POSITIONS", shape.cells()}},
+                   {{"POSITIONS", shape.positions()}},
                    {{"FIRST_SAMPLE", uniform.first_sample}}},
                   shape);
 }

@@ -108,7 +108,7 @@ void Recipe::add_over(Call call, int64_t rows, int64_t columns) {
 }
 
 void Recipe::add_over(Call call, const Shape& shape) {
-  add_over(std::move(call), shape.batch() * shape.cells(), shape.channels());
+  add_over(std::move(call), shape.batch() * shape.positions(), shape.channels());
 }
 
 Kernel Recipe::finish() {

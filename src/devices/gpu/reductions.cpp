@@ -28,7 +28,7 @@ void add_per_row(Recipe& recipe, Call call) {
   call.constants.push_back({"SPAN", 1});
   call.sizes.push_back({"CLASSES", shape.channels()});
   call.threads = recipe.for_cpu() ? 1 : kWarp;
-  call.groups[0] = shape.batch() * shape.cells();
+  call.groups[0] = shape.batch() * shape.positions();
   recipe.add(call);
 }
 
@@ -63,7 +63,7 @@ void Reduction::describe(Call& call) const {
 
 void add(Recipe& recipe, const op::Moments& moments) {
   const Shape& shape = recipe.input_value(0).shape;
-  const Reduction first(recipe, shape.batch() * shape.cells(), shape.channels());
+  const Reduction first(recipe, shape.batch() * shape.positions(), shape.channels());
   const int64_t parts = first.parts();
   const Place means = parts > 1 ? recipe.workspace(parts * first.columns) : recipe.output(moments.kMean);
   const Place variances = parts > 1 ? recipe.workspace(parts * first.columns) : recipe.output(moments.kVariance);

@@ -11,7 +11,7 @@ double element_for(const Operand& input, const Shape& shape, int64_t i) {
   switch (broadcast_of(input.shape, shape)) {
     case Broadcast::Scalar: return input.data()[0];
     case Broadcast::Channel: return input.data()[i % channels];
-    case Broadcast::SampleChannel: return input(i / (shape.cells() * channels), i % channels);
+    case Broadcast::SampleChannel: return input(i / (shape.positions() * channels), i % channels);
     case Broadcast::Position: return input.data()[i / channels];
     default: return input.data()[i];
   }
@@ -76,7 +76,7 @@ void run(const op::Sum& sum, Operands& in, Operands& out) {
 }
 
 void run(const op::Uniform& uniform, Operands& in, Operands& out) {
-  const int64_t positions = out[0].shape.cells();
+  const int64_t positions = out[0].shape.positions();
   for (int64_t row = 0; row < out[0].rows(); ++row) {
     const random::Stream stream =
         random::stream(uniform.key, static_cast<int64_t>(in[0](0, 0)), uniform.first_sample + row / positions);
@@ -149,7 +149,7 @@ void run(const op::Concat& /*concat*/, Operands& in, Operands& out) {
 void run(const op::Slice& slice, Operands& in, Operands& out) { out[0] = in[0].middleCols(slice.first, out[0].cols()); }
 
 void run(const op::Augment& augment, Operands& in, Operands& out) {
-  const int64_t positions = out[0].shape.cells();
+  const int64_t positions = out[0].shape.positions();
   for (int64_t row = 0; row < out[0].rows(); ++row) {
     const auto change = [&](int64_t number) {
       return static_cast<int64_t>(in[augment.kChanges](row / positions, number));

@@ -13,7 +13,7 @@ using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowM
 /// An operand as a matrix with a row for each position of each sample, and a column for each channel.
 struct Operand : Eigen::Map<Matrix> {
   Operand(double* elements, const GraphValue& described)
-      : Map(elements, described.shape.batch() * described.shape.cells(), described.shape.channels()),
+      : Map(elements, described.shape.batch() * described.shape.positions(), described.shape.channels()),
         shape(described.shape),
         dtype(described.dtype) {}
   using Map::operator=;

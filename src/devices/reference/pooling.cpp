@@ -22,8 +22,8 @@ struct Patch {
 
 Patch patch_of(const Window& window, int64_t output_row) {
   const auto& [depth, height, width] = window.axes;
-  const int64_t sample = output_row / window.output_cells();
-  const int64_t output = output_row % window.output_cells();
+  const int64_t sample = output_row / window.output_positions();
+  const int64_t output = output_row % window.output_positions();
   const Reach z = depth.reach(output / width.output / height.output);
   const Reach y = height.reach(output / width.output % height.output);
   const Reach x = width.reach(output % width.output);
@@ -32,7 +32,7 @@ Patch patch_of(const Window& window, int64_t output_row) {
     for (int64_t j = y.first_tap; j < y.first_tap + y.count; ++j) {
       for (int64_t k = x.first_tap; k < x.first_tap + x.count; ++k) {
         const int64_t tap = (i * height.kernel + j) * width.kernel + k;
-        patch.entries.push_back({sample * window.input_cells() + window.input_position(output, tap), tap});
+        patch.entries.push_back({sample * window.input_positions() + window.input_position(output, tap), tap});
       }
     }
   }
@@ -91,11 +91,11 @@ double rounded(double value, DType dtype) {
 template <class Use>
 void for_each_winner(const Window& window, const Operand& mask, Use use) {
   for (int64_t row = 0; row < mask.rows(); ++row) {
-    const int64_t first = row / window.output_cells() * window.input_cells();
+    const int64_t first = row / window.output_positions() * window.input_positions();
     for (int64_t channel = 0; channel < mask.cols(); ++channel) {
       const auto tap = static_cast<int64_t>(mask(row, channel));
       if (tap == op::no_winner(mask.dtype)) continue;
-      use(row, first + window.input_position(row % window.output_cells(), tap), channel);
+      use(row, first + window.input_position(row % window.output_positions(), tap), channel);
     }
   }
 }

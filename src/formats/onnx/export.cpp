@@ -14,7 +14,6 @@
 #include "tarn/onnx.hpp"
 #include "tarn/pooling_layers.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace onnx {

@@ -169,7 +169,7 @@ void write_unpool(Writer& writer, const Pooling& pooling, const Window& window) 
   }
   const Ints planes{0, 0, -1};
   std::string sources =
-      writer.add("Mod", {writer.reshape(indices, planes), writer.list({prepared.window.input_cells()})});
+      writer.add("Mod", {writer.reshape(indices, planes), writer.list({prepared.window.input_positions()})});
   if (prepared.x != pooling.input)
     sources = writer.add("Gather", {writer.list(input_positions(prepared, window)), sources});
   const std::string zeros =

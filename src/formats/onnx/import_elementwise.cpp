@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "formats/onnx/translation.hpp"
-#include "tarn/options.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::onnx {

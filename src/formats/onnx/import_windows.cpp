@@ -5,7 +5,6 @@
 
 #include "formats/onnx/translation.hpp"
 #include "formats/onnx/writer.hpp"
-#include "tarn/options.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::onnx {

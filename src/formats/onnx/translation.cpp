@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "formats/onnx/writer.hpp"
-#include "tensor/numbers.hpp"
 
 namespace tarn::onnx {
 namespace {

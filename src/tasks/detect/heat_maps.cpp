@@ -10,7 +10,7 @@
 namespace tarn {
 namespace {
 
-/// The deviation of a spot, as a share of its box, and at least in cells.
+/// The deviation of a spot, as a share of its box, and at least in positions.
 constexpr double kSpotShare = 0.12;
 constexpr double kNarrowestSpot = 0.6;
 constexpr double kLeastHeat = 0.03;
@@ -25,7 +25,7 @@ struct Maps {
   Number& at(int64_t channel, int64_t y, int64_t x) const {
     return values[to_size((channel * height + y) * width + x)];
   }
-  /// Visits the cells that lie within `down` and `right` of one.
+  /// Visits the positions that lie within `down` and `right` of one.
   void around(int64_t y, int64_t x, int64_t down, int64_t right, const auto& visit) const {
     for (int64_t row = std::max<int64_t>(y - down, 0); row <= std::min(y + down, height - 1); ++row) {
       for (int64_t column = std::max<int64_t>(x - right, 0); column <= std::min(x + right, width - 1); ++column)
@@ -39,16 +39,16 @@ struct Maps {
   int64_t width;
 };
 
-double middle_of_cell(int64_t cell) { return static_cast<double>(cell) + 0.5; }
+double middle_of_position(int64_t position) { return static_cast<double>(position) + 0.5; }
 double heat_of(double logit) { return 1 / (1 + std::exp(-logit)); }
 
-/// The boxes of a peak and its neighbours, weighed by their heat. In cells.
+/// The boxes of a peak and its neighbours, weighed by their heat. In positions.
 Box box_at_peak(const Maps<const float>& maps, int64_t label, int64_t y, int64_t x) {
   std::array<double, 4> sums{};
   double total = 0;
   maps.around(y, x, 1, 1, [&](int64_t row, int64_t column) {
     const double weight = std::pow(heat_of(maps.at(label, row, column)), 2);
-    const std::array origin{middle_of_cell(column), middle_of_cell(row), 0.0, 0.0};
+    const std::array origin{middle_of_position(column), middle_of_position(row), 0.0, 0.0};
     for (size_t part = 0; part < 4; ++part)
       sums[part] += weight * (origin[part] + maps.at(maps.classes + static_cast<int64_t>(part), row, column));
     total += weight;
@@ -71,24 +71,25 @@ void write_heat_maps(const OutputSpec& spec, std::span<const Box> boxes, std::sp
     const std::array spread{std::max(kSpotShare * size[0], kNarrowestSpot),
                             std::max(kSpotShare * size[1], kNarrowestSpot)};
     const auto spot = [&](int64_t y, int64_t x) {
-      return std::exp(-0.5 * (std::pow((middle_of_cell(x) - middle[0]) / spread[0], 2) +
-                              std::pow((middle_of_cell(y) - middle[1]) / spread[1], 2)));
+      return std::exp(-0.5 * (std::pow((middle_of_position(x) - middle[0]) / spread[0], 2) +
+                              std::pow((middle_of_position(y) - middle[1]) / spread[1], 2)));
     };
     const auto nearest_y = static_cast<int64_t>(middle[1]);
     const auto nearest_x = static_cast<int64_t>(middle[0]);
     const double peak = spot(nearest_y, nearest_x);
-    maps.around(
-        nearest_y, nearest_x, std::llround(3 * spread[1]), std::llround(3 * spread[0]), [&](int64_t y, int64_t x) {
-          const double heat = spot(y, x) / peak;
-          if (heat < kLeastHeat) return;
-          maps.at(box.label, y, x) = std::max(maps.at(box.label, y, x), static_cast<float>(heat));
-          double& best = warmest[to_size(y * maps.width + x)];
-          if (heat <= best) return;
-          best = heat;
-          int64_t channel = maps.classes;
-          for (const double value : {middle[0] - middle_of_cell(x), middle[1] - middle_of_cell(y), size[0], size[1]})
-            maps.at(channel++, y, x) = static_cast<float>(value);
-        });
+    maps.around(nearest_y, nearest_x, std::llround(3 * spread[1]), std::llround(3 * spread[0]),
+                [&](int64_t y, int64_t x) {
+                  const double heat = spot(y, x) / peak;
+                  if (heat < kLeastHeat) return;
+                  maps.at(box.label, y, x) = std::max(maps.at(box.label, y, x), static_cast<float>(heat));
+                  double& best = warmest[to_size(y * maps.width + x)];
+                  if (heat <= best) return;
+                  best = heat;
+                  int64_t channel = maps.classes;
+                  for (const double value :
+                       {middle[0] - middle_of_position(x), middle[1] - middle_of_position(y), size[0], size[1]})
+                    maps.at(channel++, y, x) = static_cast<float>(value);
+                });
   }
 }
 

@@ -5,7 +5,7 @@
 /// Between boxes and the channels that DetectionLoss describes. Boxes are in the pixels of the model's input.
 namespace tarn {
 
-/// Gives each box a warm spot around its middle, in whose cells it is the box to predict.
+/// Gives each box a warm spot around its middle, in whose positions it is the box to predict.
 void write_heat_maps(const OutputSpec& spec, std::span<const Box> boxes, std::span<float> target);
 
 /// A box for each peak of at least `min_score`, within `image`, without duplicates and with the most confident first.

@@ -12,8 +12,8 @@ SimilaritySum structural_similarity(std::span<const float> a, std::span<const fl
   const auto [planes, height, width] = sides;
   const int64_t down = std::min<int64_t>(7, height);
   const int64_t across = std::min<int64_t>(7, width);
-  const auto cells = static_cast<double>(down * across);
-  const double unbiased = cells / std::max(cells - 1, 1.0);
+  const auto pixels = static_cast<double>(down * across);
+  const double unbiased = pixels / std::max(pixels - 1, 1.0);
   SimilaritySum total;
   // For each column, the sums of a, b, their squares and their product over a window's rows.
   Eigen::Array<double, 5, Eigen::Dynamic> columns(5, width);
@@ -29,7 +29,7 @@ SimilaritySum structural_similarity(std::span<const float> a, std::span<const fl
     add_row(row, 1);
     if (row % height >= down) add_row(row - down, -1);
     for (int64_t x = 0; row % height >= down - 1 && x + across <= width; ++x) {
-      const Eigen::Array<double, 5, 1> mean = columns.middleCols(x, across).rowwise().sum() / cells;
+      const Eigen::Array<double, 5, 1> mean = columns.middleCols(x, across).rowwise().sum() / pixels;
       const double product = mean[0] * mean[1];
       const double squares = mean[0] * mean[0] + mean[1] * mean[1];
       total.sum += (2 * product + kForMeans) * (2 * unbiased * (mean[4] - product) + kForSpreads) /

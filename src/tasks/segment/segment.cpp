@@ -1,4 +1,4 @@
-// A class for each cell.
+// A class for each pixel.
 #include "data/images/pixels.hpp"
 #include "tasks/scoring.hpp"
 #include "tensor/fail.hpp"
@@ -6,7 +6,7 @@
 namespace tarn {
 namespace {
 
-/// For each class: its cells in the targets, in the predictions, and in both.
+/// For each class: its pixels in the targets, in the predictions, and in both.
 class Overlaps {
  public:
   explicit Overlaps(int64_t classes) : counts_(to_size(3 * classes)) {}
@@ -42,7 +42,7 @@ class Overlaps {
 std::vector<int32_t> labels_of(const Mask& mask, const OutputSpec& spec) {
   const auto count = static_cast<float>(classes_of(spec));
   const float blank = mask.type == PixelType::Float ? NAN : mask.white();
-  std::vector<int32_t> labels(to_size(mask.cells()));
+  std::vector<int32_t> labels(to_size(mask.pixel_count()));
   const auto label_of = [&](float value) {
     if (value >= 0 && value < count && value == static_cast<float>(static_cast<int32_t>(value)))
       return static_cast<int32_t>(value);
@@ -67,9 +67,9 @@ class OverlapMeter : public Meter {
     const std::vector<int32_t> labels = labels_of(wanted.get<Mask>("mask"), spec_);
     const float* const outputs = tile.output().values<float>().data();
     double counted = 0;
-    for (size_t cell = 0; cell < labels.size(); ++cell) {
-      if (labels[cell] == spec_.ignored) continue;
-      own_.add(labels[cell], likeliest_class(spec_, outputs + cell, std::ssize(labels)));
+    for (size_t pixel = 0; pixel < labels.size(); ++pixel) {
+      if (labels[pixel] == spec_.ignored) continue;
+      own_.add(labels[pixel], likeliest_class(spec_, outputs + pixel, std::ssize(labels)));
       ++counted;
     }
     scores_[to_size(index)] = mean_of(own_.iou());

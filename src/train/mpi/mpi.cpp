@@ -1,7 +1,6 @@
 #include <mpi.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <vector>
 
 #include "config/launch.hpp"

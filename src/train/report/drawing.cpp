@@ -68,7 +68,7 @@ class Range {
   double high_ = -HUGE_VAL;
 };
 
-/// The mean of the `block` by `block` cells that a pixel stands for.
+/// The mean of the `block` by `block` values that a pixel stands for.
 double block_mean(std::span<const float> plane, const Layout& layout, int64_t block, int64_t y, int64_t x) {
   const int64_t rows = std::min(block, layout.height - y * block);
   const int64_t columns = std::min(block, layout.width - x * block);

@@ -27,7 +27,7 @@ std::string mistakes_section(const Report& report, const Evaluation& scores) {
                     escaped(samples.place_of(mistake.index)));
   }
   return fmt::format(R"(<h2>Worst mistakes</h2><p class="note">The worst first, with the probability that the model )"
-                     R"(gave its answer. Wrong labels tend to show up here.{}</p><div class="gallery">{}</div>)",
+                     R"(gave its prediction. Wrong labels tend to show up here.{}</p><div class="gallery">{}</div>)",
                      about_drawings(shape), figures);
 }
 

@@ -129,7 +129,7 @@ def glu(g: Graph, input: Any, dim: int = -1) -> str:
 
 
 def rearranging(name: str) -> Rule:
-    """For a function that treats each axis by itself. Where it sends the cells' numbers says what to gather."""
+    """For a function that treats each axis by itself. Where it sends the positions' numbers says what to gather."""
 
     def rearrange(g: Graph, input: Any, *args: Any, **kwargs: Any) -> str:
         require(g.result.dim() == input.dim() and not any(map(torch.is_tensor, args)), "it changes the axes")

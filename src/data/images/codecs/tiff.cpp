@@ -233,7 +233,7 @@ void orient_levels(Decoded& image, const TiffPage& page, bool inverted) {
   const bool is_bilevel = page.bits == 1 && image.palette.empty();
   if (image.type == PixelType::Float || (!inverted && !is_bilevel)) return;
   const auto top = static_cast<float>((1 << page.bits) - 1);
-  for (int64_t at = 0; at < image.cells() * image.channels; at += image.has_alpha ? image.channels : 1)
+  for (int64_t at = 0; at < image.pixel_count() * image.channels; at += image.has_alpha ? image.channels : 1)
     image.set(at, (inverted ? top - image.at(at) : image.at(at)) * (is_bilevel ? 255.0F : 1.0F));
 }
 
@@ -262,7 +262,8 @@ Decoded decode_tiff(std::span<const uint8_t> content, ImageUse use) {
   image.type = is_plain ? page.type() : PixelType::Bits8;
   image.set_size(page.width, page.height,
                  is_plain ? page.samples * stack.channels : (page.photometric <= PHOTOMETRIC_MINISBLACK ? 1 : 3));
-  if (image.cells() * image.channels * bytes_of(image.type) >= kMaxTiffBytes) fail("it is past the limit of 2 GiB");
+  if (image.pixel_count() * image.channels * bytes_of(image.type) >= kMaxTiffBytes)
+    fail("it is past the limit of 2 GiB");
   image.orientation = std::clamp<int>(file.field(TIFFTAG_ORIENTATION), 1, 8);
   const uint16_t compression = file.field(TIFFTAG_COMPRESSION);
   image.is_lossy = compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG;

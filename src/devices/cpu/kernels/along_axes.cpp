@@ -56,7 +56,7 @@ void add(const op::Reduce& reduce, const Node& node, TaskList& list) {
   const Rows rows = rows_of(shape);
   const auto [outer, length, inner] = reduce.span;
   Task task = task_along(node, list, reduce.span);
-  if (shape.rank() < 4 || outer != task.units || outer != shape.batch() || length != shape.cells() ||
+  if (shape.rank() < 4 || outer != task.units || outer != shape.batch() || length != shape.positions() ||
       length * inner < kLargeSample) {
     const bool keeps_samples = shape.rank() > 1 && task.units == shape.batch();
     return add_reduction(std::move(task), list, reduce.span, reduce.is_max, keeps_samples ? rows : Rows());

@@ -124,7 +124,7 @@ void add_attention(const Node& node, TaskList& list, int64_t heads, bool is_forw
   constexpr int64_t kQueries = 144;
   const size_t x = is_forward ? 0 : 1;
   const Shape& shape = list.graph.input(node, x).shape;
-  const HeadSizes sizes{shape.cells(), shape.channels() / 3 / heads, shape.channels() / 3};
+  const HeadSizes sizes{shape.positions(), shape.channels() / 3 / heads, shape.channels() / 3};
   const int64_t count = ceil_div(sizes.positions, kQueries);
   const int64_t usual = std::min(round_up(ceil_div(sizes.positions, count), simd::kTileRows), sizes.positions);
   const std::array blocks{QueryBlock(list.isa, sizes, usual),

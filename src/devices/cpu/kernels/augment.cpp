@@ -40,7 +40,7 @@ void add(const op::Augment& augment, const Node& node, TaskList& list) {
   task.uses[2] = read_whole(node.inputs[augment.kFill]);
   task.run = [sizes = augment.sizes, shape = list.graph.output(node, 0).shape](const Call& call) {
     const int64_t channels = shape.channels();
-    const int64_t pixels = shape.cells();
+    const int64_t pixels = shape.positions();
     for (int64_t sample = 0; sample < call.count; ++sample) {
       for (int64_t channel = 0; channel < channels; ++channel) {
         augment_plane(call.at(0) + (sample * channels + channel) * pixels, call.at<ops::SampleChange>(1)[sample], sizes,

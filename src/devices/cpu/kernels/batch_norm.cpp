@@ -167,7 +167,7 @@ void add(const op::Moments& /*moments*/, const Node& node, TaskList& list) {
   };
   list.add(std::move(task));
   add_totals(node, list, partials, channels,
-             [count = static_cast<double>(shape.batch() * shape.cells())](std::span<double> totals) {
+             [count = static_cast<double>(shape.batch() * shape.positions())](std::span<double> totals) {
                totals[0] /= count;
                totals[1] = std::max(totals[1] / count - totals[0] * totals[0], 0.0);
              });

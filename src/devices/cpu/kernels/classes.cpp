@@ -19,7 +19,7 @@ Task softmax_task(const Node& node, const TaskList& list) {
 
 /// Calls `visit(softmax, first position)` for the call's positions.
 void for_each_block(simd::Isa isa, const Call& call, const Shape& shape, const auto& visit) {
-  SoftmaxRows::for_each(isa, call.items(shape.cells()), shape.channels(), call.scratch, visit);
+  SoftmaxRows::for_each(isa, call.items(shape.positions()), shape.channels(), call.scratch, visit);
 }
 
 }  // namespace

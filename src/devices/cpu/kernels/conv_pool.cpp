@@ -30,11 +30,11 @@ bool suits_fusion(const Operation& fused, int64_t batch, int64_t threads) {
         if constexpr (std::is_base_of_v<op::PooledConvolution, Op>) {
           // The gradients gain only if the pooling drops most values.
           const bool pays =
-              std::is_same_v<Op, op::ConvPool> || typed.pool.input_cells() >= 2 * typed.pool.output_cells();
+              std::is_same_v<Op, op::ConvPool> || typed.pool.input_positions() >= 2 * typed.pool.output_positions();
           // These kernels take whole samples, so the separate ones win on those that need bands.
           const op::Convolution& conv = typed.conv;
           const int64_t floats =
-              conv.window.input_cells() * conv.in_channels + conv.window.output_cells() * conv.out_channels;
+              conv.window.input_positions() * conv.in_channels + conv.window.output_positions() * conv.out_channels;
           const bool whole_samples =
               floats <= (256 << 10) && (imbalance(batch, threads) <= 1.5 || flops_of(conv, 1) < 2e6);
           return pays && whole_samples && conv.groups == 1 && op::mask_type(typed.pool) == DType::UInt8;
@@ -52,11 +52,11 @@ void add(const op::ConvPool& fused, const Node& node, TaskList& list) {
   const Method& method = method_for(conv, batch, Direction::Forward, list.isa);
   const ConvPass pass =
       method.pass(conv, Direction::Forward,
-                  {ceil_div(batch, list.threads) * conv.window.output_cells(), conv.out_channels}, list.isa);
+                  {ceil_div(batch, list.threads) * conv.window.output_positions(), conv.out_channels}, list.isa);
   const int64_t rows = Footprint(conv.window, Direction::Forward).result().count();
-  const int64_t input_floats = conv.window.input_cells() * conv.in_channels;
-  const int64_t dense_floats = conv.window.output_cells() * conv.out_channels;
-  const int64_t pooled_floats = geometry.pool.output_cells() * conv.out_channels;
+  const int64_t input_floats = conv.window.input_positions() * conv.in_channels;
+  const int64_t dense_floats = conv.window.output_positions() * conv.out_channels;
+  const int64_t pooled_floats = geometry.pool.output_positions() * conv.out_channels;
   const bool has_bias = node.inputs.size() > fused.kBias;
 
   Task task{describe(list.graph, node, method.provider), batch};

@@ -87,9 +87,9 @@ Direction patches_for_weight_grad(const op::Convolution& conv, int64_t outs, int
   };
   const Window& window = conv.window;
   const int64_t strides = window.axes[0].stride * window.axes[1].stride * window.axes[2].stride;
-  const double backward = cost(outs, ins, ceil_div(window.input_cells(), strides), window.input_cells());
-  return backward <= 1.03 * cost(ins, outs, window.output_cells(), window.output_cells()) ? Direction::Backward
-                                                                                          : Direction::Forward;
+  const double backward = cost(outs, ins, ceil_div(window.input_positions(), strides), window.input_positions());
+  return backward <= 1.03 * cost(ins, outs, window.output_positions(), window.output_positions()) ? Direction::Backward
+                                                                                                  : Direction::Forward;
 }
 
 /// The fewest positions that outweigh loading and storing the sums.

@@ -14,7 +14,7 @@ void add(const op::LayerNorm& norm, const Node& node, TaskList& list) {
   task.uses[norm.kWeight].access = task.uses[norm.kBias].access = Access::Whole;
   task.cost = Cost::Light;
   task.run = [=, isa = list.isa](const Call& call) {
-    const Range rows = call.items(shape.cells());
+    const Range rows = call.items(shape.positions());
     const int64_t start = rows.first * shape.channels();
     simd::layer_norm(
         isa,
@@ -35,7 +35,7 @@ void add(const op::LayerNormGrad& norm, const Node& node, TaskList& list) {
   const Partials partials = list.add_partials(task, 2 * to_size(channels) * sizeof(double));
   task.scratch_floats = 2 * pitch;
   task.run = [=, isa = list.isa](const Call& call) {
-    for_each_piece(call.items(shape.cells()), kRowsPerSum, [&](Range rows) {
+    for_each_piece(call.items(shape.positions()), kRowsPerSum, [&](Range rows) {
       const int64_t start = rows.first * channels;
       std::fill_n(call.scratch, 2 * pitch, 0.0F);
       simd::layer_norm_grad(

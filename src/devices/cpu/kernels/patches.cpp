@@ -45,7 +45,7 @@ PaddedBuffer padded_buffer_for(const op::Convolution& conv, Direction direction,
 std::vector<PatchGroup> groups_for(const Window& window, Direction direction, const PaddedBuffer& padded,
                                    int64_t pitch) {
   if (direction == Direction::Forward) {
-    return {{padded.origins(window), multiples(window.output_cells(), pitch), padded.taps(window),
+    return {{padded.origins(window), multiples(window.output_positions(), pitch), padded.taps(window),
              multiples(window.taps(), 1)}};
   }
   std::vector<PatchGroup> groups{{{0}, {0}, {0}, {0}}};
@@ -70,7 +70,7 @@ std::vector<PatchGroup> groups_for(const Window& window, Direction direction, co
 Patches::Patches(const op::Convolution& conv, Direction direction, int64_t channels, simd::Isa isa)
     : footprint_(conv.window, direction),
       padded_(padded_buffer_for(conv, direction, channels, isa)),
-      positions_(direction == Direction::Forward ? conv.window.output_cells() : conv.window.input_cells()),
+      positions_(direction == Direction::Forward ? conv.window.output_positions() : conv.window.input_positions()),
       result_pitch_(direction == Direction::Forward ? conv.out_channels : conv.in_channels) {
   constexpr int64_t kPieceFloats = 32 << 10;
   constexpr int64_t kLeastPositions = 192;

@@ -41,9 +41,9 @@ bool add_plane_pooling(const op::Pooling& pooling, const Node& node, TaskList& l
   Task task = list.per_sample(node, "tarn planes");
   if (is_max && direction == Direction::Backward) std::swap(task.uses[1], task.uses[2]);  // the mask goes last
   task.run = [isa = list.isa, rule = is_max ? max_rule : simd::StencilRule::WeightedSum,
-              stencil = make_plane_stencil(pooling, direction), source_positions = source.shape.cells(),
-              result_positions = list.graph.output(node, 0).shape.cells(),
-              mask_positions = pooling.window.output_cells()](const Call& call) {
+              stencil = make_plane_stencil(pooling, direction), source_positions = source.shape.positions(),
+              result_positions = list.graph.output(node, 0).shape.positions(),
+              mask_positions = pooling.window.output_positions()](const Call& call) {
     for (int64_t i = 0; i < call.count; ++i) {
       uint8_t* const mask = call.at<uint8_t>(2) != nullptr ? call.at<uint8_t>(2) + i * mask_positions : nullptr;
       simd::apply_to_plane(isa, rule, stencil,

@@ -19,7 +19,8 @@ void add_stencil(const Node& node, TaskList& list, const op::Pooling& pooling, D
   task.cost = rule == StencilRule::MaskedLast ? Cost::Cheap : Cost::Light;
   task.run = [=, isa = list.isa, stencil = make_stencil(pooling, source.channels(), direction),
               source_floats = source.sample().elements(), result_floats = result.sample().elements(),
-              mask_bytes = to_size(pooling.window.output_cells() * source.channels()) * mask_width](const Call& call) {
+              mask_bytes =
+                  to_size(pooling.window.output_positions() * source.channels()) * mask_width](const Call& call) {
     auto* const masks = call.at<std::byte>(reads_mask ? 1 : 2);
     const int64_t positions = std::ssize(stencil.positions);
     for_each_run(call.items(positions), positions, [&](int64_t i, Range own) {

@@ -16,7 +16,7 @@ void add(const op::Uniform& uniform, const Node& node, TaskList& list) {
   task.uses[0] = read_whole(node.inputs[0]);
   task.run = [isa = list.isa, uniform, shape = list.graph.output(node, 0).shape](const Call& call) {
     const int64_t channels = shape.channels();
-    const int64_t positions = shape.cells();
+    const int64_t positions = shape.positions();
     for_each_run(call.items(positions), positions, [&](int64_t sample, Range own) {
       const random::Stream stream =
           random::stream(uniform.key, *call.at<int64_t>(0), uniform.first_sample + call.first + sample);

@@ -67,7 +67,7 @@ void add(const op::Slice& slice, const Node& node, TaskList& list) {
   task.cost = Cost::Light;
   task.run = [isa = list.isa, first = slice.first, pitch = list.graph.input(node, 0).shape.channels(),
               shape = list.graph.output(node, 0).shape](const Call& call) {
-    const Range positions = call.items(shape.cells());
+    const Range positions = call.items(shape.positions());
     simd::copy_matrix(isa, {call.at(0) + positions.first * pitch + first, positions.size(), shape.channels(), pitch},
                       {call.at(1) + positions.first * shape.channels(), shape.channels()});
   };
@@ -81,7 +81,7 @@ void add(const op::Concat& /*concat*/, const Node& node, TaskList& list) {
   widths.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) widths.push_back(list.graph.values[input].shape.channels());
   task.run = [isa = list.isa, widths, shape = list.graph.output(node, 0).shape](const Call& call) {
-    const Range positions = call.items(shape.cells());
+    const Range positions = call.items(shape.positions());
     float* to = call.at(widths.size()) + positions.first * shape.channels();
     for (size_t part = 0; part < widths.size(); to += widths[part++]) {
       const int64_t width = widths[part];

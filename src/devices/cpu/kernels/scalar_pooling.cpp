@@ -29,8 +29,8 @@ struct Place {
 template <class Rule>
 void add_rule(const Node& node, TaskList& list, const op::Pooling& pooling, Direction direction, const Rule& rule) {
   const int64_t channels = list.graph.input(node, 0).shape.channels();
-  const int64_t source_elements =
-      channels * (direction == Direction::Forward ? pooling.window.input_cells() : pooling.window.output_cells());
+  const int64_t source_elements = channels * (direction == Direction::Forward ? pooling.window.input_positions()
+                                                                              : pooling.window.output_positions());
   Task task = list.per_sample(node, "tarn");
   task.run = [=, stencil = make_stencil(pooling, channels, direction)](const Call& call) {
     int64_t result = 0;
@@ -86,7 +86,7 @@ double power(double base, double exponent) {
 /// The stencil's reciprocals would not do here: an integer average that is exactly half way must be seen as a tie.
 std::vector<double> divisors_of(const op::Pooling& pool) {
   if (pool.divisor.fixed != 0) {
-    return std::vector(to_size(pool.window.output_cells()), static_cast<double>(pool.divisor.fixed));
+    return std::vector(to_size(pool.window.output_positions()), static_cast<double>(pool.divisor.fixed));
   }
   std::vector<double> divisors{1};
   for (const WindowAxis& axis : pool.window.axes) {

@@ -94,7 +94,7 @@ void add_weight_grad_by_block(const Node& node, TaskList& list, const op::Convol
   const int64_t all_ins = conv.in_channels / conv.groups;
   const int64_t across = all_ins / split.block.ins;
   const int64_t blocks = conv.out_channels / split.block.outs * across;
-  const int64_t rounds = ceil_div(task.units * conv.window.output_cells(), split.position_parts * kPositionsPerSum);
+  const int64_t rounds = ceil_div(task.units * conv.window.output_positions(), split.position_parts * kPositionsPerSum);
   task.run = [=](const Call& call) {
     const int64_t first_out = call.part.index % blocks / across * split.block.outs;
     const int64_t first_in = call.part.index % across * split.block.ins;
@@ -140,7 +140,7 @@ void add_weight_grad(const Node& node, TaskList& list, const WeightGrad& method,
   const Shape& grad = list.graph.input(node, 0).shape;
   Task task = reading_task(node, list, method, provider, window);
   const int64_t floats = method.sum_floats;
-  const bool carries = grad.batch() * grad.cells() / list.division(task).workers > kPositionsPerSum;
+  const bool carries = grad.batch() * grad.positions() / list.division(task).workers > kPositionsPerSum;
   const Partials sums = list.add_partials(task, to_size(carries ? 2 * floats + 1 : floats) * sizeof(float));
   task.run = [=, isa = list.isa, add = method.add_positions](const Call& call) {
     add(call, {carries ? call.at(call.operands.size() - 1) : nullptr, floats, isa});

@@ -290,7 +290,7 @@ bool suits_winograd(const op::Convolution& conv, int64_t batch, std::optional<Di
   // The weights' transform is as much work as four tiles, which counts where a batch has few.
   const int64_t tiles = batch * kWinograd.tiles(conv.window, Direction::Forward);
   return 5 * points * (tiles * per_point + 4 * depth.kernel * products) <
-         4 * batch * conv.window.output_cells() * conv.window.taps() * direct;
+         4 * batch * conv.window.output_positions() * conv.window.taps() * direct;
 }
 
 }  // namespace tarn::cpu

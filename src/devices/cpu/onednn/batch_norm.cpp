@@ -21,7 +21,7 @@ Flags given_statistics() { return Flags::use_global_stats | Flags::use_scale | F
 struct Batch {
   Batch(const Shape& shape, int64_t threads)
       : samples(shape.batch()),
-        positions(shape.cells()),
+        positions(shape.positions()),
         channels(shape.channels()),
         chunk(chunk_size(kChunkFloats / sample_floats(), samples, threads)) {}
 

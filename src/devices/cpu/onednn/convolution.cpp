@@ -117,7 +117,8 @@ WeightGrad weight_grad(const Node& node, const TaskList& list, const Passes& pas
   WeightGrad method{count, scratchpad_at + scratchpad_floats, {chunk}};
   method.add_positions = [=, isa = list.isa, grad = sample_floats(list.graph.input(node, 0)),
                           x = sample_floats(list.graph.input(node, op::ConvWeightGrad::kX)),
-                          positions = list.graph.input(node, 0).shape.cells()](const Call& call, const Carry& carry) {
+                          positions = list.graph.input(node, 0).shape.positions()](const Call& call,
+                                                                                   const Carry& carry) {
     buckets.cover(call.count, [&](const Primitive& primitive, int64_t first, int64_t samples) {
       primitive.run({call.at(0) + first * grad, call.at(1) + first * x, call.scratch}, call.scratch + scratchpad_at);
       if (reorder) reorder->run({call.scratch, call.scratch + plain_at}, call.scratch + scratchpad_at);
@@ -141,7 +142,7 @@ bool add_convolution(const Node& node, TaskList& list) {
 
   const Passes passes(*conv, *geometry);
   const int64_t chunk =
-      chunk_size((is_data_pass ? kDataPassPositions : kWeightGradPositions) / conv->window.output_cells(),
+      chunk_size((is_data_pass ? kDataPassPositions : kWeightGradPositions) / conv->window.output_positions(),
                  list.graph.input(node, 0).shape.batch(), list.threads);
   if (is_data_pass) {
     add_pass(node, list, passes, chunk);

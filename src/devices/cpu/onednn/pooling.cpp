@@ -26,8 +26,8 @@ struct Problem {
   int64_t chunk;
 
   /// In one sample.
-  int64_t inputs() const { return window.input_cells() * channels; }
-  int64_t outputs() const { return window.output_cells() * channels; }
+  int64_t inputs() const { return window.input_positions() * channels; }
+  int64_t outputs() const { return window.output_positions() * channels; }
 
   Layout x(int64_t samples) const { return channels_last({samples}, channels, geometry.input); }
   Layout y(int64_t samples, DataType type = DataType::f32) const {
@@ -67,7 +67,7 @@ template <class Tap>
 void repair_maxima(const Problem& problem, const float* x, float* y, Tap* mask) {
   const Window& window = problem.window;
   const int64_t channels = problem.channels;
-  for (int64_t output = 0; output < window.output_cells(); ++output) {
+  for (int64_t output = 0; output < window.output_positions(); ++output) {
     const auto [planes, rows, columns] = reaches_of(window, output);
     for (int64_t i = 0; i < planes.count * rows.count * columns.count; ++i) {
       const int64_t plane = planes.first_tap + i / columns.count / rows.count;
@@ -150,7 +150,7 @@ class Average {
     const bool dilated = std::ranges::max(problem.geometry.gaps) > 0;
     if (divisor == ops::Divisor{.count_include_pad = false} && !dilated) return;
     algorithm_ = dnnl::algorithm::pooling_avg_include_padding;
-    for (int64_t output = 0; output < problem.window.output_cells(); ++output) {
+    for (int64_t output = 0; output < problem.window.output_positions(); ++output) {
       int64_t count = 1;
       for (const Reach& reach : reaches_of(problem.window, output)) {
         count *= divisor.count_include_pad ? reach.padded_count : reach.count;
@@ -224,8 +224,9 @@ bool add_pooling(const Node& node, TaskList& list) {
   if (!geometry || source.dtype != DType::Float32) return false;
 
   const int64_t channels = source.shape.channels();
-  if (std::max(pooling->window.input_cells(), pooling->window.output_cells()) * channels >= kSampleLimit) return false;
-  const int64_t wanted = kChunkFloats / (pooling->window.input_cells() * channels);
+  if (std::max(pooling->window.input_positions(), pooling->window.output_positions()) * channels >= kSampleLimit)
+    return false;
+  const int64_t wanted = kChunkFloats / (pooling->window.input_positions() * channels);
   const Problem problem{pooling->window, *geometry, channels, chunk_size(wanted, source.shape.batch(), list.threads)};
   Task task = list.per_sample(node, kProvider);
   if (pooling->kind == op::PoolKind::Average) {

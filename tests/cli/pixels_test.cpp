@@ -50,8 +50,8 @@ struct CellWorkspace : Workspace {
 double agreement(const Image& a, const Image& b) {
   REQUIRE(a.size() == b.size());
   double same = 0;
-  for (int64_t cell = 0; cell < a.cells(); ++cell) same += a.at(cell) == b.at(cell) ? 1 : 0;
-  return same / static_cast<double>(a.cells());
+  for (int64_t cell = 0; cell < a.pixel_count(); ++cell) same += a.at(cell) == b.at(cell) ? 1 : 0;
+  return same / static_cast<double>(a.pixel_count());
 }
 
 }  // namespace

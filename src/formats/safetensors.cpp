@@ -13,7 +13,7 @@
 namespace tarn {
 namespace {
 
-using Json = nlohmann::json;
+using nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little, "the format is little-endian");
 
@@ -34,9 +34,9 @@ struct Described {
   Shape shape{};
 };
 
-Described describe_tensor(const std::string& name, const Json& fields) try {
+Described describe_tensor(const std::string& name, const json& fields) try {
   const auto whole_numbers = [&](const char* key) {
-    if (!std::ranges::all_of(fields.at(key), &Json::is_number_unsigned)) fail("its {} must be whole numbers", key);
+    if (!std::ranges::all_of(fields.at(key), &json::is_number_unsigned)) fail("its {} must be whole numbers", key);
     return fields.at(key);
   };
   const auto [begin, end] = whole_numbers("data_offsets").get<std::array<uint64_t, 2>>();
@@ -94,8 +94,8 @@ std::map<std::string, Described> parse_header_text(const std::string& text,
   std::string name;
   int64_t items = 0;
   // Each entry is taken out as it ends, since the parser walks all that it has kept after every object.
-  const Json rest = Json::parse(text, [&](int depth, Json::parse_event_t event, Json& value) {
-    using Event = Json::parse_event_t;
+  const json rest = json::parse(text, [&](int depth, json::parse_event_t event, json& value) {
+    using Event = json::parse_event_t;
     if (depth > 4) fail("its header is nested too deeply");
     if (++items > kMaxHeaderItems) fail("its header is past the limit of {} items", kMaxHeaderItems);
     if (depth != 1 || event == Event::object_start || event == Event::array_start) return true;
@@ -151,7 +151,7 @@ TensorFile parse(const TensorSource& file) {
 
 auto read_naming(const std::string& name, const TensorSource& source, auto read) try {
   return read(source);
-} catch (const Json::exception& error) {
+} catch (const json::exception& error) {
   fail("{}: its header is not valid: {}", name, error.what());
 } catch (const Error& error) {
   fail("{}: {}", name, error.what());
@@ -183,7 +183,7 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
   for (const auto& named : file.arrays) order.push_back(&named);
   std::ranges::stable_sort(order, std::greater(), [](const auto* named) { return size_of(named->second.dtype()); });
 
-  Json header = Json::object();
+  json header = json::object();
   if (!file.metadata.empty()) header["__metadata__"] = file.metadata;
   std::vector<std::span<const std::byte>> pieces(2);
   uint64_t position = 0;
@@ -194,7 +194,7 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
                             {"data_offsets", {position, position + array.bytes().size()}}};
     position += pieces.emplace_back(array.bytes()).size();
   }
-  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
   text.resize(round_up<size_t>(text.size(), 8), ' ');
   const uint64_t header_bytes = text.size();
   if (header_bytes > kMaxHeaderBytes) fail("{}: cannot write: its header is past the limit of 1 GiB", path.string());

@@ -37,8 +37,8 @@ class Outlines : public tarn::Task {
     region.for_each_pixel([&](int64_t own, int64_t pixel) { picture.set(pixel, 255 * chances.begin()[own]); });
   }
 
-  std::unique_ptr<tarn::Meter> meter(const tarn::Dataset& /*data*/) const override {
-    return mean_meter([](const tarn::Example& wanted, const tarn::Tile& tile) {
+  std::unique_ptr<tarn::Meter> meter(const tarn::Dataset& data) const override {
+    return mean_meter(data, [](const tarn::Example& wanted, const tarn::Tile& tile) {
       const std::vector<float> outline = outline_of(wanted.get<tarn::Mask>("mask"));
       double right = 0;
       for (size_t at = 0; const float logit : tile.output().values<float>())

@@ -175,7 +175,8 @@ class Task {
 
  protected:
   /// A meter of means, weighted by the tiles' sizes. `measure` gives a tile's value of each metric.
-  std::unique_ptr<Meter> mean_meter(std::function<std::vector<double>(const Example&, const Tile&)> measure) const;
+  std::unique_ptr<Meter> mean_meter(const Dataset& data,
+                                    std::function<std::vector<double>(const Example&, const Tile&)> measure) const;
 };
 
 /// Lets configurations, `Data::task` and model files name a task. It wins over an earlier one of that name.

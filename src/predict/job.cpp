@@ -126,8 +126,8 @@ Example Job::conformed(const Example& given, Filter filter) const {
   for (const auto& [name, kind] : fields) {
     const AnyValue value = is_single ? first_target(given) : given.at(name);
     if (own.set(name, value && &value.kind() == kind ? value : kind->converted(value, spec.output))) continue;
-    fail(R"(has {} as its target, but the task "{}" takes {})", value.kind().traits.noun, spec.type.name,
-         kind->traits.noun);
+    fail(R"(has {} as its target, but the task "{}" takes {})", value ? value.kind().traits.noun : "nothing",
+         spec.type.name, kind->traits.noun);
   }
   return spec.type.sizing == Sizing::Letterbox ? letterboxed(std::move(own), spec.input, filter) : own;
 }

@@ -30,13 +30,13 @@ void check_covers_output(const OutputSpec& spec, const Image& target, int64_t ch
       spec.input.str(), spec.output.str(), size_text(target.size()), target.channels, target.channels == 1 ? "" : "s");
 }
 
-void pick_cases(const std::vector<double>& scores, Evaluation& evaluation) {
+void pick_cases(const std::vector<double>& scores, Evaluation& evaluation, bool more_is_better) {
   constexpr size_t kEach = 3;
   std::vector<Case> cases;
   for (size_t index = 0; index < scores.size(); ++index) {
     if (!std::isnan(scores[index])) cases.push_back({static_cast<int64_t>(index), scores[index]});
   }
-  std::ranges::stable_sort(cases, {}, &Case::score);
+  std::ranges::stable_sort(cases, {}, [&](const Case& each) { return more_is_better ? each.score : -each.score; });
   const size_t worst = std::min(kEach, ceil_div<size_t>(cases.size(), 2));
   const size_t first = std::max(worst, (cases.size() - std::min(kEach, cases.size())) / 2);
   const auto some = [&](size_t start, size_t count) {

@@ -54,7 +54,7 @@ inline double ratio_of(double part, double whole) { return whole > 0 ? part / wh
 /// Of those that are not NaN.
 double mean_of(const std::vector<double>& values);
 
-/// Picks the worst and the typical cases by each sample's own score, in which more is better and NaN does not count.
-void pick_cases(const std::vector<double>& scores, Evaluation& evaluation);
+/// Picks the worst and the typical cases by each sample's own score, in which NaN does not count.
+void pick_cases(const std::vector<double>& scores, Evaluation& evaluation, bool more_is_better = true);
 
 }  // namespace tarn

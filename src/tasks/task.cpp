@@ -12,31 +12,42 @@ class MeanMeter : public Meter {
  public:
   using Measure = std::function<std::vector<double>(const Example&, const Tile&)>;
 
-  MeanMeter(const TaskType& task, Measure measure)
-      : task_(task), measure_(std::move(measure)), sums_(task.metrics.size() + 1) {}
+  MeanMeter(const TaskType& task, int64_t samples, Measure measure)
+      : task_(task),
+        measure_(std::move(measure)),
+        sums_(task.metrics.size()),
+        cases_(task.sizing == Sizing::Resize ? 0 : to_size(samples)) {}
 
-  double add(int64_t /*index*/, const Example& wanted, const Tile& tile) override {
+  double add(int64_t index, const Example& wanted, const Tile& tile) override {
     const std::vector<double> values = measure_(wanted, tile);
     if (values.size() != task_.metrics.size())
       fail(R"(the task "{}" has {} metrics, but measures {})", task_.name, task_.metrics.size(), values.size());
-    const auto weight = task_.sizing == Sizing::Crop ? static_cast<double>(Shape(tile.region.size).elements()) : 1;
+    const auto weight_of = [&](const SpatialSize& size) {
+      return task_.sizing == Sizing::Crop ? static_cast<double>(Shape(size).elements()) : 1;
+    };
+    const double weight = weight_of(tile.region.size);
     for (size_t i = 0; i < values.size(); ++i) sums_[i] += weight * values[i];
-    sums_.back() += weight;
+    total_ += weight;
+    if (!cases_.empty()) cases_[to_size(index)] += weight * values[0] / weight_of(tile.region.whole);
     return weight;
   }
 
   Evaluation finish(ProcessGroup& processes) override {
-    processes.sum(sums_);
+    for (const std::span<double> some : {std::span(sums_), std::span(cases_), std::span<double>(&total_, 1)})
+      processes.sum(some);
     Evaluation scores;
-    for (size_t i = 0; const Metric& metric : task_.metrics) scores.set_metric(metric.name, sums_[i++] / sums_.back());
+    for (size_t i = 0; const Metric& metric : task_.metrics) scores.set_metric(metric.name, sums_[i++] / total_);
+    if (!cases_.empty()) pick_cases(cases_, scores, task_.metrics.front().more_is_better());
     return scores;
   }
 
  private:
   const TaskType& task_;
   Measure measure_;
-  /// Of each metric, and then of the weights.
   std::vector<double> sums_;
+  double total_ = 0;
+  /// Each image's own value of the first metric.
+  std::vector<double> cases_;
 };
 
 }  // namespace
@@ -82,8 +93,8 @@ Tensor Task::loss(const Loss& configured, const NamedTensors& outputs, const Nam
   return configured.value(outputs.begin()->second, batch["target"]);
 }
 
-std::unique_ptr<Meter> Task::mean_meter(MeanMeter::Measure measure) const {
-  return std::make_unique<MeanMeter>(spec.type, std::move(measure));
+std::unique_ptr<Meter> Task::mean_meter(const Dataset& data, MeanMeter::Measure measure) const {
+  return std::make_unique<MeanMeter>(spec.type, data.size(), std::move(measure));
 }
 
 }  // namespace tarn

@@ -4,6 +4,7 @@
 
 #include "data/images/pixels.hpp"
 #include "data/noise.hpp"
+#include "system/stop_points.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/augmenter.hpp"
@@ -35,8 +36,10 @@ Batcher::Batcher(const Job& job, const Dataset& dataset, const Augmentation& aug
   const SpatialSize source = first.input() != nullptr ? first.input()->size() : spatial_size(sample);
   const Example crop = warped_targets(first, {source, spatial_size(sample), {}, border_of(sizing)});
   at_sample(dataset, 0, [&] { job.task->encode(crop, {targets_, 0, job.spec.output}); });
-  for (int64_t index = 1; index < dataset.size() && sizing == Sizing::Resize; ++index)
+  for (int64_t index = 1; index < dataset.size() && sizing == Sizing::Resize; ++index) {
+    stop_point();
     encode(index, job.example(dataset, index), {targets_, 0, job.spec.output});
+  }
   const bool changes = augmentation.is_geometric() || augmentation.changes_tone() || augmentation.cutout > 0 ||
                        augmentation.mixup > 0 || sizing != Sizing::Resize;
   if (!changes && dataset.is_fixed()) features_ = FeatureCache::of(job, size(), room);

@@ -135,6 +135,7 @@ std::shared_ptr<const Dataset> Learner::dataset_of(std::span<const LabelledSampl
         examples.push_back(state.job.conformed(example, filter_of(options)));
         continue;
       }
+      if (!label) state.job.conformed(example);  // says what the task takes
       const Array numbers = label.kind().numbers(label);
       if (index == 0) targets = Array(numbers.shape().batched(std::ssize(samples)), numbers.dtype());
       targets.set_row(static_cast<int64_t>(index), numbers);

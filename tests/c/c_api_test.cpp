@@ -48,7 +48,7 @@ CSample frame_sample(const Image& image) {
   return {sample, tarn_sample_free};
 }
 
-CPrediction answer_to(const CModel& model, const CSample& sample) {
+CPrediction predicted(const CModel& model, const CSample& sample) {
   const tarn_prediction* prediction = nullptr;
   require_ok(tarn_model_predict(model.get(), sample.get(), &prediction));
   return {prediction, tarn_prediction_free};
@@ -79,14 +79,14 @@ TEST_CASE("C: a trained model keeps its preprocessing and classes through furthe
   const Image bottom = picture_of(std::vector<Box>{{0, 8, 12, 12}}, {1, 12, 12});
   const CSample first = frame_sample(top);
   const CSample second = frame_sample(bottom);
-  CHECK(answer_to(model, first)->values[0] == Predictor(stripes.options.out).predict(top).values[0]);
+  CHECK(predicted(model, first)->values[0] == Predictor(stripes.options.out).predict(top).values[0]);
   require_ok(tarn_sample_set_label(first.get(), 2));
   require_ok(tarn_sample_set_label(second.get(), 0));
   require_ok(teach(model, {first.get(), second.get()}));
-  CHECK(answer_to(model, first)->label == 2);
+  CHECK(predicted(model, first)->label == 2);
   require_ok(tarn_model_save(opened, (stripes.folder / "tuned").c_str()));
   const Predictor saved(stripes.folder / "tuned");
-  CHECK(saved.predict(top).values[2] == answer_to(model, first)->values[2]);
+  CHECK(saved.predict(top).values[2] == predicted(model, first)->values[2]);
   CHECK(saved.class_name(1) == "middle");
   CHECK(read_model_info(stripes.folder / "tuned").normalization.mean == stripes.data.normalization.mean);
 }
@@ -96,11 +96,11 @@ TEST_CASE("C: numbers and several labels train and predict") {
   require_ok(tarn_sample_set_numbers(sample.get(), std::array{0.0F, 1.0F}.data(), 2));
   const CModel regressor = linear_model("regress");
   require_ok(teach(regressor, {sample.get()}));
-  CHECK(answer_to(regressor, sample)->values[1] == doctest::Approx(1).epsilon(0.01));
-  CHECK(answer_to(regressor, sample)->label == -1);
+  CHECK(predicted(regressor, sample)->values[1] == doctest::Approx(1).epsilon(0.01));
+  CHECK(predicted(regressor, sample)->label == -1);
   const CModel tagger = linear_model("multilabel");
   require_ok(teach(tagger, {sample.get()}));
-  const CPrediction tags = answer_to(tagger, sample);
+  const CPrediction tags = predicted(tagger, sample);
   CHECK(std::vector(tags->labels, tags->labels + tags->label_count) == std::vector<int64_t>{1});
 }
 
@@ -115,10 +115,10 @@ TEST_CASE("C: masks, clean images and boxes train and predict") {
         fmt::format("{{input = [1, 16, 16], layers = [{{type = 'conv', out_channels = {}, kernel_size = 1}}]}}",
                     segments ? 2 : 1));
     const CSample sample = frame_sample(picture);
-    check_refused(teach(model, {sample.get()}), "takes an image as its only target");
+    check_refused(teach(model, {sample.get()}), "has nothing as its target");
     require_ok(tarn_sample_set_image(sample.get(), frame_sample(segments ? mask : picture).get()));
     require_ok(teach(model, {sample.get()}));
-    const CPrediction found = answer_to(model, sample);
+    const CPrediction found = predicted(model, sample);
     REQUIRE(SpatialSize{found->planes, found->height, found->width} == mask.size());
     CHECK(relative_error(Array({480}, std::vector(found->pixels, found->pixels + 480)), Array({480}, mask.pixels)) <
           0.02);
@@ -130,7 +130,7 @@ TEST_CASE("C: masks, clean images and boxes train and predict") {
   const tarn_box box{8, 4, 20, 16, 0, 1};
   require_ok(tarn_sample_add_box(sample.get(), &box));
   require_ok(teach(detector, {sample.get()}));
-  const CPrediction found = answer_to(detector, sample);
+  const CPrediction found = predicted(detector, sample);
   REQUIRE(found->box_count == 1);
   CHECK(std::abs(found->boxes[0].left - 8) + std::abs(found->boxes[0].bottom - 16) < 2);
 }
@@ -183,7 +183,7 @@ TEST_CASE("C: a null pointer gives a status") {
 TEST_CASE("C: a wrong size or value gives a status, and leaves the model as it was") {
   const CModel model = linear_model("classify");
   const CSample good = values_sample({1, 2});
-  const float before = answer_to(model, good)->values[0];
+  const float before = predicted(model, good)->values[0];
   const tarn_prediction* prediction = nullptr;
   tarn_sample* sample = nullptr;
   tarn_model* other = nullptr;
@@ -204,14 +204,15 @@ TEST_CASE("C: a wrong size or value gives a status, and leaves the model as it w
   }
   check_refused(tarn_model_open_memory(bytes.data(), 10, nullptr, &other), "bytes: truncated");
   check_refused(tarn_model_open("absent", nullptr, &other), "absent: cannot read");
-  check_refused(teach(model, {good.get()}), "sample 0: the task \"classify\" takes a label");
+  check_refused(teach(model, {good.get()}),
+                "sample 0: has nothing as its target, but the task \"classify\" takes a class");
   require_ok(tarn_sample_set_label(good.get(), 2));
   check_refused(teach(model, {good.get()}), "sample 0");
   require_ok(tarn_sample_set_label(good.get(), 1));
   check_refused(teach(model, {good.get()}, "train.epoch = 2"), "Did you mean \"epochs\"");
   check_refused(teach(model, {good.get()}, "optimiser.lr = 2"), "Did you mean \"optimizer\"");
   CHECK(teach(model, {good.get()}, "train.epochs = 50\nloss.type = 'mse'\noptimizer.lr = 1e9") == TARN_DIVERGED);
-  CHECK(answer_to(model, good)->values[0] == before);
+  CHECK(predicted(model, good)->values[0] == before);
 }
 
 }  // namespace tarn::test

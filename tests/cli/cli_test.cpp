@@ -114,7 +114,7 @@ TEST_CASE_FIXTURE(Workspace, "bad input exits with 2") {
   check_fails("tarn eval absent", "absent: cannot read");
   check_fails("tarn layers >/dev/full", "cannot write to standard output");
   folder.write("data/t10k-labels-idx1-ubyte", idx_file({20}, std::string(20, 3)));
-  check_fails("tarn train stripes.toml", "t10k-labels-idx1-ubyte: sample 0 has the label 3");
+  check_fails("tarn train stripes.toml", "t10k-labels-idx1-ubyte: sample 0: has the label 3");
 }
 
 TEST_CASE_FIXTURE(Workspace, "inspect, bench, devices and layers report") {

@@ -77,7 +77,7 @@ TEST_CASE_FIXTURE(CellWorkspace, "a segmenter trains, scores, reports and writes
   const std::string mask = read_file(folder / "masks/cell0.png");
   fs::create_directory_symlink("images", folder / "link");
   check_fails("tarn predict run images --out link", "is an input");
-  check_fails("tarn predict run images --out masks", "is not an answer as Tarn wrote it");
+  check_fails("tarn predict run images --out masks", "is not a prediction as Tarn wrote it");
   check_fails("tarn predict run images masks --out both", "would both be written");
   CHECK(read_file(folder / "masks/cell0.png") == mask);
 }
@@ -104,7 +104,7 @@ TEST_CASE_FIXTURE(CellWorkspace, "a restored image keeps the form and the depth 
   const Image png = read_image(folder / "found/a.png");
   CHECK(png.type == PixelType::Bits16);
   CHECK(read_image(folder / "found/b.tif").pixels == png.pixels);
-  const ImageFile array = read_image_file(folder / "found/c.npy", {.shape = {1, 8, 8}}, 1);
+  const ImageFile array = read_image_file(folder / "found/c.npy", Preprocessing(DataOptions{.shape = {1, 8, 8}}), 1);
   CHECK(array.channel_axis == ChannelAxis::Last);
   CHECK(array.image.at(27) == doctest::Approx(png.at(27) / 65535).epsilon(1e-4));
 }

@@ -57,11 +57,11 @@ TEST_CASE_FIXTURE(Segmenter, "a run from trained weights holds out nothing that 
   check_fails("tarn eval all", "none of its samples was held out");
 }
 
-TEST_CASE_FIXTURE(Segmenter, "answers, models and exports replace only files of their own kind") {
+TEST_CASE_FIXTURE(Segmenter, "predictions, models and exports replace only files of their own kind") {
   for (int time = 0; time < 2; ++time) output_of("tarn predict run images --out found");
   write_image(folder / "found/cell2.png", blob_mask({1, 9, 9}, 0));
   const std::string corrected = read_file(folder / "found/cell2.png");
-  check_fails("tarn predict run images --out found", "cell2.png: is not an answer as Tarn wrote it");
+  check_fails("tarn predict run images --out found", "cell2.png: is not a prediction as Tarn wrote it");
   check_fails("tarn export run --onnx found/cell2.png", "is no ONNX file");
   const Learner learner(load_model(folder / "run", device()));
   for (const char* name : {"found/cell2.png", "run/checkpoint.safetensors"})

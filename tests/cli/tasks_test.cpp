@@ -1,4 +1,4 @@
-// Detecting, hearing and fine-tuning, from folders to answers.
+// Detecting, hearing and fine-tuning, from folders to predictions.
 
 #include <algorithm>
 

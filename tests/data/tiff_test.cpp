@@ -23,7 +23,9 @@ struct TiffFolder : TemporaryFolder {
   }
   Floats mask(const TestPage& page) const { return numbers_in(read_mask(write("a.tif", tiff_of({page})))); }
   Image stack(const std::string& description, char pages, const std::vector<int64_t>& shape = {1, 1, 1}) const {
-    return read_image_file(write("a.tif", tiff_stack(description, pages)), {.shape = shape}, 0).image;
+    return read_image_file(write("a.tif", tiff_stack(description, pages)), Preprocessing(DataOptions{.shape = shape}),
+                           0)
+        .image;
   }
 };
 
@@ -173,9 +175,9 @@ TEST_CASE_FIXTURE(TiffFolder, "a no-data value is refused in a picture, and is N
   CHECK_FAILS("the no-data value -9999", picture({heights(-9999, nullptr)}));
   CHECK_FAILS("the no-data value", picture({heights(-3.4e38F, nullptr)}));
   CHECK_FAILS("pixels that have no data", picture({heights(NAN, "nan")}));
-  CHECK_FAILS(
-      "the no-data value -32768",
-      read_image_file(write("a.npy", npy_file("<i2", "2,", bytes_of<int16_t>({7, -32768}))), {.shape = {1, 2}}, 1));
+  CHECK_FAILS("the no-data value -32768",
+              read_image_file(write("a.npy", npy_file("<i2", "2,", bytes_of<int16_t>({7, -32768}))),
+                              Preprocessing(DataOptions{.shape = {1, 2}}), 1));
   const TestPage bordered{.row = {0, 1, 9}, .texts = {{TIFFTAG_GDAL_NODATA, "9"}}};
   CHECK(picture({bordered}) == Floats{0, 1, 9});
   CHECK(std::isnan(mask(bordered).at(2)));

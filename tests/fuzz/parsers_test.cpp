@@ -162,7 +162,8 @@ void read_pixels(const std::string& bytes) {
 
 void read_array_cells(const std::string& bytes) {
   const TemporaryFolder folder;
-  MaskSurvey(read_image_file(folder.write("a.npy", bytes), {.shape = {1, 2, 2}}, 1).image, "mask");
+  MaskSurvey(read_image_file(folder.write("a.npy", bytes), Preprocessing(DataOptions{.shape = {1, 2, 2}}), 1).image,
+             "mask");
 }
 
 #ifdef TARN_HAS_IMAGES

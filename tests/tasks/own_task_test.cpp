@@ -22,8 +22,8 @@ class SumAndSign : public Task {
     if (const auto* right = spec.calibration["right"].get_if<int64_t>())
       prediction.set("right", Array({}, std::vector{*right}));
   }
-  std::unique_ptr<Meter> meter(const Dataset& /*data*/) const override {
-    return mean_meter([](const Example& wanted, const Tile& tile) {
+  std::unique_ptr<Meter> meter(const Dataset& data) const override {
+    return mean_meter(data, [](const Example& wanted, const Tile& tile) {
       return std::vector<double>{
           std::abs(wanted.get<Array>("sum").to_vector().front() - tile.outputs.at("sum").values<float>()[0])};
     });
@@ -49,8 +49,8 @@ class Coverage : public Task {
     item.add("target", {1})[0] = share_in(example);
   }
   void decode(const Tile& tile, Example& prediction) const override { prediction.set("share", tile.output()); }
-  std::unique_ptr<Meter> meter(const Dataset& /*data*/) const override {
-    return mean_meter([](const Example& wanted, const Tile& tile) {
+  std::unique_ptr<Meter> meter(const Dataset& data) const override {
+    return mean_meter(data, [](const Example& wanted, const Tile& tile) {
       return std::vector<double>{std::abs(share_in(wanted) - tile.output().values<float>()[0])};
     });
   }

@@ -33,8 +33,7 @@ struct Tripled : Dataset {
     values[0] = static_cast<float>(index) / 20 - 1;
   }
   void read_target(int64_t index, std::span<float> target) const override {
-    read(index, target);
-    target[0] *= 3;
+    target[0] = 3 * (static_cast<float>(index) / 20 - 1);
   }
 
   int64_t broken = -1;
@@ -51,7 +50,7 @@ TEST_CASE_FIXTURE(Stripes, "a model learns with every loss") {
   }
 }
 
-TEST_CASE("a model learns a class for each cell, and leaves out the ignored ones") {
+TEST_CASE("a model learns a class for each pixel, and leaves out the ignored ones") {
   const Array images = random_array({32, 1, 4, 4});
   std::vector<float> classes;
   for (const float value : images.to_vector())
@@ -67,7 +66,7 @@ TEST_CASE("a model learns a class for each cell, and leaves out the ignored ones
   };
   const LossSum both{{{CrossEntropy{.ignore_index = 255}}, {Dice{.ignore_index = 255}, 0.5}}};
   CHECK(fit(both).value_or(Evaluation()).accuracy == 1);
-  CHECK_FAILS("has a cell with the class 255", fit(CrossEntropy{}));
+  CHECK_FAILS("has a pixel with the class 255", fit(CrossEntropy{}));
   CHECK(fit(both, {.flip = true}).value_or(Evaluation()).accuracy == 1);
 }
 

@@ -66,7 +66,7 @@ Image without_transparency(Image image) {
     return std::move(*numbers);
   if (layer.shows_one_color && (!layer.shows_one_opacity || (layer.shows_black && layer.has_transparent))) {
     Image shape = channel_of(image, colors);
-    for (int64_t at = 0; layer.shows_one_opacity && at < shape.positions(); ++at)
+    for (int64_t at = 0; layer.shows_one_opacity && at < shape.pixel_count(); ++at)
       shape.set(at, shape.at(at) != 0 ? shape.white() : 0);
     return shape;
   }

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "data/values/kind.hpp"
+#include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {

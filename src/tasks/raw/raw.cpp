@@ -19,8 +19,8 @@ class Raw : public Task {
 
   void decode(const Tile& tile, Example& prediction) const override { add_values(spec, tile, prediction); }
 
-  std::unique_ptr<Meter> meter(const Dataset& /*data*/) const override {
-    return mean_meter([](const Example& /*wanted*/, const Tile& /*tile*/) { return std::vector<double>(); });
+  std::unique_ptr<Meter> meter(const Dataset& data) const override {
+    return mean_meter(data, [](const Example& /*wanted*/, const Tile& /*tile*/) { return std::vector<double>(); });
   }
 };
 

@@ -22,8 +22,8 @@ class Regress : public Task {
 
   void decode(const Tile& tile, Example& prediction) const override { add_values(spec, tile, prediction); }
 
-  std::unique_ptr<Meter> meter(const Dataset& /*data*/) const override {
-    return mean_meter([this](const Example& wanted, const Tile& tile) {
+  std::unique_ptr<Meter> meter(const Dataset& data) const override {
+    return mean_meter(data, [this](const Example& wanted, const Tile& tile) {
       const std::vector<float> values = spec.activated(tile.output().values<float>());
       const std::vector<float> target = wanted.get<Array>("values").to_vector();
       double error = 0;

@@ -13,7 +13,7 @@ namespace {
 using tarn::Tensor;
 namespace ops = tarn::ops;
 
-/// Lets a cell through by how far its strongest channel stands out.
+/// Lets a pixel through by how far its strongest channel stands out.
 class SpatialGate : public tarn::LayerWith<SpatialGate> {
  public:
   static constexpr const char* kType = "spatial_gate";
@@ -30,11 +30,11 @@ class SpatialGate : public tarn::LayerWith<SpatialGate> {
   Tensor sharpness_;
 };
 
-/// Like Dice, but a missed cell costs more than a false one.
+/// Like Dice, but a missed pixel costs more than a false one.
 Tensor tversky(const Tensor& logits, const Tensor& target) {
   const tarn::Expr p = sigmoid(logits);
-  const ops::Axes cells = ops::cell_axes(logits);
-  return mean(1 - (sum(p * target, cells) + 1) / (sum(0.3 * p + 0.7 * target, cells) + 1));
+  const ops::Axes pixels = ops::cell_axes(logits);
+  return mean(1 - (sum(p * target, pixels) + 1) / (sum(0.3 * p + 0.7 * target, pixels) + 1));
 }
 
 struct Squares {
@@ -44,8 +44,8 @@ struct Squares {
     for (size_t at = 0; at < images.values<float>().size();) {
       const size_t top = corner(random);
       const size_t left = corner(random);
-      for (size_t cell = 0; cell < kSide * kSide; ++cell, ++at) {
-        masks.values<float>()[at] = cell / kSide - top < kSquare && cell % kSide - left < kSquare ? 1 : 0;
+      for (size_t pixel = 0; pixel < kSide * kSide; ++pixel, ++at) {
+        masks.values<float>()[at] = pixel / kSide - top < kSquare && pixel % kSide - left < kSquare ? 1 : 0;
         images.values<float>()[at] = masks.values<float>()[at] + noise(random);
       }
     }

@@ -4,7 +4,7 @@
 
 namespace tarn {
 
-/// The `[augment]` table: random changes to the training samples. docs/tasks.md explains it.
+/// The `[augment]` table: random changes to the training samples. docs/reference/tasks.md explains it.
 struct Augmentation {
   bool flip = false;
   /// A padded crop: the pixels added on each side.

@@ -89,7 +89,7 @@ struct Column {
 void decode(const Setting& setting, Column& column);
 Setting encode(const Column& column);
 
-/// The `[data]` table; docs/data.md explains it.
+/// The `[data]` table; docs/reference/data.md explains it.
 struct DataOptions {
   std::string format = "auto";
   std::filesystem::path path{};

@@ -91,8 +91,9 @@ class Predictor {
   /// The same, but hands the results to `take` in order as they come, and holds only one batch.
   void predict_each(const std::filesystem::path& path, const std::function<void(Prediction)>& take,
                     std::vector<std::string>* notes = nullptr) const;
-  /// Writes a picture of the prediction for each file, and for those in each folder, into `out`, as docs/tasks.md
-  /// says. Throws before it writes any if one would replace a file that is not an earlier prediction.
+  /// Writes a picture of the prediction for each file, and for those in each folder, into `out`, as
+  /// docs/reference/tasks.md says. Throws before it writes any if one would replace a file that is not an earlier
+  /// prediction.
   void predict_into(const std::vector<std::filesystem::path>& paths, const std::filesystem::path& out,
                     const std::function<void(Prediction)>& take = {}, std::vector<std::string>* notes = nullptr) const;
 

@@ -1,7 +1,7 @@
 #ifndef TARN_TARN_H
 #define TARN_TARN_H
 
-/* Tarn for C99, and for every language that can call C. docs/c.md has the rules. */
+/* Tarn for C99, and for every language that can call C. docs/reference/c.md has the rules. */
 
 #include <stddef.h>
 #include <stdint.h>

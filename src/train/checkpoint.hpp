@@ -45,7 +45,7 @@ struct RunTensors {
   Tensors own{};
 };
 
-/// The content of a checkpoint, as docs/resuming.md describes it.
+/// The content of a checkpoint, as docs/reference/resuming.md describes it.
 TensorFile capture(const RunTensors& tensors, const RunState& state, const FlatSettings& settings);
 /// The settings that were captured.
 FlatSettings settings_in(const TensorFile& checkpoint);

@@ -1,4 +1,4 @@
-// The configurations and the links of README.md and docs/*.md. The build compiles their C++.
+// The configurations and the links of the pages in the root and in docs/. The build compiles their C++.
 
 #include <cctype>
 #include <set>
@@ -19,8 +19,9 @@ struct Page {
 };
 
 std::vector<fs::path> page_paths() {
-  std::vector<fs::path> paths{TARN_SOURCE_DIR "/README.md"};
-  for (const auto& entry : fs::directory_iterator(TARN_SOURCE_DIR "/docs")) {
+  std::vector<fs::path> paths{TARN_SOURCE_DIR "/README.md", TARN_SOURCE_DIR "/CHANGELOG.md",
+                              TARN_SOURCE_DIR "/CONTRIBUTING.md"};
+  for (const auto& entry : fs::recursive_directory_iterator(TARN_SOURCE_DIR "/docs")) {
     if (entry.path().extension() == ".md") paths.push_back(entry.path());
   }
   return paths;

@@ -1,4 +1,4 @@
-// docs/layers.md is written from the registry.
+// docs/reference/layers.md is written from the registry.
 
 #include <fmt/format.h>
 
@@ -60,14 +60,15 @@ std::string reference_page(const std::vector<LayerType>& types) {
 
 }  // namespace
 
-TEST_CASE("docs/layers.md says what the registry says") {
+TEST_CASE("docs/reference/layers.md says what the registry says") {
   std::vector<LayerType> types = layer_types();
   std::erase_if(types, [](const LayerType& type) { return type.name == "gain"; });  // another test registers it
   const std::string page = reference_page(types);
-  const std::filesystem::path path = TARN_SOURCE_DIR "/docs/layers.md";
+  const std::filesystem::path path = TARN_SOURCE_DIR "/docs/reference/layers.md";
   if (std::getenv("TARN_UPDATE_DOCS") != nullptr) std::ofstream(path, std::ios::binary) << page;
   const bool current = read_file(path) == page;
-  CHECK_MESSAGE(current, "docs/layers.md is stale. Write it again with: TARN_UPDATE_DOCS=1 build/tests/layers_tests");
+  CHECK_MESSAGE(current,
+                "docs/reference/layers.md is stale. Write it again with: TARN_UPDATE_DOCS=1 build/tests/layers_tests");
 }
 
 }  // namespace tarn::test

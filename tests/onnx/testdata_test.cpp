@@ -167,7 +167,7 @@ TEST_CASE("each of ONNX's cases of supported operators passes, or is refused for
   });
   for (const auto& [name, reason] : refusals) FAIL_CHECK("the list has ", name, ", which is no such case");
   MESSAGE(passed, " cases pass");
-  CHECK(contains(read_file(TARN_SOURCE_DIR "/docs/onnx.md"), fmt::format(" {} pass", passed)));
+  CHECK(contains(read_file(TARN_SOURCE_DIR "/docs/reference/onnx.md"), fmt::format(" {} pass", passed)));
 }
 
 TEST_CASE("the operators that are computed on constants give ONNX's results") {

@@ -6,7 +6,7 @@ namespace tarn {
 namespace {
 
 [[noreturn]] void refuse() {
-  fail("this build cannot read images. Install their libraries (see docs/data.md) and build again.");
+  fail("this build cannot read images. Install their libraries (see docs/reference/data.md) and build again.");
 }
 
 }  // namespace

@@ -116,8 +116,6 @@ struct NormalizedGrads {
 };
 /// Normalises each channel by the batch's own statistics.
 Normalized batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps);
-/// How many values each of those statistics covers, other processes' included.
-int64_t batch_norm_count(const Tensor& x);
 NormalizedGrads batch_norm_grad(const Tensor& grad, const Tensor& x, const Tensor& weight, const Tensor& mean,
                                 const Tensor& variance, double eps);
 
@@ -199,27 +197,6 @@ Tensor slice_channels(const Tensor& x, int64_t first, int64_t count);
 Tensor uniform(const Shape& shape, uint64_t key, const Tensor& counter);
 /// Adds one to an int64 scalar, in place.
 void increment(const Tensor& counter);
-
-/// What `augment` does to one sample. The axes are depth, height and width; a sample with fewer has the last ones.
-struct SampleChange {
-  static constexpr int64_t kNumbers = 10;
-
-  std::array<int32_t, 3> shift{};
-  /// The box that is erased after flipping and shifting.
-  std::array<int32_t, 3> hole_first{};
-  std::array<int32_t, 3> hole_end{};
-  /// Whether to mirror the last axis first.
-  int32_t flip = 0;
-};
-/// Flips, shifts and erases. `x` is `[N, values]` with each sample channels first, `changes` is int32
-/// `[N, SampleChange::kNumbers]`, and `fill`, `[C]`, goes into empty pixels. The result has the shape `shape`.
-Tensor augment(const Tensor& x, const Tensor& changes, const Tensor& fill, const Shape& shape);
-
-/// In a step that several processes share, the samples of all of them. Otherwise `rows`.
-int64_t whole_batch(int64_t rows);
-/// In such a step, each tensor summed over the processes. The tensors go in buckets, each as soon as it is complete.
-/// Otherwise, the tensors themselves.
-Tensors sum_over_processes(const Tensors& tensors);
 
 }  // namespace tarn::ops
 

@@ -10,6 +10,35 @@
 #include "graph/program.hpp"
 #include "tarn/ops.hpp"
 
+/// The functions that only Tarn's own training calls.
+namespace tarn::ops {
+
+/// What `augment` does to one sample. The axes are depth, height and width; a sample with fewer has the last ones.
+struct SampleChange {
+  static constexpr int64_t kNumbers = 10;
+
+  std::array<int32_t, 3> shift{};
+  /// The box that is erased after flipping and shifting.
+  std::array<int32_t, 3> hole_first{};
+  std::array<int32_t, 3> hole_end{};
+  /// Whether to mirror the last axis first.
+  int32_t flip = 0;
+};
+/// Flips, shifts and erases. `x` is `[N, values]` with each sample channels first, `changes` is int32
+/// `[N, SampleChange::kNumbers]`, and `fill`, `[C]`, goes into empty pixels. The result has the shape `shape`.
+Tensor augment(const Tensor& x, const Tensor& changes, const Tensor& fill, const Shape& shape);
+
+/// In a step that several processes share, the samples of all of them. Otherwise `rows`.
+int64_t whole_batch(int64_t rows);
+/// In such a step, each tensor summed over the processes. The tensors go in buckets, each as soon as it is complete.
+/// Otherwise, the tensors themselves.
+Tensors sum_over_processes(const Tensors& tensors);
+
+/// How many values each of batch norm's statistics covers, other processes' included.
+int64_t batch_norm_count(const Tensor& x);
+
+}  // namespace tarn::ops
+
 /// The closed set of operations. Each comment gives inputs -> outputs; brackets mark the optional ones. Where there
 /// are several of either, `Input` or `Output` names their places.
 /// All tensors are stored with axis 1 last, so activations are [n][position][channel] and convolution weights are

@@ -2,6 +2,7 @@
 #include <tuple>
 
 #include "graph/composite_ops.hpp"
+#include "graph/operation.hpp"
 #include "layers/spatial.hpp"
 
 namespace tarn {

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "config/typed_table.hpp"
+#include "graph/operation.hpp"
 #include "graph/shape_rules.hpp"
 
 namespace tarn {

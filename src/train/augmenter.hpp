@@ -1,7 +1,7 @@
 #pragma once
 
+#include "graph/operation.hpp"
 #include "tarn/augmentation.hpp"
-#include "tarn/ops.hpp"
 
 /// The random choices of the augmentation that the device carries out. Each depends only on its key.
 namespace tarn {

@@ -1,5 +1,4 @@
-#include "train/data_identity.hpp"
-
+// What a checkpoint knows its data by.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include "formats/content_hash.hpp"
 #include "graph/random.hpp"
 #include "tensor/numbers.hpp"
+#include "train/checkpoint.hpp"
 
 namespace tarn {
 namespace {

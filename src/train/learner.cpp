@@ -110,9 +110,8 @@ Array Learner::outputs(const Array& batch) {
       samples->read(first + row, part);
       normalizer.apply(part);
     }
-    const std::vector<float> results = state.as_written.run(sample.batched(rows), values).front().to_vector();
-    const auto rest = all.values<float>().subspan(to_size(first * all.shape().sample().elements()));
-    std::copy_n(results.begin(), std::min(results.size(), rest.size()), rest.begin());
+    const Array results = state.as_written.run(sample.batched(rows), values).front().read(DType::Float32);
+    for (int64_t row = 0; row < std::min(rows, count - first); ++row) all.set_row(first + row, results.row(row));
   }
   return all;
 }

@@ -39,4 +39,8 @@ class TrainingScope {
   std::vector<std::pair<Layer*, std::optional<Mode>>> before_;
 };
 
+/// For recording: runs `update`, which trains the model and gives means over its rows, such as the loss. Returns this
+/// process's parts of those.
+Tensors whole_update(Layer& model, const std::function<Tensors()>& update);
+
 }  // namespace tarn

@@ -16,7 +16,6 @@
 #include "predict/inference.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
-#include "train/data_identity.hpp"
 #include "train/prefetcher.hpp"
 #include "train/report/report.hpp"
 

@@ -1,8 +1,10 @@
-#include "train/step_parts.hpp"
+#include "tarn/training_step.hpp"
 
 #include <algorithm>
 
+#include "graph/operation.hpp"
 #include "graph/shape_rules.hpp"
+#include "train/method.hpp"
 
 namespace tarn {
 namespace {

@@ -7,9 +7,9 @@
 #include <cmath>
 
 #include "layers/layer_call.hpp"
+#include "tarn/training_step.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
-#include "train/step_parts.hpp"
 
 namespace tarn {
 namespace {

@@ -19,7 +19,7 @@ weights are PyTorch's. The input channels and the number of spatial axes, 1 to 3
 stands for `Conv1d`, `Conv2d` and `Conv3d`. In C++, `max_pool` is `tarn::MaxPool`, and so on.
 
 [configuration.md](configuration.md#model) shows how layers are named and wired, and [pooling.md](pooling.md) has the
-exact rules of pooling. A program can add types: see [examples/custom_layer.cpp](../examples/custom_layer.cpp).
+exact rules of pooling. A program can add types: see [examples/custom_layer.cpp](../../examples/custom_layer.cpp).
 
 | Type | What it computes |
 | --- | --- |

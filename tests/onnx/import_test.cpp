@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "formats/onnx/metadata.hpp"
 #include "formats/onnx/writer.hpp"
 #include "onnx/support.hpp"
 

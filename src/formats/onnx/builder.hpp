@@ -2,11 +2,44 @@
 
 #include <memory>
 
-#include "formats/onnx/imported_layers.hpp"
+#include "formats/onnx/model.hpp"
 
 /// A graph's tensors have their batch and their channels anywhere, and a layer's have them first. So a graph's tensor
 /// is kept as a view of a layer's output, and a layer that reorders it is added only where the next one needs that.
 namespace tarn::onnx {
+
+/// A layer of the model that an import builds.
+struct ImportedLayer {
+  std::string type;
+  /// One sample's shape at the output.
+  Shape shape;
+  Setting::Table options{};
+  /// Slots: indices into the imported layers.
+  std::vector<size_t> inputs{};
+  std::map<std::string, Array> weights{};
+  /// The name that the file suggests.
+  std::string name{};
+  /// For "max_unpool", the slot of its pooling.
+  std::optional<size_t> pool{};
+
+  bool is(std::string_view wanted) const { return type == wanted; }
+};
+
+/// The first slots, of the type "input", stand for the inputs. A layer that a later one takes over or looks through
+/// stays, unread, until `finish`.
+using ImportedLayers = std::vector<ImportedLayer>;
+
+/// A layer's options without those at their defaults. Throws if one is not valid.
+Setting::Table chosen_options(const std::string& type, const Setting::Table& options);
+
+struct ModelDefinition {
+  /// The `[model]` table, with a line for each layer.
+  std::string toml;
+  TensorFile weights;
+};
+
+/// Names and lists the layers that the outputs depend on.
+ModelDefinition finish(ImportedLayers layers, const std::vector<size_t>& outputs);
 
 struct Constant {
   std::shared_ptr<const Array> array;

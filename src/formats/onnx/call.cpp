@@ -46,10 +46,13 @@ Ints Call::list(size_t index, const std::string& name) {
   return array(index).to_vector<int64_t>();
 }
 
-double Call::number(size_t index, const std::string& name, double fallback) {
-  if (!has(index)) return shortest(get(name, static_cast<float>(fallback)));
+double Call::scalar(size_t index) const {
   if (array(index).shape().elements() != 1) fail("its input \"{}\" must be one number", input(index));
-  return shortest(array(index).to_vector().front());
+  return array(index).to_vector<double>().front();
+}
+
+double Call::number(size_t index, const std::string& name, double fallback) {
+  return shortest(has(index) ? scalar(index) : get(name, static_cast<float>(fallback)));
 }
 
 void Call::expect(const std::string& name, int64_t value) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "formats/onnx/translation.hpp"
 #include "tensor/numbers.hpp"
@@ -12,38 +13,34 @@
 namespace tarn::onnx {
 namespace {
 
-Ints strides_of(const Shape& shape) {
-  Ints strides(to_size(shape.rank()), 1);
-  for (int axis = shape.rank() - 1; axis > 0; --axis) strides[to_size(axis - 1)] = strides[to_size(axis)] * shape[axis];
+Ints strides_of(const Ints& sizes) {
+  Ints strides(sizes.size());
+  std::exclusive_scan(sizes.rbegin(), sizes.rend(), strides.rbegin(), int64_t{1}, std::multiplies());
   return strides;
 }
 
-/// An array whose element `i` is element `source(i)` of `from`.
-template <class Source>
-Array pick(Builder& graph, const Array& from, const Shape& shape, Source source) {
+/// An array of these sizes, whose elements are taken from `from`. Each axis adds `offset(axis, position)` to the index.
+template <class Offset>
+Array pick(Builder& graph, const Array& from, const Ints& sizes, Offset offset) {
+  const Shape shape(sizes);
   graph.spend(shape.elements());
   Array result(shape, from.dtype());
   const size_t width = size_of(from.dtype());
   for (int64_t i = 0, count = shape.elements(); i < count; ++i) {
-    std::memcpy(&result.bytes()[to_size(i) * width], &from.bytes()[to_size(source(i)) * width], width);
+    int64_t source = 0;
+    int64_t rest = i;
+    for (size_t axis = sizes.size(); axis-- > 0; rest /= sizes[axis]) source += offset(axis, rest % sizes[axis]);
+    std::memcpy(&result.bytes()[to_size(i) * width], &from.bytes()[to_size(source) * width], width);
   }
   return result;
 }
 
-/// The elements of `from` that lie at these steps from `first`.
-Array strided(Builder& graph, const Array& from, const Ints& sizes, const Ints& steps, int64_t first = 0) {
-  return pick(graph, from, Shape(sizes), [&](int64_t index) {
-    int64_t at = first;
-    for (size_t axis = sizes.size(); axis-- > 0; index /= sizes[axis]) at += index % sizes[axis] * steps[axis];
-    return at;
-  });
-}
-
-Array broadcast_array(Builder& graph, const Array& from, const Ints& sizes) {
-  Ints steps = strides_of(from.shape());
-  for (size_t axis = 0; axis < steps.size(); ++axis) steps[axis] *= from.shape()[static_cast<int>(axis)] == 1 ? 0 : 1;
-  steps.insert(steps.begin(), sizes.size() - steps.size(), 0);
-  return strided(graph, from, sizes, steps);
+/// `from`, repeated along each axis up to these sizes. That is both broadcasting and tiling.
+Array repeated(Builder& graph, const Array& from, const Ints& sizes) {
+  Ints own = sizes_of(from.shape());
+  own.insert(own.begin(), sizes.size() - own.size(), 1);
+  const Ints strides = strides_of(own);
+  return pick(graph, from, sizes, [&](size_t axis, int64_t position) { return position % own[axis] * strides[axis]; });
 }
 
 Array copy_as(Call& call, DType dtype) {
@@ -61,19 +58,14 @@ Array constant(Call& call) {
 }
 
 Array constant_of_shape(Call& call) {
-  const Array value = call.get("value", Array({1}, DType::Float32));
-  if (value.shape().elements() != 1) fail("its value must be one number");
-  return pick(call.graph, value, Shape(call.list(0, "shape")), [](int64_t /*index*/) { return 0; });
+  const Array value = fill_value(call);
+  return repeated(call.graph, value, call.list(0, "shape"));
 }
 
 Array range(Call& call) {
-  const auto number = [&](size_t index) {
-    if (call.array(index).shape().elements() != 1) fail("its input \"{}\" must be one number", call.input(index));
-    return call.array(index).to_vector<double>().front();
-  };
-  const double start = number(0);
-  const double step = number(2);
-  const double count = std::ceil((number(1) - start) / step);
+  const double start = call.scalar(0);
+  const double step = call.scalar(2);
+  const double count = std::ceil((call.scalar(1) - start) / step);
   if (!(count <= Shape::kMaxElements)) fail("has no end within the limit of {} elements", Shape::kMaxElements);
   const Shape shape{static_cast<int64_t>(std::max(count, 0.0))};
   call.graph.spend(shape.elements());
@@ -95,17 +87,14 @@ Array reshape_constant(Call& call) {
 }
 
 Array gather_constant(Call& call) {
+  const Selection taken = selection_of(call);
   Ints sizes = call.sizes(0);
-  const size_t axis = call.axis(0);
-  const int64_t size = sizes[axis];
-  const int64_t inner = strides_of(call.array(0).shape())[axis];
-  const Shape& listed = call.array(1).shape();
-  const Ints indices = gathered_indices(call, size);
-  sizes.insert(sizes.erase(sizes.begin() + static_cast<int64_t>(axis)), listed.begin(), listed.end());
-  return pick(call.graph, call.array(0), Shape(sizes), [&](int64_t i) {
-    const int64_t row = i / inner;
-    return (row / std::ssize(indices) * size + indices[to_size(row) % indices.size()]) * inner + i % inner;
+  const Ints strides = strides_of(sizes);
+  sizes[taken.axis] = std::ssize(taken.indices);
+  const Array picked = pick(call.graph, call.array(0), sizes, [&](size_t axis, int64_t position) {
+    return (axis == taken.axis ? taken.indices[to_size(position)] : position) * strides[axis];
   });
+  return {Shape(taken.sizes), picked.dtype(), picked.bytes()};
 }
 
 Array concat_constants(Call& call) {
@@ -135,29 +124,18 @@ Array concat_constants(Call& call) {
 
 Array slice_constant(Call& call) {
   Ints sizes = call.sizes(0);
-  Ints strides = strides_of(call.array(0).shape());
-  int64_t start = 0;
-  for (const auto& [axis, first, count, step] : cuts_of(call)) {
-    start += first * strides[axis];
-    sizes[axis] = count;
-    strides[axis] *= count > 1 ? step : 1;
+  const Ints strides = strides_of(sizes);
+  std::vector cuts(sizes.size(), Cut{});
+  for (const Cut& cut : cuts_of(call)) {
+    sizes[cut.axis] = cut.count;
+    cuts[cut.axis] = cut;
   }
-  return strided(call.graph, call.array(0), sizes, strides, start);
-}
-
-Array tile_constant(Call& call) {
-  const Ints from = call.sizes(0);
-  const Ints repeats = call.list(1, "repeats");
-  if (repeats.size() != from.size()) fail("needs a number of repeats for each axis");
-  Ints sizes;
-  for (size_t axis = 0; axis < from.size(); ++axis) sizes.push_back(product_of(Ints{from[axis], repeats[axis]}));
-  const Ints strides = strides_of(call.array(0).shape());
-  return pick(call.graph, call.array(0), Shape(sizes), [&](int64_t index) {
-    int64_t at = 0;
-    for (size_t axis = sizes.size(); axis-- > 0; index /= sizes[axis]) at += index % from[axis] * strides[axis];
-    return at;
+  return pick(call.graph, call.array(0), sizes, [&](size_t axis, int64_t position) {
+    return (cuts[axis].first + position * cuts[axis].step) * strides[axis];
   });
 }
+
+Array repeat_constant(Call& call) { return repeated(call.graph, call.array(0), repeated_sizes(call)); }
 
 /// `formula` on the elements of the first `Count` inputs, which broadcast. Doubles hold every size exactly.
 template <size_t Count, class Formula>
@@ -165,8 +143,7 @@ Array elementwise(Call& call, DType dtype, Formula formula) {
   Ints sizes;
   for (size_t i = 0; i < Count; ++i) sizes = broadcast_sizes(sizes, call.sizes(i));
   std::array<std::vector<double>, Count> operands;
-  for (size_t i = 0; i < Count; ++i)
-    operands[i] = broadcast_array(call.graph, call.array(i), sizes).to_vector<double>();
+  for (size_t i = 0; i < Count; ++i) operands[i] = repeated(call.graph, call.array(i), sizes).to_vector<double>();
   for (size_t at = 0; at < operands[0].size(); ++at) {
     const double value = std::apply([&](const auto&... each) { return formula(each[at]...); }, operands);
     operands[0][at] = is_floating(dtype) ? value : std::trunc(value);
@@ -249,7 +226,7 @@ Array product_of_constants(Call& call) {
     Ints own = call.sizes(input);
     own.erase(own.begin(), own.begin() + std::ssize(stack_of(own)));
     own.insert(own.begin(), sizes.begin(), sizes.end());
-    return broadcast_array(call.graph, call.array(input), own).to_vector<double>();
+    return repeated(call.graph, call.array(input), own).to_vector<double>();
   };
   const std::vector<double> a = stacked(0);
   const std::vector<double> b = stacked(1);
@@ -271,15 +248,12 @@ Array product_of_constants(Call& call) {
 }  // namespace
 
 Array transposed(Builder& graph, const Array& array, const Ints& order) {
-  const Ints from = strides_of(array.shape());
-  if (!std::ranges::is_permutation(order, axes_from(0, from.size()))) fail("perm must list each axis once");
+  const Ints strides = strides_of(sizes_of(array.shape()));
+  if (!std::ranges::is_permutation(order, axes_from(0, strides.size()))) fail("perm must list each axis once");
   Ints sizes;
-  Ints steps;
-  for (const int64_t axis : order) {
-    sizes.push_back(array.shape()[static_cast<int>(axis)]);
-    steps.push_back(from[to_size(axis)]);
-  }
-  return strided(graph, array, sizes, steps);
+  for (const int64_t axis : order) sizes.push_back(array.shape()[static_cast<int>(axis)]);
+  return pick(graph, array, sizes,
+              [&](size_t axis, int64_t position) { return position * strides[to_size(order[axis])]; });
 }
 
 const std::map<std::string, Array (*)(Call&)>& constant_operators() {
@@ -297,10 +271,7 @@ const std::map<std::string, Array (*)(Call&)>& constant_operators() {
       {"Div", binary_constant<std::divides<>{}>},
       {"Equal", comparison<std::equal_to<>{}>},
       {"Exp", unary_constant<[](double x) { return std::exp(x); }>},
-      {"Expand",
-       [](Call& call) {
-         return broadcast_array(call.graph, call.array(0), broadcast_sizes(call.sizes(0), call.list(1, "shape")));
-       }},
+      {"Expand", repeat_constant},
       {"Flatten", reshape_constant},
       {"Floor", unary_constant<[](double x) { return std::floor(x); }>},
       {"Gather", gather_constant},
@@ -340,7 +311,7 @@ const std::map<std::string, Array (*)(Call&)>& constant_operators() {
       {"Squeeze", reshape_constant},
       {"Sub", binary_constant<std::minus<>{}>},
       {"Tanh", unary_constant<[](double x) { return std::tanh(x); }>},
-      {"Tile", tile_constant},
+      {"Tile", repeat_constant},
       {"Transpose", [](Call& call) { return transposed(call.graph, call.array(0), transposition(call)); }},
       {"Unsqueeze", reshape_constant},
       {"Where",

@@ -5,9 +5,7 @@
 
 #include "config/files.hpp"
 #include "formats/model_table.hpp"
-#include "formats/onnx/export_layers.hpp"
-#include "formats/onnx/export_recorded.hpp"
-#include "formats/onnx/metadata.hpp"
+#include "formats/onnx/writer.hpp"
 #include "graph/recorder.hpp"
 #include "layers/built_in.hpp"
 #include "layers/weight_limit.hpp"
@@ -57,8 +55,13 @@ class Exported {
 class Exporter {
  public:
   Exporter(const Exported& source, const std::vector<Edge>& inputs, bool for_any_size) : for_any_size_(for_any_size) {
-    outputs =
-        source.network != nullptr ? write_network(*source.network, "", inputs) : write_operations(source.model, inputs);
+    if (source.network != nullptr) {
+      outputs = write_network(*source.network, "", inputs);
+      return;
+    }
+    Writer writer("model", for_any_size);
+    outputs = write_recorded(writer, source.model, inputs, name_parameters(source.model, ""));
+    append(writer);
   }
 
   std::vector<Node> nodes;
@@ -95,16 +98,9 @@ class Exporter {
     return results;
   }
 
-  std::vector<Edge> write_operations(Layer& model, const std::vector<Edge>& inputs) {
-    Writer writer(unique("model"), for_any_size_);
-    std::vector<Edge> results = write_recorded(writer, model, inputs, name_parameters(model, ""));
-    append(writer);
-    return results;
-  }
-
   /// A shared layer keeps the initializers of its first use.
-  std::map<std::string, std::string> name_parameters(Layer& layer, const std::string& prefix) {
-    std::map<std::string, std::string> names;
+  Initializers name_parameters(Layer& layer, const std::string& prefix) {
+    Initializers names;
     for (const auto& [key, parameter] : layer.parameters()) {
       if (is_floating(parameter->value.dtype()))
         names[key] = initializers.emplace(parameter, prefix + key).first->second;
@@ -119,9 +115,8 @@ class Exporter {
     const Shape sample = layer.build_all(symbols, layer.device()).front().shape().sample();
     const std::string name = unique(wanted_name);
     Writer writer(name, for_any_size_);
-    const ExportContext context{writer, layer, layer.settings(), inputs, name_parameters(layer, name + ".")};
     try {
-      write_layer(context);
+      write_layer(writer, layer, inputs, name_parameters(layer, name + "."));
     } catch (const Error& error) {
       fail("{}: {}", layer.title(), error.what());
     }

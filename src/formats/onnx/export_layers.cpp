@@ -1,19 +1,37 @@
 // A layer with a rule here gets the whole operators that runtimes and the import recognise. Any other is written from
 // its operations.
 
-#include "formats/onnx/export_layers.hpp"
-
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
 
-#include "formats/onnx/export_recorded.hpp"
+#include "formats/onnx/writer.hpp"
 #include "layers/built_in.hpp"
 #include "tarn/layers.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::onnx {
 namespace {
+
+/// What the export of one call of a layer needs.
+struct ExportContext {
+  Writer& out;
+  Layer& layer;
+  Setting options;
+  const std::vector<Edge>& inputs;
+  const Initializers& parameters;
+
+  const std::string& x() const { return inputs.front().name; }
+  const Shape& sample() const { return inputs.front().sample; }
+  template <class T = double>
+  T option(const char* key) const {
+    T value{};
+    decode(options[key], value);
+    return value;
+  }
+  float number(const char* key) const { return static_cast<float>(option(key)); }
+};
 
 void write_operations(const ExportContext& at) { write_recorded(at.out, at.layer, at.inputs, at.parameters); }
 
@@ -35,11 +53,14 @@ std::string over_channels(const ExportContext& at, const char* parameter) {
   return at.out.reshape(at.parameters.at(parameter), channels);
 }
 
-/// The weight and the bias, or neutral ones.
+/// `x` with a scale and a shift of `count` entries that change nothing.
+std::vector<std::string> with_neutral_affine(Writer& out, const std::string& x, int64_t count) {
+  return {x, out.along(0, 1, std::vector(to_size(count), 1.F)), out.along(0, 1, std::vector(to_size(count), 0.F))};
+}
+
 std::vector<std::string> with_affine(const ExportContext& at, const std::string& x) {
-  if (at.parameters.contains("weight")) return {x, at.parameters.at("weight"), at.parameters.at("bias")};
-  const auto filled = [&](float value) { return at.out.along(0, 1, std::vector(to_size(at.sample()[0]), value)); };
-  return {x, filled(1), filled(0)};
+  if (!at.parameters.contains("weight")) return with_neutral_affine(at.out, x, at.sample()[0]);
+  return {x, at.parameters.at("weight"), at.parameters.at("bias")};
 }
 
 void write_instance_norm(const ExportContext& at) {
@@ -66,9 +87,8 @@ void write_batch_norm(const ExportContext& at) {
 void write_group_norm(const ExportContext& at) {
   Writer& out = at.out;
   const auto groups = at.option<int64_t>("num_groups");
-  const auto per_group = [&](float value) { return out.along(0, 1, std::vector(to_size(groups), value)); };
-  std::string y = out.add("InstanceNormalization", {out.reshape(at.x(), {0, groups, -1}), per_group(1), per_group(0)},
-                          {{"epsilon", at.number("eps")}});
+  std::string y = out.reshape(at.x(), {0, groups, -1});
+  y = out.add("InstanceNormalization", with_neutral_affine(out, y, groups), {{"epsilon", at.number("eps")}});
   y = out.reshape_like(y, at.x());
   if (at.parameters.empty()) return;
   y = out.add("Mul", {y, over_channels(at, "weight")});
@@ -113,8 +133,16 @@ void write_gelu(const ExportContext& at) {
   out.add("Mul", {doubled, out.number(0.5)});
 }
 
-void write_hardtanh(const ExportContext& at) {
-  at.out.add("Clip", {at.x(), at.out.number(at.option("min_val")), at.out.number(at.option("max_val"))});
+void write_clip(const ExportContext& at, double low, double high) {
+  at.out.add("Clip", {at.x(), at.out.number(low), at.out.number(high)});
+}
+
+void write_prelu(const ExportContext& at) { at.out.add("PRelu", {at.x(), over_channels(at, "weight")}); }
+
+void write_elu(const ExportContext& at) { at.out.add("Elu", {at.x()}, {{"alpha", at.number("alpha")}}); }
+
+void write_any_pool(const ExportContext& at) {
+  write_pooling(at.out, {at.layer.type(), at.options, at.x(), at.sample()});
 }
 
 void write_dropout(const ExportContext& at) {
@@ -128,12 +156,9 @@ Rule one_node(const char* op, const Attributes& attributes = {}) {
   return [=](const ExportContext& at) { at.out.add(op, {at.x()}, attributes); };
 }
 
-Rule pooling(const char* type) {
-  return [=](const ExportContext& at) { write_pooling(at.out, {type, at.options, at.x(), at.sample()}); };
-}
+}  // namespace
 
-Rule rule_for(const Layer& layer) {
-  if (!is_built_in(layer)) return write_operations;
+void write_layer(Writer& out, Layer& layer, const std::vector<Edge>& inputs, const Initializers& parameters) {
   static const std::map<std::string, Rule> rules{
       {"conv", write_conv},
       {"instance_norm", write_instance_norm},
@@ -142,36 +167,23 @@ Rule rule_for(const Layer& layer) {
       {"group_norm", write_group_norm},
       {"lrn", write_lrn},
       {"upsample", write_upsample},
-      {"max_pool", pooling("max_pool")},
-      {"avg_pool", pooling("avg_pool")},
-      {"lp_pool", pooling("lp_pool")},
-      {"stochastic_pool", pooling("stochastic_pool")},
-      {"prelu",
-       [](const ExportContext& at) {
-         at.out.add("PRelu", {at.x(), over_channels(at, "weight")});
-       }},
-      {"elu",
-       [](const ExportContext& at) {
-         at.out.add("Elu", {at.x()}, {{"alpha", at.number("alpha")}});
-       }},
+      {"max_pool", write_any_pool},
+      {"avg_pool", write_any_pool},
+      {"lp_pool", write_any_pool},
+      {"stochastic_pool", write_any_pool},
+      {"prelu", write_prelu},
+      {"elu", write_elu},
       {"gelu", write_gelu},
-      {"relu6",
-       [](const ExportContext& at) {
-         at.out.add("Clip", {at.x(), at.out.number(0), at.out.number(6)});
-       }},
-      {"hardtanh", write_hardtanh},
+      {"relu6", [](const ExportContext& at) { write_clip(at, 0, 6); }},
+      {"hardtanh", [](const ExportContext& at) { write_clip(at, at.option("min_val"), at.option("max_val")); }},
       {"hardswish", one_node("HardSwish")},
       {"hardsigmoid", one_node("HardSigmoid", {{"alpha", 1.F / 6}})},
       {"log_softmax", one_node("LogSoftmax", {{"axis", int64_t{1}}})},
       {"dropout", write_dropout},
       {"flatten", one_node("Flatten")},
   };
-  const auto rule = rules.find(layer.type());
-  return rule == rules.end() ? write_operations : rule->second;
+  const ExportContext at{out, layer, layer.settings(), inputs, parameters};
+  is_built_in(layer) && rules.contains(layer.type()) ? rules.at(layer.type())(at) : write_operations(at);
 }
-
-}  // namespace
-
-void write_layer(const ExportContext& at) { rule_for(at.layer)(at); }
 
 }  // namespace tarn::onnx

@@ -72,24 +72,20 @@ Prepared prepare(Writer& writer, const std::string& x, const Window& window, boo
   return prepared;
 }
 
-std::string average(Writer& writer, const Prepared& prepared, bool count_padding) {
-  Attributes attributes = window_attributes(prepared.window);
-  attributes["count_include_pad"] = int64_t{count_padding};
-  return writer.add("AveragePool", {prepared.x}, attributes);
+/// One of ONNX's pooling operators, on any window.
+std::string add_pool(Writer& writer, const std::string& op, const std::string& x, const Window& window,
+                     Attributes attributes = {}) {
+  const Prepared prepared = prepare(writer, x, window, op == "MaxPool");
+  return writer.add(op, {prepared.x}, window_attributes(prepared.window, std::move(attributes)));
 }
 
 /// Each window's sum, divided by the taps of the kernel.
 std::string sum_per_tap(Writer& writer, const std::string& x, const Window& window) {
-  return average(writer, prepare(writer, x, window, false), true);
+  return add_pool(writer, "AveragePool", x, window, {{"count_include_pad", int64_t{1}}});
 }
 
 void write_max(Writer& writer, const std::string& x, const Window& window) {
-  if (is_global(window)) {
-    writer.add("GlobalMaxPool", {x});
-    return;
-  }
-  const Prepared prepared = prepare(writer, x, window, true);
-  writer.add("MaxPool", {prepared.x}, window_attributes(prepared.window));
+  is_global(window) ? writer.add("GlobalMaxPool", {x}) : add_pool(writer, "MaxPool", x, window);
 }
 
 void write_average(Writer& writer, const std::string& x, const Window& window, const ops::Divisor& rule) {
@@ -102,7 +98,7 @@ void write_average(Writer& writer, const std::string& x, const Window& window, c
   } else if (is_global(window)) {
     writer.add("GlobalAveragePool", {x});
   } else if (is_plain(window) && !counts_padding) {
-    average(writer, prepare(writer, x, window, false), false);
+    add_pool(writer, "AveragePool", x, window, {{"count_include_pad", int64_t{0}}});
   } else {
     // The divisor is a product over the axes, so each corrects its own share.
     std::string y = sum_per_tap(writer, x, window);
@@ -120,10 +116,7 @@ void write_average(Writer& writer, const std::string& x, const Window& window, c
 
 void write_lp(Writer& writer, const std::string& x, const Window& window, double norm) {
   if (norm == std::floor(norm) && norm <= INT32_MAX) {
-    const Prepared prepared = prepare(writer, x, window, false);
-    Attributes attributes = window_attributes(prepared.window);
-    attributes["p"] = static_cast<int64_t>(norm);
-    writer.add("LpPool", {prepared.x}, attributes);
+    add_pool(writer, "LpPool", x, window, {{"p", static_cast<int64_t>(norm)}});
     return;
   }
   const std::string powers = writer.add("Pow", {writer.add("Abs", {x}), writer.number(norm)});
@@ -176,7 +169,7 @@ void write_unpool(Writer& writer, const Pooling& pooling, const Window& window) 
       writer.add("ConstantOfShape", {writer.add("Shape", {writer.reshape(pooling.input, planes)})});
   const std::string scattered =
       writer.add("ScatterElements", {zeros, sources, writer.reshape(pooling.values, planes)}, {{"axis", int64_t{2}}});
-  writer.reshape_samples(scattered, pooling.sample);
+  writer.reshape(scattered, sizes_of(0, pooling.sample));
 }
 
 /// A window in ceil mode, with the padding that makes floor mode the same at every size.

@@ -1,10 +1,11 @@
 // Any layer as ONNX: one function for each operation.
 
-#include "formats/onnx/export_recorded.hpp"
-
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "formats/onnx/recordings.hpp"
+#include "formats/tracing/trace.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -13,15 +14,14 @@ namespace {
 
 class RecordingWriter {
  public:
-  RecordingWriter(Writer& out, Layer& layer, const std::vector<Edge>& inputs)
+  RecordingWriter(Writer& out, Layer& layer, const std::vector<Edge>& inputs, const Initializers& parameters)
       : out_(out), recordings_(out, layer, inputs) {
     for (const Edge& input : inputs) names_.emplace(names_.size(), input.name);
-  }
-
-  void name(const Tensor& parameter, const std::string& initializer) {
-    for (ValueId id = 0; id < base_.graph.values.size(); ++id) {
-      const std::optional<size_t> binding = base_.graph.values[id].binding;
-      if (binding && base_.bound[*binding].is(parameter)) names_[id] = initializer;
+    for (const auto& [key, parameter] : layer.parameters()) {
+      for (ValueId id = 0; id < base_.graph.values.size() && parameters.contains(key); ++id) {
+        const std::optional<size_t> binding = base_.graph.values[id].binding;
+        if (binding && base_.bound[*binding].is(parameter->value)) names_[id] = parameters.at(key);
+      }
     }
   }
 
@@ -61,92 +61,66 @@ class RecordingWriter {
     return names_[id] = out_.constant(base_.bound[*binding].read().as(DType::Float32));
   }
 
-  std::string truth(const std::string& x) { return out_.add("Cast", {x}, {{"to", kBoolCode}}); }
-
-  std::string instruction(Opcode opcode, const std::string& a, const std::string& b, const std::string& c, double k) {
-    switch (opcode) {
-      case Opcode::Input:
-      case Opcode::Constant: return a;
-      case Opcode::Add: return out_.add("Add", {a, b});
-      case Opcode::Subtract: return out_.add("Sub", {a, b});
-      case Opcode::Multiply: return out_.add("Mul", {a, b});
-      case Opcode::Divide: return out_.add("Div", {a, b});
-      case Opcode::Power: return out_.add("Pow", {a, b});
-      case Opcode::Less: return out_.add("Cast", {out_.add("Less", {a, b})}, {{"to", kFloatCode}});
-      case Opcode::Equal: return out_.add("Cast", {out_.add("Equal", {a, b})}, {{"to", kFloatCode}});
-      case Opcode::Select: return out_.add("Where", {truth(a), b, c});
-      case Opcode::Abs: return out_.add("Abs", {a});
-      case Opcode::Sqrt: return out_.add("Sqrt", {a});
-      case Opcode::Exp: return out_.add("Exp", {a});
-      case Opcode::Log: return out_.add("Log", {a});
-      case Opcode::Tanh: return out_.add("Tanh", {a});
-      case Opcode::Erf: return out_.add("Erf", {a});
-      case Opcode::Sin: return out_.add("Sin", {a});
-      case Opcode::Cos: return out_.add("Cos", {a});
-      case Opcode::Floor: return out_.add("Floor", {a});
-      case Opcode::Sigmoid: return out_.add("Sigmoid", {a});
-      case Opcode::Softplus: return out_.add("Softplus", {a});
-      case Opcode::Clamp: return out_.add("Where", {out_.add("Less", {a, b}), b, out_.add("Min", {a, c})});
-      case Opcode::Rectify:
-        return k == 0 ? out_.add("Relu", {a}) : out_.add("LeakyRelu", {a}, {{"alpha", static_cast<float>(k)}});
-      case Opcode::RectifyGrad: break;
-    }
-    return out_.add("Where", {out_.add("Greater", {b, out_.number(0)}), a, out_.add("Mul", {a, out_.number(k)})});
+  std::string slice_of_operand(int64_t start, int64_t end, int axis) {
+    return out_.add("Slice", {operand(), out_.list({start}), out_.list({end}), out_.list({axis})});
   }
 
-  /// The program's results, and whether each already has the shape `whole`.
-  std::vector<std::pair<std::string, bool>> formulas(const Program& program, const Shape& whole) {
-    std::vector<std::pair<std::string, bool>> terms;
-    for (const auto& [opcode, from, constant] : program.code) {
-      std::array<std::string, 3> names;
-      bool is_whole = false;
-      for (size_t i = 0; i < arity(opcode); ++i) {
-        names[i] = terms[from[i]].first;
-        is_whole |= terms[from[i]].second;
-      }
-      if (opcode == Opcode::Constant)
-        names[0] = recordings_.constant(to_size(node_ - base_.graph.nodes.data()), terms.size());
-      if (opcode == Opcode::Input) {
-        const Shape& own = shape(node_->inputs[from[0]]);
-        is_whole = own == whole;
-        names[0] = operand(from[0]);
-        if (own.rank() == 1 && whole.rank() > 2) {
-          Ints channels(to_size(whole.rank() - 1), 1);
-          channels.front() = -1;
-          names[0] = out_.reshape(names[0], channels);
-        }
-      }
-      terms.emplace_back(instruction(opcode, names[0], names[1], names[2], constant), is_whole);
+  /// An input of a program on tensors of the shape `whole`. In ONNX, a vector would spread over the last axis.
+  std::string program_input(size_t index, const Shape& whole) {
+    if (shape(node_->inputs[index]).rank() != 1 || whole.rank() <= 2) return operand(index);
+    Ints channels(to_size(whole.rank() - 1), 1);
+    channels.front() = -1;
+    return out_.reshape(operand(index), channels);
+  }
+
+  /// Instruction `number` of a Map, on the operands `x`.
+  std::string instruction(const op::Map& map, size_t number, const std::vector<std::string>& x) {
+    const Instruction& step = map.program.code[number];
+    const char* const op = tracing::spelling_of(step).onnx;
+    const double k = step.constant;
+    switch (step.opcode) {
+      case Opcode::Input: return program_input(step.operands[0], map.shape);
+      case Opcode::Constant: return recordings_.constant(to_size(node_ - base_.graph.nodes.data()), number);
+      case Opcode::Less:
+      case Opcode::Equal: return out_.cast(out_.add(op, x), kFloatCode);
+      case Opcode::Select: return out_.add(op, {out_.cast(x[0], kBoolCode), x[1], x[2]});
+      case Opcode::Clamp:
+        return out_.add("Where", {out_.add("Less", {x[0], x[1]}), x[1], out_.add("Min", {x[0], x[2]})});
+      case Opcode::Rectify:
+        return k == 0 ? out_.add("Relu", x) : out_.add("LeakyRelu", x, {{"alpha", static_cast<float>(k)}});
+      case Opcode::RectifyGrad:
+        return out_.add("Where",
+                        {out_.add("Greater", {x[1], out_.number(0)}), x[0], out_.add("Mul", {x[0], out_.number(k)})});
+      default: return out_.add(op, x);
     }
-    std::vector<std::pair<std::string, bool>> results;
-    results.reserve(program.results.size());
-    for (const size_t result : program.results) results.push_back(terms[result]);
-    return results;
   }
 
   void write(const op::Map& map) {
-    for (size_t i = 0; const auto& [result, is_whole] : formulas(map.program, map.shape)) {
-      give(is_whole ? result : out_.add("Expand", {result, recordings_.sizes(node_->outputs[i])}), i);
+    std::vector<std::string> terms;
+    std::set<size_t> whole;  // the terms that already have the shape of the results
+    for (const auto& [opcode, from, constant] : map.program.code) {
+      std::vector<std::string> x;
+      for (const size_t source : std::span(from).first(arity(opcode))) {
+        x.push_back(terms[source]);
+        if (whole.contains(source)) whole.insert(terms.size());
+      }
+      if (opcode == Opcode::Input && shape(node_->inputs[from[0]]) == map.shape) whole.insert(terms.size());
+      terms.push_back(instruction(map, terms.size(), x));
+    }
+    for (size_t i = 0; const size_t result : map.program.results) {
+      const std::string& name = terms[result];
+      give(whole.contains(result) ? name : out_.add("Expand", {name, recordings_.sizes(node_->outputs[i])}), i);
       ++i;
     }
   }
 
   void write(const op::Conv& conv) {
-    Attributes attributes = window_attributes(conv.window);
-    attributes["group"] = conv.groups;
-    give(out_.add("Conv", operands(), attributes));
+    give(out_.add("Conv", operands(), window_attributes(conv.window, {{"group", conv.groups}})));
   }
 
   void write(const op::ConvInputGrad& conv) {
-    Ints unreached;
-    for (const WindowAxis& axis : axes_of(conv.window)) {
-      const int64_t reached = (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
-      unreached.push_back(axis.before + axis.input + axis.after - reached);
-    }
-    Attributes attributes = window_attributes(conv.window);
-    attributes["group"] = conv.groups;
-    attributes["output_padding"] = unreached;
-    give(out_.add("ConvTranspose", operands(), attributes));
+    const Attributes own{{"group", conv.groups}, {"output_padding", tracing::output_padding(conv.window)}};
+    give(out_.add("ConvTranspose", operands(), window_attributes(conv.window, own)));
   }
 
   void write(const op::MatMul& product) {
@@ -168,21 +142,19 @@ class RecordingWriter {
   /// The file keeps whole numbers as floats too.
   void write(const op::Cast& /*cast*/) {
     const bool truncates = base_.graph.output(*node_, 0).dtype == DType::Int32;
-    give(truncates ? out_.add("Cast", {as_indices(operand())}, {{"to", kFloatCode}}) : operand());
+    give(truncates ? out_.cast(out_.cast(operand(), kInt64Code), kFloatCode) : operand());
   }
 
-  std::string as_indices(const std::string& x) { return out_.add("Cast", {x}, {{"to", kInt64Code}}); }
-
   void write(const op::Lookup& lookup) {
-    const std::string rows = out_.add("Gather", {operand(lookup.kTable), as_indices(operand(lookup.kIndices))});
+    const std::string rows =
+        out_.add("Gather", {operand(lookup.kTable), out_.cast(operand(lookup.kIndices), kInt64Code)});
     const bool is_spatial = shape(node_->inputs[lookup.kIndices]).rank() == 2;
     give(is_spatial ? out_.add("Transpose", {rows}, {{"perm", Ints{0, 2, 1}}}) : rows);
   }
 
   void write(const op::Slice& slice) {
     recordings_.expect_fixed(node_->inputs.front(), 1);
-    const int64_t end = slice.first + output_shape().channels();
-    give(out_.add("Slice", {operand(), out_.list({slice.first}), out_.list({end}), out_.list({1})}));
+    give(slice_of_operand(slice.first, slice.first + output_shape().channels(), 1));
   }
 
   void write(const op::Rearrange& rearrange) {
@@ -217,20 +189,16 @@ class RecordingWriter {
     const auto [before, after] = padding.sides;
     if (std::min(before, after) < 0 && padding.mode != ops::PadMode::Constant) return {};
     if (padding.mode == ops::PadMode::Circular) {
-      const auto part = [&](int64_t start, int64_t end) {
-        return out_.add("Slice", {operand(), out_.list({start}), out_.list({end}), out_.list({resample.axis})});
-      };
       std::vector parts{operand()};
-      if (before > 0) parts.insert(parts.begin(), part(-before, INT64_MAX));
-      if (after > 0) parts.push_back(part(0, after));
+      if (before > 0) parts.insert(parts.begin(), slice_of_operand(-before, INT64_MAX, resample.axis));
+      if (after > 0) parts.push_back(slice_of_operand(0, after, resample.axis));
       return out_.add("Concat", parts, {{"axis", int64_t{resample.axis}}});
     }
     Ints pads(2 * to_size(input_shape().rank()));
     pads[to_size(resample.axis)] = before;
     pads[to_size(resample.axis + input_shape().rank())] = after;
-    constexpr std::array kModes{"constant", "reflect", "edge"};
     return out_.add("Pad", {operand(), out_.list(pads), out_.number(resample.fill)},
-                    {{"mode", std::string(kModes.at(static_cast<size_t>(padding.mode)))}});
+                    {{"mode", std::string(kPadModeNames.at(static_cast<size_t>(padding.mode)))}});
   }
 
   /// Empty where a runtime's float32 might round to another size or another entry.
@@ -283,7 +251,7 @@ class RecordingWriter {
       total = term == 0 ? part : out_.add("Add", {total, part});
     }
     if (std::ranges::min(counts) > 0) return total;
-    return out_.add("Where", {truth(along(counts)), total, out_.number(resample.fill)});
+    return out_.add("Where", {out_.cast(along(counts), kBoolCode), total, out_.number(resample.fill)});
   }
 
   template <class Other>
@@ -301,12 +269,8 @@ class RecordingWriter {
 }  // namespace
 
 std::vector<Edge> write_recorded(Writer& out, Layer& layer, const std::vector<Edge>& inputs,
-                                 const std::map<std::string, std::string>& parameters) {
-  RecordingWriter writer(out, layer, inputs);
-  for (const auto& [key, parameter] : layer.parameters()) {
-    if (parameters.contains(key)) writer.name(parameter->value, parameters.at(key));
-  }
-  return writer.write_all();
+                                 const Initializers& parameters) {
+  return RecordingWriter(out, layer, inputs, parameters).write_all();
 }
 
 }  // namespace tarn::onnx

@@ -1,5 +1,4 @@
 #include "config/files.hpp"
-#include "formats/onnx/metadata.hpp"
 #include "formats/onnx/translation.hpp"
 #include "formats/onnx/writer.hpp"
 #include "tarn/onnx.hpp"
@@ -46,7 +45,7 @@ ImportedModel onnx::import_model(Model model, const Device& device, const OnnxIm
   if (metadata) result.info = metadata->info;
   Normalization& normalization = result.info.normalization;
   if (metadata && metadata->normalizes) {
-    const Shape& sample = translation.sample();
+    const Shape& sample = translation.layers.front().shape;
     if (normalization.mean.size() > 1 || normalization.std.size() > 1) translation.spend(2 * sample[0]);
     // If another tool has changed these nodes they become a layer, and the data must not be normalised twice.
     if (!translation.skip_prefix(normalization_nodes(model.inputs.front().name, sample, normalization))) {

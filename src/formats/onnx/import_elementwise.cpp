@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "formats/onnx/translation.hpp"
+#include "formats/tracing/trace.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::onnx {
@@ -123,6 +124,16 @@ Variable clip(Call& call) {
 }
 
 Variable unary(Call& call, const std::string& text) { return call.apply("formula", {{"formula", Setting(text)}}); }
+
+/// The operator that is this formula of its inputs.
+auto formula_operator(std::string_view text) {
+  return [text](Call& call) {
+    const size_t count = text.find("{2}") != std::string::npos ? 3 : text.find("{1}") != std::string::npos ? 2 : 1;
+    if (call.node.inputs.size() != count) fail("takes {} inputs, got {}", count, call.node.inputs.size());
+    call.ignore({"broadcast"});
+    return formula(call.graph, text, call.variables());
+  };
+}
 
 Variable hard_sigmoid(Call& call) {
   const double alpha = call.number("alpha", 0.2);
@@ -260,37 +271,28 @@ Operators elementwise_operators() {
        Pairs{{"Add", "add"}, {"Max", "max"}, {"Min", "min"}, {"Mul", "mul"}, {"Sub", "sub"}, {"Sum", "add"}}) {
     all[entry.first] = [type = entry.second](Call& call) { return chain(call, type); };
   }
+  using enum Opcode;
+  for (const Opcode function : {Abs, Cos, Erf, Exp, Floor, Log, Power, Sin, Sqrt}) {
+    const auto [text, op] = tracing::spelling_of({function});
+    all[op] = formula_operator(text);
+  }
   // Truth values are 0 and 1.
-  for (const auto& entry : Pairs{{"Abs", "abs({0})"},
-                                 {"And", "{0} * {1}"},
-                                 {"Cos", "cos({0})"},
+  for (const auto& entry : Pairs{{"And", "{0} * {1}"},
                                  {"Div", "{0} / {1}"},
                                  {"Equal", "{0} == {1}"},
-                                 {"Erf", "erf({0})"},
-                                 {"Exp", "exp({0})"},
-                                 {"Floor", "floor({0})"},
                                  {"Greater", "{0} > {1}"},
                                  {"GreaterOrEqual", "1 - ({0} < {1})"},
                                  {"IsNaN", "1 - max({0} < 1, {0} > 0)"},
                                  {"Less", "{0} < {1}"},
                                  {"LessOrEqual", "1 - ({0} > {1})"},
-                                 {"Log", "log({0})"},
                                  {"Neg", "-{0}"},
                                  {"Not", "1 - {0}"},
                                  {"Or", "max({0}, {1})"},
-                                 {"Pow", "pow({0}, {1})"},
                                  {"Reciprocal", "1 / {0}"},
                                  {"Sign", "({0} > 0) - ({0} < 0)"},
-                                 {"Sin", "sin({0})"},
                                  {"Softsign", "{0} / (1 + abs({0}))"},
-                                 {"Sqrt", "sqrt({0})"},
                                  {"Where", "where({0}, {1}, {2})"}}) {
-    all[entry.first] = [text = std::string(entry.second)](Call& call) {
-      const size_t count = text.find("{2}") != std::string::npos ? 3 : text.find("{1}") != std::string::npos ? 2 : 1;
-      if (call.node.inputs.size() != count) fail("takes {} inputs, got {}", count, call.node.inputs.size());
-      call.ignore({"broadcast"});
-      return formula(call.graph, text, call.variables());
-    };
+    all[entry.first] = formula_operator(entry.second);
   }
   return all;
 }

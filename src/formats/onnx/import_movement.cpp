@@ -24,16 +24,12 @@ Variable slice(Call& call) {
 }
 
 Variable gather(Call& call) {
-  Ints sizes = call.sizes(0);
-  const size_t axis = call.axis(0);
-  const Ints indices = gathered_indices(call, sizes[axis]);
-  const bool takes_all = std::ssize(indices) == sizes[axis] && indices == axes_from(0, indices.size());
+  const auto [axis, indices, sizes] = selection_of(call);
+  const bool takes_all = std::ssize(indices) == call.sizes(0)[axis] && indices == axes_from(0, indices.size());
   const Variable y = takes_all             ? call.variable()
                      : indices.size() == 1 ? narrowed(call.graph, call.variable(), {axis, indices.front(), 1})
                                            : gathered(call.graph, call.variable(), axis, indices);
-  const Shape& listed = call.array(1).shape();
-  sizes.insert(sizes.erase(sizes.begin() + static_cast<int64_t>(axis)), listed.begin(), listed.end());
-  return listed.rank() == 1 ? y : call.graph.reshaped(y, sizes);
+  return call.array(1).shape().rank() == 1 ? y : call.graph.reshaped(y, sizes);
 }
 
 Variable concat(Call& call) {
@@ -67,28 +63,22 @@ Variable spread(Builder& graph, Variable x, Ints sizes) {
   return expanded(graph, x, sizes);
 }
 
-Variable expand(Call& call) {
-  return spread(call.graph, call.variable(), broadcast_sizes(call.sizes(0), call.list(1, "shape")));
-}
+Variable expand(Call& call) { return spread(call.graph, call.variable(), repeated_sizes(call)); }
 
 Variable filled_batch(Call& call) {
-  const Array value = call.get("value", Array({1}, DType::Float32));
-  if (value.shape().elements() != 1) fail("its value must be one number");
-  return spread(call.graph, call.graph.constant({std::make_shared<Array>(Shape(), value.to_vector())}),
-                call.list(0, "shape"));
+  const Constant value{std::make_shared<Array>(fill_value(call))};
+  return spread(call.graph, call.graph.constant(value), call.list(0, "shape"));
 }
 
 Variable tile(Call& call) {
   Variable x = call.variable();
-  Ints sizes = call.sizes(0);
-  const Ints repeats = call.list(1, "repeats");
-  if (repeats.size() != sizes.size()) fail("needs a number of repeats for each axis");
+  const Ints from = call.sizes(0);
+  const Ints sizes = repeated_sizes(call);
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    const int64_t size = std::exchange(sizes[axis], product_of(Ints{sizes[axis], repeats[axis]}));
-    if (size == 1 || repeats[axis] == 1) continue;
+    if (from[axis] == 1 || from[axis] == sizes[axis]) continue;
     call.graph.spend(sizes[axis]);
     Ints indices = axes_from(0, to_size(sizes[axis]));
-    for (int64_t& index : indices) index %= size;
+    for (int64_t& index : indices) index %= from[axis];
     x = gathered(call.graph, x, axis, indices);
   }
   return spread(call.graph, x, sizes);
@@ -147,15 +137,6 @@ Variable reduce(Call& call, const std::string& mode, const char* before = nullpt
 Variable reshape(Call& call) { return call.graph.reshaped(call.variable(), reshaped_sizes(call)); }
 
 }  // namespace
-
-std::set<size_t, std::greater<>> reduced_axes(Call& call) {
-  const size_t rank = call.sizes(0).size();
-  Ints listed = call.list(1, "axes");
-  if (call.integer("noop_with_empty_axes", 0) == 0 && listed.empty()) listed = axes_from(0, rank);
-  std::set<size_t, std::greater<>> axes;
-  for (const int64_t axis : listed) axes.insert(axis_in(axis, rank));
-  return axes;
-}
 
 Variable expanded(Builder& graph, const Variable& x, const Ints& sizes) {
   if (sizes == x.sizes()) return x;

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "formats/onnx/translation.hpp"
-#include "tarn/layers.hpp"
+#include "layers/spatial.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::onnx {
@@ -60,10 +60,9 @@ Variable padded_axis(Builder& graph, const Variable& x, size_t axis, Padding::Si
 
 Variable pad(Call& call) {
   Variable x = call.variable();
-  const std::map<std::string, std::string> modes{
-      {"constant", "constant"}, {"reflect", "reflect"}, {"edge", "replicate"}, {"wrap", "circular"}};
-  const auto mode = modes.find(call.word("mode", "constant"));
-  if (mode == modes.end()) fail("mode = {} is not supported", call.word("mode", ""));
+  const std::string given = call.word("mode", "constant");
+  const auto mode = to_size(std::ranges::find(kPadModeNames, given) - kPadModeNames.begin());
+  if (mode == kPadModeNames.size()) fail("mode = {} is not supported", given);
   // A setting is finite, and nothing lies below the lowest float32 anyway.
   const double largest = shortest(std::numeric_limits<float>::max());
   const double fill = std::clamp(call.number(2, "value", 0), -largest, largest);
@@ -72,7 +71,7 @@ Variable pad(Call& call) {
   for (size_t i = 0; i < axes.size(); ++i) {
     if (sides[i] == Padding::Sides(0)) continue;
     x = padded_axis(call.graph, x, axes[i], sides[i],
-                    {.mode = mode->second, .value = mode->first == "constant" ? fill : 0});
+                    {.mode = kPadModes[mode], .value = given == "constant" ? fill : 0});
   }
   return x;
 }

@@ -1,8 +1,9 @@
-#include "formats/onnx/imported_layers.hpp"
+// The imported layers as a `[model]` table and its weights.
 
 #include <algorithm>
 #include <set>
 
+#include "formats/onnx/builder.hpp"
 #include "tarn/network.hpp"
 #include "tarn/registry.hpp"
 #include "tensor/fail.hpp"

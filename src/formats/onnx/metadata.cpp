@@ -1,6 +1,7 @@
-#include "formats/onnx/metadata.hpp"
+// A ModelInfo as the metadata of an ONNX file.
 
 #include "formats/data_record.hpp"
+#include "formats/onnx/model.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn::onnx {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -8,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "tarn/array.hpp"
+#include "tarn/model_file.hpp"
 
 /// An ONNX file as plain structs, so that only `parse` and `serialize` see protobuf.
 namespace tarn::onnx {
@@ -67,6 +68,19 @@ struct Model {
   std::vector<std::filesystem::path> weight_files;
 };
 
+/// What a model says beside its weights.
+struct Metadata {
+  ModelInfo info;
+  /// Whether the graph starts with `normalization_nodes`.
+  bool normalizes = false;
+  /// One sample's shape for each input, if the graph leaves some of it open.
+  std::vector<Ints> samples{};
+};
+
+void write_metadata(const Metadata& metadata, Model& model);
+/// Nothing for a file that Tarn did not write.
+std::optional<Metadata> read_metadata(const Model& model);
+
 constexpr const char* kProducer = "tarn";
 /// Protobuf's limit.
 constexpr uint64_t kMaxFileBytes = INT32_MAX;
@@ -80,6 +94,9 @@ std::vector<std::byte> serialize(const Model& model);
 constexpr int64_t kFloatCode = 1;
 constexpr int64_t kInt64Code = 7;
 constexpr int64_t kBoolCode = 9;
+
+/// The modes of a Pad, in the order of `ops::PadMode`.
+inline constexpr std::array kPadModeNames{"constant", "reflect", "edge", "wrap"};
 
 /// The element type for ONNX's code. Booleans are bytes.
 DType dtype_of_code(int64_t code);

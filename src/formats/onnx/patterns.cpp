@@ -9,7 +9,6 @@
 #include "formats/onnx/writer.hpp"
 #include "tarn/pooling.hpp"
 #include "tarn/pooling_layers.hpp"
-#include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn::onnx {

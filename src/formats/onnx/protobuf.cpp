@@ -65,12 +65,7 @@ class ExternalData {
     return array;
   }
 
-  std::vector<fs::path> files_read() const {
-    std::vector<fs::path> files;
-    files.reserve(bytes_read_.size());
-    for (const auto& [path, bytes] : bytes_read_) files.push_back(path);
-    return files;
-  }
+  const std::map<fs::path, uint64_t>& bytes_read() const { return bytes_read_; }
 
  private:
   static uint64_t number(const std::string& text) {
@@ -244,7 +239,7 @@ Model parse(std::span<const std::byte> bytes, const fs::path& folder) {
   }
   for (const auto& output : graph.output()) model.outputs.push_back(read_endpoint(output));
   for (const auto& entry : message.metadata_props()) model.metadata[entry.key()] = entry.value();
-  model.weight_files = external.files_read();
+  for (const auto& [path, count] : external.bytes_read()) model.weight_files.push_back(path);
   return model;
 }
 

@@ -128,7 +128,7 @@ std::string Recordings::constant(size_t node, size_t instruction) {
     const auto [size, name] = input_size(source);
     factor /= std::pow(static_cast<double>(size), power);
     steps.insert(steps.end(), static_cast<size_t>(std::abs(power)),
-                 {power > 0 ? "Mul" : "Div", out_.add("Cast", {name}, {{"to", kFloatCode}})});
+                 {power > 0 ? "Mul" : "Div", out_.cast(name, kFloatCode)});
   }
   std::string result = out_.number(factor);
   for (const auto& [op, name] : steps) result = out_.add(op, {result, name});

@@ -8,12 +8,6 @@
 
 namespace tarn::onnx {
 
-/// A tensor of the graph.
-struct Edge {
-  std::string name;
-  Shape sample;
-};
-
 /// A layer's inference on inputs of these shapes. They are its first values.
 struct Recording {
   Recording(Layer& layer, const Shapes& inputs);

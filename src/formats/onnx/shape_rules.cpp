@@ -76,6 +76,21 @@ Ints reshaped_sizes(Call& call) {
   return sizes;
 }
 
+Ints repeated_sizes(Call& call) {
+  Ints sizes = call.sizes(0);
+  if (call.node.op == "Expand") return broadcast_sizes(sizes, call.list(1, "shape"));
+  const Ints repeats = call.list(1, "repeats");
+  if (repeats.size() != sizes.size()) fail("needs a number of repeats for each axis");
+  for (size_t axis = 0; axis < sizes.size(); ++axis) sizes[axis] = product_of(Ints{sizes[axis], repeats[axis]});
+  return sizes;
+}
+
+Array fill_value(Call& call) {
+  const Array value = call.get("value", Array({1}, DType::Float32));
+  if (value.shape().elements() != 1) fail("its value must be one number");
+  return {Shape(), value.dtype(), value.bytes()};
+}
+
 DType cast_target(Call& call) {
   call.ignore({"saturate"});  // of 8-bit floats
   if (call.node.op == "Cast") return dtype_of_code(call.integer("to", 0));
@@ -91,6 +106,15 @@ Ints broadcast_sizes(const Ints& first, const Ints& second) {
     if (size == 1) size = second[i];
   }
   return sizes;
+}
+
+std::set<size_t, std::greater<>> reduced_axes(Call& call) {
+  const size_t rank = call.sizes(0).size();
+  Ints listed = call.list(1, "axes");
+  if (call.integer("noop_with_empty_axes", 0) == 0 && listed.empty()) listed = axes_from(0, rank);
+  std::set<size_t, std::greater<>> axes;
+  for (const int64_t axis : listed) axes.insert(axis_in(axis, rank));
+  return axes;
 }
 
 Ints transposition(Call& call) {
@@ -129,14 +153,19 @@ std::vector<Cut> cuts_of(Call& call) {
   return cuts;
 }
 
-Ints gathered_indices(Call& call, int64_t size) {
-  call.graph.spend(call.array(1).shape().elements());
+Selection selection_of(Call& call) {
+  Ints sizes = call.sizes(0);
+  const size_t axis = call.axis(0);
+  const int64_t size = sizes[axis];
+  const Shape& listed = call.array(1).shape();
+  call.graph.spend(listed.elements());
   Ints indices = call.array(1).to_vector<int64_t>();
   for (int64_t& index : indices) {
     if (index < -size || index >= size) fail("the index {} is outside an axis of {}", index, size);
     index += index < 0 ? size : 0;
   }
-  return indices;
+  sizes.insert(sizes.erase(sizes.begin() + static_cast<int64_t>(axis)), listed.begin(), listed.end());
+  return {axis, std::move(indices), std::move(sizes)};
 }
 
 }  // namespace tarn::onnx

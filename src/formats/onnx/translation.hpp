@@ -25,7 +25,6 @@ class Translation : public Builder {
   /// Takes the model's initializers. `samples` are for the first inputs, if their shapes are open.
   Translation(Model& model, const std::vector<Ints>& samples);
 
-  const Shape& sample() const { return layers.front().shape; }
   /// Treats the result of these nodes as the input, if the graph starts with them and reads the input nowhere else.
   bool skip_prefix(const std::vector<Node>& nodes);
   ModelDefinition run();
@@ -76,6 +75,8 @@ class Call {
   bool is_constant(size_t index) const { return std::holds_alternative<Constant>(graph.value(input(index))); }
   const Constant& constant(size_t index) const;
   const Array& array(size_t index) const { return *constant(index).array; }
+  /// A constant that must be one number.
+  double scalar(size_t index) const;
   /// A float32 copy of a constant, which must have this shape.
   Array weights(size_t index, const Shape& shape) const;
   /// The sizes of any input, with the batch.
@@ -148,6 +149,10 @@ Operators window_operators();
 
 /// The sizes after a Reshape, Flatten, Squeeze or Unsqueeze.
 Ints reshaped_sizes(Call& call);
+/// The sizes after an Expand or a Tile.
+Ints repeated_sizes(Call& call);
+/// The scalar that a ConstantOfShape repeats.
+Array fill_value(Call& call);
 /// The type that a Cast or a CastLike gives.
 DType cast_target(Call& call);
 /// The sizes that two tensors broadcast to.
@@ -167,8 +172,13 @@ struct Cut {
 /// The bounds are as in Python.
 Cut cut_between(size_t axis, int64_t size, int64_t start, int64_t end, int64_t step = 1);
 std::vector<Cut> cuts_of(Call& call);
-/// The entries that a Gather takes along an axis of this size, from the front.
-Ints gathered_indices(Call& call, int64_t size);
+/// The entries that a Gather takes along its axis, counted from the front, and the sizes of its result.
+struct Selection {
+  size_t axis;
+  Ints indices;
+  Ints sizes;
+};
+Selection selection_of(Call& call);
 
 /// ONNX lists the padding before each axis, then that after each.
 std::vector<Padding::Sides> sides_of(const Ints& pads, size_t axes);

@@ -19,7 +19,7 @@ std::string Writer::along(int axis, int rank, const std::vector<float>& values) 
   return constant(Array(Shape(sizes), values));
 }
 
-Attributes window_attributes(const Window& window) {
+Attributes window_attributes(const Window& window, Attributes attributes) {
   const auto each = [&](int64_t WindowAxis::*member) {
     Ints values;
     for (const WindowAxis& axis : axes_of(window)) values.push_back(axis.*member);
@@ -27,8 +27,8 @@ Attributes window_attributes(const Window& window) {
   };
   Ints pads = each(&WindowAxis::before);
   for (const int64_t after : each(&WindowAxis::after)) pads.push_back(after);
-  Attributes attributes{
-      {"kernel_shape", each(&WindowAxis::kernel)}, {"strides", each(&WindowAxis::stride)}, {"pads", pads}};
+  attributes.insert(
+      {{"kernel_shape", each(&WindowAxis::kernel)}, {"strides", each(&WindowAxis::stride)}, {"pads", pads}});
   if (std::ranges::max(each(&WindowAxis::dilation)) > 1) attributes["dilations"] = each(&WindowAxis::dilation);
   return attributes;
 }

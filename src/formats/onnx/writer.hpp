@@ -2,11 +2,16 @@
 
 #include "formats/onnx/model.hpp"
 #include "graph/operation.hpp"
-#include "tarn/model_file.hpp"
 #include "tarn/window.hpp"
 
-/// The parts of the export that the import repeats, to recognise them.
+/// Layers as ONNX nodes. The import writes poolings and the normalisation again, to recognise them.
 namespace tarn::onnx {
+
+/// A tensor of the graph.
+struct Edge {
+  std::string name;
+  Shape sample;
+};
 
 /// Collects the nodes of one layer. Each node and its output are named "LAYER/OPERATOR_NUMBER".
 class Writer {
@@ -24,8 +29,8 @@ class Writer {
   std::string list(const Ints& values) { return constant(Array({std::ssize(values)}, values)); }
   /// A constant that lies along one axis of tensors with this rank.
   std::string along(int axis, int rank, const std::vector<float>& values);
+  std::string cast(const std::string& x, int64_t code) { return add("Cast", {x}, {{"to", code}}); }
   std::string reshape(const std::string& x, const Ints& sizes) { return add("Reshape", {x, list(sizes)}); }
-  std::string reshape_samples(const std::string& x, const Shape& sample) { return reshape(x, sizes_of(0, sample)); }
   std::string reshape_like(const std::string& x, const std::string& other) {
     return add("Reshape", {x, add("Shape", {other})});
   }
@@ -41,8 +46,17 @@ class Writer {
 /// The layer that the name of a Writer's node starts with.
 inline std::string layer_of(const Node& node) { return node.name.substr(0, node.name.rfind('/')); }
 
-/// `kernel_shape`, `strides`, `pads` and, where it matters, `dilations`.
-Attributes window_attributes(const Window& window);
+/// The initializer of each of a layer's parameters.
+using Initializers = std::map<std::string, std::string>;
+
+/// Writes one call of a layer, in whole operators where there are such.
+void write_layer(Writer& out, Layer& layer, const std::vector<Edge>& inputs, const Initializers& parameters);
+/// Writes the operations that a layer runs in inference. Returns its outputs, of which the last node gives the first.
+std::vector<Edge> write_recorded(Writer& out, Layer& layer, const std::vector<Edge>& inputs,
+                                 const Initializers& parameters);
+
+/// Adds `kernel_shape`, `strides`, `pads` and, where it matters, `dilations`.
+Attributes window_attributes(const Window& window, Attributes attributes = {});
 
 /// The attributes of a Resize.
 Attributes resize_attributes(bool linear, bool align_corners);

@@ -63,8 +63,7 @@ class Translator {
 
   void operator()(const op::ConvInputGrad& conv) {
     OperationLayerOptions options = convolution("conv_transpose", conv);
-    for (const WindowAxis& axis : axes_of(conv.window))
-      options.sizes.push_back(axis.input + axis.after - axis.origin(axis.output - 1) - axis.span());
+    std::ranges::copy(output_padding(conv.window), std::back_inserter(options.sizes));
     add(std::move(options));
   }
 
@@ -269,6 +268,13 @@ class Translator {
 };
 
 }  // namespace
+
+std::vector<int64_t> output_padding(const Window& window) {
+  std::vector<int64_t> sizes;
+  for (const WindowAxis& axis : axes_of(window))
+    sizes.push_back(axis.input + axis.after - axis.origin(axis.output - 1) - axis.span());
+  return sizes;
+}
 
 void translate(const Operation& operation, const Tensors& inputs, const Tensors& outputs, Trace& trace) {
   std::visit(Translator(inputs, outputs, trace), operation);

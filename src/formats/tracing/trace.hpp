@@ -61,6 +61,18 @@ class Trace {
 /// Adds the layers for an operation.
 void translate(const Operation& operation, const Tensors& inputs, const Tensors& outputs, Trace& trace);
 
+/// For each axis, the positions after the last window, which a transposed convolution has to add.
+std::vector<int64_t> output_padding(const Window& window);
+
+/// How files spell an instruction.
+struct Spelling {
+  /// In a `formula` layer. Fields 0 to 2 are the operands, and 3 is the constant.
+  const char* text;
+  /// The ONNX operator that takes the same operands, if there is one.
+  const char* onnx = "";
+};
+Spelling spelling_of(const Instruction& instruction);
+
 /// Adds `formula` layers for a program, and returns the name of each result.
 std::vector<std::string> add_formulas(const Program& program, std::vector<std::string> inputs, Trace& trace);
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <charconv>
 #include <cstdlib>
+#include <map>
 #include <utility>
 
 #include "config/files.hpp"
@@ -10,12 +11,6 @@
 
 namespace tarn {
 namespace {
-
-struct CacheFile {
-  std::filesystem::path path;
-  uint64_t bytes;
-  int64_t last_use;
-};
 
 uint64_t cache_limit() {
   constexpr uint64_t kDefault = uint64_t{16} << 30;
@@ -64,7 +59,7 @@ bool has_cache_name(const std::filesystem::path& file, std::string_view suffix) 
 void trim_cache(const std::filesystem::path& folder, std::string_view suffix,
                 const std::function<bool(std::string_view start)>& is_own) {
   const uint64_t limit = cache_limit();
-  std::vector<CacheFile> files;
+  std::multimap<int64_t, std::pair<std::filesystem::path, uint64_t>> by_last_use;
   uint64_t total = 0;
   std::error_code unreadable;
   for (std::filesystem::directory_iterator entry(folder, unreadable); entry != end(entry);
@@ -72,12 +67,12 @@ void trim_cache(const std::filesystem::path& folder, std::string_view suffix,
     const std::filesystem::path& path = entry->path();
     const auto status = has_cache_name(path, suffix) ? status_of(path, false) : std::nullopt;
     if (!status || !status->is_regular || !status->is_own || (is_own && !is_own(first_bytes_of(path)))) continue;
-    files.push_back({path, static_cast<uint64_t>(status->size), status->used});
-    total += files.back().bytes;
+    by_last_use.emplace(status->used, std::pair(path, status->size));
+    total += static_cast<uint64_t>(status->size);
   }
-  std::ranges::sort(files, {}, &CacheFile::last_use);
-  for (const CacheFile& file : files) {
-    if (total > limit && remove_unless_locked(file.path)) total -= file.bytes;
+  for (const auto& [last_use, file] : by_last_use) {
+    const auto& [path, bytes] = file;
+    if (total > limit && remove_unless_locked(path)) total -= bytes;
   }
 }
 

@@ -1,5 +1,6 @@
 #include "config/files.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <functional>
@@ -42,11 +43,8 @@ int write_pieces(const std::filesystem::path& path, const char* mode,
   const WriteSignalGuard guard;
   std::FILE* file = std::fopen(path.c_str(), mode);
   if (file == nullptr) return errno;
-  bool good = true;
-  for (const auto piece : pieces) {
-    good = good && (piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file) == 1);
-  }
-  const int cause = good && std::fflush(file) == 0 && OpenFile(file).sync() ? 0 : errno;
+  const auto write = [&](auto piece) { return piece.empty() || std::fwrite(piece.data(), piece.size(), 1, file) == 1; };
+  const int cause = std::ranges::all_of(pieces, write) && std::fflush(file) == 0 && OpenFile(file).sync() ? 0 : errno;
   std::fclose(file);
   return cause;
 }

@@ -14,8 +14,10 @@ Setting without_private_keys(const Setting& data);
 
 /// Writes the private keys of `data` into `folder`.
 void write_data_record(const std::filesystem::path& folder, const Setting& data);
-/// Adds them to a model's `config`, if the record in `folder` is for that model's data.
-void add_data_record(const std::filesystem::path& folder, Setting& config);
+
+/// The keys of `[data]` that a ModelInfo has members for, to read them and to write them.
+Schema preprocessing_schema(ModelInfo& info);
+Setting::Table preprocessing_table(const ModelInfo& info);
 
 /// What `save_model` writes.
 TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesystem::path& path);

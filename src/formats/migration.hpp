@@ -7,6 +7,7 @@ namespace tarn {
 
 /// Of models and of checkpoints.
 constexpr const char* kFormatVersion = "2";
+constexpr const char* kModelVersionKey = "tarn.model_version";
 constexpr const char* kCheckpointVersionKey = "tarn.checkpoint_version";
 /// In a checkpoint: a setting that its version did not record.
 constexpr const char* kUnknownSetting = "?";

@@ -2,32 +2,52 @@
 
 #include <fmt/format.h>
 
-#include "config/spelling.hpp"
+#include <algorithm>
+#include <array>
+
+#include "config/text.hpp"
 #include "formats/data_record.hpp"
 #include "formats/migration.hpp"
 #include "formats/model_table.hpp"
+#include "formats/output_files.hpp"
 #include "layers/built_in.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {
 
-constexpr const char* kVersionKey = "tarn.model_version";
 constexpr const char* kCalibrationKey = "tarn.calibration";
 constexpr const char* kConfigKey = "tarn.config";
 
+constexpr std::array<std::string_view, 8> kPrivateKeys{"path",    "test_path",    "labels_path", "test_labels_path",
+                                                       "targets", "test_targets", "cache",       "trained_on"};
+
+/// What training has measured of the data, and a model keeps.
+std::string signature_of(const Setting& data) { return data["trained_range"].str() + data["split_hash"].str(); }
+
+/// Adds the private keys to a model's `config`, if the record in `folder` is for that model's data.
+void add_data_record(const std::filesystem::path& folder, Setting& config) {
+  const std::filesystem::path path = folder / kDataRecordName;
+  if (std::error_code absent; !std::filesystem::exists(path, absent)) return;
+  TensorFile record = read_safetensors(path);
+  if (record.metadata["tarn.record_of"] != signature_of(config["data"])) return;
+  Setting data = config["data"];
+  for (const auto& [key, array] : record.arrays) {
+    const std::span<const std::byte> bytes = array.bytes();
+    data.set(key, Setting(std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()), path.string()));
+  }
+  config.set("data", std::move(data));
+}
+
 ModelInfo info_of(const std::map<std::string, std::string>& metadata, const std::filesystem::path& path) {
-  const auto version = metadata.find(kVersionKey);
+  const auto version = metadata.find(kModelVersionKey);
   const auto text = metadata.find(kConfigKey);
   if (version == metadata.end() || text == metadata.end()) {
     fail("{}: holds tensors but no Tarn model. Load it as the weights of a configuration's model.", path.string());
   }
   const bool is_old = needs_migration(version->second, path);
   ModelInfo info{.config = parse_config(text->second, path)};
-  Schema schema;
-  schema.add("mean", info.normalization.mean, "").required();
-  schema.add("std", info.normalization.std, "").required().above(0);
-  schema.add("classes", info.class_names, "");
+  const Schema schema = preprocessing_schema(info);
   // The other keys are checked by the code that uses them.
   Setting own(Setting::Table(), path.string());
   for (const Option& option : schema.options()) own.set(option.name(), info.config["data"][option.name()]);
@@ -38,23 +58,43 @@ ModelInfo info_of(const std::map<std::string, std::string>& metadata, const std:
   return info;
 }
 
-/// An empty file is how programs reserve a temporary name.
-bool may_replace(const std::filesystem::path& path) try {
-  std::error_code absent;
-  return !is_regular_file(path, absent) || is_empty(path, absent) ||
-         read_safetensors_metadata(path).contains(kVersionKey);
-} catch (const Error&) {
-  return false;
+}  // namespace
+
+Setting without_private_keys(const Setting& data) {
+  if (data.get_if<Setting::Table>() == nullptr) return data;
+  Setting::Table rest = *data.get_if<Setting::Table>();
+  std::erase_if(rest, [](const Setting::Entry& entry) { return std::ranges::count(kPrivateKeys, entry.key) > 0; });
+  return Setting(std::move(rest), data.place(), data.folder());
 }
 
-}  // namespace
+// A record holds each key as a tensor of bytes, since a path need not be text.
+void write_data_record(const std::filesystem::path& folder, const Setting& data) {
+  TensorFile record{{}, {{"tarn.record_of", signature_of(data)}}};
+  for (const std::string_view key : kPrivateKeys) {
+    if (const auto* text = data[key].get_if<std::string>())
+      record.arrays.emplace(key, Array({std::ssize(*text)}, DType::UInt8, std::as_bytes(std::span(*text))));
+  }
+  write_safetensors(folder / kDataRecordName, record);
+}
+
+Schema preprocessing_schema(ModelInfo& info) {
+  Schema schema;
+  schema.add("mean", info.normalization.mean, "").required();
+  schema.add("std", info.normalization.std, "").required().above(0);
+  schema.add("classes", info.class_names, "");
+  return schema;
+}
+
+Setting::Table preprocessing_table(const ModelInfo& info) {
+  Setting::Table table{{"mean", encode(info.normalization.mean)}, {"std", encode(info.normalization.std)}};
+  if (!info.class_names.empty()) table.push_back({"classes", encode(info.class_names)});
+  return table;
+}
 
 TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesystem::path& path) {
   ModelTable described = describe_model(model, is_registered);
   Setting data = without_private_keys(info.config["data"]);
-  data.set("mean", encode(info.normalization.mean));
-  data.set("std", encode(info.normalization.std));
-  if (!info.class_names.empty()) data.set("classes", encode(info.class_names));
+  for (const auto& [key, value] : preprocessing_table(info)) data.set(key, value);
   Setting task = info.task.empty() ? info.config["task"] : encode(info.task);
   if (!task && !info.config && info.class_names.empty()) task = encode(std::string(kRawTask));
   std::string text = fmt::format("model = {}\ndata = {}\n", described.table.str(), data.str());
@@ -63,13 +103,13 @@ TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesys
   if (!is_utf8(text)) fail("{}: a name in the model is not UTF-8, so the file could not be opened", path.string());
   TensorFile file = weights_of(model);
   file.arrays.merge(described.constants);
-  file.metadata = {{kVersionKey, kFormatVersion}, {kConfigKey, text}};
+  file.metadata = {{kModelVersionKey, kFormatVersion}, {kConfigKey, text}};
   if (info.calibration) file.metadata[kCalibrationKey] = info.calibration.str();
   return file;
 }
 
 void save_model(Layer& model, const ModelInfo& info, const std::filesystem::path& path) {
-  if (!may_replace(path))
+  if (!is_vacant(path) && !holds_tensors(path, kModelVersionKey))
     fail("{}: is no Tarn model, and saving would replace it. Choose another file.", path.string());
   write_safetensors(path, model_content(model, info, path));
 }

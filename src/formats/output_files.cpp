@@ -3,24 +3,15 @@
 
 #include <algorithm>
 #include <fstream>
-#include <optional>
 
+#include "formats/migration.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {
 
-std::optional<std::map<std::string, std::string>> metadata_of(const std::filesystem::path& path) {
-  try {
-    return read_safetensors_metadata(path);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 bool is_model_or_checkpoint(const std::filesystem::path& path) {
-  const auto metadata = metadata_of(path);
-  return metadata && (metadata->contains("tarn.model_version") || metadata->contains("tarn.checkpoint_version"));
+  return holds_tensors(path, kModelVersionKey) || holds_tensors(path, kCheckpointVersionKey);
 }
 
 /// By its name, since it may be damaged, or not yet written by a run that is under way.
@@ -55,7 +46,7 @@ void check_may_write(const std::filesystem::path& path, FileKind kind, const std
     fail("{}: is a model, a checkpoint or another file of a run. Write to another file.", path.string());
   if (path.has_parent_path() && !is_directory(path.parent_path(), absent))
     fail("{}: cannot write: its folder does not exist", path.string());
-  if (!is_regular_file(path, absent) || is_empty(path, absent)) return;
+  if (is_vacant(path)) return;
   // An ONNX file starts with the tag of its IR version.
   if (holds_tensors(path) ? kind == FileKind::Safetensors : kind == FileKind::Onnx && std::ifstream(path).get() == 8)
     return;
@@ -63,6 +54,15 @@ void check_may_write(const std::filesystem::path& path, FileKind kind, const std
        kind == FileKind::Onnx ? "ONNX" : "safetensors");
 }
 
-bool holds_tensors(const std::filesystem::path& path) { return metadata_of(path).has_value(); }
+bool is_vacant(const std::filesystem::path& path) {
+  std::error_code absent;
+  return !is_regular_file(path, absent) || is_empty(path, absent);
+}
+
+bool holds_tensors(const std::filesystem::path& path, const std::string& key) try {
+  return read_safetensors_metadata(path).contains(key) || key.empty();
+} catch (const Error&) {
+  return false;
+}
 
 }  // namespace tarn

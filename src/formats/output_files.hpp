@@ -19,7 +19,9 @@ inline constexpr std::array kRunFiles{"model.safetensors",
 void check_is_no_input(const std::filesystem::path& output, std::vector<std::filesystem::path> inputs,
                        const Setting& config);
 
-/// Whether `path` is a safetensors file.
-bool holds_tensors(const std::filesystem::path& path);
+/// Whether writing to `path` would lose nothing. An empty file is how programs reserve a temporary name.
+bool is_vacant(const std::filesystem::path& path);
+/// Whether `path` is a safetensors file, with `key` in its metadata if one is given.
+bool holds_tensors(const std::filesystem::path& path, const std::string& key = {});
 
 }  // namespace tarn

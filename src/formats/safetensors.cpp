@@ -177,22 +177,19 @@ std::map<std::string, std::string> read_safetensors_metadata(const std::filesyst
 }
 
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {
-  // Widest elements first, so that every tensor is aligned for readers that map the file.
-  std::vector<const std::pair<const std::string, Array>*> order;
-  order.reserve(file.arrays.size());
-  for (const auto& named : file.arrays) order.push_back(&named);
-  std::ranges::stable_sort(order, std::greater(), [](const auto* named) { return size_of(named->second.dtype()); });
-
   json header = json::object();
   if (!file.metadata.empty()) header["__metadata__"] = file.metadata;
   std::vector<std::span<const std::byte>> pieces(2);
   uint64_t position = 0;
-  for (const auto* named : order) {
-    const Array& array = named->second;
-    header[named->first] = {{"dtype", kTypeNames[static_cast<size_t>(array.dtype())]},
-                            {"shape", std::vector(array.shape().begin(), array.shape().end())},
-                            {"data_offsets", {position, position + array.bytes().size()}}};
-    position += pieces.emplace_back(array.bytes()).size();
+  // Widest elements first, so that every tensor is aligned for readers that map the file.
+  for (const size_t width : {8U, 4U, 2U, 1U}) {
+    for (const auto& [name, array] : file.arrays) {
+      if (size_of(array.dtype()) != width) continue;
+      header[name] = {{"dtype", kTypeNames[static_cast<size_t>(array.dtype())]},
+                      {"shape", std::vector(array.shape().begin(), array.shape().end())},
+                      {"data_offsets", {position, position + array.bytes().size()}}};
+      position += pieces.emplace_back(array.bytes()).size();
+    }
   }
   std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
   text.resize(round_up<size_t>(text.size(), 8), ' ');

@@ -2,21 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <set>
 
+#include "config/text.hpp"
 #include "formats/tracing/trace.hpp"
 #include "tarn/model_file.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {
-
-std::string first_few(const std::vector<std::string>& names) {
-  const auto shown = std::min<size_t>(names.size(), 5);
-  return fmt::format("{}{}", fmt::join(names.data(), names.data() + shown, ", "),
-                     shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
-}
 
 /// The parameters that a file holds.
 std::vector<NamedParameter> saved_parameters(Layer& layer) {
@@ -77,8 +71,8 @@ std::string described(const WeightsReport::Misfit& misfit) {
 
 /// A sentence, after a space, for each side that has names of its own.
 std::string name_faults(const WeightsReport& report) {
-  return (report.missing.empty() ? "" : " The file lacks " + first_few(report.missing) + ".") +
-         (report.unused.empty() ? "" : " The model has no " + first_few(report.unused) + ".");
+  return (report.missing.empty() ? "" : " The file lacks " + some_of(report.missing) + ".") +
+         (report.unused.empty() ? "" : " The model has no " + some_of(report.unused) + ".");
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "config/files.hpp"
+#include "formats/data_record.hpp"
 #include "formats/onnx/translation.hpp"
 #include "formats/onnx/writer.hpp"
 #include "tarn/onnx.hpp"
@@ -17,9 +18,8 @@ onnx::Model read_model(const fs::path& path, InputFile& file) {
 
 /// What further training needs, to read its samples and classes as the model has learnt them.
 std::string data_and_loss_tables(const ModelInfo& info) {
-  std::string text = fmt::format("\n[data]\nmean = {}\nstd = {}\n", encode(info.normalization.mean).str(),
-                                 encode(info.normalization.std).str());
-  if (!info.class_names.empty()) text += fmt::format("classes = {}\n", encode(info.class_names).str());
+  std::string text = "\n[data]\n";
+  for (const auto& [key, value] : preprocessing_table(info)) text += fmt::format("{} = {}\n", key, value.str());
   for (const char* key : {"resize", "crop_fraction", "interpolation", "alpha", "pixels", "columns", "regression"}) {
     if (const Setting& value = info.config["data"][key]) text += fmt::format("{} = {}\n", key, value.str());
   }

@@ -10,10 +10,8 @@ namespace tarn::onnx {
 void write_metadata(const Metadata& metadata, Model& model) {
   const ModelInfo& info = metadata.info;
   model.metadata["tarn.input"] = metadata.normalizes ? "raw" : "normalized";
-  model.metadata["tarn.mean"] = encode(info.normalization.mean).str();
-  model.metadata["tarn.std"] = encode(info.normalization.std).str();
+  for (const auto& [key, value] : preprocessing_table(info)) model.metadata["tarn." + key] = value.str();
   if (!metadata.samples.empty()) model.metadata["tarn.shapes"] = encode(metadata.samples).str();
-  if (!info.class_names.empty()) model.metadata["tarn.classes"] = encode(info.class_names).str();
   if (info.config["task"]) model.metadata["tarn.task"] = info.config["task"].str();
   for (const std::string table : {"data", "loss"}) {
     const Setting shown = without_private_keys(info.config[table]);
@@ -36,10 +34,7 @@ std::optional<Metadata> read_metadata(const Model& model) {
   };
   Metadata metadata{.info = {}, .normalizes = input->second == "raw"};
   ModelInfo& info = metadata.info;
-  Schema schema;
-  schema.add("mean", info.normalization.mean, "").required();
-  schema.add("std", info.normalization.std, "").required().above(0);
-  schema.add("classes", info.class_names, "");
+  Schema schema = preprocessing_schema(info);
   schema.add("shapes", metadata.samples, "").at_least(1);
   std::string task;
   schema.add("task", task, "");

@@ -22,12 +22,6 @@ TracedLayer tensor_layer(const std::string& name, const Shape& shape, bool learn
   return {name, typed_table(TensorLayer::kType, Schema::of(options).write()), {"input"}};
 }
 
-void find_paths(const Layer& layer, const std::string& prefix, std::map<const Layer*, std::string>& paths) {
-  for (const Layer* child : layer.children()) {
-    if (paths.emplace(child, prefix + child->name()).second) find_paths(*child, prefix + child->name() + ".", paths);
-  }
-}
-
 int64_t count_collapsed(const Operation& operation) {
   const auto is_collapsed = [](const WindowAxis& axis) { return axis.input > 1 && axis.output == 1; };
   if (const auto* conv = std::get_if<op::Conv>(&operation))
@@ -40,7 +34,7 @@ int64_t count_collapsed(const Operation& operation) {
 class Follower {
  public:
   Follower(Layer& model, const std::set<const Layer*>& whole) : model_(model), whole_(whole) {
-    find_paths(model, "", paths_);
+    find_paths(model, "");
     for (const auto& [layer, path] : paths_) trace.taken.insert(path);
     for (const NamedParameter& named : model.parameters()) {
       trace.parameters.emplace(named.parameter, named);
@@ -75,11 +69,45 @@ class Follower {
     }
   }
 
+  /// Leaves the layers that the outputs need, and before them one for each parameter that those lack.
+  void settle_layers() {
+    std::set<std::string> needed(trace.outputs.begin(), trace.outputs.end());
+    std::vector<TracedLayer> kept;
+    for (auto layer = trace.layers.rbegin(); layer != trace.layers.rend(); ++layer) {
+      if (!needed.contains(layer->name)) continue;
+      needed.insert(layer->inputs.begin(), layer->inputs.end());
+      for (const char* key : {"same_as", "pool"}) {
+        if (const auto* name = layer->table[key].get_if<std::string>()) needed.insert(*name);
+      }
+      kept.push_back(std::move(*layer));
+    }
+    std::erase_if(trace.constants, [&](const auto& constant) { return !needed.contains(constant.first); });
+
+    std::set<const Parameter*> held;
+    for (Layer* layer : model_.descendants()) {
+      const auto own = std::ranges::find(kept, paths_.at(layer), &TracedLayer::name);
+      if (own == kept.end() || own->table["type"].str() != encode(layer->type()).str()) continue;
+      for (const NamedParameter& named : layer->parameters()) held.insert(named.parameter);
+    }
+    trace.layers.clear();
+    for (const NamedParameter& named : model_.parameters()) {
+      const bool is_saved = named.parameter->role != Parameter::Role::Counter;
+      if (is_saved && !held.contains(named.parameter) && !needed.contains(named.name)) trace.add_parameter(named);
+    }
+    trace.layers.insert(trace.layers.end(), kept.rbegin(), kept.rend());
+  }
+
   Trace trace;
   /// The layers that have been called from outside those that stay whole.
   std::set<const Layer*> called;
 
  private:
+  void find_paths(const Layer& layer, const std::string& prefix) {
+    for (const Layer* child : layer.children()) {
+      if (paths_.emplace(child, prefix + child->name()).second) find_paths(*child, prefix + child->name() + ".");
+    }
+  }
+
   Tensors keep_whole(Layer& layer, const Tensors& inputs, const std::function<Tensors()>& call, Recorder& recorder) {
     std::vector<std::string> names;
     for (const Tensor& input : inputs) names.push_back(trace.name_of(input));
@@ -126,36 +154,6 @@ class Follower {
   std::map<const Layer*, std::string> paths_;
   bool is_inside_whole_ = false;
 };
-
-/// Leaves the layers that the outputs need, and before them one for each parameter that those lack.
-void settle_layers(Layer& model, Trace& trace) {
-  std::set<std::string> needed(trace.outputs.begin(), trace.outputs.end());
-  std::vector<TracedLayer> kept;
-  for (auto layer = trace.layers.rbegin(); layer != trace.layers.rend(); ++layer) {
-    if (!needed.contains(layer->name)) continue;
-    needed.insert(layer->inputs.begin(), layer->inputs.end());
-    for (const char* key : {"same_as", "pool"}) {
-      if (const auto* name = layer->table[key].get_if<std::string>()) needed.insert(*name);
-    }
-    kept.push_back(std::move(*layer));
-  }
-  std::erase_if(trace.constants, [&](const auto& constant) { return !needed.contains(constant.first); });
-
-  std::set<const Parameter*> held;
-  std::map<const Layer*, std::string> paths;
-  find_paths(model, "", paths);
-  for (Layer* layer : model.descendants()) {
-    const auto own = std::ranges::find(kept, paths.at(layer), &TracedLayer::name);
-    if (own == kept.end() || own->table["type"].str() != encode(layer->type()).str()) continue;
-    for (const NamedParameter& named : layer->parameters()) held.insert(named.parameter);
-  }
-  trace.layers.clear();
-  for (const NamedParameter& named : model.parameters()) {
-    const bool is_saved = named.parameter->role != Parameter::Role::Counter;
-    if (is_saved && !held.contains(named.parameter) && !needed.contains(named.name)) trace.add_parameter(named);
-  }
-  trace.layers.insert(trace.layers.end(), kept.rbegin(), kept.rend());
-}
 
 }  // namespace
 
@@ -233,7 +231,7 @@ Trace trace_model(Layer& model, const Shapes& inputs, const StaysWhole& stays_wh
         opened += whole.erase(layer);
     }
     if (opened > 0) continue;
-    settle_layers(model, follower.trace);
+    follower.settle_layers();
     return std::move(follower.trace);
   }
 }

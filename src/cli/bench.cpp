@@ -114,7 +114,7 @@ void print_profile(const Json& report) {
 }  // namespace
 
 void bench(const Arguments& arguments) {
-  const Learner model(arguments.config_or_model());
+  const Learner model(config_or_model(arguments));
   Workload workload(model, arguments.eval);
   workload.fill();
   const double seconds = seconds_per_step(workload.step(), model.network().device());

@@ -1,18 +1,52 @@
+// The commands that only hand their arguments to the library.
+
 #include "cli/commands.hpp"
 
-#include "tarn/model_file.hpp"
+#include <fmt/core.h>
+
+#include <atomic>
+#include <csignal>
 
 namespace tarn::cli {
+namespace {
 
-namespace fs = std::filesystem;
+std::atomic<bool> stop_requested{false};
 
-Setting Arguments::config_or_model() const {
-  const fs::path first = find_model(configs.front());
-  if (first.extension() != ".safetensors") return config();
-  const std::vector<fs::path> others(configs.begin() + 1, configs.end());
-  Setting merged = load_config(others, overrides, read_model_info(first).config);
-  if (const Setting given = load_config(others, overrides); given["loss"]) merged.set("loss", given["loss"]);
-  return merged;
+/// The first signal asks the run to save and stop. A second of its kind ends the program at once.
+void catch_stop_signals(FitOptions& options) {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    std::signal(signal, [](int caught) {
+      std::signal(caught, SIG_DFL);
+      stop_requested = true;
+    });
+  }
+  options.should_stop = [] { return stop_requested.load(); };
+}
+
+/// Export and import only move weights, and this device is in every build.
+Device any_device() { return open_device(DeviceOptions{.backend = "reference"}); }
+
+}  // namespace
+
+void train(const Arguments& arguments) {
+  using enum ExistingRun;
+  const ExistingRun existing = arguments.resume ? Resume : arguments.overwrite ? Overwrite : Refuse;
+  const Learner model = Learner::train(
+      {arguments.config(), arguments.configs, arguments.out, existing, arguments.weights}, catch_stop_signals);
+  if (const auto& scores = model.scores()) print_scores(*scores);
+}
+
+void export_model(const Arguments& arguments) {
+  Learner(load_model(arguments.model, any_device())).export_onnx(arguments.onnx, {arguments.normalize});
+  fmt::print("wrote {}, which takes {} values\n", arguments.onnx.string(), arguments.normalize ? "raw" : "normalised");
+}
+
+void import_model(const Arguments& arguments) {
+  const ImportedModel model = import_onnx(arguments.onnx, any_device(), {arguments.input});
+  save_imported(model, arguments.out, arguments.overwrite);
+  for (const std::string& note : model.notes) fmt::print(stderr, "note: {}\n", note);
+  fmt::print("wrote {} layers to model.toml and model.safetensors in {}\n", model.network->size(),
+             arguments.out.string());
 }
 
 }  // namespace tarn::cli

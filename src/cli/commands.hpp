@@ -31,8 +31,6 @@ struct Arguments {
   bool overwrite = false;
 
   Setting config(Setting base = {}) const { return load_config(configs, overrides, std::move(base)); }
-  /// The same, where a trained model may stand for the first file.
-  Setting config_or_model() const;
 };
 
 /// Runs the command that `words` name, and returns the exit status.

@@ -10,21 +10,17 @@ namespace tarn::cli {
 namespace {
 
 void print_confusion(const ConfusionMatrix& confusion, const std::vector<std::string>& names) {
-  const auto classes = static_cast<size_t>(confusion.classes);
   size_t name_width = 0;
   for (const std::string& name : names) name_width = std::max(name_width, name.size());
   int64_t largest = confusion.classes;
-  std::vector counts(classes, std::vector<int64_t>(classes));
-  for (const auto& [label, prediction, count] : confusion.entries) {
-    counts[static_cast<size_t>(label)][static_cast<size_t>(prediction)] = count;
-    largest = std::max(largest, count);
-  }
+  for (const Confusion& entry : confusion.entries) largest = std::max(largest, entry.count);
   const size_t width = std::to_string(largest).size() + 1;
   fmt::print("\nrows: true class, columns: predicted class\n{:{}}", "", width + 1 + name_width);
-  for (size_t label = 0; label < classes; ++label) fmt::print("{:>{}}", label, width);
-  for (size_t label = 0; label < classes; ++label) {
-    fmt::print("\n{:>{}} {:<{}}", label, width, spreadsheet_safe(names[label]), name_width);
-    for (const int64_t count : counts[label]) fmt::print("{:>{}}", count, width);
+  for (int64_t label = 0; label < confusion.classes; ++label) fmt::print("{:>{}}", label, width);
+  for (int64_t label = 0; label < confusion.classes; ++label) {
+    fmt::print("\n{:>{}} {:<{}}", label, width, spreadsheet_safe(names[static_cast<size_t>(label)]), name_width);
+    for (int64_t taken = 0; taken < confusion.classes; ++taken)
+      fmt::print("{:>{}}", confusion.count(label, taken), width);
   }
   fmt::print("\n");
 }

@@ -68,7 +68,7 @@ void print_plan(const Setting& config, bool inference) {
 }  // namespace
 
 void inspect(const Arguments& arguments) {
-  Setting config = Pretrained(arguments.config_or_model()).config;
+  Setting config = Pretrained(config_or_model(arguments)).config;
   if (follows_data(config)) config = sized_for(config, load_data(config));
   check_other_tables(config);
   print_layers(config);

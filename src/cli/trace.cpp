@@ -119,17 +119,11 @@ TensorFile trace_gradients(const Learner& model, Batch& batch) {
 }
 
 /// Writes as many rows of `all` as `tensor` has, from `first` on and wrapping around.
-template <class T>
 void write_rows(const Tensor& tensor, const Array& all, int64_t first) {
-  const int64_t rows = all.shape().batch();
-  const size_t width = all.values<T>().size() / static_cast<size_t>(rows);
-  for (int64_t done = 0, wanted = tensor.shape().batch(); done < wanted;) {
-    const int64_t start = (first + done) % rows;
-    const int64_t count = std::min(wanted - done, rows - start);
-    tensor.rows(done, count)
-        .write(all.values<T>().subspan(static_cast<size_t>(start) * width, static_cast<size_t>(count) * width));
-    done += count;
-  }
+  Array rows(tensor.shape(), all.dtype());
+  for (int64_t row = 0; row < rows.shape().batch(); ++row)
+    rows.set_row(row, all.row((first + row) % all.shape().batch()));
+  tensor.write(rows);
 }
 
 TensorFile trace_steps(const Learner& model, Batch& batch, int64_t steps) {
@@ -137,9 +131,8 @@ TensorFile trace_steps(const Learner& model, Batch& batch, int64_t steps) {
   const Array& target = batch.target(training.loss);
   const Tensor losses = Tensor::empty(model.network().device(), {steps});
   for (int64_t step = 0; step < steps; ++step) {
-    write_rows<float>(training.step.input(), batch.input(), step * training.options.batch_size);
-    (training.loss.takes_classes() ? write_rows<int32_t> : write_rows<float>)(training.step.target(), target,
-                                                                              step * training.options.batch_size);
+    write_rows(training.step.input(), batch.input(), step * training.options.batch_size);
+    write_rows(training.step.target(), target, step * training.options.batch_size);
     training.step.run();
     losses.rows(step, 1).copy_from(training.step.loss());
   }

@@ -25,6 +25,15 @@ FitOptions frozen_as_configured(const Learner& model) {
 
 }  // namespace
 
+Setting config_or_model(const Arguments& arguments) {
+  const std::filesystem::path first = find_model(arguments.configs.front());
+  if (first.extension() != ".safetensors") return arguments.config();
+  const std::vector<std::filesystem::path> others(arguments.configs.begin() + 1, arguments.configs.end());
+  Setting merged = load_config(others, arguments.overrides, read_model_info(first).config);
+  if (const Setting given = load_config(others, arguments.overrides); given["loss"]) merged.set("loss", given["loss"]);
+  return merged;
+}
+
 Training::Training(const Learner& model)
     : options(frozen_as_configured(model)),
       loss(model.network().device(), read_loss(model.info().config)),
@@ -32,22 +41,20 @@ Training::Training(const Learner& model)
                 {options.clip_grad_norm, options.clip_grad_value}),
       step(model.network(), loss, optimizer, model.network().sample_shape().batched(options.batch_size)) {}
 
-Workload::Workload(const Learner& model, bool inference)
-    : batch_size_(read_fit_options(model.info().config).batch_size) {
-  Network& network = model.network();
-  outputs_ = network.output_shape().channels();
+Workload::Workload(const Learner& model, bool inference) : network_(model.network()) {
   if (!inference) {
     input_ = training_.emplace(model).step.input();
     return;
   }
-  input_ = Tensor::empty(model.network().device(), network.sample_shape().batched(batch_size_));
-  passes_.emplace(model.network().device(), [&] { return Tensors{network.forward(input_, Mode::Inference)}; });
+  const int64_t rows = read_fit_options(model.info().config).batch_size;
+  input_ = Tensor::empty(network_.device(), network_.sample_shape().batched(rows));
+  passes_.emplace(network_.device(), [&] { return Tensors{network_.forward(input_, Mode::Inference)}; });
 }
 
 void Workload::fill() {
   fill_randomly(input_, std::normal_distribution());
   if (!training_) return;
-  const int64_t last_target = training_->loss.takes_classes() ? outputs_ - 1 : 1;
+  const int64_t last_target = training_->loss.takes_classes() ? network_.output_shape().channels() - 1 : 1;
   fill_randomly(training_->step.target(), std::uniform_int_distribution<int64_t>(0, last_target));
   // At a rate of zero the step does the same work, and cannot learn the one batch until its gradients vanish.
   training_->optimizer.set_learning_rate(0);

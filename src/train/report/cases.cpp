@@ -1,8 +1,8 @@
-// For tasks without a confusion matrix: the classes with their colours and scores, and some cases side by side.
+// Test samples to look at: the worst mistakes of a classifier, or cases with target and prediction side by side.
 
 #include <fmt/format.h>
 
-#include <cmath>
+#include <algorithm>
 
 #include "data/images/pixels.hpp"
 #include "predict/inference.hpp"
@@ -14,33 +14,6 @@ namespace {
 
 /// The most pixels that show a case.
 constexpr int64_t kCaseSide = 384;
-
-std::string title_of(std::string figure) {
-  if (figure == "iou") return "IoU";
-  if (figure == "ap" || figure == "ap50") return "AP" + figure.substr(2);
-  std::ranges::replace(figure, '_', ' ');
-  return capitalized(figure);
-}
-
-std::string legend(const Job& job, const Data& data, const Evaluation& scores) {
-  if (scores.per_class.empty() || scores.confusion.classes > 0) return {};
-  std::string table = R"(<tr><th class="text">Class)";
-  for (const auto& [name, figures] : scores.per_class) table += "<th>" + escaped(title_of(name));
-  for (size_t label = 0; label < to_size(job.classes.count); ++label) {
-    table += "\n<tr><td class=\"text\">";
-    if (!job.classes.colors.empty())
-      table += fmt::format(R"(<span class="swatch" style="background:#{:06x}"></span>)", job.classes.colors[label]);
-    table += class_name(data, static_cast<int64_t>(label));
-    for (const auto& [name, figures] : scores.per_class) {
-      const double figure = label < figures.size() ? figures[label] : NAN;
-      table += std::isnan(figure) ? "<td>&ndash;"
-                                  : fmt::format(R"(<td class="bar" style="--share:{0}">{0})", percent(figure));
-    }
-  }
-  return fmt::format(R"(<h2>Classes</h2><figure class="card"><div class="scroll"><table>{}</table></div><figcaption>)"
-                     "Over all of the test data. A class that it lacks has no score.{}</figcaption></figure>\n",
-                     table, job.spec.ignored ? " Ignored pixels are grey in the targets." : "");
-}
 
 std::string picture_figure(const Image& picture, const char* caption, bool is_signal, bool clips) {
   Image shown = middle_of(picture, {1, is_signal ? 1 : picture.height, picture.width});
@@ -98,17 +71,40 @@ std::string case_cards(const Job& job, const Dataset& data, const std::vector<Ca
 
 }  // namespace
 
+std::string mistakes_section(const Report& report, const Evaluation& scores) {
+  constexpr int64_t kSide = 128;  // larger samples are reduced, which bounds the size of the page
+  if (scores.mistakes.empty() || report.data.test == nullptr) return {};
+  const Dataset& samples = *report.data.test;
+  // The rows of a table are flat, and a model may take images flattened, so the shape with more axes counts.
+  const Shape shape =
+      std::max(samples.sample_shape(), report.network.sample_shape(),
+               [](const Shape& a, const Shape& b) { return a.rank() < b.rank() && a.elements() == b.elements(); });
+  std::vector<float> values(to_size(samples.sample_shape().elements()));
+  std::string figures;
+  for (const Mistake& mistake : scores.mistakes) {
+    samples.read(mistake.index, values);
+    figures +=
+        fmt::format(R"(<figure class="card">{}<figcaption><p>is <b>{}</b><p>taken for <b class="wrong">{}</b> ({}))"
+                    "<p class=\"place\">{}</figcaption></figure>\n",
+                    drawing(values, shape, kSide), class_name(report.data, mistake.label),
+                    class_name(report.data, mistake.prediction), percent(mistake.confidence),
+                    escaped(samples.place_of(mistake.index)));
+  }
+  return fmt::format(R"(<h2>Worst mistakes</h2><p class="note">The worst first, with the probability that the model )"
+                     R"(gave its prediction. Wrong labels tend to show up here.{}</p><div class="gallery">{}</div>)",
+                     about_drawings(shape), figures);
+}
+
 std::string cases_section(const Job& job, const Data& data, const Evaluation& scores) {
-  std::string text = legend(job, data, scores);
-  if (job.spec.type.sizing == Sizing::Resize || scores.worst.empty() || data.test == nullptr) return text;
+  if (job.spec.type.sizing == Sizing::Resize || scores.worst.empty() || data.test == nullptr) return {};
   Inference inference(job, job.spec.input);
-  text +=
+  std::string text =
       fmt::format(R"(<h2>Worst cases</h2><p class="note">A score is that of the whole file, and a picture shows the )"
                   "middle of a large one. Wrong targets tend to show up here.{}</p>{}",
                   about_drawings(job.spec.input), case_cards(job, *data.test, scores.worst, inference));
-  return scores.typical.empty()
-             ? text
-             : text + "<h2>Typical cases</h2>" + case_cards(job, *data.test, scores.typical, inference);
+  if (!scores.typical.empty())
+    text += "<h2>Typical cases</h2>" + case_cards(job, *data.test, scores.typical, inference);
+  return text;
 }
 
 }  // namespace tarn::html

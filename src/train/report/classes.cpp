@@ -1,4 +1,4 @@
-// What the confusion matrix says: as a whole, for each class, and for the pairs that are confused most.
+// How the model does on each class: the confusion matrix, each class's scores, and the pairs that are confused most.
 
 #include <fmt/format.h>
 
@@ -43,18 +43,7 @@ std::vector<ClassScore> class_scores(const ConfusionMatrix& confusion) {
   return scores;
 }
 
-/// The matrix with each `block` by `block` entries added up.
-std::vector<std::vector<int64_t>> block_sums(const ConfusionMatrix& confusion, int64_t block) {
-  const size_t side = to_size(ceil_div(confusion.classes, block));
-  std::vector sums(side, std::vector<int64_t>(side));
-  for (const auto& [label, prediction, count] : confusion.entries) {
-    sums[to_size(label / block)][to_size(prediction / block)] += count;
-  }
-  return sums;
-}
-
 std::string matrix_table(const Data& data, const ConfusionMatrix& confusion, const std::vector<ClassScore>& scores) {
-  const auto counts = block_sums(confusion, 1);
   std::string table = "<tr><td>";
   for (const ClassScore& score : scores) {
     table += fmt::format(R"(<th scope="col" title="{0}"><span>{0}</span>)", class_name(data, score.label));
@@ -62,7 +51,7 @@ std::string matrix_table(const Data& data, const ConfusionMatrix& confusion, con
   for (const ClassScore& score : scores) {
     table += fmt::format("\n<tr><th scope=\"row\" title=\"{0}\"><span>{0}</span>", class_name(data, score.label));
     for (int64_t column = 0; column < std::ssize(scores); ++column) {
-      const int64_t count = counts[to_size(score.label)][to_size(column)];
+      const int64_t count = confusion.count(score.label, column);
       const double opacity = shade(count, score.samples);
       table += count == 0 ? "<td>"
                           : fmt::format(R"(<td class="{}{}" style="--shade:{:.2f}">{})",
@@ -75,21 +64,23 @@ std::string matrix_table(const Data& data, const ConfusionMatrix& confusion, con
 }
 
 /// Each pixel stands for `block` by `block` entries.
-std::string matrix_picture(const ConfusionMatrix& confusion, const std::vector<ClassScore>& scores, int64_t block) {
+std::string matrix_picture(const ConfusionMatrix& confusion, int64_t block) {
   constexpr std::array<uint8_t, 3> kRight{37, 99, 190};
   constexpr std::array<uint8_t, 3> kWrong{214, 84, 30};
-  const auto sums = block_sums(confusion, block);
-  const int64_t side = std::ssize(sums);
+  const int64_t side = ceil_div(confusion.classes, block);
+  std::vector sums(to_size(side), std::vector<int64_t>(to_size(side)));
+  std::vector<int64_t> right(to_size(side));
+  for (const auto& [label, prediction, count] : confusion.entries) {
+    sums[to_size(label / block)][to_size(prediction / block)] += count;
+    if (label == prediction) right[to_size(label / block)] += count;
+  }
   Image picture{side, side, 4};
-  for (int64_t first = 0; first < confusion.classes; first += block) {
-    const std::vector<int64_t>& counts = sums[to_size(first / block)];
-    int64_t right = 0;
-    for (int64_t row = first; row < std::min(first + block, confusion.classes); ++row)
-      right += scores[to_size(row)].right;
+  for (size_t row = 0; row < sums.size(); ++row) {
+    const std::vector<int64_t>& counts = sums[row];
     const int64_t samples = std::accumulate(counts.begin(), counts.end(), int64_t{0});
-    for (int64_t column = 0; column < side; ++column) {
-      const int64_t count = counts[to_size(column)];
-      const auto& colour = column == first / block && 2 * right >= count ? kRight : kWrong;
+    for (size_t column = 0; column < counts.size(); ++column) {
+      const int64_t count = counts[column];
+      const auto& colour = column == row && 2 * right[row] >= count ? kRight : kWrong;
       picture.pixels.insert(picture.pixels.end(), colour.begin(), colour.end());
       picture.pixels.push_back(static_cast<uint8_t>(count == 0 ? 0 : std::lerp(48, 255, shade(count, samples))));
     }
@@ -103,7 +94,7 @@ std::string matrix_card(const Data& data, const ConfusionMatrix& confusion, cons
   return fmt::format(
       R"(<figure class="card confusion"><h3>Confusion matrix</h3>{}<figcaption>Rows are the true classes, and columns )"
       "the predictions.{}</figcaption></figure>\n",
-      classes <= kMaxTableClasses ? matrix_table(data, confusion, scores) : matrix_picture(confusion, scores, block),
+      classes <= kMaxTableClasses ? matrix_table(data, confusion, scores) : matrix_picture(confusion, block),
       block > 1 ? fmt::format(" A dot stands for {0} by {0} classes.", block) : "");
 }
 
@@ -139,11 +130,39 @@ std::string pairs_card(const Data& data, const Evaluation& scores) {
                      rows);
 }
 
+std::string title_of(std::string figure) {
+  if (figure == "iou") return "IoU";
+  if (figure == "ap" || figure == "ap50") return "AP" + figure.substr(2);
+  std::ranges::replace(figure, '_', ' ');
+  return capitalized(figure);
+}
+
+/// For a task without a confusion matrix: each class with its colour and its scores.
+std::string legend(const Job& job, const Data& data, const Evaluation& scores) {
+  if (scores.per_class.empty()) return {};
+  std::string table = R"(<tr><th class="text">Class)";
+  for (const auto& [name, figures] : scores.per_class) table += "<th>" + escaped(title_of(name));
+  for (size_t label = 0; label < to_size(job.classes.count); ++label) {
+    table += "\n<tr><td class=\"text\">";
+    if (!job.classes.colors.empty())
+      table += fmt::format(R"(<span class="swatch" style="background:#{:06x}"></span>)", job.classes.colors[label]);
+    table += class_name(data, static_cast<int64_t>(label));
+    for (const auto& [name, figures] : scores.per_class) {
+      const double figure = label < figures.size() ? figures[label] : NAN;
+      table += std::isnan(figure) ? "<td>&ndash;"
+                                  : fmt::format(R"(<td class="bar" style="--share:{0}">{0})", percent(figure));
+    }
+  }
+  return fmt::format(R"(<h2>Classes</h2><figure class="card"><div class="scroll"><table>{}</table></div><figcaption>)"
+                     "Over all of the test data. A class that it lacks has no score.{}</figcaption></figure>\n",
+                     table, job.spec.ignored ? " Ignored pixels are grey in the targets." : "");
+}
+
 }  // namespace
 
-std::string classes_section(const Data& data, const Evaluation& scores) {
+std::string classes_section(const Job& job, const Data& data, const Evaluation& scores) {
   const ConfusionMatrix& confusion = scores.confusion;
-  if (confusion.classes == 0) return {};
+  if (confusion.classes == 0) return legend(job, data, scores);
   const std::vector<ClassScore> classes = class_scores(confusion);
   const bool pictured = confusion.classes > kMaxTableClasses;
   return fmt::format(R"(<h2>Classes</h2><div class="pair{}">{}{}{}</div>)",

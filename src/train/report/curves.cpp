@@ -34,13 +34,11 @@ struct Series {
 };
 
 struct Chart {
-  std::string title;
+  Metric metric;
   /// The last one decides which epoch is the best.
   std::vector<Series> series;
-  bool shares = false;
-  bool more_is_better = false;
 
-  std::string text(double value) const { return shares ? percent(value) : rounded(value); }
+  std::string text(double value) const { return metric.is_share ? percent(value) : rounded(value); }
 };
 
 /// 1, 2 or 5 times a power of ten, which divides `span` into at most six parts.
@@ -65,7 +63,7 @@ class Axes {
     // A level line or a single epoch has no range of its own, so it is shown against zero.
     if (first_ == last_ || high_ - low_ <= 1e-3 * std::abs(high_)) {
       low_ = std::min(low_, 0.0);
-      high_ = chart.shares || high_ == 0 ? 1 : std::max(high_, 0.0);
+      high_ = chart.metric.is_share || high_ == 0 ? 1 : std::max(high_, 0.0);
     }
     step_ = round_step(high_ - low_);
     low_ = std::floor(low_ / step_ + 1e-9) * step_;
@@ -120,7 +118,7 @@ std::string figure_of(Chart chart, const Report& report) {
   std::erase_if(chart.series, [](const Series& series) { return series.points.empty(); });
   if (chart.series.empty()) return {};
   const Axes axes(chart, report.history.front().epoch, report.history.back().epoch);
-  std::string svg = axes.grid(chart.shares);
+  std::string svg = axes.grid(chart.metric.is_share);
   if (report.kept_epoch != report.history.back().epoch) {
     svg += fmt::format(R"(<path class="kept" d="M{0:.1f} {1}V{2}"/><text x="{0:.1f}" y="{3}">kept</text>)",
                        axes.x(report.kept_epoch), kTop - 4, kBottom, kTop - 9);
@@ -131,8 +129,8 @@ std::string figure_of(Chart chart, const Report& report) {
     legend += fmt::format(R"(<span class="key {0}">{0}</span>)", series.name);
   }
   if (const std::vector<Point>& points = chart.series.back().points; points.size() > 1) {
-    const Point best = chart.more_is_better ? std::ranges::max(points, {}, &Point::value)
-                                            : std::ranges::min(points, {}, &Point::value);
+    const Point best = chart.metric.more_is_better() ? std::ranges::max(points, {}, &Point::value)
+                                                     : std::ranges::min(points, {}, &Point::value);
     svg +=
         fmt::format(R"(<circle class="best" cx="{:.1f}" cy="{:.1f}" r="7"/>)", axes.x(best.epoch), axes.y(best.value));
     legend += fmt::format(R"(<span class="key ring">best: {} at epoch {}</span>)", chart.text(best.value), best.epoch);
@@ -140,7 +138,7 @@ std::string figure_of(Chart chart, const Report& report) {
   return fmt::format(R"(<figure class="card chart"><h3>{0}</h3><svg viewBox="0 0 440 270" role="img" )"
                      R"(aria-label="{0} by epoch">{1}</svg><figcaption>{2}</figcaption></figure>)"
                      "\n",
-                     chart.title, svg, legend);
+                     escaped(capitalized(chart.metric.title)), svg, legend);
 }
 
 std::string epoch_table(const Report& report, const Metric* metric) {
@@ -174,10 +172,8 @@ std::string curves_section(const Report& report, const std::vector<Metric>& metr
     if (test) test_loss.add(epoch, test->loss);
     if (test && metric != nullptr) score.add(epoch, test->metric(metric->name));
   }
-  std::string figures = figure_of({"Loss", {train_loss, test_loss}}, report);
-  if (metric != nullptr)
-    figures +=
-        figure_of({escaped(capitalized(metric->title)), {score}, metric->is_share, metric->more_is_better()}, report);
+  std::string figures = figure_of({{"loss", "loss"}, {train_loss, test_loss}}, report);
+  if (metric != nullptr) figures += figure_of({*metric, {score}}, report);
   return fmt::format(R"(<h2>Training</h2><div class="pair">{}</div>{})", figures, epoch_table(report, metric));
 }
 

@@ -12,9 +12,7 @@
 namespace tarn::html {
 namespace {
 
-using Bytes = std::vector<uint8_t>;
-
-std::string base64(const Bytes& bytes) {
+std::string base64(const std::vector<uint8_t>& bytes) {
   constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   std::string text;
   for (size_t first = 0; first < bytes.size(); first += 3) {

@@ -34,11 +34,10 @@ std::string about_drawings(const Shape& shape);
 std::string capitalized(std::string text);
 
 std::string curves_section(const Report& report, const std::vector<Metric>& metrics);
-/// The confusion matrix and each class's accuracy.
-std::string classes_section(const Data& data, const Evaluation& scores);
+/// Each class's scores, and the confusion matrix if the task has one.
+std::string classes_section(const Job& job, const Data& data, const Evaluation& scores);
 std::string mistakes_section(const Report& report, const Evaluation& scores);
-/// For a task without a confusion matrix: each class's colour and scores, and the worst and the typical cases side by
-/// side.
+/// The worst and the typical cases, with target and prediction side by side.
 std::string cases_section(const Job& job, const Data& data, const Evaluation& scores);
 
 }  // namespace tarn::html

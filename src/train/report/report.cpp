@@ -58,7 +58,7 @@ std::string headline_figures(const Report& report, const EpochMetrics& kept, con
   return fmt::format("<dl class=\"figures\">{}</dl>\n", figures);
 }
 
-/// The options that are not at their defaults. Those of a type outside the registry all count.
+/// A row for each layer. A block, or a module that is not registered, gives way to the layers in it.
 std::string layer_rows(const Layer& model, const std::string& prefix) {
   const auto* network = dynamic_cast<const Network*>(&model);
   const std::vector<Layer*> children = model.children();
@@ -103,7 +103,7 @@ std::string page(const Report& report) {
     const Job job(report.network, report.loss, report.data, *report.data.train, report.calibration);
     text += headline_figures(report, *kept, job.spec.type.metrics) + curves_section(report, job.spec.type.metrics);
     if (const auto& scores = kept->test; scores && is_scored(job.spec.type)) {
-      text += classes_section(report.data, *scores) + mistakes_section(report, *scores) +
+      text += classes_section(job, report.data, *scores) + mistakes_section(report, *scores) +
               cases_section(job, report.data, *scores);
     }
   }

@@ -88,13 +88,14 @@ Array reshape_constant(Call& call) {
 
 Array gather_constant(Call& call) {
   const Selection taken = selection_of(call);
+  const Shape shape(taken.sizes);
   Ints sizes = call.sizes(0);
   const Ints strides = strides_of(sizes);
   sizes[taken.axis] = std::ssize(taken.indices);
   const Array picked = pick(call.graph, call.array(0), sizes, [&](size_t axis, int64_t position) {
     return (axis == taken.axis ? taken.indices[to_size(position)] : position) * strides[axis];
   });
-  return {Shape(taken.sizes), picked.dtype(), picked.bytes()};
+  return {shape, picked.dtype(), picked.bytes()};
 }
 
 Array concat_constants(Call& call) {

@@ -120,10 +120,10 @@ TensorFile trace_gradients(const Learner& model, Batch& batch) {
 
 /// Writes as many rows of `all` as `tensor` has, from `first` on and wrapping around.
 void write_rows(const Tensor& tensor, const Array& all, int64_t first) {
-  Array rows(tensor.shape(), all.dtype());
+  Array rows(all.shape().with(0, tensor.shape().batch()), all.dtype());
   for (int64_t row = 0; row < rows.shape().batch(); ++row)
     rows.set_row(row, all.row((first + row) % all.shape().batch()));
-  tensor.write(rows);
+  tensor.write(Array(tensor.shape(), rows.dtype(), rows.bytes()));  // a step takes its samples flat
 }
 
 TensorFile trace_steps(const Learner& model, Batch& batch, int64_t steps) {

@@ -37,7 +37,9 @@ void train(const Arguments& arguments) {
 }
 
 void export_model(const Arguments& arguments) {
-  Learner(load_model(arguments.model, any_device())).export_onnx(arguments.onnx, {arguments.normalize});
+  const Learner model(load_model(arguments.model, any_device()));
+  check_may_write(arguments.onnx, FileKind::Onnx, {find_model(arguments.model)}, model.info().config);
+  model.export_onnx(arguments.onnx, {arguments.normalize});
   fmt::print("wrote {}, which takes {} values\n", arguments.onnx.string(), arguments.normalize ? "raw" : "normalised");
 }
 

@@ -47,9 +47,12 @@ void check_may_write(const std::filesystem::path& path, FileKind kind, const std
   if (path.has_parent_path() && !is_directory(path.parent_path(), absent))
     fail("{}: cannot write: its folder does not exist", path.string());
   if (is_vacant(path)) return;
+  if (holds_tensors(path)) {
+    if (kind == FileKind::Safetensors) return;
+    fail("{}: is a safetensors file. Write to another file.", path.string());
+  }
   // An ONNX file starts with the tag of its IR version.
-  if (holds_tensors(path) ? kind == FileKind::Safetensors : kind == FileKind::Onnx && std::ifstream(path).get() == 8)
-    return;
+  if (kind == FileKind::Onnx && std::ifstream(path).get() == 8) return;
   fail("{}: is no {} file, and would be replaced. Write to another file.", path.string(),
        kind == FileKind::Onnx ? "ONNX" : "safetensors");
 }

@@ -9,7 +9,6 @@
 #include <thread>
 
 #include "config/files.hpp"
-#include "data/cache_locks.hpp"
 #include "formats/content_hash.hpp"
 #include "graph/random.hpp"
 #include "system/mapped_file.hpp"
@@ -161,6 +160,29 @@ std::optional<RawDataset> open_if_current(const fs::path& path, const CacheReque
       .identity_of = std::move(identity_of)};
 }
 
+RawDataset build_unless_built(const fs::path& path, const CacheRequest& request,
+                              const std::function<CacheSummary(CacheWriter&)>& build) {
+  const auto lock = lock_for_building(path);
+  if (lock == nullptr) fail_to_write(path, system_problem());
+  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+
+  std::error_code unknown;
+  if (const uint64_t room = fs::space(path.parent_path(), unknown).available; request.expected_bytes > room) {
+    fail_to_write(path, fmt::format("it needs {} MiB, and {} are free", request.expected_bytes >> 20, room >> 20));
+  }
+  request.fingerprint.wait_for_clock();
+  const WriteSignalGuard guard;
+  CacheWriter writer(path);
+  writer.commit(build(writer), request.fingerprint.value());
+  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+  fail("{}: the cache was removed or damaged while it was being built", path.string());
+}
+
+void tidy_cache_folder(const fs::path& folder) {
+  remove_build_leftovers(folder);
+  trim_cache(folder, kCacheSuffix, [](std::string_view start) { return header_in(start).has_value(); });
+}
+
 }  // namespace
 
 void Fingerprint::add(const fs::path& file) {
@@ -276,32 +298,24 @@ void CacheWriter::commit(const CacheSummary& summary, uint64_t fingerprint) {
         std::rename(draft_.c_str(), path_.c_str()) == 0);
 }
 
-namespace {
-
-RawDataset build_unless_built(const fs::path& path, const CacheRequest& request,
-                              const std::function<CacheSummary(CacheWriter&)>& build) {
-  const auto lock = lock_for_building(path);
-  if (lock == nullptr) fail_to_write(path, system_problem());
-  if (auto stored = open_if_current(path, request)) return std::move(*stored);
-
-  std::error_code unknown;
-  if (const uint64_t room = fs::space(path.parent_path(), unknown).available; request.expected_bytes > room) {
-    fail_to_write(path, fmt::format("it needs {} MiB, and {} are free", request.expected_bytes >> 20, room >> 20));
+std::unique_ptr<OpenFile> lock_for_building(const fs::path& path) {
+  while (true) {
+    auto file = std::make_unique<OpenFile>(path.string() + ".lock", OpenFile::For::Create);
+    if (!*file || !file->lock(Lock::Exclusive)) return nullptr;
+    if (!file->was_removed()) return file;
   }
-  request.fingerprint.wait_for_clock();
-  const WriteSignalGuard guard;
-  CacheWriter writer(path);
-  writer.commit(build(writer), request.fingerprint.value());
-  if (auto stored = open_if_current(path, request)) return std::move(*stored);
-  fail("{}: the cache was removed or damaged while it was being built", path.string());
 }
 
-void tidy_cache_folder(const fs::path& folder) {
-  remove_build_leftovers(folder);
-  trim_cache(folder, kCacheSuffix, [](std::string_view start) { return header_in(start).has_value(); });
+void remove_build_leftovers(const fs::path& folder) {
+  std::error_code ignored;
+  for (fs::directory_iterator entry(folder, ignored); entry != end(entry); entry.increment(ignored)) {
+    if (!has_cache_name(entry->path(), ".cache.lock")) continue;
+    const OpenFile file(entry->path(), OpenFile::For::Writing);
+    if (!file.lock(Lock::ExclusiveIfFree) || file.was_removed()) continue;
+    fs::remove(fs::path(entry->path()).replace_extension(".partial"), ignored);
+    fs::remove(entry->path(), ignored);
+  }
 }
-
-}  // namespace
 
 RawDataset open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build) {
   std::error_code problem;

@@ -99,4 +99,10 @@ struct CacheRequest {
 /// and the others wait. A build trims the folder. Samples come as flat rows.
 RawDataset open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build);
 
+/// Waits for the right to build the cache at `path`. On failure it is null, and `errno` has the cause.
+std::unique_ptr<OpenFile> lock_for_building(const std::filesystem::path& path);
+
+/// Removes the locks that nobody holds, and the drafts of builders that were killed.
+void remove_build_leftovers(const std::filesystem::path& folder);
+
 }  // namespace tarn

@@ -44,4 +44,8 @@ std::shared_ptr<Dataset> as_dataset(RawDataset stored, std::vector<int64_t> clas
 /// Samples with a whole-number label each, or with targets if `regression` is set. `source` names the labels.
 RawDataset pair_arrays(ArrayView samples, ArrayView labels, bool regression, std::string source);
 
+/// Gives samples the shape of `options.shape` and the scale of `options.pixels`. Errors name `source`.
+void shape_samples(RawDataset& stored, const Preprocessing& options, const std::string& source,
+                   std::vector<std::string>& notes);
+
 }  // namespace tarn

@@ -8,8 +8,6 @@
 
 namespace tarn {
 
-enum class Split : uint8_t { Train, Test };
-
 /// What a configuration's task, model and loss say about the targets that they expect.
 struct TargetHints {
   enum class Loss : uint8_t { Unknown, CrossEntropy, Mse, Bce };
@@ -61,35 +59,15 @@ std::optional<RawDataset> read_class_folders(const ReadRequest& request);
 /// The files that the table `layout.targets` lists, with its labels.
 std::optional<RawDataset> read_listed_files(const ReadRequest& request);
 
-/// Which part a name such as "train", "X_test" or "val.csv" stands for.
-enum class SplitName : uint8_t { None, Train, Validation, Test };
-SplitName split_named(std::string_view word);
-/// Which part a longer name such as "seg_train", "TestSet" or "val2017" suggests.
-SplitName split_hinted(std::string_view name);
-/// The lower-case words of a name, as split at all but letters and digits.
-std::vector<std::string> words_of(std::string_view name);
-
-struct NamedSplit {
-  SplitName part;
-  /// Counts only if no candidate is the training `part`. Beside train.csv, eval_results.csv is not test data.
-  SplitName hinted;
-  std::string name;
-};
-/// The position of the candidate to read for `request.split`. Validation data goes before test data.
-std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, const ReadRequest& request);
-
 /// The entries of a folder that are not hidden, sorted. For folders with few entries of interest.
 std::vector<std::filesystem::path> list_folder(
     const std::filesystem::path& folder, const std::function<bool(const std::filesystem::directory_entry&)>& keep);
+std::vector<std::filesystem::path> subfolders(const std::filesystem::path& folder);
 /// Names that systems and tools leave behind, such as .DS_Store, ._x.jpg and Thumbs.db.
 bool is_hidden(std::string_view name);
 bool is_folder(const std::filesystem::path& path);
 /// Whether it is a folder whose entries can be read.
 bool may_list(const std::filesystem::path& path);
-
-/// Gives samples the shape of `options.shape` and the scale of `options.pixels`. Errors name `source`.
-void shape_samples(RawDataset& stored, const Preprocessing& options, const std::string& source,
-                   std::vector<std::string>& notes);
 
 /// An array in a .npy, .npz or safetensors file, which stays mapped or in memory.
 struct NamedArray {
@@ -108,6 +86,8 @@ struct NamedArray {
 };
 /// The arrays of a file, but for those in `options.ignore`.
 std::vector<NamedArray> map_arrays(const std::filesystem::path& file, const Preprocessing& options);
+/// Throws if an array holds NaN or infinity.
+void check_finite(const NamedArray& array);
 
 /// A file that cannot be examined, such as a broken link, has a status of zeros.
 using VisitFile = std::function<void(const std::filesystem::path&, const FileStatus&)>;

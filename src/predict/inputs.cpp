@@ -5,11 +5,10 @@
 #include <iterator>
 
 #include "config/text.hpp"
-#include "data/array_labels.hpp"
 #include "data/cache.hpp"
 #include "data/csv/table.hpp"
+#include "data/images/image.hpp"
 #include "data/images/image_files.hpp"
-#include "data/images/no_data.hpp"
 #include "data/images/pixels.hpp"
 #include "data/media/decoder.hpp"
 #include "data/media/sound.hpp"

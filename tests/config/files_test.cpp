@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "config/files.hpp"
-#include "data/cache_locks.hpp"
+#include "data/cache.hpp"
 #include "support/helpers.hpp"
 
 namespace {

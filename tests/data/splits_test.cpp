@@ -4,7 +4,6 @@
 
 #include "data/files.hpp"
 #include "data/images/pixels.hpp"
-#include "data/splits/copies.hpp"
 #include "data/splits/held_out.hpp"
 #include "support/blobs.hpp"
 

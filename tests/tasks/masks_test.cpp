@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "data/files.hpp"
-#include "data/images/mask_channels.hpp"
+#include "data/images/image.hpp"
 #include "data/images/pixels.hpp"
 #include "data/pairs/masks.hpp"
 #include "support/blobs.hpp"

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "tarn/image.hpp"
+#include "data/layout/paired_files.hpp"
 
 /// The three formats of boxes. Errors name `source`.
 namespace tarn {
@@ -49,5 +51,17 @@ struct YoloDescription {
 
 YoloDescription parse_name_lines(std::string_view text, const std::string& source);
 YoloDescription parse_name_yaml(std::string_view text, const std::string& source);
+
+struct AnnotatedImages {
+  std::map<std::filesystem::path, Annotation> by_image;
+  /// The names that YOLO's numbers stand for, if a file lists them.
+  std::vector<std::string> yolo_names;
+  /// The classes that the files list, whether or not they have boxes.
+  std::set<std::string> declared;
+};
+
+UnpairedFiles list_box_files(const std::filesystem::path& inputs, const std::filesystem::path& targets);
+/// Parses the annotations of a folder of images, in whichever format they are.
+AnnotatedImages read_annotations(const UnpairedFiles& files, BadItems& bad, std::vector<std::string>& notes);
 
 }  // namespace tarn

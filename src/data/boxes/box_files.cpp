@@ -1,6 +1,6 @@
-#include "data/boxes/box_files.hpp"
-
+// Finds the annotations of a folder of images, and tells which format they are in.
 #include "config/text.hpp"
+#include "data/boxes/annotations.hpp"
 #include "data/file_index.hpp"
 #include "data/images/image_files.hpp"
 #include "data/pairs/pair_reader.hpp"

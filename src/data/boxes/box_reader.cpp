@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <mutex>
 
 #include "config/text.hpp"
-#include "data/boxes/box_census.hpp"
-#include "data/boxes/box_files.hpp"
+#include "data/boxes/annotations.hpp"
 #include "data/class_names.hpp"
 #include "data/images/boxes.hpp"
 #include "data/images/pixels.hpp"
@@ -42,6 +42,65 @@ std::vector<Box> boxes_in_pixels(const Annotation& annotation, const Image& imag
                     [](const Box& box) { return std::tuple(box.label, box.top, box.left, box.bottom, box.right); });
   return boxes;
 }
+
+/// What became of a split's boxes, by the place of their annotation.
+class BoxCensus {
+ public:
+  /// From any thread. `given` are in the file's pixels, and `fitted` in the model's.
+  void add(const std::string& place, std::span<const Box> given, std::span<const Box> fitted) {
+    const auto longer_side = [](const Box& box) { return std::max(box.right - box.left, box.bottom - box.top); };
+    Counts own{given.size(), given.size() - fitted.size()};
+    for (const Box& box : given) own.below_a_pixel += longer_side(box) <= 1 ? 1U : 0;
+    for (const Box& box : fitted) {
+      if (!box.is_crowd) own.sizes.push_back(longer_side(box));
+    }
+    const std::lock_guard lock(mutex_);
+    by_place_[place] = std::move(own);
+  }
+
+  /// Notes the boxes that were left out. For training, it throws if most are of no use.
+  void report(const std::string& targets, const Preprocessing& options, bool for_training,
+              std::vector<std::string>& notes) const {
+    constexpr double kLeastSide = 3;
+    Counts all;
+    std::string first_dropped;
+    for (const auto& [place, own] : by_place_) {
+      if (all.dropped == 0) first_dropped = place;
+      all.given += own.given;
+      all.dropped += own.dropped;
+      all.below_a_pixel += own.below_a_pixel;
+      all.sizes.insert(all.sizes.end(), own.sizes.begin(), own.sizes.end());
+    }
+    const std::string dropped = fmt::format("{} box{} empty or outside the image, as in {}", all.dropped,
+                                            all.dropped == 1 ? " that is" : "es that are", first_dropped);
+    if (2 * all.dropped > all.given) fail("most boxes cannot be used: of {}, there are {}", all.given, dropped);
+    if (all.dropped > 0) notes.push_back("left out " + dropped);
+    if (2 * all.below_a_pixel > all.given)
+      fail("{}: most boxes are no larger than a pixel. VOC's and COCO's are in pixels, not in shares of the image.",
+           targets);
+    if (!for_training || all.given == 0) return;
+    if (all.sizes.empty()) fail("{}: every box has iscrowd set, and a crowd does not train", targets);
+    const auto median = all.sizes.begin() + std::ssize(all.sizes) / 2;
+    std::ranges::nth_element(all.sizes, median);
+    if (*median >= kLeastSide) return;
+    fail(
+        "{}: once the images are resized to fit {}, the usual object is {:.2g} pixels wide, which is too small to "
+        "find. "
+        "Raise data.side or model.input about {:.0f} times, or cut the images into tiles.",
+        targets, Shape(options.shape).str(), *median, 8 / *median);
+  }
+
+ private:
+  struct Counts {
+    size_t given = 0;
+    size_t dropped = 0;
+    size_t below_a_pixel = 0;
+    std::vector<double> sizes{};
+  };
+
+  std::mutex mutex_;
+  std::map<std::string, Counts> by_place_;
+};
 
 class BoxReader : public PairReader {
  public:

@@ -1,5 +1,5 @@
 // A file's mark does not settle whether its last channel is opacity, so the values are asked too.
-#include "data/images/alpha.hpp"
+#include "data/images/image.hpp"
 
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"

@@ -6,9 +6,6 @@
 
 #include "config/files.hpp"
 #include "config/text.hpp"
-#include "data/images/alpha.hpp"
-#include "data/images/mask_channels.hpp"
-#include "data/images/no_data.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

@@ -70,4 +70,18 @@ Decoded read_mask(const std::filesystem::path& path);
 /// Reads a file in the shape of `options.shape`.
 Image read_fitted(const std::filesystem::path& path, const Preprocessing& options);
 
+/// For a picture whose last channel is marked as opacity: lays it over the background, or keeps that channel if it is
+/// a band of data or the model has as many `channels`. Throws if the model has no room for such a band.
+void settle_alpha(Decoded& image, int64_t channels, std::string_view background);
+/// Brings a mask of any channels to one channel of numbers, or to 8-bit colours. It may be one-hot, or be drawn on a
+/// transparent background. Throws if it is neither.
+Image as_mask(Image image);
+
+/// Throws if a picture holds NaN, its file's `declared` mark or a customary one, unless that mark is just a black or a
+/// white border.
+void check_has_data(const Image& image, std::optional<double> declared = std::nullopt);
+
+/// Puts NaN in a mask's pixels of the `declared` value. Zero is left, since such files mean the background by it.
+void mark_no_data(Image& mask, double declared);
+
 }  // namespace tarn

@@ -4,8 +4,7 @@
 
 #include "config/files.hpp"
 #include "config/text.hpp"
-#include "data/images/mask_channels.hpp"
-#include "data/images/no_data.hpp"
+#include "data/images/image.hpp"
 #include "data/normalization.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"

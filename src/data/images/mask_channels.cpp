@@ -1,8 +1,6 @@
-#include "data/images/mask_channels.hpp"
-
 #include <optional>
 
-#include "data/images/pixels.hpp"
+#include "data/images/image.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

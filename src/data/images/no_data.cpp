@@ -1,8 +1,7 @@
-#include "data/images/no_data.hpp"
-
+// Values that mark pixels with no data, as in maps of heights and satellite images.
 #include <limits>
 
-#include "data/images/pixels.hpp"
+#include "data/images/image.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

@@ -1,12 +1,11 @@
 // Tells the folders that are classes from those that are parts of a data set, or only wrap it.
-#include "data/layout/class_root.hpp"
-
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "config/text.hpp"
 #include "data/media/decoder.hpp"
+#include "data/readers.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

@@ -1,7 +1,5 @@
 // Finds the column of labels. Names are the best evidence. Failing those, it is the first or the last column, and the
 // values must show which.
-#include "data/layout/label_column.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <iterator>
@@ -9,6 +7,7 @@
 #include <set>
 
 #include "config/text.hpp"
+#include "data/layout/heading.hpp"
 #include "data/readers.hpp"
 
 namespace tarn::csv {

@@ -1,10 +1,16 @@
 #pragma once
 
+#include <map>
+
 #include "tarn/data.hpp"
 
 /// This folder infers how a data set is laid out: its format, its splits, which files belong together, and the header
 /// and columns of its tables. Each choice that could surprise gets a note with its reason.
 namespace tarn {
+
+struct ReadRequest;
+
+enum class Split : uint8_t { Train, Test };
 
 /// Where samples of one shape lie.
 struct Layout {
@@ -22,5 +28,49 @@ std::optional<Layout> test_layout(const DataOptions& request, const std::string&
 
 /// The format that a file's name stands for, or nothing.
 std::string_view format_of_file(const std::filesystem::path& file);
+
+/// Which part a name such as "train", "X_test" or "val.csv" stands for.
+enum class SplitName : uint8_t { None, Train, Validation, Test };
+SplitName split_named(std::string_view word);
+/// Which part a longer name such as "seg_train", "TestSet" or "val2017" suggests.
+SplitName split_hinted(std::string_view name);
+/// The lower-case words of a name, as split at all but letters and digits.
+std::vector<std::string> words_of(std::string_view name);
+
+struct NamedSplit {
+  SplitName part;
+  /// Counts only if no candidate is the training `part`. Beside train.csv, eval_results.csv is not test data.
+  SplitName hinted;
+  std::string name;
+};
+/// The position of the candidate to read for `request.split`. Validation data goes before test data.
+std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, const ReadRequest& request);
+
+/// The folder that holds the class folders of the wanted part; nothing if the test part is asked for and absent.
+std::optional<std::filesystem::path> find_class_root(const ReadRequest& request);
+
+/// The split that a path names, by its folders or else by its file's name.
+SplitName split_named_in(const std::filesystem::path& relative);
+
+/// The training, validation and test splits that a data set gives its files.
+class OwnSplits {
+ public:
+  /// None.
+  OwnSplits() = default;
+  /// From the names of the files below `root` and of their folders, or else from lists such as train.txt beside
+  /// them. `stated` goes before both. There are none unless most files have one, and not all are for training.
+  OwnSplits(const std::vector<std::filesystem::path>& files, const std::filesystem::path& root,
+            std::map<std::filesystem::path, SplitName> stated = {});
+
+  explicit operator bool() const { return !splits_.empty(); }
+  SplitName of(const std::filesystem::path& file) const;
+  bool has(SplitName split) const;
+  /// Says how many of the files are used, and where the first is.
+  std::string note(SplitName split) const;
+
+ private:
+  std::map<std::filesystem::path, SplitName> splits_;
+  size_t files_ = 0;
+};
 
 }  // namespace tarn

@@ -1,9 +1,9 @@
-#include "data/layout/own_splits.hpp"
-
+// Finds the splits that a data set gives its files one by one.
 #include <algorithm>
 
 #include "config/text.hpp"
 #include "data/file_index.hpp"
+#include "data/readers.hpp"
 #include "system/mapped_file.hpp"
 
 namespace tarn {

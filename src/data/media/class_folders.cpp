@@ -4,9 +4,9 @@
 #include <set>
 
 #include "config/text.hpp"
-#include "data/layout/class_root.hpp"
 #include "data/media/decoder.hpp"
 #include "data/media/sound.hpp"
+#include "data/readers.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

@@ -7,7 +7,6 @@
 #include "data/class_names.hpp"
 #include "data/layout/file_table.hpp"
 #include "data/layout/heading.hpp"
-#include "data/layout/own_splits.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"

@@ -1,10 +1,10 @@
-#include "data/pairs/mask_shapes.hpp"
-
+// Measures the regions and the edges of masks.
 #include <cmath>
 #include <set>
 
 #include "data/disjoint_sets.hpp"
 #include "data/images/pixels.hpp"
+#include "data/pairs/masks.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {

@@ -2,10 +2,9 @@
 #include "data/pairs/pair_reader.hpp"
 
 #include "data/images/image_files.hpp"
-#include "data/layout/own_splits.hpp"
 #include "data/normalization.hpp"
-#include "data/pairs/example_set.hpp"
 #include "data/pairs/masks.hpp"
+#include "data/readers.hpp"
 #include "data/splits/identity.hpp"
 #include "data/values/kind.hpp"
 #include "tensor/fail.hpp"
@@ -238,7 +237,7 @@ std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bo
     first.pair = read(own, first.units);
     return first;
   };
-  std::vector<ExampleSet::Entry> entries;
+  std::vector<LazyExample> entries;
   UnitSurvey units;
   int64_t left_on_disk = 0;
   visit_pairs(files, bad, read_first, [&](const PairedFiles& own, const Read& first) {
@@ -267,7 +266,7 @@ std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bo
         fmt::format("{} of {} files do not fit data.memory, so they are decoded for each crop, which is slow",
                     left_on_disk, entries.size()));
   }
-  return std::make_shared<ExampleSet>(std::move(entries), Shape(options.shape), hints_.sizing);
+  return as_dataset(std::move(entries), Shape(options.shape), hints_.sizing);
 }
 
 std::unique_ptr<SplitReader> mask_reader(const DataOptions& request, const TargetHints& hints) {

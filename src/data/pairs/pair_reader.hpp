@@ -32,6 +32,20 @@ void visit_pairs(std::vector<PairedFiles>& files, BadItems& bad, const Work& wor
   files = std::move(good);
 }
 
+/// An example with an input of any size, which may be read only when it is asked for.
+struct LazyExample {
+  SpatialSize size;
+  std::string place;
+  std::function<Example()> get;
+  uint64_t identity;
+};
+
+std::shared_ptr<Dataset> as_dataset(std::vector<LazyExample> examples, const Shape& shape, Sizing sizing);
+
+/// How many times as wide as its input a target is. Throws unless the height agrees, as must the planes of a volume.
+/// `axes` are the model's.
+int64_t scale_of(const Image& input, const Image& target, int axes);
+
 /// Reads inputs of any sizes, each with its target in another file.
 class PairReader : public SplitReader {
  public:

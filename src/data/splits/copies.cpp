@@ -1,8 +1,6 @@
 // Near-duplicates are found by the correlation of small thumbnails, less the data set's mean one, so that what all
 // samples share, such as a fixed camera's background, does not count. SimHash picks the pairs to compare.
 
-#include "data/splits/copies.hpp"
-
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
@@ -13,6 +11,7 @@
 
 #include "data/disjoint_sets.hpp"
 #include "data/images/pixels.hpp"
+#include "data/splits/held_out.hpp"
 #include "graph/random.hpp"
 #include "system/stop_points.hpp"
 #include "tensor/numbers.hpp"

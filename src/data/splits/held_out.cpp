@@ -5,7 +5,6 @@
 #include <cmath>
 #include <map>
 
-#include "data/splits/copies.hpp"
 #include "data/values/kind.hpp"
 #include "graph/random.hpp"
 #include "tensor/fail.hpp"

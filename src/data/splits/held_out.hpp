@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tarn/data.hpp"
+#include "data/splits/identity.hpp"
 
 /// Holding samples out, for data that has no test split of its own.
 namespace tarn {
@@ -31,5 +31,14 @@ SplitData split_dataset(const std::shared_ptr<const Dataset>& all, const Holdout
 
 /// The samples that are neither among `trained_on` nor near copies of those. Null if there are none.
 std::shared_ptr<const Dataset> untrained_samples(std::shared_ptr<const Dataset> all, const std::string& trained_on);
+
+/// A sample's class. All samples of a data set without classes are in one stratum.
+inline int64_t stratum_of(const Dataset& dataset, int64_t index) {
+  return dataset.target_size() > 0 ? 0 : dataset.label(index);
+}
+
+/// For each sample, the first of its group of copies: equal samples, near-duplicates by their content, also mirrored
+/// or turned, and files that Roboflow has named as augmentations of one picture.
+std::vector<int32_t> group_copies(const Dataset& dataset, const Identities& identities);
 
 }  // namespace tarn

@@ -5,7 +5,6 @@
 
 #include "data/array_view.hpp"
 #include "data/images/codecs/tiff_file.hpp"
-#include "data/images/codecs/tiff_stack.hpp"
 #include "data/images/image.hpp"
 
 namespace tarn {

@@ -1,10 +1,10 @@
-#include "data/images/codecs/tiff_stack.hpp"
-
+// Reads the axes of a stack from the descriptions of ImageJ, OME-TIFF and tifffile.
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <vector>
 
 #include "config/text.hpp"
+#include "data/images/codecs/tiff_file.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

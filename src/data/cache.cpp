@@ -207,19 +207,6 @@ void Fingerprint::wait_for_clock() const {
   if (age < kTick) std::this_thread::sleep_for(kTick);
 }
 
-void BadItems::add(const std::string& problem) {
-  constexpr size_t kShown = 5;
-  if (!skip_) fail("{}. Set data.skip_bad = true to leave out what cannot be read.", problem);
-  if (first_.size() < kShown) first_.push_back("skipped " + problem);
-  ++count_;
-}
-
-std::vector<std::string> BadItems::notes() const {
-  std::vector<std::string> notes = first_;
-  if (count_ > 0) notes.push_back(fmt::format("skipped {} bad {} in all", count_, count_ == 1 ? "item" : "items"));
-  return notes;
-}
-
 // The caller holds the lock, so the draft's name can be fixed, and what a killed process left is written over.
 CacheWriter::CacheWriter(fs::path path) : path_(std::move(path)), draft_(path_.string() + ".partial") { restart(); }
 

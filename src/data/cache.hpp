@@ -21,22 +21,6 @@ class Fingerprint {
   int64_t newest_change_ = 0;
 };
 
-/// Counts the items that cannot be read, or throws for the first unless `data.skip_bad` is set.
-class BadItems {
- public:
-  explicit BadItems(bool skip) : skip_(skip) {}
-
-  void add(const std::string& problem);
-  int64_t count() const { return count_; }
-  /// The count and the first few problems.
-  std::vector<std::string> notes() const;
-
- private:
-  bool skip_;
-  int64_t count_ = 0;
-  std::vector<std::string> first_;
-};
-
 /// What a cache holds beside its rows.
 struct CacheSummary {
   /// Bytes, or else float32.

@@ -96,17 +96,13 @@ Array read_array(const fs::path& path, bool as_images) {
 std::optional<fs::path> find_file(const fs::path& folder, Split split, std::string_view content) {
   static const std::regex pattern(
       R"((?:[^.].*[-_.])?(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.][a-z]+(\.gz)?)");
-  std::error_code problem;
-  std::vector<fs::path> found;
-  for (const auto& entry : fs::directory_iterator(folder, problem)) {
-    const std::string name = folded(entry.path().filename().native());
-    std::smatch parts;
-    if (!std::regex_match(name, parts, pattern) || is_folder(entry)) continue;
-    if ((parts[1] == "train") == (split == Split::Train) && parts.str(2) == content) found.push_back(entry);
-  }
-  if (problem) fail("{}: cannot read the data folder: {}", folder.string(), problem.message());
+  const std::vector<fs::path> found = list_folder(folder, [&](const fs::path& entry) {
+    const std::string name = folded(entry.filename().native());
+    std::smatch match;
+    return std::regex_match(name, match, pattern) && !is_folder(entry) &&
+           (match[1] == "train") == (split == Split::Train) && match.str(2) == content;
+  });
   if (found.empty()) return std::nullopt;
-  std::ranges::sort(found);
   const bool unpacked_beside_archive = found.size() == 2 && found[1].stem() == found[0].filename();
   if (found.size() > 1 && !unpacked_beside_archive) {
     fail("{} and {} could both be meant. Keep one data set in the folder.", found[0].string(), found.back().string());

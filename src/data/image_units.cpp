@@ -70,6 +70,11 @@ void UnitSurvey::merge(const UnitSurvey& other) {
   }
 }
 
+Image UnitSurvey::add_and_scale(Image image, const std::string& file, const Preprocessing& options) {
+  merge({image, file, options});
+  return scaled_by_white(std::move(image), options);
+}
+
 UnitSurvey::UnitSurvey(const std::vector<std::string>& saved) {
   const auto number_in = [](const std::string& text) {
     double number = 0;

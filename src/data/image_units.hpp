@@ -19,6 +19,8 @@ class UnitSurvey {
   /// Of one image as it was read, before `scaled_by_white`.
   UnitSurvey(const Image& image, const std::string& file, const Preprocessing& options);
   void merge(const UnitSurvey& other);
+  /// Adds an image as it was read, and returns it `scaled_by_white`.
+  Image add_and_scale(Image image, const std::string& file, const Preprocessing& options);
 
   /// For a cache.
   explicit UnitSurvey(const std::vector<std::string>& saved);

@@ -59,16 +59,6 @@ std::optional<RawDataset> read_class_folders(const ReadRequest& request);
 /// The files that the table `layout.targets` lists, with its labels.
 std::optional<RawDataset> read_listed_files(const ReadRequest& request);
 
-/// The entries of a folder that are not hidden, sorted. For folders with few entries of interest.
-std::vector<std::filesystem::path> list_folder(
-    const std::filesystem::path& folder, const std::function<bool(const std::filesystem::directory_entry&)>& keep);
-std::vector<std::filesystem::path> subfolders(const std::filesystem::path& folder);
-/// Names that systems and tools leave behind, such as .DS_Store, ._x.jpg and Thumbs.db.
-bool is_hidden(std::string_view name);
-bool is_folder(const std::filesystem::path& path);
-/// Whether it is a folder whose entries can be read.
-bool may_list(const std::filesystem::path& path);
-
 /// An array in a .npy, .npz or safetensors file, which stays mapped or in memory.
 struct NamedArray {
   std::filesystem::path file;
@@ -88,6 +78,15 @@ struct NamedArray {
 std::vector<NamedArray> map_arrays(const std::filesystem::path& file, const Preprocessing& options);
 /// Throws if an array holds NaN or infinity.
 void check_finite(const NamedArray& array);
+
+bool is_folder(const std::filesystem::path& path);
+/// Visits a folder's entries in any order, but not hidden ones such as .DS_Store, ._x.jpg and Thumbs.db.
+void for_each_entry(const std::filesystem::path& folder,
+                    const std::function<void(const std::filesystem::directory_entry&)>& visit);
+/// The entries that are not hidden and for which `keep` holds, sorted. For folders with few entries of interest.
+std::vector<std::filesystem::path> list_folder(
+    const std::filesystem::path& folder, const std::function<bool(const std::filesystem::directory_entry&)>& keep);
+std::vector<std::filesystem::path> subfolders(const std::filesystem::path& folder);
 
 /// A file that cannot be examined, such as a broken link, has a status of zeros.
 using VisitFile = std::function<void(const std::filesystem::path&, const FileStatus&)>;

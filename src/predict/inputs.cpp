@@ -5,7 +5,7 @@
 #include <iterator>
 
 #include "config/text.hpp"
-#include "data/cache.hpp"
+#include "data/bad_items.hpp"
 #include "data/csv/table.hpp"
 #include "data/images/image.hpp"
 #include "data/images/image_files.hpp"

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "data/cache.hpp"
+#include "data/bad_items.hpp"
 #include "data/media/sound.hpp"
 #include "formats/data_record.hpp"
 #include "predict/inputs.hpp"

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "data/layout/paired_files.hpp"
+#include "tarn/image.hpp"
 
 /// The three formats of boxes. Errors name `source`.
 namespace tarn {

@@ -3,7 +3,7 @@
 #include "data/boxes/annotations.hpp"
 #include "data/file_index.hpp"
 #include "data/images/image_files.hpp"
-#include "data/pairs/pair_reader.hpp"
+#include "data/readers.hpp"
 #include "system/mapped_file.hpp"
 
 namespace tarn {
@@ -130,7 +130,7 @@ AnnotatedImages read_annotations(const UnpairedFiles& files, BadItems& bad, std:
   };
   AnnotatedImages found{{}, yolo.names, {yolo.names.begin(), yolo.names.end()}};
   std::vector<PairedFiles> pairs = match_files(files, bad);
-  visit_pairs(
+  read_in_parallel(
       pairs, bad,
       [&](const PairedFiles& own) {
         return own.target.empty() ? Annotation{.is_unlabelled = true} : parse_file(own.target, parse);

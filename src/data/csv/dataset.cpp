@@ -3,6 +3,7 @@
 #include <iterator>
 #include <map>
 
+#include "data/cache.hpp"
 #include "data/csv/table.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"

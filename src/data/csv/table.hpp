@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "data/cache.hpp"
+#include "data/bad_items.hpp"
 #include "data/layout/heading.hpp"
 #include "system/mapped_file.hpp"
 

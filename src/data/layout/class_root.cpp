@@ -110,13 +110,6 @@ std::optional<fs::path> find_part(const fs::path& path, const ReadRequest& reque
 
 }  // namespace
 
-std::vector<fs::path> subfolders(const fs::path& folder) {
-  return list_folder(folder, [](const fs::directory_entry& entry) {
-    std::error_code broken_link;
-    return entry.is_directory(broken_link);
-  });
-}
-
 std::optional<fs::path> find_class_root(const ReadRequest& request) {
   const fs::path path = request.layout.path.has_filename() ? request.layout.path : request.layout.path.parent_path();
   const fs::path top = unwrapped(path, request.options);

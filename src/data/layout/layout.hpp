@@ -49,8 +49,8 @@ std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, co
 /// The folder that holds the class folders of the wanted part; nothing if the test part is asked for and absent.
 std::optional<std::filesystem::path> find_class_root(const ReadRequest& request);
 
-/// The split that a path names, by its folders or else by its file's name.
-SplitName split_named_in(const std::filesystem::path& relative);
+/// The split that a file's folders below `root` suggest, or else its name.
+SplitName split_below(const std::filesystem::path& root, const std::filesystem::path& file);
 
 /// The training, validation and test splits that a data set gives its files.
 class OwnSplits {

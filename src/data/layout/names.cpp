@@ -8,68 +8,44 @@
 #include "tensor/fail.hpp"
 
 namespace tarn {
+namespace {
 
 namespace fs = std::filesystem;
 
-namespace {
-
-/// Positions among the candidates.
-struct SortedParts {
-  std::optional<size_t> train;
-  std::optional<size_t> validation;
-  std::optional<size_t> test;
-};
-
-/// Throws if two candidates are named alike for a part that `split` needs.
-SortedParts sort_parts(const std::vector<NamedSplit>& candidates, Split split) {
-  const auto only = [&](SplitName NamedSplit::*kind, SplitName part, bool needed) -> std::optional<size_t> {
-    const auto first = std::ranges::find(candidates, part, kind);
-    if (first == candidates.end()) return std::nullopt;
-    const auto other = std::ranges::find(first + 1, candidates.end(), part, kind);
-    if (other == candidates.end()) return static_cast<size_t>(first - candidates.begin());
-    if (!needed) return std::nullopt;
-    fail("{} and {} could both be meant. Name one in data.path or data.test_path.", first->name, other->name);
-  };
-  const bool training = split == Split::Train;
-  SortedParts parts{only(&NamedSplit::part, SplitName::Train, training),
-                    only(&NamedSplit::part, SplitName::Validation, !training),
-                    only(&NamedSplit::part, SplitName::Test, !training)};
-  if (parts.train) return parts;
-  parts.train = only(&NamedSplit::hinted, SplitName::Train, training);
-  if (!parts.train) parts.train = only(&NamedSplit::part, SplitName::None, training);
-  if (!parts.validation && !parts.test) {
-    parts.validation = only(&NamedSplit::hinted, SplitName::Validation, false);
-    parts.test = only(&NamedSplit::hinted, SplitName::Test, false);
+/// Throws if none or several suit the path.
+std::string infer_format(const fs::path& path) {
+  std::error_code problem;
+  if (fs::is_regular_file(path, problem)) {
+    const std::string_view format = format_of_file(path);
+    if (format.empty()) fail("{}: its name does not tell the format. Set data.format.", path.string());
+    return std::string(format);
   }
-  return parts;
+  std::set<std::string_view> formats;
+  size_t folders = 0;
+  bool has_training_table = false;
+  for_each_entry(path, [&](const fs::directory_entry& entry) {
+    if (entry.is_directory(problem)) {
+      ++folders;
+      if (split_named(entry.path().filename().native()) == SplitName::Train) formats.insert("images");
+    } else {
+      const std::string_view format = format_of_file(entry);
+      formats.insert(format);
+      has_training_table |= format == "csv" && folded(entry.path().stem().native()).find("train") != std::string::npos;
+    }
+  });
+  formats.erase("");
+  // Tables beside class folders are usually lists of the images.
+  if (formats.contains("images") || (folders > 1 && !has_training_table)) formats.erase("csv");
+  if (formats.empty() && folders > 0) return "images";
+  if (formats.size() == 1) return std::string(*formats.begin());
+  if (formats.empty()) {
+    fail("{}: found no folders of images, one for each class, and no IDX, CIFAR, CSV, .npy, .npz or safetensors files",
+         path.string());
+  }
+  fail("{}: could be read as {} or as {}. Set data.format.", path.string(), *formats.begin(), *formats.rbegin());
 }
 
 }  // namespace
-
-bool is_hidden(std::string_view name) {
-  return name.starts_with('.') || is_one_of(name, {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"});
-}
-
-bool is_folder(const fs::path& path) {
-  std::error_code absent;
-  return fs::is_directory(path, absent);
-}
-
-bool may_list(const fs::path& path) {
-  std::error_code problem;
-  return fs::directory_iterator(path, problem) != fs::directory_iterator();
-}
-
-std::vector<fs::path> list_folder(const fs::path& folder, const std::function<bool(const fs::directory_entry&)>& keep) {
-  std::vector<fs::path> found;
-  std::error_code problem;
-  for (fs::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
-    if (!is_hidden(entry->path().filename().native()) && keep(*entry)) found.push_back(*entry);
-  }
-  if (problem) fail("{}: cannot read the data folder: {}", folder.string(), problem.message());
-  std::ranges::sort(found);
-  return found;
-}
 
 std::vector<std::string> words_of(std::string_view name) {
   std::vector<std::string> words(1);
@@ -106,8 +82,27 @@ SplitName split_hinted(std::string_view name) {
 
 std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, const ReadRequest& request) {
   if (candidates.size() == 1) return request.split == Split::Train ? std::optional<size_t>(0) : std::nullopt;
-  const auto [train, validation, test] = sort_parts(candidates, request.split);
-  if (request.split == Split::Test) {
+  // Two candidates that are named alike are an error only for a split that is needed.
+  const auto only = [&](SplitName NamedSplit::*kind, SplitName split, bool needed) -> std::optional<size_t> {
+    const auto first = std::ranges::find(candidates, split, kind);
+    if (first == candidates.end()) return std::nullopt;
+    const auto other = std::ranges::find(first + 1, candidates.end(), split, kind);
+    if (other == candidates.end()) return static_cast<size_t>(first - candidates.begin());
+    if (!needed) return std::nullopt;
+    fail("{} and {} could both be meant. Name one in data.path or data.test_path.", first->name, other->name);
+  };
+  const bool training = request.split == Split::Train;
+  auto train = only(&NamedSplit::part, SplitName::Train, training);
+  auto validation = only(&NamedSplit::part, SplitName::Validation, !training);
+  auto test = only(&NamedSplit::part, SplitName::Test, !training);
+  if (!train && !validation && !test) {
+    validation = only(&NamedSplit::hinted, SplitName::Validation, false);
+    test = only(&NamedSplit::hinted, SplitName::Test, false);
+  }
+  if (!train) train = only(&NamedSplit::hinted, SplitName::Train, training);
+  if (!train) train = only(&NamedSplit::part, SplitName::None, training);
+
+  if (!training) {
     const auto chosen = validation ? validation : test;
     if (!chosen) return std::nullopt;
     request.notes.push_back("testing on " + candidates[*chosen].name);
@@ -137,40 +132,6 @@ std::string_view format_of_file(const fs::path& file) {
   const auto words = words_of(name);
   const auto is_idx = [](const std::string& word) { return word.size() == 4 && word.starts_with("idx"); };
   return !name.ends_with(".png") && std::ranges::any_of(words, is_idx) ? "idx" : "";
-}
-
-/// Throws if none or several suit the path.
-static std::string infer_format(const fs::path& path) {
-  std::error_code problem;
-  if (fs::is_regular_file(path, problem)) {
-    const std::string_view format = format_of_file(path);
-    if (format.empty()) fail("{}: its name does not tell the format. Set data.format.", path.string());
-    return std::string(format);
-  }
-  std::set<std::string_view> formats;
-  size_t folders = 0;
-  bool has_training_table = false;
-  list_folder(path, [&](const fs::directory_entry& entry) {
-    if (entry.is_directory(problem)) {
-      ++folders;
-      if (split_named(entry.path().filename().native()) == SplitName::Train) formats.insert("images");
-    } else {
-      const std::string_view format = format_of_file(entry);
-      formats.insert(format);
-      has_training_table |= format == "csv" && folded(entry.path().stem().native()).find("train") != std::string::npos;
-    }
-    return false;
-  });
-  formats.erase("");
-  // Tables beside class folders are usually lists of the images.
-  if (formats.contains("images") || (folders > 1 && !has_training_table)) formats.erase("csv");
-  if (formats.empty() && folders > 0) return "images";
-  if (formats.size() == 1) return std::string(*formats.begin());
-  if (formats.empty()) {
-    fail("{}: found no folders of images, one for each class, and no IDX, CIFAR, CSV, .npy, .npz or safetensors files",
-         path.string());
-  }
-  fail("{}: could be read as {} or as {}. Set data.format.", path.string(), *formats.begin(), *formats.rbegin());
 }
 
 Layout training_layout(const DataOptions& request) {

@@ -12,16 +12,17 @@ namespace {
 namespace fs = std::filesystem;
 using FileSplits = std::map<fs::path, SplitName>;
 
+constexpr auto kSplitOf = &FileSplits::value_type::second;
+
 bool divides(const FileSplits& splits, size_t files) {
-  const auto training = std::ranges::count(splits, SplitName::Train, &FileSplits::value_type::second);
+  const auto training = std::ranges::count(splits, SplitName::Train, kSplitOf);
   return 2 * splits.size() > files && training > 0 && training < std::ssize(splits);
 }
 
 FileSplits splits_by_name(const std::vector<fs::path>& files, const fs::path& root) {
   FileSplits splits;
   for (const fs::path& file : files) {
-    if (const SplitName split = split_named_in(file.lexically_relative(root)); split != SplitName::None)
-      splits[file] = split;
+    if (const SplitName split = split_below(root, file); split != SplitName::None) splits[file] = split;
   }
   return splits;
 }
@@ -50,7 +51,9 @@ FileSplits splits_in_lists(const fs::path& folder, const std::vector<fs::path>& 
 
 }  // namespace
 
-SplitName split_named_in(const fs::path& relative) { return split_hinted(relative.native()); }
+SplitName split_below(const fs::path& root, const fs::path& file) {
+  return split_hinted((file == root ? file.filename() : file.lexically_relative(root)).native());
+}
 
 OwnSplits::OwnSplits(const std::vector<fs::path>& files, const fs::path& root, FileSplits stated)
     : splits_(std::move(stated)), files_(files.size()) {
@@ -60,7 +63,8 @@ OwnSplits::OwnSplits(const std::vector<fs::path>& files, const fs::path& root, F
   for (const fs::path& top : {own, own.parent_path()}) {
     for (const char* inner : {".", "ImageSets/Main", "ImageSets/Segmentation"}) {
       if (divides(splits_, files_)) return;
-      if (may_list(top / inner)) splits_ = splits_in_lists(top / inner, files, root);
+      if (std::error_code unreadable; fs::directory_iterator(top / inner, unreadable) != fs::directory_iterator())
+        splits_ = splits_in_lists(top / inner, files, root);
     }
   }
   if (!divides(splits_, files_)) splits_.clear();
@@ -71,16 +75,13 @@ SplitName OwnSplits::of(const fs::path& file) const {
   return entry == splits_.end() ? SplitName::None : entry->second;
 }
 
-bool OwnSplits::has(SplitName split) const {
-  return std::ranges::count(splits_, split, &FileSplits::value_type::second) > 0;
-}
+bool OwnSplits::has(SplitName split) const { return std::ranges::count(splits_, split, kSplitOf) > 0; }
 
 std::string OwnSplits::note(SplitName split) const {
-  const auto member = &FileSplits::value_type::second;
   return fmt::format("the data has its own splits, so {} of its {} files are for {}, such as {}",
-                     std::ranges::count(splits_, split, member), files_,
+                     std::ranges::count(splits_, split, kSplitOf), files_,
                      split == SplitName::Train ? "training" : "testing",
-                     std::ranges::find(splits_, split, member)->first.string());
+                     std::ranges::find(splits_, split, kSplitOf)->first.string());
 }
 
 }  // namespace tarn

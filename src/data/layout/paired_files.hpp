@@ -1,6 +1,8 @@
 #pragma once
 
-#include "data/cache.hpp"
+#include <filesystem>
+
+#include "data/bad_items.hpp"
 
 namespace tarn {
 

@@ -5,7 +5,6 @@
 #include "data/images/image.hpp"
 #include "data/media/sound.hpp"
 #include "data/splits/identity.hpp"
-#include "system/parallel.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -17,69 +16,50 @@ namespace fs = std::filesystem;
 /// A file has more than 8 bits, so the cache cannot hold bytes.
 struct NeedsFloats : std::exception {};
 
-/// Collects files, decodes them side by side, and writes them in the order they came.
-class Decoding {
- public:
-  Decoding(const Decoder& decoder, const fs::path& root, CacheWriter& writer, BadItems& bad, bool bytes)
-      : decoder_(decoder),
-        root_length_(root.native().size()),
-        writer_(writer),
-        bad_(bad),
-        bytes_(bytes),
-        values_(to_size(decoder.shape().elements())) {}
-
-  void add(const fs::path& path, int32_t label) {
-    constexpr size_t kMaxJobs = 1024;
-    constexpr size_t kMaxValues = 16 << 20;
-    jobs_.push_back({path, label});
-    if (jobs_.size() >= std::max(threads_, std::min(kMaxJobs, kMaxValues / values_.size()))) flush();
-  }
-
-  void flush() {
-    for_each_in_parallel(jobs_.size(), [&](size_t i) {
-      try {
-        jobs_[i].image = decoder_.read(jobs_[i].path, jobs_[i].units);
-        jobs_[i].identity = identity_of_file(jobs_[i].path);
-      } catch (const Error& error) {
-        jobs_[i].problem = error.what();
-      }
-    });
-    for (const Job& job : jobs_) job.problem.empty() ? write(job) : bad_.add(job.problem);
-    jobs_.clear();
-  }
-
-  const UnitSurvey& units() const { return units_; }
-
- private:
-  struct Job {
+/// Decodes the files that `list` adds, and writes them in that order, as bytes or else as floats.
+CacheSummary write_files(const Decoder& decoder, const fs::path& root, const Decoder::ListFiles& list, BadItems bad,
+                         bool bytes, CacheWriter& writer) {
+  constexpr size_t kMaxBatch = 1024;
+  constexpr size_t kMaxBatchValues = 16 << 20;
+  struct File {
     std::string path;
     int32_t label;
-    Image image{};
-    std::string problem{};
-    UnitSurvey units{};
-    uint64_t identity = 0;
   };
+  CacheSummary summary{.bytes = bytes, .sample_values = decoder.shape().elements()};
+  std::vector<float> values(to_size(summary.sample_values));
+  UnitSurvey units;
+  const auto read = [&](const File& file) {
+    UnitSurvey own_units;
+    Image image = decoder.read(file.path, own_units);
+    return std::tuple(std::move(image), std::move(own_units), identity_of_file(file.path));
+  };
+  const auto write = [&](const File& file, const auto& decoded) {
+    const auto& [image, own_units, identity] = decoded;
+    if (bytes && image.type != PixelType::Bits8) throw NeedsFloats();
+    write_sample(image, values);
+    std::vector<uint8_t> sample(bytes ? values.size() : 0);
+    for (size_t at = 0; at < sample.size(); ++at) sample[at] = stored_as<uint8_t>(255 * values[at]);
+    writer.add(bytes ? std::as_bytes(std::span(sample)) : std::as_bytes(std::span(values)), file.label,
+               file.path.substr(root.native().size()), identity);
+    units.merge(own_units);
+  };
+  const size_t batch = std::max(to_size(usable_cores()), std::min(kMaxBatch, kMaxBatchValues / values.size()));
+  std::vector<File> waiting;
+  const auto add = [&](const fs::path& path, int32_t label) {
+    waiting.push_back({path, label});
+    if (waiting.size() < batch) return;
+    read_in_parallel(waiting, bad, read, write, batch);
+    waiting.clear();
+  };
+  list(add, summary);
+  read_in_parallel(waiting, bad, read, write, batch);
 
-  void write(const Job& job) {
-    if (bytes_ && job.image.type != PixelType::Bits8) throw NeedsFloats();
-    write_sample(job.image, values_);
-    std::vector<uint8_t> sample(bytes_ ? values_.size() : 0);
-    for (size_t at = 0; at < sample.size(); ++at) sample[at] = stored_as<uint8_t>(255 * values_[at]);
-    writer_.add(bytes_ ? std::as_bytes(std::span(sample)) : std::as_bytes(std::span(values_)), job.label,
-                job.path.substr(root_length_), job.identity);
-    units_.merge(job.units);
-  }
-
-  const Decoder& decoder_;
-  size_t root_length_;
-  CacheWriter& writer_;
-  BadItems& bad_;
-  bool bytes_;
-  std::vector<float> values_;
-  size_t threads_ = to_size(usable_cores());
-  std::vector<Job> jobs_;
-  UnitSurvey units_;
-};
+  summary.columns = units.saved();
+  summary.skipped = bad.count();
+  const std::vector<std::string> skipped = bad.notes();
+  summary.notes.insert(summary.notes.begin(), skipped.begin(), skipped.end());
+  return summary;
+}
 
 }  // namespace
 
@@ -106,16 +86,11 @@ Shape Decoder::shape() const {
 }
 
 Image Decoder::read(const fs::path& path, UnitSurvey& units) const {
-  if (!is_sound()) {
-    Image image = read_fitted(path, options_);
-    units.merge({image, path, options_});
-    return scaled_by_white(std::move(image), options_);
-  }
+  if (!is_sound()) return units.add_and_scale(read_fitted(path, options_), path, options_);
   return image_of(excerpt_of(at_model_rate(read_sound(path), options_), options_), 1, spatial_size(shape()));
 }
 
-RawDataset Decoder::read_all(CacheRequest cache, const std::function<void(const AddFile&, CacheSummary&)>& list,
-                             std::string_view lack) const {
+RawDataset Decoder::read_all(CacheRequest cache, const ListFiles& list, std::string_view lack) const {
   cache.recipe = (is_sound() ? fmt::format("sounds {} {} {} {} {}", shape().str(), options_.sample_rate,
                                            options_.resampling, options_.excerpt, options_.skip_bad)
                              : fmt::format("pictures {} {} {} {} {} {} {}", shape().str(), options_.resize,
@@ -123,15 +98,7 @@ RawDataset Decoder::read_all(CacheRequest cache, const std::function<void(const 
                                            options_.white.value_or(0), options_.skip_bad)) +
                  cache.recipe;
   const auto decode = [&](CacheWriter& writer, bool bytes) {
-    CacheSummary summary{.bytes = bytes, .sample_values = shape().elements()};
-    BadItems bad(options_.skip_bad);
-    Decoding decoding(*this, cache.source, writer, bad, bytes);
-    list(std::bind_front(&Decoding::add, &decoding), summary);
-    decoding.flush();
-    summary.columns = decoding.units().saved();
-    summary.skipped = bad.count();
-    const std::vector<std::string> skipped = bad.notes();
-    summary.notes.insert(summary.notes.begin(), skipped.begin(), skipped.end());
+    CacheSummary summary = write_files(*this, cache.source, list, BadItems(options_.skip_bad), bytes, writer);
     if (writer.rows() > 0) return summary;
     fail("{}: found no {}s that can be read{}{}", cache.source.string(), noun(), lack,
          summary.notes.empty() ? "" : "; " + summary.notes.front());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/bad_items.hpp"
 #include "data/cache.hpp"
 
 namespace tarn {
@@ -21,10 +22,10 @@ class Decoder {
   Image read(const std::filesystem::path& path, UnitSurvey& units) const;
 
   using AddFile = std::function<void(const std::filesystem::path& file, int32_t label)>;
+  using ListFiles = std::function<void(const AddFile& add, CacheSummary& summary)>;
   /// The samples of files below `cache.source`, through the cache. If that is out of date, `list` is called to add
   /// the files and fill in their label names and notes. Without any file that can be read, it throws with `lack`.
-  RawDataset read_all(CacheRequest cache, const std::function<void(const AddFile&, CacheSummary&)>& list,
-                      std::string_view lack) const;
+  RawDataset read_all(CacheRequest cache, const ListFiles& list, std::string_view lack) const;
 
  private:
   bool is_sound() const { return options_.sample_rate > 0; }

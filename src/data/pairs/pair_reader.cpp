@@ -23,10 +23,6 @@ int64_t checked_scale(const Image& input, const Image& target, const PairedFiles
   fail("{}: {} ({})", files.target.string(), error.what(), files.input.string());
 }
 
-SplitName split_of_target_in(const std::filesystem::path& targets, const std::filesystem::path& file) {
-  return split_named_in(file == targets ? file.filename() : file.lexically_relative(targets));
-}
-
 /// By the inputs, or else by their targets.
 OwnSplits splits_of(const UnpairedFiles& files) {
   OwnSplits splits(files.input_files, files.inputs);
@@ -34,8 +30,7 @@ OwnSplits splits_of(const UnpairedFiles& files) {
   BadItems later(true);
   std::map<std::filesystem::path, SplitName> stated;
   for (const auto& [input, target] : match_files(files, later)) {
-    if (const SplitName split = split_of_target_in(files.targets, target); split != SplitName::None)
-      stated[input] = split;
+    if (const SplitName split = split_below(files.targets, target); split != SplitName::None) stated[input] = split;
   }
   return {files.input_files, files.inputs, std::move(stated)};
 }
@@ -51,7 +46,7 @@ class MaskReader : public PairReader {
   ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) override {
     MaskSurvey survey;
     survey.folder = request.targets;
-    visit_pairs(
+    read_in_parallel(
         files, bad, [&](const PairedFiles& own) { return MaskSurvey(read_mask_file(own.target, options), own.target); },
         [&](const PairedFiles& /*own*/, const MaskSurvey& one) { survey.merge(one); });
     if (files.empty()) return {};
@@ -150,9 +145,7 @@ PairReader::PairReader(const DataOptions& given, const TargetHints& hints)
 
 Image PairReader::read_scaled(const std::filesystem::path& file, const Preprocessing& options, int64_t channels,
                               UnitSurvey& units) {
-  Image image = read_image_file(file, options, channels).image;
-  units.merge({image, file, options});
-  return scaled_by_white(std::move(image), options);
+  return units.add_and_scale(read_image_file(file, options, channels).image, file, options);
 }
 
 Example PairReader::sized(Example example, const Preprocessing& options, Sizing sizing) {
@@ -185,7 +178,7 @@ std::optional<UnpairedFiles> PairReader::find_split(const std::filesystem::path&
   const UnpairedFiles all = list_files(inputs, targets);
   const OwnSplits splits = request.split == "position" ? OwnSplits() : splits_of(all);
   if (!splits) return split == Split::Train ? std::optional(all) : std::nullopt;
-  const auto split_of_target = std::bind_front(split_of_target_in, targets);
+  const auto split_of_target = std::bind_front(split_below, targets);
   for (const SplitName wanted : {SplitName::Train, SplitName::Validation, SplitName::Test}) {
     if ((wanted == SplitName::Train) != (split == Split::Train) || !splits.has(wanted)) continue;
     UnpairedFiles files = all;
@@ -240,7 +233,7 @@ std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bo
   std::vector<LazyExample> entries;
   UnitSurvey units;
   int64_t left_on_disk = 0;
-  visit_pairs(files, bad, read_first, [&](const PairedFiles& own, const Read& first) {
+  read_in_parallel(files, bad, read_first, [&](const PairedFiles& own, const Read& first) {
     const Example& pair = first.pair;
     const Image* const target = target_image(pair);
     units.merge(first.units);

@@ -2,35 +2,8 @@
 
 #include "data/layout/paired_files.hpp"
 #include "data/load.hpp"
-#include "system/parallel.hpp"
-#include "system/stop_points.hpp"
-#include "tensor/fail.hpp"
-#include "tensor/numbers.hpp"
 
 namespace tarn {
-
-/// Calls `take(pair, work(pair))` in order, while `work` runs on all cores. Drops the pairs for which it throws.
-template <class Work>
-void visit_pairs(std::vector<PairedFiles>& files, BadItems& bad, const Work& work, const auto& take) {
-  std::vector<PairedFiles> good;
-  for (size_t first = 0; first < files.size();) {
-    stop_point();
-    const size_t count = std::min(4 * to_size(usable_cores()), files.size() - first);
-    std::vector<std::pair<std::invoke_result_t<Work, PairedFiles>, std::string>> results(count);
-    for_each_in_parallel(count, [&](size_t i) {
-      try {
-        results[i].first = work(files[first + i]);
-      } catch (const Error& error) {
-        results[i].second = error.what();
-      }
-    });
-    for (auto& [result, problem] : results) {
-      problem.empty() ? take(good.emplace_back(files[first]), std::move(result)) : bad.add(problem);
-      ++first;
-    }
-  }
-  files = std::move(good);
-}
 
 /// An example with an input of any size, which may be read only when it is asked for.
 struct LazyExample {

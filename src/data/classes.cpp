@@ -18,6 +18,9 @@ namespace {
 
 using LabelNumbers = std::vector<int64_t>;
 
+/// An error lists no more classes than these.
+constexpr size_t kListedClasses = 30;
+
 bool is_whole(const std::string& name) { return whole_number(name).has_value(); }
 
 /// Empty unless all names are whole numbers.
@@ -116,14 +119,8 @@ void check_class_count(const RawDataset& stored, const TargetHints& hints) {
 /// The class of each of the label names.
 std::vector<int64_t> match_classes(const RawDataset& stored, const std::vector<std::string>& class_names,
                                    const LabelNumbers& label_numbers) {
-  std::map<std::string, int64_t> exact;
-  std::map<std::string, int64_t> any_form;
-  std::map<std::string, int64_t> any_case;
-  for (size_t i = 0; i < class_names.size(); ++i) {
-    exact.emplace(class_names[i], i);
-    any_form.emplace(composed(class_names[i]), i);
-    any_case.emplace(folded(class_names[i]), i);
-  }
+  const ClassNames known(class_names);
+  const std::set<std::string> exact(class_names.begin(), class_names.end());
   std::map<int64_t, int64_t> numbered;
   for (size_t i = 0; i < label_numbers.size(); ++i) numbered.emplace(label_numbers[i], i);
   const bool all_named =
@@ -134,7 +131,6 @@ std::vector<int64_t> match_classes(const RawDataset& stored, const std::vector<s
   std::vector<int64_t> classes;
   for (const std::string& name : stored.label_names) {
     const auto number = whole_number(name);
-    const std::string form = composed(name);
     if (number && !numbered.empty()) {
       if (!numbered.contains(*number)) {
         fail("{}: the label {} is not one of those that stand for the classes, {} (data.label_numbers)",
@@ -143,18 +139,29 @@ std::vector<int64_t> match_classes(const RawDataset& stored, const std::vector<s
       classes.push_back(numbered[*number]);
     } else if (number && numbers_are_positions) {
       classes.push_back(*number);
-    } else if (any_form.contains(form)) {
-      classes.push_back(exact.contains(name) ? exact[name] : any_form[form]);
-    } else if (any_case.contains(folded(form))) {
-      classes.push_back(any_case[folded(form)]);
+    } else if (const auto position = known.position_of(name)) {
+      classes.push_back(*position);
     } else {
-      constexpr size_t kListed = 30;
-      const bool few = !class_names.empty() && class_names.size() <= kListed;
+      const bool few = !class_names.empty() && class_names.size() <= kListedClasses;
       fail("{}: the label {} is not one of the classes. {}", first_place_of(stored, classes.size()), excerpt(name),
            few ? suggest(name, class_names) : "List them in data.classes.");
     }
   }
   return classes;
+}
+
+/// The class names for data that has not been given any. Empty if its labels simply count from 0.
+std::vector<std::string> find_class_names(const RawDataset& stored, const TargetHints& hints) {
+  std::vector<std::string> names = distinct_names(stored.label_names);
+  if (names.empty()) return stored.class_names;
+  if (!std::ranges::all_of(names, is_whole)) return names;
+  std::ranges::stable_sort(names, {}, whole_number);
+  const LabelNumbers numbers = as_numbers(names);
+  if (numbers == counting_from(0, std::ssize(names))) return stored.class_names.empty() ? stored.class_names : names;
+  // With gaps, numbers stand for themselves if the model has room for them, and are otherwise names like any.
+  if (hints.outputs > 0 ? are_positions(numbers, hints.classes()) : numbers.front() == 0) return {};
+  const LabelNumbers all = numbers_of_classes(numbers, hints.classes());
+  return all.size() > names.size() ? as_names(all) : names;
 }
 
 bool has_one_target(const Dataset& dataset) {
@@ -170,17 +177,46 @@ bool has_one_target(const Dataset& dataset) {
 
 }  // namespace
 
-std::vector<std::string> find_class_names(const RawDataset& stored, const TargetHints& hints) {
-  std::vector<std::string> names = distinct_names(stored.label_names);
-  if (names.empty()) return stored.class_names;
-  if (!std::ranges::all_of(names, is_whole)) return names;
-  std::ranges::stable_sort(names, {}, whole_number);
-  const LabelNumbers numbers = as_numbers(names);
-  if (numbers == counting_from(0, std::ssize(names))) return stored.class_names.empty() ? stored.class_names : names;
-  // With gaps, numbers stand for themselves if the model has room for them, and are otherwise names like any.
-  if (hints.outputs > 0 ? are_positions(numbers, hints.classes()) : numbers.front() == 0) return {};
-  const LabelNumbers all = numbers_of_classes(numbers, hints.classes());
-  return all.size() > names.size() ? as_names(all) : names;
+ClassNames::ClassNames(const std::vector<std::string>& classes) : names_(classes) {
+  for (size_t i = 0; i < classes.size(); ++i) {
+    exact_.emplace(classes[i], i);
+    any_form_.emplace(composed(classes[i]), i);
+    any_case_.emplace(folded(classes[i]), i);
+  }
+}
+
+std::optional<int64_t> ClassNames::position_of(const std::string& name) const {
+  if (const auto entry = exact_.find(name); entry != exact_.end()) return entry->second;
+  if (const auto entry = any_form_.find(composed(name)); entry != any_form_.end()) return entry->second;
+  if (const auto entry = any_case_.find(folded(name)); entry != any_case_.end()) return entry->second;
+  return std::nullopt;
+}
+
+int64_t ClassNames::find(const std::string& name, const std::string& place) const {
+  if (const auto position = position_of(name)) return *position;
+  fail("{}: {} is not one of the classes, which are the training data's or data.classes. {}", place, excerpt(name),
+       names_.size() <= kListedClasses ? suggest(name, names_) : "");
+}
+
+ClassNames settle_classes(std::vector<std::string>& classes, const std::vector<std::string>& seen,
+                          const std::set<std::string>& declared) {
+  if (classes.empty()) {
+    std::map<std::string, int64_t> counts;
+    for (const std::string& name : seen) ++counts[name];
+    std::map<std::string, std::string> commonest_spellings;
+    for (const auto& [name, count] : counts) {
+      std::string& spelling =
+          commonest_spellings.try_emplace(declared.contains(name) ? composed(name) : folded(name), name).first->second;
+      if (count > counts[spelling]) spelling = name;
+    }
+    for (const auto& [form, spelling] : commonest_spellings) classes.push_back(spelling);
+    sort_names(classes);
+  }
+  if (classes.size() > kMaxClasses) fail("there are {} classes, past the limit of {}", classes.size(), kMaxClasses);
+  for (std::set<std::string> forms; const std::string& name : classes) {
+    if (!forms.insert(composed(name)).second) fail("the classes have {} twice", excerpt(name));
+  }
+  return ClassNames(classes);
 }
 
 void adopt_classes(const RawDataset& train, const TargetHints& hints, Preprocessing& options,
@@ -207,6 +243,17 @@ void adopt_classes(const RawDataset& train, const TargetHints& hints, Preprocess
     notes.push_back(fmt::format("the labels {} stand for the classes in this order, unless data.label_numbers is set",
                                 some_of(as_names(numbers))));
   }
+}
+
+void adopt_test_classes(const RawDataset& test, const TargetHints& hints, Preprocessing& options,
+                        std::vector<std::string>& notes) {
+  if (!options.classes.empty() || std::ranges::all_of(test.label_names, is_whole)) return;
+  options.classes = find_class_names(test, hints);
+  if (hints.outputs > 0 && std::ssize(options.classes) != hints.classes()) {
+    fail("{}: the data has {} classes, and the model has {} without names. List those in data.classes.",
+         test.place_of(0), options.classes.size(), hints.classes());
+  }
+  notes.emplace_back("data.classes is not set, so the classes are taken in the order of their names");
 }
 
 std::shared_ptr<Dataset> with_classes(RawDataset stored, const Preprocessing& options,

@@ -1,15 +1,39 @@
 #pragma once
 
+#include <map>
+#include <set>
+
 #include "data/readers.hpp"
 
 namespace tarn {
 
+constexpr size_t kMaxClasses = 65536;
+
+/// Finds classes by their names, in any Unicode form, and in any letter case unless that alone tells two apart.
+class ClassNames {
+ public:
+  explicit ClassNames(const std::vector<std::string>& classes);
+
+  std::optional<int64_t> position_of(const std::string& name) const;
+  /// Throws, with `place`, if there is no such class.
+  int64_t find(const std::string& name, const std::string& place) const;
+
+ private:
+  std::vector<std::string> names_;
+  std::map<std::string, int64_t> exact_, any_form_, any_case_;
+};
+
+/// If `classes` is empty, it gets the different names among `seen`, sorted. Those that are `declared` stay apart.
+/// Throws if there are too many classes, or one twice.
+ClassNames settle_classes(std::vector<std::string>& classes, const std::vector<std::string>& seen,
+                          const std::set<std::string>& declared = {});
+
 /// Fills in `options.classes` and `options.label_numbers` from the training data, where they are needed and not given.
 void adopt_classes(const RawDataset& train, const TargetHints& hints, Preprocessing& options,
                    std::vector<std::string>& notes);
-
-/// The class names for data that has not been given any. Empty if its labels simply count from 0.
-std::vector<std::string> find_class_names(const RawDataset& stored, const TargetHints& hints);
+/// Fills in `options.classes` from the test data, for a model that has no names for them.
+void adopt_test_classes(const RawDataset& test, const TargetHints& hints, Preprocessing& options,
+                        std::vector<std::string>& notes);
 
 /// The samples with their classes. Throws, with its place, for a label that is no class.
 std::shared_ptr<Dataset> with_classes(RawDataset stored, const Preprocessing& options, std::vector<std::string>& notes);

@@ -1,6 +1,4 @@
 // Samples of one shape, from any of the formats that have a label or some numbers for each.
-#include <algorithm>
-
 #include "config/text.hpp"
 #include "data/classes.hpp"
 #include "data/load.hpp"
@@ -11,15 +9,6 @@ namespace tarn {
 namespace {
 
 bool is_array_format(const std::string& format) { return format == "npy" || format == "safetensors"; }
-
-std::optional<RawDataset> read_format(const ReadRequest& request) {
-  const std::string& format = request.layout.format;
-  if (!request.layout.targets.empty()) return read_listed_files(request);
-  if (format == "images" || format == "audio") return read_class_folders(request);
-  if (format == "csv") return read_csv(request);
-  if (format == "idx") return read_idx(request);
-  return is_array_format(format) ? read_arrays(request) : read_cifar(request);
-}
 
 class SampleReader : public SplitReader {
  public:
@@ -43,44 +32,35 @@ class SampleReader : public SplitReader {
     return take_part(std::move(train), Split::Train);
   }
 
-  bool find_test() override { return (test_ = read_test_part()).has_value(); }
+  bool find_test() override {
+    const std::optional<Layout> own = test_layout(request, options.format);
+    test_ = own ? read(*own, Split::Test) : read_training_files(Split::Test);
+    if (own && !test_) test_ = read(*own, Split::Train);
+    return test_.has_value();
+  }
 
   std::shared_ptr<Dataset> read_test() override {
     RawDataset stored = test_ ? std::move(*test_) : read_training_files(Split::Train).value();
-    if (data.train == nullptr) name_classes(stored);
+    if (data.train == nullptr) adopt_test_classes(stored, hints_, options, data.notes);
     return take_part(std::move(stored), Split::Test);
   }
 
   bool reads_media() const override { return reads_media_; }
 
  private:
-  /// For a model that has no names for them.
-  void name_classes(const RawDataset& stored) {
-    const auto is_text = [](const std::string& name) { return !whole_number(name); };
-    if (!options.classes.empty() || std::ranges::none_of(stored.label_names, is_text)) return;
-    options.classes = find_class_names(stored, hints_);
-    if (hints_.outputs > 0 && std::ssize(options.classes) != hints_.classes()) {
-      fail("{}: the data has {} classes, and the model has {} without names. List those in data.classes.",
-           stored.place_of(0), options.classes.size(), hints_.classes());
-    }
-    data.notes.emplace_back("data.classes is not set, so the classes are taken in the order of their names");
-  }
-
   std::optional<RawDataset> read(const Layout& layout, Split split, bool for_training = false) {
-    return read_format({request, layout, options, hints_, split, data.notes, for_training});
+    const ReadRequest reading{request, layout, options, hints_, split, data.notes, for_training};
+    if (!layout.targets.empty()) return read_listed_files(reading);
+    if (layout.format == "images" || layout.format == "audio") return read_class_folders(reading);
+    if (layout.format == "csv") return read_csv(reading);
+    if (layout.format == "idx") return read_idx(reading);
+    return is_array_format(layout.format) ? read_arrays(reading) : read_cifar(reading);
   }
 
   std::optional<RawDataset> read_training_files(Split split, bool for_training = false) {
     const Layout layout = training_layout(request);
     options.format = layout.format;
     return read(layout, split, for_training);
-  }
-
-  std::optional<RawDataset> read_test_part() {
-    const std::optional<Layout> own = test_layout(request, options.format);
-    if (!own) return read_training_files(Split::Test);
-    std::optional<RawDataset> part = read(*own, Split::Test);
-    return part ? part : read(*own, Split::Train);
   }
 
   void adopt(const RawDataset& train) {

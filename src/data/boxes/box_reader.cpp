@@ -6,7 +6,7 @@
 
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
-#include "data/class_names.hpp"
+#include "data/classes.hpp"
 #include "data/images/boxes.hpp"
 #include "data/images/pixels.hpp"
 #include "data/pairs/pair_reader.hpp"
@@ -198,7 +198,7 @@ class BoxReader : public PairReader {
                              [&](const std::string& name) { return found_->declared.contains(name); });
       }
     }
-    const ClassNames classes(options.classes, seen, found_->declared);
+    const ClassNames classes = settle_classes(options.classes, seen, found_->declared);
     for (auto& [image, annotation] : found_->by_image) {
       for (size_t i = 0; i < annotation.boxes.size(); ++i)
         annotation.boxes[i].label = classes.find(annotation.names[i], annotation.place);

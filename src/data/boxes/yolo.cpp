@@ -6,7 +6,7 @@
 
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
-#include "data/class_names.hpp"
+#include "data/classes.hpp"
 #include "data/csv/fields.hpp"
 #include "data/images/boxes.hpp"
 #include "tensor/fail.hpp"
@@ -80,7 +80,7 @@ Annotation parse_yolo(std::string_view text, const std::string& source, bool has
       fail("{}:{}: expected a class's number and then x, y, width and height, or the points of an outline, got {}",
            source, number, excerpt(line));
     }
-    if (numbers[0] < 0 || numbers[0] >= ClassNames::kMaxClasses || numbers[0] != std::floor(numbers[0]))
+    if (numbers[0] < 0 || numbers[0] >= kMaxClasses || numbers[0] != std::floor(numbers[0]))
       fail("{}:{}: {} is no class's number, which counts from 0", source, number, numbers[0]);
     if (std::ranges::any_of(is_box ? row.first(4) : row, [](double share) { return std::abs(share) > 2; }))
       fail("{}:{}: the box seems to be in pixels, but YOLO's numbers are shares of the image, from 0 to 1", source,

@@ -4,16 +4,14 @@
 #include <map>
 
 #include "data/cache.hpp"
+#include "data/classes.hpp"
 #include "data/csv/table.hpp"
-#include "data/readers.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kMaxClasses = 65536;
 
 std::optional<fs::path> find_table(const ReadRequest& request) {
   const fs::path& path = request.layout.path;

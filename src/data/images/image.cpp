@@ -15,20 +15,20 @@ namespace {
 constexpr uint64_t kMaxFileBytes = uint64_t{1} << 30;
 constexpr size_t kSignatureBytes = 18;
 
-enum class ImageFormat : uint8_t { None, Jpeg, Png, Bmp, Tiff, Webp };
+using Decode = Decoded (*)(std::span<const uint8_t> file, ImageUse use);
 
-/// By content, since extensions are often wrong.
-ImageFormat format_starting(std::string_view start) {
+/// By content, since extensions are often wrong. Null if it is no image.
+Decode decoder_for(std::string_view start) {
   using namespace std::string_view_literals;
-  if (start.starts_with("\xff\xd8\xff")) return ImageFormat::Jpeg;
-  if (start.starts_with("\x89PNG")) return ImageFormat::Png;
+  if (start.starts_with("\xff\xd8\xff")) return decode_jpeg;
+  if (start.starts_with("\x89PNG")) return decode_png;
   for (const std::string_view mark : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
-    if (start.starts_with(mark)) return ImageFormat::Tiff;
+    if (start.starts_with(mark)) return decode_tiff;
   }
-  if (start.size() < kSignatureBytes) return ImageFormat::None;
-  if (start.starts_with("RIFF") && start.substr(8).starts_with("WEBP")) return ImageFormat::Webp;
+  if (start.size() < kSignatureBytes) return nullptr;
+  if (start.starts_with("RIFF") && start.substr(8).starts_with("WEBP")) return decode_webp;
   // Text may start with BM too, but does not go on with the small size of a header.
-  return start.starts_with("BM") && start[16] == 0 && start[17] == 0 ? ImageFormat::Bmp : ImageFormat::None;
+  return start.starts_with("BM") && start[16] == 0 && start[17] == 0 ? decode_bmp : nullptr;
 }
 
 Decoded read_upright(const std::filesystem::path& path, ImageUse use, const std::function<void(Decoded&)>& prepare) {
@@ -71,15 +71,9 @@ uint8_t* Decoded::add_row() {
 
 Decoded decode_image(std::span<const uint8_t> file, ImageUse use) {
   if (file.empty()) fail("the file is empty");
-  switch (format_starting({reinterpret_cast<const char*>(file.data()), file.size()})) {
-    case ImageFormat::Jpeg: return decode_jpeg(file);
-    case ImageFormat::Png: return decode_png(file, use);
-    case ImageFormat::Bmp: return decode_bmp(file, use);
-    case ImageFormat::Tiff: return decode_tiff(file, use);
-    case ImageFormat::Webp: return decode_webp(file);
-    case ImageFormat::None: break;
-  }
-  fail("not a {} image", kImageFormats);
+  const Decode decode = decoder_for({reinterpret_cast<const char*>(file.data()), file.size()});
+  if (decode == nullptr) fail("not a {} image", kImageFormats);
+  return decode(file, use);
 }
 
 int exif_orientation(std::span<const uint8_t> exif) {
@@ -111,7 +105,7 @@ bool is_image_file(const std::filesystem::path& path) {
   if (has_image_extension(path)) return true;
   std::string start(kSignatureBytes, ' ');
   std::ifstream(path, std::ios::binary).read(start.data(), kSignatureBytes);
-  return format_starting(start) != ImageFormat::None;
+  return decoder_for(start) != nullptr;
 }
 
 Shape image_shape(const Preprocessing& options) {

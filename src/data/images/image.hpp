@@ -39,11 +39,11 @@ enum class ImageUse : uint8_t { Picture, Mask };
 
 /// Each throws an Error that gives the cause but not the file.
 Decoded decode_image(std::span<const uint8_t> file, ImageUse use);
-Decoded decode_jpeg(std::span<const uint8_t> file);
+Decoded decode_jpeg(std::span<const uint8_t> file, ImageUse use);
 Decoded decode_png(std::span<const uint8_t> file, ImageUse use);
 Decoded decode_bmp(std::span<const uint8_t> file, ImageUse use);
 Decoded decode_tiff(std::span<const uint8_t> file, ImageUse use);
-Decoded decode_webp(std::span<const uint8_t> file);
+Decoded decode_webp(std::span<const uint8_t> file, ImageUse use);
 
 /// The bytes of a file. PNG takes a single plane of whole numbers, with up to four channels.
 std::vector<uint8_t> encode_png(const Image& image);

@@ -1,4 +1,5 @@
 // Values that mark pixels with no data, as in maps of heights and satellite images.
+#include <cmath>
 #include <limits>
 
 #include "data/images/image.hpp"
@@ -62,7 +63,9 @@ void check_customary_marks(const Image& image) {
 }  // namespace
 
 void check_has_data(const Image& image, std::optional<double> declared) {
-  check_finite(image);
+  for (int64_t at = 0; image.type == PixelType::Float && at < image.pixel_count() * image.channels; ++at) {
+    if (!std::isfinite(image.at(at))) fail("it holds NaN or infinity. Fill in the pixels that have no data.");
+  }
   if (declared) check_declared_mark(image, as_mark(*declared));
   if (image.type == PixelType::Float) check_customary_marks(image);
 }

@@ -63,13 +63,6 @@ void check_image(const Image& image) {
        image.pixels.size());
 }
 
-void check_finite(const Image& image) {
-  if (image.type != PixelType::Float) return;
-  for (int64_t at = 0; at < image.pixel_count() * image.channels; ++at) {
-    if (!std::isfinite(image.at(at))) fail("it holds NaN or infinity. Fill in the pixels that have no data.");
-  }
-}
-
 std::string size_text(const SpatialSize& sides) {
   return fmt::format("{}x{}{}", sides[2], sides[1], sides[0] == 1 ? "" : fmt::format("x{}", sides[0]));
 }

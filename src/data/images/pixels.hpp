@@ -34,8 +34,6 @@ T stored_as(auto number) {
 int64_t bytes_of(PixelType type);
 /// Throws unless a program's image has the pixels that its sizes say.
 void check_image(const Image& image);
-/// Throws if it holds NaN or infinity.
-void check_finite(const Image& image);
 /// For example "640x480", or "640x480x30" for 30 planes.
 std::string size_text(const SpatialSize& sides);
 

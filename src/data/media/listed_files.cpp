@@ -4,7 +4,7 @@
 #include <set>
 
 #include "config/text.hpp"
-#include "data/class_names.hpp"
+#include "data/classes.hpp"
 #include "data/layout/file_table.hpp"
 #include "data/layout/heading.hpp"
 #include "data/readers.hpp"
@@ -224,7 +224,7 @@ std::vector<std::string> labels_in(const std::map<size_t, Listing>& listings) {
 
 /// A 1 for each class that a file has.
 void mark_classes(std::map<size_t, Listing>& listings, std::vector<std::string>& classes) {
-  const ClassNames names(classes, labels_in(listings));
+  const ClassNames names = settle_classes(classes, labels_in(listings));
   if (classes.empty()) fail("{}: no file has a label", listings.begin()->second.line->place);
   Shape({std::ssize(listings), std::ssize(classes)});  // refuses too many before memory is spent on them
   for (auto& [file, listing] : listings) {
@@ -312,7 +312,7 @@ std::optional<RawDataset> read_listed_files(const ReadRequest& request) {
     if (request.hints.multilabel) stored.class_names = classes;
   } else {
     std::vector<std::string> spellings;
-    const ClassNames names(spellings, labels_in(listings));
+    const ClassNames names = settle_classes(spellings, labels_in(listings));
     name_labels(stored,
                 [&](int64_t row) { return spellings[to_size(names.find(listing_of(row).labels.front(), ""))]; });
   }

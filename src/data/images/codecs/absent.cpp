@@ -12,10 +12,10 @@ namespace {
 }  // namespace
 
 void require_image_decoders() { refuse(); }
-Decoded decode_jpeg(std::span<const uint8_t> /*file*/) { refuse(); }
+Decoded decode_jpeg(std::span<const uint8_t> /*file*/, ImageUse /*use*/) { refuse(); }
 Decoded decode_png(std::span<const uint8_t> /*file*/, ImageUse /*use*/) { refuse(); }
 Decoded decode_tiff(std::span<const uint8_t> /*file*/, ImageUse /*use*/) { refuse(); }
-Decoded decode_webp(std::span<const uint8_t> /*file*/) { refuse(); }
+Decoded decode_webp(std::span<const uint8_t> /*file*/, ImageUse /*use*/) { refuse(); }
 std::vector<uint8_t> encode_tiff(const Image& /*image*/) { refuse(); }
 
 }  // namespace tarn

@@ -109,7 +109,7 @@ class JpegReader {
 
 void require_image_decoders() {}
 
-Decoded decode_jpeg(std::span<const uint8_t> file) {
+Decoded decode_jpeg(std::span<const uint8_t> file, ImageUse /*use*/) {
   Decoded image = JpegReader().read(file);
   image.is_lossy = true;
   return image;

@@ -24,7 +24,7 @@ int webp_orientation(std::span<const uint8_t> file) {
 
 }  // namespace
 
-Decoded decode_webp(std::span<const uint8_t> file) {
+Decoded decode_webp(std::span<const uint8_t> file, ImageUse /*use*/) {
   constexpr int kLossless = 2;
   WebPBitstreamFeatures features{};
   if (WebPGetFeatures(file.data(), file.size(), &features) != VP8_STATUS_OK) fail("damaged WebP: bad header");

@@ -92,12 +92,6 @@ std::vector<std::string> split_at_nul(std::string_view text) {
   return items;
 }
 
-fs::path cache_folder(const fs::path& given) {
-  fs::path folder = given.empty() ? user_cache_folder("data") : given;
-  if (folder.empty()) fail("neither XDG_CACHE_HOME nor HOME names a folder. Set data.cache.");
-  return folder;
-}
-
 [[noreturn]] void fail_to_write(const fs::path& path, const std::string& problem) {
   fail("{}: cannot write the cache: {}. Set data.cache to another folder.", path.string(), problem);
 }
@@ -306,7 +300,8 @@ void remove_build_leftovers(const fs::path& folder) {
 
 RawDataset open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build) {
   std::error_code problem;
-  const fs::path folder = cache_folder(request.folder);
+  const fs::path folder = request.folder.empty() ? user_cache_folder("data") : request.folder;
+  if (folder.empty()) fail("neither XDG_CACHE_HOME nor HOME names a folder. Set data.cache.");
   const fs::path source = fs::weakly_canonical(request.source, problem);
   const fs::path path =
       folder / fmt::format("{:016x}{}", hash_of(source.string() + '\n' + request.recipe), kCacheSuffix);

@@ -77,9 +77,8 @@ std::optional<RawDataset> read_cifar(const ReadRequest& request) {
   });
   stored.samples = stored.samples.as_samples({3, 32, 32});
   const char* names = request.asked.coarse ? "coarse_label_names.txt" : "fine_label_names.txt";
-  stored.class_names = read_class_names(folder / (hundred ? names : "batches.meta.txt"), request.asked.coarse ? 20
-                                                                                         : hundred            ? 100
-                                                                                                              : 10);
+  stored.class_names = hundred ? read_class_names(folder / names, request.asked.coarse ? 20 : 100)
+                               : read_class_names(folder / "batches.meta.txt", 10);
   return stored;
 }
 

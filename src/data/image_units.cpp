@@ -100,7 +100,8 @@ bool UnitSurvey::differ(const std::string& unit, const Peak& bright, const std::
   return dim_unit != kEightBits && dim_unit != kFractions && bright.most > kOtherScale * dim.most;
 }
 
-void UnitSurvey::check_agree() const {
+void UnitSurvey::adopt(Preprocessing& options) const {
+  if (!options.units.empty()) return;
   for (const auto& [dim_unit, dim] : peaks_) {
     for (const auto& [unit, bright] : peaks_) {
       if (!differ(unit, bright, dim_unit, dim)) continue;
@@ -110,11 +111,6 @@ void UnitSurvey::check_agree() const {
           bright.file, unit, bright.most, dim.file, dim_unit, dim.most, kWhiteAdvice, unit, dim_unit);
     }
   }
-}
-
-void UnitSurvey::adopt(Preprocessing& options) const {
-  if (!options.units.empty()) return;
-  check_agree();
   for (const auto& [unit, peak] : peaks_) options.units.push_back(unit);
 }
 

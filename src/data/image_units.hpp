@@ -42,7 +42,6 @@ class UnitSurvey {
   };
 
   static bool differ(const std::string& unit, const Peak& bright, const std::string& dim_unit, const Peak& dim);
-  void check_agree() const;
 
   std::map<std::string, Peak> peaks_;
 };

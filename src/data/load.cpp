@@ -1,11 +1,9 @@
 // What all data goes through: holding samples out, and measuring the normalisation and the range.
 #include "data/load.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include "config/text.hpp"
-#include "data/normalization.hpp"
 #include "data/splits/held_out.hpp"
 #include "data/units.hpp"
 #include "tensor/fail.hpp"
@@ -13,10 +11,6 @@
 
 namespace tarn {
 namespace {
-
-/// Enough to give the mean and the deviation to several digits.
-constexpr int64_t kMeasuredValues = int64_t{1} << 27;
-constexpr int64_t kFewestMeasuredSamples = 2000;
 
 class Loading {
  public:
@@ -42,7 +36,7 @@ class Loading {
     saved_.split_hash.clear();
     const bool test = reader_.find_test();
     if (!test && request_.validation > 0) hold_out();
-    measure_training_part();
+    adopt_normalization(*data_.train, options_);
     if (test) {
       data_.test = reader_.read_test();
       check_parts_agree();
@@ -84,17 +78,6 @@ class Loading {
     }
     data_.notes.push_back(fmt::format("{} of the {} samples are held out for testing", part->size(), all->size()));
     return part;
-  }
-
-  void measure_training_part() {
-    const Dataset& train = *data_.train;
-    const int64_t samples =
-        std::min(train.size(), std::max(kMeasuredValues / train.sample_shape().elements(), kFewestMeasuredSamples));
-    const Normalization measured = measure_normalization(train, samples);
-    if (options_.mean.empty()) options_.mean = measured.mean;
-    if (options_.std.empty()) options_.std = measured.std;
-    options_.trained_range = measure_range(train, {options_.mean, options_.std}, samples);
-    check_normalization_fits(options_, measured);
   }
 
   void compare_test_range() {

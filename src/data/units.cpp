@@ -44,6 +44,37 @@ bool needs_dividing(const UnitEvidence& evidence, const Preprocessing& model) {
   return evidence.type == kByteType || (takes_pixels && integers && spans_bytes(evidence));
 }
 
+std::vector<double> measure_range(const Dataset& dataset, const Normalization& normalization, int64_t samples) {
+  const Normalizer normalizer(normalization, dataset.sample_shape());
+  std::vector<float> values(to_size(dataset.sample_shape().elements()));
+  Extent extent;
+  for (int64_t taken = 0; taken < samples; ++taken) {
+    dataset.read(spread_index(taken, samples, dataset.size()), values);
+    normalizer.apply(values);
+    extent.add(values);
+  }
+  if (!std::isfinite(extent.highest - extent.lowest)) return {};
+  return {extent.lowest, extent.highest};
+}
+
+void check_normalization_fits(const Preprocessing& options, const Normalization& measured) {
+  constexpr double kWidest = 300;
+  constexpr double kNarrowest = 0.05;
+  constexpr double kMostWidthsOff = 3;
+  if (options.trained_range.empty() || (options.mean == std::vector{0.0} && options.std == std::vector{1.0})) return;
+  const double ratio = std::ranges::max(options.std) / std::ranges::max(measured.std);
+  if (ratio > 1 / kMostWidthsOff && ratio < kMostWidthsOff) return;
+  const double lowest = options.trained_range[0];
+  const double highest = options.trained_range[1];
+  const double width = highest - lowest;
+  if (width == 0 || (width < kWidest && width > kNarrowest && std::max(lowest, -highest) < kMostWidthsOff * width))
+    return;
+  fail(
+      "data.mean and data.std bring the values to between {:.4g} and {:.4g}, so they are for other units. Change them, "
+      "or set data.white for images or data.pixels for arrays.",
+      lowest, highest);
+}
+
 }  // namespace
 
 void Extent::add(std::span<const float> values) {
@@ -88,35 +119,17 @@ std::optional<double> uint16_unit(const Preprocessing& model, bool takes_images)
   return model.format != "auto" && model.format != "audio" && model.pixels == false ? std::optional(1.0) : std::nullopt;
 }
 
-std::vector<double> measure_range(const Dataset& dataset, const Normalization& normalization, int64_t samples) {
-  const Normalizer normalizer(normalization, dataset.sample_shape());
-  std::vector<float> values(to_size(dataset.sample_shape().elements()));
-  Extent extent;
-  for (int64_t taken = 0; taken < samples; ++taken) {
-    dataset.read(spread_index(taken, samples, dataset.size()), values);
-    normalizer.apply(values);
-    extent.add(values);
-  }
-  if (!std::isfinite(extent.highest - extent.lowest)) return {};
-  return {extent.lowest, extent.highest};
-}
-
-void check_normalization_fits(const Preprocessing& options, const Normalization& measured) {
-  constexpr double kWidest = 300;
-  constexpr double kNarrowest = 0.05;
-  constexpr double kMostWidthsOff = 3;
-  if (options.trained_range.empty() || (options.mean == std::vector{0.0} && options.std == std::vector{1.0})) return;
-  const double ratio = std::ranges::max(options.std) / std::ranges::max(measured.std);
-  if (ratio > 1 / kMostWidthsOff && ratio < kMostWidthsOff) return;
-  const double lowest = options.trained_range[0];
-  const double highest = options.trained_range[1];
-  const double width = highest - lowest;
-  if (width == 0 || (width < kWidest && width > kNarrowest && std::max(lowest, -highest) < kMostWidthsOff * width))
-    return;
-  fail(
-      "data.mean and data.std bring the values to between {:.4g} and {:.4g}, so they are for other units. Change them, "
-      "or set data.white for images or data.pixels for arrays.",
-      lowest, highest);
+void adopt_normalization(const Dataset& train, Preprocessing& options) {
+  // Enough to give the mean and the deviation to several digits.
+  constexpr int64_t kMeasuredValues = int64_t{1} << 27;
+  constexpr int64_t kFewestMeasuredSamples = 2000;
+  const int64_t samples =
+      std::min(train.size(), std::max(kMeasuredValues / train.sample_shape().elements(), kFewestMeasuredSamples));
+  const Normalization measured = measure_normalization(train, samples);
+  if (options.mean.empty()) options.mean = measured.mean;
+  if (options.std.empty()) options.std = measured.std;
+  options.trained_range = measure_range(train, {options.mean, options.std}, samples);
+  check_normalization_fits(options, measured);
 }
 
 TrainedRange::TrainedRange(const Preprocessing& model) {

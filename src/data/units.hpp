@@ -39,12 +39,9 @@ void adopt_scale(RawDataset& stored, const Preprocessing& model, std::vector<std
 /// The 16-bit number that stands for 1, if the training data says. `takes_images` is for a model of whole images.
 std::optional<double> uint16_unit(const Preprocessing& model, bool takes_images);
 
-/// The value of `data.trained_range`, from `samples` of the samples.
-std::vector<double> measure_range(const Dataset& dataset, const Normalization& normalization, int64_t samples);
-
-/// Throws if a given mean and deviation are unlike the `measured` ones, and leave `options.trained_range` far from
-/// the usual, as other units do.
-void check_normalization_fits(const Preprocessing& options, const Normalization& measured);
+/// Measures `options.trained_range`, and the mean and deviation unless they are given. Throws if given ones are unlike
+/// the data's and leave that range far from the usual, as other units do.
+void adopt_normalization(const Dataset& train, Preprocessing& options);
 
 /// Compares samples with the values that a model was trained on, as far as the model's options tell them.
 class TrainedRange {

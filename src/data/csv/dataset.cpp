@@ -26,6 +26,8 @@ std::optional<fs::path> find_table(const ReadRequest& request) {
   return std::nullopt;
 }
 
+bool is_byte(float value) { return value >= 0 && value <= 255 && static_cast<float>(static_cast<int>(value)) == value; }
+
 /// Returns false if the values were to be bytes and one is not.
 bool write_rows(const csv::Table& table, const fs::path& path, BadItems bad, CacheSummary& summary,
                 CacheWriter& writer) {
@@ -36,7 +38,7 @@ bool write_rows(const csv::Table& table, const fs::path& path, BadItems bad, Cac
   table.read(bad, [&](const csv::Table::Sample& sample) {
     auto values = std::as_bytes(std::span(sample.values));
     if (summary.bytes) {
-      if (!(fits = csv::are_bytes(sample.values))) return false;
+      if (!(fits = std::ranges::all_of(sample.values, is_byte))) return false;
       std::ranges::transform(sample.values, bytes.begin(), [](float value) { return static_cast<uint8_t>(value); });
       values = std::as_bytes(std::span(bytes));
     }

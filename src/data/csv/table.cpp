@@ -47,7 +47,10 @@ Table::Table(const std::filesystem::path& path, const Preprocessing& options, Us
     note(fmt::format("the samples start on line {}, {} header (data.header)", heading_.first_line,
                      heading_.names.empty() ? "with no" : "after the"));
   }
-  index_names();
+  for (size_t column = 0; column < heading_.names.size(); ++column) {
+    exact_names_.emplace(heading_.names[column], column);
+    loose_names_.emplace(loose_name(heading_.names[column]), column);
+  }
   choose_columns();
   const Shape shape(options.shape);
   if (values_.empty() || (!options.shape.empty() && std::ssize(values_) != shape.elements())) {
@@ -64,13 +67,6 @@ Table::Table(const std::filesystem::path& path, const Preprocessing& options, Us
     if (!regression && !heading_.names.empty() && values_.size() > 1)
       fail("{}: {}. List it in data.ignore, or if it is one, list all values in data.columns.", source_, doubt);
     note(doubt + ". If it is none, list it in data.ignore");
-  }
-}
-
-void Table::index_names() {
-  for (size_t column = 0; column < heading_.names.size(); ++column) {
-    exact_names_.emplace(heading_.names[column], column);
-    loose_names_.emplace(loose_name(heading_.names[column]), column);
   }
 }
 
@@ -284,12 +280,6 @@ void Table::read(BadItems& bad, const std::function<bool(const Sample&)>& visit)
     fail("{}:{}: {} could be a fraction or thousands. Set data.decimal to \".\" or \",\".", source_, doubt_line,
          excerpt(numbers.doubt()));
   }
-}
-
-bool are_bytes(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) {
-    return value >= 0 && value <= 255 && static_cast<float>(static_cast<int>(value)) == value;
-  });
 }
 
 }  // namespace tarn::csv

@@ -46,7 +46,6 @@ class Table {
   std::optional<size_t> find(const Column& column) const;
   size_t require(const Column& column, std::string_view key) const;
   std::string describe(size_t column) const;
-  void index_names();
   void find_named_values();
   void leave_out_row_numbers(std::vector<bool>& taken);
   void choose_labels(const std::vector<bool>& taken);
@@ -70,8 +69,5 @@ class Table {
   std::vector<size_t> labels_;
   std::vector<std::string> notes_;
 };
-
-/// Whether every value is a whole number from 0 to 255.
-bool are_bytes(std::span<const float> values);
 
 }  // namespace tarn::csv

@@ -58,10 +58,15 @@ class Subset : public Dataset {
   bool others_;
 };
 
-SplitData split_at(std::shared_ptr<const Dataset> all, Indices held_out, Identities identities) {
-  if (held_out.empty()) return {std::move(all), nullptr};
+SplitData split_at(std::shared_ptr<const Dataset> all, Indices held_out, Identities identities, uint64_t hash = 0,
+                   int64_t copies = 0) {
+  SplitData split{all, nullptr, fmt::format("{:016x}", hash), copies};
+  if (held_out.empty()) return split;
+  std::ranges::sort(held_out);
   const auto choice = std::make_shared<const Choice>(Choice{std::move(held_out), std::move(identities)});
-  return {std::make_shared<Subset>(all, choice, true), std::make_shared<Subset>(all, choice, false)};
+  split.train = std::make_shared<Subset>(all, choice, true);
+  split.held_out = std::make_shared<Subset>(std::move(all), choice, false);
+  return split;
 }
 
 struct Quota {
@@ -98,9 +103,7 @@ SplitData split_by_position(const std::shared_ptr<const Dataset>& all, double sh
     all->read(i * all->size() / kHashedSamples, values);
     for (const float value : values) hash = random::derive(hash, std::bit_cast<uint32_t>(value));
   }
-  SplitData split = split_at(all, std::move(held_out), identities_of(*all));
-  split.hash = fmt::format("{:016x}", hash);
-  return split;
+  return split_at(all, std::move(held_out), identities_of(*all), hash);
 }
 
 /// Samples with their copies. Members of a group are linked from its first.
@@ -174,11 +177,7 @@ SplitData split_by_identity(const std::shared_ptr<const Dataset>& all, const Hol
       hash += random::derive(key, groups.identities[to_size(member)]);
     }
   }
-  std::ranges::sort(held_out);
-  SplitData split = split_at(all, std::move(held_out), std::move(groups.identities));
-  split.hash = fmt::format("{:016x}", hash);
-  split.copies = groups.copies;
-  return split;
+  return split_at(all, std::move(held_out), std::move(groups.identities), hash, groups.copies);
 }
 
 }  // namespace
@@ -192,7 +191,6 @@ std::shared_ptr<const Dataset> untrained_samples(std::shared_ptr<const Dataset> 
   CopyGroups groups(*all, trained_on);
   Indices untrained;
   for (const int32_t first : groups.untrained) std::ranges::copy(groups.members(first), std::back_inserter(untrained));
-  std::ranges::sort(untrained);
   return split_at(std::move(all), std::move(untrained), std::move(groups.identities)).held_out;
 }
 

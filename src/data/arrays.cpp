@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "config/text.hpp"
+#include "data/bad_items.hpp"
 #include "data/readers.hpp"
 #include "formats/npz.hpp"
 #include "formats/safetensors_index.hpp"
@@ -74,20 +75,6 @@ bool is_unnamed_pair(const std::vector<NamedArray>& arrays) {
 struct Candidates {
   std::vector<NamedArray> samples;
   std::vector<NamedArray> labels;
-
-  void add(const fs::path& file, const ReadRequest& request) {
-    const Preprocessing& options = request.options;
-    std::error_code absent;
-    const bool is_label_file =
-        request.layout.labels_path != request.layout.path && fs::equivalent(file, request.layout.labels_path, absent);
-    for (NamedArray& array : map_arrays(file, options)) {
-      if (is_label_file || array.is_chosen_label(options) || array.is_labels()) {
-        labels.push_back(std::move(array));
-      } else if (!array.view.type().is_text()) {
-        samples.push_back(std::move(array));
-      }
-    }
-  }
 };
 
 NamedArray find_labels(const NamedArray& samples, const Candidates& found, const ReadRequest& request) {
@@ -136,12 +123,10 @@ ArrayView view_of(const NpyArray& array, std::shared_ptr<const void> owner) {
 std::vector<NamedArray> unpack_arrays(const fs::path& path, const Preprocessing& options) {
   std::vector<NamedArray> arrays;
   for (const NpzMember& member : read_npz(path, [&](const auto& name) { return !is_listed(name, options.ignore); })) {
-    try {
+    with_place(excerpt(member.name) + " (which data.ignore can leave out)", [&] {
       const NpyArray array = parse_npy(member.bytes);
       if (!array.sizes.empty()) arrays.push_back({path, member.name, view_of(array, member.owner)});
-    } catch (const Error& error) {
-      fail("{} (which data.ignore can leave out): {}", excerpt(member.name), error.what());
-    }
+    });
   }
   if (is_unnamed_pair(arrays) && options.label.empty()) arrays.back().follows_samples = true;
   return arrays;
@@ -239,46 +224,48 @@ void check_finite(const NamedArray& array) {
 
 std::vector<NamedArray> map_arrays(const fs::path& path, const Preprocessing& options) {
   const auto file = std::make_shared<const MappedFile>(path);
+  if (has_extension(path, {".npz"})) return with_place(path, [&] { return unpack_arrays(path, options); });
+  if (!has_extension(path, {".safetensors"}))
+    return {NamedArray{path, {}, with_place(path, [&] { return view_of(parse_npy(file->bytes()), file); })}};
   std::vector<NamedArray> arrays;
-  if (has_extension(path, {".safetensors"})) {
-    for (const TensorEntry& entry : index_safetensors(path).entries) {
-      if (entry.end > file->bytes().size()) fail("{}: changed while it was being read", path.string());
-      if (entry.shape.rank() == 0 || entry.shape.elements() == 0 || is_listed(entry.name, options.ignore)) continue;
-      const std::vector sizes(entry.shape.begin(), entry.shape.end());
-      arrays.push_back({path, entry.name, {file, file->bytes().subspan(entry.begin), number_type(entry.dtype), sizes}});
-    }
-    return arrays;
-  }
-  try {
-    if (has_extension(path, {".npz"})) return unpack_arrays(path, options);
-    arrays.push_back({path, {}, view_of(parse_npy(file->bytes()), file)});
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+  for (const TensorEntry& entry : index_safetensors(path).entries) {
+    if (entry.end > file->bytes().size()) fail("{}: changed while it was being read", path.string());
+    if (entry.shape.rank() == 0 || entry.shape.elements() == 0 || is_listed(entry.name, options.ignore)) continue;
+    const std::vector sizes(entry.shape.begin(), entry.shape.end());
+    arrays.push_back({path, entry.name, {file, file->bytes().subspan(entry.begin), number_type(entry.dtype), sizes}});
   }
   return arrays;
 }
 
 std::optional<RawDataset> read_arrays(const ReadRequest& request) {
   const Preprocessing& options = request.options;
+  const Layout& layout = request.layout;
   Candidates found;
-  for (const fs::path& file : is_folder(request.layout.path) ? list_folder(request.layout.path, is_array_file)
-                                                             : std::vector{request.layout.path}) {
-    found.add(file, request);
-  }
   std::vector<NamedSplit> parts;
-  parts.reserve(found.samples.size());
-  for (const NamedArray& array : found.samples) parts.push_back(part_of(array));
-  if (parts.size() > 1 && found.labels.empty() && request.layout.labels_path.empty()) {
+  for (const fs::path& file :
+       is_folder(layout.path) ? list_folder(layout.path, is_array_file) : std::vector{layout.path}) {
+    std::error_code absent;
+    const bool is_label_file = layout.labels_path != layout.path && fs::equivalent(file, layout.labels_path, absent);
+    for (NamedArray& array : map_arrays(file, options)) {
+      if (is_label_file || array.is_chosen_label(options) || array.is_labels()) {
+        found.labels.push_back(std::move(array));
+      } else if (!array.view.type().is_text()) {
+        parts.push_back(part_of(array));
+        found.samples.push_back(std::move(array));
+      }
+    }
+  }
+  if (parts.size() > 1 && found.labels.empty() && layout.labels_path.empty()) {
     fail("{}: no array is named as labels are, such as y or labels. Set data.label or data.labels_path.",
-         request.layout.path.string());
+         layout.path.string());
   }
   const auto chosen = choose_split(parts, request);
   if (!chosen && request.split == Split::Test) return std::nullopt;
-  if (!chosen) fail("{}: found no array of training samples", request.layout.path.string());
+  if (!chosen) fail("{}: found no array of training samples", layout.path.string());
 
   const NamedArray& samples = found.samples[*chosen];
   const NamedArray labels = find_labels(samples, found, request);
-  if (request.for_training && request.layout.labels_path.empty() && options.label.empty()) {
+  if (request.for_training && layout.labels_path.empty() && options.label.empty()) {
     request.notes.push_back(fmt::format("the labels of {} are {}", samples.place(), labels.place()));
   }
   check_finite(samples);

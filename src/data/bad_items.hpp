@@ -11,6 +11,15 @@
 
 namespace tarn {
 
+/// Returns `work()`, and puts `place` in front of any error that it throws.
+auto with_place(const std::string& place, const auto& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    fail("{}: {}", place, error.what());
+  }
+}
+
 /// Counts the items that cannot be read, or throws for the first unless `data.skip_bad` is set.
 class BadItems {
  public:

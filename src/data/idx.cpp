@@ -5,6 +5,7 @@
 
 #include "config/files.hpp"
 #include "config/spelling.hpp"
+#include "data/bad_items.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -85,11 +86,7 @@ class IdxReader {
 
 Array read_array(const fs::path& path, bool as_images) {
   IdxReader reader(path);
-  try {
-    return reader.read(as_images);
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+  return with_place(path, [&] { return reader.read(as_images); });
 }
 
 /// Finds a name like "t10k-images-idx3-ubyte.gz", as any of the usual downloads and unpackers spell it.

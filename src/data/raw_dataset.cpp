@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "data/bad_items.hpp"
 #include "tensor/elements.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -139,7 +140,7 @@ void shape_samples(RawDataset& stored, const Preprocessing& options, const std::
   const bool pixels = options.pixels.value_or(stored.samples.type() == kByteType);
   stored.scale = pixels ? kPixelScale : 1;
   stored.source_without_unit = source;
-  try {
+  with_place(source, [&] {
     const Shape wanted(options.shape);
     if (!options.channels_last && stored.samples.fits_channels_last(wanted)) {
       notes.push_back(source + (stored.samples.fits_channels_first(wanted)
@@ -147,9 +148,7 @@ void shape_samples(RawDataset& stored, const Preprocessing& options, const std::
                                     : ": by its shape, the channels come last"));
     }
     if (!options.shape.empty()) stored.samples = stored.samples.as_samples(wanted, options.channels_last == true);
-  } catch (const Error& error) {
-    fail("{}: {}", source, error.what());
-  }
+  });
   // Flat pixels are one channel, so that they share a mean and a deviation.
   const Shape& shape = stored.samples.row_shape();
   if ((shape.rank() == 2 && options.shape.empty()) || (shape.rank() == 1 && pixels && shape[0] >= kFewestPixels)) {

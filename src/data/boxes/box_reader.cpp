@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "config/text.hpp"
+#include "data/bad_items.hpp"
 #include "data/boxes/annotations.hpp"
 #include "data/classes.hpp"
 #include "data/images/boxes.hpp"
@@ -221,15 +222,13 @@ class BoxReader : public PairReader {
       const Example whole{{{"input", read_scaled(own.input, given, given.shape[0], units)}}};
       const Image& image = *whole.input();
       check_size(annotation, image, own.input);
-      try {
+      return with_place(own.input, [&] {
         const Boxes boxes = boxes_in_pixels(annotation, image);
         const AnyValue inside = kind_of<Boxes>().resized(boxes, image.size(), image.size(), {});
         Example example = sized({{whole.values.front(), {"target", inside}}}, given, sizing);
         census->add(annotation.place, boxes, example.get<Boxes>("target"));
         return example;
-      } catch (const Error& error) {
-        fail("{}: {}", own.input.string(), error.what());
-      }
+      });
     };
   }
 

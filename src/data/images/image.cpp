@@ -6,6 +6,7 @@
 
 #include "config/files.hpp"
 #include "config/text.hpp"
+#include "data/bad_items.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -33,7 +34,7 @@ Decode decoder_for(std::string_view start) {
 
 Decoded read_upright(const std::filesystem::path& path, ImageUse use, const std::function<void(Decoded&)>& prepare) {
   InputFile file = open_input(path);
-  try {
+  return with_place(path, [&] {
     if (file.size > kMaxFileBytes) fail("an image file is limited to 1 GiB");
     std::vector<uint8_t> content(file.size);
     if (!file.stream.read(reinterpret_cast<char*>(content.data()), std::ssize(content))) fail("cannot read all of it");
@@ -44,9 +45,7 @@ Decoded read_upright(const std::filesystem::path& path, ImageUse use, const std:
     pixels = upright(std::move(pixels), image.orientation);
     if (image.removed_alpha) image.removed_alpha = upright(std::move(*image.removed_alpha), image.orientation);
     return image;
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+  });
 }
 
 }  // namespace

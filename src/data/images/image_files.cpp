@@ -4,6 +4,7 @@
 
 #include "config/files.hpp"
 #include "config/text.hpp"
+#include "data/bad_items.hpp"
 #include "data/images/image.hpp"
 #include "data/normalization.hpp"
 #include "data/readers.hpp"
@@ -29,7 +30,7 @@ ChannelAxis find_channel_axis(const Shape& shape, const Preprocessing& options, 
 ImageFile read_npy_image(const std::filesystem::path& path, const Preprocessing& options, int64_t channels,
                          ImageUse use) {
   const ArrayView view = map_arrays(path, Preprocessing()).front().view;
-  try {
+  return with_place(path, [&]() -> ImageFile {
     if (view.type().is_text()) fail("holds text, not numbers");
     const ArrayView whole = view.as_one_row();
     const Shape& shape = whole.row_shape();
@@ -50,9 +51,7 @@ ImageFile read_npy_image(const std::filesystem::path& path, const Preprocessing&
     if (use == ImageUse::Mask) return {as_mask(std::move(image)), axis};
     check_has_data(image);
     return {with_channels(std::move(image), channels > 0 ? channels : own), axis};
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+  });
 }
 
 Image one_sample(Decoded decoded, const std::filesystem::path& path, const Preprocessing& options) {

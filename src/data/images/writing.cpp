@@ -5,6 +5,7 @@
 
 #include "config/files.hpp"
 #include "config/text.hpp"
+#include "data/bad_items.hpp"
 #include "data/images/image.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -70,15 +71,12 @@ Bytes encode_png(const Image& image) {
 }
 
 void write_image(const std::filesystem::path& path, const Image& image) {
-  Bytes bytes;
-  try {
+  const Bytes bytes = with_place(path, [&] {
     check_image(image);
     if (!image.palette.empty() && image.channels != 1) fail("an image with a palette has one channel");
     if (!has_extension(path, {".png", ".tif", ".tiff"})) fail("images are written as .png or .tif");
-    bytes = has_extension(path, {".png"}) ? encode_png(image) : encode_tiff(image);
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+    return has_extension(path, {".png"}) ? encode_png(image) : encode_tiff(image);
+  });
   write_atomically(path, {std::as_bytes(std::span(bytes))});
 }
 

@@ -1,4 +1,5 @@
 // Data sets of examples whose inputs have any sizes.
+#include "data/bad_items.hpp"
 #include "data/images/pixels.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"
@@ -81,13 +82,11 @@ std::shared_ptr<Dataset> make_dataset(std::vector<Example> examples, const Shape
   std::vector<LazyExample> entries;
   for (Example& example : examples) {
     const std::string place = fmt::format("example {}", entries.size());
-    try {
+    with_place(place, [&] {
       if (form_of(example) != form_of(examples[0]))
         fail("its target has other channels or another scale than the first");
       if (sizing == Sizing::Letterbox) example = letterboxed(std::move(example), shape, Filter::Bilinear);
-    } catch (const Error& error) {
-      fail("{}: {}", place, error.what());
-    }
+    });
     entries.push_back(
         {example.input()->size(), place, [example] { return example; }, kind_of<Image>().hash(example["input"], 0)});
   }

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "config/files.hpp"
+#include "data/bad_items.hpp"
 #include "data/media/sound.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -153,12 +154,10 @@ void require_sound_decoders() {}
 
 Sound read_sound(const std::filesystem::path& path) {
   const uint64_t size = open_input(path).size;
-  try {
+  return with_place(path, [&] {
     if (size == 0) fail("the file is empty");
     return mixed_down(path, size);
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
+  });
 }
 
 Sound resample(Sound sound, int64_t rate, Resampling quality) {

@@ -12,146 +12,131 @@
 namespace tarn {
 namespace {
 
-class Loading {
- public:
-  explicit Loading(SplitReader& reader)
-      : reader_(reader), request_(reader.request), options_(reader.options), data_(reader.data), saved_(request_) {
-    std::set<std::string_view> names;
-    for (const std::string& name : options_.classes) {
-      if (!names.insert(name).second) fail("[data]: classes lists {} twice", excerpt(name));
-    }
-    const std::vector<int64_t>& numbers = options_.label_numbers;
-    if (std::set(numbers.begin(), numbers.end()).size() != numbers.size() ||
-        (!numbers.empty() && !names.empty() && numbers.size() != names.size())) {
-      fail("[data]: label_numbers must have a different number for each class");
-    }
+void check_class_keys(const Preprocessing& options) {
+  std::set<std::string_view> names;
+  for (const std::string& name : options.classes) {
+    if (!names.insert(name).second) fail("[data]: classes lists {} twice", excerpt(name));
   }
-
-  Data load_all() && {
-    if (request_.path.empty()) fail("[data]: path is required");
-    data_.train = reader_.read_training();
-    // An earlier split by position can be drawn again only from as many samples.
-    if (saved_.split_of.value_or(data_.train->size()) != data_.train->size()) saved_.split = "identity";
-    saved_.split_of = 0;
-    saved_.split_hash.clear();
-    const bool test = reader_.find_test();
-    if (!test && request_.validation > 0) hold_out();
-    adopt_normalization(*data_.train, options_);
-    if (test) {
-      data_.test = reader_.read_test();
-      check_parts_agree();
-      compare_test_range();
-    }
-    return finish();
+  const std::vector<int64_t>& numbers = options.label_numbers;
+  if (std::set(numbers.begin(), numbers.end()).size() != numbers.size() ||
+      (!numbers.empty() && !names.empty() && numbers.size() != names.size())) {
+    fail("[data]: label_numbers must have a different number for each class");
   }
+}
 
-  Data load_test() && {
-    if (request_.path.empty() && request_.test_path.empty()) fail("[data]: path or test_path is required");
-    const bool is_test_part = reader_.find_test();
-    data_.test = reader_.read_test();
-    compare_test_range();
-    if (!is_test_part) data_.test = held_out_earlier(data_.test);
-    return finish();
+SplitData split_as_asked(const std::shared_ptr<const Dataset>& all, const DataOptions& asked,
+                         const Preprocessing& options) {
+  return split_dataset(all, {asked.validation, asked.seed.value_or(0), asked.split == "position", asked.trained_on,
+                             std::ssize(options.classes)});
+}
+
+/// Takes the test samples from the training data, and notes in `saved` how to draw them again.
+void hold_out(Data& data, DataOptions& saved, const Preprocessing& options) {
+  const int64_t size = data.train->size();
+  const SplitData split = split_as_asked(data.train, saved, options);
+  data.train = split.train;
+  data.test = split.held_out;
+  if (data.test == nullptr) {
+    data.notes.emplace_back(
+        "nothing is held out for testing, since each sample is the last of its class, or it or a copy is trained on");
+    return;
   }
+  saved.split_of = size;
+  saved.split_hash = split.hash;
+  data.notes.push_back(fmt::format("{} of the {} samples are held out for testing", data.test->size(), size));
+  if (split.copies > 0)
+    data.notes.back() += fmt::format("; {} are copies or near copies, and stay with their originals", split.copies);
+}
 
- private:
-  Holdout holdout() const {
-    return {request_.validation, request_.seed.value_or(0), saved_.split == "position", request_.trained_on,
-            std::ssize(options_.classes)};
+/// Keeps the samples among the training files that a model has not seen. `split_of` is set once it has been trained.
+void keep_held_out(Data& data, const DataOptions& asked, const Preprocessing& options) {
+  const bool has_record = !asked.trained_on.empty();
+  if (!asked.split_of && asked.validation == 0) return;
+  const std::shared_ptr<const Dataset> all = std::exchange(data.test, nullptr);
+  if (!asked.split_of || (asked.split_of == all->size() && (!has_record || asked.split == "position"))) {
+    const SplitData split = split_as_asked(all, asked, options);
+    if (asked.split_hash.empty() || asked.split_hash == split.hash) data.test = split.held_out;
   }
-
-  /// The samples among the training files that a model has not seen. `split_of` is set once it has been trained.
-  std::shared_ptr<const Dataset> held_out_earlier(const std::shared_ptr<const Dataset>& all) {
-    const bool has_record = !request_.trained_on.empty();
-    if (!saved_.split_of && request_.validation == 0) return all;
-    std::shared_ptr<const Dataset> part;
-    if (!saved_.split_of || (saved_.split_of == all->size() && (!has_record || saved_.split == "position"))) {
-      const SplitData split = split_dataset(all, holdout());
-      if (saved_.split_hash.empty() || saved_.split_hash == split.hash) part = split.held_out;
-    }
-    if (part == nullptr && has_record) part = untrained_samples(all, request_.trained_on);
-    if (part == nullptr) {
-      fail("{}: {}. Name data to test on in data.test_path.", request_.path.string(),
-           has_record || saved_.split_of.value_or(0) == 0 ? "none of its samples was held out from training"
-                                                          : "its samples are not those that some were held out from, "
-                                                            "and the model's folder has no record of those");
-    }
-    data_.notes.push_back(fmt::format("{} of the {} samples are held out for testing", part->size(), all->size()));
-    return part;
+  if (data.test == nullptr && has_record) data.test = untrained_samples(all, asked.trained_on);
+  if (data.test == nullptr) {
+    fail("{}: {}. Name data to test on in data.test_path.", asked.path.string(),
+         has_record || asked.split_of.value_or(0) == 0 ? "none of its samples was held out from training"
+                                                       : "its samples are not those that some were held out from, "
+                                                         "and the model's folder has no record of those");
   }
+  data.notes.push_back(fmt::format("{} of the {} samples are held out for testing", data.test->size(), all->size()));
+}
 
-  void compare_test_range() {
-    const TrainedRange range(options_);
-    RangeWatch watch(range);
-    std::vector<float> values(to_size(data_.test->sample_shape().elements()));
-    for (int64_t index = 0; index < data_.test->size(); ++index) {
-      data_.test->read(index, values);
-      watch.add(values, [&] { return data_.test->place_of(index); });
-    }
-    if (!reader_.reads_media()) watch.check_units("the test data");
-    watch.report(data_.notes);
+void check_splits_agree(const Dataset& train, const Dataset& test) {
+  const auto describe = [](const Dataset& split) {
+    return split.sample_shape().str() +
+           (split.target_size() > 0 ? fmt::format(" with {} targets", split.target_size()) : " with a class");
+  };
+  if (train.sample_shape().elements() != test.sample_shape().elements() || train.target_size() != test.target_size())
+    fail("{} is {}, but the training samples are {}", test.place_of(0), describe(test), describe(train));
+}
+
+/// Reads the test data, and compares it with the training data.
+void read_checked_test(SplitReader& reader) {
+  Data& data = reader.data;
+  data.test = reader.read_test();
+  if (data.train != nullptr) check_splits_agree(*data.train, *data.test);
+  const TrainedRange range(reader.options);
+  RangeWatch watch(range);
+  std::vector<float> values(to_size(data.test->sample_shape().elements()));
+  for (int64_t index = 0; index < data.test->size(); ++index) {
+    data.test->read(index, values);
+    watch.add(values, [&] { return data.test->place_of(index); });
   }
+  if (!reader.reads_media()) watch.check_units("the test data");
+  watch.report(data.notes);
+}
 
-  void check_parts_agree() const {
-    const auto describe = [](const Dataset& part) {
-      return part.sample_shape().str() +
-             (part.target_size() > 0 ? fmt::format(" with {} targets", part.target_size()) : " with a class");
-    };
-    if (data_.train->sample_shape().elements() != data_.test->sample_shape().elements() ||
-        data_.train->target_size() != data_.test->target_size()) {
-      fail("{} is {}, but the training samples are {}", data_.test->place_of(0), describe(*data_.test),
-           describe(*data_.train));
-    }
+/// The `[data]` table for the model file, which takes the normalisation and the classes from the Data instead, since
+/// its user may still change them.
+Setting settings_to_save(const DataOptions& saved, const Preprocessing& options) {
+  DataOptions all = options.laid_over(saved);
+  all.mean.clear();
+  all.std.clear();
+  all.classes.clear();
+  all.seed = all.seed.value_or(0);
+  for (auto* path : {&all.path, &all.test_path, &all.labels_path, &all.test_labels_path, &all.cache, &all.targets,
+                     &all.test_targets}) {
+    if (!path->empty()) *path = std::filesystem::weakly_canonical(std::filesystem::absolute(*path));
   }
-
-  void hold_out() {
-    const int64_t size = data_.train->size();
-    const SplitData split = split_dataset(data_.train, holdout());
-    data_.train = split.train;
-    data_.test = split.held_out;
-    if (data_.test == nullptr) {
-      data_.notes.emplace_back(
-          "nothing is held out for testing, since each sample is the last of its class, or it or a copy is trained on");
-      return;
-    }
-    saved_.split_of = size;
-    saved_.split_hash = split.hash;
-    data_.notes.push_back(fmt::format("{} of the {} samples are held out for testing", data_.test->size(), size));
-    if (split.copies > 0)
-      data_.notes.back() += fmt::format("; {} are copies or near copies, and stay with their originals", split.copies);
-  }
-
-  Data finish() {
-    if (!options_.mean.empty()) data_.normalization.mean = options_.mean;
-    if (!options_.std.empty()) data_.normalization.std = options_.std;
-    reader_.adjust(data_.normalization);
-    data_.class_names = options_.classes;
-    // The model file takes these from the Data, whose user may still change them.
-    options_.mean.clear();
-    options_.std.clear();
-    options_.classes.clear();
-    DataOptions all = options_.laid_over(saved_);
-    all.seed = all.seed.value_or(0);
-    for (auto* path : {&all.path, &all.test_path, &all.labels_path, &all.test_labels_path, &all.cache, &all.targets,
-                       &all.test_targets}) {
-      if (!path->empty()) *path = std::filesystem::weakly_canonical(std::filesystem::absolute(*path));
-    }
-    data_.settings = Schema::of(all).write();
-    return std::move(data_);
-  }
-
-  SplitReader& reader_;
-  const DataOptions& request_;
-  Preprocessing& options_;
-  Data& data_;
-  /// The request, with how samples were held out.
-  DataOptions saved_;
-};
+  return Schema::of(all).write();
+}
 
 }  // namespace
 
-Data load_splits(SplitReader& reader, WantedSplits parts) {
-  return parts == WantedSplits::All ? Loading(reader).load_all() : Loading(reader).load_test();
+Data load_splits(SplitReader& reader, WantedSplits wanted) {
+  Data& data = reader.data;
+  Preprocessing& options = reader.options;
+  DataOptions saved = reader.request;
+  check_class_keys(options);
+  if (wanted == WantedSplits::TestOnly) {
+    if (saved.path.empty() && saved.test_path.empty()) fail("[data]: path or test_path is required");
+    const bool has_test = reader.find_test();
+    read_checked_test(reader);
+    if (!has_test) keep_held_out(data, saved, options);
+  } else {
+    if (saved.path.empty()) fail("[data]: path is required");
+    data.train = reader.read_training();
+    // An earlier split by position can be drawn again only from as many samples.
+    if (saved.split_of.value_or(data.train->size()) != data.train->size()) saved.split = "identity";
+    saved.split_of = 0;
+    saved.split_hash.clear();
+    const bool has_test = reader.find_test();
+    if (!has_test && saved.validation > 0) hold_out(data, saved, options);
+    adopt_normalization(*data.train, options);
+    if (has_test) read_checked_test(reader);
+  }
+  if (!options.mean.empty()) data.normalization.mean = options.mean;
+  if (!options.std.empty()) data.normalization.std = options.std;
+  reader.adjust(data.normalization);
+  data.class_names = options.classes;
+  data.settings = settings_to_save(saved, options);
+  return std::move(data);
 }
 
 Data load_data(const DataOptions& options) {

@@ -34,6 +34,6 @@ std::unique_ptr<SplitReader> sample_reader(const DataOptions& request, const Tar
 enum class WantedSplits : uint8_t { All, TestOnly };
 
 /// Reads the splits, holds samples out if need be, and measures the normalisation.
-Data load_splits(SplitReader& reader, WantedSplits parts);
+Data load_splits(SplitReader& reader, WantedSplits wanted);
 
 }  // namespace tarn

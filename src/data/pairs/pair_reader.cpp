@@ -1,9 +1,6 @@
 // Every pair is decoded once at the start, so that a fault shows before any training.
 #include "data/pairs/pair_reader.hpp"
 
-#include "data/images/image_files.hpp"
-#include "data/normalization.hpp"
-#include "data/pairs/masks.hpp"
 #include "data/readers.hpp"
 #include "data/splits/identity.hpp"
 #include "data/values/kind.hpp"
@@ -11,17 +8,6 @@
 
 namespace tarn {
 namespace {
-
-Example pair_of(AnyValue input, AnyValue target) {
-  return {{{"input", std::move(input)}, {"target", std::move(target)}}};
-}
-
-int64_t checked_scale(const Image& input, const Image& target, const PairedFiles& files,
-                      const Preprocessing& options) try {
-  return scale_of(input, target, static_cast<int>(options.shape.size()) - 1);
-} catch (const Error& error) {
-  fail("{}: {} ({})", files.target.string(), error.what(), files.input.string());
-}
 
 /// By the inputs, or else by their targets.
 OwnSplits splits_of(const UnpairedFiles& files) {
@@ -35,105 +21,6 @@ OwnSplits splits_of(const UnpairedFiles& files) {
   return {files.input_files, files.inputs, std::move(stated)};
 }
 
-class MaskReader : public PairReader {
- public:
-  MaskReader(const DataOptions& given, const TargetHints& hints) : PairReader(given, hints) {
-    if (options.noise > 0 || options.downscale > 1)
-      fail(R"([data]: noise and downscale are for task = "restore". Use augment.noise and augment.scale.)");
-  }
-
- private:
-  ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) override {
-    MaskSurvey survey;
-    survey.folder = request.targets;
-    read_in_parallel(
-        files, bad, [&](const PairedFiles& own) { return MaskSurvey(read_mask_file(own.target, options), own.target); },
-        [&](const PairedFiles& /*own*/, const MaskSurvey& one) { survey.merge(one); });
-    if (files.empty()) return {};
-    if (for_training || options.classes.empty()) adopt_mask_classes(survey, hints_.ignored, options, data.notes);
-    const MaskClasses classes(options, hints_.ignored);
-    classes.check(survey);
-    return [classes, given = options](const PairedFiles& own, UnitSurvey& units) {
-      Image input = read_scaled(own.input, given, given.shape[0], units);
-      Mask mask{classes.apply(read_mask_file(own.target, given), own.target)};
-      if (input.size() == mask.size()) return pair_of(std::move(input), std::move(mask));
-      fail("{}: the mask is {}, but its input {} is {}", own.target.string(), size_text(mask.size()),
-           own.input.string(), size_text(input.size()));
-    };
-  }
-};
-
-/// The clean image, less the cells that do not divide, and the small one that is made from it.
-Example downscaled(const Image& clean, const PairedFiles& files, const Preprocessing& options) {
-  const int64_t scale = options.downscale;
-  const int64_t down = options.shape.size() > 2 ? scale : 1;
-  if (clean.width < scale || clean.height < down) fail("{}: is smaller than data.downscale", files.input.string());
-  const Image target = middle_of(clean, {clean.planes, clean.height / down * down, clean.width / scale * scale});
-  return pair_of(resize(target, clean.width / scale, clean.height / down, Filter::Bicubic), target);
-}
-
-class CleanImageReader : public PairReader {
- public:
-  // Outputs are in the targets' units. So that a model can add its input to them, that is normalised only on request,
-  // or for a model that undoes it.
-  CleanImageReader(const DataOptions& given, const TargetHints& hints) : PairReader(given, hints) {
-    if (!hints.undoes_normalization && options.mean.empty()) options.mean = {0};
-    if (!hints.undoes_normalization && options.std.empty()) options.std = {1};
-    if (options.downscale > 1 && options.shape.size() == 4 && request.targets.empty())
-      fail("[data]: downscale cannot make small volumes. Give those in path, and the large ones in targets.");
-  }
-
- private:
-  void adjust(Normalization& normalization) const override {
-    if (hints_.undoes_normalization) normalization = pooled(normalization);
-  }
-
-  bool needs_targets() const override {
-    return !request.targets.empty() || (options.noise == 0 && options.downscale == 1);
-  }
-
-  /// The targets get the inputs' channels, unless they differ in kind, as when grey images are to be coloured.
-  void adopt_targets(const std::vector<PairedFiles>& files) {
-    std::array<std::vector<std::filesystem::path>, 2> sides;
-    for (const auto& [input, target] : files) {
-      sides[0].push_back(input);
-      sides[1].push_back(target);
-    }
-    const int64_t own = survey_files(sides[1], options).channels;
-    if (!options.target_channels && own != survey_files(sides[0], options).channels) options.target_channels = own;
-    const auto read = [&](const std::filesystem::path& file) { return read_image_file(file, options, 0).image; };
-    if (options.downscale > 1) return;
-    options.downscale = checked_scale(read(files[0].input), read(files[0].target), files[0], options);
-    if (options.downscale > 1)
-      data.notes.push_back(fmt::format("the targets are {} times as large", options.downscale));
-  }
-
-  ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& /*bad*/) override {
-    if (for_training && !request.targets.empty() && !files.empty()) adopt_targets(files);
-    return [given = options, has_targets = !request.targets.empty()](const PairedFiles& own, UnitSurvey& units) {
-      const AnyValue input = read_scaled(own.input, given, given.shape[0], units);
-      Example pair = pair_of(input, input);
-      if (!own.target.empty()) {
-        pair.set("target", read_scaled(own.target, given, given.target_channels.value_or(given.shape[0]), units));
-      } else if (given.downscale > 1) {
-        pair = downscaled(input.as<Image>(), own, given);
-      }
-      if (const int64_t scale = checked_scale(*pair.input(), *target_image(pair), own, given);
-          scale != given.downscale) {
-        fail("{}: is {} times as large as its input, but data.downscale is {}", own.target.string(), scale,
-             given.downscale);
-      }
-      // Inputs that come with their targets have their own noise.
-      if (own.target.empty() || has_targets) pair.noise = given.noise / 255;
-      return pair;
-    };
-  }
-
-  void finish_part(const UnitSurvey& units, bool for_training) override {
-    if (for_training && options.noise > 0 && !options.white) units.check_white_is_one("noise");
-  }
-};
-
 }  // namespace
 
 PairReader::PairReader(const DataOptions& given, const TargetHints& hints)
@@ -141,11 +28,6 @@ PairReader::PairReader(const DataOptions& given, const TargetHints& hints)
   if (options.shape.size() < 2 || options.shape.size() > 4)
     fail("model.input must be the channels and the 1 to 3 sizes of a training crop, got {}",
          Shape(options.shape).str());
-}
-
-Image PairReader::read_scaled(const std::filesystem::path& file, const Preprocessing& options, int64_t channels,
-                              UnitSurvey& units) {
-  return units.add_and_scale(read_image_file(file, options, channels).image, file, options);
 }
 
 Example PairReader::sized(Example example, const Preprocessing& options, Sizing sizing) {
@@ -214,11 +96,6 @@ std::shared_ptr<Dataset> PairReader::read_test() {
 }
 
 std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bool for_training) {
-  struct Read {
-    Example pair;
-    UnitSurvey units;
-    uint64_t identity = 0;
-  };
   BadItems bad(options.skip_bad);
   std::vector<PairedFiles> files = pair_files(unpaired, bad);
   const ReadPair read_whole = prepare(files, for_training, bad);
@@ -226,20 +103,21 @@ std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bo
     return sized(read_whole(own, units), given, sizing);
   };
   const auto read_first = [&](const PairedFiles& own) {
-    Read first{{}, {}, identity_of_file(own.input)};
-    first.pair = read(own, first.units);
-    return first;
+    const uint64_t identity = identity_of_file(own.input);
+    UnitSurvey own_units;
+    Example pair = read(own, own_units);
+    return std::tuple(std::move(pair), std::move(own_units), identity);
   };
   std::vector<LazyExample> entries;
   UnitSurvey units;
   int64_t left_on_disk = 0;
-  read_in_parallel(files, bad, read_first, [&](const PairedFiles& own, const Read& first) {
-    const Example& pair = first.pair;
+  read_in_parallel(files, bad, read_first, [&](const PairedFiles& own, const auto& first) {
+    const auto& [pair, own_units, identity] = first;
     const Image* const target = target_image(pair);
-    units.merge(first.units);
+    units.merge(own_units);
     room_ -= static_cast<double>(pair.input()->pixels.size() +
                                  (target == pair.input() || !target ? 0 : target->pixels.size()));
-    entries.push_back({pair.input()->size(), own.input.string(), [pair] { return pair; }, first.identity});
+    entries.push_back({pair.input()->size(), own.input.string(), [kept = pair] { return kept; }, identity});
     if (room_ >= 0) return;
     entries.back().get = [read, own] {
       UnitSurvey known;
@@ -260,14 +138,6 @@ std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bo
                     left_on_disk, entries.size()));
   }
   return as_dataset(std::move(entries), Shape(options.shape), hints_.sizing);
-}
-
-std::unique_ptr<SplitReader> mask_reader(const DataOptions& request, const TargetHints& hints) {
-  return std::make_unique<MaskReader>(request, hints);
-}
-
-std::unique_ptr<SplitReader> clean_image_reader(const DataOptions& request, const TargetHints& hints) {
-  return std::make_unique<CleanImageReader>(request, hints);
 }
 
 }  // namespace tarn

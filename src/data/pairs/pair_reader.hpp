@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/images/image_files.hpp"
 #include "data/layout/paired_files.hpp"
 #include "data/load.hpp"
 
@@ -33,7 +34,9 @@ class PairReader : public SplitReader {
   using ReadPair = std::function<Example(const PairedFiles& files, UnitSurvey& units)>;
 
   static Image read_scaled(const std::filesystem::path& file, const Preprocessing& options, int64_t channels,
-                           UnitSurvey& units);
+                           UnitSurvey& units) {
+    return units.add_and_scale(read_image_file(file, options, channels).image, file, options);
+  }
 
   virtual bool needs_targets() const { return true; }
   virtual UnpairedFiles list_files(const std::filesystem::path& inputs, const std::filesystem::path& targets) const {
@@ -70,11 +73,5 @@ class PairReader : public SplitReader {
 
 /// For images with boxes, in VOC, YOLO or COCO files.
 std::unique_ptr<SplitReader> box_reader(const DataOptions& request, const TargetHints& hints);
-
-/// For inputs with a mask each.
-std::unique_ptr<SplitReader> mask_reader(const DataOptions& request, const TargetHints& hints);
-
-/// For inputs with a clean image each, or for clean images alone, from which the inputs are made.
-std::unique_ptr<SplitReader> clean_image_reader(const DataOptions& request, const TargetHints& hints);
 
 }  // namespace tarn

@@ -1,16 +1,46 @@
 // A class for each pixel. It is never interpolated.
-#include "data/images/pixels.hpp"
+#include "data/images/image_files.hpp"
+#include "data/pairs/masks.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"
 
 namespace tarn {
 namespace {
 
+/// For inputs with a mask each.
+class MaskReader : public PairReader {
+ public:
+  MaskReader(const DataOptions& given, const TargetHints& hints) : PairReader(given, hints) {
+    if (options.noise > 0 || options.downscale > 1)
+      fail(R"([data]: noise and downscale are for task = "restore". Use augment.noise and augment.scale.)");
+  }
+
+ private:
+  ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) override {
+    MaskSurvey survey;
+    survey.folder = request.targets;
+    read_in_parallel(
+        files, bad, [&](const PairedFiles& own) { return MaskSurvey(read_mask_file(own.target, options), own.target); },
+        [&](const PairedFiles& /*own*/, const MaskSurvey& one) { survey.merge(one); });
+    if (files.empty()) return {};
+    if (for_training || options.classes.empty()) adopt_mask_classes(survey, hints_.ignored, options, data.notes);
+    const MaskClasses classes(options, hints_.ignored);
+    classes.check(survey);
+    return [classes, given = options](const PairedFiles& own, UnitSurvey& units) {
+      Image input = read_scaled(own.input, given, given.shape[0], units);
+      Mask mask{classes.apply(read_mask_file(own.target, given), own.target)};
+      if (input.size() == mask.size()) return Example{{{"input", std::move(input)}, {"target", std::move(mask)}}};
+      fail("{}: the mask is {}, but its input {} is {}", own.target.string(), size_text(mask.size()),
+           own.input.string(), size_text(input.size()));
+    };
+  }
+};
+
 struct MaskKind : ValueKind {
   MaskKind() : ValueKind({.noun = "a mask", .is_spatial = true, .is_image = true, .has_classes = true}) {}
 
   std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const override {
-    return mask_reader(request, hints);
+    return std::make_unique<MaskReader>(request, hints);
   }
   AnyValue converted(const AnyValue& other, const Shape& output) const override {
     if (const auto* numbers = other.get_if<Array>()) return Mask{image_for_output(*numbers, output)};

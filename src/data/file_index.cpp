@@ -6,7 +6,7 @@
 #include "data/images/image.hpp"
 #include "data/media/sound.hpp"
 #include "data/readers.hpp"
-#include "data/splits/identity.hpp"
+#include "data/splits/held_out.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

@@ -1,5 +1,4 @@
-#include "data/image_units.hpp"
-
+// The units of image files.
 #include <fmt/format.h>
 
 #include <algorithm>

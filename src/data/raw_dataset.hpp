@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "data/array_view.hpp"
-#include "data/image_units.hpp"
+#include "data/units.hpp"
 #include "tarn/data.hpp"
 
 namespace tarn {

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "data/normalization.hpp"
+#include "data/raw_dataset.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 

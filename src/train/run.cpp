@@ -8,7 +8,7 @@
 #include "config/text.hpp"
 #include "config/typed_table.hpp"
 #include "data/readers.hpp"
-#include "data/splits/identity.hpp"
+#include "data/splits/held_out.hpp"
 #include "formats/data_record.hpp"
 #include "formats/migration.hpp"
 #include "formats/model_table.hpp"

@@ -11,7 +11,7 @@
 #include "data/images/image.hpp"
 #include "data/images/image_files.hpp"
 #include "data/pairs/masks.hpp"
-#include "data/splits/identity.hpp"
+#include "data/splits/held_out.hpp"
 #include "devices/host_backend.hpp"
 #include "support/shapes.hpp"
 #include "support/tones.hpp"

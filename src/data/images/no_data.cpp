@@ -75,8 +75,7 @@ void mark_no_data(Image& mask, double declared) {
   if (mark == 0 || mask.channels != 1 || RangeBeside(mask, mark).marked == 0) return;
   Image marked = Image::blank(mask.size(), 1, PixelType::Float);
   marked.palette = mask.palette;
-  for (int64_t at = 0; at < mask.pixel_count(); ++at)
-    marked.set(at, mask.at(at) == mark ? std::numeric_limits<float>::quiet_NaN() : mask.at(at));
+  for (int64_t at = 0; at < mask.pixel_count(); ++at) marked.set(at, mask.at(at) == mark ? NAN : mask.at(at));
   mask = std::move(marked);
 }
 

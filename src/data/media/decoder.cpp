@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "data/images/image.hpp"
-#include "data/media/sound.hpp"
-#include "data/splits/identity.hpp"
+#include "data/splits/held_out.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -62,16 +60,6 @@ CacheSummary write_files(const Decoder& decoder, const fs::path& root, const Dec
 }
 
 }  // namespace
-
-std::string_view Decoder::noun() const { return is_sound() ? "recording" : "image"; }
-
-std::string_view Decoder::formats() const { return is_sound() ? kSoundFormats : kImageFormats; }
-
-bool Decoder::has_extension(const fs::path& path) const {
-  return is_sound() ? has_sound_extension(path) : has_image_extension(path);
-}
-
-bool Decoder::holds(const fs::path& path) const { return is_sound() ? has_sound_extension(path) : is_image_file(path); }
 
 Shape Decoder::shape() const {
   if (!is_sound()) {

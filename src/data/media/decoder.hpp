@@ -2,6 +2,8 @@
 
 #include "data/bad_items.hpp"
 #include "data/cache.hpp"
+#include "data/images/image.hpp"
+#include "data/media/sound.hpp"
 
 namespace tarn {
 
@@ -11,11 +13,13 @@ class Decoder {
   explicit Decoder(const Preprocessing& options) : options_(options) {}
 
   /// For example "image".
-  std::string_view noun() const;
-  std::string_view formats() const;
-  bool has_extension(const std::filesystem::path& path) const;
-  /// By that, or else by a file's start.
-  bool holds(const std::filesystem::path& path) const;
+  std::string_view noun() const { return is_sound() ? "recording" : "image"; }
+  std::string_view formats() const { return is_sound() ? kSoundFormats : kImageFormats; }
+  bool has_extension(const std::filesystem::path& path) const {
+    return is_sound() ? has_sound_extension(path) : has_image_extension(path);
+  }
+  /// By its extension, or else by how the file starts.
+  bool holds(const std::filesystem::path& path) const { return is_sound() ? has_extension(path) : is_image_file(path); }
   /// Throws unless the files can be read as samples of `data.shape`.
   Shape shape() const;
   /// Reads a file in that shape, and adds an image to `units`. Errors name the file.

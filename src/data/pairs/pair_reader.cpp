@@ -2,7 +2,7 @@
 #include "data/pairs/pair_reader.hpp"
 
 #include "data/readers.hpp"
-#include "data/splits/identity.hpp"
+#include "data/splits/held_out.hpp"
 #include "data/values/kind.hpp"
 #include "tensor/fail.hpp"
 

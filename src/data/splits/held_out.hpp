@@ -1,9 +1,21 @@
 #pragma once
 
-#include "data/splits/identity.hpp"
+#include "tarn/data.hpp"
 
 /// Holding samples out, for data that has no test split of its own.
 namespace tarn {
+
+/// What samples are known by, wherever they lie and whatever lies beside them.
+using Identities = std::vector<uint64_t>;
+
+/// A hash of the file's bytes.
+uint64_t identity_of_file(const std::filesystem::path& file);
+/// Each sample's `Dataset::identity`, or else a hash of its values.
+Identities identities_of(const Dataset& dataset);
+
+/// To and from the form of `data.trained_on`. Both sort them.
+std::string identities_text(Identities identities);
+Identities parse_identities(std::string_view text);
 
 struct Holdout {
   /// The share of each class.

@@ -1,5 +1,4 @@
-#include "data/splits/identity.hpp"
-
+// The identities of samples, and their form in a model file.
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -7,6 +6,7 @@
 #include <unordered_map>
 
 #include "config/files.hpp"
+#include "data/splits/held_out.hpp"
 #include "formats/content_hash.hpp"
 #include "graph/random.hpp"
 #include "tensor/fail.hpp"

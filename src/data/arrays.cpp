@@ -144,24 +144,18 @@ std::optional<int64_t> find_row(const ArrayView& array, Predicate is_bad) {
   return std::nullopt;
 }
 
-/// The place of the 1 in each row, up to the first row that is not one-hot.
-std::vector<int32_t> hot_positions(const ArrayView& labels) {
-  std::vector<float> values(to_size(labels.row_shape().elements()));
-  std::vector<int32_t> positions;
-  for (int64_t row = 0; row < labels.rows(); ++row) {
-    labels.read(row, values);
-    const auto hot = std::ranges::find(values, 1.0F);
-    if (hot == values.end() || std::ranges::count(values, 0.0F) != std::ssize(values) - 1) break;
-    positions.push_back(static_cast<int32_t>(hot - values.begin()));
-  }
-  return positions;
-}
-
 /// The classes that rows of several numbers stand for; nothing if they are targets.
 std::optional<ArrayView> one_hot_classes(const NamedArray& labels, const ReadRequest& request) {
   const std::optional<bool> regression = request.options.regression;
   if (regression.value_or(request.hints.loss != TargetHints::Loss::CrossEntropy)) return std::nullopt;
-  const std::vector<int32_t> positions = hot_positions(labels.view);
+  std::vector<float> values(to_size(labels.view.row_shape().elements()));
+  std::vector<int32_t> positions;
+  for (int64_t row = 0; row < labels.view.rows(); ++row) {
+    labels.view.read(row, values);
+    const auto hot = std::ranges::find(values, 1.0F);
+    if (hot == values.end() || std::ranges::count(values, 0.0F) != std::ssize(values) - 1) break;
+    positions.push_back(static_cast<int32_t>(hot - values.begin()));
+  }
   if (positions.empty() && !regression) return std::nullopt;
   if (std::ssize(positions) < labels.view.rows()) {
     fail("{}: the label of sample {} is not one-hot, a single 1 among zeros. For targets, set data.regression = true.",

@@ -21,8 +21,6 @@ using LabelNumbers = std::vector<int64_t>;
 /// An error lists no more classes than these.
 constexpr size_t kListedClasses = 30;
 
-bool is_whole(const std::string& name) { return whole_number(name).has_value(); }
-
 /// Empty unless all names are whole numbers.
 LabelNumbers as_numbers(const std::vector<std::string>& names) {
   LabelNumbers numbers;

@@ -3,11 +3,14 @@
 #include <map>
 #include <set>
 
+#include "config/text.hpp"
 #include "data/readers.hpp"
 
 namespace tarn {
 
 constexpr size_t kMaxClasses = 65536;
+
+inline bool is_whole(const std::string& name) { return whole_number(name).has_value(); }
 
 /// Finds classes by their names, in any Unicode form, and in any letter case unless that alone tells two apart.
 class ClassNames {

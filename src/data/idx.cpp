@@ -4,7 +4,7 @@
 #include <regex>
 
 #include "config/files.hpp"
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "data/bad_items.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"

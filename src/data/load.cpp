@@ -1,9 +1,9 @@
 // What all data goes through: holding samples out, and measuring the normalisation and the range.
-#include "data/load.hpp"
-
 #include <set>
+#include <utility>
 
 #include "config/text.hpp"
+#include "data/readers.hpp"
 #include "data/splits/held_out.hpp"
 #include "data/units.hpp"
 #include "tensor/fail.hpp"
@@ -88,7 +88,7 @@ void read_checked_test(SplitReader& reader) {
     data.test->read(index, values);
     watch.add(values, [&] { return data.test->place_of(index); });
   }
-  if (!reader.reads_media()) watch.check_units("the test data");
+  if (!reader.reads_media) watch.check_units("the test data");
   watch.report(data.notes);
 }
 

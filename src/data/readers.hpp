@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "data/folders.hpp"
 #include "data/layout/layout.hpp"
 #include "data/raw_dataset.hpp"
-#include "system/file.hpp"
 
 namespace tarn {
 
@@ -59,6 +59,38 @@ std::optional<RawDataset> read_class_folders(const ReadRequest& request);
 /// The files that the table `layout.targets` lists, with its labels.
 std::optional<RawDataset> read_listed_files(const ReadRequest& request);
 
+/// Reads the splits of one kind of data. What the training data decides, such as the classes and the scale, it writes
+/// into `options`. The test data is read with those, and so is all that the trained model is given later.
+class SplitReader {
+ public:
+  explicit SplitReader(const DataOptions& given) : request(given), options(given) {}
+  virtual ~SplitReader() = default;
+
+  virtual std::shared_ptr<Dataset> read_training() = 0;
+  /// Whether there is test data apart from the training data.
+  virtual bool find_test() = 0;
+  /// Reads the test data. If there is none, it reads the training files with a trained model's options.
+  virtual std::shared_ptr<Dataset> read_test() = 0;
+  /// Has the last word on the normalisation.
+  virtual void adjust(Normalization& /*normalization*/) const {}
+
+  /// What the user wrote.
+  const DataOptions request;
+  Preprocessing options;
+  /// Takes the notes and the count of skipped samples.
+  Data data;
+  /// Whether the samples are images or recordings, whose files state their units.
+  bool reads_media = true;
+};
+
+/// For samples of one shape, each with a label or some numbers.
+std::unique_ptr<SplitReader> sample_reader(const DataOptions& request, const TargetHints& hints);
+
+enum class WantedSplits : uint8_t { All, TestOnly };
+
+/// Reads the splits, holds samples out if need be, and measures the normalisation.
+Data load_splits(SplitReader& reader, WantedSplits wanted);
+
 /// An array in a .npy, .npz or safetensors file, which stays mapped or in memory.
 struct NamedArray {
   std::filesystem::path file;
@@ -78,21 +110,5 @@ struct NamedArray {
 std::vector<NamedArray> map_arrays(const std::filesystem::path& file, const Preprocessing& options);
 /// Throws if an array holds NaN or infinity.
 void check_finite(const NamedArray& array);
-
-bool is_folder(const std::filesystem::path& path);
-/// Visits a folder's entries in any order, but not hidden ones such as .DS_Store, ._x.jpg and Thumbs.db.
-void for_each_entry(const std::filesystem::path& folder,
-                    const std::function<void(const std::filesystem::directory_entry&)>& visit);
-/// The entries that are not hidden and for which `keep` holds, sorted. For folders with few entries of interest.
-std::vector<std::filesystem::path> list_folder(
-    const std::filesystem::path& folder, const std::function<bool(const std::filesystem::directory_entry&)>& keep);
-std::vector<std::filesystem::path> subfolders(const std::filesystem::path& folder);
-
-/// A file that cannot be examined, such as a broken link, has a status of zeros.
-using VisitFile = std::function<void(const std::filesystem::path&, const FileStatus&)>;
-/// Visits the files in and below a path that are not hidden. It follows links, except those that lead back up.
-void walk_files(const std::filesystem::path& path, bool in_order, const VisitFile& visit);
-/// Calls `visit` for each file in and below `folder` that is not hidden, in the order of their names.
-void for_each_file(const std::filesystem::path& folder, const std::function<void(const std::filesystem::path&)>& visit);
 
 }  // namespace tarn

@@ -1,7 +1,7 @@
 // Samples of one shape, from any of the formats that have a label or some numbers for each.
 #include "config/text.hpp"
 #include "data/classes.hpp"
-#include "data/load.hpp"
+#include "data/readers.hpp"
 #include "data/units.hpp"
 #include "tensor/fail.hpp"
 
@@ -44,8 +44,6 @@ class SampleReader : public SplitReader {
     if (data.train == nullptr) adopt_test_classes(stored, hints_, options, data.notes);
     return take_part(std::move(stored), Split::Test);
   }
-
-  bool reads_media() const override { return reads_media_; }
 
  private:
   std::optional<RawDataset> read(const Layout& layout, Split split, bool for_training = false) {
@@ -97,7 +95,7 @@ class SampleReader : public SplitReader {
     data.notes.insert(data.notes.end(), stored.notes.begin(), stored.notes.end());
     if (split == Split::Test) adopt_scale(stored, options, data.notes);
     split == Split::Train ? stored.units.adopt(options) : stored.units.check_fits(options);
-    reads_media_ = stored.source_without_unit.empty();
+    reads_media = stored.source_without_unit.empty();
     std::shared_ptr<Dataset> part = with_classes(std::move(stored), options, data.notes);
     note_missing_classes(*part, split, options.classes, hints_, data.notes);
     return part;
@@ -105,7 +103,6 @@ class SampleReader : public SplitReader {
 
   TargetHints hints_;
   std::optional<RawDataset> test_;
-  bool reads_media_ = true;
 };
 
 }  // namespace

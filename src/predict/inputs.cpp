@@ -8,7 +8,6 @@
 #include "data/bad_items.hpp"
 #include "data/csv/table.hpp"
 #include "data/images/image.hpp"
-#include "data/images/image_files.hpp"
 #include "data/images/pixels.hpp"
 #include "data/media/decoder.hpp"
 #include "data/media/sound.hpp"

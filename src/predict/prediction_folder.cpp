@@ -6,7 +6,7 @@
 #include "config/files.hpp"
 #include "config/text.hpp"
 #include "data/images/pixels.hpp"
-#include "data/layout/paired_files.hpp"
+#include "data/layout/layout.hpp"
 #include "data/splits/held_out.hpp"
 #include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"

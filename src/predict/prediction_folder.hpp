@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/images/image_files.hpp"
+#include "data/images/image.hpp"
 
 namespace tarn {
 

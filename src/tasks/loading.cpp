@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "config/text.hpp"
-#include "data/images/image_files.hpp"
-#include "data/layout/paired_files.hpp"
+#include "data/images/image.hpp"
+#include "data/layout/layout.hpp"
 #include "data/media/sound.hpp"
 #include "data/values/kind.hpp"
 #include "tasks/catalog.hpp"

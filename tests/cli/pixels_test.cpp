@@ -1,7 +1,7 @@
 // Segmenting and restoring, from folders to pictures.
 
 #include "cli/workspace.hpp"
-#include "data/images/image_files.hpp"
+#include "data/images/image.hpp"
 #include "support/blobs.hpp"
 
 #ifdef TARN_HAS_IMAGES

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "cli/workspace.hpp"
-#include "data/images/image_files.hpp"
+#include "data/images/image.hpp"
 #include "support/blobs.hpp"
 #include "tarn/tarn.h"
 

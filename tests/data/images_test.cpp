@@ -6,7 +6,7 @@
 #include <webp/encode.h>
 #include <zlib.h>
 
-#include "data/images/image_files.hpp"
+#include "data/images/image.hpp"
 
 namespace tarn::test {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "data/images/image_files.hpp"
+#include "data/images/image.hpp"
 #include "data/tiff_files.hpp"
 
 namespace tarn::test {

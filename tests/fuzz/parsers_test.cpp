@@ -9,7 +9,6 @@
 #include "data/csv/table.hpp"
 #include "data/files.hpp"
 #include "data/images/image.hpp"
-#include "data/images/image_files.hpp"
 #include "data/pairs/masks.hpp"
 #include "data/splits/held_out.hpp"
 #include "devices/host_backend.hpp"

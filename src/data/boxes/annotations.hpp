@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/layout/paired_files.hpp"
+#include "data/layout/layout.hpp"
 #include "tarn/image.hpp"
 
 /// The three formats of boxes. Errors name `source`.

@@ -1,8 +1,8 @@
 // Finds the annotations of a folder of images, and tells which format they are in.
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
-#include "data/file_index.hpp"
-#include "data/images/image_files.hpp"
+#include "data/folders.hpp"
+#include "data/images/image.hpp"
 #include "data/readers.hpp"
 #include "system/mapped_file.hpp"
 

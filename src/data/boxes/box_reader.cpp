@@ -159,15 +159,13 @@ class BoxReader : public PairReader {
   /// Without a file of names, a number is one of `label_numbers`, or a position among named classes, or itself a name.
   std::string name_of_number(int64_t number, const std::vector<std::string>& yolo_names,
                              const std::string& place) const {
-    const bool are_numbers =
-        std::ranges::all_of(options.classes, [](const std::string& name) { return whole_number(name).has_value(); });
     const std::vector<int64_t>& numbers = options.label_numbers;
     if (yolo_names.empty() && !numbers.empty() && !options.classes.empty()) {
       const auto known = std::ranges::find(numbers, number);
       if (known == numbers.end()) fail("{}: the class {} is not among data.label_numbers", place, number);
       return options.classes[to_size(known - numbers.begin())];
     }
-    if (yolo_names.empty() && are_numbers) return std::to_string(number);
+    if (yolo_names.empty() && std::ranges::all_of(options.classes, is_whole)) return std::to_string(number);
     const std::vector<std::string>& names = yolo_names.empty() ? options.classes : yolo_names;
     if (number >= std::ssize(names))
       fail("{}: has the class {}, but only {} are named, from 0", place, number, names.size());

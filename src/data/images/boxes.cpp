@@ -6,8 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "config/spelling.hpp"
-#include "data/images/pixels.hpp"
+#include "config/text.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {

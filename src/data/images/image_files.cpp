@@ -1,5 +1,4 @@
-#include "data/images/image_files.hpp"
-
+// Images and .npy arrays alike, as inputs and targets of any size.
 #include <utility>
 
 #include "config/files.hpp"

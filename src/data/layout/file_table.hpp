@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/file_index.hpp"
+#include "data/folders.hpp"
 #include "data/layout/heading.hpp"
 #include "data/layout/layout.hpp"
 #include "data/media/decoder.hpp"

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "config/text.hpp"
-#include "data/file_index.hpp"
+#include "data/folders.hpp"
 #include "data/readers.hpp"
 #include "system/mapped_file.hpp"
 
@@ -17,14 +17,6 @@ constexpr auto kSplitOf = &FileSplits::value_type::second;
 bool divides(const FileSplits& splits, size_t files) {
   const auto training = std::ranges::count(splits, SplitName::Train, kSplitOf);
   return 2 * splits.size() > files && training > 0 && training < std::ssize(splits);
-}
-
-FileSplits splits_by_name(const std::vector<fs::path>& files, const fs::path& root) {
-  FileSplits splits;
-  for (const fs::path& file : files) {
-    if (const SplitName split = split_below(root, file); split != SplitName::None) splits[file] = split;
-  }
-  return splits;
 }
 
 /// From lists with a file on each line, as Darknet and Pascal VOC have them. Only the start of a line need be one.
@@ -58,7 +50,12 @@ SplitName split_below(const fs::path& root, const fs::path& file) {
 OwnSplits::OwnSplits(const std::vector<fs::path>& files, const fs::path& root, FileSplits stated)
     : splits_(std::move(stated)), files_(files.size()) {
   if (!is_folder(root)) return;
-  if (!divides(splits_, files_)) splits_ = splits_by_name(files, root);
+  if (!divides(splits_, files_)) {
+    splits_.clear();
+    for (const fs::path& file : files) {
+      if (const SplitName split = split_below(root, file); split != SplitName::None) splits_[file] = split;
+    }
+  }
   const fs::path own = fs::canonical(root);
   for (const fs::path& top : {own, own.parent_path()}) {
     for (const char* inner : {".", "ImageSets/Main", "ImageSets/Segmentation"}) {

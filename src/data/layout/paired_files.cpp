@@ -1,11 +1,10 @@
-#include "data/layout/paired_files.hpp"
-
+// Finds the target file of each input file.
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "config/text.hpp"
-#include "data/images/image_files.hpp"
+#include "data/images/image.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"
 

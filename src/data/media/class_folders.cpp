@@ -4,9 +4,9 @@
 #include <set>
 
 #include "config/text.hpp"
+#include "data/classes.hpp"
 #include "data/media/decoder.hpp"
 #include "data/media/sound.hpp"
-#include "data/readers.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -75,9 +75,8 @@ void check_every_class_was_read(const fs::path& root, const RawDataset& stored, 
   for (size_t label = 0; label < counts.size(); ++label) {
     if (counts[label] > 0) read.insert(composed(stored.label_names[label]));
   }
-  const auto is_number = [](const std::string& name) { return whole_number(name).has_value(); };
   const bool lacks_classes = request.options.classes.empty() && std::ssize(read) < request.hints.classes() &&
-                             !std::ranges::all_of(read, is_number);
+                             !std::ranges::all_of(read, is_whole);
   for (const fs::path& folder : subfolders(root)) {
     if (read.contains(composed(folder.filename().native()))) continue;
     if (!holds_any(folder, decoder) && !(request.for_training && lacks_classes)) continue;

@@ -85,19 +85,17 @@ RawDataset Decoder::read_all(CacheRequest cache, const ListFiles& list, std::str
                                            options_.crop_fraction, options_.interpolation, options_.alpha,
                                            options_.white.value_or(0), options_.skip_bad)) +
                  cache.recipe;
-  const auto decode = [&](CacheWriter& writer, bool bytes) {
-    CacheSummary summary = write_files(*this, cache.source, list, BadItems(options_.skip_bad), bytes, writer);
+  RawDataset stored = open_cached(cache, [&](CacheWriter& writer) {
+    CacheSummary summary;
+    try {
+      summary = write_files(*this, cache.source, list, BadItems(options_.skip_bad), !is_sound(), writer);
+    } catch (const NeedsFloats&) {
+      writer.restart();
+      summary = write_files(*this, cache.source, list, BadItems(options_.skip_bad), false, writer);
+    }
     if (writer.rows() > 0) return summary;
     fail("{}: found no {}s that can be read{}{}", cache.source.string(), noun(), lack,
          summary.notes.empty() ? "" : "; " + summary.notes.front());
-  };
-  RawDataset stored = open_cached(cache, [&](CacheWriter& writer) {
-    try {
-      return decode(writer, !is_sound());
-    } catch (const NeedsFloats&) {
-      writer.restart();
-      return decode(writer, false);
-    }
   });
   stored.samples = stored.samples.as_samples(shape());
   stored.units = UnitSurvey(std::exchange(stored.columns, {}));

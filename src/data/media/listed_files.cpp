@@ -96,8 +96,6 @@ class LabelColumns {
   }
 
  private:
-  void note(const std::string& text) const { request_.notes.push_back(table_.source + ": " + text); }
-
   std::vector<std::string> names_of(const std::vector<size_t>& columns) const {
     std::vector<std::string> names(columns.size());
     std::ranges::transform(columns, names.begin(), [&](size_t column) { return table_.names[column]; });
@@ -149,8 +147,8 @@ class LabelColumns {
     }
     if (columns_.size() == others.size()) return;
     std::erase_if(others, [&](size_t column) { return std::ranges::count(columns_, column) > 0; });
-    note(fmt::format("the labels are taken from {}, and not from {}, unless data.label is set",
-                     some_of(names_of(columns_)), some_of(names_of(others))));
+    request_.notes.push_back(fmt::format("{}: the labels are taken from {}, and not from {}, unless data.label is set",
+                                         table_.source, some_of(names_of(columns_)), some_of(names_of(others))));
   }
 
   std::vector<std::string> marked(const Line& line) const {

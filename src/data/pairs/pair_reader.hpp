@@ -1,8 +1,7 @@
 #pragma once
 
-#include "data/images/image_files.hpp"
-#include "data/layout/paired_files.hpp"
-#include "data/load.hpp"
+#include "data/images/image.hpp"
+#include "data/readers.hpp"
 
 namespace tarn {
 

@@ -2,7 +2,6 @@
 #include <nlohmann/json.hpp>
 
 #include "data/values/kind.hpp"
-#include "tensor/fail.hpp"
 
 namespace tarn {
 namespace {

@@ -1,5 +1,5 @@
 // An input, or a target of the same nature, at the input's size or a whole multiple of it.
-#include "data/images/image_files.hpp"
+#include "data/images/image.hpp"
 #include "data/normalization.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"

@@ -4,7 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 
-#include "data/load.hpp"
+#include "data/readers.hpp"
 #include "data/warp.hpp"
 
 namespace tarn {

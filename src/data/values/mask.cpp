@@ -1,5 +1,5 @@
 // A class for each pixel. It is never interpolated.
-#include "data/images/image_files.hpp"
+#include "data/images/image.hpp"
 #include "data/pairs/masks.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"

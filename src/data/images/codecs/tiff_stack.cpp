@@ -6,7 +6,6 @@
 #include "config/text.hpp"
 #include "data/images/codecs/tiff_file.hpp"
 #include "tensor/fail.hpp"
-#include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {

@@ -53,11 +53,11 @@ std::vector<std::string> shared_words(const fs::path& file, const std::string& t
   return words;
 }
 
-NamedSplit part_of(const NamedArray& array) {
+NamedSplit split_of(const NamedArray& array) {
   const std::string name = array.tensor + " " + array.file.stem().string();
   NamedSplit named{SplitName::None, split_hinted(name), array.place()};
   for (const std::string& word : array_words(name)) {
-    if (named.part == SplitName::None) named.part = split_named(word);
+    if (named.split == SplitName::None) named.split = split_named(word);
   }
   return named;
 }
@@ -84,8 +84,8 @@ NamedArray find_labels(const NamedArray& samples, const Candidates& found, const
     labels = map_arrays(request.layout.labels_path, options);
     if (labels.size() == 1) return labels.front();
   } else if (labels.size() == 1 && found.samples.size() == 1) {
-    const std::array parts{part_of(samples).part, part_of(labels.front()).part};
-    if (parts[0] == parts[1] || std::ranges::count(parts, SplitName::None) > 0) return labels.front();
+    const std::array splits{split_of(samples).split, split_of(labels.front()).split};
+    if (splits[0] == splits[1] || std::ranges::count(splits, SplitName::None) > 0) return labels.front();
   } else if (labels.empty()) {
     const auto is_partner = [&](const fs::directory_entry& entry) {
       return is_array_file(entry) && std::ranges::any_of(array_words(entry.path().stem().native()), is_label_word) &&
@@ -185,13 +185,13 @@ RawDataset label_samples(const ArrayView& samples, const NamedArray& labels, con
   check_finite(labels);
   if (view.type().is_text()) {
     if (request.options.regression == true) fail("{}: holds text, but data.regression is true", labels.place());
-    RawDataset stored = pair_arrays(samples, view, false, labels.place());
-    name_labels(stored, [&](int64_t row) {
+    RawDataset raw = pair_arrays(samples, view, false, labels.place());
+    name_labels(raw, [&](int64_t row) {
       std::string name(trimmed(view.text_of(row)));
       if (!is_valid_name(name)) fail("{}: the label of sample {} is empty or not in UTF-8", labels.place(), row);
       return name;
     });
-    return stored;
+    return raw;
   }
   if (view.row_shape().elements() == 1) {
     return pair_arrays(samples, view, holds_targets(labels, request), labels.place());
@@ -235,7 +235,7 @@ std::optional<RawDataset> read_arrays(const ReadRequest& request) {
   const Preprocessing& options = request.options;
   const Layout& layout = request.layout;
   Candidates found;
-  std::vector<NamedSplit> parts;
+  std::vector<NamedSplit> splits;
   for (const fs::path& file :
        is_folder(layout.path) ? list_folder(layout.path, is_array_file) : std::vector{layout.path}) {
     std::error_code absent;
@@ -244,16 +244,16 @@ std::optional<RawDataset> read_arrays(const ReadRequest& request) {
       if (is_label_file || array.is_chosen_label(options) || array.is_labels()) {
         found.labels.push_back(std::move(array));
       } else if (!array.view.type().is_text()) {
-        parts.push_back(part_of(array));
+        splits.push_back(split_of(array));
         found.samples.push_back(std::move(array));
       }
     }
   }
-  if (parts.size() > 1 && found.labels.empty() && layout.labels_path.empty()) {
+  if (splits.size() > 1 && found.labels.empty() && layout.labels_path.empty()) {
     fail("{}: no array is named as labels are, such as y or labels. Set data.label or data.labels_path.",
          layout.path.string());
   }
-  const auto chosen = choose_split(parts, request);
+  const auto chosen = choose_split(splits, request);
   if (!chosen && request.split == Split::Test) return std::nullopt;
   if (!chosen) fail("{}: found no array of training samples", layout.path.string());
 
@@ -263,9 +263,9 @@ std::optional<RawDataset> read_arrays(const ReadRequest& request) {
     request.notes.push_back(fmt::format("the labels of {} are {}", samples.place(), labels.place()));
   }
   check_finite(samples);
-  RawDataset stored = label_samples(samples.view, labels, request);
-  shape_samples(stored, options, samples.place(), request.notes);
-  return stored;
+  RawDataset raw = label_samples(samples.view, labels, request);
+  shape_samples(raw, options, samples.place(), request.notes);
+  return raw;
 }
 
 }  // namespace tarn

@@ -158,7 +158,7 @@ RawDataset build_unless_built(const fs::path& path, const CacheRequest& request,
                               const std::function<CacheSummary(CacheWriter&)>& build) {
   const auto lock = lock_for_building(path);
   if (lock == nullptr) fail_to_write(path, system_problem());
-  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+  if (auto raw = open_if_current(path, request)) return std::move(*raw);
 
   std::error_code unknown;
   if (const uint64_t room = fs::space(path.parent_path(), unknown).available; request.expected_bytes > room) {
@@ -168,7 +168,7 @@ RawDataset build_unless_built(const fs::path& path, const CacheRequest& request,
   const WriteSignalGuard guard;
   CacheWriter writer(path);
   writer.commit(build(writer), request.fingerprint.value());
-  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+  if (auto raw = open_if_current(path, request)) return std::move(*raw);
   fail("{}: the cache was removed or damaged while it was being built", path.string());
 }
 
@@ -305,7 +305,7 @@ RawDataset open_cached(const CacheRequest& request, const std::function<CacheSum
   const fs::path source = fs::weakly_canonical(request.source, problem);
   const fs::path path =
       folder / fmt::format("{:016x}{}", hash_of(source.string() + '\n' + request.recipe), kCacheSuffix);
-  if (auto stored = open_if_current(path, request)) return std::move(*stored);
+  if (auto raw = open_if_current(path, request)) return std::move(*raw);
 
   if (!request.folder.empty() &&
       fs::weakly_canonical(folder, problem).string().append("/").starts_with((source / "").string())) {
@@ -313,11 +313,11 @@ RawDataset open_cached(const CacheRequest& request, const std::function<CacheSum
   }
   fs::create_directories(folder, problem);
   if (problem) fail_to_write(folder, problem.message());
-  // Only a build trims. Otherwise a large training part would push out its test part on every run.
+  // Only a build trims. Otherwise a large training split would push out its test split on every run.
   tidy_cache_folder(folder);
-  RawDataset stored = build_unless_built(path, request, build);
+  RawDataset raw = build_unless_built(path, request, build);
   tidy_cache_folder(folder);
-  return stored;
+  return raw;
 }
 
 }  // namespace tarn

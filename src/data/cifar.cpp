@@ -60,7 +60,7 @@ std::optional<RawDataset> read_cifar(const ReadRequest& request) {
                      {},
                      request.asked.cache};
   for (const fs::path& file : files) cache.fingerprint.add(file);
-  RawDataset stored = open_cached(cache, [&](CacheWriter& writer) {
+  RawDataset raw = open_cached(cache, [&](CacheWriter& writer) {
     for (const fs::path& path : files) {
       const MappedFile file(path);
       if (file.bytes().empty() || file.bytes().size() % record_bytes != 0) {
@@ -75,11 +75,11 @@ std::optional<RawDataset> read_cifar(const ReadRequest& request) {
     }
     return CacheSummary{.sample_values = kImageBytes};
   });
-  stored.samples = stored.samples.as_samples({3, 32, 32});
+  raw.samples = raw.samples.as_samples({3, 32, 32});
   const char* names = request.asked.coarse ? "coarse_label_names.txt" : "fine_label_names.txt";
-  stored.class_names = hundred ? read_class_names(folder / names, request.asked.coarse ? 20 : 100)
-                               : read_class_names(folder / "batches.meta.txt", 10);
-  return stored;
+  raw.class_names = hundred ? read_class_names(folder / names, request.asked.coarse ? 20 : 100)
+                            : read_class_names(folder / "batches.meta.txt", 10);
+  return raw;
 }
 
 }  // namespace tarn

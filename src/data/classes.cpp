@@ -45,11 +45,11 @@ LabelNumbers counting_from(int64_t first, int64_t count) {
 }
 
 /// The different labels, rising. Empty unless all are whole numbers.
-LabelNumbers numbers_in(const RawDataset& stored) {
-  const LabelNumbers named = as_numbers(stored.label_names);
+LabelNumbers numbers_in(const RawDataset& raw) {
+  const LabelNumbers named = as_numbers(raw.label_names);
   std::set<int64_t> numbers(named.begin(), named.end());
-  for (int64_t row = 0; stored.label_names.empty() && row < stored.labels.rows(); ++row) {
-    numbers.insert(round_to<int64_t>(stored.labels.first_of(row)));
+  for (int64_t row = 0; raw.label_names.empty() && row < raw.labels.rows(); ++row) {
+    numbers.insert(round_to<int64_t>(raw.labels.first_of(row)));
   }
   return {numbers.begin(), numbers.end()};
 }
@@ -66,14 +66,14 @@ LabelNumbers numbers_of_classes(const LabelNumbers& labels, int64_t classes) {
 }
 
 /// Where classes are named by other numbers than their positions, the labels of an array could mean either.
-LabelNumbers numbers_among_names(const RawDataset& stored, const std::vector<std::string>& class_names,
+LabelNumbers numbers_among_names(const RawDataset& raw, const std::vector<std::string>& class_names,
                                  std::vector<std::string>& notes) {
   LabelNumbers names = as_numbers(class_names);
   if (are_positions(names, std::ssize(names))) return {};
   const std::set<int64_t> known(names.begin(), names.end());
-  const bool named = std::ranges::all_of(numbers_in(stored), [&](int64_t label) { return known.contains(label); });
+  const bool named = std::ranges::all_of(numbers_in(raw), [&](int64_t label) { return known.contains(label); });
   notes.push_back(fmt::format("{}: labels like this one are taken as {}, unless data.label_numbers is set",
-                              stored.place_of(0), named ? "the names of the classes" : "positions from 0"));
+                              raw.place_of(0), named ? "the names of the classes" : "positions from 0"));
   return named ? names : counting_from(0, std::ssize(names));
 }
 
@@ -91,48 +91,47 @@ std::vector<std::string> distinct_names(const std::vector<std::string>& names) {
   return distinct;
 }
 
-std::string first_place_of(const RawDataset& stored, size_t label) {
-  for (int64_t row = 0; row < stored.labels.rows(); ++row) {
-    if (stored.labels.first_of(row) == static_cast<double>(label)) return stored.place_of(row);
+std::string first_place_of(const RawDataset& raw, size_t label) {
+  for (int64_t row = 0; row < raw.labels.rows(); ++row) {
+    if (raw.labels.first_of(row) == static_cast<double>(label)) return raw.place_of(row);
   }
-  return stored.place_of(0);
+  return raw.place_of(0);
 }
 
 /// For more classes than the model has, the error names the rarest, which may be a slip.
-void check_class_count(const RawDataset& stored, const TargetHints& hints) {
+void check_class_count(const RawDataset& raw, const TargetHints& hints) {
   if (hints.outputs == 0) return;
-  const std::vector<std::string> names = distinct_names(stored.label_names);
+  const std::vector<std::string> names = distinct_names(raw.label_names);
   if (names.size() == 1 && !is_whole(names.front())) {
     fail("{}: every sample has the class {}. Check data.path and data.label, or name all classes in data.classes.",
-         stored.place_of(0), excerpt(names.front()));
+         raw.place_of(0), excerpt(names.front()));
   }
   if (std::ssize(names) <= hints.classes()) return;
-  const std::vector<int64_t> counts = count_labels(stored);
+  const std::vector<int64_t> counts = count_labels(raw);
   const size_t rarest = to_size(std::ranges::min_element(counts) - counts.begin());
   fail("the data has {} classes, but the model has {} outputs. The rarest is {}, with {} of the samples, as in {}{}",
-       names.size(), hints.outputs, excerpt(stored.label_names[rarest]), counts[rarest], first_place_of(stored, rarest),
-       stored.label_position ? ". If that is the wrong column, set data.label." : "");
+       names.size(), hints.outputs, excerpt(raw.label_names[rarest]), counts[rarest], first_place_of(raw, rarest),
+       raw.label_position ? ". If that is the wrong column, set data.label." : "");
 }
 
 /// The class of each of the label names.
-std::vector<int64_t> match_classes(const RawDataset& stored, const std::vector<std::string>& class_names,
+std::vector<int64_t> match_classes(const RawDataset& raw, const std::vector<std::string>& class_names,
                                    const LabelNumbers& label_numbers) {
   const ClassNames known(class_names);
   const std::set<std::string> exact(class_names.begin(), class_names.end());
   std::map<int64_t, int64_t> numbered;
   for (size_t i = 0; i < label_numbers.size(); ++i) numbered.emplace(label_numbers[i], i);
-  const bool all_named =
-      std::ranges::all_of(stored.label_names, [&](const auto& name) { return exact.contains(name); });
+  const bool all_named = std::ranges::all_of(raw.label_names, [&](const auto& name) { return exact.contains(name); });
   const bool numbers_are_positions =
       std::ranges::none_of(class_names, is_whole) ||
-      (!all_named && std::ranges::all_of(stored.label_names, is_whole) && !std::ranges::all_of(class_names, is_whole));
+      (!all_named && std::ranges::all_of(raw.label_names, is_whole) && !std::ranges::all_of(class_names, is_whole));
   std::vector<int64_t> classes;
-  for (const std::string& name : stored.label_names) {
+  for (const std::string& name : raw.label_names) {
     const auto number = whole_number(name);
     if (number && !numbered.empty()) {
       if (!numbered.contains(*number)) {
         fail("{}: the label {} is not one of those that stand for the classes, {} (data.label_numbers)",
-             first_place_of(stored, classes.size()), name, some_of(as_names(label_numbers)));
+             first_place_of(raw, classes.size()), name, some_of(as_names(label_numbers)));
       }
       classes.push_back(numbered[*number]);
     } else if (number && numbers_are_positions) {
@@ -141,7 +140,7 @@ std::vector<int64_t> match_classes(const RawDataset& stored, const std::vector<s
       classes.push_back(*position);
     } else {
       const bool few = !class_names.empty() && class_names.size() <= kListedClasses;
-      fail("{}: the label {} is not one of the classes. {}", first_place_of(stored, classes.size()), excerpt(name),
+      fail("{}: the label {} is not one of the classes. {}", first_place_of(raw, classes.size()), excerpt(name),
            few ? suggest(name, class_names) : "List them in data.classes.");
     }
   }
@@ -149,13 +148,13 @@ std::vector<int64_t> match_classes(const RawDataset& stored, const std::vector<s
 }
 
 /// The class names for data that has not been given any. Empty if its labels simply count from 0.
-std::vector<std::string> find_class_names(const RawDataset& stored, const TargetHints& hints) {
-  std::vector<std::string> names = distinct_names(stored.label_names);
-  if (names.empty()) return stored.class_names;
+std::vector<std::string> find_class_names(const RawDataset& raw, const TargetHints& hints) {
+  std::vector<std::string> names = distinct_names(raw.label_names);
+  if (names.empty()) return raw.class_names;
   if (!std::ranges::all_of(names, is_whole)) return names;
   std::ranges::stable_sort(names, {}, whole_number);
   const LabelNumbers numbers = as_numbers(names);
-  if (numbers == counting_from(0, std::ssize(names))) return stored.class_names.empty() ? stored.class_names : names;
+  if (numbers == counting_from(0, std::ssize(names))) return raw.class_names.empty() ? raw.class_names : names;
   // With gaps, numbers stand for themselves if the model has room for them, and are otherwise names like any.
   if (hints.outputs > 0 ? are_positions(numbers, hints.classes()) : numbers.front() == 0) return {};
   const LabelNumbers all = numbers_of_classes(numbers, hints.classes());
@@ -254,25 +253,25 @@ void adopt_test_classes(const RawDataset& test, const TargetHints& hints, Prepro
   notes.emplace_back("data.classes is not set, so the classes are taken in the order of their names");
 }
 
-std::shared_ptr<Dataset> with_classes(RawDataset stored, const Preprocessing& options,
-                                      std::vector<std::string>& notes) {
+std::shared_ptr<Dataset> with_classes(RawDataset raw, const Preprocessing& options, std::vector<std::string>& notes) {
   LabelNumbers numbers = options.label_numbers;
-  if (!stored.regression && stored.label_names.empty()) {
-    if (numbers.empty()) numbers = numbers_among_names(stored, options.classes, notes);
-    const ArrayView labels = stored.labels;
+  if (!raw.regression && raw.label_names.empty()) {
+    if (numbers.empty()) numbers = numbers_among_names(raw, options.classes, notes);
+    const ArrayView labels = raw.labels;
     if (!numbers.empty()) {
-      name_labels(stored, [&](int64_t row) { return std::to_string(round_to<int64_t>(labels.first_of(row))); });
+      name_labels(raw, [&](int64_t row) { return std::to_string(round_to<int64_t>(labels.first_of(row))); });
     }
   }
-  std::vector<int64_t> classes = match_classes(stored, options.classes, numbers);
-  return as_dataset(std::move(stored), std::move(classes));
+  std::vector<int64_t> classes = match_classes(raw, options.classes, numbers);
+  return as_dataset(std::move(raw), std::move(classes));
 }
 
 void note_missing_classes(const Dataset& dataset, Split split, const std::vector<std::string>& class_names,
                           const TargetHints& hints, std::vector<std::string>& notes) {
-  const std::string_view part = split == Split::Train ? "training" : "test";
+  const std::string_view split_name = split == Split::Train ? "training" : "test";
   if (dataset.target_size() > 0) {
-    if (has_one_target(dataset)) notes.push_back(fmt::format("warning: all {} samples have the same target", part));
+    if (has_one_target(dataset))
+      notes.push_back(fmt::format("warning: all {} samples have the same target", split_name));
     return;
   }
   std::set<int64_t> present;
@@ -281,7 +280,7 @@ void note_missing_classes(const Dataset& dataset, Split split, const std::vector
     return label >= 0 && label < std::ssize(class_names) ? excerpt(class_names[to_size(label)]) : std::to_string(label);
   };
   if (present.size() == 1) {
-    notes.push_back(fmt::format("warning: the {} data has only one class, {}, so the accuracy says little", part,
+    notes.push_back(fmt::format("warning: the {} data has only one class, {}, so the accuracy says little", split_name,
                                 name_of_class(*present.begin())));
   }
   if (split == Split::Test) return;

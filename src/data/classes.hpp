@@ -39,7 +39,7 @@ void adopt_test_classes(const RawDataset& test, const TargetHints& hints, Prepro
                         std::vector<std::string>& notes);
 
 /// The samples with their classes. Throws, with its place, for a label that is no class.
-std::shared_ptr<Dataset> with_classes(RawDataset stored, const Preprocessing& options, std::vector<std::string>& notes);
+std::shared_ptr<Dataset> with_classes(RawDataset raw, const Preprocessing& options, std::vector<std::string>& notes);
 
 /// Notes if the data has only one class or target and, for training data, which classes it lacks.
 void note_missing_classes(const Dataset& dataset, Split split, const std::vector<std::string>& class_names,

@@ -37,7 +37,7 @@ class FileIndex {
   const std::vector<std::filesystem::path>& files() const { return files_; }
   /// The position of a file that the name could mean.
   std::optional<size_t> guess(std::string_view name) const;
-  /// The same, but throws, with `place`, if it could mean another too, or plainly means one elsewhere.
+  /// As `guess`, but throws, with `place`, if it could mean another too, or plainly means one elsewhere.
   std::optional<size_t> find(std::string_view name, const std::string& place) const;
 
  private:

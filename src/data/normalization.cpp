@@ -32,7 +32,7 @@ Normalization measure_normalization(const Dataset& dataset) { return measure_nor
 Normalization measure_normalization(const Dataset& dataset, int64_t samples) {
   if (samples < 1) fail("the data set is empty");
   const Shape shape = dataset.sample_shape().batched(1);
-  const size_t cells = to_size(shape.positions());
+  const size_t pixels = to_size(shape.positions());
   std::vector<float> values(to_size(shape.elements()));
   // Sums are taken around the first sample's values, so that a large mean does not swamp the variance.
   dataset.read(0, values);
@@ -45,7 +45,7 @@ Normalization measure_normalization(const Dataset& dataset, int64_t samples) {
     dataset.read(index, values);
     for (size_t channel = 0; channel < sums.size(); ++channel) {
       offsets =
-          Eigen::ArrayXf::Map(&values[channel * cells], shape.positions()).cast<double>() - origin[channel * cells];
+          Eigen::ArrayXf::Map(&values[channel * pixels], shape.positions()).cast<double>() - origin[channel * pixels];
       sums[channel] += offsets.sum();
       squares[channel] += offsets.square().sum();
       if (!std::isfinite(sums[channel])) fail("{} holds NaN or infinity", dataset.place_of(index));
@@ -56,7 +56,7 @@ Normalization measure_normalization(const Dataset& dataset, int64_t samples) {
   for (size_t channel = 0; channel < sums.size(); ++channel) {
     const double shift = sums[channel] / count;
     const double variance = squares[channel] / count - shift * shift;
-    result.mean.push_back(origin[channel * cells] + shift);
+    result.mean.push_back(origin[channel * pixels] + shift);
     result.std.push_back(variance > 0 ? std::sqrt(variance) : 1);
   }
   return result;

@@ -13,38 +13,35 @@ namespace {
 
 class ArrayDataset : public Dataset {
  public:
-  ArrayDataset(RawDataset stored, std::vector<int64_t> classes)
-      : stored_(std::move(stored)), classes_(std::move(classes)) {}
+  ArrayDataset(RawDataset raw, std::vector<int64_t> classes) : raw_(std::move(raw)), classes_(std::move(classes)) {}
 
-  int64_t size() const override { return stored_.samples.rows(); }
-  Shape sample_shape() const override { return stored_.samples.row_shape(); }
-  std::string place_of(int64_t index) const override { return stored_.place_of(index); }
+  int64_t size() const override { return raw_.samples.rows(); }
+  Shape sample_shape() const override { return raw_.samples.row_shape(); }
+  std::string place_of(int64_t index) const override { return raw_.place_of(index); }
   bool is_fixed() const override { return true; }
-  uint64_t identity(int64_t index) const override { return stored_.identity_of ? stored_.identity_of(index) : 0; }
-  int64_t target_size() const override { return stored_.regression ? stored_.labels.row_shape().elements() : 0; }
+  uint64_t identity(int64_t index) const override { return raw_.identity_of ? raw_.identity_of(index) : 0; }
+  int64_t target_size() const override { return raw_.regression ? raw_.labels.row_shape().elements() : 0; }
   Example example(int64_t index) const override {
-    const Shape& shape = stored_.labels.row_shape();
-    if (!stored_.regression || shape.rank() < 2) return Dataset::example(index);
+    const Shape& shape = raw_.labels.row_shape();
+    if (!raw_.regression || shape.rank() < 2) return Dataset::example(index);
     Array numbers(shape, DType::Float32);
     read_target(index, numbers.values<float>());
     return {{{"target", std::move(numbers)}}};
   }
 
-  void read(int64_t index, std::span<float> values) const override {
-    stored_.samples.read(index, values, stored_.scale);
-  }
-  void read_target(int64_t index, std::span<float> values) const override { stored_.labels.read(index, values); }
+  void read(int64_t index, std::span<float> values) const override { raw_.samples.read(index, values, raw_.scale); }
+  void read_target(int64_t index, std::span<float> values) const override { raw_.labels.read(index, values); }
 
   int64_t label(int64_t index) const override {
-    if (stored_.regression) return 0;
-    const auto label = round_to<int64_t>(stored_.labels.first_of(index));
+    if (raw_.regression) return 0;
+    const auto label = round_to<int64_t>(raw_.labels.first_of(index));
     if (classes_.empty()) return label;
     if (label < 0 || label >= std::ssize(classes_)) fail("{}: its label is damaged in the cache", place_of(index));
     return classes_[to_size(label)];
   }
 
  private:
-  RawDataset stored_;
+  RawDataset raw_;
   std::vector<int64_t> classes_;
 };
 
@@ -91,25 +88,25 @@ class NamedDataset : public Dataset {
 
 }  // namespace
 
-std::shared_ptr<Dataset> as_dataset(RawDataset stored, std::vector<int64_t> classes) {
-  return std::make_shared<ArrayDataset>(std::move(stored), std::move(classes));
+std::shared_ptr<Dataset> as_dataset(RawDataset raw, std::vector<int64_t> classes) {
+  return std::make_shared<ArrayDataset>(std::move(raw), std::move(classes));
 }
 
-void name_labels(RawDataset& stored, const std::function<std::string(int64_t)>& name_of_row) {
+void name_labels(RawDataset& raw, const std::function<std::string(int64_t)>& name_of_row) {
   std::map<std::string, int32_t> known;
   std::vector<int32_t> positions;
-  for (int64_t row = 0; row < stored.labels.rows(); ++row) {
+  for (int64_t row = 0; row < raw.labels.rows(); ++row) {
     const auto [entry, is_new] = known.try_emplace(name_of_row(row), static_cast<int32_t>(known.size()));
-    if (is_new) stored.label_names.push_back(entry->first);
+    if (is_new) raw.label_names.push_back(entry->first);
     positions.push_back(entry->second);
   }
-  stored.labels = ArrayView(Array({std::ssize(positions)}, positions));
+  raw.labels = ArrayView(Array({std::ssize(positions)}, positions));
 }
 
-std::vector<int64_t> count_labels(const RawDataset& stored) {
-  std::vector<int64_t> counts(stored.label_names.size());
-  for (int64_t row = 0; row < stored.labels.rows(); ++row) {
-    const double label = stored.labels.first_of(row);
+std::vector<int64_t> count_labels(const RawDataset& raw) {
+  std::vector<int64_t> counts(raw.label_names.size());
+  for (int64_t row = 0; row < raw.labels.rows(); ++row) {
+    const double label = raw.labels.first_of(row);
     if (label >= 0 && label < static_cast<double>(counts.size())) ++counts[static_cast<size_t>(label)];
   }
   return counts;
@@ -133,26 +130,26 @@ RawDataset pair_arrays(ArrayView samples, ArrayView labels, bool regression, std
           .place_of = std::move(place_of)};
 }
 
-void shape_samples(RawDataset& stored, const Preprocessing& options, const std::string& source,
+void shape_samples(RawDataset& raw, const Preprocessing& options, const std::string& source,
                    std::vector<std::string>& notes) {
   // Fewer whole numbers than an 8x8 image has are more likely separate measurements.
   constexpr int64_t kFewestPixels = 64;
-  const bool pixels = options.pixels.value_or(stored.samples.type() == kByteType);
-  stored.scale = pixels ? kPixelScale : 1;
-  stored.source_without_unit = source;
+  const bool pixels = options.pixels.value_or(raw.samples.type() == kByteType);
+  raw.scale = pixels ? kPixelScale : 1;
+  raw.source_without_unit = source;
   with_place(source, [&] {
     const Shape wanted(options.shape);
-    if (!options.channels_last && stored.samples.fits_channels_last(wanted)) {
-      notes.push_back(source + (stored.samples.fits_channels_first(wanted)
+    if (!options.channels_last && raw.samples.fits_channels_last(wanted)) {
+      notes.push_back(source + (raw.samples.fits_channels_first(wanted)
                                     ? ": the channels are taken to come first, unless data.channels_last = true"
                                     : ": by its shape, the channels come last"));
     }
-    if (!options.shape.empty()) stored.samples = stored.samples.as_samples(wanted, options.channels_last == true);
+    if (!options.shape.empty()) raw.samples = raw.samples.as_samples(wanted, options.channels_last == true);
   });
   // Flat pixels are one channel, so that they share a mean and a deviation.
-  const Shape& shape = stored.samples.row_shape();
+  const Shape& shape = raw.samples.row_shape();
   if ((shape.rank() == 2 && options.shape.empty()) || (shape.rank() == 1 && pixels && shape[0] >= kFewestPixels)) {
-    stored.samples = stored.samples.with_one_channel();
+    raw.samples = raw.samples.with_one_channel();
   }
 }
 

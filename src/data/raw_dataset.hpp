@@ -8,7 +8,7 @@
 
 namespace tarn {
 
-/// What every reader of a format gives: one part of a data set, before its labels are matched with classes.
+/// What every reader of a format gives: one split of a data set, before its labels are matched with classes.
 struct RawDataset {
   ArrayView samples{};
   float scale = 1;
@@ -34,18 +34,18 @@ struct RawDataset {
 };
 
 /// Gives labels that have no names the ones that `name_of_row` returns.
-void name_labels(RawDataset& stored, const std::function<std::string(int64_t)>& name_of_row);
+void name_labels(RawDataset& raw, const std::function<std::string(int64_t)>& name_of_row);
 /// The number of samples for each of the label names.
-std::vector<int64_t> count_labels(const RawDataset& stored);
+std::vector<int64_t> count_labels(const RawDataset& raw);
 
 /// `classes` has the class for each of the label names.
-std::shared_ptr<Dataset> as_dataset(RawDataset stored, std::vector<int64_t> classes = {});
+std::shared_ptr<Dataset> as_dataset(RawDataset raw, std::vector<int64_t> classes = {});
 
 /// Samples with a whole-number label each, or with targets if `regression` is set. `source` names the labels.
 RawDataset pair_arrays(ArrayView samples, ArrayView labels, bool regression, std::string source);
 
 /// Gives samples the shape of `options.shape` and the scale of `options.pixels`. Errors name `source`.
-void shape_samples(RawDataset& stored, const Preprocessing& options, const std::string& source,
+void shape_samples(RawDataset& raw, const Preprocessing& options, const std::string& source,
                    std::vector<std::string>& notes);
 
 }  // namespace tarn

@@ -69,7 +69,7 @@ class SplitReader {
   virtual std::shared_ptr<Dataset> read_training() = 0;
   /// Whether there is test data apart from the training data.
   virtual bool find_test() = 0;
-  /// Reads the test data. If there is none, it reads the training files with a trained model's options.
+  /// Reads the test data. If there is none, it reads the training files as a trained model is given them.
   virtual std::shared_ptr<Dataset> read_test() = 0;
   /// Has the last word on the normalisation.
   virtual void adjust(Normalization& /*normalization*/) const {}

@@ -29,7 +29,7 @@ class SampleReader : public SplitReader {
   std::shared_ptr<Dataset> read_training() override {
     RawDataset train = read_training_files(Split::Train, true).value();
     adopt(train);
-    return take_part(std::move(train), Split::Train);
+    return take_split(std::move(train), Split::Train);
   }
 
   bool find_test() override {
@@ -40,9 +40,9 @@ class SampleReader : public SplitReader {
   }
 
   std::shared_ptr<Dataset> read_test() override {
-    RawDataset stored = test_ ? std::move(*test_) : read_training_files(Split::Train).value();
-    if (data.train == nullptr) adopt_test_classes(stored, hints_, options, data.notes);
-    return take_part(std::move(stored), Split::Test);
+    RawDataset raw = test_ ? std::move(*test_) : read_training_files(Split::Train).value();
+    if (data.train == nullptr) adopt_test_classes(raw, hints_, options, data.notes);
+    return take_split(std::move(raw), Split::Test);
   }
 
  private:
@@ -90,15 +90,15 @@ class SampleReader : public SplitReader {
     }
   }
 
-  std::shared_ptr<Dataset> take_part(RawDataset stored, Split split) {
-    data.skipped += stored.skipped;
-    data.notes.insert(data.notes.end(), stored.notes.begin(), stored.notes.end());
-    if (split == Split::Test) adopt_scale(stored, options, data.notes);
-    split == Split::Train ? stored.units.adopt(options) : stored.units.check_fits(options);
-    reads_media = stored.source_without_unit.empty();
-    std::shared_ptr<Dataset> part = with_classes(std::move(stored), options, data.notes);
-    note_missing_classes(*part, split, options.classes, hints_, data.notes);
-    return part;
+  std::shared_ptr<Dataset> take_split(RawDataset raw, Split split) {
+    data.skipped += raw.skipped;
+    data.notes.insert(data.notes.end(), raw.notes.begin(), raw.notes.end());
+    if (split == Split::Test) adopt_scale(raw, options, data.notes);
+    split == Split::Train ? raw.units.adopt(options) : raw.units.check_fits(options);
+    reads_media = raw.source_without_unit.empty();
+    std::shared_ptr<Dataset> dataset = with_classes(std::move(raw), options, data.notes);
+    note_missing_classes(*dataset, split, options.classes, hints_, data.notes);
+    return dataset;
   }
 
   TargetHints hints_;

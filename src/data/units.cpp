@@ -101,15 +101,15 @@ float guess_scale(const UnitEvidence& evidence, const Preprocessing& model, cons
   return divide ? kPixelScale : 1;
 }
 
-void adopt_scale(RawDataset& stored, const Preprocessing& model, std::vector<std::string>& notes) {
-  if (model.pixels || model.mean.empty() || stored.source_without_unit.empty()) return;
-  UnitEvidence evidence{stored.samples.type()};
-  std::vector<float> values(to_size(stored.samples.row_shape().elements()));
-  for (int64_t row = 0; row < stored.samples.rows(); ++row) {
-    stored.samples.read(row, values);
+void adopt_scale(RawDataset& raw, const Preprocessing& model, std::vector<std::string>& notes) {
+  if (model.pixels || model.mean.empty() || raw.source_without_unit.empty()) return;
+  UnitEvidence evidence{raw.samples.type()};
+  std::vector<float> values(to_size(raw.samples.row_shape().elements()));
+  for (int64_t row = 0; row < raw.samples.rows(); ++row) {
+    raw.samples.read(row, values);
     evidence.add(values);
   }
-  stored.scale = guess_scale(evidence, model, stored.source_without_unit, notes);
+  raw.scale = guess_scale(evidence, model, raw.source_without_unit, notes);
 }
 
 std::optional<double> uint16_unit(const Preprocessing& model, bool takes_images) {

@@ -37,8 +37,8 @@ struct UnitEvidence {
 /// The factor that brings a file's numbers to the unit of the training data, for a model without `data.pixels`.
 float guess_scale(const UnitEvidence& evidence, const Preprocessing& model, const std::string& source,
                   std::vector<std::string>& notes);
-/// Sets that factor for an array or a table that is not the training data.
-void adopt_scale(RawDataset& stored, const Preprocessing& model, std::vector<std::string>& notes);
+/// Sets the factor of `guess_scale` for an array or a table that is not the training data.
+void adopt_scale(RawDataset& raw, const Preprocessing& model, std::vector<std::string>& notes);
 
 /// The 16-bit number that stands for 1, if the training data says. `takes_images` is for a model of whole images.
 std::optional<double> uint16_unit(const Preprocessing& model, bool takes_images);
@@ -47,7 +47,7 @@ std::optional<double> uint16_unit(const Preprocessing& model, bool takes_images)
 /// the data's and leave that range far from the usual, as other units do.
 void adopt_normalization(const Dataset& train, Preprocessing& options);
 
-/// Compares samples with the values that a model was trained on, as far as the model's options tell them.
+/// Compares samples with the values that a model was trained on, as far as its preprocessing records them.
 class TrainedRange {
  public:
   explicit TrainedRange(const Preprocessing& model);
@@ -91,14 +91,14 @@ class RangeWatch {
   Extent extent_;
   int64_t samples_ = 0;
   int64_t far_ = 0;
-  /// Those that are many times as far out.
+  /// The samples that are so far out that they must be in other units.
   int64_t foreign_ = 0;
   std::string first_far_;
 };
 
 /// With `data.white`, an image of more than 8 bits becomes floats in which that number is 1.
 Image scaled_by_white(Image image, const Preprocessing& options);
-/// The reverse, for a result that is to be like an input of this type.
+/// Undoes `scaled_by_white`, for a result that is to be like an input of this type.
 Image unscaled_by_white(Image image, PixelType type, const Preprocessing& options);
 
 /// The brightest values of a set of images, for each unit that occurs among them: 8 or 16 bits, floats from 0 to 1,
@@ -112,7 +112,7 @@ class UnitSurvey {
   /// Adds an image as it was read, and returns it `scaled_by_white`.
   Image add_and_scale(Image image, const std::string& file, const Preprocessing& options);
 
-  /// For a cache.
+  /// To and from the form in which a cache keeps it.
   explicit UnitSurvey(const std::vector<std::string>& saved);
   std::vector<std::string> saved() const;
 

@@ -50,7 +50,7 @@ TEST_CASE_FIXTURE(ArrayFolder, "the model's input tells where the channels are")
   CHECK_FAILS("x.npy: holds [2, 3, 2], which are not samples of [1, 2, 3]", first("2, 3, 2", "[1, 2, 3]"));
 }
 
-TEST_CASE_FIXTURE(DataFolder, "samples find their labels and their part by name") {
+TEST_CASE_FIXTURE(DataFolder, "samples find their labels and their split by name") {
   const auto put = [&](const std::string& name, const std::string& shape, char value) {
     write(name, npy_file("|i1", shape, {value}));
   };

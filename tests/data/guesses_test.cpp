@@ -1,4 +1,5 @@
-// What the readers guess about labels, headers, parts and units: each is right and noted, or an error that names a key.
+// What the readers guess about labels, headers, splits and units: each is right and noted, or an error that names a
+// key.
 
 #include <fmt/format.h>
 
@@ -128,7 +129,7 @@ TEST_CASE_FIXTURE(GuessedTable, "outliers among the test values get a warning, a
   CHECK_FAILS("data.mean and data.std bring the values to between 0 and 434", read(text, "mean = 0.5\nstd = 0.25"));
 }
 
-TEST_CASE_FIXTURE(GuessedTable, "files are parts by longer names too, and unused ones are noted") {
+TEST_CASE_FIXTURE(GuessedTable, "files are splits by longer names too, and unused ones are noted") {
   write("set/trainset.csv", "0,1,2\n1,3,4\n"), write("set/TestSet.csv", "1,5,6\n"), write("set/more.csv", "0,7,8\n");
   const Data data = load("path = 'set'");
   CHECK(labels_of(*data.train) == Labels{0, 1});
@@ -143,12 +144,12 @@ TEST_CASE_FIXTURE(GuessedTable, "files are parts by longer names too, and unused
 namespace {
 
 struct GuessedFolders : DataFolder {
-  /// Puts an image of each class into each part.
-  void fill(const Names& parts, const Names& classes = {"cat", "dog"}) const {
+  /// Puts an image of each class into each split.
+  void fill(const Names& splits, const Names& classes = {"cat", "dog"}) const {
     std::filesystem::remove_all(path() / "set");
-    for (const std::string& part : parts) {
+    for (const std::string& split : splits) {
       for (const std::string& name : classes)
-        write(std::filesystem::path("set") / part / name / "a.bmp", grey_bmp(1, {name[0]}));
+        write(std::filesystem::path("set") / split / name / "a.bmp", grey_bmp(1, {name[0]}));
     }
   }
 
@@ -159,20 +160,20 @@ struct GuessedFolders : DataFolder {
 
 }  // namespace
 
-TEST_CASE_FIXTURE(GuessedFolders, "folders of parts are known by many names, also doubled or wrapped") {
-  for (const Names& parts : {Names{"training_set", "test_set"},
-                             {"seg_train/seg_train", "seg_test/seg_test"},
-                             {"train/train", "valid"},
-                             {"train", "test_set"},
-                             {"TrainData", "eval", "extra"},
-                             {"archive/train2017", "archive/val2017"}}) {
-    INFO(parts[0]);
-    fill(parts);
+TEST_CASE_FIXTURE(GuessedFolders, "folders of splits are known by many names, also doubled or wrapped") {
+  for (const Names& splits : {Names{"training_set", "test_set"},
+                              {"seg_train/seg_train", "seg_test/seg_test"},
+                              {"train/train", "valid"},
+                              {"train", "test_set"},
+                              {"TrainData", "eval", "extra"},
+                              {"archive/train2017", "archive/val2017"}}) {
+    INFO(splits[0]);
+    fill(splits);
     const Data data = read();
     CHECK(data.class_names == Names{"cat", "dog"});
     CHECK(data.train->size() == 2);
     REQUIRE(data.test != nullptr);
-    CHECK(contains(data.test->place_of(0), parts[1] + "/cat"));
+    CHECK(contains(data.test->place_of(0), splits[1] + "/cat"));
   }
   fill({"train/train"});
   write("set/test/test/1.bmp", grey_bmp(1, "a"));

@@ -55,11 +55,11 @@ void read_data(const std::string& name, const std::string& bytes, const std::map
   folder.write("data/" + name, bytes);
   for (const auto& [other, content] : others) folder.write("data/" + other, content);
   const Data data = load_data(folder.config(keys));
-  for (const auto& part : {data.train, data.test}) {
-    if (part == nullptr) continue;
-    values_of(*part);
-    part->place_of(part->size() - 1);
-    part->target_size() > 0 ? void(targets_of(*part)) : void(labels_of(*part));
+  for (const auto& split : {data.train, data.test}) {
+    if (split == nullptr) continue;
+    values_of(*split);
+    split->place_of(split->size() - 1);
+    split->target_size() > 0 ? void(targets_of(*split)) : void(labels_of(*split));
   }
 }
 
@@ -159,7 +159,7 @@ void read_pixels(const std::string& bytes) {
   error_of([&] { read_image(folder.write("image", bytes)); });
 }
 
-void read_array_cells(const std::string& bytes) {
+void read_array_pixels(const std::string& bytes) {
   const TemporaryFolder folder;
   MaskSurvey(read_image_file(folder.write("a.npy", bytes), Preprocessing(DataOptions{.shape = {1, 2, 2}}), 1).image,
              "mask");
@@ -255,7 +255,7 @@ std::vector<Parser> parsers() {
         "\xEF\xBB\xBFTitle\r\n\r\nid;kind;x\r\n1;\"a;\"\"b\";1,5\r\n2;c;1.200,25\r\n", "0\t255\t3\n1\t0\t7\n"},
        read_table},
       {"bmp", {grey_bmp(2, "abcd"), bmp_file(3, 1, 1, {'\xa0', 0, 0, 0}, "abcdefgh")}, read_pixels},
-      {"cells", {npy_file("|u1", "1, 3, 4", pixels), npy_file(">i2", "2, 3", pixels, true)}, read_array_cells},
+      {"pixels", {npy_file("|u1", "1, 3, 4", pixels), npy_file(">i2", "2, 3", pixels, true)}, read_array_pixels},
       {"labels",
        {"file,tags\na.bmp,x y\nb.bmp,y\nb.bmp,x\n", "Title\r\nid;x;y\r\na;1;0\r\nb;0;1\r\n"},
        read_label_table},

@@ -39,7 +39,7 @@ Data pair_data(const std::string& task, const Image& input, const Image& target,
   return {.train = make_dataset({pair_of(input, target)}, crop), .task = task};
 }
 
-/// Each cell holds its own x and y, in hundredths of the whole.
+/// Each pixel holds its own x and y, in hundredths of the whole.
 Image coordinates(int64_t side) {
   Image image = Image::blank({1, side, side}, 2, PixelType::Float);
   for (int64_t at = 0; at < 2 * image.pixel_count(); ++at) {
@@ -55,7 +55,8 @@ TEST_CASE("every move keeps a mask on its input, and never blends its classes") 
   for (const Shape& crop : {Shape{3, 12, 16}, Shape{3, 4, 12, 16}}) {
     const Image mask = blob_mask({crop.rank() == 4 ? 7 : 1, 20, 23}, 1);
     Image one_hot = Image::blank(mask.size(), 3);
-    for (int64_t cell = 0; cell < mask.pixel_count(); ++cell) one_hot.set(3 * cell + std::lround(mask.at(cell)), 255);
+    for (int64_t pixel = 0; pixel < mask.pixel_count(); ++pixel)
+      one_hot.set(3 * pixel + std::lround(mask.at(pixel)), 255);
     const Data data = pair_data("segment", one_hot, mask, crop);
     for (const auto& move : kMoves) {
       CAPTURE(move.first);
@@ -65,15 +66,16 @@ TEST_CASE("every move keeps a mask on its input, and never blends its classes") 
       for (uint64_t key = 0; key < 8; ++key) {
         const NamedArrays batch = drawn(data, move.second, key);
         const auto labels = batch.at("target").values<int32_t>();
-        for (size_t cell = 0; cell < labels.size(); ++cell) {
-          const float own = batch.at("input").values<float>()[static_cast<size_t>(labels[cell]) * labels.size() + cell];
+        for (size_t pixel = 0; pixel < labels.size(); ++pixel) {
+          const float own =
+              batch.at("input").values<float>()[static_cast<size_t>(labels[pixel]) * labels.size() + pixel];
           least = std::min(least, own);
           mean += own / static_cast<double>(8 * labels.size());
         }
         changes |= batch != drawn(data, {}, move.first == "crop" ? key + 1 : key);
       }
       CHECK(changes);
-      // Of four cells that are blended, the nearest gives at least a quarter.
+      // Of four pixels that are blended, the nearest gives at least a quarter.
       const bool blends = is_one_of(move.first, {"rotate", "scale", "elastic", "resized_crop"});
       CHECK(least >= (blends ? 0.249F : 1));
       CHECK(mean > 0.85);

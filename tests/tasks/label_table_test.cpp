@@ -61,7 +61,7 @@ TEST_CASE("multilabel scores are scikit-learn's") {
                                        Array({4, 2}, Floats{1, 1, 0, 0, 1, 0, 0, 1})),
                   .task = "multilabel"};
   const Evaluation scores = evaluate(net, data, BceWithLogits{});
-  // In both columns the right ones rank first and third. Three of five answers are right, and one is missed.
+  // In both columns the right ones rank first and third. Three of five predictions are right, and one is missed.
   CHECK(scores.metric("mean_average_precision") == doctest::Approx((1 + 2.0 / 3) / 2));
   CHECK(scores.metric("f1") == doctest::Approx(2.0 * 3 / (5 + 4)));
 }

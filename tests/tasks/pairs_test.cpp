@@ -31,8 +31,8 @@ struct Pairs : TemporaryFolder {
 auto with_values(const std::array<float, 3>& values, PixelType type = PixelType::Bits8) {
   return [=](const Image& mask, int64_t /*index*/) {
     Image saved = Image::blank(mask.size(), 1, type);
-    for (int64_t cell = 0; cell < mask.pixel_count(); ++cell)
-      saved.set(cell, values.at(static_cast<size_t>(mask.at(cell))));
+    for (int64_t pixel = 0; pixel < mask.pixel_count(); ++pixel)
+      saved.set(pixel, values.at(static_cast<size_t>(mask.at(pixel))));
     return saved;
   };
 }

@@ -230,12 +230,12 @@ class BoxReader : public PairReader {
     };
   }
 
-  void finish_part(const UnitSurvey& /*units*/, bool for_training) override {
+  void finish_split(const UnitSurvey& /*units*/, bool for_training) override {
     census_->report(for_training || request.test_targets.empty() ? request.targets : request.test_targets, options,
                     for_training, data.notes);
   }
 
-  /// Of the split that is being read. Its pairs keep them.
+  /// The annotations and the census of the split that is being read. Its pairs keep them alive.
   std::shared_ptr<AnnotatedImages> found_;
   std::shared_ptr<BoxCensus> census_;
 };

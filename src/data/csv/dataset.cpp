@@ -16,12 +16,13 @@ namespace fs = std::filesystem;
 std::optional<fs::path> find_table(const ReadRequest& request) {
   const fs::path& path = request.layout.path;
   if (!is_folder(path)) return request.split == Split::Train ? std::optional(path) : std::nullopt;
-  std::vector<NamedSplit> parts;
+  std::vector<NamedSplit> splits;
   for (const fs::path& file : list_folder(path, [](const fs::path& entry) { return format_of_file(entry) == "csv"; })) {
-    NamedSplit& part = parts.emplace_back(NamedSplit{SplitName::None, split_hinted(file.stem().native()), file});
-    for (const std::string& word : words_of(file.stem().native())) part.part = std::max(part.part, split_named(word));
+    NamedSplit& named = splits.emplace_back(NamedSplit{SplitName::None, split_hinted(file.stem().native()), file});
+    for (const std::string& word : words_of(file.stem().native()))
+      named.split = std::max(named.split, split_named(word));
   }
-  if (const auto chosen = choose_split(parts, request)) return parts[*chosen].name;
+  if (const auto chosen = choose_split(splits, request)) return splits[*chosen].name;
   if (request.split == Split::Train) fail("{}: has no file like train.csv", path.string());
   return std::nullopt;
 }
@@ -80,7 +81,7 @@ std::optional<RawDataset> read_csv(const ReadRequest& request) {
     return std::nullopt;
   }
   std::ranges::copy(table.notes(), std::back_inserter(request.notes));
-  RawDataset stored = open_cached(cache, [&](CacheWriter& writer) {
+  RawDataset raw = open_cached(cache, [&](CacheWriter& writer) {
     CacheSummary summary{.sample_values = static_cast<int64_t>(table.value_count()),
                          .targets = regression ? static_cast<int64_t>(table.label_count()) : 0,
                          .columns = table.value_names()};
@@ -93,9 +94,9 @@ std::optional<RawDataset> read_csv(const ReadRequest& request) {
     }
     return summary;
   });
-  stored.label_position = table.label_position();
-  shape_samples(stored, options, path->string(), request.notes);
-  return stored;
+  raw.label_position = table.label_position();
+  shape_samples(raw, options, path->string(), request.notes);
+  return raw;
 }
 
 }  // namespace tarn

@@ -11,7 +11,7 @@ namespace tarn::csv {
 /// A file of separated values, as samples.
 class Table {
  public:
-  /// What the rows are read for. Only training insists on every column that the options name.
+  /// What the rows are read for. Only training insists on every column that `[data]` names.
   enum class Use : uint8_t { Training, Testing, Prediction };
 
   struct Sample {

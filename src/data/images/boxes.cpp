@@ -112,7 +112,7 @@ Image with_boxes(const Image& image, std::span<const Box> boxes, std::span<const
     shown.set(at, 255 / image.white() * image.at(at / 3 * image.channels + (image.channels < 3 ? 0 : at % 3)));
   Painter painter(shown);
   for (const Box& box : boxes) painter.outline(box, colors[to_size(box.label)]);
-  // The surest come first, and are to lie on top.
+  // The most confident come first, and are to lie on top.
   for (auto box = boxes.rbegin(); box != boxes.rend(); ++box) {
     std::string text = box->label < std::ssize(names) ? folded(names[to_size(box->label)]).substr(0, 24) : "";
     if (text.empty() || std::ranges::any_of(text, [](unsigned char letter) { return letter > 127; }))

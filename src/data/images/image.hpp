@@ -102,7 +102,7 @@ ImageFile read_image_file(const std::filesystem::path& path, const Preprocessing
 /// Gives one channel of numbers, with NaN where there is no data, or else 8-bit colours.
 Image read_mask_file(const std::filesystem::path& path, const Preprocessing& options);
 
-/// Writes a .npy file with `axes` axes of cells.
+/// Writes a .npy file with `axes` spatial axes.
 void write_array(const std::filesystem::path& path, const Image& image, int axes, ChannelAxis channel_axis);
 
 /// The file itself, or all such files in and below a folder, in the order of their names. Throws if there are none.

@@ -38,7 +38,7 @@ ImageFile read_npy_image(const std::filesystem::path& path, const Preprocessing&
     SpatialSize sides{1, 1, 1};
     std::copy_backward(shape.begin() + (axis == ChannelAxis::First ? 1 : 0),
                        shape.end() - (axis == ChannelAxis::Last ? 1 : 0), sides.end());
-    if (shape.elements() > Image::kMaxPixels * own) fail("it is past the limit of 128 million cells");
+    if (shape.elements() > Image::kMaxPixels * own) fail("it is past the limit of 128 million pixels");
     const bool is_pixels = view.type().kind == NumberType::Kind::Unsigned && view.type().size <= 2;
     Image image = Image::blank(
         sides, own, !is_pixels ? PixelType::Float : (view.type().size == 1 ? PixelType::Bits8 : PixelType::Bits16));

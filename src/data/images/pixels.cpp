@@ -146,8 +146,8 @@ bool is_grey_palette(const std::vector<uint32_t>& palette) {
 Image without_palette(const Image& image) {
   Image color = Image::blank(image.size(), 3);
   uint8_t* target = color.pixels.data();
-  for (int64_t cell = 0; cell < image.pixel_count(); ++cell) {
-    const size_t number = stored_as<uint16_t>(image.at(cell));
+  for (int64_t pixel = 0; pixel < image.pixel_count(); ++pixel) {
+    const size_t number = stored_as<uint16_t>(image.at(pixel));
     const uint32_t shown = number < image.palette.size() ? image.palette[number] : 0;
     for (const int shift : {16, 8, 0}) *target++ = static_cast<uint8_t>(shown >> shift);
   }
@@ -169,8 +169,8 @@ Image upright(Image image, int orientation) {
       int64_t row = transposed ? x : y % result.height;
       if (from_right) column = image.width - 1 - column;
       if (from_bottom) row = image.height - 1 - row;
-      const int64_t cell = (y / result.height * image.height + row) * image.width + column;
-      target = std::copy_n(image.pixels.data() + cell * bytes, bytes, target);
+      const int64_t pixel = (y / result.height * image.height + row) * image.width + column;
+      target = std::copy_n(image.pixels.data() + pixel * bytes, bytes, target);
     }
   }
   return result;
@@ -196,7 +196,7 @@ Image image_of(std::span<const float> sample, int64_t channels, const SpatialSiz
   auto* const numbers = reinterpret_cast<float*>(image.pixels.data());
   const float* source = sample.data();
   for (int64_t c = 0; c < channels; ++c) {
-    for (int64_t cell = 0; cell < image.pixel_count(); ++cell) numbers[cell * channels + c] = *source++;
+    for (int64_t pixel = 0; pixel < image.pixel_count(); ++pixel) numbers[pixel * channels + c] = *source++;
   }
   return image;
 }

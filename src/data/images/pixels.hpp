@@ -37,9 +37,9 @@ void check_image(const Image& image);
 /// For example "640x480", or "640x480x30" for 30 planes.
 std::string size_text(const SpatialSize& sides);
 
-/// The cells of one sample of this shape, which is channels first.
+/// The spatial size of a sample of this shape, which is channels first.
 SpatialSize spatial_size(const Shape& sample);
-/// A sample like `model` with other channels and cells.
+/// A sample like `model` with other channels and another spatial size.
 Shape shape_like(const Shape& model, int64_t channels, const SpatialSize& sides);
 
 /// Lays the image over "white" or "black" and drops its last channel, or with "ignore" only drops that.
@@ -57,12 +57,12 @@ Image without_palette(const Image& image);
 /// Turns it as EXIF counts: from 1, for no change, to 8.
 Image upright(Image image, int orientation);
 
-/// The cells in the middle, no more than `most` along each axis.
+/// The pixels in the middle, no more than `most` along each axis.
 Image middle_of(const Image& image, const SpatialSize& most);
 
 /// An image of floats from a sample, which is channels first.
 Image image_of(std::span<const float> sample, int64_t channels, const SpatialSize& sides);
-/// The reverse, with values from 0 to 1.
+/// Writes an image as a sample, channels first and with values from 0 to 1.
 void write_sample(const Image& image, std::span<float> sample);
 std::vector<float> sample_of(const Image& image);
 

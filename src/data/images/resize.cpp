@@ -18,7 +18,7 @@ double cubic(double x) {
   return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
 }
 
-/// The source cells that make one cell of the result. It has no weights in the padding.
+/// The source pixels that make one pixel of the result. It has no weights in the padding.
 struct Taps {
   int64_t first = 0;
   std::vector<float> weights{};
@@ -30,17 +30,17 @@ int64_t half_of(int64_t excess) {
   return half % 2 != 0 ? half + excess % 2 : half;
 }
 
-/// The taps for the `wanted` cells in the middle of an axis that is scaled from `given` cells to `scaled`.
+/// The taps for the `wanted` pixels in the middle of an axis that is scaled from `given` pixels to `scaled`.
 std::vector<Taps> taps_for(int64_t given, int64_t scaled, int64_t wanted, Filter filter) {
   const bool bicubic = filter == Filter::Bicubic;
   const double step = static_cast<double>(given) / static_cast<double>(scaled);
   const double widening = std::max(step, 1.0);
   const double reach = widening * (bicubic ? 2 : 1);
   std::vector<Taps> all(to_size(wanted));
-  int64_t cell = half_of(scaled - wanted) - 1;
+  int64_t pixel = half_of(scaled - wanted) - 1;
   for (Taps& taps : all) {
-    if (++cell < 0 || cell >= scaled) continue;
-    const double centre = (static_cast<double>(cell) + 0.5) * step;
+    if (++pixel < 0 || pixel >= scaled) continue;
+    const double centre = (static_cast<double>(pixel) + 0.5) * step;
     if (filter == Filter::Nearest) {
       taps = {static_cast<int64_t>(centre), {1}};
       continue;

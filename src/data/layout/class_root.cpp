@@ -1,4 +1,4 @@
-// Tells the folders that are classes from those that are parts of a data set, or only wrap it.
+// Tells the folders that are classes from those that are splits of a data set, or only wrap it.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -38,17 +38,19 @@ fs::path unwrapped(fs::path folder, const Preprocessing& options) {
 }
 
 /// Beside "bus" and "car", "train" is a class, and so are "freight_train" and "test_tube".
-bool are_parts(const std::vector<NamedSplit>& parts, const Folders& folders, const Preprocessing& options) {
-  const auto count = [&](SplitName NamedSplit::*kind, SplitName part) { return std::ranges::count(parts, part, kind); };
+bool are_splits(const std::vector<NamedSplit>& splits, const Folders& folders, const Preprocessing& options) {
+  const auto count = [&](SplitName NamedSplit::*kind, SplitName split) {
+    return std::ranges::count(splits, split, kind);
+  };
   const auto others = [&](SplitName NamedSplit::*kind) {
     return count(kind, SplitName::Validation) + count(kind, SplitName::Test);
   };
-  if (count(&NamedSplit::part, SplitName::Train) > 0 && others(&NamedSplit::part) > 0) return true;
-  const auto train = std::ranges::find(parts, SplitName::Train, &NamedSplit::hinted);
-  if (train == parts.end() || others(&NamedSplit::hinted) == 0 || has_known_class(folders, options)) return false;
+  if (count(&NamedSplit::split, SplitName::Train) > 0 && others(&NamedSplit::split) > 0) return true;
+  const auto train = std::ranges::find(splits, SplitName::Train, &NamedSplit::hinted);
+  if (train == splits.end() || others(&NamedSplit::hinted) == 0 || has_known_class(folders, options)) return false;
   if (count(&NamedSplit::hinted, SplitName::None) == 0) return true;
-  const auto has_subfolders = [](const NamedSplit& part) { return !subfolders(part.name).empty(); };
-  return has_subfolders(*train) && (parts.size() <= 4 || !std::ranges::all_of(parts, has_subfolders));
+  const auto has_subfolders = [](const NamedSplit& split) { return !subfolders(split.name).empty(); };
+  return has_subfolders(*train) && (splits.size() <= 4 || !std::ranges::all_of(splits, has_subfolders));
 }
 
 /// Throws if the classes could as well be the subfolders that most of `folders` have in common.
@@ -75,11 +77,11 @@ void check_level_of_classes(const fs::path& root, const ReadRequest& request) {
   }
   if (shared.size() < 2) return;
   const int64_t classes = request.hints.classes();
-  const auto is_part = [](const std::string& name) { return split_hinted(name) != SplitName::None; };
+  const auto is_split = [](const std::string& name) { return split_hinted(name) != SplitName::None; };
   const bool outer_fit =
-      std::ssize(folders) == classes && std::ssize(inner) != classes && !std::ranges::all_of(outer, is_part);
+      std::ssize(folders) == classes && std::ssize(inner) != classes && !std::ranges::all_of(outer, is_split);
   const std::string outer_names = some_of({outer.begin(), outer.end()});
-  if (!outer_fit && !std::ranges::all_of(shared, is_part)) {
+  if (!outer_fit && !std::ranges::all_of(shared, is_split)) {
     fail(
         "{}: the classes could be its folders ({}) or the ones inside each ({}). For the former, list them in "
         "data.classes. For the latter, name the training folder in data.path and the test folder in data.test_path.",
@@ -90,21 +92,21 @@ void check_level_of_classes(const fs::path& root, const ReadRequest& request) {
                   outer_names, some_of(shared)));
 }
 
-std::optional<fs::path> find_part(const fs::path& path, const ReadRequest& request) {
+std::optional<fs::path> find_split(const fs::path& path, const ReadRequest& request) {
   const Folders folders = subfolders(path);
-  std::vector<NamedSplit> parts;
+  std::vector<NamedSplit> splits;
   for (const fs::path& folder : folders) {
     const std::string name = folder.filename();
-    parts.push_back({split_named(name), split_hinted(name), folder});
+    splits.push_back({split_named(name), split_hinted(name), folder});
   }
-  if (!are_parts(parts, folders, request.options)) {
+  if (!are_splits(splits, folders, request.options)) {
     return request.split == Split::Train ? std::optional(path) : std::nullopt;
   }
-  // The folders are known to be parts, so the hints can be trusted.
-  if (std::ranges::none_of(parts, [](const NamedSplit& named) { return named.part > SplitName::Train; })) {
-    for (NamedSplit& named : parts) named.part = named.hinted > SplitName::Train ? named.hinted : named.part;
+  // The folders are known to be splits, so the hints can be trusted.
+  if (std::ranges::none_of(splits, [](const NamedSplit& named) { return named.split > SplitName::Train; })) {
+    for (NamedSplit& named : splits) named.split = named.hinted > SplitName::Train ? named.hinted : named.split;
   }
-  const auto chosen = choose_split(parts, request);
+  const auto chosen = choose_split(splits, request);
   return chosen ? std::optional(unwrapped(folders[*chosen], request.options)) : std::nullopt;
 }
 
@@ -113,7 +115,7 @@ std::optional<fs::path> find_part(const fs::path& path, const ReadRequest& reque
 std::optional<fs::path> find_class_root(const ReadRequest& request) {
   const fs::path path = request.layout.path.has_filename() ? request.layout.path : request.layout.path.parent_path();
   const fs::path top = unwrapped(path, request.options);
-  std::optional<fs::path> root = find_part(top, request);
+  std::optional<fs::path> root = find_split(top, request);
   if (!root) return std::nullopt;
   if (request.split == Split::Test && subfolders(*root).empty()) {
     request.notes.push_back(root->string() + " has no class folders, so it is not used for testing");

@@ -23,7 +23,7 @@ std::string field_of(const csv::Record& record, size_t column) {
   return column < record.fields.size() ? csv::text_of(record.fields[column]) : "";
 }
 
-/// The one that names the most files.
+/// The column that names the most files.
 std::optional<size_t> find_file_column(const FileTable& table, std::span<const csv::Record> rows,
                                        const FileIndex& index, const Preprocessing& options) {
   // Names with an extension count double, since a column of numbers may match by chance.

@@ -33,7 +33,7 @@ Rows sample_rows(std::string_view text, char separator, const IsValue& is_value)
   return rows;
 }
 
-/// The one that yields the most values. The comma comes late, as it may be a decimal mark.
+/// The separator that yields the most values. The comma comes late, as it may be a decimal mark.
 char find_separator(std::string_view text, const IsValue& is_value) {
   char best = ',';
   size_t most = 0;

@@ -33,7 +33,7 @@ constexpr size_t kTellingRows = 8;
 /// The names that mark a column of labels, likeliest first.
 constexpr std::array<std::string_view, 5> kLabelNames{"label", "labels", "class", "target", "y"};
 
-/// A table whose column of labels the options do not name.
+/// A table whose column of labels `data.label` does not name.
 struct LabelSearch {
   std::string_view text;
   const Heading& heading;

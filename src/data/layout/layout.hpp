@@ -30,24 +30,24 @@ std::optional<Layout> test_layout(const DataOptions& request, const std::string&
 /// The format that a file's name stands for, or nothing.
 std::string_view format_of_file(const std::filesystem::path& file);
 
-/// Which part a name such as "train", "X_test" or "val.csv" stands for.
+/// Which split a name such as "train", "X_test" or "val.csv" stands for.
 enum class SplitName : uint8_t { None, Train, Validation, Test };
 SplitName split_named(std::string_view word);
-/// Which part a longer name such as "seg_train", "TestSet" or "val2017" suggests.
+/// Which split a longer name such as "seg_train", "TestSet" or "val2017" suggests.
 SplitName split_hinted(std::string_view name);
 /// The lower-case words of a name, as split at all but letters and digits.
 std::vector<std::string> words_of(std::string_view name);
 
 struct NamedSplit {
-  SplitName part;
-  /// Counts only if no candidate is the training `part`. Beside train.csv, eval_results.csv is not test data.
+  SplitName split;
+  /// Counts only if no candidate is the training `split`. Beside train.csv, eval_results.csv is not test data.
   SplitName hinted;
   std::string name;
 };
 /// The position of the candidate to read for `request.split`. Validation data goes before test data.
 std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, const ReadRequest& request);
 
-/// The folder that holds the class folders of the wanted part; nothing if the test part is asked for and absent.
+/// The folder that holds the class folders of the wanted split; nothing if the test split is asked for and absent.
 std::optional<std::filesystem::path> find_class_root(const ReadRequest& request);
 
 /// The split that a file's folders below `root` suggest, or else its name.

@@ -92,15 +92,15 @@ std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, co
     fail("{} and {} could both be meant. Name one in data.path or data.test_path.", first->name, other->name);
   };
   const bool training = request.split == Split::Train;
-  auto train = only(&NamedSplit::part, SplitName::Train, training);
-  auto validation = only(&NamedSplit::part, SplitName::Validation, !training);
-  auto test = only(&NamedSplit::part, SplitName::Test, !training);
+  auto train = only(&NamedSplit::split, SplitName::Train, training);
+  auto validation = only(&NamedSplit::split, SplitName::Validation, !training);
+  auto test = only(&NamedSplit::split, SplitName::Test, !training);
   if (!train && !validation && !test) {
     validation = only(&NamedSplit::hinted, SplitName::Validation, false);
     test = only(&NamedSplit::hinted, SplitName::Test, false);
   }
   if (!train) train = only(&NamedSplit::hinted, SplitName::Train, training);
-  if (!train) train = only(&NamedSplit::part, SplitName::None, training);
+  if (!train) train = only(&NamedSplit::split, SplitName::None, training);
 
   if (!training) {
     const auto chosen = validation ? validation : test;
@@ -112,7 +112,7 @@ std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, co
   if (!train || !request.for_training) return train;
   std::vector<std::string> unused;
   for (size_t i = 0; i < candidates.size(); ++i) {
-    const bool may_be_tested = candidates[i].part > SplitName::Train || i == validation || i == test;
+    const bool may_be_tested = candidates[i].split > SplitName::Train || i == validation || i == test;
     if (i != train && !may_be_tested) unused.push_back(candidates[i].name);
   }
   request.notes.push_back("training on " + candidates[*train].name);

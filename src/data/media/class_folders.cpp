@@ -68,12 +68,12 @@ bool holds_any(const fs::path& folder, const Decoder& decoder) {
 }
 
 /// Throws for a folder that gave no samples, if it has files of the decoder or the model has an output to spare for it.
-void check_every_class_was_read(const fs::path& root, const RawDataset& stored, const ReadRequest& request) {
+void check_every_class_was_read(const fs::path& root, const RawDataset& raw, const ReadRequest& request) {
   const Decoder decoder(request.options);
-  const std::vector<int64_t> counts = count_labels(stored);
+  const std::vector<int64_t> counts = count_labels(raw);
   std::set<std::string> read;
   for (size_t label = 0; label < counts.size(); ++label) {
-    if (counts[label] > 0) read.insert(composed(stored.label_names[label]));
+    if (counts[label] > 0) read.insert(composed(raw.label_names[label]));
   }
   const bool lacks_classes = request.options.classes.empty() && std::ssize(read) < request.hints.classes() &&
                              !std::ranges::all_of(read, is_whole);
@@ -101,11 +101,11 @@ std::optional<RawDataset> read_class_folders(const ReadRequest& request) {
   });
   if (files == 0 && has_sounds) fail("{}: holds recordings. Set data.sample_rate, such as to 16000.", root->string());
   cache.expected_bytes = to_size(files * decoder.shape().elements());
-  RawDataset stored =
+  RawDataset raw =
       decoder.read_all(cache, std::bind_front(list_classes, *root, decoder), ", in a subfolder for each class");
-  stored.class_names = stored.label_names;
-  check_every_class_was_read(*root, stored, request);
-  return stored;
+  raw.class_names = raw.label_names;
+  check_every_class_was_read(*root, raw, request);
+  return raw;
 }
 
 }  // namespace tarn

@@ -85,7 +85,7 @@ RawDataset Decoder::read_all(CacheRequest cache, const ListFiles& list, std::str
                                            options_.crop_fraction, options_.interpolation, options_.alpha,
                                            options_.white.value_or(0), options_.skip_bad)) +
                  cache.recipe;
-  RawDataset stored = open_cached(cache, [&](CacheWriter& writer) {
+  RawDataset raw = open_cached(cache, [&](CacheWriter& writer) {
     CacheSummary summary;
     try {
       summary = write_files(*this, cache.source, list, BadItems(options_.skip_bad), !is_sound(), writer);
@@ -97,9 +97,9 @@ RawDataset Decoder::read_all(CacheRequest cache, const ListFiles& list, std::str
     fail("{}: found no {}s that can be read{}{}", cache.source.string(), noun(), lack,
          summary.notes.empty() ? "" : "; " + summary.notes.front());
   });
-  stored.samples = stored.samples.as_samples(shape());
-  stored.units = UnitSurvey(std::exchange(stored.columns, {}));
-  return stored;
+  raw.samples = raw.samples.as_samples(shape());
+  raw.units = UnitSurvey(std::exchange(raw.columns, {}));
+  return raw;
 }
 
 }  // namespace tarn

@@ -22,7 +22,7 @@ class Decoder {
   bool holds(const std::filesystem::path& path) const { return is_sound() ? has_extension(path) : is_image_file(path); }
   /// Throws unless the files can be read as samples of `data.shape`.
   Shape shape() const;
-  /// Reads a file in that shape, and adds an image to `units`. Errors name the file.
+  /// Reads a file in the shape of a sample, and adds an image to `units`. Errors name the file.
   Image read(const std::filesystem::path& path, UnitSurvey& units) const;
 
   using AddFile = std::function<void(const std::filesystem::path& file, int32_t label)>;

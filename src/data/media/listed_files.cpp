@@ -73,7 +73,7 @@ class LabelColumns {
   bool has_numbers() const {
     return !request_.hints.multilabel && options_.regression.value_or(request_.hints.wants_one_number());
   }
-  /// Those of the columns, if each stands for a class.
+  /// The names of the label columns, if each stands for a class.
   std::vector<std::string> class_names() const {
     return columns_.size() > 1 ? names_of(columns_) : std::vector<std::string>();
   }
@@ -291,34 +291,33 @@ std::optional<RawDataset> read_listed_files(const ReadRequest& request) {
   std::vector<std::string> classes = options.classes.empty() ? columns.class_names() : options.classes;
   if (request.hints.multilabel) mark_classes(listings, classes);
 
-  RawDataset stored = decode_listed(index, listings, split, request);
+  RawDataset raw = decode_listed(index, listings, split, request);
   std::vector<const Listing*> in_order;
   std::vector<std::string> unlisted;
   for (size_t position = 0; position < index.files().size(); ++position) {
     if (const auto listing = listings.find(position); listing != listings.end()) in_order.push_back(&listing->second);
     if (!is_listed[position]) unlisted.push_back(index.files()[position].filename());
   }
-  const auto listing_of = [&, positions = stored.labels](int64_t row) -> const Listing& {
+  const auto listing_of = [&, positions = raw.labels](int64_t row) -> const Listing& {
     return *in_order.at(static_cast<size_t>(positions.first_of(row)));
   };
-  stored.regression = request.hints.multilabel || columns.has_numbers();
-  if (stored.regression) {
+  raw.regression = request.hints.multilabel || columns.has_numbers();
+  if (raw.regression) {
     std::vector<float> targets;
-    for (int64_t row = 0; row < stored.samples.rows(); ++row)
+    for (int64_t row = 0; row < raw.samples.rows(); ++row)
       targets.insert(targets.end(), listing_of(row).numbers.begin(), listing_of(row).numbers.end());
-    stored.labels = ArrayView(Array({stored.samples.rows(), std::ssize(listing_of(0).numbers)}, targets));
-    if (request.hints.multilabel) stored.class_names = classes;
+    raw.labels = ArrayView(Array({raw.samples.rows(), std::ssize(listing_of(0).numbers)}, targets));
+    if (request.hints.multilabel) raw.class_names = classes;
   } else {
     std::vector<std::string> spellings;
     const ClassNames names = settle_classes(spellings, labels_in(listings));
-    name_labels(stored,
-                [&](int64_t row) { return spellings[to_size(names.find(listing_of(row).labels.front(), ""))]; });
+    name_labels(raw, [&](int64_t row) { return spellings[to_size(names.find(listing_of(row).labels.front(), ""))]; });
   }
-  stored.skipped += bad.count();
-  for (std::string& note : bad.notes()) stored.notes.push_back(std::move(note));
+  raw.skipped += bad.count();
+  for (std::string& note : bad.notes()) raw.notes.push_back(std::move(note));
   if (!unlisted.empty())
-    stored.notes.push_back(fmt::format("left out, as {} has no label for them: {}", table.source, some_of(unlisted)));
-  return stored;
+    raw.notes.push_back(fmt::format("left out, as {} has no label for them: {}", table.source, some_of(unlisted)));
+  return raw;
 }
 
 }  // namespace tarn

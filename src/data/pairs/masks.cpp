@@ -25,18 +25,18 @@ constexpr std::string_view kInstanceAdvice = R"(set data.classes = ["background"
 /// The colour of a pixel with no data.
 constexpr int64_t kNoData = INT64_MIN;
 
-/// A cell as a colour, and as a number if it is grey or from a palette.
+/// A pixel as a colour, and as a number if it is grey or from a palette.
 struct MaskValue {
   int64_t color;
   std::optional<int64_t> number;
 };
 
-/// Calls `visit(value, first cell, count)` for each run of equal cells.
+/// Calls `visit(value, first pixel, count)` for each run of equal pixels.
 void for_each_mask_run(const Image& mask, const std::string& file, const auto& visit) {
   if (mask.channels != 1 && (mask.channels != 3 || mask.type != PixelType::Bits8))
     fail("{}: a mask has one channel, or 8-bit colour, but this has {} channels", file, mask.channels);
-  const auto value_at = [&](int64_t cell) -> MaskValue {
-    const float first = mask.at(cell * mask.channels);
+  const auto value_at = [&](int64_t pixel) -> MaskValue {
+    const float first = mask.at(pixel * mask.channels);
     if (std::isnan(first)) return {kNoData, std::nullopt};
     if (std::abs(first) > 1e9F) fail("{}: has the value {}, which is no class. Write no data as NaN.", file, first);
     if (first != std::floor(first)) fail("{}: has the value {}, which is no class. Was it smoothed?", file, first);
@@ -45,15 +45,15 @@ void for_each_mask_run(const Image& mask, const std::string& file, const auto& v
       return {to_size(number) < mask.palette.size() ? mask.palette[to_size(number)] : 0, number};
     if (mask.channels == 1) return {number * kGreyStep, number};
     const int64_t color =
-        number << 16 | int64_t{mask.pixels[to_size(3 * cell + 1)]} << 8 | mask.pixels[to_size(3 * cell + 2)];
+        number << 16 | int64_t{mask.pixels[to_size(3 * pixel + 1)]} << 8 | mask.pixels[to_size(3 * pixel + 2)];
     return {color, color == number * kGreyStep ? std::optional(number) : std::nullopt};
   };
   const size_t bytes = to_size(mask.channels * bytes_of(mask.type));
   for (size_t first = 0, end = 0; first < mask.pixels.size(); first = end) {
     for (end = first + bytes; end < mask.pixels.size() && mask.pixels[end] == mask.pixels[end - bytes];) ++end;
     end -= end % bytes;
-    const auto cell = static_cast<int64_t>(first / bytes);
-    visit(value_at(cell), cell, static_cast<int64_t>((end - first) / bytes));
+    const auto pixel = static_cast<int64_t>(first / bytes);
+    visit(value_at(pixel), pixel, static_cast<int64_t>((end - first) / bytes));
   }
 }
 
@@ -159,7 +159,7 @@ int64_t adopt_numbers(const MaskSurvey& survey, std::optional<int64_t> ignored, 
 
 MaskSurvey::MaskSurvey(const Image& mask, const std::string& file) {
   const int64_t most = mask.channels == 1 ? kMaxInstances : kMaxMaskClasses;
-  for_each_mask_run(mask, file, [&](const MaskValue& value, int64_t /*first*/, int64_t /*cells*/) {
+  for_each_mask_run(mask, file, [&](const MaskValue& value, int64_t /*first*/, int64_t /*count*/) {
     if (value.color == kNoData) return;
     colors.try_emplace(value.color, file);
     if (value.number) numbers.try_emplace(*value.number, file);
@@ -234,7 +234,7 @@ bool MaskClasses::has_other_white(const Image& mask, const std::string& file) co
   const auto is_white_class = [](const auto& entry) { return entry.second == 1 && is_binary_white(entry.first); };
   if (by_color_ || count_ != 2 || std::ranges::none_of(classes_, is_white_class)) return false;
   std::set<int64_t> others;
-  for_each_mask_run(mask, file, [&](const MaskValue& value, int64_t /*first*/, int64_t /*cells*/) {
+  for_each_mask_run(mask, file, [&](const MaskValue& value, int64_t /*first*/, int64_t /*count*/) {
     if (value.number && value.number != 0 && value.number != ignored_ && others.size() < 2)
       others.insert(*value.number);
   });
@@ -262,10 +262,10 @@ Image MaskClasses::apply(const Image& mask, const std::string& file) const {
     if (is_binary && value.number > 0 && value.number != ignored_) return int64_t{1};
     return class_of(by_color_ ? value.color : value.number.value_or(-1), file);
   };
-  for_each_mask_run(mask, file, [&](const MaskValue& value, int64_t first, int64_t cells) {
+  for_each_mask_run(mask, file, [&](const MaskValue& value, int64_t first, int64_t count) {
     const int64_t label = label_of(value);
     with_numbers(result, [&]<class T>(std::span<T> numbers) {
-      std::fill_n(numbers.data() + first, cells, stored_as<T>(static_cast<float>(label)));
+      std::fill_n(numbers.data() + first, count, stored_as<T>(static_cast<float>(label)));
     });
   });
   return result;

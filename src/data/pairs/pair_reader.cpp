@@ -9,7 +9,7 @@
 namespace tarn {
 namespace {
 
-/// By the inputs, or else by their targets.
+/// The splits that the inputs are sorted into, or else their targets.
 OwnSplits splits_of(const UnpairedFiles& files) {
   OwnSplits splits(files.input_files, files.inputs);
   if (splits || !OwnSplits(files.target_files, files.targets)) return splits;
@@ -87,15 +87,15 @@ const std::optional<UnpairedFiles>& PairReader::test_files() {
 }
 
 std::shared_ptr<Dataset> PairReader::read_training() {
-  return read_part(find_split(request.path, request.targets, "targets", Split::Train).value(), true);
+  return read_split(find_split(request.path, request.targets, "targets", Split::Train).value(), true);
 }
 
 std::shared_ptr<Dataset> PairReader::read_test() {
   const std::optional<UnpairedFiles>& own = test_files();
-  return read_part(own ? *own : find_split(request.path, request.targets, "targets", Split::Train).value(), false);
+  return read_split(own ? *own : find_split(request.path, request.targets, "targets", Split::Train).value(), false);
 }
 
-std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bool for_training) {
+std::shared_ptr<Dataset> PairReader::read_split(const UnpairedFiles& unpaired, bool for_training) {
   BadItems bad(options.skip_bad);
   std::vector<PairedFiles> files = pair_files(unpaired, bad);
   const ReadPair read_whole = prepare(files, for_training, bad);
@@ -126,7 +126,7 @@ std::shared_ptr<Dataset> PairReader::read_part(const UnpairedFiles& unpaired, bo
     ++left_on_disk;
   });
   for_training ? units.adopt(options) : units.check_fits(options);
-  finish_part(units, for_training);
+  finish_split(units, for_training);
   data.skipped += bad.count();
   for (std::string& note : bad.notes()) data.notes.push_back(std::move(note));
   if (entries.empty())

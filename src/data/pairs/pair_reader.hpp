@@ -48,9 +48,9 @@ class PairReader : public SplitReader {
   /// Looks at all files if it has to, and returns how to read a pair. That must not refer to the reader.
   virtual ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) = 0;
   /// Called when each pair has been read once.
-  virtual void finish_part(const UnitSurvey& /*units*/, bool /*for_training*/) {}
+  virtual void finish_split(const UnitSurvey& /*units*/, bool /*for_training*/) {}
 
-  /// Those that the keys name, or else the data set's own test split.
+  /// The files that `data.test_path` and `data.test_targets` name, or else the data set's own test split.
   const std::optional<UnpairedFiles>& test_files();
   /// A letterbox is made at once, so that no more of an image is kept than the model sees.
   static Example sized(Example example, const Preprocessing& options, Sizing sizing);
@@ -61,7 +61,7 @@ class PairReader : public SplitReader {
   /// The wanted split, or all files if they have none; then there is no test split.
   std::optional<UnpairedFiles> find_split(const std::filesystem::path& inputs, const std::filesystem::path& targets,
                                           std::string_view key, Split split);
-  std::shared_ptr<Dataset> read_part(const UnpairedFiles& unpaired, bool for_training);
+  std::shared_ptr<Dataset> read_split(const UnpairedFiles& unpaired, bool for_training);
 
   std::optional<UnpairedFiles> test_files_;
   bool has_looked_for_test_ = false;

@@ -22,7 +22,7 @@ struct Choice {
   Identities identities;
 };
 
-/// The listed samples, or all others. Only the short list is kept, for both parts.
+/// The listed samples, or all others. Only the short list is kept, for both splits.
 class Subset : public Dataset {
  public:
   Subset(std::shared_ptr<const Dataset> all, std::shared_ptr<const Choice> choice, bool others)
@@ -74,7 +74,7 @@ struct Quota {
   int64_t wanted = 0;
 };
 
-/// A class of two or more is in both parts.
+/// A class of two or more is in both splits.
 std::map<int64_t, Quota> quotas_of(const Dataset& dataset, double share) {
   std::map<int64_t, Quota> quotas;
   for (int64_t index = 0; index < dataset.size(); ++index) ++quotas[stratum_of(dataset, index)].samples;

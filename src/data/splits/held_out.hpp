@@ -38,7 +38,7 @@ struct SplitData {
   int64_t copies = 0;
 };
 
-/// Both parts keep their order.
+/// Both splits keep their order.
 SplitData split_dataset(const std::shared_ptr<const Dataset>& all, const Holdout& options);
 
 /// The samples that are neither among `trained_on` nor near copies of those. Null if there are none.

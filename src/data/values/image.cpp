@@ -14,7 +14,7 @@ int64_t checked_scale(const Image& input, const Image& target, const PairedFiles
   fail("{}: {} ({})", files.target.string(), error.what(), files.input.string());
 }
 
-/// The clean image, less the cells that do not divide, and the small one that is made from it.
+/// The clean image, less the pixels that do not divide, and the small one that is made from it.
 Example downscaled(const Image& clean, const PairedFiles& files, const Preprocessing& options) {
   const int64_t scale = options.downscale;
   const int64_t down = options.shape.size() > 2 ? scale : 1;
@@ -81,7 +81,7 @@ class CleanImageReader : public PairReader {
     };
   }
 
-  void finish_part(const UnitSurvey& units, bool for_training) override {
+  void finish_split(const UnitSurvey& units, bool for_training) override {
     if (for_training && options.noise > 0 && !options.white) units.check_white_is_one("noise");
   }
 };

@@ -9,7 +9,7 @@
 
 #include "config/spelling.hpp"
 #include "config/text.hpp"
-#include "data/layout/heading.hpp"
+#include "data/layout/tables.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"

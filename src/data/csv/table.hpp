@@ -3,7 +3,7 @@
 #include <map>
 
 #include "data/bad_items.hpp"
-#include "data/layout/heading.hpp"
+#include "data/layout/tables.hpp"
 #include "system/mapped_file.hpp"
 
 namespace tarn::csv {

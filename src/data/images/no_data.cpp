@@ -41,14 +41,6 @@ float as_mark(double declared) {
       mark);
 }
 
-void check_declared_mark(const Image& image, float mark) {
-  if (image.type == PixelType::Bits8) return;
-  const RangeBeside range(image, mark);
-  // Zero is a black border, except far below a single band's values, as among the heights of a plateau.
-  const bool is_far = image.channels == 1 && range.low < range.high && range.low > 4 * (range.high - range.low);
-  if (range.marked > 0 && (mark != 0 || is_far)) refuse_no_data(mark);
-}
-
 /// Arrays have no place to declare a mark, and many tools drop the tag.
 void check_customary_marks(const Image& image) {
   constexpr float kPastAnyMeasurement = 1e30F;
@@ -66,7 +58,13 @@ void check_has_data(const Image& image, std::optional<double> declared) {
   for (int64_t at = 0; image.type == PixelType::Float && at < image.pixel_count() * image.channels; ++at) {
     if (!std::isfinite(image.at(at))) fail("it holds NaN or infinity. Fill in the pixels that have no data.");
   }
-  if (declared) check_declared_mark(image, as_mark(*declared));
+  if (declared && image.type != PixelType::Bits8) {
+    const float mark = as_mark(*declared);
+    const RangeBeside range(image, mark);
+    // Zero is a black border, except far below a single band's values, as among the heights of a plateau.
+    const bool is_far = image.channels == 1 && range.low < range.high && range.low > 4 * (range.high - range.low);
+    if (range.marked > 0 && (mark != 0 || is_far)) refuse_no_data(mark);
+  }
   if (image.type == PixelType::Float) check_customary_marks(image);
 }
 

@@ -1,34 +1,33 @@
-#include "data/layout/file_table.hpp"
-
+// Reads a table that lists files, and finds its column of their names.
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "config/spelling.hpp"
 #include "config/text.hpp"
+#include "data/layout/tables.hpp"
+#include "data/media/decoder.hpp"
 #include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
-namespace tarn {
+namespace tarn::csv {
 namespace {
 
 constexpr size_t kMaxTableBytes = 1 << 30;
 constexpr size_t kMaxColumns = 65536;
 constexpr size_t kMaxFields = 1 << 26;
 
-using Records = std::vector<csv::Record>;
-
-std::string field_of(const csv::Record& record, size_t column) {
-  return column < record.fields.size() ? csv::text_of(record.fields[column]) : "";
+std::string field_of(const Record& record, size_t column) {
+  return column < record.fields.size() ? text_of(record.fields[column]) : "";
 }
 
 /// The column that names the most files.
-std::optional<size_t> find_file_column(const FileTable& table, std::span<const csv::Record> rows,
-                                       const FileIndex& index, const Preprocessing& options) {
+std::optional<size_t> find_file_column(const FileTable& table, std::span<const Record> rows, const FileIndex& index,
+                                       const Preprocessing& options) {
   // Names with an extension count double, since a column of numbers may match by chance.
   std::map<size_t, std::set<std::pair<size_t, bool>>> votes;
-  for (const csv::Record& row : rows) {
+  for (const Record& row : rows) {
     for (size_t column = 0; column < std::min(row.filled, table.names.size()); ++column) {
       const std::string name = field_of(row, column);
       if (const auto file = index.guess(name))
@@ -41,7 +40,7 @@ std::optional<size_t> find_file_column(const FileTable& table, std::span<const c
   if (votes.empty()) return std::nullopt;
   const auto best = std::ranges::max_element(votes, {}, [](const auto& entry) { return entry.second.size(); });
   for (const auto& other : votes) {
-    const auto differs = [&](const csv::Record& row) {
+    const auto differs = [&](const Record& row) {
       return index.guess(field_of(row, other.first)) != index.guess(field_of(row, best->first));
     };
     if (other.second.size() == best->second.size() && std::ranges::any_of(rows, differs))
@@ -59,15 +58,14 @@ FileTable::FileTable(const FileIndex& index, const Layout& layout, const Preproc
   if (file.text().size() > kMaxTableBytes) fail("{}: a table of labels is limited to 1 GiB", source);
   const std::string_view text = utf8_text(file.text(), source);
   const Decoder decoder(options);
-  const csv::Heading heading = csv::read_heading(text, options, source, [&](std::string_view field) {
-    return index.guess(csv::text_of(field)) ||
-           (decoder.has_extension(field) && field.find_first_of(",;\t|") == field.npos);
+  const Heading heading = read_heading(text, options, source, [&](std::string_view field) {
+    return index.guess(text_of(field)) || (decoder.has_extension(field) && field.find_first_of(",;\t|") == field.npos);
   });
   names = heading.names;
   has_header = !names.empty();
-  Records rows;
-  csv::Records reader(text, heading.separator);
-  for (csv::Record row; reader.next(row);) {
+  std::vector<Record> rows;
+  Records reader(text, heading.separator);
+  for (Record row; reader.next(row);) {
     if (row.line >= heading.first_line) rows.push_back(row);
     while (!has_header && row.line >= heading.first_line && names.size() < row.filled)
       names.push_back(std::to_string(names.size()));
@@ -84,7 +82,7 @@ FileTable::FileTable(const FileIndex& index, const Layout& layout, const Preproc
   }
   file_column = *found;
 
-  for (const csv::Record& row : rows) {
+  for (const Record& row : rows) {
     Line line{fmt::format("{}:{}", source, row.line), 0, {}};
     for (size_t column = 0; column < names.size(); ++column) line.fields.push_back(field_of(row, column));
     const std::optional<size_t> position = index.find(line.fields[file_column], line.place);
@@ -110,4 +108,4 @@ size_t FileTable::find(const Column& column) const {
   fail("{}: has no column {}. {}", source, encode(column).str(), suggest(column.name, names));
 }
 
-}  // namespace tarn
+}  // namespace tarn::csv

@@ -1,10 +1,9 @@
 // Finds the separator, titles and the header.
-#include "data/layout/heading.hpp"
-
 #include <algorithm>
 #include <map>
 
 #include "config/text.hpp"
+#include "data/layout/tables.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn::csv {

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "config/text.hpp"
-#include "data/layout/heading.hpp"
+#include "data/layout/tables.hpp"
 #include "data/readers.hpp"
 
 namespace tarn::csv {

@@ -5,8 +5,8 @@
 
 #include "config/text.hpp"
 #include "data/classes.hpp"
-#include "data/layout/file_table.hpp"
-#include "data/layout/heading.hpp"
+#include "data/layout/tables.hpp"
+#include "data/media/decoder.hpp"
 #include "data/readers.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -14,6 +14,7 @@
 namespace tarn {
 namespace {
 
+using csv::FileTable;
 using Line = FileTable::Line;
 
 std::optional<bool> yes_or_no(const std::string& field) {

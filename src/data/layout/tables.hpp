@@ -4,8 +4,11 @@
 #include <functional>
 
 #include "data/csv/fields.hpp"
+#include "data/folders.hpp"
+#include "data/layout/layout.hpp"
 #include "data/preprocessing.hpp"
 
+/// The layout of tables: their header, and which columns hold the labels or the names of files.
 namespace tarn::csv {
 
 /// What the first rows of a file show.
@@ -60,5 +63,29 @@ std::optional<LabelGuess> infer_label(const LabelSearch& search);
 
 /// Whether a column goes up by one from row to row.
 bool counts_rows(std::string_view text, const Heading& heading, size_t column);
+
+/// A CSV file with a column of file names.
+struct FileTable {
+  struct Line {
+    std::string place;
+    /// The position in the index.
+    size_t file;
+    /// As many as there are names.
+    std::vector<std::string> fields;
+  };
+
+  /// Reads `layout.targets`. Rows without a file go to `bad`.
+  FileTable(const FileIndex& index, const Layout& layout, const Preprocessing& options, BadItems& bad);
+
+  /// Throws if there is no such column.
+  size_t find(const Column& column) const;
+
+  std::string source;
+  /// The header's, or else the columns' numbers.
+  std::vector<std::string> names;
+  bool has_header = false;
+  size_t file_column = 0;
+  std::vector<Line> lines;
+};
 
 }  // namespace tarn::csv

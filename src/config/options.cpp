@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "tarn/config.hpp"
 #include "tarn/error.hpp"
 

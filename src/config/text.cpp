@@ -11,7 +11,6 @@
 #include <span>
 #include <utility>
 
-#include "config/spelling.hpp"
 #include "tarn/config.hpp"
 #include "tensor/fail.hpp"
 

@@ -40,4 +40,7 @@ std::string excerpt(std::string_view text);
 /// The first few items with commas between them, and the number of the others.
 std::string some_of(const std::vector<std::string>& items);
 
+/// A sentence for an error about `word`: the nearest of `known` if one is near, and otherwise all of them.
+std::string suggest(std::string_view word, const std::vector<std::string>& known);
+
 }  // namespace tarn

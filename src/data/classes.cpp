@@ -7,7 +7,6 @@
 #include <numeric>
 #include <set>
 
-#include "config/spelling.hpp"
 #include "config/text.hpp"
 #include "tensor/elements.hpp"
 #include "tensor/fail.hpp"

@@ -131,8 +131,7 @@ void UnitSurvey::check_fits(const Preprocessing& model) const {
     if (!too_bright && (!too_dark || has_sure_white)) continue;
     fail(
         "{} ({}) reaches {:.3g} times white, but the training data{} {:.3g}, so their units differ. {}. If it is meant "
-        "so, "
-        "set data.trained_range = [].",
+        "so, set data.trained_range = [].",
         peak.file, unit, peak.most, model.units.empty() ? "" : fmt::format(" ({})", fmt::join(model.units, ", ")),
         trained, kWhiteAdvice);
   }

@@ -1,9 +1,11 @@
 #include "data/warp.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 #include "data/images/pixels.hpp"
-#include "data/noise.hpp"
+#include "graph/random.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -249,6 +251,19 @@ void Warp::recolor(std::span<float> sample, int64_t channels) const {
     const auto offset = static_cast<float>(own(normalization_->mean) * (1 - contrast_) +
                                            own(normalization_->std) * (brightness_ + tint));
     for (float& value : sample.subspan(c * pixels, pixels)) value = value * static_cast<float>(contrast_) + offset;
+  }
+}
+
+// By the method of Box and Muller, since the standard library's distributions differ between implementations.
+void add_gaussian_noise(std::span<float> values, double deviation, uint64_t key) {
+  for (size_t at = 0; deviation > 0 && at < values.size(); at += 2) {
+    const uint64_t bits = random::derive(key, at);
+    const float radius =
+        static_cast<float>(deviation) * std::sqrt(-2 * std::log(static_cast<float>((bits >> 40) + 1) * 0x1p-24F));
+    const float angle = static_cast<float>(bits & 0xffffff) * 0x1p-23F * std::numbers::pi_v<float>;
+    const float sine = std::sin(angle);
+    values[at] += radius * std::cos(angle);
+    if (at + 1 < values.size()) values[at + 1] += radius * sine;
   }
 }
 

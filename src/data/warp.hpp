@@ -65,6 +65,8 @@ class Warp {
   double noise_ = 0;
 };
 
+void add_gaussian_noise(std::span<float> values, double deviation, uint64_t key);
+
 inline Warp::Border border_of(Sizing sizing) {
   return sizing == Sizing::Letterbox ? Warp::Border::Black : Warp::Border::Mirror;
 }

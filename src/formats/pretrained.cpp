@@ -12,7 +12,7 @@
 #include <set>
 
 #include "config/files.hpp"
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "formats/safetensors_index.hpp"
 #include "tensor/fail.hpp"
 
@@ -85,8 +85,7 @@ Setting::List resnet_layers(const ResNet& net) {
                             int kernel, int stride) {
     text += fmt::format(
         "{{name = '{}', type = 'conv', inputs = ['{}'], out_channels = {}, kernel_size = {}, stride = {}, padding = "
-        "{}, "
-        "bias = false}}, {{name = '{}', type = 'batch_norm'}},",
+        "{}, bias = false}}, {{name = '{}', type = 'batch_norm'}},",
         conv, input, channels, kernel, stride, kernel / 2, norm);
     return norm;
   };

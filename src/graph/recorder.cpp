@@ -32,8 +32,7 @@ ValueId Recorder::value_of(const Tensor& tensor) {
     if (tensor.storage().recording != number_) {
       fail(
           "a recorded tensor is used outside the step that recorded it, or in its next run. To keep a value, assign() "
-          "it "
-          "to a tensor that was made outside the step. To drop gradients, call clear_grads().");
+          "it to a tensor that was made outside the step. To drop gradients, call clear_grads().");
     }
     return tensor.storage().value;
   }

@@ -1,6 +1,6 @@
 #include "tarn/blocks.hpp"
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "tarn/pooling_layers.hpp"
 #include "tarn/registry.hpp"
 #include "tensor/fail.hpp"

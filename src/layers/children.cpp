@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <ostream>
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "layers/built_in.hpp"
 #include "tensor/fail.hpp"
 

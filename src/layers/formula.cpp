@@ -4,7 +4,7 @@
 #include <charconv>
 #include <map>
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "graph/program.hpp"
 #include "layers/built_in.hpp"
 #include "tarn/layers.hpp"

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "layers/built_in.hpp"
 #include "layers/joined_inputs.hpp"
 #include "layers/weight_limit.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "graph/random.hpp"
 #include "tarn/layer.hpp"
 #include "tarn/ops.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "layers/built_in.hpp"
 #include "tarn/blocks.hpp"
 #include "tarn/network.hpp"

@@ -156,8 +156,7 @@ Tensor backward_within(Layer& model, const Objective& objective) {
       if (!tape.take_gradient(tape.mark_of(weight))) continue;
       fail(
           "the loss has a gradient for a weight of {} outside the model, which would never be trained. Add its layer "
-          "to "
-          "the model, or else freeze() it or detach() its output.",
+          "to the model, or else freeze() it or detach() its output.",
           weight.shape().str());
     }
   });

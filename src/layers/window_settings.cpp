@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "tarn/layers.hpp"
 #include "tensor/fail.hpp"
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "data/preprocessing.hpp"
-#include "tarn/data.hpp"
 #include "tarn/predict.hpp"
 
 namespace tarn {

@@ -1,6 +1,6 @@
 #include "predict/job.hpp"
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "data/images/pixels.hpp"
 #include "data/pairs/masks.hpp"
 #include "formats/model_table.hpp"

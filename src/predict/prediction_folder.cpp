@@ -1,5 +1,3 @@
-#include "predict/prediction_folder.hpp"
-
 #include <map>
 #include <set>
 
@@ -8,6 +6,7 @@
 #include "data/images/pixels.hpp"
 #include "data/layout/layout.hpp"
 #include "data/splits/held_out.hpp"
+#include "predict/predictor_state.hpp"
 #include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
 

@@ -7,7 +7,6 @@
 #include "data/media/sound.hpp"
 #include "formats/data_record.hpp"
 #include "predict/inputs.hpp"
-#include "predict/prediction_folder.hpp"
 #include "predict/predictor_state.hpp"
 #include "tarn/devices.hpp"
 #include "tensor/fail.hpp"

@@ -1,4 +1,4 @@
-#include "predict/receptive_field.hpp"
+#include "predict/tiler.hpp"
 
 #include <algorithm>
 #include <cmath>

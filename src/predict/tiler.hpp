@@ -1,10 +1,25 @@
 #pragma once
 
 #include "data/normalization.hpp"
+#include "predict/job.hpp"
 #include "predict/pass.hpp"
-#include "predict/receptive_field.hpp"
 
 namespace tarn {
+
+/// What it takes to cut an image into tiles that a model cannot tell from the whole.
+struct ReceptiveField {
+  /// The pixels that all strides together make one.
+  SpatialSize stride{1, 1, 1};
+  /// How far beyond such a block its outputs read.
+  SpatialSize reach{};
+  /// The floats in the largest tensor, for each pixel of the input.
+  double widest = 1;
+  /// Whether an output depends on the whole image, as through instance norm, global pooling or attention.
+  bool is_global = false;
+};
+
+/// Follows the recorded operations, so it holds for a program's own layers too.
+ReceptiveField receptive_field(const Job& job);
 
 /// Runs a model over images of any size, in bounded memory. An image is mirrored up to a size that the strides divide,
 /// and a large one is cut into tiles that overlap by all that the model can see. A model that sees the whole image gets

@@ -3,7 +3,6 @@
 #include <list>
 #include <mutex>
 
-#include "config/spelling.hpp"
 #include "config/text.hpp"
 #include "data/values/kind.hpp"
 #include "tensor/fail.hpp"

@@ -54,6 +54,15 @@ inline double ratio_of(double part, double whole) { return whole > 0 ? part / wh
 /// Of those that are not NaN.
 double mean_of(const std::vector<double>& values);
 
+struct SimilaritySum {
+  double sum = 0;
+  double windows = 0;
+};
+
+/// The structural similarity (SSIM) of Wang and others, for values from 0 to 1, in each window of 7x7 pixels that fits.
+/// The samples are channels first, and their planes count apart.
+SimilaritySum structural_similarity(std::span<const float> a, std::span<const float> b, const SpatialSize& sides);
+
 /// Picks the worst and the typical cases by each sample's own score, in which NaN does not count.
 void pick_cases(const std::vector<double>& scores, Evaluation& evaluation, bool more_is_better = true);
 

@@ -1,4 +1,4 @@
-#include "train/augmenter.hpp"
+#include "train/batcher.hpp"
 
 #include <algorithm>
 #include <cmath>

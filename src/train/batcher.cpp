@@ -3,11 +3,10 @@
 #include <cstring>
 
 #include "data/images/pixels.hpp"
-#include "data/noise.hpp"
+#include "graph/random.hpp"
 #include "system/stop_points.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
-#include "train/augmenter.hpp"
 
 namespace tarn {
 

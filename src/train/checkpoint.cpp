@@ -124,15 +124,6 @@ std::string checksum_of(const TensorFile& file) {
   return fmt::format("{:08x}", sum);
 }
 
-template <class Sequence>
-Sequence broadcast_sequence(Sequence items, ProcessGroup& processes) {
-  uint64_t size = items.size();
-  processes.broadcast(std::as_writable_bytes(std::span(&size, 1)));
-  items.resize(size);
-  processes.broadcast(std::as_writable_bytes(std::span(items)));
-  return items;
-}
-
 /// Gives every process the first one's keys.
 template <class T>
 void broadcast_keys(std::map<std::string, T>& entries, ProcessGroup& processes) {

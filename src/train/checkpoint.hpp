@@ -63,6 +63,15 @@ void write_checkpoint(const std::filesystem::path& path, TensorFile checkpoint);
 /// Throws if the file is damaged or of another version.
 TensorFile read_checkpoint(const std::filesystem::path& path);
 
+template <class Sequence>
+Sequence broadcast_sequence(Sequence items, ProcessGroup& processes) {
+  uint64_t size = items.size();
+  processes.broadcast(std::as_writable_bytes(std::span(&size, 1)));
+  items.resize(size);
+  processes.broadcast(std::as_writable_bytes(std::span(items)));
+  return items;
+}
+
 /// Gives every process the first one's checkpoint.
 void broadcast(TensorFile& checkpoint, ProcessGroup& processes);
 

@@ -1,4 +1,4 @@
-#include "train/feature_cache.hpp"
+#include "train/batcher.hpp"
 
 #include <algorithm>
 

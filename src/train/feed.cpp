@@ -2,7 +2,7 @@
 
 #include "graph/recorder.hpp"
 #include "tensor/fail.hpp"
-#include "train/augmenter.hpp"
+#include "train/batcher.hpp"
 
 namespace tarn {
 

@@ -1,4 +1,4 @@
-#include "train/gradient_sum.hpp"
+#include "train/updater.hpp"
 
 #include <utility>
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/typed_table.hpp"
+#include "data/bad_items.hpp"
 #include "data/images/pixels.hpp"
 #include "data/media/sound.hpp"
 #include "data/splits/held_out.hpp"
@@ -44,13 +45,6 @@ ModelInfo with_goal(ModelInfo info, const Setting& given, const Dataset& samples
   info.config.set("task", encode((task != nullptr ? *task : task_taking(samples, output, loss)).name));
   info.config.set("loss", checked_table(loss));
   return info;
-}
-
-Data data_for(const ModelInfo& info) {
-  return {.normalization = info.normalization,
-          .class_names = info.class_names,
-          .settings = info.config["data"],
-          .task = configured_task(info.config)->name};
 }
 
 /// A model's configuration under `given`, without what describes its own files where others are named.
@@ -123,7 +117,8 @@ std::shared_ptr<const Dataset> Learner::dataset_of(std::span<const LabelledSampl
   std::vector<Example> examples;
   Array inputs(state.shape.batched(state.takes_whole_images() ? 0 : std::ssize(samples)), DType::Float32);
   Array targets;
-  for (size_t index = 0; index < samples.size(); ++index) try {
+  for (size_t index = 0; index < samples.size(); ++index) {
+    with_place(fmt::format("sample {}", index), [&] {
       const auto& [input, label] = samples[index];
       Example example;
       if (label) example.set("target", label);
@@ -132,16 +127,15 @@ std::shared_ptr<const Dataset> Learner::dataset_of(std::span<const LabelledSampl
         if (label.get_if<Image>() != nullptr && state.job.classes.count == 0)
           example.set("target", in_model_units(label.as<Image>(), "its target", options));
         examples.push_back(state.job.conformed(example, filter_of(options)));
-        continue;
+        return;
       }
       if (!label) state.job.conformed(example);  // says what the task takes
       const Array numbers = label.kind().numbers(label);
       if (index == 0) targets = Array(numbers.shape().batched(std::ssize(samples)), numbers.dtype());
       targets.set_row(static_cast<int64_t>(index), numbers);
       inputs.set_row(static_cast<int64_t>(index), {state.shape, excerpt_of(values_of_input(input, options), options)});
-    } catch (const Error& error) {
-      fail("sample {}: {}", index, error.what());
-    }
+    });
+  }
   return examples.empty() ? make_dataset(std::move(inputs), targets)
                           : make_dataset(std::move(examples), state.shape, state.job.spec.type.sizing);
 }
@@ -158,8 +152,8 @@ const std::vector<EpochMetrics>& Learner::fit(std::shared_ptr<const Dataset> sam
   schema.read(config["data"], "[data]");
   if (!config["data"]["mean"]) check_units(*samples, predictor().state_->range);
 
-  Data data = data_for(next);
-  data.train = std::move(samples);
+  Data data{std::move(samples), {}, next.normalization, next.class_names, next.config["data"]};
+  data.task = configured_task(next.config)->name;
   if (validation > 0) {
     const SplitData parts = split_dataset(data.train, {.validation = validation,
                                                        .seed = static_cast<int64_t>(options.seed),
@@ -219,10 +213,12 @@ Evaluation Learner::evaluate(std::shared_ptr<const Dataset> samples) {
   if (samples == nullptr) fail("there is no test set");
   const Predictor::State& state = *predictor().state_;
   check_units(*samples, state.range);
-  const ModelInfo goal = with_goal(info(), {}, *samples, network().output_shape().sample());
-  Data data = data_for(goal);
-  data.test = std::move(samples);
-  return tarn::evaluate(network(), data, read_loss(goal.config), state.own.tile, info().calibration);
+  const OutputSpec& spec = state.job.spec;
+  const Data data{.test = std::move(samples),
+                  .normalization = state.job.normalization,
+                  .class_names = spec.class_names,
+                  .task = spec.type.name};
+  return tarn::evaluate(network(), data, spec.loss, state.own.tile, spec.calibration);
 }
 
 void Learner::export_onnx(const std::filesystem::path& path, const OnnxExportOptions& options) const {

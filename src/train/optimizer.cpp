@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "config/spelling.hpp"
+#include "config/text.hpp"
 #include "config/typed_table.hpp"
 #include "graph/recorder.hpp"
 #include "tensor/fail.hpp"
@@ -341,8 +341,7 @@ void Optimizer::update(bool needs_gradients) {
     if (is_from_other_recording(slot.weight->grad)) {
       fail(
           "{} has a gradient that a Step's function left behind, and a run cannot carry that on. Use minimize(), or "
-          "call "
-          "clear_grads() on the model first.",
+          "call clear_grads() on the model first.",
           slot.name);
     }
     slots.push_back(&slot);

@@ -1,6 +1,7 @@
 // From a recipe to a model, and to its run.
 #include <optional>
 
+#include "config/text.hpp"
 #include "formats/data_record.hpp"
 #include "formats/output_files.hpp"
 #include "tarn/devices.hpp"
@@ -8,6 +9,7 @@
 #include "tarn/pretrained.hpp"
 #include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
+#include "train/checkpoint.hpp"
 #include "train/fine_tuning.hpp"
 
 namespace tarn {
@@ -31,9 +33,18 @@ struct ConfiguredModel {
   std::optional<Data> data;
   Setting config;
   std::unique_ptr<Network> network;
-  /// What `pretrained` gave the network.
+  /// Says which weights the network was given.
   std::string loaded;
 };
+
+/// The normalisation and the classes that a configuration gives without any data being read, as pretrained weights do.
+Data stated_in(const Setting& config) {
+  const auto options = read_options<DataOptions>(config["data"], "[data]");
+  Data data{.class_names = options.classes};
+  if (!options.mean.empty()) data.normalization.mean = options.mean;
+  if (!options.std.empty()) data.normalization.std = options.std;
+  return data;
+}
 
 /// runs/NAME, runs/NAME-2 and so on.
 std::filesystem::path numbered_folder(const Recipe& recipe, int number) {
@@ -77,12 +88,7 @@ class NewFolder {
 /// The first process's table. Only that one reads the weights and the output folder.
 Setting shared_table(const Setting& table, ProcessGroup& processes) {
   if (processes.size() == 1) return table;
-  std::string text = "table = " + table.str();
-  size_t size = text.size();
-  processes.broadcast(std::as_writable_bytes(std::span(&size, 1)));
-  text.resize(size);
-  processes.broadcast(std::as_writable_bytes(std::span(text)));
-  return parse_config(text, "the first process")["table"];
+  return parse_config(broadcast_sequence("table = " + table.str(), processes), "the first process")["table"];
 }
 
 void share_classes(TrainedClasses& classes, ProcessGroup& processes) {
@@ -139,7 +145,7 @@ Data load_weights_and_data(const Recipe& recipe, ConfiguredModel& model, const s
   TrainedClasses classes;
   if (processes.rank() == 0 && !recipe.weights.empty()) {
     const WeightsReport report = load_matching_weights(*model.network, recipe.weights);
-    fmt::print(stderr, "{}", report.summary());
+    model.loaded += "\n" + report.summary();
     trained_data = trained_data_table(recipe.weights);
     if (has_loaded_head(*model.network, report)) classes = trained_classes(*model.network, model.config, trained_data);
   } else if (processes.rank() == 0 && recipe.existing == ExistingRun::Resume) {
@@ -149,7 +155,7 @@ Data load_weights_and_data(const Recipe& recipe, ConfiguredModel& model, const s
   Data data = model.data ? std::move(*model.data) : load_data_for(model.config, classes);
   if (trained_data) check_split_was_kept(trained_data, recipe.config, data);
   if (trained_data) note_other_preparation(trained_data, data);
-  if (!model.loaded.empty()) data.notes.push_back(model.loaded);
+  for_each_line(model.loaded, [&](std::string_view line, int64_t /*number*/) { data.notes.emplace_back(line); });
   return data;
 }
 
@@ -158,7 +164,7 @@ Data load_weights_and_data(const Recipe& recipe, ConfiguredModel& model, const s
 Learner::Learner(const Setting& recipe)
     : Learner([&] {
         ConfiguredModel model(recipe);
-        return model.take(model.data.value_or(Data()));
+        return model.take(model.data ? *model.data : stated_in(model.config));
       }()) {}
 
 Learner Learner::train(const Recipe& recipe, const std::function<void(FitOptions&)>& prepare) {

@@ -5,7 +5,7 @@
 
 #include "graph/random.hpp"
 #include "tensor/numbers.hpp"
-#include "train/augmenter.hpp"
+#include "train/batcher.hpp"
 
 namespace tarn {
 namespace {

@@ -6,11 +6,32 @@
 #include "tensor/stopwatch.hpp"
 #include "train/checkpoint.hpp"
 #include "train/feed.hpp"
-#include "train/gradient_sum.hpp"
 #include "train/method.hpp"
 #include "train/sampler.hpp"
 
 namespace tarn {
+
+/// Adds up the gradients of several batches, for one step of an optimizer.
+class GradientSum {
+ public:
+  GradientSum(Layer& model, const Device& device, Optimizer& optimizer);
+
+  /// For recording: takes the model's gradients into the sum.
+  void add();
+  /// Says how much the next batch weighs, and whether it starts a new sum.
+  void weigh(double share, bool is_first);
+  /// Plans `apply`, once `add` has been recorded.
+  void prepare();
+  void apply() { step_.value().run(); }
+
+ private:
+  Layer& model_;
+  Optimizer& optimizer_;
+  Tensor share_;
+  Tensor keeps_;
+  std::map<Parameter*, Tensor> sums_;
+  std::optional<Step> step_;
+};
 
 /// Throws Diverged if `value` is not finite.
 void check_finite(const std::string& what, double value, int64_t step);

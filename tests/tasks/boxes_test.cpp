@@ -6,8 +6,7 @@
 #include "data/files.hpp"
 #include "data/images/boxes.hpp"
 #include "support/shapes.hpp"
-#include "tasks/detect/box_precision.hpp"
-#include "tasks/detect/heat_maps.hpp"
+#include "tasks/detect/detect.hpp"
 
 namespace tarn::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "support/blobs.hpp"
 #include "support/stripes.hpp"
-#include "tasks/restore/similarity.hpp"
+#include "tasks/scoring.hpp"
 
 namespace tarn::test {
 namespace {

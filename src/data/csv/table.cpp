@@ -7,7 +7,6 @@
 #include <set>
 #include <utility>
 
-#include "config/spelling.hpp"
 #include "config/text.hpp"
 #include "data/layout/tables.hpp"
 #include "data/readers.hpp"

@@ -3,7 +3,6 @@
 #include <map>
 #include <set>
 
-#include "config/spelling.hpp"
 #include "config/text.hpp"
 #include "data/layout/tables.hpp"
 #include "data/media/decoder.hpp"

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "data/images/pixels.hpp"
-#include "data/noise.hpp"
 #include "data/values/kind.hpp"
 #include "formats/content_hash.hpp"
 #include "tensor/fail.hpp"

@@ -1,4 +1,4 @@
-#include "tasks/detect/box_precision.hpp"
+#include "tasks/detect/detect.hpp"
 
 #include <map>
 #include <set>

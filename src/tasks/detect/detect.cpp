@@ -1,6 +1,5 @@
 // A box and a class for each object, from heat maps of their middles as in CenterNet.
-#include "tasks/detect/box_precision.hpp"
-#include "tasks/detect/heat_maps.hpp"
+#include "tasks/detect/detect.hpp"
 #include "tasks/scoring.hpp"
 #include "tensor/fail.hpp"
 

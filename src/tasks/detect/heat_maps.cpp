@@ -1,4 +1,4 @@
-#include "tasks/detect/heat_maps.hpp"
+#include "tasks/detect/detect.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -3,7 +3,6 @@
 #include "data/images/pixels.hpp"
 #include "data/units.hpp"
 #include "data/values/kind.hpp"
-#include "tasks/restore/similarity.hpp"
 #include "tasks/scoring.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"

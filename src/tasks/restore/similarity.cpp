@@ -1,4 +1,4 @@
-#include "tasks/restore/similarity.hpp"
+#include "tasks/scoring.hpp"
 
 #include <Eigen/Core>
 

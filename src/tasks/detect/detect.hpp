@@ -4,6 +4,15 @@
 
 namespace tarn {
 
+// Between boxes, in the pixels of the model's input, and the channels that DetectionLoss describes.
+
+/// Gives each box a warm spot around its middle, in whose positions it is the box to predict.
+void write_heat_maps(const OutputSpec& spec, std::span<const Box> boxes, std::span<float> target);
+
+/// A box for each peak of at least `min_score`, within `image`, without duplicates and with the most confident first.
+std::vector<Box> find_boxes(const OutputSpec& spec, std::span<const float> output, const SpatialSize& image,
+                            double min_score);
+
 /// COCO's average precision, as pycocotools takes it for boxes of all sizes.
 class BoxPrecision {
  public:

@@ -18,4 +18,9 @@ std::vector<std::string> chosen_options(const Layer& layer);
 /// The options of a registered type, at their defaults. Nothing for another name.
 Setting default_options(const std::string& name);
 
+/// Several inputs in one tensor, as a data set holds them. `samples` has the shape of one sample of each.
+Shape joined_sample(const Shapes& samples);
+/// The inputs as they are, unless they are joined.
+Tensors split_inputs(const Tensors& inputs, const Shapes& samples);
+
 }  // namespace tarn

@@ -1,4 +1,4 @@
-#include "layers/joined_inputs.hpp"
+#include "layers/built_in.hpp"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "layers/joined_inputs.hpp"
+#include "layers/built_in.hpp"
 #include "layers/layer_call.hpp"
 #include "tensor/fail.hpp"
 

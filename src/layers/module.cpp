@@ -1,6 +1,6 @@
 #include "tarn/module.hpp"
 
-#include "layers/joined_inputs.hpp"
+#include "layers/built_in.hpp"
 #include "layers/layer_call.hpp"
 #include "tensor/fail.hpp"
 

@@ -7,7 +7,6 @@
 
 #include "config/text.hpp"
 #include "layers/built_in.hpp"
-#include "layers/joined_inputs.hpp"
 #include "layers/weight_limit.hpp"
 #include "tarn/registry.hpp"
 #include "tensor/fail.hpp"

@@ -1,4 +1,4 @@
-#include "predict/inputs.hpp"
+#include "predict/predictor_state.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -6,7 +6,6 @@
 #include "data/bad_items.hpp"
 #include "data/media/sound.hpp"
 #include "formats/data_record.hpp"
-#include "predict/inputs.hpp"
 #include "predict/predictor_state.hpp"
 #include "tarn/devices.hpp"
 #include "tensor/fail.hpp"

@@ -7,7 +7,6 @@
 #include "data/images/pixels.hpp"
 #include "data/media/sound.hpp"
 #include "data/splits/held_out.hpp"
-#include "predict/inputs.hpp"
 #include "predict/predictor_state.hpp"
 #include "tarn/devices.hpp"
 #include "tensor/fail.hpp"

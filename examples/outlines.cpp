@@ -30,7 +30,7 @@ class Outlines : public tarn::Task {
   }
 
   void decode(const tarn::Tile& tile, tarn::Example& prediction) const override {
-    const tarn::Region region = tile.region_of(tile.output());
+    const tarn::Region& region = tile.output_region();
     auto& picture = prediction.edit<tarn::Image>("outlines");
     if (picture.pixels.empty()) picture = tarn::Image::blank(region.whole, 1);
     const std::vector<float> chances = spec.activated(tile.output().values<float>());

@@ -52,7 +52,7 @@ template <> const ValueKind& kind_of<Mask>();
 class AnyValue {
  public:
   AnyValue() = default;
-  template <class T, auto = &kind_of<T>>
+  template <class T, class = std::enable_if_t<std::is_class_v<T>>, auto = &kind_of<T>>
   AnyValue(T value) : kind_(&kind_of<T>()), value_(std::make_shared<T>(std::move(value))) {}
   AnyValue(int64_t label) : AnyValue(Label{label}) {}
 

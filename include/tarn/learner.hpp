@@ -36,7 +36,7 @@ class Learner {
   static Learner train(const Recipe& recipe, const std::function<void(FitOptions&)>& prepare = {});
 
   /// Trains on, as `Trainer::fit` does. `config` may hold `task`, `[optimizer]`, `[loss]` and the `validation`, `mean`
-  /// and `std` of `[data]`. If it fails, and is not just interrupted, the model stays as it was.
+  /// and `std` of `[data]`. Only `validation` calibrates anew. If it fails, but for an interruption, nothing changes.
   const std::vector<EpochMetrics>& fit(std::shared_ptr<const Dataset> samples, const Setting& config,
                                        const FitOptions& options);
   /// The samples as a data set for `fit` and `evaluate`.

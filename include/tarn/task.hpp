@@ -65,7 +65,7 @@ struct OutputSpec {
   std::vector<float> activated(std::span<const float> outputs) const;
 
   const TaskType& type;
-  /// The shapes of one sample, and of its first output.
+  /// The shapes of one sample, and of the first output that the task reads.
   Shape input;
   Shape output;
   LossOptions loss;
@@ -100,7 +100,7 @@ struct BatchItem {
 
   NamedArrays& batch;
   int64_t position = 0;
-  /// The shape of the model's first output for it. A tile's is not that of a training crop.
+  /// The shape of the task's first output for it. A tile's is not that of a training crop.
   Shape output{};
 };
 
@@ -125,13 +125,14 @@ struct Region {
 struct Tile {
   /// For a task with one.
   const Array& output() const { return outputs.begin()->second; }
-  /// The `region`, in the pixels of an output.
-  Region region_of(const Array& output) const;
+  const Region& output_region() const { return regions.begin()->second; }
 
   NamedArrays outputs;
-  /// The part of the input that they are for. A letterbox reaches beyond its image.
+  /// The part of the input that they are for. A letterbox reaches beyond its image, right or down.
   Region region{};
   PixelType input_type = PixelType::Float;
+  /// That part in the pixels of each output. Where a stride does not divide the image, sizes are rounded up.
+  std::map<std::string, Region> regions{};
 };
 
 /// Adds up a model's results on a data set.

@@ -41,7 +41,8 @@ Example Inference::decode(const NamedArrays& outputs, const SpatialSize& covered
   const std::vector<std::string>& wanted = job_.spec.type.outputs;
   Tile tile{{}, {{}, spatial_size(job_.spec.input), covered}, type};
   for (const std::string& name : wanted)
-    tile.outputs[name] = outputs.at(wanted.size() > 1 ? name : job_.network.output_names().front());
+    add_output(tile, name, outputs.at(wanted.size() > 1 ? name : job_.network.output_names().front()),
+               tile.region.size);
   Example prediction;
   job_.task->decode(tile, prediction);
   return prediction;

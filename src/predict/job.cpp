@@ -49,7 +49,7 @@ Job::Job(Layer& model, const LossOptions& loss, const Data& data, const Dataset&
 }
 
 void Job::inspect_model() {
-  spec.output = first_output(network);
+  first_output(network);  // throws unless it is built
   spec.input = network.sample_shape();
   spec.ignored = ignored_class(spec.loss);
   const std::string last = wiring() != nullptr ? wiring()->final_type() : "";
@@ -59,17 +59,19 @@ void Job::inspect_model() {
     spec.activation = Activation::None;
   }
   spec.gives_probabilities = spec.activation != Activation::None || last == "softmax";
+  const std::vector<std::string> names = network.output_names();
+  const Tensors all = network.build_all({placeholder(spec.input.batched(1))}, network.device());
+  for (const std::string& name : spec.type.outputs) {
+    const size_t at = spec.type.outputs.size() == 1 ? 0 : to_size(std::ranges::find(names, name) - names.begin());
+    if (at == names.size())
+      fail(R"(the task "{}" reads the output "{}", which the model lacks. {})", spec.type.name, name,
+           suggest(name, names));
+    output_shapes.push_back(all.at(outputs_.emplace_back(at)).shape().sample());
+  }
+  spec.output = output_shapes.front();
   if (spec.type.sizing == Sizing::Crop && (spec.input.rank() < 2 || spec.output.rank() != spec.input.rank())) {
     fail("{}: gives {} for an input of {}, but the task \"{}\" needs an output for each pixel", end_title(),
          spec.output.str(), spec.input.str(), spec.type.name);
-  }
-  if (spec.type.outputs.size() == 1) return;
-  const std::vector<std::string> names = network.output_names();
-  outputs_.clear();
-  for (const std::string& name : spec.type.outputs) {
-    if (outputs_.emplace_back(std::ranges::find(names, name) - names.begin()) == names.size())
-      fail(R"(the task "{}" reads the output "{}", which the model lacks. {})", spec.type.name, name,
-           suggest(name, names));
   }
 }
 
@@ -112,7 +114,8 @@ Tensors Job::forward(const Tensor& input, std::optional<Mode> mode, const Substi
 
 NamedTensors Job::for_task(const Tensors& outputs) const {
   NamedTensors named;
-  for (const std::string& name : spec.type.outputs) named.add(name, outputs.at(outputs_.at(named.size())));
+  for (const std::string& name : spec.type.outputs)
+    named.add(name, outputs.at(outputs_.empty() ? 0 : outputs_.at(named.size())));
   return named;
 }
 
@@ -150,6 +153,8 @@ void Job::check(const Dataset& data, const Augmentation& augmentation) const {
   if (data.size() < 1) fail("the data set is empty");
   const Example first = example(data, 0);
   task->check();
+  if (outputs_.size() > 1 && std::ranges::any_of(network.loss_weights(), [](double weight) { return weight != 1; }))
+    fail(R"(the task "{}" weighs its outputs itself. Leave out model.loss_weights.)", spec.type.name);
   for_each_target(first, [&](const std::string& name, const AnyValue& value) {
     if (!augmentation.is_geometric() || value.kind().traits.is_spatial || value.kind().traits.has_classes) return;
     if (spec.output.rank() < 2 && !looks_like_map(value.kind().numbers(value).shape(), sample)) return;

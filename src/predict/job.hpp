@@ -47,6 +47,8 @@ class Job {
   std::unique_ptr<const Task> task;
   Normalization normalization;
   Classes classes;
+  /// Of one sample, for each output that the task reads.
+  Shapes output_shapes;
 
  private:
   void inspect_model();
@@ -57,7 +59,7 @@ class Job {
   /// The type of the final layer to leave out.
   std::string left_out_;
   /// The positions of the task's outputs among the model's.
-  std::vector<size_t> outputs_{0};
+  std::vector<size_t> outputs_;
 };
 
 /// Runs `action`, and gives its errors the place of a sample.

@@ -13,19 +13,25 @@ namespace {
 /// The floats in a tile's largest tensor, unless its overlap needs more.
 constexpr double kTileFloats = 1 << 25;
 
-/// A part of each channel.
-Array part_of(const Array& all, const Region& region) {
-  const Shape shape = all.shape().sample();
-  Array part(shape_like(shape, shape[0], region.size), DType::Float32);
-  for (int64_t c = 0; c < shape[0]; ++c) {
-    const float* const from = all.values<float>().data() + c * shape.sample().elements();
-    float* const to = part.values<float>().data() + c * part.shape().sample().elements();
-    region.for_each_pixel([&](int64_t own, int64_t pixel) { to[own] = from[pixel]; });
-  }
-  return part;
-}
-
 }  // namespace
+
+void add_output(Tile& tile, const std::string& name, Array output, const SpatialSize& frame, const SpatialSize& halo) {
+  const Shape shape = output.shape();
+  const SpatialSize given = shape.rank() > 1 ? spatial_size(shape) : SpatialSize{1, 1, 1};
+  const auto scaled = [&](SpatialSize own) {
+    for (size_t axis = 0; axis < 3; ++axis) own[axis] = ceil_div(own[axis] * given[axis], frame[axis]);
+    return own;
+  };
+  const Region within{scaled(halo), scaled(tile.region.size), given};
+  tile.regions[name] = {scaled(tile.region.corner), within.size, scaled(tile.region.whole)};
+  if (within.size == given) return void(tile.outputs[name] = std::move(output));
+  Array& part = tile.outputs[name] = Array(shape_like(shape, shape[0], within.size), DType::Float32);
+  for (int64_t c = 0; c < shape[0]; ++c) {
+    const float* const from = output.values<float>().data() + c * shape.sample().elements();
+    float* const to = part.values<float>().data() + c * part.shape().sample().elements();
+    within.for_each_pixel([&](int64_t own, int64_t pixel) { to[own] = from[pixel]; });
+  }
+}
 
 Tiler::Tiler(const Job& job, int64_t tile)
     : job_(job),
@@ -81,13 +87,14 @@ std::array<Tiler::Axis, 3> Tiler::cut(const SpatialSize& image) const {
 Shape Tiler::plan(const std::array<Axis, 3>& axes) {
   const OutputSpec& spec = job_.spec;
   const Shape shape = shape_like(spec.input, spec.input[0], {axes[0].side, axes[1].side, axes[2].side}).batched(1);
-  const Shape output = pass_.prepare(shape).front().shape().sample();
-  for (int axis = 1; axis < output.rank() && shape.sample() != spec.input; ++axis) {
-    if (spec.output[axis] % spec.input[axis] == 0 &&
-        output[axis] == spec.output[axis] / spec.input[axis] * shape[axis + 1])
-      continue;
-    fail("the model turns {} into {} and {} into {}, so it cannot take images of other sizes than model.input",
-         spec.input.str(), spec.output.str(), shape.sample().str(), output.str());
+  for (auto known = job_.output_shapes.begin(); const Tensor& output : pass_.prepare(shape)) {
+    const Shape own = output.shape().sample();
+    for (int axis = 1; axis < spec.input.rank(); ++axis) {
+      if (own.rank() == spec.input.rank() && own[axis] * spec.input[axis] == (*known)[axis] * shape[axis + 1]) continue;
+      fail("the model turns {} into {} and {} into {}, so it cannot take images of other sizes than model.input",
+           spec.input.str(), known->str(), shape.sample().str(), own.str());
+    }
+    ++known;
   }
   return shape;
 }
@@ -103,14 +110,9 @@ void Tiler::run(const Image& input, const std::function<void(const Tile&)>& take
     Tile tile{{},
               {{z.first, y.first, x.first}, {z.end - z.first, y.end - y.first, x.end - x.first}, input.size()},
               input.type};
-    for (auto name = job_.spec.type.outputs.begin(); const Tensor& output : pass_.run(shape, sample)) {
-      const SpatialSize given = spatial_size(output.shape().sample());
-      const auto scaled = [&](const SpatialSize& own) {
-        return SpatialSize{own[0] * given[0] / size[0], own[1] * given[1] / size[1], own[2] * given[2] / size[2]};
-      };
-      const SpatialSize halo{z.first - z.start, y.first - y.start, x.first - x.start};
-      tile.outputs[*name++] = part_of(output.read(DType::Float32), {scaled(halo), scaled(tile.region.size), given});
-    }
+    const SpatialSize halo{z.first - z.start, y.first - y.start, x.first - x.start};
+    for (auto name = job_.spec.type.outputs.begin(); const Tensor& output : pass_.run(shape, sample))
+      add_output(tile, *name++, output.read(DType::Float32).row(0), size, halo);
     take(tile);
   };
   for (const Cut& z : axes[0].cuts) {

@@ -21,6 +21,10 @@ struct ReceptiveField {
 /// Follows the recorded operations, so it holds for a program's own layers too.
 ReceptiveField receptive_field(const Job& job);
 
+/// Gives a tile its part of one sample's output, which covers a `frame` of the input that starts `halo` before it.
+void add_output(Tile& tile, const std::string& name, Array output, const SpatialSize& frame,
+                const SpatialSize& halo = {});
+
 /// Runs a model over images of any size, in bounded memory. An image is mirrored up to a size that the strides divide,
 /// and a large one is cut into tiles that overlap by all that the model can see. A model that sees the whole image gets
 /// it whole.

@@ -138,6 +138,8 @@ Data load_configured(const Setting& with_words, WantedSplits splits) {
   std::vector<std::string> notes;
   const Setting config = with_input_for_files(without_class_weights(with_words), notes);
   const TaskType* task = configured_task(config);
+  if (task != nullptr && task->fields.size() > 1)
+    fail(R"(the task "{}" has several fields, and files give one. Give it a Dataset.)", task->name);
   const ValueKind* kind = target_kind(task);
   const DataOptions options = read_data_options(config);
   const TargetHints hints = read_hints(config, task);

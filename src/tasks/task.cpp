@@ -1,6 +1,5 @@
 #include "tarn/task.hpp"
 
-#include "data/images/pixels.hpp"
 #include "data/values/kind.hpp"
 #include "tasks/scoring.hpp"
 #include "tensor/fail.hpp"
@@ -73,15 +72,6 @@ void BatchItem::make_room(const std::string& name, const Shape& shape, DType dty
   const Array& all = batch.try_emplace(name, shape.batched(position + 1), dtype).first->second;
   if (all.shape().sample() != shape)
     fail("has a \"{}\" of {}, but the first sample's is {}", name, shape.str(), all.shape().sample().str());
-}
-
-Region Tile::region_of(const Array& output) const {
-  Region own{.size = spatial_size(output.shape())};
-  for (size_t axis = 0; axis < 3; ++axis) {
-    own.corner[axis] = region.corner[axis] * own.size[axis] / region.size[axis];
-    own.whole[axis] = ceil_div(region.whole[axis] * own.size[axis], region.size[axis]);
-  }
-  return own;
 }
 
 int64_t Task::classes() const {

@@ -82,7 +82,8 @@ void Evaluator::run_batches(const Add& add) {
     for (int64_t row = 0, index = number * batch_size_; row < rows_of(number); ++row, ++index) {
       const Example wanted = job_.example(batcher_.dataset(), index);
       Tile tile{{}, {{}, frame, wanted.input() != nullptr ? wanted.input()->size() : frame}};
-      for (size_t i = 0; i < outputs.size(); ++i) tile.outputs[job_.spec.type.outputs[i]] = outputs[i].row(row);
+      for (size_t i = 0; i < outputs.size(); ++i)
+        add_output(tile, job_.spec.type.outputs[i], outputs[i].row(row), frame);
       add(index, wanted, tile, loss);
     }
   }

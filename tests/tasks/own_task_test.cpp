@@ -96,6 +96,7 @@ TEST_CASE("a task with two outputs trains, is monitored, calibrated and reported
   CHECK(contains(predictor.json(found), R"("right": 16)"));
   CHECK(contains(read_file(folder / "metrics.jsonl"), "\"test_sum_error\": "));
   CHECK(contains(read_file(folder / "report.html"), "&lt;sum&gt; error"));
+  CHECK(LabelledSample{.label = 2}.label.as<Label>().index == 2);
   CHECK_FAILS("Did you mean \"segment\"", find_task("segmnet"));
 }
 

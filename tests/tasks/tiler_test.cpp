@@ -114,4 +114,15 @@ TEST_CASE("a model that does not keep the size says so") {
   CHECK_FAILS("cannot take images of other sizes", model.run(noise_image({1, 20, 20}), 0));
 }
 
+TEST_CASE("the tiles of a strided output cover it once, also where the stride does not divide the image") {
+  Restorer strided("[1, 16, 16]", "{type = 'conv', out_channels = 1, kernel_size = 5, padding = 2, stride = 4}");
+  const Image image = noise_image({1, 63, 37});
+  const Array whole = strided.run(image, 0);
+  CHECK(whole.shape() == Shape{1, 1, 16, 10});
+  for (const int64_t tile : {24, 32, 48}) {
+    CHECK(relative_error(strided.run(image, tile), whole) < 1e-5);
+    CHECK(strided.tiles > 1);
+  }
+}
+
 }  // namespace tarn::test

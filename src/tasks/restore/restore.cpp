@@ -83,7 +83,7 @@ class Restore : public Task {
   }
 
   void decode(const Tile& tile, Example& prediction) const override {
-    const Region region = tile.region_of(tile.output());
+    const Region& region = tile.output_region();
     auto& image = prediction.edit<Image>("image");
     if (image.pixels.empty()) image = Image::blank(region.whole, spec.output[0], tile.input_type);
     const std::vector<float> values = restored_values(spec, tile);

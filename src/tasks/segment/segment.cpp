@@ -114,7 +114,7 @@ class Segment : public Task {
   }
 
   void decode(const Tile& tile, Example& prediction) const override {
-    const Region region = tile.region_of(tile.output());
+    const Region& region = tile.output_region();
     auto& mask = prediction.edit<Mask>("mask");
     if (mask.pixels.empty())
       mask = {Image::blank(region.whole, 1, classes() <= 256 ? PixelType::Bits8 : PixelType::Bits16)};

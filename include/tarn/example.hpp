@@ -53,8 +53,9 @@ class AnyValue {
  public:
   AnyValue() = default;
   template <class T, class = std::enable_if_t<std::is_class_v<T>>, auto = &kind_of<T>>
-  AnyValue(T value) : kind_(&kind_of<T>()), value_(std::make_shared<T>(std::move(value))) {}
-  AnyValue(int64_t label) : AnyValue(Label{label}) {}
+  AnyValue(T value)  // NOLINT(google-explicit-constructor)
+      : kind_(&kind_of<T>()), value_(std::make_shared<T>(std::move(value))) {}
+  AnyValue(int64_t label) : AnyValue(Label{label}) {}  // NOLINT(google-explicit-constructor)
 
   explicit operator bool() const { return kind_ != nullptr; }
   /// Throws if there is no value.

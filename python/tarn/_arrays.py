@@ -57,7 +57,7 @@ def as_targets(
             f"y: has {list(y.shape[1:])} for a sample, but the model gives {list(output)}, channels first"
         )
     if "image" in fields and y.dtype == np.uint8:
-        return np.ascontiguousarray(y / np.float32(255))
+        return np.ascontiguousarray(y * np.float32(1 / 255))
     if "image" in fields and y.dtype == np.uint16:
         return from_uint16(y, "y", unit_of_uint16)
     is_binary = loss == "bce_with_logits"

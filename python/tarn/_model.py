@@ -109,10 +109,10 @@ class Model:
                     f"x: expected samples of {list(self.input_shape)}, got {list(batch.shape)}. "
                     "predict_image and predict_sound take other sizes."
                 )
-            scale = np.float32(255 if batch.dtype == np.uint8 else 1)
-            return [
-                prediction_of(*self._learner.predict_values(row / scale)) for row in batch.reshape(-1, *self.input_shape)
-            ]
+            # The library multiplies bytes too, which rounds otherwise than dividing does.
+            rows = batch.reshape(-1, *self.input_shape)
+            scale = 1 / np.float32(255 if batch.dtype == np.uint8 else 1)
+            return [prediction_of(*self._learner.predict_values(row * np.float32(scale))) for row in rows]
 
     def predict_image(self, image: Any) -> Prediction:
         """For [height, width] or [height, width, channels] of any size: uint8, uint16, or floats from 0 to 1."""

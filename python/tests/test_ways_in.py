@@ -6,9 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
-
 import tarn
+from PIL import Image
 
 VECTOR = "{{type = 'flatten'}}, {{type = 'linear', out_features = {}}}"
 MAP = "{{type = 'conv', out_channels = {}, kernel_size = 1}}"

@@ -10,8 +10,8 @@ namespace tarn {
 
 int64_t ConfusionMatrix::count(int64_t label, int64_t prediction) const {
   const auto place = [](const Confusion& entry) { return std::pair(entry.label, entry.prediction); };
-  const auto found = std::ranges::equal_range(entries, std::pair(label, prediction), {}, place);
-  return found.empty() ? 0 : found.front().count;
+  const auto found = std::ranges::lower_bound(entries, std::pair(label, prediction), {}, place);
+  return found != entries.end() && place(*found) == std::pair(label, prediction) ? found->count : 0;
 }
 
 double Evaluation::metric(const std::string& name) const {

@@ -44,7 +44,7 @@ struct MaskKind : ValueKind {
   }
   AnyValue converted(const AnyValue& other, const Shape& output) const override {
     if (const auto* numbers = other.get_if<Array>()) return Mask{image_for_output(*numbers, output)};
-    return other.get_if<Image>() != nullptr ? Mask{other.as<Image>()} : AnyValue();
+    return other.get_if<Image>() != nullptr && other.as<Image>().channels == 1 ? Mask{other.as<Image>()} : AnyValue();
   }
   const Image* image(const AnyValue& value) const override { return &value.as<Mask>(); }
 

@@ -98,7 +98,7 @@ void Batcher::write_item(int64_t number, uint64_t key, const BatchItem& item) co
   add_gaussian_noise(values, example.noise, ~key);
   normalizer_.apply(values);
   warp.add_noise(values);
-  encode(index, warped_targets(example, warp), item);
+  example.input() != nullptr ? encode(index, warped_targets(example, warp), item) : encode(index, example, item);
   if (!moves_pixels(on_device_)) return;
   const ops::SampleChange change = draw_change(on_device_, shape, key);
   std::memcpy(item.values<int32_t>("changes").data(), &change, sizeof(change));

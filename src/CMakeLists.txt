@@ -59,11 +59,6 @@ else()
   target_sources(tarn PRIVATE formats/npz/absent.cpp)
 endif()
 
-if(TARN_SLIM)
-  # The kernels are in other targets. At this level, GCC 12 takes the value of a checked std::optional for unset.
-  target_compile_options(tarn PRIVATE -Os $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-endif()
-
 if(TARN_FUZZ)
   target_compile_options(tarn PRIVATE -fsanitize=fuzzer-no-link)
   target_compile_options(tarn_onnx PRIVATE -fsanitize=fuzzer-no-link)

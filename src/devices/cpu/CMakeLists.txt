@@ -9,8 +9,8 @@ endif()
 
 add_library(tarn_cpu_simd OBJECT)
 tarn_sources(tarn_cpu_simd simd)
-# Highway makes each file include itself once for each instruction set.
-set_target_properties(tarn_cpu_simd PROPERTIES UNITY_BUILD OFF)
+# Highway makes each file include itself once for each instruction set, whose code the linker must not mix.
+set_target_properties(tarn_cpu_simd PROPERTIES UNITY_BUILD OFF INTERPROCEDURAL_OPTIMIZATION OFF)
 target_include_directories(tarn_cpu_simd SYSTEM PRIVATE ${HWY_INCLUDE_DIR})
 target_link_libraries(tarn_cpu_simd PRIVATE tarn_internal)
 # The kernels keep arrays of vectors, so they need a fixed width of four lanes or more.
@@ -27,9 +27,13 @@ elseif(TARN_SANITIZE_THREADS) # clang's ThreadSanitizer does not see vectors of 
   target_compile_definitions(tarn_cpu_simd PRIVATE HWY_COMPILE_ONLY_STATIC)
 endif()
 
+tarn_sources(tarn .)
 add_library(tarn_cpu OBJECT)
-tarn_sources(tarn_cpu . kernels)
+tarn_sources(tarn_cpu kernels)
 target_link_libraries(tarn_cpu PRIVATE tarn_internal)
+if(TARN_SLIM) # with these made small like the rest, a step takes up to a tenth longer
+  set_property(TARGET tarn_cpu tarn_cpu_simd APPEND PROPERTY COMPILE_OPTIONS -O2)
+endif()
 
 if(TARN_WITH_ONEDNN)
   # oneDNN's own package file asks for OpenCL, which Tarn does not need of it.

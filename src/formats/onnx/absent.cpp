@@ -12,8 +12,8 @@ namespace {
 
 }  // namespace
 
+void require_library() { absent(); }
 Model parse(std::span<const std::byte> /*bytes*/, const std::filesystem::path& /*folder*/) { absent(); }
-Array parse_tensor(std::span<const std::byte> /*bytes*/) { absent(); }
 std::vector<std::byte> serialize(const Model& /*model*/) { absent(); }
 DType dtype_of_code(int64_t /*code*/) { absent(); }
 

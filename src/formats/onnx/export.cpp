@@ -208,6 +208,7 @@ bool write_graph(const Exported& source, const std::vector<Edge>& inputs, Model&
 }  // namespace onnx
 
 std::vector<std::byte> to_onnx(Layer& model, const ModelInfo& info, const OnnxExportOptions& options) {
+  onnx::require_library();
   if (!model.is_built()) fail("call build() before exporting a model");
   onnx::Model file;
   file.opset = onnx::kOpset;

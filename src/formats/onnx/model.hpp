@@ -90,6 +90,8 @@ Model parse(std::span<const std::byte> bytes, const std::filesystem::path& folde
 /// Reads a file that holds one tensor.
 Array parse_tensor(std::span<const std::byte> bytes);
 std::vector<std::byte> serialize(const Model& model);
+/// Throws in a build without the ONNX library, whose linker can then drop the code that follows the call.
+void require_library();
 
 constexpr int64_t kFloatCode = 1;
 constexpr int64_t kInt64Code = 7;

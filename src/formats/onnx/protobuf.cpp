@@ -220,6 +220,8 @@ Array parse_tensor(std::span<const std::byte> bytes) {
   return read_tensor(parse_message<TensorProto>(bytes), none);
 }
 
+void require_library() {}
+
 Model parse(std::span<const std::byte> bytes, const fs::path& folder) {
   const auto message = parse_message<::onnx::ModelProto>(bytes);
   if (!message.has_graph()) fail("is no ONNX model: it has no graph");

@@ -13,12 +13,6 @@ FlatSettings flatten(const Setting& settings);
 /// A phrase for each option in which `now` differs from `then`.
 std::vector<std::string> differences(const FlatSettings& then, const FlatSettings& now);
 
-/// Tells data sets apart by their sizes, training labels and normalisation, without reading their samples.
-Setting outline_of(const Data& data);
-
-/// Hashes of all that the outline leaves out: the samples, the targets and the test labels.
-Setting content_hashes(const Data& data);
-
 /// The sum of the losses of some steps.
 struct LossTotal {
   double loss = 0;

@@ -10,7 +10,6 @@
 #include "data/readers.hpp"
 #include "data/splits/held_out.hpp"
 #include "formats/data_record.hpp"
-#include "formats/migration.hpp"
 #include "formats/model_table.hpp"
 #include "layers/built_in.hpp"
 #include "predict/inference.hpp"
@@ -21,44 +20,6 @@
 
 namespace tarn {
 namespace {
-
-/// They say only when a run ends or saves, so a resumed run may change them.
-constexpr std::array kFreeSettings{"train.epochs", "train.max_steps", "train.patience", "train.checkpoint_every",
-                                   "train.minutes"};
-
-FlatSettings with_free_settings(FlatSettings saved, const FlatSettings& now) {
-  for (const char* name : kFreeSettings) {
-    saved.erase(name);
-    if (now.contains(name)) saved[name] = now.at(name);
-  }
-  return saved;
-}
-
-/// An option that a checkpoint lacks was at its default. What it says is not known is taken to be as it is now.
-FlatSettings completed(FlatSettings saved, const FlatSettings& defaults, const FlatSettings& now) {
-  for (const auto& [name, value] : now) {
-    if (defaults.contains(name)) saved.try_emplace(name, defaults.at(name));
-    if (saved.contains(name) && saved[name] == kUnknownSetting) saved[name] = value;
-  }
-  std::erase_if(saved, [](const auto& entry) { return entry.second == kUnknownSetting; });
-  return saved;
-}
-
-template <class Options>
-Setting table_of(Options options) {
-  return Schema::of(options).write();
-}
-
-/// For the `layers` of a table, and those within them: the defaults of their types' options.
-Setting layer_defaults(const Setting& table) {
-  Setting::List layers;
-  for (const Setting& layer : table["layers"] ? items_of(table["layers"]) : Setting::List()) {
-    const auto* type = layer["type"].get_if<std::string>();
-    layers.push_back(layer_defaults(layer));
-    if (const Setting own = type != nullptr ? default_options(*type) : Setting()) layers.back().merge(own);
-  }
-  return Setting(layers.empty() ? Setting::Table() : Setting::Table{{"layers", Setting(std::move(layers))}});
-}
 
 void check_class_names(const Data& data, int64_t classes) {
   const int64_t named = std::ssize(data.class_names);
@@ -111,27 +72,6 @@ Setting with_trained_samples(const Data& data) {
     std::ranges::copy(parse_identities(*earlier), std::back_inserter(trained));
   table.set("trained_on", encode(identities_text(std::move(trained))));
   return table;
-}
-
-/// Names the keys by which a program that loads its own data could get the samples of a checkpoint again.
-std::vector<std::string> other_reading(const Setting& then, const Data& data) {
-  FlatSettings saved = flatten(Setting(Setting::Table{{"data", then}}));
-  FlatSettings now = flatten(Setting(Setting::Table{{"data", data.settings}}));
-  std::erase_if(saved, [&](const auto& entry) { return !now.contains(entry.first); });
-  std::erase_if(now, [&](const auto& entry) { return !saved.contains(entry.first); });
-  return differences(saved, now);
-}
-
-[[noreturn]] void refuse_to_resume(const std::filesystem::path& checkpoint, std::vector<std::string> phrases) {
-  constexpr size_t kMostShown = 12;
-  if (phrases.size() > kMostShown) {
-    phrases[kMostShown] = fmt::format("and {} more", phrases.size() - kMostShown);
-    phrases.resize(kMostShown + 1);
-  }
-  fail(
-      "{}: cannot resume with this configuration:\n  {}\nSet these back, or start a new run with this file as "
-      "--weights.",
-      checkpoint.string(), fmt::join(phrases, "\n  "));
 }
 
 }  // namespace
@@ -193,38 +133,6 @@ Run::Run(const TrainingMethod& method, const Loss& loss, const Data& data, const
   if (!options.out.empty() && processes_.rank() == 0) folder_.emplace(options.out, options.existing);
 }
 
-FlatSettings Run::describe() const {
-  std::vector<std::string> frozen;
-  for (const auto& [name, parameter] : network_.parameters()) {
-    if (parameter->frozen) frozen.push_back(name);
-  }
-  Setting model(Setting::Table{{"input", encode(job_.spec.input.str())}, {"frozen", encode(frozen)}});
-  Setting data = outline_of(data_);
-  if (!options_.out.empty()) {
-    model.merge(network_.settings());
-    data.merge(content_hashes(data_));
-  }
-  return flatten(Setting(
-      Setting::Table{{"seed", encode(static_cast<int64_t>(options_.seed))},
-                     {"task", encode(job_.spec.type.name)},
-                     {"model", model},
-                     {"data", data},
-                     {"train", table_of(options_)},
-                     {"augment", table_of(options_.augment)},
-                     {"loss", method_.loss ? checked_table(*method_.loss) : encode(std::string("own"))},
-                     {"optimizer", method_.optimizer ? checked_table(*method_.optimizer) : encode(std::string("own"))},
-                     {"schedule", checked_table(options_.schedule)}}));
-}
-
-FlatSettings Run::default_settings() const {
-  const auto fresh = []<class Options>(const Options& /*own*/) { return table_of(Options()); };
-  return flatten(
-      Setting(Setting::Table{{"model", layer_defaults(network_.settings())},
-                             {"train", table_of(FitOptions())},
-                             {"augment", table_of(Augmentation())},
-                             {"optimizer", method_.optimizer ? std::visit(fresh, *method_.optimizer) : Setting()}}));
-}
-
 std::vector<EpochMetrics> Run::train() {
   begin();
   {
@@ -264,30 +172,6 @@ void Run::begin() {
     progress_.log("the first layers are frozen and their input does not change, so they run once for each sample");
   progress_.start(share_done());
   stopwatch_ = {};
-}
-
-// After an overwriting run has stopped early there are two checkpoints, and the configuration says which is meant.
-void Run::resume(RunFolder& folder) {
-  const std::vector<std::filesystem::path> paths = folder.checkpoints();
-  if (paths.empty()) return progress_.log("there is no checkpoint yet, so the run starts from the beginning");
-  std::vector<std::string> against_newest;
-  for (const std::filesystem::path& path : paths) {
-    const TensorFile checkpoint = read_checkpoint(path);
-    const FlatSettings saved = completed(settings_in(checkpoint), default_settings(), settings_);
-    if (auto phrases = differences(with_free_settings(saved, settings_), settings_); !phrases.empty()) {
-      std::ranges::copy(other_reading(read_resumed_data(path), data_), std::back_inserter(phrases));
-      if (against_newest.empty()) against_newest = std::move(phrases);
-      continue;
-    }
-    state_ = restore(checkpoint, tensors());
-    if (state_.step > last_step_) {
-      fail("{}: is at step {}, but this configuration ends at step {}", path.string(), state_.step, last_step_);
-    }
-    folder.continue_from(path);
-    for (const std::string& phrase : differences(saved, settings_)) progress_.log(phrase);
-    return progress_.log(fmt::format("resuming after step {}", state_.step));
-  }
-  refuse_to_resume(paths.front(), against_newest);
 }
 
 bool Run::is_finished() const {

@@ -9,8 +9,9 @@ endif()
 
 add_library(tarn_cpu_simd OBJECT)
 tarn_sources(tarn_cpu_simd simd)
-# Highway makes each file include itself once for each instruction set, whose code the linker must not mix.
-set_target_properties(tarn_cpu_simd PROPERTIES UNITY_BUILD OFF INTERPROCEDURAL_OPTIMIZATION OFF)
+# Highway makes each file include itself once for each instruction set.
+set_target_properties(tarn_cpu_simd PROPERTIES UNITY_BUILD OFF)
+set_target_properties(tarn_cpu_simd PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF) # the same loops as in other builds
 target_include_directories(tarn_cpu_simd SYSTEM PRIVATE ${HWY_INCLUDE_DIR})
 target_link_libraries(tarn_cpu_simd PRIVATE tarn_internal)
 # The kernels keep arrays of vectors, so they need a fixed width of four lanes or more.
@@ -27,7 +28,7 @@ elseif(TARN_SANITIZE_THREADS) # clang's ThreadSanitizer does not see vectors of 
   target_compile_definitions(tarn_cpu_simd PRIVATE HWY_COMPILE_ONLY_STATIC)
 endif()
 
-tarn_sources(tarn .)
+tarn_sources(tarn .) # apart from the kernels, so that a slim build makes the scheduler small
 add_library(tarn_cpu OBJECT)
 tarn_sources(tarn_cpu kernels)
 target_link_libraries(tarn_cpu PRIVATE tarn_internal)

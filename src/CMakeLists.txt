@@ -8,8 +8,8 @@ add_library(tarn::tarn ALIAS tarn)
 set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                                       DEFINE_SYMBOL "") # both kinds then compile alike, and share a compiler cache
-tarn_sources(tarn tensor system config graph devices devices/reference devices/check layers formats formats/tracing
-             predict train train/report c)
+tarn_sources(tarn tensor system config graph devices devices/reference devices/check layers layers/backbones formats
+             formats/tracing predict train train/report c)
 file(GLOB tasks CONFIGURE_DEPENDS tasks/*.cpp tasks/*/*.cpp) # a new task's folder needs no entry
 target_sources(tarn PRIVATE ${tasks})
 set_source_files_properties(${tasks} PROPERTIES UNITY_GROUP src_tasks)

@@ -35,6 +35,7 @@ foreach(folder tensor config graph layers formats data tasks train c cli fuzz th
   add_test(NAME ${folder} COMMAND ${folder}_tests)
   set_tests_properties(${folder} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+target_link_libraries(layers_tests PRIVATE ZLIB::ZLIB)
 target_link_libraries(train_tests PRIVATE ZLIB::ZLIB spdlog::spdlog)
 target_link_libraries(data_tests PRIVATE ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:tarn_image_libraries>)
 foreach(program tasks_tests cli_tests fuzz_tests)

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "tarn/layers.hpp"
 #include "tarn/module.hpp"
 
 /// The usual blocks, for 1 to 3 spatial axes. A `norm` or an `activation` is the type of a layer, or "none".
@@ -28,6 +29,10 @@ class ChainedModule : public Module {
   /// Adds a layer of this type, unless that is "none".
   void append(Chain& chain, const std::string& name, const std::string& type);
   static Tensor through(const Chain& chain, Tensor x);
+  /// The same, plus `x` if the shape stays and there is no stride.
+  static Tensor with_shortcut(const Chain& chain, const Tensor& x, int64_t stride);
+  /// Times a factor for each channel, if there is one.
+  static Expr scaled(const Tensor& x, const Tensor& factors) { return factors ? x * factors : Expr(x); }
 };
 
 /// "conv", "bn" and "act".
@@ -69,6 +74,27 @@ class ResidualBlock : public LayerWith<ResidualBlock, ResidualBlockOptions, Chai
   Chain after_;
 };
 
+struct SqueezeExciteOptions {
+  int64_t channels = 0;
+  std::string activation = "relu";
+  std::string gate = "sigmoid";
+
+  void declare(Schema& schema);
+};
+
+/// Scales each channel by a factor that it finds from the means of all.
+class SqueezeExcite : public LayerWith<SqueezeExcite, SqueezeExciteOptions, ChainedModule> {
+ public:
+  static constexpr const char* kType = "squeeze_excite";
+  using LayerWith::LayerWith;
+
+ private:
+  void on_build(const Shapes& inputs) override;
+  Tensor forward(const Tensor& x) override { return x * through(factors_, x); }
+
+  Chain factors_;
+};
+
 struct InvertedResidualOptions {
   int64_t out_channels = 0;
   int64_t stride = 1;
@@ -76,6 +102,10 @@ struct InvertedResidualOptions {
   int64_t kernel_size = 3;
   std::string norm = "batch_norm";
   std::string activation = "relu6";
+  int64_t hidden_channels = 0;
+  int64_t se_channels = 0;
+  std::string se_activation = "relu";
+  std::string se_gate = "sigmoid";
 
   void declare(Schema& schema);
 };
@@ -88,7 +118,7 @@ class InvertedResidual : public LayerWith<InvertedResidual, InvertedResidualOpti
 
  private:
   void on_build(const Shapes& inputs) override;
-  Tensor forward(const Tensor& x) override;
+  Tensor forward(const Tensor& x) override { return with_shortcut(branch_, x, options().stride); }
 
   Chain branch_;
 };

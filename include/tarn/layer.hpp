@@ -128,11 +128,14 @@ class Layer {
 
   /// The parameters of this layer and those inside it.
   std::vector<NamedParameter> parameters();
+  /// Those whose name is `name` or starts with it and a dot. The name of an `identity` layer, such as a backbone's
+  /// "stage3", stands for all the layers before it. There may be none.
+  std::vector<NamedParameter> parameters(const std::string& name);
   WeightCount count_weights();
   void clear_grads();
   /// Moves its weights and statistics towards those of a model of the same form, by this share of the way.
   void copy_weights(Layer& source, double share = 1);
-  /// Keeps training from changing the parameters whose name is `prefix` or starts with it and a dot; all by default.
+  /// Keeps training from changing `parameters(prefix)`; all by default.
   /// A frozen batch norm uses its running statistics. Throws if nothing is built or no name matches.
   void freeze(const std::string& prefix = {}, bool frozen = true);
 

@@ -90,10 +90,11 @@ TARN_LEARNING_LAYER(ConvTranspose, ConvTransposeOptions, "conv_transpose");
 struct LinearOptions {
   int64_t out_features = 0;
   bool bias = true;
+  bool per_position = false;
 
   void declare(Schema& schema);
 };
-/// A fully connected layer on `[batch, features]`.
+/// A fully connected layer on `[batch, features]`, or on the channels of each position.
 TARN_LEARNING_LAYER(Linear, LinearOptions, "linear");
 
 struct EmbeddingOptions {

@@ -51,6 +51,11 @@ Tensor ChainedModule::through(const Chain& chain, Tensor x) {
   return x;
 }
 
+Tensor ChainedModule::with_shortcut(const Chain& chain, const Tensor& x, int64_t stride) {
+  Tensor y = through(chain, x);
+  return stride == 1 && y.shape() == x.shape() ? ops::map(x + y) : y;
+}
+
 void ConvBlockOptions::declare(Schema& schema) {
   declare_block_output(*this, schema);
   declare_block_kernel(kernel_size, schema);
@@ -91,6 +96,18 @@ Tensor ResidualBlock::forward(const Tensor& x) {
   return through(after_, change + through(shortcut_, x));
 }
 
+void SqueezeExciteOptions::declare(Schema& schema) {
+  schema.add("channels", channels, "Those that the means are squeezed into").required().at_least(1);
+  schema.add("activation", activation, "The type of the layer after that");
+  schema.add("gate", gate, "The type of the layer that gives the factors");
+}
+
+void SqueezeExcite::on_build(const Shapes& inputs) {
+  factors_ = {&add<AvgPool>("pool", {.output_size = 1})};
+  append(factors_, {"conv_reduce", "", "act"}, {options().channels, 1, 1, 1, "none", options().activation});
+  append(factors_, {"conv_expand", "", "gate"}, {inputs.front().channels(), 1, 1, 1, "none", options().gate});
+}
+
 void InvertedResidualOptions::declare(Schema& schema) {
   declare_block_output(*this, schema);
   schema.add("expand_ratio", expand_ratio, "The depthwise channels for each of the input's")
@@ -98,21 +115,23 @@ void InvertedResidualOptions::declare(Schema& schema) {
       .at_most(kMostBlockFactor);
   declare_block_kernel(kernel_size, schema);
   declare_block_layers(*this, schema);
+  schema.add("hidden_channels", hidden_channels, "Unless 0, the depthwise channels, in place of expand_ratio")
+      .at_least(0);
+  schema.add("se_channels", se_channels, "Unless 0, the channels of a squeeze_excite after those").at_least(0);
+  schema.add("se_activation", se_activation, "Its activation");
+  schema.add("se_gate", se_gate, "Its gate");
 }
 
 void InvertedResidual::on_build(const Shapes& inputs) {
-  const auto& [channels, stride, ratio, kernel_size, norm, activation] = options();
-  const int64_t wide = inputs.front().channels() * ratio;
-  const bool expands = ratio > 1;
+  const auto& [channels, stride, ratio, kernel_size, norm, activation, hidden, squeezed, se_activation, gate] =
+      options();
+  const int64_t wide = hidden > 0 ? hidden : inputs.front().channels() * ratio;
+  const bool expands = hidden > 0 || ratio > 1;
   branch_ = {};
   if (expands) append(branch_, {"conv_pw", "bn1", "act1"}, {wide, 1, 1, 1, norm, activation});
   append(branch_, {"conv_dw", expands ? "bn2" : "bn1", "act2"}, {wide, kernel_size, stride, wide, norm, activation});
+  if (squeezed > 0) branch_.push_back(&add<SqueezeExcite>("se", {squeezed, se_activation, gate}));
   append(branch_, {expands ? "conv_pwl" : "conv_pw", expands ? "bn3" : "bn2", ""}, {channels, 1, 1, 1, norm, "none"});
-}
-
-Tensor InvertedResidual::forward(const Tensor& x) {
-  Tensor y = through(branch_, x);
-  return options().stride == 1 && y.shape() == x.shape() ? ops::map(x + y) : y;
 }
 
 void UNetOptions::declare(Schema& schema) {

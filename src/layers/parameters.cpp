@@ -5,13 +5,29 @@
 
 #include "config/text.hpp"
 #include "graph/random.hpp"
-#include "tarn/layer.hpp"
-#include "tarn/ops.hpp"
+#include "tarn/layers.hpp"
 #include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
+namespace {
+
+bool is_within(const std::string& name, const std::string& layer) { return (name + ".").starts_with(layer + "."); }
+
+/// The full names of the layers that come before the identity of this name, in the layer that holds it.
+std::vector<std::string> layers_before(const std::string& name, const Layer& outer, const std::string& prefix) {
+  std::vector<std::string> before;
+  for (const Layer* child : outer.children()) {
+    const std::string path = prefix + child->name();
+    if (path == name && child->type() == Identity::kType) return before;
+    if (path != name && is_within(name, path)) return layers_before(name, *child, path + ".");
+    before.push_back(path);
+  }
+  return {};
+}
+
+}  // namespace
 
 std::vector<NamedParameter> Layer::parameters() {
   std::vector<NamedParameter> found;
@@ -25,6 +41,18 @@ std::vector<NamedParameter> Layer::parameters() {
     }
   }
   return found;
+}
+
+std::vector<NamedParameter> Layer::parameters(const std::string& name) {
+  const auto within = [&](const std::vector<std::string>& layers) {
+    std::vector<NamedParameter> all = parameters();
+    std::erase_if(all, [&](const NamedParameter& named) {
+      return std::ranges::none_of(layers, std::bind_front(is_within, named.name));
+    });
+    return all;
+  };
+  std::vector<NamedParameter> own = within({name});
+  return own.empty() ? within(layers_before(name, *this, "")) : own;
 }
 
 WeightCount Layer::count_weights() {
@@ -63,16 +91,15 @@ void Layer::copy_weights(Layer& source, double share) {
 
 void Layer::freeze(const std::string& prefix, bool frozen) {
   if (!device_) fail("{}: call build() before freeze()", title());
+  const std::vector<NamedParameter> chosen = prefix.empty() ? parameters() : parameters(prefix);
+  for (const NamedParameter& named : chosen) named.parameter->frozen = frozen;
+  if (prefix.empty() || !chosen.empty()) return;
   std::vector<std::string> owners;
-  bool found = prefix.empty();
   for (const auto& [name, parameter] : parameters()) {
-    const std::string owner = name.substr(0, name.rfind('.'));
-    if (owners.empty() || owners.back() != owner) owners.push_back(owner);
-    if (!prefix.empty() && !(name + ".").starts_with(prefix + ".")) continue;
-    parameter->frozen = frozen;
-    found = true;
+    if (std::string owner = name.substr(0, name.rfind('.')); owners.empty() || owners.back() != owner)
+      owners.push_back(std::move(owner));
   }
-  if (!found) fail("cannot freeze \"{}\": no layer with weights has that name. {}", prefix, suggest(prefix, owners));
+  fail("cannot freeze \"{}\": no layer with weights has that name. {}", prefix, suggest(prefix, owners));
 }
 
 Parameter& Layer::add_parameter(std::string name, const Shape& shape, double value, Parameter::Role role, DType dtype) {

@@ -12,10 +12,12 @@
 namespace tarn {
 namespace {
 
-/// Applies a matrix to the channels of each position of `[N, C, positions]`.
+/// Applies a matrix to the channels of each position.
 Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  const Tensor filters = ops::reshape(weight, {weight.shape()[0], weight.shape()[1], 1});
-  return ops::conv(x, filters, bias, convolution_window({.kernel_size = 1}, x.shape()));
+  if (x.shape().rank() == 2) return ops::matmul(x, weight, {.b = true}, bias);
+  std::vector<int64_t> sizes(weight.shape().begin(), weight.shape().end());
+  sizes.resize(static_cast<size_t>(x.shape().rank()), 1);
+  return ops::conv(x, ops::reshape(weight, Shape(sizes)), bias, convolution_window({.kernel_size = 1}, x.shape()));
 }
 
 }  // namespace
@@ -23,19 +25,22 @@ Tensor project(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 void LinearOptions::declare(Schema& schema) {
   schema.add("out_features", out_features, "The number of outputs").required().at_least(1);
   schema.add("bias", bias, "Whether to add a learned value to each output");
+  schema.add("per_position", per_position, "Whether to take a map, and the channels of each of its positions");
 }
 
 void Linear::on_build(const Shapes& inputs) {
   const Shape& input = inputs.front();
-  if (input.rank() != 2)
-    fail("expected a vector per sample, got {}. Add a flatten layer before it, or per position use a conv of size 1.",
+  if (input.rank() != 2 && !options().per_position)
+    fail("expected a vector per sample, got {}. Add a flatten layer before it, or set per_position = true.",
          input.sample().str());
   const double bound = 1 / std::sqrt(input.channels());
   weight_ = add_random_parameter("weight", {options().out_features, input.channels()}, bound).value;
   if (options().bias) bias_ = add_random_parameter("bias", {options().out_features}, bound).value;
 }
 
-Tensor Linear::on_forward(const Tensor& x, Frame& /*frame*/) { return ops::matmul(x, weight_, {.b = true}, bias_); }
+Tensor Linear::on_forward(const Tensor& x, Frame& /*frame*/) {
+  return options().per_position ? project(x, weight_, bias_) : ops::matmul(x, weight_, {.b = true}, bias_);
+}
 
 void EmbeddingOptions::declare(Schema& schema) {
   schema.add("num_embeddings", num_embeddings, "The indices run from 0 up to this").required().at_least(1);

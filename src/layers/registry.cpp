@@ -5,8 +5,7 @@
 
 #include "config/text.hpp"
 #include "layers/built_in.hpp"
-#include "tarn/blocks.hpp"
-#include "tarn/network.hpp"
+#include "tarn/backbones.hpp"
 #include "tarn/pooling_layers.hpp"
 #include "tensor/fail.hpp"
 
@@ -91,7 +90,15 @@ const std::vector<LayerType>& built_in_types() {
       layer_type<Embedding>("A learned vector for each whole number: [...] becomes [embedding_dim, ...]"),
       layer_type<ConvBlock>("A convolution that keeps the size but for its stride, a norm and an activation"),
       layer_type<ResidualBlock>("ResNet's block, with the weight names of timm and torchvision"),
-      layer_type<InvertedResidual>("MobileNetV2's block, with the weight names of timm"),
+      layer_type<SqueezeExcite>("Scales each channel by a factor that it finds from the means of all"),
+      layer_type<InvertedResidual>("The block of MobileNetV2, V3 and EfficientNet, with the weight names of timm"),
+      layer_type<UniversalInvertedResidual>("MobileNetV4's block, with the weight names of timm"),
+      layer_type<ConvNeXtBlock>("ConvNeXt's block, with the weight names of timm"),
+      layer_type<TransformerBlock>("A ViT's block, on tokens or on a map, with the weight names of timm"),
+      layer_type<PatchEmbed>("A vector for each patch of an image, which is first resized to whole patches"),
+      layer_type<ToTokens>("A map of patches plus a position embedding, after any further inputs, as tokens"),
+      layer_type<FromTokens>("The last tokens of the first input, as a map like the second"),
+      layer_type<FeaturePyramid>("Merges a backbone's maps. Its inputs are the image and then those, finest first"),
       layer_type<UNet>("An encoder and a decoder of conv_blocks, whose levels are joined by addition"),
       layer_type<TensorLayer>("In a saved module: a tensor of its own, which the file holds under the layer's name"),
       layer_type<OperationLayer>("In a saved module: one function of its own code, with all its tensors as inputs"),

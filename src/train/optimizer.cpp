@@ -180,28 +180,30 @@ void declare_rate_and_decay(Options& options, Schema& schema) {
   schema.add("decay_norms_and_biases", options.decay_norms_and_biases, "Whether the decay reaches weights of one axis");
 }
 
-bool belongs_to(const std::string& weight, const std::string& layers) {
-  return (weight + ".").starts_with(layers + ".");
-}
-
-template <class Options>
-std::pair<double, double> pace_of(const Options& options, const std::string& name, const Shape& shape) {
-  LayerGroup own;
-  for (const LayerGroup& group : options.groups) {
-    if (std::ranges::any_of(group.layers, std::bind_front(belongs_to, name))) own = group;
-  }
-  const bool decays = options.decay_norms_and_biases || shape.rank() > 1;
-  return {own.lr && options.lr > 0 ? *own.lr / options.lr : 1,
-          decays ? own.weight_decay.value_or(options.weight_decay) : 0};
-}
-
-void check_groups_exist(const std::vector<LayerGroup>& groups, const std::vector<std::string>& weights) {
+/// The last group that names each weight.
+std::map<const Parameter*, LayerGroup> groups_by_weight(const std::vector<LayerGroup>& groups, Layer& model) {
+  const auto is_weight = [](const NamedParameter& named) { return named.parameter->role == Parameter::Role::Weight; };
+  std::map<const Parameter*, LayerGroup> found;
   for (const LayerGroup& group : groups) {
     for (const std::string& layers : group.layers) {
-      if (std::ranges::any_of(weights, [&](const std::string& weight) { return belongs_to(weight, layers); })) continue;
+      const std::vector<NamedParameter> meant = model.parameters(layers);
+      for (const NamedParameter& named : meant) found[named.parameter] = group;
+      if (std::ranges::any_of(meant, is_weight)) continue;
+      std::vector<std::string> weights;
+      for (const NamedParameter& named : model.parameters()) {
+        if (is_weight(named)) weights.push_back(named.name);
+      }
       fail("optimizer.groups: no layer with weights is named \"{}\". {}", layers, suggest(layers, weights));
     }
   }
+  return found;
+}
+
+template <class Options>
+std::pair<double, double> pace_of(const Options& options, const LayerGroup& own, const Shape& shape) {
+  const bool decays = options.decay_norms_and_biases || shape.rank() > 1;
+  return {own.lr && options.lr > 0 ? *own.lr / options.lr : 1,
+          decays ? own.weight_decay.value_or(options.weight_decay) : 0};
 }
 
 template <class AdamKind>
@@ -275,14 +277,11 @@ void Optimizer::find_weights() {
   for (const Slot& slot : slots_) known.insert(slot.weight);
   std::visit(
       [&](const auto& typed) {
-        std::vector<std::string> names;
+        auto groups = groups_by_weight(typed.groups, model_);
         for (const auto& [name, parameter] : model_.parameters()) {
-          if (parameter->role != Parameter::Role::Weight) continue;
-          names.push_back(name);
-          if (!known.contains(parameter))
-            slots_.push_back({name, parameter, {}, pace_of(typed, name, parameter->value.shape())});
+          if (parameter->role == Parameter::Role::Weight && !known.contains(parameter))
+            slots_.push_back({name, parameter, {}, pace_of(typed, groups[parameter], parameter->value.shape())});
         }
-        check_groups_exist(typed.groups, names);
       },
       options_);
 }

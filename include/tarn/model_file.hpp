@@ -58,7 +58,8 @@ struct LoadedModel {
   ModelInfo info;
 };
 
-LoadedModel load_model(const std::filesystem::path& path, const Device& device);
+/// `path` may also name a model of pretrained.hpp, whose size a `model.input` in `config` replaces.
+LoadedModel load_model(const std::filesystem::path& path, const Device& device, const Setting& config = {});
 /// The same from a file's content. Errors name `source`.
 LoadedModel load_model(TensorFile content, const std::string& source, const Device& device);
 

@@ -2,18 +2,29 @@
 
 #include <filesystem>
 
-#include "tarn/weights.hpp"
+#include "tarn/backbones.hpp"
+#include "tarn/model_file.hpp"
 
+/// timm's trained models, by a name such as "timm/resnet18.a1_in1k" in the Hugging Face hub's cache, or by a folder
+/// with their `config.json` and `model.safetensors`. If the files are not there, the error says how to fetch them.
 namespace tarn {
+
+struct PretrainedBackbone {
+  /// Built, with its weights.
+  std::shared_ptr<Backbone> layers;
+  /// What it expects of pixels that run from 0 to 1.
+  Normalization normalization;
+};
+
+PretrainedBackbone load_backbone(const std::string& name, const Device& device);
 
 /// A configuration in which `model.pretrained`, if it is there, has become layers and preprocessing.
 struct Pretrained {
-  /// Reads the named model's `config.json`, from a folder or from the Hugging Face hub's cache. Throws, with the
-  /// command that fetches them, if its files are not there.
+  /// Throws unless the file has exactly the backbone's tensors, beside those of a head.
   explicit Pretrained(Setting given);
 
-  /// Gives the network that is built from `config` its weights. A head of another size keeps its own. Returns a line
-  /// that says what was loaded; nothing without `model.pretrained`.
+  /// Gives the network that is built from `config` its weights. A classifier of another size starts at zero. Returns a
+  /// line that says what was loaded; nothing without `model.pretrained`.
   std::string load_into(Layer& network) const;
 
   Setting config;
@@ -22,6 +33,8 @@ struct Pretrained {
 
  private:
   std::vector<std::string> backbone_;
+  /// The name of timm's own head, unless a list replaces it.
+  std::string classifier_;
 };
 
 }  // namespace tarn

@@ -52,7 +52,8 @@ void DataOptions::declare(Schema& schema) {
   schema.add("cache", cache, "The folder for decoded data");
   schema.add("resize", resize, "How an image of another size is fitted").one_of({"crop", "pad", "stretch"});
   schema.add("crop_fraction", crop_fraction, "The share of the shorter side that crop keeps").at_least(0.01).at_most(1);
-  schema.add("interpolation", interpolation, "The filter for resizing").one_of({"bilinear", "bicubic"});
+  schema.add("interpolation", interpolation, "The filter for resizing")
+      .one_of({"bilinear", "bicubic", "pillow_bilinear", "pillow_bicubic"});
   schema.add("alpha", alpha, "What shows through transparent pixels").one_of({"white", "black", "ignore"});
   schema.add("regression", regression, "Whether the labels are numbers to predict, and not classes");
   schema.add("pixels", pixels, "Whether the values are divided by 255");

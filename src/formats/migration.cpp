@@ -1,5 +1,7 @@
 #include "formats/migration.hpp"
 
+#include <algorithm>
+
 #include "formats/data_record.hpp"
 #include "tarn/options.hpp"
 #include "tensor/fail.hpp"
@@ -11,6 +13,32 @@ namespace {
 Setting version_1_defaults() {
   return parse_config(
       "split = 'position'\nresampling = 'low'\nexcerpt = 'loudest'\nresize = 'crop'\nunlabelled = 'background'", "");
+}
+
+/// Version 1 spelled out a pretrained ResNet layer by layer, and counted those in the numbers that name the head's.
+/// It resized the images without Pillow's rounding.
+void migrate_pretrained(TensorFile& checkpoint, Setting& data, const std::string& source) {
+  const Setting config = parse_config(checkpoint.metadata[kConfigKey], source);
+  std::vector<std::string> names;
+  for (const Setting& layer : items_of(config["model"]["layers"])) names.push_back(layer["name"].str());
+  if (std::ranges::count(names, R"("layer1.0.add1")") == 0) return;
+  const auto head = std::find_if_not(std::ranges::find(names, R"("layer1.0.add1")"), names.end(),
+                                     [](const std::string& name) { return name.starts_with("\"layer"); });
+  std::map<std::string, Array> arrays;
+  for (auto& [name, array] : checkpoint.arrays) {
+    std::string path = "/" + name;
+    for (auto layer = head; layer != names.end(); ++layer) {
+      const std::string number = fmt::format("/{}.", layer - names.begin());
+      if (const size_t at = ("/" + name).find(number); at != std::string::npos)
+        path.replace(at, number.size(), fmt::format("/{}.", layer - head));
+    }
+    arrays[path.substr(1)] = std::move(array);
+  }
+  checkpoint.arrays = std::move(arrays);
+  const std::string layers = "setting/model.layers";
+  std::erase_if(checkpoint.metadata, [&](const auto& entry) { return entry.first.starts_with(layers); });
+  checkpoint.metadata[layers] = kUnknownSetting;
+  if (config["data"]["interpolation"]) data.set("interpolation", config["data"]["interpolation"]);
 }
 
 }  // namespace
@@ -29,9 +57,12 @@ void migrate_model(ModelInfo& info) {
   info.config.set("data", data);
 }
 
-void migrate_checkpoint(std::map<std::string, std::string>& metadata, const std::string& source) {
+void migrate_checkpoint(TensorFile& checkpoint, const std::string& source) {
+  std::map<std::string, std::string>& metadata = checkpoint.metadata;
   if (!needs_migration(metadata[kCheckpointVersionKey], source)) return;
-  metadata[kResumedDataKey] = version_1_defaults().str();
+  Setting data = version_1_defaults();
+  migrate_pretrained(checkpoint, data, source);
+  metadata[kResumedDataKey] = data.str();
   for (const char* name : {"task", "data.sample_hash", "data.target_hash", "data.test_sample_hash",
                            "data.test_target_hash", "data.test_label_hash"})
     metadata.try_emplace(std::string("setting/") + name, kUnknownSetting);

@@ -7,6 +7,7 @@
 
 #include "config/text.hpp"
 #include "formats/data_record.hpp"
+#include "formats/hub.hpp"
 #include "formats/migration.hpp"
 #include "formats/model_table.hpp"
 #include "formats/output_files.hpp"
@@ -17,7 +18,6 @@ namespace tarn {
 namespace {
 
 constexpr const char* kCalibrationKey = "tarn.calibration";
-constexpr const char* kConfigKey = "tarn.config";
 
 constexpr std::array<std::string_view, 8> kPrivateKeys{"path",    "test_path",    "labels_path", "test_labels_path",
                                                        "targets", "test_targets", "cache",       "trained_on"};
@@ -127,12 +127,13 @@ ModelInfo read_model_info(const std::filesystem::path& path) {
 }
 
 Setting read_resumed_data(const std::filesystem::path& checkpoint) {
-  std::map<std::string, std::string> metadata = read_safetensors_metadata(checkpoint);
-  migrate_checkpoint(metadata, checkpoint);
-  return parse_config("data = " + metadata[kResumedDataKey], checkpoint)["data"];
+  TensorFile file{{}, read_safetensors_metadata(checkpoint)};
+  migrate_checkpoint(file, checkpoint);
+  return parse_config("data = " + file.metadata[kResumedDataKey], checkpoint)["data"];
 }
 
-LoadedModel load_model(const std::filesystem::path& path, const Device& device) {
+LoadedModel load_model(const std::filesystem::path& path, const Device& device, const Setting& config) {
+  if (is_hub_model(path)) return load_hub_model(path, device, config);
   const std::filesystem::path file = find_model(path);
   LoadedModel model = load_model(read_safetensors(file), file, device);
   add_data_record(file.parent_path(), model.info.config);

@@ -137,7 +137,7 @@ void Predictor::State::predict_windows(std::span<const float> windows, Predictio
 }
 
 Predictor::Predictor(const std::filesystem::path& model_file, const Setting& config)
-    : Predictor(std::make_shared<LoadedModel>(load_model(model_file, open_device(config))), config) {}
+    : Predictor(std::make_shared<LoadedModel>(load_model(model_file, open_device(config), config)), config) {}
 Predictor::Predictor(std::shared_ptr<LoadedModel> model, const Setting& config)
     : state_(std::make_unique<State>(std::move(model), config)) {}
 Predictor::Predictor(Predictor&&) noexcept = default;

@@ -211,7 +211,7 @@ TensorFile read_checkpoint(const std::filesystem::path& path) {
   if (!file.metadata.contains(kChecksumKey))
     fail("{}: is no checkpoint, or a damaged one: it has no checksum", path.string());
   if (file.metadata[kChecksumKey] != checksum_of(file)) fail("{}: damaged: its checksum does not match", path.string());
-  migrate_checkpoint(file.metadata, path);
+  migrate_checkpoint(file, path);
   return file;
 }
 

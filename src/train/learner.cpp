@@ -79,7 +79,7 @@ Learner::Learner(LoadedModel model, Setting config)
 }
 
 Learner::Learner(const std::filesystem::path& model_file, const Setting& config)
-    : Learner(load_model(model_file, open_device(config)), config) {}
+    : Learner(load_model(model_file, open_device(config), config), config) {}
 
 const Predictor& Learner::predictor() { return predictor_ ? *predictor_ : predictor_.emplace(model_, config_); }
 

@@ -95,11 +95,16 @@ FlatSettings with_free_settings(FlatSettings saved, const FlatSettings& now) {
 
 /// An option that a checkpoint lacks was at its default. What it says is not known is taken to be as it is now.
 FlatSettings completed(FlatSettings saved, const FlatSettings& defaults, const FlatSettings& now) {
-  for (const auto& [name, value] : now) {
-    if (defaults.contains(name)) saved.try_emplace(name, defaults.at(name));
-    if (saved.contains(name) && saved[name] == kUnknownSetting) saved[name] = value;
+  std::vector<std::string> unknown;
+  for (const auto& [name, value] : saved) {
+    if (value == kUnknownSetting) unknown.push_back(name + ".");
   }
   std::erase_if(saved, [](const auto& entry) { return entry.second == kUnknownSetting; });
+  for (const auto& entry : now) {
+    if (std::ranges::any_of(unknown, [&](const std::string& table) { return (entry.first + ".").starts_with(table); }))
+      saved.insert(entry);
+    if (defaults.contains(entry.first)) saved.try_emplace(entry.first, defaults.at(entry.first));
+  }
   return saved;
 }
 

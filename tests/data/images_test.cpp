@@ -254,6 +254,16 @@ TEST_CASE_FIXTURE(ImageFolder, "images of another size are cropped, padded or st
   }
 }
 
+TEST_CASE_FIXTURE(ImageFolder, "Pillow's interpolations give the bytes that Pillow gives") {
+  std::string noise;
+  for (int i = 0; i < 9 * 7; ++i) noise += static_cast<char>(i * i * 37 + i * 11);
+  const auto resized = [&](const char* filter) {
+    return decode(grey_bmp(9, noise), {1, 3, 4}, {.resize = "stretch", .interpolation = filter});
+  };
+  CHECK(resized("pillow_bilinear") == Bytes{129, 161, 161, 129, 161, 140, 139, 132, 162, 90, 132, 81});
+  CHECK(resized("pillow_bicubic") == Bytes{122, 170, 158, 128, 166, 144, 139, 134, 164, 81, 137, 77});
+}
+
 TEST_CASE_FIXTURE(ImageFolder, "damaged and huge images are refused") {
   CHECK_FAILS("image: its size, 20000x20000, is past the limit", decode(png_file(20000, 20000, 8, 0, {}), {1, 1, 1}));
   CHECK_FAILS("past the limit", decode(bmp_file(1, INT32_MIN, 24, ""), {1, 1, 1}));

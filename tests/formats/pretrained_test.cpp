@@ -4,56 +4,108 @@
 
 namespace tarn::test {
 
-TEST_CASE("a pretrained model is found in the hub's cache, and brings its layers, weights and preprocessing") {
+namespace {
+
+struct Hub {
+  Pretrained with(const std::string& keys) const {
+    return Pretrained(config_of(fmt::format("[model]\npretrained = '{}'\n{}", (folder / "net").string(), keys)));
+  }
+
+  TemporaryFolder folder;
+};
+
+}  // namespace
+
+TEST_CASE("a pretrained model is found in the hub's cache, and only one that Tarn has is advised") {
   const TemporaryFolder folder;
   setenv("HF_HUB_CACHE", folder.path().c_str(), 1);
-  const auto with = [](const std::string& keys) {
-    return Pretrained(config_of("[model]\npretrained = 'timm/small.a1'\ninput = [3, 32, 32]\n" + keys));
-  };
-  CHECK_FAILS("hf download timm/small.a1 config.json model.safetensors", with(""));
-  write_hub_model(folder, "models--timm--small.a1/snapshots/abc");
-  folder.write("models--timm--small.a1/refs/main", "abc");
-
-  const Pretrained whole = with("layers.fc.out_features = 1000");
-  CHECK(whole.config["data"]["crop_fraction"].str() == "0.95");
-  CHECK(whole.config["data"]["mean"].str() == "[0.485, 0.456, 0.406]");
-  Network made(whole.config);
-  Network written(load_config({TARN_SOURCE_DIR "/configs/resnet18.toml"}));
-  for (Network* net : {&made, &written}) net->build({1, 3, 32, 32}, device());
-  CHECK(contains(whole.load_into(made), "122 tensors are pretrained, and 0"));
-  load_weights(written, whole.weights);
-  const Tensor x = random_tensor({1, 3, 32, 32});
-  CHECK(made.forward(x, Mode::Inference).read() == written.forward(x, Mode::Inference).read());
-
-  const Pretrained backbone =
-      with("layers = [{type = 'conv', inputs = ['layer1'], out_channels = 2, kernel_size = 1}]");
-  Network dense(backbone.config);
-  CHECK(dense.build({1, 3, 32, 32}, device()) == Shape{1, 2, 8, 8});
-  CHECK(contains(backbone.load_into(dense), "30 tensors are pretrained, and 2"));
-
-  const std::string hub_config = "models--timm--small.a1/snapshots/abc/config.json";
-  std::string text = read_file(folder / hub_config);
-  folder.write(hub_config, text.replace(text.find("18"), 2, "34"));
-  const Pretrained deeper = with("layers.fc.out_features = 2");
-  Network deep(deeper.config);
-  deep.build({1, 3, 32, 32}, device());
-  CHECK_FAILS("lacks \"layer1.2.conv1.weight\"", deeper.load_into(deep));
-  folder.write(hub_config, R"({"architecture": "vit_tiny"})");
-  CHECK_FAILS("describes a vit_tiny", with(""));
+  const auto error_for = [](const std::string& name) { return error_of([&] { load_backbone(name, device()); }); };
+  CHECK(contains(error_for("timm/resnet18.a1"), "hf download timm/resnet18.a1 config.json model.safetensors"));
+  for (const char* name :
+       {"timm/swin_tiny_patch4_window7_224.ms_in1k", "timm/resnet18d.ra2", "facebook/dinov2-small"}) {
+    CHECK(error_for(name) != "");
+    CHECK_FALSE(contains(error_for(name), "hf download"));
+  }
+  write_hub_model(folder, "models--timm--resnet18.a1/snapshots/abc");
+  folder.write("models--timm--resnet18.a1/refs/main", "abc");
+  CHECK(load_backbone("timm/resnet18.a1", device()).normalization.mean == std::vector{0.485, 0.456, 0.406});
+  CHECK(load_model("timm/resnet18.a1", device()).network->output_shape() == Shape{1, 10});
   unsetenv("HF_HUB_CACHE");
 }
 
-TEST_CASE("a pretrained file with tensors of further layers is refused") {
-  const TemporaryFolder folder;
+TEST_CASE_FIXTURE(Hub, "a pretrained model of each family brings its layers, weights and preprocessing") {
+  for (const char* name : {"resnet18", "mobilenetv3_small_050", "mobilenetv4_conv_small_050", "efficientnet_b0",
+                           "convnext_atto", "vit_tiny_patch16_224"}) {
+    CAPTURE(name);
+    write_hub_model(folder, "net", name);
+    const LoadedModel whole = load_model(folder / "net", device());
+    CHECK(whole.info.config["data"]["crop_fraction"].str() == "0.95");
+    CHECK(whole.info.config["data"]["interpolation"].str() == R"("pillow_bicubic")");
+    // Nothing more and nothing less, as PyTorch's strict loading asks.
+    save_model(*whole.network, whole.info, folder / "saved");
+    const TensorFile published = read_safetensors(folder / "net/model.safetensors");
+    CHECK(read_safetensors(folder / "saved").arrays == published.arrays);
+
+    const Tensor x = random_tensor({2, 3, 48, 48});
+    const PretrainedBackbone backbone = load_backbone((folder / "net").string(), device());
+    const auto head = [&](const char* part) {
+      return Tensor(device(), published.arrays.at(backbone.layers->classifier() + part));
+    };
+    const Tensor logits = matmul(backbone.layers->forward(x, Mode::Inference), head(".weight"), {.b = true});
+    CHECK(relative_error(load_model(folder / "saved", device()).network->forward(x, Mode::Inference).read(),
+                         ops::map(logits + head(".bias")).read()) < 1e-5);
+#ifdef TARN_HAS_ONNX
+    const ImportedModel exported = from_onnx(to_onnx(*whole.network), device());
+    CHECK(relative_error(exported.network->forward(x, Mode::Inference).read(),
+                         whole.network->forward(x, Mode::Inference).read()) < 1e-4);
+#endif
+  }
+}
+
+TEST_CASE_FIXTURE(Hub, "a head reads any stage, and starts afresh") {
   write_hub_model(folder, "net");
-  const auto with = [&](const std::string& tensor) {
-    write_safetensors(folder / "net/model.safetensors", {{{tensor, random_array({2})}}, {}});
-    return Pretrained(config_of("[model]\npretrained = '" + (folder / "net").string() +
-                                "'\nlayers = [{name = 'own', type = 'flatten', inputs = ['layer1']}]"));
+  const auto check = [&](const std::string& keys, const Shape& output, const std::string& note) {
+    CAPTURE(keys);
+    const Pretrained pretrained = with(keys);
+    auto net = std::make_unique<Network>(pretrained.config);
+    CHECK(net->build({1, 3, 32, 32}, device()) == output);
+    CHECK(contains(pretrained.load_into(*net), note));
+    return net;
   };
-  for (const char* tensor : {"layer1.0.se.fc1.weight", "layer1.2.conv1.weight", "conv1.bias", "maxpool.1.filt"})
-    CHECK_FAILS(std::string("holds \"") + tensor, with(tensor));
-  for (const char* tensor : {"layer4.1.bn2.running_var", "fc.1.weight", "own.weight"}) CHECK_NOTHROW(with(tensor));
+  const std::string conv = "type = 'conv', out_channels = 2, kernel_size = 1";
+  check("layers.fc.out_features = 10", {1, 10}, "122 tensors are pretrained, and 0");
+  const auto resized = check("layers.fc.out_features = 3", {1, 3}, "120 tensors are pretrained, and 2");
+  CHECK(resized->forward(random_tensor({1, 3, 32, 32}), Mode::Inference).to_vector() == std::vector<float>(3));
+  check("layers = [{" + conv + "}]", {1, 2, 1, 1}, "120 tensors are pretrained, and 2");
+  check("layers = [{inputs = ['act1'], " + conv + "}]", {1, 2, 16, 16}, "6 tensors are pretrained, and 2");
+  for (const std::string stage : {"layer1", "stage1"}) {
+    const auto net = check("layers = [{inputs = ['" + stage + "'], " + conv + "}]", {1, 2, 8, 8}, "30 tensors are");
+    CHECK(net->parameters("backbone").size() == 30);
+    CHECK(net->parameters("0").size() == 2);
+  }
+}
+
+TEST_CASE_FIXTURE(Hub, "a pretrained file that is not of its architecture is refused") {
+  write_hub_model(folder, "net", "mobilenetv3_small_050");
+  const TensorFile published = read_safetensors(folder / "net/model.safetensors");
+  const auto with_tensor = [&](const std::string& tensor) {
+    TensorFile file = published;
+    file.arrays[tensor] = random_array({2});
+    write_safetensors(folder / "net/model.safetensors", file);
+    return with("layers = [{name = 'own', type = 'flatten', inputs = ['stage1']}]");
+  };
+  for (const char* tensor : {"blocks.0.1.conv_dw.weight", "blocks.5.0.se.fc1.weight", "conv_stem.bias", "aa.filt"})
+    CHECK_FAILS(std::string("holds \"") + tensor, with_tensor(tensor));
+  CHECK_FAILS("\"conv_head.bias\" has the shape [2]", with_tensor("conv_head.bias"));
+  for (const char* tensor : {"classifier.1.weight", "own.weight"}) CHECK_NOTHROW(with_tensor(tensor));
+  for (const auto& [config, error] : {std::pair(hub_config("resnet18"), "lacks \"conv1.weight\""),
+                                      {hub_config("vit_tiny"), "config.json: "},
+                                      {hub_config("resnet18", R"("global_pool": "max")"), "has the global_pool"},
+                                      {hub_config("resnet18", R"("model_args": {})"), "has model_args"},
+                                      {R"({"architectures": ["Dinov2Model"]})", "Tarn reads timm's models"}}) {
+    folder.write("net/config.json", config);
+    CHECK_FAILS(error, with(""));
+  }
 }
 
 TEST_CASE("the hub's cache is named with ~ and variables, as for the hub's client") {
@@ -65,7 +117,8 @@ TEST_CASE("the hub's cache is named with ~ and variables, as for the hub's clien
                                      {"/b${HOME}c", "/b/absent/$xc/"},
                                      {"/$HOMELESS/~/${HOME/$", "/$HOMELESS/~/${HOME/$/"}}) {
     setenv("HF_HUB_CACHE", value, 1);
-    CHECK_FAILS(std::string("is not in ") + meant + ".", Pretrained(config_of("[model]\npretrained = 'timm/small'")));
+    CHECK_FAILS(std::string("is not in ") + meant + ".",
+                Pretrained(config_of("[model]\npretrained = 'timm/resnet18'")));
   }
   unsetenv("HF_HUB_CACHE");
   setenv("HOME", home.c_str(), 1);

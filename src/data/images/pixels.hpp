@@ -67,7 +67,7 @@ void write_sample(const Image& image, std::span<float> sample);
 std::vector<float> sample_of(const Image& image);
 
 inline Filter filter_of(const Preprocessing& options) {
-  return options.interpolation == "bicubic" ? Filter::Bicubic : Filter::Bilinear;
+  return options.interpolation.ends_with("bicubic") ? Filter::Bicubic : Filter::Bilinear;
 }
 /// An image that covers one of the size `from`, for that one at the size `to`.
 Image resized_along(const Image& image, const SpatialSize& from, const SpatialSize& to, Filter filter);

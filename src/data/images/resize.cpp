@@ -4,25 +4,15 @@
 #include <cmath>
 
 #include "data/images/pixels.hpp"
+#include "graph/filter_taps.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
 namespace {
 
-double triangle(double x) { return std::max(1 - x, 0.0); }
-
-/// The Catmull-Rom spline.
-double cubic(double x) {
-  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
-  return x < 2 ? ((-0.5 * x + 2.5) * x - 4) * x + 2 : 0;
-}
-
-/// The source pixels that make one pixel of the result. It has no weights in the padding.
-struct Taps {
-  int64_t first = 0;
-  std::vector<float> weights{};
-};
+/// Pillow computes in whole multiples of one over this, which doubles hold exactly.
+constexpr double kPillowUnit = 1 << 22;
 
 /// Half of what is cut off or added. Ties go to the even number, as in torchvision's centre crop.
 int64_t half_of(int64_t excess) {
@@ -31,27 +21,20 @@ int64_t half_of(int64_t excess) {
 }
 
 /// The taps for the `wanted` pixels in the middle of an axis that is scaled from `given` pixels to `scaled`.
-std::vector<Taps> taps_for(int64_t given, int64_t scaled, int64_t wanted, Filter filter) {
-  const bool bicubic = filter == Filter::Bicubic;
+/// Those in the padding have no weights.
+template <class Real>
+std::vector<Taps<Real>> taps_for(int64_t given, int64_t scaled, int64_t wanted, Filter filter) {
   const double step = static_cast<double>(given) / static_cast<double>(scaled);
-  const double widening = std::max(step, 1.0);
-  const double reach = widening * (bicubic ? 2 : 1);
-  std::vector<Taps> all(to_size(wanted));
+  std::vector<Taps<Real>> all(to_size(wanted));
   int64_t pixel = half_of(scaled - wanted) - 1;
-  for (Taps& taps : all) {
+  for (Taps<Real>& taps : all) {
     if (++pixel < 0 || pixel >= scaled) continue;
-    const double centre = (static_cast<double>(pixel) + 0.5) * step;
-    if (filter == Filter::Nearest) {
-      taps = {static_cast<int64_t>(centre), {1}};
-      continue;
+    taps = filter == Filter::Nearest || given == scaled
+               ? Taps<Real>{static_cast<int64_t>((static_cast<double>(pixel) + 0.5) * step), {1}}
+               : filter_taps<Real>(given, scaled, pixel, filter == Filter::Bicubic);
+    if constexpr (std::is_same_v<Real, double>) {
+      for (double& weight : taps.weights) weight = std::round(weight * kPillowUnit) / kPillowUnit;
     }
-    taps.first = std::max<int64_t>(std::llround(centre - reach), 0);
-    double total = 0;
-    for (int64_t at = taps.first; at < std::min<int64_t>(std::llround(centre + reach), given); ++at) {
-      const double distance = std::abs(static_cast<double>(at) + 0.5 - centre) / widening;
-      total += taps.weights.emplace_back(bicubic ? cubic(distance) : triangle(distance));
-    }
-    for (float& weight : taps.weights) weight /= static_cast<float>(total);
   }
   return all;
 }
@@ -77,31 +60,32 @@ Size scaled_size(const Image& image, Size wanted, const Preprocessing& options) 
 }
 
 /// The `wanted` middle of the image when it is `scaled`.
+template <class Real = float>
 Image resampled(const Image& image, Size scaled, Size wanted, Filter filter) {
   Image result = Image::blank({image.planes, wanted.height, wanted.width}, image.channels, image.type);
   result.has_alpha = image.has_alpha;
   if (filter == Filter::Nearest) result.palette = image.palette;
   const size_t channels = to_size(image.channels);
-  const std::vector<Taps> rows = taps_for(image.height, scaled.height, wanted.height, filter);
-  const std::vector<Taps> columns = taps_for(image.width, scaled.width, wanted.width, filter);
-  std::vector<float> blended(to_size(image.width) * channels);
+  const std::vector<Taps<Real>> rows = taps_for<Real>(image.height, scaled.height, wanted.height, filter);
+  const std::vector<Taps<Real>> columns = taps_for<Real>(image.width, scaled.width, wanted.width, filter);
+  std::vector<Real> blended(to_size(image.width) * channels);
   with_numbers(image, [&]<class T>(std::span<const T> numbers) {
     auto* target = reinterpret_cast<T*>(result.pixels.data());
     for (int64_t y = 0; y < image.planes * wanted.height; ++y) {
-      const Taps& row = rows[to_size(y % wanted.height)];
-      std::ranges::fill(blended, 0.0F);
+      const Taps<Real>& row = rows[to_size(y % wanted.height)];
+      std::ranges::fill(blended, Real{0});
       const T* source = &numbers[to_size(y / wanted.height * image.height + row.first) * blended.size()];
-      for (const float weight : row.weights) {
-        for (float& value : blended) value += weight * static_cast<float>(*source++);
+      for (const Real weight : row.weights) {
+        for (Real& value : blended) value += weight * static_cast<Real>(*source++);
       }
-      for (const Taps& column : columns) {
+      for (const Taps<Real>& column : columns) {
         for (size_t c = 0; c < channels; ++c) {
           // Starting from a half rounds whole numbers.
-          float sum = std::is_integral_v<T> ? 0.5F : 0;
+          Real sum = std::is_integral_v<T> ? Real{0.5} : 0;
           for (size_t tap = 0; tap < column.weights.size(); ++tap) {
             sum += column.weights[tap] * blended[(to_size(column.first) + tap) * channels + c];
           }
-          *target++ = static_cast<T>(std::is_integral_v<T> ? std::clamp(sum, 0.0F, image.white()) : sum);
+          *target++ = static_cast<T>(std::is_integral_v<T> ? std::clamp<Real>(sum, 0, image.white()) : sum);
         }
       }
     }
@@ -125,7 +109,11 @@ Image resized_along(const Image& image, const SpatialSize& from, const SpatialSi
 Image fit_image(Image image, const Preprocessing& options) {
   const Size wanted{options.shape.at(2), options.shape.at(1)};
   if (image.width == wanted.width && image.height == wanted.height) return image;
-  return resampled(image, scaled_size(image, wanted, options), wanted, filter_of(options));
+  const Size scaled = scaled_size(image, wanted, options);
+  if (!options.interpolation.starts_with("pillow")) return resampled(image, scaled, wanted, filter_of(options));
+  // Pillow goes along the rows first, and rounds what that gives.
+  image = resampled<double>(image, {scaled.width, image.height}, {wanted.width, image.height}, filter_of(options));
+  return resampled<double>(image, {wanted.width, scaled.height}, wanted, filter_of(options));
 }
 
 }  // namespace tarn

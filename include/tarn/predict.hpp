@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tarn/example.hpp"
+#include "tarn/features.hpp"
 #include "tarn/options.hpp"
 #include "tarn/sound.hpp"
 
@@ -96,6 +97,11 @@ class Predictor {
   /// prediction.
   void predict_into(const std::vector<std::filesystem::path>& paths, const std::filesystem::path& out,
                     const std::function<void(Prediction)>& take = {}, std::vector<std::string>* notes = nullptr) const;
+
+  /// What a layer gives for each sample, sized to the model's input. A path may hold many samples, as for `predict`.
+  /// By default it is the layer "features", or else the one before the last that has weights.
+  Features features(const std::vector<SampleInput>& inputs, const std::string& layer = {},
+                    std::vector<std::string>* notes = nullptr) const;
 
   /// As `tarn predict --json` prints it, and the columns that `tarn predict` prints after the place.
   std::string json(const Prediction& prediction) const;

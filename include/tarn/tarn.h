@@ -60,7 +60,8 @@ tarn_status tarn_sample_add_box(tarn_sample* sample, const tarn_box* box);
 
 typedef struct tarn_model tarn_model;
 
-/* `path` is a model file or a run's folder. `config` is null, or TOML with [device] and [predict]. */
+/* `path` is a model file, a run's folder or a pretrained "timm/NAME". `config` is null, or TOML with [device] and
+ * [predict]. */
 tarn_status tarn_model_open(const char* path, const char* config, tarn_model** model);
 tarn_status tarn_model_open_memory(const void* bytes, size_t size, const char* config, tarn_model** model);
 /* Trains as `tarn train RECIPE --out OUT` does, without showing progress. `config` is null, or TOML to lay over the
@@ -133,6 +134,28 @@ typedef struct tarn_prediction {
 
 tarn_status tarn_model_predict(tarn_model* model, const tarn_sample* sample, const tarn_prediction** prediction);
 void tarn_prediction_free(const tarn_prediction* prediction);
+
+/* ---- Features */
+
+/* Only Tarn makes these, and later versions may add fields at the end. */
+typedef struct tarn_features {
+  /* A row for each sample, channels first. */
+  const float* values;
+  /* It starts with the count of samples. */
+  const int64_t* shape;
+  size_t rank;
+  /* For each sample, the file that it came from. */
+  const char* const* places;
+} tarn_features;
+
+/* What a layer gives for the samples, of which one from a folder stands for its files. With a null `layer` they are the
+ * pooled features. */
+tarn_status tarn_model_features(tarn_model* model, tarn_sample* const* samples, size_t count, const char* layer,
+                                const tarn_features** features);
+/* For each query, writes the `count` nearest rows of `among` and their cosines, the nearest first. */
+tarn_status tarn_model_nearest(tarn_model* model, const tarn_features* queries, const tarn_features* among,
+                               size_t count, int64_t* indices, float* similarities);
+void tarn_features_free(const tarn_features* features);
 
 #ifdef __cplusplus
 }

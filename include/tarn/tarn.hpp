@@ -2,10 +2,12 @@
 
 // The whole public API, but for tarn/eigen.hpp.
 
+#include "tarn/backbones.hpp"
 #include "tarn/blocks.hpp"
 #include "tarn/data.hpp"
 #include "tarn/devices.hpp"
 #include "tarn/error.hpp"
+#include "tarn/features.hpp"
 #include "tarn/gradient_check.hpp"
 #include "tarn/layers.hpp"
 #include "tarn/learner.hpp"

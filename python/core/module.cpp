@@ -137,6 +137,27 @@ nb::tuple predict_files(Learner& learner, const Paths& paths, const std::optiona
   return nb::make_tuple(predictions, lines_of(notes));
 }
 
+nb::tuple features_of(Learner& learner, const std::vector<SampleInput>& inputs, const std::string& layer) {
+  Names notes;
+  Features found = without_gil([&] { return learner.predictor().features(inputs, layer, &notes); });
+  return nb::make_tuple(numpy_of(std::move(found.values)), lines_of(found.places), found.origin, lines_of(notes));
+}
+
+nb::tuple features_of_rows(Learner& learner, const HostArray& x, const std::string& layer) {
+  const Array batch = array_of(x);
+  std::vector<SampleInput> rows;
+  for (int64_t row = 0; row < batch.shape().batch(); ++row) rows.emplace_back(batch.row(row).to_vector());
+  return features_of(learner, rows, layer);
+}
+
+nb::tuple nearest_rows(const Learner& learner, const HostArray& queries, const std::string& queries_origin,
+                       const HostArray& among, const std::string& among_origin, int64_t count) {
+  const Features asked{array_of(queries), {}, queries_origin};
+  const Features known{array_of(among), {}, among_origin};
+  Neighbors found = without_gil([&] { return nearest(asked, known, count, learner.network().device()); });
+  return nb::make_tuple(numpy_of(std::move(found.indices)), numpy_of(std::move(found.similarities)));
+}
+
 nb::tuple describe(Learner& learner) {
   const Predictor& predictor = learner.predictor();
   const Shape& shape = predictor.sample_shape();
@@ -179,6 +200,12 @@ void define_learner(nb::module_& core) {
            [](Learner& learner, const HostArray& samples, int64_t rate) {
              return predict_sample(learner, Sound{array_of(samples).to_vector(), rate});
            })
+      .def("features_of_files",
+           [](Learner& learner, const Paths& paths, const std::string& layer) {
+             return features_of(learner, {paths.begin(), paths.end()}, layer);
+           })
+      .def("features_of_rows", features_of_rows)
+      .def("nearest", nearest_rows)
       .def("weights",
            [](const Learner& learner) {
              nb::dict arrays;
@@ -227,6 +254,7 @@ NB_MODULE(_core, core) {
     for (const tarn::Field& each : tarn::find_task(task).fields) names.push_back(each.name);
     return names;
   });
+  core.def("architectures", tarn::Backbone::architectures);
   core.def("set_exiting", [](bool is_exiting) { Watcher::is_exiting = is_exiting; });
   core.def("run_program", [](const Paths& words) { return tarn::cli::run_program({words.begin(), words.end()}); });
 }

@@ -5,10 +5,10 @@ from typing import Any
 from tarn import _libstdcxx  # noqa: F401  (it has to come before the module)
 from tarn._core import Error
 from tarn._core import version as __version__
-from tarn._model import Model, load
+from tarn._model import Features, Model, load
 from tarn._training import train
 
-__all__ = ["Error", "Model", "__version__", "from_torch", "load", "train"]
+__all__ = ["Error", "Features", "Model", "__version__", "from_torch", "load", "train"]
 
 
 def from_torch(module: Any, example: Any, **tables: Any) -> Model:

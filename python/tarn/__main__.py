@@ -4,9 +4,10 @@ import signal
 import sys
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 
 from tarn import _core
-from tarn._recipes import fetch_pretrained, find_config, merged
+from tarn._recipes import fetch_model, fetch_pretrained, find_config, merged
 
 
 def main() -> int:
@@ -18,6 +19,8 @@ def main() -> int:
         configs = [word for word in words if word.endswith(".toml")]
         with suppress(_core.Error, ValueError):  # the command reports a bad configuration
             fetch_pretrained(configs, merged(configs, chosen))
+    elif len(words) > 1:
+        fetch_model(words[1], [Path()])
     return _core.run_program(words)
 
 

@@ -4,9 +4,10 @@ import json
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,20 @@ from tarn import _core
 from tarn._arrays import as_numpy, as_samples, as_targets, check_finite
 from tarn._console import console
 from tarn._exit import in_library
+from tarn._recipes import fetch_model
 
 FilePath = str | PathLike[str]
 Prediction = dict[str, Any]
 Weights = dict[str, NDArray[Any]]
 TABLES = ("optimizer", "schedule", "loss", "augment", "data", "task", "seed")
+
+
+class Features(NamedTuple):
+    """A row of `values` for each sample, and the file that it came from. `origin` stands for the model and the layer."""
+
+    values: NDArray[np.float32]
+    places: list[str]
+    origin: str
 
 
 class Model:
@@ -94,25 +104,42 @@ class Model:
 
         Masks and restored images go into the folder `out`, or else into each prediction as "image".
         """
-        paths = [source] if isinstance(source, str | PathLike) else source
         with self._lock, in_library():
-            if isinstance(paths, list | tuple) and all(isinstance(path, str | PathLike) for path in paths):
+            if (paths := paths_in(source)) is not None:
                 found, notes = self._learner.predict_files(paths, out)
-                for note in notes:
-                    warnings.warn(note, stacklevel=2)
+                warn_of(notes)
                 return [prediction_of(text, image) for text, image, _ in found]
-            batch = as_samples(source, self._unit_of_uint16)
+            rows = self._rows(source)
             if out is not None:
                 raise _core.Error("out needs files, after which to name the predictions")
-            if self.input_shape not in (batch.shape, batch.shape[1:]):
-                raise _core.Error(
-                    f"x: expected samples of {list(self.input_shape)}, got {list(batch.shape)}. "
-                    "predict_image and predict_sound take other sizes."
-                )
-            # The library multiplies bytes too, which rounds otherwise than dividing does.
-            rows = batch.reshape(-1, *self.input_shape)
-            scale = 1 / np.float32(255 if batch.dtype == np.uint8 else 1)
-            return [prediction_of(*self._learner.predict_values(row * np.float32(scale))) for row in rows]
+            return [prediction_of(*self._learner.predict_values(row)) for row in rows]
+
+    def _rows(self, source: Any) -> Iterator[NDArray[Any]]:
+        batch = as_samples(source, self._unit_of_uint16)
+        if self.input_shape not in (batch.shape, batch.shape[1:]):
+            raise _core.Error(
+                f"x: expected samples of {list(self.input_shape)}, got {list(batch.shape)}. "
+                "predict_image and predict_sound take other sizes."
+            )
+        # The library multiplies bytes too, which rounds otherwise than dividing does.
+        scale = 1 / np.float32(255 if batch.dtype == np.uint8 else 1)
+        return (row * np.float32(scale) for row in batch.reshape(-1, *self.input_shape))
+
+    def features(self, source: FilePath | Sequence[FilePath] | Any, layer: str = "") -> Features:
+        """What a layer gives for files, folders or an array of samples: pooled by default, or a map such as "stage3"."""
+        with self._lock, in_library():
+            if (paths := paths_in(source)) is not None:
+                values, places, origin, notes = self._learner.features_of_files(paths, layer)
+            else:
+                values, places, origin, notes = self._learner.features_of_rows(np.array([*self._rows(source)]), layer)
+        warn_of(notes)
+        return Features(values, places, origin)
+
+    def nearest(self, queries: Features, among: Features, count: int = 5) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """For each query, the rows of `among` that are most like it, and their cosines."""
+        asked, known = (np.ascontiguousarray(side.values, np.float32) for side in (queries, among))
+        with self._lock, in_library():
+            return self._learner.nearest(asked, queries.origin, known, among.origin, count)
 
     def predict_image(self, image: Any) -> Prediction:
         """For [height, width] or [height, width, channels] of any size: uint8, uint16, or floats from 0 to 1."""
@@ -149,6 +176,16 @@ class Model:
             self._learner.export(path, normalize)
 
 
+def paths_in(source: Any) -> Sequence[FilePath] | None:
+    paths = [source] if isinstance(source, str | PathLike) else source
+    return paths if isinstance(paths, list | tuple) and all(isinstance(path, str | PathLike) for path in paths) else None
+
+
+def warn_of(notes: list[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+
+
 def prediction_of(text: str, image: NDArray[Any] | None, out_of_range: bool = False) -> Prediction:
     if out_of_range:
         warnings.warn("a sample's values are far outside the range of the training data", stacklevel=3)
@@ -159,8 +196,12 @@ def prediction_of(text: str, image: NDArray[Any] | None, out_of_range: bool = Fa
 
 
 def load(path: FilePath, **tables: Any) -> Model:
-    """Opens a model file or a run's folder. The tables may be `device`, `predict`, `data` and `task`."""
-    check_tables(tables, "device", "predict", "data", "task")
+    """Opens a model file, a run's folder or a pretrained "timm/NAME".
+
+    The tables may be `device`, `predict`, `data` and `task`, and for the last `model`, with another `input`.
+    """
+    check_tables(tables, "device", "predict", "data", "task", "model")
+    fetch_model(str(path), [Path()])
     with in_library():
         return Model(_core.load(path, tables))
 

@@ -3,6 +3,7 @@
 import sys
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,16 +24,16 @@ def merged(configs: Sequence[str | PathLike[str]], settings: dict[str, Any]) -> 
     return tables
 
 
-def fetch_pretrained(configs: Sequence[str | PathLike[str]], tables: dict[str, Any]) -> None:
-    """Puts `model.pretrained` into the hub's cache, if that can be done. Training reports whatever is still amiss."""
+def fetch_model(name: str, folders: Sequence[Path]) -> None:
+    """Puts one of timm's models into the hub's cache, if that can be done. Opening it reports whatever is amiss."""
+    owner, _, model = name.partition("/")
+    if owner != "timm" or model.partition(".")[0] not in _core.architectures():
+        return
+    if any((folder / name).exists() for folder in folders):
+        return
     try:
         from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        name = tables["model"]["pretrained"]
-    except (ImportError, KeyError, TypeError):
-        return
-    folders = [Path(), *(Path(config).parent for config in configs)]
-    if not str(name).startswith("timm/") or any((folder / name).is_dir() for folder in folders):
+    except ImportError:
         return
     try:
         for file in ("config.json", "model.safetensors"):
@@ -40,3 +41,8 @@ def fetch_pretrained(configs: Sequence[str | PathLike[str]], tables: dict[str, A
                 hf_hub_download(name, file)
     except Exception as error:  # the hub's client has no common base for its errors
         print(f"cannot fetch {name}: {error}", file=sys.stderr)
+
+
+def fetch_pretrained(configs: Sequence[str | PathLike[str]], tables: dict[str, Any]) -> None:
+    with suppress(KeyError, TypeError):
+        fetch_model(str(tables["model"]["pretrained"]), [Path(), *(Path(config).parent for config in configs)])

@@ -60,6 +60,23 @@ class OwnedPrediction : public tarn_prediction {
   std::vector<float> pixels_;
 };
 
+struct OwnedFeatures : tarn_features {
+  explicit OwnedFeatures(tarn::Features features) : tarn_features{}, found(std::move(features)) {
+    for (const std::string& place : found.places) pointers.push_back(place.c_str());
+    values = found.values.values<float>().data();
+    shape = &*found.values.shape().begin();
+    rank = static_cast<size_t>(found.values.shape().rank());
+    places = pointers.data();
+  }
+
+  tarn::Features found;
+  std::vector<const char*> pointers;
+};
+
+const tarn::Features& features_in(const tarn_features* features, const char* name) {
+  return static_cast<const OwnedFeatures*>(c::given(features, name))->found;
+}
+
 tarn::Setting config_of(const char* text) {
   return tarn::load_config({}, {}, tarn::parse_config(text != nullptr ? text : "", "config"));
 }
@@ -157,3 +174,27 @@ tarn_status tarn_model_predict(tarn_model* model, const tarn_sample* sample, con
 }
 
 void tarn_prediction_free(const tarn_prediction* prediction) { delete static_cast<const OwnedPrediction*>(prediction); }
+
+tarn_status tarn_model_features(tarn_model* model, tarn_sample* const* samples, size_t count, const char* layer,
+                                const tarn_features** features) {
+  return c::create(__func__, features, [&] {
+    const std::lock_guard lock(c::given(model, "model")->mutex);
+    std::vector<tarn::SampleInput> inputs;
+    for (const tarn_sample* sample : c::given(samples, count, "samples"))
+      inputs.push_back(c::given(sample, "a sample")->input);
+    return new OwnedFeatures(model->learner.predictor().features(inputs, layer != nullptr ? layer : ""));
+  });
+}
+
+tarn_status tarn_model_nearest(tarn_model* model, const tarn_features* queries, const tarn_features* among,
+                               size_t count, int64_t* indices, float* similarities) {
+  return with_model(__func__, model, [&](const tarn::Learner& learner) {
+    if (count > features_in(among, "among").places.size()) c::refuse("count", "is more than the rows of among");
+    const tarn::Neighbors found = tarn::nearest(features_in(queries, "queries"), features_in(among, "among"),
+                                                static_cast<int64_t>(count), learner.network().device());
+    std::ranges::copy(found.indices.values<int64_t>(), c::given(indices, "indices"));
+    std::ranges::copy(found.similarities.values<float>(), c::given(similarities, "similarities"));
+  });
+}
+
+void tarn_features_free(const tarn_features* features) { delete static_cast<const OwnedFeatures*>(features); }

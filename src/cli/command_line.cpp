@@ -19,7 +19,8 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
     return app.add_subcommand(name, help)->callback([run, &arguments] { run(arguments); });
   };
   const auto with_model = [&](CLI::App* parser) {
-    parser->add_option("model", arguments.model, "A model.safetensors, or the folder that holds it")->required();
+    parser->add_option("model", arguments.model, "A model.safetensors, its folder, or a pretrained timm/NAME")
+        ->required();
     return parser;
   };
   const auto with_config = [&](CLI::App* parser, bool required = true, const std::string& name = "config") {
@@ -27,6 +28,17 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
         ->required(required)
         ->allow_extra_args(name == "config");
     parser->add_option("--set", arguments.overrides, "Override a key")->type_name("KEY=VALUE")->allow_extra_args(false);
+    return parser;
+  };
+  const auto with_samples = [&](CLI::App* parser) {
+    with_config(with_model(parser), false, "--config");
+    parser->add_option("file", arguments.files, "Images, recordings, folders of those, arrays or CSV files")
+        ->required();
+    return parser;
+  };
+  const auto with_layer = [&](CLI::App* parser) {
+    with_samples(parser)->add_option("--layer", arguments.layer,
+                                     "Such as stage3, for a map; by default the pooled one");
     return parser;
   };
 
@@ -41,10 +53,16 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
       ->add_flag("--json", arguments.json, "Print JSON");
 
   CLI::App* predict =
-      with_model(command("predict", "Classes, boxes, masks or restored images for new samples", cli::predict));
-  predict->add_option("file", arguments.files, "Images, recordings, folders of those, arrays or CSV files")->required();
+      with_samples(command("predict", "Classes, boxes, masks or restored images for new samples", cli::predict));
   predict->add_option("--out", arguments.out, "The folder for masks, restored images or pictures with boxes");
-  with_config(predict, false, "--config")->add_flag("--json", arguments.json, "Print JSON");
+  predict->add_flag("--json", arguments.json, "Print JSON");
+
+  with_layer(command("features", "What a layer gives for each sample", features))
+      ->add_option("--out", arguments.out, "The safetensors file to write, in place of printing");
+
+  CLI::App* search = with_layer(command("search", "The samples that are most like the given ones", cli::search));
+  search->add_option("--among", arguments.among, "A folder, or a file from tarn features")->required();
+  search->add_option("--count", arguments.count, "How many for each; 5 by default")->check(CLI::Range(1, INT32_MAX));
 
   CLI::App* exporter = with_model(command("export", "Write a model as ONNX", export_model));
   exporter->add_option("--onnx", arguments.onnx, "The file to write")->required();

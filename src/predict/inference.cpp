@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "data/images/pixels.hpp"
+#include "formats/content_hash.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -12,29 +13,55 @@ Inference::Inference(const Job& job, const Shape& sample, int64_t tile, Filter f
     : job_(job),
       normalizer_(job.normalization, sample),
       filter_(filter),
-      pass_(job.network.device(), std::bind_front(&Job::infer, &job)) {
+      pass_(job.network.device(), [&job](const Tensor& input) { return job.infer(input); }) {
   if (job.spec.type.sizing == Sizing::Crop) tiler_.emplace(job, tile);
 }
 
 // Padding a batch to a power of two keeps the number of plans small.
-std::vector<NamedArrays> Inference::outputs(std::span<const float> samples) {
+std::vector<std::vector<Array>> Inference::rows_from(Pass& pass, std::span<const float> samples) {
   const size_t width = to_size(job_.spec.input.elements());
-  std::vector<NamedArrays> results(samples.size() / width);
-  std::vector<float> batch(std::bit_ceil(results.size()) * width);
+  const size_t count = samples.size() / width;
+  std::vector<float> batch(std::bit_ceil(count) * width);
   std::ranges::copy(samples, batch.begin());
   for (size_t first = 0; first < samples.size(); first += width)
     normalizer_.apply(std::span(batch).subspan(first, width));
   const Shape shape = job_.spec.input.batched(static_cast<int64_t>(batch.size() / width));
-  const std::vector<std::string> names = job_.network.output_names();
+  std::vector<std::vector<Array>> results;
   const std::lock_guard lock(mutex_);
-  for (auto name = names.begin(); const Tensor& output : pass_.run(shape, batch)) {
+  for (const Tensor& output : pass.run(shape, batch)) {
     if (output.shape().batch() != shape.batch())
       fail("an output of {} has no row for each of {} samples", output.shape().str(), shape.batch());
     const Array all = output.read(DType::Float32);
-    for (int64_t row = 0; NamedArrays & result : results) result[*name] = all.row(row++);
-    ++name;
+    for (int64_t row = 0; Array & result : results.emplace_back(count)) result = all.row(row++);
   }
   return results;
+}
+
+std::vector<NamedArrays> Inference::outputs(std::span<const float> samples) {
+  std::vector<std::vector<Array>> rows = rows_from(pass_, samples);
+  std::vector<NamedArrays> results(rows.front().size());
+  for (auto output = rows.begin(); const std::string& name : job_.network.output_names()) {
+    for (auto row = (output++)->begin(); NamedArrays & result : results) result[name] = std::move(*row++);
+  }
+  return results;
+}
+
+std::vector<Array> Inference::outputs_of(Layer& layer, std::span<const float> samples) {
+  const auto tap = [this, &layer](const Tensor& input) { return Tensors{job_.infer(input, layer)}; };
+  std::unique_lock lock(mutex_);
+  Pass& pass = taps_.try_emplace(&layer, job_.network.device(), tap).first->second;
+  lock.unlock();
+  return std::move(rows_from(pass, samples).front());
+}
+
+uint64_t Inference::hash_of_weights() {
+  const std::lock_guard lock(mutex_);
+  if (hash_) return *hash_;
+  uint64_t hash = 0;
+  for (const auto& [name, parameter] : job_.network.parameters()) {
+    if (is_floating(parameter->value.dtype())) hash = content_hash(parameter->value.read().bytes(), hash);
+  }
+  return hash_.emplace(hash);
 }
 
 Example Inference::decode(const NamedArrays& outputs, const SpatialSize& covered, PixelType type) const {

@@ -16,7 +16,10 @@ class Inference {
 
   /// Each of the model's outputs by name, for each of some raw samples.
   std::vector<NamedArrays> outputs(std::span<const float> samples);
-  /// From those of one sample. `covered` is the part of a letterbox that its image takes.
+  /// What one of its layers gives for each.
+  std::vector<Array> outputs_of(Layer& layer, std::span<const float> samples);
+  uint64_t hash_of_weights();
+  /// From the `outputs` of one sample. `covered` is the part of a letterbox that its image takes.
   Example decode(const NamedArrays& outputs, const SpatialSize& covered, PixelType type = PixelType::Float) const;
   /// For an image of any size, unless the task resizes.
   Example predict(const AnyValue& image);
@@ -24,11 +27,16 @@ class Inference {
   Example predict(const Dataset& data, int64_t index, const Example& wanted);
 
  private:
+  /// For each output of the pass, a row for each sample.
+  std::vector<std::vector<Array>> rows_from(Pass& pass, std::span<const float> samples);
+
   const Job& job_;
   Normalizer normalizer_;
   Filter filter_;
   std::mutex mutex_;
   Pass pass_;
+  std::map<const Layer*, Pass> taps_;
+  std::optional<uint64_t> hash_;
   std::optional<Tiler> tiler_;
 };
 

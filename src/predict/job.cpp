@@ -6,6 +6,7 @@
 #include "formats/model_table.hpp"
 #include "layers/built_in.hpp"
 #include "layers/layer_call.hpp"
+#include "tarn/probe.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -110,6 +111,12 @@ Tensors Job::forward(const Tensor& input, std::optional<Mode> mode, const Substi
     std::ranges::replace_if(outputs, std::bind_front(&Tensor::is, result), logits);
   outputs.resize(network.output_names().size());
   return outputs;
+}
+
+Tensor Job::infer(const Tensor& input, Layer& layer) const {
+  const Probe probe(layer);
+  infer(input);
+  return probe.output();
 }
 
 NamedTensors Job::for_task(const Tensors& outputs) const {

@@ -27,6 +27,8 @@ class Job {
   /// For recording: all of the model's outputs, as `spec` describes them.
   Tensors forward(const Tensor& input, std::optional<Mode> mode, const Substitute& substitute) const;
   Tensors infer(const Tensor& input) const { return forward(input, Mode::Inference, {}); }
+  /// What one of the model's layers gives on the way.
+  Tensor infer(const Tensor& input, Layer& layer) const;
   /// Those that the task reads, under its names for them.
   NamedTensors for_task(const Tensors& outputs) const;
   /// The model, if it is a network whose wiring says all that it does.

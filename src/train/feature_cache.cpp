@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "layers/built_in.hpp"
-#include "tarn/probe.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
@@ -42,12 +41,7 @@ FeatureCache::FeatureCache(const Job& job, size_t last, int64_t samples, int64_t
     : last_layer_(job.wiring()->layer(last)),
       shape_(job.wiring()->output_shape(last).sample()),
       input_shape_(job.spec.input.batched(rows)),
-      pass_(job.network.device(),
-            [&job, this](const Tensor& input) {
-              const Probe probe(last_layer_);
-              job.infer(input);
-              return Tensors{probe.output()};
-            }),
+      pass_(job.network.device(), [&job, this](const Tensor& input) { return Tensors{job.infer(input, last_layer_)}; }),
       samples_(to_size(samples)),
       is_kept_(to_size(samples)) {}
 

@@ -12,6 +12,8 @@
 #include "data/pairs/masks.hpp"
 #include "data/splits/held_out.hpp"
 #include "devices/host_backend.hpp"
+#include "formats/hub.hpp"
+#include "support/hub.hpp"
 #include "support/shapes.hpp"
 #include "support/tones.hpp"
 #include "system/cgroups.hpp"
@@ -125,6 +127,22 @@ Parser safetensors_parser() {
             error_of([&] { read_data("train.safetensors", bytes, {}, "path = 'data/train.safetensors'"); });
             read_safetensors(path);
           }};
+}
+
+Parser features_parser() {
+  const TemporaryFolder folder;
+  save_features({random_array({2, 3}), {"a.png", "b.png"}, "model"}, folder / "file");
+  return {"features", {read_file(folder / "file")}, [](const std::string& bytes) {
+            const TemporaryFolder other;
+            const Features features = load_features(other.write("file", bytes));
+            nearest(features, features, 2, device());
+          }};
+}
+
+void read_hub_config(const std::string& bytes) {
+  const TemporaryFolder folder;
+  folder.write("config.json", bytes);
+  const HubModel model(encode(folder.path().string()));
 }
 
 void read_table(const std::string& bytes) {
@@ -248,6 +266,8 @@ std::vector<Parser> parsers() {
         npz_file({{"x", npy_file("|u1", "2, 6", pixels)}, {"y", npy_file("|b1", "2, 2", {1, 0, 0, 1})}}, false)},
        [](const std::string& bytes) { read_data("d.npz", bytes, {}, "path = 'data'"); }},
       safetensors_parser(),
+      features_parser(),
+      {"hub", {hub_config("resnet18", R"("global_pool": "avg", "label_names": ["a"])")}, read_hub_config},
       {"identities", {identities_text({1, UINT64_MAX})}, [](const std::string& text) { parse_identities(text); }},
       {"cgroups", {"0::/a/b\n1 2 0:3 /a /c\\040d rw - cgroup2 none rw\n", "0-3,8 100000\n"}, read_cgroups},
       {"csv",

@@ -99,6 +99,8 @@ struct FitOptions {
   bool console_redraws = false;
   /// Called after each step, for which the host then waits.
   std::function<void(const StepMetrics&)> on_step{};
+  /// The table `[predict]`. The model is tested with it, and keeps it as its default.
+  Setting predict{};
 
   void declare(Schema& schema);
 };

@@ -98,7 +98,9 @@ TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesys
   Setting task = info.task.empty() ? info.config["task"] : encode(info.task);
   if (!task && !info.config && info.class_names.empty()) task = encode(std::string(kRawTask));
   std::string text = fmt::format("model = {}\ndata = {}\n", described.table.str(), data.str());
-  if (info.config["loss"]) text += fmt::format("loss = {}\n", info.config["loss"].str());
+  for (const char* table : {"loss", "predict"}) {
+    if (info.config[table]) text += fmt::format("{} = {}\n", table, info.config[table].str());
+  }
   if (task) text += fmt::format("task = {}\n", task.str());
   if (!is_utf8(text)) fail("{}: a name in the model is not UTF-8, so the file could not be opened", path.string());
   TensorFile file = weights_of(model);

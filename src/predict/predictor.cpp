@@ -40,6 +40,12 @@ Job job_of(LoadedModel& model, const Setting& given, const Preprocessing& option
           min_score};
 }
 
+PredictOptions predict_options(const ModelInfo& info, const Setting& given) {
+  Setting table = info.config["predict"];
+  if (given["predict"]) table.merge(given["predict"]);
+  return read_options<PredictOptions>(table, "[predict]");
+}
+
 Preprocessing options_for(const LoadedModel& model, const Setting& given) {
   if (model.network == nullptr || !model.network->is_built()) fail("call build() before predicting");
   const ModelInfo& info = model.info;
@@ -90,7 +96,7 @@ Predictor::State::State(std::shared_ptr<LoadedModel> loaded, const Setting& conf
     : model(std::move(loaded)),
       options(options_for(*model, config)),
       shape(options.shape),
-      own(read_options<PredictOptions>(config["predict"], "[predict]")),
+      own(predict_options(model->info, config)),
       job(job_of(*model, config, options, own.min_score)),
       range(options),
       inference(job, shape, own.tile, filter_of(options)),

@@ -170,7 +170,9 @@ const std::vector<EpochMetrics>& Learner::fit(std::shared_ptr<const Dataset> sam
   const std::unique_ptr<const void, decltype(thaw)> thaws_at_the_end(this, thaw);
   try {
     Trainer trainer(network(), network().device(), read_optimizer(config), read_loss(info().config));
-    keep_results(trainer.fit(data, options), options);
+    FitOptions own = options;
+    if (!own.predict) own.predict = info().config["predict"];
+    keep_results(trainer.fit(data, own), own);
     return history_;
   } catch (const Interrupted&) {
     throw;

@@ -131,6 +131,7 @@ Setting with_saved_model(Setting config, const std::filesystem::path& weights) {
   if (config["model"] || weights.empty()) return config;
   const Setting saved = read_model_info(weights).config;
   config.set("model", saved["model"]);
+  if (!config["predict"] && saved["predict"]) config.set("predict", saved["predict"]);
   if (config["task"] || !saved["task"] || !is_scored(*configured_task(saved))) return config;
   config.set("task", saved["task"]);
   if (!config["loss"] && saved["loss"] && saved["loss"]["type"].str() != R"("custom")")
@@ -197,8 +198,7 @@ Learner Learner::train(const Recipe& recipe, const std::function<void(FitOptions
   }
   // The first process takes the model from its folder, whose record says what it was trained on.
   model.config.set("data", without_private_keys(data.settings));
-  Learner learner(speaks ? load_model(options.out, device) : model.take(data),
-                  Setting(Setting::Table{{"predict", config["predict"]}}));
+  Learner learner(speaks ? load_model(options.out, device) : model.take(data));
   if (speaks) learner.keep_results(std::move(history), options);
   return learner;
 }

@@ -13,6 +13,7 @@
 #include "formats/model_table.hpp"
 #include "layers/built_in.hpp"
 #include "predict/inference.hpp"
+#include "tarn/predict.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/prefetcher.hpp"
@@ -120,8 +121,9 @@ Run::Run(const TrainingMethod& method, const Loss& loss, const Data& data, const
   }
   check_monitor(options.monitor, job_.spec.type);
   if (!network_.device()) fail("the step does not run the model");
+  const int64_t tile = read_options<PredictOptions>(options.predict, "[predict]").tile;
   if (tests) {
-    evaluator_.emplace(job_, *data.test, loss, options.processes, 0, room_for_features(method, data, options),
+    evaluator_.emplace(job_, *data.test, loss, options.processes, tile, room_for_features(method, data, options),
                        method.own_loss);
   }
   if (!options.out.empty()) {
@@ -339,6 +341,7 @@ ModelInfo Run::model_info() const {
   Setting config(Setting::Table{{"task", encode(job_.spec.type.name)}});
   if (!is_scored(job_.spec.type) && network_.sample_shape() != job_.spec.input) return {.config = config};
   config.set("data", data_.settings);
+  if (options_.predict) config.set("predict", options_.predict);
   if (method_.loss) config.set("loss", checked_table(*method_.loss));
   return {data_.normalization, data_.class_names, config, {}, job_.spec.calibration};
 }

@@ -38,6 +38,7 @@ FitOptions read_fit_options(const Setting& config) {
   options.schedule = read_schedule(config);
   options.augment = read_options<Augmentation>(config["augment"], "[augment]");
   options.seed = seed_of(config);
+  options.predict = config["predict"];
   return options;
 }
 

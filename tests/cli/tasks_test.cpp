@@ -4,6 +4,7 @@
 
 #include "cli/workspace.hpp"
 #include "data/images/boxes.hpp"
+#include "support/blobs.hpp"
 #include "support/hub.hpp"
 #include "support/shapes.hpp"
 #include "support/tones.hpp"
@@ -136,6 +137,24 @@ model = { input = [1, 4, 6], layers = [{ type = "flatten" }, { type = "linear", 
   check_prints("tarn eval run --json", {R"("mean_average_precision": 1)", R"("f1": 1)"});
   check_prints("tarn predict run tagged/1.png tagged/2.png --json",
                {R"("classes": ["dot"])", R"("classes": ["bar", "dot"])"});
+}
+
+TEST_CASE_FIXTURE(Workspace, "a model keeps the [predict] that it was trained with") {
+  write_blobs(folder);
+  folder.write("tiled.toml", R"(task = "segment"
+data = { path = "images", targets = "masks", validation = 0.4 }
+predict.tile = 8
+model = { input = [1, 8, 8], layers = [{ type = "conv", out_channels = 3, kernel_size = 1 },
+                                       { type = "group_norm", num_groups = 3 }] })");
+  const std::string scores = output_of("tarn train tiled.toml --out run");
+  CHECK(output_of("tarn eval run").starts_with(scores));
+  CHECK_FALSE(output_of("tarn eval run --set predict.tile=0").starts_with(scores));
+  const auto mask = [&](const std::string& keys) {
+    return Predictor(folder / "run", config_of(keys)).predict(folder / "images/cell1.png").at(0).image.pixels;
+  };
+  CHECK(mask("") == mask("predict.tile = 8"));
+  CHECK(mask("") != mask("predict.tile = 0"));
+  check_fails("tarn train tiled.toml --set predict.tiles=8", "tiles");
 }
 
 TEST_CASE_FIXTURE(Workspace, "a pretrained backbone stays frozen, and runs once for each sample") {

@@ -85,6 +85,31 @@ TEST_CASE_FIXTURE(Hub, "a head reads any stage, and starts afresh") {
   }
 }
 
+TEST_CASE_FIXTURE(Hub, "a backbone keeps its weights in a module, which trains and is saved") {
+  struct Segmenter : Module {
+    explicit Segmenter(std::shared_ptr<Layer> layers) : backbone(add("body", std::move(layers))) {}
+
+    Tensor forward(const Tensor& x) override {
+      const NamedTensors stages = backbone.outputs(x);
+      return neck.call({x, stages["stage1"], stages["stage4"]}).front();
+    }
+
+    Layer& backbone;
+    FeaturePyramid& neck = add<FeaturePyramid>("neck", {.channels = {2, 4}});
+  };
+  write_hub_model(folder, "net", "convnext_atto");
+  const Array published = read_safetensors(folder / "net/model.safetensors").arrays.at("stem.0.weight");
+  Segmenter net(load_backbone((folder / "net").string(), device()).layers);
+  const Tensor x = random_tensor({2, 3, 32, 64});
+  CHECK(net.build(x.shape(), device()) == Shape{2, 2, 8, 16});
+  CHECK(weights_of(net).arrays.at("body.stem.0.weight") == published);
+  Optimizer(net, Sgd{.lr = 0.1}).minimize([&] { return mean(net(x)); });
+  CHECK(weights_of(net).arrays.at("body.stem.0.weight") != published);
+  save_model(net, {}, folder / "saved");
+  CHECK(relative_error(load_model(folder / "saved", device()).network->forward(x, Mode::Inference).read(),
+                       net.forward(x, Mode::Inference).read()) < 1e-5);
+}
+
 TEST_CASE_FIXTURE(Hub, "a pretrained file that is not of its architecture is refused") {
   write_hub_model(folder, "net", "mobilenetv3_small_050");
   const TensorFile published = read_safetensors(folder / "net/model.safetensors");

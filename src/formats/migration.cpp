@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/data_record.hpp"
+#include "formats/output_files.hpp"
 #include "tarn/options.hpp"
 #include "tensor/fail.hpp"
 
@@ -16,14 +17,15 @@ Setting version_1_defaults() {
 }
 
 /// Version 1 spelled out a pretrained ResNet layer by layer, and counted those in the numbers that name the head's.
-/// It resized the images without Pillow's rounding.
-void migrate_pretrained(TensorFile& checkpoint, Setting& data, const std::string& source) {
-  const Setting config = parse_config(checkpoint.metadata[kConfigKey], source);
+void migrate_pretrained(TensorFile& checkpoint, Setting& data, const std::filesystem::path& source) {
+  const std::string layers = "setting/model.layers";
   std::vector<std::string> names;
-  for (const Setting& layer : items_of(config["model"]["layers"])) names.push_back(layer["name"].str());
-  if (std::ranges::count(names, R"("layer1.0.add1")") == 0) return;
-  const auto head = std::find_if_not(std::ranges::find(names, R"("layer1.0.add1")"), names.end(),
-                                     [](const std::string& name) { return name.starts_with("\"layer"); });
+  for (std::string key; checkpoint.metadata.contains(key = fmt::format("{}.{}.name", layers, names.size()));)
+    names.push_back(checkpoint.metadata[key]);
+  const auto first_sum = std::ranges::find(names, R"("layer1.0.add1")");
+  if (first_sum == names.end()) return;
+  const auto head =
+      std::find_if_not(first_sum, names.end(), [](const std::string& name) { return name.starts_with("\"layer"); });
   std::map<std::string, Array> arrays;
   for (auto& [name, array] : checkpoint.arrays) {
     std::string path = "/" + name;
@@ -35,10 +37,17 @@ void migrate_pretrained(TensorFile& checkpoint, Setting& data, const std::string
     arrays[path.substr(1)] = std::move(array);
   }
   checkpoint.arrays = std::move(arrays);
-  const std::string layers = "setting/model.layers";
   std::erase_if(checkpoint.metadata, [&](const auto& entry) { return entry.first.starts_with(layers); });
   checkpoint.metadata[layers] = kUnknownSetting;
-  if (config["data"]["interpolation"]) data.set("interpolation", config["data"]["interpolation"]);
+
+  // Only the run's model says how its images were resized. Until there is one, assume the recipes' weights.
+  const std::filesystem::path model = source.parent_path() / "model.safetensors";
+  const Setting saved = holds_tensors(model, kModelVersionKey)
+                            ? read_model_info(model).config["data"]
+                            : parse_config("interpolation = 'bicubic'\ncrop_fraction = 0.95", "");
+  for (const char* key : {"interpolation", "crop_fraction"}) {
+    if (saved[key]) data.set(key, saved[key]);
+  }
 }
 
 }  // namespace

@@ -9,7 +9,6 @@ namespace tarn {
 constexpr const char* kFormatVersion = "2";
 constexpr const char* kModelVersionKey = "tarn.model_version";
 constexpr const char* kCheckpointVersionKey = "tarn.checkpoint_version";
-constexpr const char* kConfigKey = "tarn.config";
 /// In a checkpoint: a setting, or a table of them, that its version did not record.
 constexpr const char* kUnknownSetting = "?";
 

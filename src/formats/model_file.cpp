@@ -18,6 +18,7 @@ namespace tarn {
 namespace {
 
 constexpr const char* kCalibrationKey = "tarn.calibration";
+constexpr const char* kConfigKey = "tarn.config";
 
 constexpr std::array<std::string_view, 8> kPrivateKeys{"path",    "test_path",    "labels_path", "test_labels_path",
                                                        "targets", "test_targets", "cache",       "trained_on"};

@@ -72,7 +72,7 @@ TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for restoring learns to remove no
   check_learns("restore", "--set data.noise=25 --set 'model.input=[1,16,16]' --set train.epochs=12", "psnr", 23.5);
 }
 
-TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for photos learns") {
+TEST_CASE_FIXTURE(RecipeWorkspace, "the recipes for photos learn") {
   write_hub_model(folder, "hub");
   write_parts([&](const std::string& part, int64_t i) {
     // A random backbone keeps little but the brightness.
@@ -81,8 +81,9 @@ TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for photos learns") {
       picture.set(cell, 255 - picture.at(cell));
     write_below(folder / fmt::format("{}/{}/{}.png", part, i % 2 == 0 ? "dark" : "light", i), picture);
   });
-  check_learns("photos", backbone + "--set 'model.input=[3,32,32]' --set train.epochs=12 --set train.batch_size=2",
-               "accuracy", 1);
+  const std::string keys = backbone + "--set 'model.input=[3,32,32]' --set train.epochs=12 ";
+  check_learns("photos", keys + "--set train.batch_size=2", "accuracy", 1);
+  check_learns("photos_small", keys + "--set train.batch_size=4", "accuracy", 1);
 }
 
 #endif

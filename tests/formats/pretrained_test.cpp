@@ -105,9 +105,10 @@ TEST_CASE_FIXTURE(Hub, "a backbone keeps its weights in a module, which trains a
   CHECK(weights_of(net).arrays.at("body.stem.0.weight") == published);
   Optimizer(net, Sgd{.lr = 0.1}).minimize([&] { return mean(net(x)); });
   CHECK(weights_of(net).arrays.at("body.stem.0.weight") != published);
+  net.eval();
   save_model(net, {}, folder / "saved");
   CHECK(relative_error(load_model(folder / "saved", device()).network->forward(x, Mode::Inference).read(),
-                       net.forward(x, Mode::Inference).read()) < 1e-5);
+                       net(x).read()) < 1e-5);
 }
 
 TEST_CASE_FIXTURE(Hub, "a pretrained file that is not of its architecture is refused") {

@@ -34,7 +34,7 @@ MODELS = [
 TUNING = """
 data.validation = 0
 train = { max_steps = 3, batch_size = 2 }
-optimizer = { type = "adamw", lr = 1e-4 }
+optimizer = { type = "adamw", lr = 0.01, groups = [{ layers = ["backbone"], lr = 1e-5 }] }
 """
 
 

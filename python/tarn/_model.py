@@ -135,7 +135,9 @@ class Model:
         warn_of(notes)
         return Features(values, places, origin)
 
-    def nearest(self, queries: Features, among: Features, count: int = 5) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    def nearest(
+        self, queries: Features, among: Features, count: int = 5
+    ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         """For each query, the rows of `among` that are most like it, and their cosines."""
         asked, known = (np.ascontiguousarray(side.values, np.float32) for side in (queries, among))
         with self._lock, in_library():
@@ -178,7 +180,9 @@ class Model:
 
 def paths_in(source: Any) -> Sequence[FilePath] | None:
     paths = [source] if isinstance(source, str | PathLike) else source
-    return paths if isinstance(paths, list | tuple) and all(isinstance(path, str | PathLike) for path in paths) else None
+    return (
+        paths if isinstance(paths, list | tuple) and all(isinstance(path, str | PathLike) for path in paths) else None
+    )
 
 
 def warn_of(notes: list[str]) -> None:

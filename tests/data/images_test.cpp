@@ -262,6 +262,9 @@ TEST_CASE_FIXTURE(ImageFolder, "Pillow's interpolations give the bytes that Pill
   };
   CHECK(resized("pillow_bilinear") == Bytes{129, 161, 161, 129, 161, 140, 139, 132, 162, 90, 132, 81});
   CHECK(resized("pillow_bicubic") == Bytes{122, 170, 158, 128, 166, 144, 139, 134, 164, 81, 137, 77});
+  const Bytes fitting =
+      decode(grey_bmp(2, {0, 100, 0, 100}), {1, 2, 2}, {.crop_fraction = 0.5, .interpolation = "pillow_bilinear"});
+  CHECK(fitting == Bytes{25, 75, 25, 75});
 }
 
 TEST_CASE_FIXTURE(ImageFolder, "damaged and huge images are refused") {

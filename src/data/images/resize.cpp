@@ -108,9 +108,11 @@ Image resized_along(const Image& image, const SpatialSize& from, const SpatialSi
 
 Image fit_image(Image image, const Preprocessing& options) {
   const Size wanted{options.shape.at(2), options.shape.at(1)};
-  if (image.width == wanted.width && image.height == wanted.height) return image;
+  // timm enlarges and crops even an image that fits.
+  const bool is_pillow = options.interpolation.starts_with("pillow");
+  if (!is_pillow && image.width == wanted.width && image.height == wanted.height) return image;
   const Size scaled = scaled_size(image, wanted, options);
-  if (!options.interpolation.starts_with("pillow")) return resampled(image, scaled, wanted, filter_of(options));
+  if (!is_pillow) return resampled(image, scaled, wanted, filter_of(options));
   // Pillow goes along the rows first, and rounds what that gives.
   image = resampled<double>(image, {scaled.width, image.height}, {wanted.width, image.height}, filter_of(options));
   return resampled<double>(image, {wanted.width, scaled.height}, wanted, filter_of(options));

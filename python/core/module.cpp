@@ -146,6 +146,7 @@ nb::tuple features_of(Learner& learner, const std::vector<SampleInput>& inputs, 
 nb::tuple features_of_rows(Learner& learner, const HostArray& x, const std::string& layer) {
   const Array batch = array_of(x);
   std::vector<SampleInput> rows;
+  rows.reserve(static_cast<size_t>(batch.shape().batch()));
   for (int64_t row = 0; row < batch.shape().batch(); ++row) rows.emplace_back(batch.row(row).to_vector());
   return features_of(learner, rows, layer);
 }

@@ -25,7 +25,7 @@ TABLES = ("optimizer", "schedule", "loss", "augment", "data", "task", "seed")
 
 
 class Features(NamedTuple):
-    """A row of `values` for each sample, and the file that it came from. `origin` stands for the model and the layer."""
+    """A row of `values` for each sample, and the file that it came from. `origin` names the model and the layer."""
 
     values: NDArray[np.float32]
     places: list[str]
@@ -126,7 +126,7 @@ class Model:
         return (row * np.float32(scale) for row in batch.reshape(-1, *self.input_shape))
 
     def features(self, source: FilePath | Sequence[FilePath] | Any, layer: str = "") -> Features:
-        """What a layer gives for files, folders or an array of samples: pooled by default, or a map such as "stage3"."""
+        """What a layer gives for files, folders or an array of samples: pooled by default, or a map like "stage3"."""
         with self._lock, in_library():
             if (paths := paths_in(source)) is not None:
                 values, places, origin, notes = self._learner.features_of_files(paths, layer)

@@ -79,7 +79,8 @@ TEST_CASE_FIXTURE(Hub, "a head reads any stage, and starts afresh") {
   check("layers = [{" + conv + "}]", {1, 2, 1, 1}, "120 tensors are pretrained, and 2");
   check("layers = [{inputs = ['act1'], " + conv + "}]", {1, 2, 16, 16}, "6 tensors are pretrained, and 2");
   for (const std::string stage : {"layer1", "stage1"}) {
-    const auto net = check("layers = [{inputs = ['" + stage + "'], " + conv + "}]", {1, 2, 8, 8}, "30 tensors are");
+    const auto net =
+        check(fmt::format("layers = [{{inputs = ['{}'], {}}}]", stage, conv), {1, 2, 8, 8}, "30 tensors are");
     CHECK(net->parameters("backbone").size() == 30);
     CHECK(net->parameters("0").size() == 2);
   }

@@ -33,7 +33,8 @@ add_library(tarn_cpu OBJECT)
 tarn_sources(tarn_cpu kernels)
 target_link_libraries(tarn_cpu PRIVATE tarn_internal)
 if(TARN_SLIM) # with these made small like the rest, a step takes up to a tenth longer
-  set_property(TARGET tarn_cpu tarn_cpu_simd APPEND PROPERTY COMPILE_OPTIONS -O2)
+  set_property(TARGET tarn_cpu tarn_cpu_simd APPEND PROPERTY COMPILE_OPTIONS -O2 -falign-functions=1
+               "$<$<CXX_COMPILER_ID:GNU>:-falign-jumps=1;-fno-reorder-blocks-and-partition>")
 endif()
 
 if(TARN_WITH_ONEDNN)

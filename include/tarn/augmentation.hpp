@@ -30,6 +30,8 @@ struct Augmentation {
 
   /// The least and the most of the source's area that a crop shows, at an aspect from 3/4 to 4/3; or nothing.
   std::vector<double> resized_crop{};
+  /// The share of the samples that `rotate`, `scale` and `elastic` change, and apart from those, `noise`.
+  double probability = 1;
 
   /// Whether it changes where things are.
   bool is_geometric() const;

@@ -78,9 +78,8 @@ struct Evaluation {
 Evaluation evaluate(Layer& network, const Dataset& dataset, const Normalization& normalization,
                     const LossOptions& loss = CrossEntropy{});
 
-/// The same on `data.test`, for `data.task`. `tile` is as in `[predict]`, and `calibration` as in ModelInfo.
-Evaluation evaluate(Layer& network, const Data& data, const LossOptions& loss, int64_t tile = 0,
-                    const Setting& calibration = {});
+/// The same on `data.test`, for `data.task`. Of `info`, it reads `[predict]` and the calibration.
+Evaluation evaluate(Layer& network, const Data& data, const LossOptions& loss, const ModelInfo& info = {});
 
 /// Up to `most` of the entries off the diagonal, the largest first.
 std::vector<Confusion> commonest_confusions(const Evaluation& scores, size_t most);

@@ -61,6 +61,8 @@ struct PredictOptions {
   int64_t tile = 0;
   /// The least score of a box or a label. By default 0.3 for boxes and 0.5 for labels.
   std::optional<double> min_score{};
+  /// Whether the outputs for a tile and for its mirror image are averaged.
+  bool flip = false;
 
   void declare(Schema& schema);
 };

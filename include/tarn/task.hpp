@@ -169,6 +169,9 @@ class Task {
   /// Adds a tile to a sample's prediction.
   virtual void decode(const Tile& tile, Example& prediction) const = 0;
   virtual std::unique_ptr<Meter> meter(const Dataset& data) const = 0;
+  /// For `predict.flip`: changes the channels that point left or right, in an output that has been mirrored. No tensor
+  /// if the task cannot.
+  virtual Tensor mirrored(const Tensor& /*output*/) const { return {}; }
   /// Called when training ends. The result, such as a threshold, is kept in the model file.
   virtual Setting calibrate(const HeldOut& /*held_out*/) const { return {}; }
 

@@ -32,6 +32,11 @@ std::string folded(std::string_view text);
 /// Whether they are equal once folded.
 bool equal_ignoring_case(std::string_view a, std::string_view b);
 
+/// Whether a dotted name such as "stage1.conv" is `outer`, or lies within it.
+inline bool is_within(const std::string& name, const std::string& outer) {
+  return (name + ".").starts_with(outer + ".");
+}
+
 std::optional<int64_t> whole_number(std::string_view text);
 /// By their value if all are whole numbers, and otherwise as text.
 void sort_names(std::vector<std::string>& names);

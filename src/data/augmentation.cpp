@@ -24,6 +24,7 @@ void Augmentation::declare(Schema& schema) {
   add_strength("contrast", contrast, 1, "Change the contrast by up to this share");
   add_strength("color", color, 1, "Change the saturation by up to this share, and tint by half as many deviations");
   add_strength("noise", noise, 100, "Add Gaussian noise of up to this many deviations of the data");
+  add_strength("probability", probability, 1, "The share of samples that rotate, scale, elastic and noise change");
 }
 
 bool Augmentation::is_geometric() const {

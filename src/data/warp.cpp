@@ -12,7 +12,7 @@
 namespace tarn {
 namespace {
 
-enum class DrawFor : uint8_t { Geometry = 64, Tone, Color, Noise, Area };
+enum class DrawFor : uint8_t { Geometry = 64, Tone, Color, Noise, Area, Chance };
 
 /// The numbers that one key gives for one purpose.
 class Draws {
@@ -71,19 +71,22 @@ Warp::Warp(const SpatialSize& source, const Shape& sample, const Augmentation& o
            const Normalization* normalization, Border border)
     : Warp(source, spatial_size(sample), {}, border) {
   std::tie(key_, normalization_, channels_, color_) = std::tuple(key, normalization, sample.batch(), options.color);
-  if (border == Border::Mirror || options.is_geometric()) draw_geometry(sample.rank() - 1, options);
+  Draws chance(key, DrawFor::Chance);
+  const bool resamples = chance.between(0, 1) < options.probability;
+  if (border == Border::Mirror || options.is_geometric()) draw_geometry(sample.rank() - 1, options, resamples);
   Draws draws(key, DrawFor::Tone);
   brightness_ = draws.within(options.brightness);
   contrast_ = 1 + draws.within(options.contrast);
-  noise_ = draws.between(0, options.noise);
+  noise_ = chance.between(0, 1) < options.probability ? draws.between(0, options.noise) : 0;
 }
 
-void Warp::draw_geometry(int axes, const Augmentation& options) {
+void Warp::draw_geometry(int axes, Augmentation options, bool resamples) {
   check_range(options.scale, "scale", "[0.8, 1.25]");
   check_range(options.resized_crop, "resized_crop", "[0.3, 1]");
   const bool resizes = !options.resized_crop.empty();
   if (axes < 2 && (options.flip_vertical || options.quarter_turns || options.rotate > 0 || resizes))
     fail("augment.flip_vertical, quarter_turns, rotate and resized_crop need samples with two or three axes");
+  if (!resamples) std::tie(options.rotate, options.scale, options.elastic) = std::tuple(0, std::vector<double>(), 0);
   const auto [tall, wide] =
       resizes ? draw_area(source_, crop_, options.resized_crop, {key_, DrawFor::Area}) : std::array{1.0, 1.0};
   Draws draws(key_, DrawFor::Geometry);

@@ -35,7 +35,7 @@ class Warp {
  private:
   using Point = std::array<double, 2>;
 
-  void draw_geometry(int axes, const Augmentation& options);
+  void draw_geometry(int axes, Augmentation options, bool resamples);
   Point elastic_shift(Point point) const;
   /// Where a point lies in a plane of the source. It counts from the crop's middle, down and then right.
   Point source_of(Point point) const;

@@ -95,8 +95,8 @@ HubModel::HubModel(const Setting& name) : weights(find_model_folder(name) / "mod
   if (file.size > 16 << 20) fail("{}: is past the limit of 16 MiB", path.string());
   try {
     const auto json = nlohmann::json::parse(file.stream);
-    architecture = json.at("architecture").get<std::string>();
-    expect_plain(json, Backbone(architecture));
+    backbone = std::make_shared<Backbone>(json.at("architecture").get<std::string>());
+    expect_plain(json, *backbone);
     classes = json.value("num_classes", int64_t{0});
     class_names = json.value("label_names", class_names);
     const nlohmann::json& given = json.at("pretrained_cfg");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tarn/backbones.hpp"
 #include "tarn/model_file.hpp"
 
 namespace tarn {
@@ -10,7 +11,8 @@ struct HubModel {
   explicit HubModel(const Setting& name);
 
   std::filesystem::path weights;
-  std::string architecture;
+  /// Not built yet.
+  std::shared_ptr<Backbone> backbone;
   /// Those of its own classifier, which it may lack.
   int64_t classes = 0;
   std::vector<std::string> class_names;

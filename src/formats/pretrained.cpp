@@ -98,11 +98,10 @@ Setting::List timm_head(const Backbone& backbone, const Setting& classes) {
 
 PretrainedBackbone load_backbone(const std::string& name, const Device& device) {
   const HubModel hub(encode(name));
-  const auto backbone = std::make_shared<Backbone>(hub.architecture);
-  backbone->build(kSmallImage, device);
-  expect_tensors(hub.weights, *backbone, {});
-  load_matching_weights(*backbone, hub.weights);
-  return {backbone, hub.normalization};
+  hub.backbone->build(kSmallImage, device);
+  expect_tensors(hub.weights, *hub.backbone, {});
+  load_matching_weights(*hub.backbone, hub.weights);
+  return {hub.backbone, hub.normalization};
 }
 
 Pretrained::Pretrained(Setting given) : config(std::move(given)) {
@@ -115,7 +114,7 @@ Pretrained::Pretrained(Setting given) : config(std::move(given)) {
   merged.merge(config);
 
   size_t bytes = 0;
-  Backbone backbone(hub.architecture);
+  Backbone& backbone = *hub.backbone;
   backbone.build(kSmallImage, counting_device(bytes));
   const Setting& changes = config["model"]["layers"];
   const bool has_own_head = changes.get_if<Setting::List>() != nullptr;
@@ -159,8 +158,7 @@ LoadedModel load_hub_model(const std::filesystem::path& path, const Device& devi
   const Setting name = encode(path.generic_string());
   const HubModel hub(name);
   const Setting classes = hub.classes > 0 ? encode(hub.classes) : Setting();
-  Setting model(
-      Setting::Table{{"pretrained", name}, {"layers", Setting(timm_head(Backbone(hub.architecture), classes))}});
+  Setting model(Setting::Table{{"pretrained", name}, {"layers", Setting(timm_head(*hub.backbone, classes))}});
   if (config["model"]["input"]) model.set("input", config["model"]["input"]);
   Setting recipe(Setting::Table{{"model", model}});
   if (!classes) recipe.set("task", encode(std::string(kRawTask)));

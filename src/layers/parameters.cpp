@@ -13,8 +13,6 @@
 namespace tarn {
 namespace {
 
-bool is_within(const std::string& name, const std::string& layer) { return (name + ".").starts_with(layer + "."); }
-
 /// The full names of the layers that come before the identity of this name, in the layer that holds it.
 std::vector<std::string> layers_before(const std::string& name, const Layer& outer, const std::string& prefix) {
   std::vector<std::string> before;

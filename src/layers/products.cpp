@@ -38,9 +38,7 @@ void Linear::on_build(const Shapes& inputs) {
   if (options().bias) bias_ = add_random_parameter("bias", {options().out_features}, bound).value;
 }
 
-Tensor Linear::on_forward(const Tensor& x, Frame& /*frame*/) {
-  return options().per_position ? project(x, weight_, bias_) : ops::matmul(x, weight_, {.b = true}, bias_);
-}
+Tensor Linear::on_forward(const Tensor& x, Frame& /*frame*/) { return project(x, weight_, bias_); }
 
 void EmbeddingOptions::declare(Schema& schema) {
   schema.add("num_embeddings", num_embeddings, "The indices run from 0 up to this").required().at_least(1);

@@ -34,6 +34,11 @@ ops::Axes spatial_axes(const Tensor& x) {
   return axes;
 }
 
+Tensor resized_like(Tensor x, const Shape& like) {
+  for (const int axis : spatial_axes(x)) x = ops::resize(x, axis, like[axis], {.linear = true});
+  return x;
+}
+
 ops::PadMode pad_mode(const std::string& name) {
   const auto* const found = std::ranges::find(kPadModes, name);
   if (found == kPadModes.end()) fail("no padding has the mode \"{}\"", name);

@@ -19,6 +19,9 @@ const T& entry_for(const std::vector<T>& entries, std::string_view option, const
 /// The spatial axes. Throws unless there are 1 to 3.
 ops::Axes spatial_axes(const Tensor& x);
 
+/// Interpolates `x` linearly to the spatial size of `like`.
+Tensor resized_like(Tensor x, const Shape& like);
+
 /// The mode that the layer `pad` has this name for.
 ops::PadMode pad_mode(const std::string& name);
 inline constexpr std::array kPadModes{"constant", "reflect", "replicate", "circular"};

@@ -9,12 +9,12 @@
 
 namespace tarn {
 
-Inference::Inference(const Job& job, const Shape& sample, int64_t tile, Filter filter)
+Inference::Inference(const Job& job, const Shape& sample, Filter filter)
     : job_(job),
       normalizer_(job.normalization, sample),
       filter_(filter),
       pass_(job.network.device(), [&job](const Tensor& input) { return job.infer(input); }) {
-  if (job.spec.type.sizing == Sizing::Crop) tiler_.emplace(job, tile);
+  if (job.spec.type.sizing == Sizing::Crop) tiler_.emplace(job);
 }
 
 // Padding a batch to a power of two keeps the number of plans small.

@@ -10,9 +10,8 @@ namespace tarn {
 /// Takes inputs through a job's model, and back as predictions. Threads take turns on the device.
 class Inference {
  public:
-  /// `sample` is the shape that the normalisation is for, which a model may take flattened. `tile` is as in
-  /// `[predict]`.
-  Inference(const Job& job, const Shape& sample, int64_t tile = 0, Filter filter = Filter::Bilinear);
+  /// `sample` is the shape that the normalisation is for, which a model may take flattened.
+  Inference(const Job& job, const Shape& sample, Filter filter = Filter::Bilinear);
 
   /// Each of the model's outputs by name, for each of some raw samples.
   std::vector<NamedArrays> outputs(std::span<const float> samples);

@@ -26,24 +26,26 @@ bool looks_like_map(const Shape& target, const Shape& sample) {
 
 }  // namespace
 
-Job::Job(Layer& model, const TaskType& type, const LossOptions& loss, const ModelInfo& info,
-         std::optional<double> min_score)
+Job::Job(Layer& model, const TaskType& type, const LossOptions& loss, const ModelInfo& info)
     : network(model),
-      spec{type, {}, {}, loss, activation_of(loss), false, info.class_names, {}, min_score, info.calibration},
+      options(read_options<PredictOptions>(info.config["predict"], "[predict]")),
+      spec{type, {}, {}, loss, activation_of(loss), false, info.class_names, {}, options.min_score, info.calibration},
       normalization(info.normalization) {
   inspect_model();
   bind_task(info.config["data"]);
 }
 
-Job::Job(Layer& model, const LossOptions& loss, const Data& data, const Dataset& split, const Setting& calibration)
+Job::Job(Layer& model, const LossOptions& loss, const Data& data, const Dataset& split, const ModelInfo& info)
     : network(model),
+      options(read_options<PredictOptions>(info.config["predict"], "[predict]")),
       spec{.type = data.task.empty() ? task_taking(split, first_output(model), loss) : find_task(data.task),
            .input = split.sample_shape(),
            .output = {1},
            .loss = loss,
            .activation = activation_of(loss),
            .class_names = data.class_names,
-           .calibration = calibration},
+           .min_score = options.min_score,
+           .calibration = info.calibration},
       normalization(data.normalization) {
   if (is_scored(spec.type)) inspect_model();
   bind_task(data.settings);

@@ -3,6 +3,7 @@
 #include "data/values/kind.hpp"
 #include "tarn/error.hpp"
 #include "tarn/network.hpp"
+#include "tarn/predict.hpp"
 #include "tasks/catalog.hpp"
 
 namespace tarn {
@@ -10,12 +11,11 @@ namespace tarn {
 /// A model at a task.
 class Job {
  public:
-  /// For a built model. Of the configuration in `info`, only `[data]` is read.
-  Job(Layer& model, const TaskType& type, const LossOptions& loss, const ModelInfo& info,
-      std::optional<double> min_score = {});
+  /// For a built model. Of the configuration in `info`, only `[data]` and `[predict]` are read.
+  Job(Layer& model, const TaskType& type, const LossOptions& loss, const ModelInfo& info);
   /// The task is that of `data`, or else the one that takes the targets of `split`. If it is not scored, the model
-  /// need not be built.
-  Job(Layer& model, const LossOptions& loss, const Data& data, const Dataset& split, const Setting& calibration = {});
+  /// need not be built. Of `info`, only `[predict]` and the calibration are read.
+  Job(Layer& model, const LossOptions& loss, const Data& data, const Dataset& split, const ModelInfo& info = {});
   /// The task refers to `spec`.
   Job(const Job&) = delete;
 
@@ -45,6 +45,7 @@ class Job {
   void set_calibration(Setting calibration);
 
   Layer& network;
+  const PredictOptions options;
   OutputSpec spec;
   std::unique_ptr<const Task> task;
   Normalization normalization;

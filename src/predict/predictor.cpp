@@ -18,7 +18,7 @@ constexpr size_t kMaxBatch = 32;
 constexpr size_t kMaxBatchValues = 1 << 21;
 
 /// An imported model names no task and no loss, so its last layer has to tell.
-Job job_of(LoadedModel& model, const Setting& given, const Preprocessing& options, std::optional<double> min_score) {
+Job job_of(LoadedModel& model, const Setting& given, const Preprocessing& options) {
   Network& network = *model.network;
   Setting config = model.info.config;
   if (given["task"]) config.set("task", given["task"]);
@@ -33,17 +33,8 @@ Job job_of(LoadedModel& model, const Setting& given, const Preprocessing& option
     if (!classes && takes_classes) loss = Mse{};
   }
   config.set("data", Setting(Setting::Table{{"colors", encode(options.colors)}}));
-  return {network,
-          *task,
-          loss,
-          {{options.mean, options.std}, options.classes, config, {}, model.info.calibration},
-          min_score};
-}
-
-PredictOptions predict_options(const ModelInfo& info, const Setting& given) {
-  Setting table = info.config["predict"];
-  if (given["predict"]) table.merge(given["predict"]);
-  return read_options<PredictOptions>(table, "[predict]");
+  if (given["predict"]) config.merge(Setting(Setting::Table{{"predict", given["predict"]}}));
+  return {network, *task, loss, {{options.mean, options.std}, options.classes, config, {}, model.info.calibration}};
 }
 
 Preprocessing options_for(const LoadedModel& model, const Setting& given) {
@@ -85,6 +76,7 @@ void PredictOptions::declare(Schema& schema) {
       .at_least(0)
       .at_most(1e9);
   schema.add("min_score", min_score, "The least score of a box or a label").at_least(0).at_most(1);
+  schema.add("flip", flip, "Average the outputs for each tile and for its mirror image");
 }
 
 std::string Prediction::place() const {
@@ -96,10 +88,9 @@ Predictor::State::State(std::shared_ptr<LoadedModel> loaded, const Setting& conf
     : model(std::move(loaded)),
       options(options_for(*model, config)),
       shape(options.shape),
-      own(predict_options(model->info, config)),
-      job(job_of(*model, config, options, own.min_score)),
+      job(job_of(*model, config, options)),
       range(options),
-      inference(job, shape, own.tile, filter_of(options)),
+      inference(job, shape, filter_of(options)),
       as_written(job.network.device(),
                  [this](const Tensor& input) { return Tensors{job.network.forward(input, Mode::Inference)}; }) {}
 

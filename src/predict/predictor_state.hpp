@@ -62,7 +62,6 @@ struct Predictor::State {
   std::shared_ptr<LoadedModel> model;
   const Preprocessing options;
   const Shape shape;
-  const PredictOptions own;
   const Job job;
   const TrainedRange range;
   Inference inference;

@@ -1,6 +1,7 @@
 #include "predict/tiler.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "data/images/pixels.hpp"
 #include "system/memory.hpp"
@@ -12,6 +13,25 @@ namespace {
 
 /// The floats in a tile's largest tensor, unless its overlap needs more.
 constexpr double kTileFloats = 1 << 25;
+
+Tensor flipped(const Tensor& x) {
+  const int axis = x.shape().rank() - 1;
+  std::vector<int64_t> backwards(to_size(x.shape()[axis]));
+  std::iota(backwards.rbegin(), backwards.rend(), 0);
+  return gather(x, axis, backwards);
+}
+
+Tensors outputs_for(const Job& job, const Tensor& input) {
+  Tensors outputs = job.for_task(job.infer(input)).tensors();
+  if (!job.options.flip) return outputs;
+  const Tensors others = job.for_task(job.infer(flipped(input))).tensors();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor other = job.task->mirrored(flipped(others[i]));
+    if (!other) fail(R"(predict.flip: the task "{}" cannot mirror its outputs)", job.spec.type.name);
+    outputs[i] = (outputs[i] + other) / 2;
+  }
+  return outputs;
+}
 
 }  // namespace
 
@@ -33,12 +53,11 @@ void add_output(Tile& tile, const std::string& name, Array output, const Spatial
   }
 }
 
-Tiler::Tiler(const Job& job, int64_t tile)
+Tiler::Tiler(const Job& job)
     : job_(job),
       normalizer_(job.normalization, job.spec.input),
       field_(receptive_field(job)),
-      tile_(tile),
-      pass_(job.network.device(), [&job](const Tensor& input) { return job.for_task(job.infer(input)).tensors(); }) {}
+      pass_(job.network.device(), std::bind_front(outputs_for, std::cref(job))) {}
 
 void Tiler::check_fits_whole(const SpatialSize& image) const {
   constexpr double kLiveTensors = 4;
@@ -58,15 +77,15 @@ std::array<Tiler::Axis, 3> Tiler::cut(const SpatialSize& image) const {
   const auto own = std::span(order).last(to_size(job_.spec.input.rank() - 1));
   std::ranges::stable_sort(own, {}, [&](size_t axis) { return image[axis]; });
   double pixels = kTileFloats / field_.widest;
-  const bool takes_whole = field_.is_global && tile_ == 0;
+  const bool takes_whole = field_.is_global && job_.options.tile == 0;
   if (takes_whole) check_fits_whole(image);
   for (int64_t left = 3; const size_t axis : order) {
     const int64_t stride = field_.stride[axis];
     const int64_t size =
-        tile_ == 0 && image == spatial_size(job_.spec.input) ? image[axis] : round_up(image[axis], stride);
+        job_.options.tile == 0 && image == spatial_size(job_.spec.input) ? image[axis] : round_up(image[axis], stride);
     int64_t halo = round_up(field_.reach[axis], stride);
     int64_t most = std::max(std::llround(std::pow(pixels, 1.0 / static_cast<double>(left))), 3LL * halo);
-    if (tile_ > 0) most = tile_;
+    if (job_.options.tile > 0) most = job_.options.tile;
     if (takes_whole) most = size;
     // A model with fewer axes takes one plane or row at a time.
     if (left-- > std::ssize(own)) most = 1;

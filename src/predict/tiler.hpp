@@ -30,8 +30,7 @@ void add_output(Tile& tile, const std::string& name, Array output, const Spatial
 /// it whole.
 class Tiler {
  public:
-  /// `tile` is the longest side, or 0.
-  Tiler(const Job& job, int64_t tile);
+  explicit Tiler(const Job& job);
 
   /// Plans for images of this size.
   void prepare(const SpatialSize& image) { plan(cut(image)); }
@@ -58,7 +57,6 @@ class Tiler {
   const Job& job_;
   Normalizer normalizer_;
   ReceptiveField field_;
-  int64_t tile_;
   Pass pass_;
 };
 

@@ -23,7 +23,7 @@ int64_t test_batch_size(const Job& job) {
 }  // namespace
 
 Evaluator::Evaluator(const Job& job, const Dataset& dataset, const Loss& loss, std::shared_ptr<ProcessGroup> processes,
-                     int64_t tile, const FeatureRoom& room, BatchLoss own_loss)
+                     const FeatureRoom& room, BatchLoss own_loss)
     : job_(job),
       loss_(loss),
       own_loss_(is_scored(job.spec.type) ? nullptr : std::move(own_loss)),
@@ -32,7 +32,7 @@ Evaluator::Evaluator(const Job& job, const Dataset& dataset, const Loss& loss, s
       batch_size_(test_batch_size(job)) {
   // Planning now shows a fault before any training.
   if (job.spec.type.sizing == Sizing::Crop) {
-    tiler_.emplace(job, tile).prepare(job.example(dataset, 0).input()->size());
+    tiler_.emplace(job).prepare(job.example(dataset, 0).input()->size());
   } else {
     plan_for(std::min(batch_size_, dataset.size()));
   }
@@ -129,13 +129,12 @@ Evaluation Evaluator::run() {
   return scores;
 }
 
-Evaluation evaluate(Layer& network, const Data& data, const LossOptions& loss, int64_t tile,
-                    const Setting& calibration) {
+Evaluation evaluate(Layer& network, const Data& data, const LossOptions& loss, const ModelInfo& info) {
   if (!network.is_built()) fail("call build() before evaluate()");
   if (data.test == nullptr) fail("there is no test set");
   const Loss function(network.device(), loss);
-  const Job job(network, loss, data, *data.test, calibration);
-  return Evaluator(job, *data.test, function, single_process(), tile).run();
+  const Job job(network, loss, data, *data.test, info);
+  return Evaluator(job, *data.test, function, single_process()).run();
 }
 
 Evaluation evaluate(Layer& network, const Dataset& dataset, const Normalization& normalization,

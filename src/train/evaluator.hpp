@@ -13,7 +13,7 @@ class Evaluator {
  public:
   /// For a task that is not scored, `own_loss` takes the place of `loss`.
   Evaluator(const Job& job, const Dataset& dataset, const Loss& loss, std::shared_ptr<ProcessGroup> processes,
-            int64_t tile = 0, const FeatureRoom& room = {}, BatchLoss own_loss = {});
+            const FeatureRoom& room = {}, BatchLoss own_loss = {});
 
   Evaluation run();
 

@@ -198,8 +198,8 @@ Evaluation Learner::evaluate(const Setting& config, std::vector<std::string>* no
                                                                          network().sample_shape().end()))}}));
   const Data data = load_test_data(all);
   if (notes != nullptr) notes->insert(notes->end(), data.notes.begin(), data.notes.end());
-  const auto own = read_options<PredictOptions>(all["predict"], "[predict]");
-  Evaluation scores = tarn::evaluate(network(), data, read_loss(all), own.tile, info().calibration);
+  Evaluation scores =
+      tarn::evaluate(network(), data, read_loss(all), {.config = all, .calibration = info().calibration});
   const int64_t classes = scores.confusion.classes;
   if (!all["data"]["classes"] && !data.class_names.empty() && std::ssize(data.class_names) < classes) {
     fail(
@@ -219,7 +219,8 @@ Evaluation Learner::evaluate(std::shared_ptr<const Dataset> samples) {
                   .normalization = state.job.normalization,
                   .class_names = spec.class_names,
                   .task = spec.type.name};
-  return tarn::evaluate(network(), data, spec.loss, state.own.tile, spec.calibration);
+  return tarn::evaluate(network(), data, spec.loss,
+                        {.config = test_config(info(), config_), .calibration = spec.calibration});
 }
 
 void Learner::export_onnx(const std::filesystem::path& path, const OnnxExportOptions& options) const {

@@ -13,7 +13,6 @@
 #include "formats/model_table.hpp"
 #include "layers/built_in.hpp"
 #include "predict/inference.hpp"
-#include "tarn/predict.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/prefetcher.hpp"
@@ -101,7 +100,8 @@ Run::Run(const TrainingMethod& method, const Loss& loss, const Data& data, const
       data_(data),
       options_(options),
       processes_(*options.processes),
-      job_(network_, loss.options(), data, *data.train),
+      job_(network_, loss.options(), data, *data.train,
+           {.config = Setting(Setting::Table{{"predict", options.predict}})}),
       batcher_(job_, *data.train, options.augment, room_for_features(method, data, options)),
       sampler_(batcher_, options, options.processes),
       optimizer_(optimizer_for(method, options)),
@@ -121,9 +121,8 @@ Run::Run(const TrainingMethod& method, const Loss& loss, const Data& data, const
   }
   check_monitor(options.monitor, job_.spec.type);
   if (!network_.device()) fail("the step does not run the model");
-  const int64_t tile = read_options<PredictOptions>(options.predict, "[predict]").tile;
   if (tests) {
-    evaluator_.emplace(job_, *data.test, loss, options.processes, tile, room_for_features(method, data, options),
+    evaluator_.emplace(job_, *data.test, loss, options.processes, room_for_features(method, data, options),
                        method.own_loss);
   }
   if (!options.out.empty()) {
@@ -313,8 +312,7 @@ void Run::save_results(RunFolder& folder) {
   save_model_file(folder);
   folder.write_metrics(state_.history, job_.spec.type.metrics);
   const std::string title = (std::filesystem::absolute(options_.out) / "").lexically_normal().parent_path().filename();
-  write_report(folder.report(),
-               {title, network_, data_, state_.history, kept(), loss_.options(), job_.spec.calibration});
+  write_report(folder.report(), {title, network_, data_, state_.history, kept(), loss_.options(), model_info()});
   progress_.log(fmt::format("saved {} and {}", folder.model().string(), folder.report().filename().string()));
 }
 

@@ -97,12 +97,11 @@ FlatSettings with_free_settings(FlatSettings saved, const FlatSettings& now) {
 FlatSettings completed(FlatSettings saved, const FlatSettings& defaults, const FlatSettings& now) {
   std::vector<std::string> unknown;
   for (const auto& [name, value] : saved) {
-    if (value == kUnknownSetting) unknown.push_back(name + ".");
+    if (value == kUnknownSetting) unknown.push_back(name);
   }
   std::erase_if(saved, [](const auto& entry) { return entry.second == kUnknownSetting; });
   for (const auto& entry : now) {
-    if (std::ranges::any_of(unknown, [&](const std::string& table) { return (entry.first + ".").starts_with(table); }))
-      saved.insert(entry);
+    if (std::ranges::any_of(unknown, std::bind_front(is_within, entry.first))) saved.insert(entry);
     if (defaults.contains(entry.first)) saved.try_emplace(entry.first, defaults.at(entry.first));
   }
   return saved;

@@ -62,6 +62,8 @@ std::vector<EpochMetrics> Trainer::fit(const Data& data, const FitOptions& optio
   checked(valid.augment, "[augment]");
   checked_table(valid.schedule);
   valid.monitor = folded(valid.monitor);
+  // Left and right may be different classes.
+  if (!valid.augment.flip && valid.predict["flip"]) valid.predict.set("flip", encode(false));
   if (data.train == nullptr) fail("there is no training set");
   if (valid.existing == ExistingRun::Resume && valid.out.empty()) fail("resuming needs an output folder");
   if (valid.processes == nullptr) valid.processes = launched_processes();

@@ -149,6 +149,20 @@ TEST_CASE("changes of tone leave a mask alone, and but for noise reach a clean i
   }
 }
 
+TEST_CASE("probability spares some samples the resampling, and others the noise") {
+  const Data data = pair_data("restore", coordinates(8), coordinates(8), {2, 8, 8});
+  const NamedArrays plain = drawn(data, {}, 0);
+  std::array<int, 2> spared{};
+  for (uint64_t key = 0; key < 200; ++key) {
+    const Augmentation some{.rotate = 30, .scale = {1.1, 2}, .elastic = 1, .noise = 1, .probability = 0.7};
+    const NamedArrays batch = drawn(data, some, key);
+    spared[0] += batch.at("target") == plain.at("target") ? 1 : 0;
+    spared[1] += batch == plain ? 1 : 0;
+  }
+  CHECK(std::abs(spared[0] - 60) < 20);
+  CHECK(std::abs(spared[1] - 18) < 12);
+}
+
 TEST_CASE("classification gains the same changes") {
   const Data data{.train = make_dataset(random_array({1, 3, 6, 6}), Array({1}, DType::Int64)), .task = "classify"};
   for (const auto& group : {kMoves, kTones}) {

@@ -1,5 +1,7 @@
 #include "predict/tiler.hpp"
 
+#include <fmt/core.h>
+
 #include "data/images/pixels.hpp"
 #include "support/helpers.hpp"
 
@@ -12,10 +14,11 @@ struct Restorer {
         output(net.build(net.sample_shape().batched(1), device())),
         job(net, find_task("restore"), Mse{}, ModelInfo()) {}
 
-  Array run(const Image& image, int64_t tile) {
+  Array run(const Image& image, int64_t tile, bool flip = false) {
     Example prediction;
     tiles = 0;
-    Tiler(job, tile).run(image, [&](const Tile& part) {
+    const Setting config = config_of(fmt::format("predict = {{tile = {}, flip = {}}}", tile, flip));
+    Tiler(Job(net, job.spec.type, Mse{}, {.config = config})).run(image, [&](const Tile& part) {
       ++tiles;
       job.task->decode(part, prediction);
     });
@@ -37,6 +40,24 @@ const std::string kConv = "{type = 'conv', out_channels = 4, kernel_size = 3, pa
 
 }  // namespace
 
+TEST_CASE("predict.flip averages with the mirror image, also in tiles") {
+  Restorer model("[1, 8, 8]",
+                 kConv + "{type = 'max_pool', kernel_size = 2}, " + kConv + "{type = 'upsample', scale_factor = 2}");
+  const Image image = noise_image({1, 20, 48});
+  const auto mirror = [](Array values) {
+    for (auto rest = values.values<float>(); !rest.empty(); rest = rest.subspan(48))
+      std::ranges::reverse(rest.first(48));
+    return values;
+  };
+  const Image mirrored = image_of(mirror(Array({20, 48}, sample_of(image))).to_vector(), 1, image.size());
+  const Tensor plain(device(), model.run(image, 0));
+  const Tensor other(device(), mirror(model.run(mirrored, 0)));
+  for (const int64_t tile : {0, 24}) {
+    const Tensor averaged(device(), model.run(image, tile, true));
+    CHECK(ops::mean(abs(2 * averaged - plain - other)).item() < 1e-6);
+  }
+}
+
 TEST_CASE("a model that sees the whole image is not tiled unasked") {
   for (const char* layer :
        {"{type = 'instance_norm'}", "{type = 'group_norm', num_groups = 2}", "{type = 'attention', num_heads = 2}",
@@ -48,7 +69,7 @@ TEST_CASE("a model that sees the whole image is not tiled unasked") {
                   Restorer("[1, 8, 8]", kConv + "{type = 'layer_norm'}, {type = 'batch_norm'}, {type = 'softmax'}").job)
                   .is_global);
   const Restorer normed("[1, 8, 8]", kConv + "{type = 'instance_norm'}");
-  CHECK_FAILS("predict.tile", Tiler(normed.job, 0).prepare({1, 40000, 40000}));
+  CHECK_FAILS("predict.tile", Tiler(normed.job).prepare({1, 40000, 40000}));
 }
 
 TEST_CASE("enlarging by 3 before strides of 2 takes any size") {

@@ -1,6 +1,6 @@
 // Lin and others, "Feature Pyramid Networks for Object Detection".
+#include "layers/spatial.hpp"
 #include "tarn/backbones.hpp"
-#include "tensor/fail.hpp"
 
 namespace tarn {
 
@@ -36,19 +36,13 @@ NamedTensors FeaturePyramid::forward_all(const Tensors& inputs) {
   for (size_t i = levels_.size(); i-- > 0;) {
     const auto first = inputs.begin() + static_cast<ptrdiff_t>(i) + 1;
     Tensors maps(first, merged ? first + 1 : inputs.end());
-    const Shape own_size = first->shape();
-    const auto resized = [&](Tensor x, bool to_level) {
-      for (const int axis : ops::cell_axes(x)) {
-        const int64_t least = to_level ? inputs.front().shape()[axis] / (options().stride << i) : 0;
-        const int64_t size = std::max(own_size[axis], least);
-        if (size != x.shape()[axis]) x = ops::resize(x, axis, size, {.linear = true});
-      }
-      return x;
-    };
-    for (Tensor& map : maps) map = resized(map, false);
+    Shape level = first->shape();
+    for (const int axis : spatial_axes(*first))
+      level = level.with(axis, std::max(level[axis], inputs.front().shape()[axis] / (options().stride << i)));
+    for (Tensor& map : maps) map = resized_like(map, first->shape());
     const auto [lateral, from_above, merge] = levels_[i];
-    const Tensor own = resized((*lateral)(maps.size() > 1 ? concat(maps) : maps.front()), true);
-    merged = (*merge)(merged ? ops::map(own + resized((*from_above)(merged), true)) : own);
+    const Tensor own = resized_like((*lateral)(maps.size() > 1 ? concat(maps) : maps.front()), level);
+    merged = (*merge)(merged ? ops::map(own + resized_like((*from_above)(merged), level)) : own);
   }
   return {{"output", merged}};
 }

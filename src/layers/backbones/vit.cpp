@@ -4,7 +4,7 @@
 #include "graph/composite_ops.hpp"
 #include "graph/filter_taps.hpp"
 #include "layers/backbones/families.hpp"
-#include "tensor/fail.hpp"
+#include "layers/spatial.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
@@ -71,12 +71,10 @@ void PatchEmbedOptions::declare(Schema& schema) {
 
 Tensor PatchEmbed::forward(const Tensor& x) {
   const int64_t patch = options().patch_size;
-  Tensor image = x;
-  for (const int axis : ops::cell_axes(x)) {
-    const int64_t size = std::max<int64_t>((x.shape()[axis] + patch / 2) / patch, 1) * patch;
-    if (size != x.shape()[axis]) image = ops::resize(image, axis, size, {.linear = true});
-  }
-  return proj_(image);
+  Shape whole = x.shape();
+  for (const int axis : spatial_axes(x))
+    whole = whole.with(axis, std::max<int64_t>((whole[axis] + patch / 2) / patch, 1) * patch);
+  return proj_(resized_like(x, whole));
 }
 
 NamedTensors ToTokens::forward_all(const Tensors& inputs) {

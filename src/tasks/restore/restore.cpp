@@ -96,6 +96,8 @@ class Restore : public Task {
         });
   }
 
+  Tensor mirrored(const Tensor& output) const override { return output; }
+
   std::unique_ptr<Meter> meter(const Dataset& data) const override {
     return std::make_unique<FidelityMeter>(spec, data);
   }

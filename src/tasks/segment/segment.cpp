@@ -126,6 +126,8 @@ class Segment : public Task {
     });
   }
 
+  Tensor mirrored(const Tensor& output) const override { return output; }
+
   std::unique_ptr<Meter> meter(const Dataset& data) const override {
     return std::make_unique<OverlapMeter>(spec, data.size());
   }

@@ -100,7 +100,7 @@ std::string page(const Report& report) {
                                  kStyle, introduction(report));
   const auto kept = std::ranges::find(report.history, report.kept_epoch, &EpochMetrics::epoch);
   if (kept != report.history.end()) {
-    const Job job(report.network, report.loss, report.data, *report.data.train, report.calibration);
+    const Job job(report.network, report.loss, report.data, *report.data.train, report.info);
     text += headline_figures(report, *kept, job.spec.type.metrics) + curves_section(report, job.spec.type.metrics);
     if (const auto& scores = kept->test; scores && is_scored(job.spec.type)) {
       text += classes_section(job, report.data, *scores) + mistakes_section(report, *scores) +

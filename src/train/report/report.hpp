@@ -14,7 +14,7 @@ struct Report {
   /// That epoch, from 1.
   int64_t kept_epoch;
   LossOptions loss{};
-  Setting calibration{};
+  ModelInfo info{};
 };
 
 /// Writes a page that needs no other file.

@@ -20,7 +20,7 @@ PretrainedBackbone load_backbone(const std::string& name, const Device& device);
 
 /// A configuration in which `model.pretrained`, if it is there, has become layers and preprocessing.
 struct Pretrained {
-  /// Throws unless the file has exactly the backbone's tensors, beside those of a head.
+  /// Throws if the file has a tensor that is neither the backbone's nor a head's.
   explicit Pretrained(Setting given);
 
   /// Gives the network that is built from `config` its weights. A classifier of another size starts at zero. Returns a

@@ -40,8 +40,6 @@ std::vector<std::string> expect_tensors(const std::filesystem::path& weights, Ba
   std::vector<std::string> names;
   for (const auto& [name, parameter] : backbone.parameters()) {
     const auto entry = held.extract(names.emplace_back(name));
-    if (!entry && parameter->name != "num_batches_tracked")
-      fail("{}: lacks \"{}\", which its config.json calls for", weights.string(), name);
     if (entry && entry.mapped() != parameter->value.shape()) {
       fail("{}: \"{}\" has the shape {}, but its config.json calls for {}", weights.string(), name,
            entry.mapped().str(), parameter->value.shape().str());
@@ -56,6 +54,22 @@ std::vector<std::string> expect_tensors(const std::filesystem::path& weights, Ba
         weights.string(), entry.first);
   }
   return names;
+}
+
+/// Throws unless the model gets each tensor that it has of the `backbone`.
+WeightsReport load_with_backbone(Layer& model, const std::filesystem::path& weights,
+                                 const std::vector<std::string>& backbone) {
+  WeightsReport report = load_matching_weights(model, weights);
+  for (const std::string& name : report.missing) {
+    if (std::ranges::count(backbone, name) > 0 && !name.ends_with("num_batches_tracked"))
+      fail("{}: lacks \"{}\", which its config.json calls for", weights.string(), name);
+  }
+  for (const auto& [name, in_file, in_model] : report.other_shape) {
+    if (std::ranges::count(backbone, name) > 0)
+      fail("{}: \"{}\" has the shape {}, but the model needs {}. Does model.input have 3 channels?", weights.string(),
+           name, in_file.str(), in_model.str());
+  }
+  return report;
 }
 
 /// The backbone's layers up to the last that the head reads, the identity "backbone", and the head.
@@ -99,8 +113,7 @@ Setting::List timm_head(const Backbone& backbone, const Setting& classes) {
 PretrainedBackbone load_backbone(const std::string& name, const Device& device) {
   const HubModel hub(encode(name));
   hub.backbone->build(kSmallImage, device);
-  expect_tensors(hub.weights, *hub.backbone, {});
-  load_matching_weights(*hub.backbone, hub.weights);
+  load_with_backbone(*hub.backbone, hub.weights, expect_tensors(hub.weights, *hub.backbone, {}));
   return {hub.backbone, hub.normalization};
 }
 
@@ -138,12 +151,7 @@ Pretrained::Pretrained(Setting given) : config(std::move(given)) {
 
 std::string Pretrained::load_into(Layer& network) const {
   if (weights.empty()) return {};
-  const WeightsReport report = load_matching_weights(network, weights);
-  for (const auto& [name, in_file, in_model] : report.other_shape) {
-    if (std::ranges::count(backbone_, name) > 0)
-      fail("{}: \"{}\" has the shape {}, but the model needs {}. Does model.input have 3 channels?", weights.string(),
-           name, in_file.str(), in_model.str());
-  }
+  const WeightsReport report = load_with_backbone(network, weights, backbone_);
   // With fewer samples than features, training would leave part of a random start in the weights, as noise.
   for (const auto& [name, parameter] :
        classifier_.empty() ? std::vector<NamedParameter>() : network.parameters(classifier_)) {

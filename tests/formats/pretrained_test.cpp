@@ -125,7 +125,13 @@ TEST_CASE_FIXTURE(Hub, "a pretrained file that is not of its architecture is ref
     CHECK_FAILS(std::string("holds \"") + tensor, with_tensor(tensor));
   CHECK_FAILS("\"conv_head.bias\" has the shape [2]", with_tensor("conv_head.bias"));
   for (const char* tensor : {"classifier.1.weight", "own.weight"}) CHECK_NOTHROW(with_tensor(tensor));
-  for (const auto& [config, error] : {std::pair(hub_config("resnet18"), "lacks \"conv1.weight\""),
+  TensorFile incomplete = read_safetensors(folder / "net/model.safetensors");
+  for (const char* tensor : {"own.weight", "conv_stem.weight"}) incomplete.arrays.erase(tensor);
+  write_safetensors(folder / "net/model.safetensors", incomplete);
+  CHECK_FAILS("lacks \"conv_stem.weight\"", load_backbone(folder / "net", device()));
+  CHECK_FAILS("lacks \"conv_stem.weight\"", Learner(config_of("[model]\npretrained = '" + (folder / "net").string() +
+                                                              "'\nlayers = [{type = 'flatten'}]")));
+  for (const auto& [config, error] : {std::pair(hub_config("resnet18"), "its config.json calls for [64]"),
                                       {hub_config("vit_tiny"), "config.json: "},
                                       {hub_config("resnet18", R"("global_pool": "max")"), "has the global_pool"},
                                       {hub_config("resnet18", R"("model_args": {})"), "has model_args"},

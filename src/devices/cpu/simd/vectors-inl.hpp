@@ -74,16 +74,22 @@ HWY_INLINE Vector sum_each(Vector (&sums)[kLanes]) {
   return sums[0];
 }
 
-/// Loads the first `count` lanes, or all if there are fewer, and zeroes the rest.
-HWY_INLINE Vector load_first(const float* from, int64_t count) {
-  if (HWY_LIKELY(count >= kLanes)) return load(from);
 #if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
+/// Without a masked load this is long, and unrolled kernels would each hold dozens of copies.
+inline HWY_NOINLINE Vector load_part(const float* from, int64_t count) {
   HWY_ALIGN float lanes[kLanes] = {};
   std::copy_n(from, count, lanes);
   return load(lanes);
+}
 #else
+HWY_INLINE Vector load_part(const float* from, int64_t count) {
   return hn::MaskedLoad(hn::FirstN(kFloats, static_cast<size_t>(count)), kFloats, from);
+}
 #endif
+
+/// Loads the first `count` lanes, or all if there are fewer, and zeroes the rest.
+HWY_INLINE Vector load_first(const float* from, int64_t count) {
+  return HWY_LIKELY(count >= kLanes) ? load(from) : load_part(from, count);
 }
 
 /// Stores fewer lanes than `value` has, by halves: AVX2's masked store is very slow on AMD.

@@ -1,7 +1,6 @@
 #include "predict/tiler.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "data/images/pixels.hpp"
 #include "system/memory.hpp"
@@ -15,10 +14,8 @@ namespace {
 constexpr double kTileFloats = 1 << 25;
 
 Tensor flipped(const Tensor& x) {
-  const int axis = x.shape().rank() - 1;
-  std::vector<int64_t> backwards(to_size(x.shape()[axis]));
-  std::iota(backwards.rbegin(), backwards.rend(), 0);
-  return gather(x, axis, backwards);
+  const int64_t width = x.shape()[x.shape().rank() - 1];
+  return slice(x, -1, width - 1, width, -1);
 }
 
 Tensors outputs_for(const Job& job, const Tensor& input) {

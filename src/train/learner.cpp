@@ -11,6 +11,7 @@
 #include "tarn/devices.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
+#include "train/method.hpp"
 
 namespace tarn {
 namespace {
@@ -172,6 +173,7 @@ const std::vector<EpochMetrics>& Learner::fit(std::shared_ptr<const Dataset> sam
     Trainer trainer(network(), network().device(), read_optimizer(config), read_loss(info().config));
     FitOptions own = options;
     if (!own.predict) own.predict = info().config["predict"];
+    if (own.predict) model_->info.config.set("predict", kept_predict(own));
     keep_results(trainer.fit(data, own), own);
     return history_;
   } catch (const Interrupted&) {

@@ -20,6 +20,9 @@ struct TrainingMethod {
   BatchStep own_step{};
 };
 
+/// The `[predict]` of a model that is trained so. Without mirrored samples, left and right may be different classes.
+Setting kept_predict(const FitOptions& options);
+
 /// While it lives, a model trains, but for the layers whose mode was set apart from the model's.
 class TrainingScope {
  public:

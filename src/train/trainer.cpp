@@ -42,6 +42,12 @@ FitOptions read_fit_options(const Setting& config) {
   return options;
 }
 
+Setting kept_predict(const FitOptions& options) {
+  Setting table = options.predict;
+  if (!options.augment.flip && table["flip"]) table.set("flip", encode(false));
+  return table;
+}
+
 Trainer::Trainer(Layer& model, Device device, OptimizerOptions optimizer, LossOptions loss)
     : method_(new TrainingMethod{model, std::move(device), std::move(optimizer), std::move(loss)}) {}
 
@@ -62,8 +68,7 @@ std::vector<EpochMetrics> Trainer::fit(const Data& data, const FitOptions& optio
   checked(valid.augment, "[augment]");
   checked_table(valid.schedule);
   valid.monitor = folded(valid.monitor);
-  // Left and right may be different classes.
-  if (!valid.augment.flip && valid.predict["flip"]) valid.predict.set("flip", encode(false));
+  valid.predict = kept_predict(valid);
   if (data.train == nullptr) fail("there is no training set");
   if (valid.existing == ExistingRun::Resume && valid.out.empty()) fail("resuming needs an output folder");
   if (valid.processes == nullptr) valid.processes = launched_processes();

@@ -155,6 +155,14 @@ model = { input = [1, 8, 8], layers = [{ type = "conv", out_channels = 3, kernel
   CHECK(mask("") == mask("predict.tile = 8"));
   CHECK(mask("") != mask("predict.tile = 0"));
   check_fails("tarn train tiled.toml --set predict.tiles=8", "tiles");
+
+  output_of("tarn train tiled.toml --set predict.flip=true --out sided");
+  CHECK(read_model_info(folder / "sided").config["predict"]["flip"].str() == "false");
+  output_of("tarn train tiled.toml --set predict.flip=true --set augment.flip=true --out mirrored");
+  Learner model(folder / "mirrored");
+  CHECK(model.info().config["predict"]["flip"].str() == "true");
+  model.fit(load_data(load_config({folder / "tiled.toml"})).train, {}, {.verbose = false});
+  CHECK(model.info().config["predict"]["flip"].str() == "false");
 }
 
 TEST_CASE_FIXTURE(Workspace, "a pretrained backbone stays frozen, and runs once for each sample") {

@@ -1,7 +1,6 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <regex>
 
 #include "config/files.hpp"
 #include "config/text.hpp"
@@ -91,13 +90,13 @@ Array read_array(const fs::path& path, bool as_images) {
 
 /// Finds a name like "t10k-images-idx3-ubyte.gz", as any of the usual downloads and unpackers spell it.
 std::optional<fs::path> find_file(const fs::path& folder, Split split, std::string_view content) {
-  static const std::regex pattern(
-      R"((?:[^.].*[-_.])?(train|t10k|test)[-_.](images|labels)[-_.]idx\d[-_.][a-z]+(\.gz)?)");
   const std::vector<fs::path> found = list_folder(folder, [&](const fs::path& entry) {
-    const std::string name = folded(entry.filename().native());
-    std::smatch match;
-    return std::regex_match(name, match, pattern) && !is_folder(entry) &&
-           (match[1] == "train") == (split == Split::Train) && match.str(2) == content;
+    std::vector<std::string> words = words_of(entry.filename().native());
+    if (has_extension(entry, {".gz"}) && words.size() > 4 && !words.end()[-2].starts_with("idx")) words.pop_back();
+    if (words.size() < 4 || is_folder(entry)) return false;
+    const auto last = std::span(words).last<4>();
+    return split_named(last[0]) == (split == Split::Train ? SplitName::Train : SplitName::Test) && last[1] == content &&
+           last[2].size() == 4 && last[2].starts_with("idx");
   });
   if (found.empty()) return std::nullopt;
   const bool unpacked_beside_archive = found.size() == 2 && found[1].stem() == found[0].filename();

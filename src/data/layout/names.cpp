@@ -1,6 +1,5 @@
 // What the names of files and folders, and lists of those, say about the format and the splits of a data set.
 #include <algorithm>
-#include <regex>
 #include <set>
 
 #include "config/text.hpp"
@@ -99,15 +98,16 @@ SplitName split_named(std::string_view word) {
 }
 
 SplitName split_hinted(std::string_view name) {
-  static const std::regex pattern(
-      R"([xy]?(?:(train(?:ing)?)|(val(?:id(?:ation)?)?|dev|eval(?:uation)?)|test(?:ing)?|holdout))"
-      R"((?:set|data(?:set)?|images|imgs|[xy])?\d*)");
-  constexpr size_t kLongestWord = 32;
-  for (const std::string& word : words_of(name)) {
-    std::smatch match;
-    if (word.size() > kLongestWord || !std::regex_match(word, match, pattern)) continue;
-    if (match[1].matched) return SplitName::Train;
-    return match[2].matched ? SplitName::Validation : SplitName::Test;
+  for (std::string word : words_of(name)) {
+    word.erase(word.find_last_not_of("0123456789") + 1);
+    if (word.starts_with('x') || word.starts_with('y')) word.erase(0, 1);
+    for (const std::string_view end : {"", "set", "data", "dataset", "images", "imgs", "x", "y"}) {
+      if (!word.ends_with(end)) continue;
+      const std::string_view start = std::string_view(word).substr(0, word.size() - end.size());
+      if (is_one_of(start, {"dev", "eval", "evaluation"})) return SplitName::Validation;
+      if (start == "holdout") return SplitName::Test;
+      if (const SplitName split = split_named(start); split != SplitName::None && start != "t10k") return split;
+    }
   }
   return SplitName::None;
 }

@@ -89,8 +89,11 @@ HWY_INLINE void visit_row(const DepthwiseRow& row, const auto& visit) {
   for (int64_t first = row.positions.first; first < row.positions.end;) {
     const int64_t left = row.positions.end - first;
     const Range positions{first, first + std::min<int64_t>(left % 7 == 0 ? 7 : 8, left)};
-    const int64_t done = positions.size() == 7 ? visit_channels<Block<Taps, Stride, 7, true>>(row, positions, 0, visit)
-                                               : visit_channels<Block<Taps, Stride, 8, true>>(row, positions, 0, visit);
+    int64_t done = 0;
+    if constexpr (HWY_TARGET != HWY_SSSE3) {  // there, whole blocks would gain a fiftieth of a step for 60 KB
+      done = positions.size() == 7 ? visit_channels<Block<Taps, Stride, 7, true>>(row, positions, 0, visit)
+                                   : visit_channels<Block<Taps, Stride, 8, true>>(row, positions, 0, visit);
+    }
     if (done < row.channels) visit_channels<Block<Taps, Stride, 8, false>>(row, positions, done, visit);
     first = positions.end;
   }

@@ -11,7 +11,7 @@ set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
 tarn_sources(tarn tensor system config graph devices devices/reference devices/check layers layers/backbones formats
              formats/tracing predict train train/report c)
 file(GLOB tasks CONFIGURE_DEPENDS tasks/*.cpp tasks/*/*.cpp) # a new task's folder needs no entry
-target_sources(tarn PRIVATE ${tasks})
+target_sources(tarn PRIVATE tasks/catalog.cpp ${tasks}) # its declarations go before what they declare
 set_source_files_properties(${tasks} PROPERTIES UNITY_GROUP src_tasks)
 set_source_files_properties(config/version.cpp PROPERTIES COMPILE_DEFINITIONS TARN_VERSION="${PROJECT_VERSION}")
 target_compile_features(tarn PUBLIC cxx_std_20)

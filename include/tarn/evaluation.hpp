@@ -36,7 +36,7 @@ struct ConfusionMatrix {
   std::vector<Confusion> entries{};
 };
 
-/// A sample, and its own value of the task's first metric.
+/// A sample, and its own score.
 struct Case {
   int64_t index = 0;
   double score = 0;
@@ -66,6 +66,8 @@ struct Evaluation {
   std::vector<Case> typical{};
   /// For the epoch whose weights are kept, what `Task::calibrate` gave.
   Setting calibration{};
+  /// What the score of a case is, unless it is the task's first metric.
+  std::string case_title{};
 
   /// The "loss", or any metric of the task.
   double metric(const std::string& name) const;

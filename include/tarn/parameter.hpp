@@ -15,6 +15,8 @@ struct Parameter {
     Statistic,
     /// State of the run, which a model file does not hold.
     Counter,
+    /// What the layer has kept of the samples. Unlike a statistic, it is never averaged.
+    Memory,
   };
 
   /// Adds to `grad`.

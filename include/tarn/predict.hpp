@@ -34,7 +34,7 @@ struct Prediction {
   std::optional<std::vector<int64_t>> labels{};
   /// The most confident first.
   std::optional<Boxes> boxes{};
-  /// A mask of class numbers, or the restored image.
+  /// A mask of class or object numbers, the restored image, or a heat map of defects.
   Image image{};
   /// Each of the model's outputs by name, before the task's softmax or sigmoid. Empty for the tasks that take images
   /// of any size, and for a long recording.
@@ -55,11 +55,14 @@ struct Prediction {
   std::string place() const;
 };
 
+/// Text for a table: on one line, and after an apostrophe if a spreadsheet would take it for a formula.
+std::string spreadsheet_safe(std::string text);
+
 /// The `[predict]` table.
 struct PredictOptions {
   /// The longest side of a tile. With 0, memory and the model's receptive field decide.
   int64_t tile = 0;
-  /// The least score of a box or a label. By default 0.3 for boxes and 0.5 for labels.
+  /// The least score of what is found. By default 0.3 for boxes, the model's threshold for defects, and otherwise 0.5.
   std::optional<double> min_score{};
   /// Whether the outputs for a tile and for its mirror image are averaged.
   bool flip = false;

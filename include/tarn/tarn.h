@@ -47,11 +47,12 @@ typedef struct tarn_box {
   double score;
 } tarn_box;
 
-/* For training, a sample needs the one target that the task takes. This is for "classify". */
+/* For training, a sample needs the one target that the task takes; a good one for "anomaly" needs none. This is for
+ * "classify". */
 tarn_status tarn_sample_set_label(tarn_sample* sample, int64_t label);
-/* For "regress"; for "multilabel", 1 or 0 for each class. */
+/* For "regress"; for "multilabel", 1 or 0 for each class; for "keypoints", x and y of each, or NaN. */
 tarn_status tarn_sample_set_numbers(tarn_sample* sample, const float* numbers, size_t count);
-/* A frame that holds a class number for each pixel, for "segment", or the clean image, for "restore". */
+/* A frame of class numbers for "segment", of object numbers for "instances", or the clean image for "restore". */
 tarn_status tarn_sample_set_image(tarn_sample* sample, const tarn_sample* frame);
 /* For "detect". */
 tarn_status tarn_sample_add_box(tarn_sample* sample, const tarn_box* box);
@@ -120,7 +121,8 @@ typedef struct tarn_prediction {
   /* For "detect", the most confident first. */
   const tarn_box* boxes;
   size_t box_count;
-  /* A class number for each pixel, or a restored image from 0 to 1: rows from the top, a pixel's channels together. */
+  /* Each pixel's class, object or anomaly score, or a restored image from 0 to 1. Rows run from the top, with a pixel's
+   * channels together. */
   const float* pixels;
   int64_t planes, height, width, channels;
   /* 1 if the sample's values are far outside those of the training data. */

@@ -28,9 +28,12 @@ Field field(std::string name) {
   return {std::move(name), &kind_of<T>()};
 }
 
-/// A figure by which a task is judged. More is better, unless its name ends in "loss" or "error".
+/// A figure by which a task is judged. More is better, unless its name ends in "loss", "error" or "distance".
+/// It is NaN where the test data cannot show it.
 struct Metric {
-  bool more_is_better() const { return !name.ends_with("loss") && !name.ends_with("error"); }
+  bool more_is_better() const {
+    return !name.ends_with("loss") && !name.ends_with("error") && !name.ends_with("distance");
+  }
   /// A value as it is shown to people.
   std::string text(double value) const;
 
@@ -56,6 +59,8 @@ struct TaskType {
   /// by their `loss_weights`.
   std::vector<std::string> outputs{"output"};
   std::function<std::unique_ptr<Task>(const OutputSpec&)> make{};
+  /// If not, training freezes all but the `Parameter::Role::Memory`, and `train.minutes` only cuts its epochs short.
+  bool learns_weights = true;
 };
 
 /// How a model ends. A final softmax or sigmoid that the loss would apply again is left out, so a task sees logits.
@@ -102,6 +107,8 @@ struct BatchItem {
   int64_t position = 0;
   /// The shape of the task's first output for it. A tile's is not that of a training crop.
   Shape output{};
+  /// Whether the model is about to learn from it.
+  bool trains = false;
 };
 
 /// A part of an image.
@@ -114,6 +121,12 @@ struct Region {
       const int64_t first = ((corner[0] + row / end(1)) * whole[1] + corner[1] + row % end(1)) * whole[2] + corner[2];
       for (int64_t x = 0; x < width; ++x) visit(own + x, first + x);
     }
+  }
+
+  /// Whether it reaches the far corner, as the last of an image's tiles does.
+  bool is_last() const {
+    return std::ranges::all_of(std::array<size_t, 3>{0, 1, 2},
+                               [&](size_t axis) { return corner[axis] + size[axis] >= whole[axis]; });
   }
 
   SpatialSize corner{};
@@ -141,7 +154,7 @@ class Meter {
   virtual ~Meter() = default;
   /// Takes the tiles of the samples in order, each with its part of the example. Returns its weight in the mean loss.
   virtual double add(int64_t index, const Example& wanted, const Tile& tile) = 0;
-  /// The scores of all processes together, but for the loss.
+  /// The scores of all processes together, but for the loss. A `calibration` in them takes the place of `calibrate`.
   virtual Evaluation finish(ProcessGroup& processes) = 0;
 };
 
@@ -169,6 +182,8 @@ class Task {
   /// Adds a tile to a sample's prediction.
   virtual void decode(const Tile& tile, Example& prediction) const = 0;
   virtual std::unique_ptr<Meter> meter(const Dataset& data) const = 0;
+  /// Whether `encode` is right for a mirrored sample. If not, training does not flip.
+  virtual bool takes_mirror_images() const { return true; }
   /// For `predict.flip`: changes the channels that point left or right, in an output that has been mirrored. No tensor
   /// if the task cannot.
   virtual Tensor mirrored(const Tensor& /*output*/) const { return {}; }

@@ -68,14 +68,24 @@ nb::list history_of(const Learner& learner) {
   return epochs;
 }
 
-void fit_arrays(Learner& learner, const HostArray& x, const HostArray& y, const nb::dict& tables, nb::handle write,
-                bool redraws) {
+void fit_samples(Learner& learner, const std::shared_ptr<const Dataset>& samples, const nb::dict& tables,
+                 nb::handle write, bool redraws) {
   const Setting config = setting_of(tables);
   FitOptions options = read_fit_options(config);
-  const auto samples = make_dataset(array_of(x), array_of(y), "y");
   Watcher watcher(write, redraws);
   watcher.watch(options);
   watcher.run([&] { learner.fit(samples, config, options); });
+}
+
+void fit_arrays(Learner& learner, const HostArray& x, const HostArray& y, const nb::dict& tables, nb::handle write,
+                bool redraws) {
+  fit_samples(learner, make_dataset(array_of(x), array_of(y), "y"), tables, write, redraws);
+}
+
+void fit_files(Learner& learner, const Paths& paths, const nb::dict& tables, nb::handle write, bool redraws) {
+  std::vector<LabelledSample> samples;
+  for (const Path& path : paths) samples.push_back({path});
+  fit_samples(learner, without_gil([&] { return learner.dataset_of(samples); }), tables, write, redraws);
 }
 
 Names overrides_of(const nb::dict& settings) {
@@ -185,6 +195,7 @@ void define_learner(nb::module_& core) {
           [](const Learner& learner, const Path& path, bool normalize) { learner.export_onnx(path, {normalize}); },
           nb::call_guard<nb::gil_scoped_release>())
       .def("fit", fit_arrays, arg(), arg(), arg(), arg().none(), arg())
+      .def("fit_files", fit_files, arg(), arg(), arg().none(), arg())
       .def("outputs",
            [](Learner& learner, const HostArray& x) {
              const Array batch = array_of(x);

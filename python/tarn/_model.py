@@ -5,6 +5,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,19 +60,24 @@ class Model:
         with self._lock, in_library():
             return self._learner.outputs(as_samples(x, self._unit_of_uint16))
 
-    def fit(self, x: Any, y: Any, *, verbose: bool = True, **options: Any) -> list[dict[str, Any]]:
+    def fit(self, x: Any, y: Any = None, *, verbose: bool = True, **options: Any) -> list[dict[str, Any]]:
         """Trains on, with a fresh optimizer, and returns each epoch's figures.
 
         `y` has a class for each sample or each pixel, or else numbers. The options are the keys of `[train]`, `task`,
         `seed`, and as dicts `optimizer`, `schedule`, `loss`, `augment` and `data` (`validation`, `mean`, `std`).
-        Ctrl-C leaves the model as far as it has come.
+        Without `y`, `x` lists files, for a task that needs no targets. Ctrl-C leaves the model as far as it has come.
         """
         tables = {key: options.pop(key) for key in TABLES if key in options} | {"train": options}
         loss = tables["loss"].get("type") if isinstance(tables.get("loss"), dict) else None
-        samples, targets = self._labelled(x, y, str(tables.get("task", self.task)), loss)
+        if y is not None:
+            train = partial(self._learner.fit, *self._labelled(x, y, str(tables.get("task", self.task)), loss))
+        elif (paths := paths_in(x)) is not None:
+            train = partial(self._learner.fit_files, paths)
+        else:
+            raise _core.Error("fit takes x and y, or a list of files for a task that needs no targets")
         with self._lock, in_library():
             try:
-                self._learner.fit(samples, targets, tables, *console(verbose))
+                train(tables, *console(verbose))
             finally:
                 self._describe()
         self._was_given_normalization |= bool({"mean", "std"} & set(tables.get("data") or ()))

@@ -63,6 +63,7 @@ void print_scores(const Evaluation& scores) {
       {"test loss", is_share ? fmt::format("{:.4f}", scores.loss) : fmt::format("{:.6g}", scores.loss)}};
   size_t width = lines.front().first.size();
   for (const Metric& metric : metrics) {
+    if (std::isnan(scores.metric(metric.name))) continue;
     lines.emplace_back(
         metric.name == "accuracy" ? "test accuracy" : metric.title,
         metric.is_share ? metric.text(scores.metric(metric.name)) : fmt::format("{:.6g}", scores.metric(metric.name)));

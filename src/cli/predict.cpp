@@ -1,9 +1,6 @@
 #include <fmt/format.h>
 
-#include <charconv>
-
 #include "cli/commands.hpp"
-#include "cli/table.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -13,11 +10,7 @@ constexpr size_t kPieceBytes = 1 << 16;
 
 std::string line_of(const Prediction& prediction, const Predictor& predictor) {
   std::string line = spreadsheet_safe(prediction.place());
-  for (const std::string& column : predictor.columns(prediction)) {
-    double number = 0;
-    const char* const end = column.data() + column.size();
-    line += '\t' + (std::from_chars(column.data(), end, number).ptr == end ? column : spreadsheet_safe(column));
-  }
+  for (const std::string& column : predictor.columns(prediction)) line += '\t' + spreadsheet_safe(column);
   return line + '\n';
 }
 
@@ -29,7 +22,7 @@ void predict(const Arguments& arguments) {
   std::string piece = arguments.json ? "[" : "";
   const char* comma = "";
   const auto add = [&](const Prediction& prediction) {
-    if (!prediction.image.pixels.empty() && arguments.out.empty()) {
+    if (!prediction.image.pixels.empty() && predictor.columns(prediction).empty()) {
       throw Error(fmt::format(R"(the task "{}" gives an image for each input. Name their folder with --out.)",
                               predictor.task().name));
     }

@@ -95,7 +95,7 @@ void DataOptions::declare(Schema& schema) {
   schema.add("units", units, "Written by training: which of 8-bit, 16-bit, fractions and counts the images are in");
   schema.add("resampling", resampling, "The quality with which recordings are resampled").one_of({"high", "low"});
   schema.add("excerpt", excerpt, "Which stretch of a long recording trains or tests").one_of({"typical", "loudest"});
-  schema.add("unlabelled", unlabelled, "For boxes: what an image without an annotation is")
+  schema.add("unlabelled", unlabelled, "For boxes and points: what an image without an annotation is")
       .one_of({"background", "skip"});
 }
 

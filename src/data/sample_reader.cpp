@@ -17,8 +17,9 @@ class SampleReader : public SplitReader {
       return path.empty() || has_extension(path, {".csv", ".tsv", ".txt"});
     };
     if (!is_table(request.targets) || !is_table(request.test_targets) || options.noise > 0 || options.downscale > 1) {
-      fail(R"([data]: targets other than a CSV file, noise and downscale need task = "segment", "restore" or "detect" )"
-           "at the top of the configuration");
+      fail(
+          R"([data]: targets other than a CSV file, noise and downscale need a task such as "segment", "restore" or "detect" )"
+          "at the top of the configuration");
     }
     if (!options.regression) options.regression = hints.regression;
     // What is tagged or counted may lie anywhere in a picture, and not only in its middle.

@@ -144,19 +144,18 @@ inline Warp::Point Warp::source_of(Point point) const {
           middle_[2] + point[0] * steps_[0][1] + point[1] * steps_[1][1]};
 }
 
-Warp::Point Warp::crop_of(const Point& point) const {
+Warp::Point Warp::move(const Point& point) const {
   constexpr int kRounds = 12;  // the warp has no formula for its reverse, but each round about halves the error
   const double y = point[0] - middle_[1];
   const double x = point[1] - middle_[2];
-  const double determinant = steps_[0][0] * steps_[1][1] - steps_[0][1] * steps_[1][0];
-  const Point warped{(y * steps_[1][1] - x * steps_[1][0]) / determinant,
-                     (x * steps_[0][0] - y * steps_[0][1]) / determinant};
+  const Point warped{(y * steps_[1][1] - x * steps_[1][0]) / determinant(),
+                     (x * steps_[0][0] - y * steps_[0][1]) / determinant()};
   Point guess = warped;
   for (int round = 0; round < kRounds && !nodes_.empty(); ++round) {
     const Point shift = elastic_shift(guess);
     guess = {warped[0] - shift[0], warped[1] - shift[1]};
   }
-  return guess;
+  return {guess[0] + real(crop_[1]) / 2, guess[1] + real(crop_[2]) / 2};
 }
 
 Box Warp::move(Box box) const {
@@ -167,15 +166,12 @@ Box Warp::move(Box box) const {
     const double y = std::lerp(box.top, box.bottom, share);
     const double x = std::lerp(box.left, box.right, share);
     for (const Point& edge : {Point{y, box.left}, Point{y, box.right}, Point{box.top, x}, Point{box.bottom, x}}) {
-      const Point at = crop_of(edge);
+      const Point at = move(edge);
       least = {std::min(least[0], at[0]), std::min(least[1], at[1])};
       most = {std::max(most[0], at[0]), std::max(most[1], at[1])};
     }
   }
-  box.top = least[0] + real(crop_[1]) / 2;
-  box.bottom = most[0] + real(crop_[1]) / 2;
-  box.left = least[1] + real(crop_[2]) / 2;
-  box.right = most[1] + real(crop_[2]) / 2;
+  std::tie(box.top, box.left, box.bottom, box.right) = std::tuple(least[0], least[1], most[0], most[1]);
   return box;
 }
 

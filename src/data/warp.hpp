@@ -9,6 +9,7 @@ namespace tarn {
 /// A crop with its sampled augmentation. It changes an input and its targets alike, whatever their resolutions.
 class Warp {
  public:
+  using Point = std::array<double, 2>;
   /// What lies outside the source.
   enum class Border : uint8_t { Mirror, Black };
 
@@ -25,6 +26,10 @@ class Warp {
   void move(const Image& image, Filter filter, float factor, std::span<float> sample) const;
   /// The bounds in the crop of a box in the source. They may stick out.
   Box move(Box box) const;
+  /// Where a point of the source lies in the crop, down and then right. Pixel 0 reaches from 0 to 1.
+  Point move(const Point& point) const;
+  /// Whether left and right change places.
+  bool mirrors() const { return determinant() < 0; }
   /// Changes the brightness, contrast and colour of a raw sample, if it has the input's channels.
   void recolor(std::span<float> sample, int64_t channels) const;
   /// Adds the augmentation's noise to a normalised sample.
@@ -33,14 +38,11 @@ class Warp {
   const SpatialSize& crop() const { return crop_; }
 
  private:
-  using Point = std::array<double, 2>;
-
+  double determinant() const { return steps_[0][0] * steps_[1][1] - steps_[0][1] * steps_[1][0]; }
   void draw_geometry(int axes, Augmentation options, bool resamples);
   Point elastic_shift(Point point) const;
   /// Where a point lies in a plane of the source. It counts from the crop's middle, down and then right.
   Point source_of(Point point) const;
-  /// The reverse.
-  Point crop_of(const Point& point) const;
 
   SpatialSize source_{};
   SpatialSize crop_{};

@@ -1,13 +1,15 @@
-#include <map>
-#include <set>
+#include "predict/prediction_folder.hpp"
+
+#include <charconv>
 
 #include "config/files.hpp"
 #include "config/text.hpp"
+#include "data/csv/fields.hpp"
 #include "data/images/pixels.hpp"
 #include "data/layout/layout.hpp"
 #include "data/splits/held_out.hpp"
-#include "predict/predictor_state.hpp"
 #include "system/mapped_file.hpp"
+#include "tarn/predict.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -16,13 +18,37 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kPredictionList = ".tarn-predictions";
+constexpr const char* kPredictionTable = "predictions.csv";
 
 /// Only in its own place is a file a prediction. A copy of one may have been kept as a label.
 std::string list_entry(const fs::path& file, const fs::path& out) {
   return fmt::format("{:016x} {}", identity_of_file(file), file.lexically_relative(out).string());
 }
 
+std::string csv_field(const std::string& text) {
+  std::string safe = spreadsheet_safe(text);
+  if (safe.find_first_of(",;\" ") == std::string::npos) return safe;
+  for (size_t at = 0; (at = safe.find('"', at)) != std::string::npos; at += 2) safe.insert(at, 1, '"');
+  return '"' + safe + '"';
+}
+
+std::string csv_line(std::string line, const std::vector<std::string>& fields) {
+  for (const std::string& field : fields) line += ',' + csv_field(field);
+  return line + '\n';
+}
+
 }  // namespace
+
+// A quote counts too, since a formula may stand within it.
+std::string spreadsheet_safe(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter < ' '; }, ' ');
+  const size_t start = text.find_first_not_of(' ');
+  if (text == "-" || start == std::string::npos || start != text.find_first_of("=+-@\"")) return text;
+  double number = 0;
+  return std::from_chars(text.data(), text.data() + text.size(), number).ptr == text.data() + text.size() ? text
+                                                                                                          : "'" + text;
+}
 
 PredictionFolder::PredictionFolder(const std::vector<fs::path>& paths, fs::path out) : out_(std::move(out)) {
   std::map<fs::path, fs::path> takers;
@@ -43,16 +69,17 @@ PredictionFolder::PredictionFolder(const std::vector<fs::path>& paths, fs::path 
     }
     if (inputs_.empty()) fail("{}: holds only inputs within {}. Choose another --out.", path.string(), out_.string());
   }
+  if (std::error_code absent; fs::exists(out_ / kPredictionList, absent)) {
+    for_each_line(MappedFile(out_ / kPredictionList).text(),
+                  [&](std::string_view line, int64_t /*number*/) { listed_.emplace(line); });
+  }
   check_replaces_only_predictions();
 }
 
+bool PredictionFolder::is_prediction(const fs::path& file) const { return listed_.contains(list_entry(file, out_)); }
+
 void PredictionFolder::check_replaces_only_predictions() const {
   std::error_code absent;
-  std::set<std::string> predictions;
-  if (fs::exists(out_ / kPredictionList, absent)) {
-    for_each_line(MappedFile(out_ / kPredictionList).text(),
-                  [&](std::string_view line, int64_t /*number*/) { predictions.emplace(line); });
-  }
   std::set<fs::path> inputs;
   for (const fs::path& input : inputs_) inputs.insert(fs::canonical(input, absent));
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -61,19 +88,19 @@ void PredictionFolder::check_replaces_only_predictions() const {
       const fs::path output = stems_[i].native() + extension;
       if (!fs::exists(output, absent)) continue;
       const bool is_input = inputs.contains(fs::canonical(output, absent));
-      if (!is_input && predictions.contains(list_entry(output, out_))) continue;
+      if (!is_input && is_prediction(output)) continue;
       fail("{}: is {}, and the prediction for {} would replace it. Choose another --out.", output.string(),
            is_input ? "an input" : "not a prediction as Tarn wrote it", inputs_[i].string());
     }
   }
 }
 
-fs::path PredictionFolder::write(size_t position, const ImageFile& input, const Image& prediction, int axes) const {
+fs::path PredictionFolder::write(size_t position, const ImageFile& input, const Image& prediction, int axes,
+                                 bool is_mask) const {
   const fs::path& stem = stems_[position];
   std::error_code problem;
   fs::create_directories(stem.parent_path(), problem);
   if (problem) fail("{}: cannot write to the output folder: {}", stem.parent_path().string(), problem.message());
-  const bool is_mask = !prediction.palette.empty();
   const bool is_picture = prediction.channels == 1 || prediction.channels == 3;
   const bool is_png = prediction.planes == 1 && prediction.type != PixelType::Float && is_picture &&
                       (is_mask || !has_extension(inputs_[position], {".tif", ".tiff"}));
@@ -85,6 +112,38 @@ fs::path PredictionFolder::write(size_t position, const ImageFile& input, const 
   }
   append_to_file(out_ / kPredictionList, list_entry(path, out_) + '\n');
   return path;
+}
+
+void PredictionFolder::read_earlier_table() {
+  const fs::path path = out_ / kPredictionTable;
+  if (std::error_code absent; !fs::exists(path, absent)) return;
+  const MappedFile file(path);
+  if (!is_prediction(path) || !file.text().starts_with(header_))
+    fail("{}: is not a table as Tarn wrote it for such a model, and would be replaced. Choose another --out.",
+         path.string());
+  for_each_line(file.text().substr(header_.size()), [&](std::string_view line, int64_t /*number*/) {
+    csv::Record record;
+    if (csv::Records(line, ',').next(record)) (rows_[csv_field(csv::text_of(record.fields[0]))] += line) += '\n';
+  });
+}
+
+void PredictionFolder::add_rows(size_t position, const TextRows& table) {
+  if (header_.empty()) {
+    header_ = csv_line("file", table.front());
+    read_earlier_table();
+  }
+  const fs::path name = stems_[position].lexically_relative(out_) += inputs_[position].extension();
+  const std::string file = csv_field(name.generic_string());
+  std::string& lines = rows_[file] = {};
+  for (const auto& row : std::span(table).subspan(1)) lines += csv_line(file, row);
+}
+
+void PredictionFolder::write_table() const {
+  if (std::error_code absent; rows_.empty() || !fs::is_directory(out_, absent)) return;
+  std::string text = header_;
+  for (const auto& [file, lines] : rows_) text += lines;
+  write_atomically(out_ / kPredictionTable, {std::as_bytes(std::span(text))});
+  append_to_file(out_ / kPredictionList, list_entry(out_ / kPredictionTable, out_) + '\n');
 }
 
 }  // namespace tarn

@@ -64,7 +64,7 @@ void set_result(Example result, Prediction& prediction) {
     if (const auto* some = value.get_if<Labels>())
       std::tie(prediction.labels, prediction.values) = std::pair(some->present(), some->scores);
     if (const auto* boxes = value.get_if<Boxes>()) prediction.boxes = *boxes;
-    if (const Image* image = value.kind().image(value)) prediction.image = *image;
+    if (const Image* image = value.kind().pixels(value)) prediction.image = *image;
   }
   prediction.result = std::move(result);
 }
@@ -75,7 +75,9 @@ void PredictOptions::declare(Schema& schema) {
   schema.add("tile", tile, "The longest side of a tile; 0 leaves it to memory and the model's receptive field")
       .at_least(0)
       .at_most(1e9);
-  schema.add("min_score", min_score, "The least score of a box or a label").at_least(0).at_most(1);
+  schema.add("min_score", min_score, "The least score of a box, a label, a defect or an object's pixel")
+      .at_least(0)
+      .at_most(1);
   schema.add("flip", flip, "Average the outputs for each tile and for its mirror image");
 }
 
@@ -96,11 +98,12 @@ Predictor::State::State(std::shared_ptr<LoadedModel> loaded, const Setting& conf
 
 void Predictor::State::predict_image(const AnyValue& given, RangeWatch& watch, Prediction& prediction) {
   const auto& stored = given.as<Image>();
-  UnitSurvey(stored, prediction.file.empty() ? "the image" : prediction.file.string(), options).check_fits(options);
+  const std::string place = prediction.file.empty() ? "the image" : prediction.file.string();
+  UnitSurvey(stored, place, options).check_fits(options);
   const AnyValue image = options.white ? scaled_by_white(stored, options) : given;
   prediction.out_of_range =
       watch.add(sample_of(middle_of(image.as<Image>(), spatial_size(shape))), [&] { return prediction.place(); });
-  Example result = inference.predict(image);
+  Example result = with_place(place, [&] { return inference.predict(image); });
   for (auto& [name, value] : result.values) value.kind().finish(value, stored.type, options, job.classes);
   set_result(std::move(result), prediction);
 }
@@ -163,7 +166,27 @@ std::vector<Prediction> Predictor::predict(const std::filesystem::path& path, st
   return predictions;
 }
 
-void Predictor::State::predict_files(const std::vector<std::filesystem::path>& files, const PredictionFolder* folder,
+// A value that is an image goes before one that is drawn on the input.
+void Predictor::State::write_into(PredictionFolder& folder, size_t position, const ImageFile& file, const Image& input,
+                                  Prediction& prediction) const {
+  const auto& values = prediction.result.values;
+  const auto is_image = [](const auto& entry) { return entry.second.kind().traits.is_image; };
+  const auto own = std::find_if(values.rbegin(), values.rend(), is_image);
+  if (own == values.rend()) prediction.image = {};
+  TextRows table;
+  for (const auto& [name, value] : values) {
+    if (prediction.image.pixels.empty())
+      prediction.image = value.kind().drawn(value, scaled_by_white(input, options), job.classes);
+    if (table.empty()) table = value.kind().tabulated(value, job.classes);
+  }
+  if (prediction.image.pixels.empty())
+    fail(R"(the task "{}" predicts nothing to draw. Leave out --out.)", job.spec.type.name);
+  if (!table.empty()) folder.add_rows(position, table);
+  const bool is_mask = own != values.rend() && own->second.kind().traits.has_classes;
+  prediction.written = folder.write(position, file, prediction.image, shape.rank() - 1, is_mask);
+}
+
+void Predictor::State::predict_files(const std::vector<std::filesystem::path>& files, PredictionFolder* folder,
                                      const std::function<void(Prediction)>& take, std::vector<std::string>& notes) {
   BadItems bad(options.skip_bad);
   RangeWatch watch(range);
@@ -180,15 +203,7 @@ void Predictor::State::predict_files(const std::vector<std::filesystem::path>& f
     Prediction prediction{.file = files[i]};
     const AnyValue image = std::move(file.image);
     predict_image(image, watch, prediction);
-    if (folder != nullptr) {
-      for (const auto& [name, value] : prediction.result.values) {
-        if (prediction.image.pixels.empty())
-          prediction.image = value.kind().drawn(value, scaled_by_white(image.as<Image>(), options), job.classes);
-      }
-      if (prediction.image.pixels.empty())
-        fail(R"(the task "{}" predicts nothing to draw. Leave out --out.)", job.spec.type.name);
-      prediction.written = folder->write(i, file, prediction.image, shape.rank() - 1);
-    }
+    if (folder != nullptr) write_into(*folder, i, file, image.as<Image>(), prediction);
     if (take) take(std::move(prediction));
   }
   std::ranges::move(bad.notes(), std::back_inserter(notes));
@@ -227,9 +242,15 @@ void Predictor::predict_into(const std::vector<std::filesystem::path>& paths, co
   if (!state_->takes_whole_images())
     fail(R"(the task "{}" has no images to write. Leave out --out, or set the task.)", task().name);
   if (out.empty()) fail("predict_into needs a folder");
-  const PredictionFolder folder(paths, out);
+  PredictionFolder folder(paths, out);
   std::vector<std::string> unwanted;
-  state_->predict_files(folder.inputs(), &folder, take, notes != nullptr ? *notes : unwanted);
+  try {
+    state_->predict_files(folder.inputs(), &folder, take, notes != nullptr ? *notes : unwanted);
+  } catch (...) {
+    folder.write_table();  // so that it agrees with the pictures so far
+    throw;
+  }
+  folder.write_table();
 }
 
 std::string Predictor::json(const Prediction& prediction) const {

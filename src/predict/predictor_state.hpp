@@ -3,6 +3,7 @@
 #include "data/images/image.hpp"
 #include "data/units.hpp"
 #include "predict/inference.hpp"
+#include "predict/prediction_folder.hpp"
 #include "tarn/predict.hpp"
 
 /// What the Predictor and the Learner are made of: the ways in, the way out, and their shared state.
@@ -25,27 +26,6 @@ Image in_model_units(Image image, const std::string& place, const Preprocessing&
 /// For a task that takes any size: one input whole, with the model's channels and in its own units.
 Image image_of_input(const SampleInput& input, const Preprocessing& options);
 
-/// The folder that takes the images that a model predicts. A hidden list in it has a hash of each, so that a later
-/// prediction replaces only an earlier one that nobody has changed.
-class PredictionFolder {
- public:
-  /// Gives each file among `paths` its place below `out`. Throws if two would share one, or if a prediction could
-  /// replace any other file.
-  PredictionFolder(const std::vector<std::filesystem::path>& paths, std::filesystem::path out);
-
-  const std::vector<std::filesystem::path>& inputs() const { return inputs_; }
-  /// Writes the prediction for an input in that one's form, and returns the file. `axes` are the model's.
-  std::filesystem::path write(size_t position, const ImageFile& input, const Image& prediction, int axes) const;
-
- private:
-  void check_replaces_only_predictions() const;
-
-  std::filesystem::path out_;
-  std::vector<std::filesystem::path> inputs_;
-  /// Without their extensions, which may depend on the predictions.
-  std::vector<std::filesystem::path> stems_;
-};
-
 struct Predictor::State {
   State(std::shared_ptr<LoadedModel> loaded, const Setting& config);
 
@@ -55,8 +35,10 @@ struct Predictor::State {
   /// For raw samples of the model's input, one after the other, or for the windows of one long recording.
   void predict_samples(std::span<const float> samples, std::span<Prediction> predictions);
   void predict_windows(std::span<const float> windows, Prediction& prediction);
+  void write_into(PredictionFolder& folder, size_t position, const ImageFile& file, const Image& input,
+                  Prediction& prediction) const;
   /// Writes the predictions too, if there is a `folder`.
-  void predict_files(const std::vector<std::filesystem::path>& files, const PredictionFolder* folder,
+  void predict_files(const std::vector<std::filesystem::path>& files, PredictionFolder* folder,
                      const std::function<void(Prediction)>& take, std::vector<std::string>& notes);
 
   std::shared_ptr<LoadedModel> model;

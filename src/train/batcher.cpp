@@ -17,6 +17,7 @@ Batcher::Batcher(const Job& job, const Dataset& dataset, const Augmentation& aug
       on_host_(augmentation),
       on_device_{.cutout = augmentation.cutout, .mixup = augmentation.mixup} {
   job.check(dataset, augmentation);
+  if (!job.task->takes_mirror_images()) on_host_.flip = on_host_.flip_vertical = false;
   const Sizing sizing = job.spec.type.sizing;
   if (sizing == Sizing::Crop) {
     first_crops_.push_back(0);
@@ -55,15 +56,15 @@ NamedArrays Batcher::blank(int64_t rows) const {
   return batch;
 }
 
-void Batcher::gather(std::span<const int32_t> numbers, uint64_t key, NamedArrays& batch) const {
+void Batcher::gather(std::span<const int32_t> numbers, std::optional<uint64_t> key, NamedArrays& batch) const {
   if (batch.empty() || batch.at("input").shape().batch() != std::ssize(numbers)) batch = blank(std::ssize(numbers));
   if (features_ != nullptr) std::ranges::copy(numbers, batch.at("numbers").values<int32_t>().begin());
   for (int64_t position = 0; const int32_t number : numbers) {
-    const BatchItem item{batch, position++, job_.spec.output};
+    const BatchItem item{batch, position++, job_.spec.output, key.has_value()};
     if (features_ != nullptr && features_->has(number)) {
       encode(number, job_.example(dataset_, number), item);
     } else {
-      write_item(number, random::derive(key, to_size(number)), item);
+      write_item(number, random::derive(key.value_or(0), to_size(number)), item);
     }
   }
 }

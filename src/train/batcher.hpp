@@ -71,8 +71,8 @@ class Batcher {
   /// The samples in an epoch.
   int64_t size() const { return first_crops_.empty() ? dataset_.size() : first_crops_.back(); }
   NamedArrays blank(int64_t rows) const;
-  /// `key` and a sample's number fix its augmentation. May run on another thread than the network.
-  void gather(std::span<const int32_t> numbers, uint64_t key, NamedArrays& batch) const;
+  /// `key` and a sample's number fix its augmentation; a test has no key. May run on another thread than the network.
+  void gather(std::span<const int32_t> numbers, std::optional<uint64_t> key, NamedArrays& batch) const;
 
   /// Null unless the output of frozen layers is kept.
   FeatureCache* features() const { return features_.get(); }

@@ -65,7 +65,7 @@ void Evaluator::run_batches(const Add& add) {
   const auto load = [&](int64_t number, Batch& batch) {
     std::vector<int32_t> indices(to_size(rows_of(number)));
     std::iota(indices.begin(), indices.end(), static_cast<int32_t>(number * batch_size_));
-    batcher_.gather(indices, 0, batch.sides.front());
+    batcher_.gather(indices, std::nullopt, batch.sides.front());
   };
   Prefetcher batches(load, share.first, share.first + share.count, batch_size_ * job_.spec.input.elements());
   const SpatialSize frame = spatial_size(job_.spec.input);

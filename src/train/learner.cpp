@@ -188,7 +188,7 @@ const std::vector<EpochMetrics>& Learner::fit(std::shared_ptr<const Dataset> sam
 void Learner::keep_results(std::vector<EpochMetrics> history, const FitOptions& options) {
   history_ = std::move(history);
   scores_ = history_.at(to_size(kept_epoch(history_, options) - 1)).test;
-  if (scores_) model_->info.calibration = scores_->calibration;
+  if (scores_ && scores_->calibration) model_->info.calibration = scores_->calibration;
 }
 
 Evaluation Learner::evaluate(const Setting& config, std::vector<std::string>* notes) {

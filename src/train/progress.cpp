@@ -73,8 +73,10 @@ void Progress::finish_epoch(const EpochMetrics& metrics) {
   std::string scores;
   if (const auto& test = metrics.test) {
     scores = fmt::format(", test loss {:.4f}", test->loss);
-    for (const Metric& metric : metrics_)
-      scores += fmt::format(", {} {}", metric.title, metric.text(test->metric(metric.name)));
+    for (const Metric& metric : metrics_) {
+      if (const double value = test->metric(metric.name); !std::isnan(value))
+        scores += fmt::format(", {} {}", metric.title, metric.text(value));
+    }
   }
   log(fmt::format("{}: train loss {:.4f}{}, {:.1f} s", epoch_name(metrics.epoch), metrics.train_loss, scores,
                   metrics.seconds));

@@ -43,11 +43,6 @@ void check_monitor(const std::string& monitor, const TaskType& task) {
        fmt::join(names, ", "));
 }
 
-/// With a limit on the time, more than any run reaches.
-int64_t plan_steps(const FitOptions& options, int64_t epoch_steps) {
-  return epoch_steps * (options.minutes > 0 ? 1'000'000'000 : options.epochs);
-}
-
 std::unique_ptr<Optimizer> optimizer_for(const TrainingMethod& method, const FitOptions& options) {
   if (!method.optimizer) return nullptr;
   return std::make_unique<Optimizer>(method.model, *method.optimizer,
@@ -109,7 +104,7 @@ Run::Run(const TrainingMethod& method, const Loss& loss, const Data& data, const
       updater_(method, optimizer_.get(), batcher_, sampler_, loss),
       average_(network_, options.ema),
       epoch_steps_(sampler_.steps_per_epoch()),
-      planned_steps_(plan_steps(options, epoch_steps_)),
+      planned_steps_(epoch_steps_ * (fills_time() ? 1'000'000'000 : options.epochs)),
       last_step_(std::min(planned_steps_, options.max_steps > 0 ? options.max_steps : INT64_MAX)),
       progress_(options, job_.spec.type.metrics) {
   if (is_scored(job_.spec.type)) check_class_names(data, job_.classes.count);
@@ -164,13 +159,15 @@ void Run::begin() {
   agreed_seconds_ = earlier_seconds_ + state_.epoch_seconds;
   if (state_.step > 0 && share_done() == 1) last_step_ = state_.step;
 
-  progress_.log(fmt::format(
-      "training on {} samples for {}, on {}{}", data_.train->size(),
-      options_.minutes > 0 ? fmt::format("{:.3g} minutes", options_.minutes) : fmt::format("{} steps", last_step_),
-      processes_.size() > 1 ? fmt::format("{} processes with ", processes_.size()) : "",
-      network_.device().description()));
+  progress_.log(
+      fmt::format("training on {} samples for {}, on {}{}", data_.train->size(),
+                  fills_time() ? fmt::format("{:.3g} minutes", options_.minutes) : fmt::format("{} steps", last_step_),
+                  processes_.size() > 1 ? fmt::format("{} processes with ", processes_.size()) : "",
+                  network_.device().description()));
   if (batcher_.features() != nullptr)
     progress_.log("the first layers are frozen and their input does not change, so they run once for each sample");
+  if ((options_.augment.flip || options_.augment.flip_vertical) && !job_.task->takes_mirror_images())
+    progress_.log("no sample is flipped, since the task cannot tell what its targets would become");
   progress_.start(share_done());
   stopwatch_ = {};
 }
@@ -182,8 +179,11 @@ bool Run::is_finished() const {
 
 double Run::seconds_spent() const { return earlier_seconds_ + state_.epoch_seconds + stopwatch_.seconds(); }
 
+// Without a backward pass a test sample takes as long as any other, so the one test needs its share of the time.
 double Run::share_done() const {
-  const double by_clock = options_.minutes > 0 ? agreed_seconds_ / (60 * options_.minutes) : 0;
+  const double tested =
+      fills_time() || !evaluator_ ? 0 : static_cast<double>(data_.test->size()) / static_cast<double>(batcher_.size());
+  const double by_clock = options_.minutes > 0 ? agreed_seconds_ * (1 + tested) / (60 * options_.minutes) : 0;
   return std::clamp(by_clock, static_cast<double>(state_.step) / static_cast<double>(last_step_), 1.0);
 }
 
@@ -279,6 +279,7 @@ void Run::save_epoch(bool is_kept) {
 }
 
 void Run::calibrate(std::optional<Evaluation>& scores) {
+  if (scores && scores->calibration) return job_.set_calibration(scores->calibration);
   const Dataset& test = *data_.test;
   std::optional<Inference> inference;
   const auto wanted = [&](int64_t index) { return job_.example(test, index); };
@@ -294,6 +295,8 @@ void Run::calibrate(std::optional<Evaluation>& scores) {
 void Run::finish() {
   average_.swap();
   if (state_.step < last_step_) progress_.log(fmt::format("no gain for {} epochs, so the run ends", options_.patience));
+  if (!updater_.learns_weights() && state_.step < epoch_steps_)
+    progress_.log(fmt::format("the run has ended after {}% of the samples", 100 * state_.step / epoch_steps_));
   if (kept() < std::ssize(state_.history)) {
     load_weights(network_, {state_.best_weights, {}}, "the best epoch");
     progress_.log(fmt::format("keeping the weights of epoch {}", kept()));

@@ -45,6 +45,8 @@ class Run {
   void begin();
   void resume(RunFolder& folder);
   int64_t kept() const { return options_.keep_best ? best_.number() : std::ssize(state_.history); }
+  /// Whether the run has as many epochs as its time allows.
+  bool fills_time() const { return options_.minutes > 0 && updater_.learns_weights(); }
   bool is_finished() const;
   double seconds_spent() const;
   /// The share of the run that is over, as the first process last told it.

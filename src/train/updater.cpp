@@ -20,6 +20,14 @@ double sum_of_parts(double own, const Shard& share) {
   return sum;
 }
 
+void freeze_all_but_memory(Layer& model, const std::string& task) {
+  const std::vector<NamedParameter> all = model.parameters();
+  const auto is_memory = [](const NamedParameter& named) { return named.parameter->role == Parameter::Role::Memory; };
+  if (std::ranges::none_of(all, is_memory))
+    fail(R"(the task "{}" trains no weights, and the model has no memory_bank to fill)", task);
+  for (const NamedParameter& named : all) named.parameter->frozen |= !is_memory(named);
+}
+
 }  // namespace
 
 void check_finite(const std::string& what, double value, int64_t step) {
@@ -41,7 +49,8 @@ Updater::Updater(const TrainingMethod& method, Optimizer* optimizer, const Batch
       sampler_(sampler),
       loss_(loss),
       losses_(Tensor::full(method.device, {kMaxWaiting + sampler.first_batch_of(1)}, 0)) {
-  if (sampler.first_batch_of(1) > 1) sum_.emplace(method.model, method.device, *optimizer);
+  if (!learns_weights()) freeze_all_but_memory(method.model, batcher.job().spec.type.name);
+  if (sampler.first_batch_of(1) > 1 && learns_weights()) sum_.emplace(method.model, method.device, *optimizer);
   const Step& step = plan_for(sampler.share_of(0)).step;
   if (sum_) sum_->prepare();
   if (method.is_own()) find_own_state(step);
@@ -56,6 +65,7 @@ NamedTensors Updater::train_on(const Feed& feed) {
     if (batcher_.job().spec.type.outputs.size() > 1) return feed.loss(loss_, outputs);
     return total_loss(model, outputs, [&](const Tensor& output) { return feed.loss(loss_, {output}); });
   };
+  if (!learns_weights()) return {{"loss", task_loss()}};
   const Tensor value = method_.own_loss ? backward_within(model, [&] { return method_.own_loss(feed.batch()); })
                                         : backward(model, task_loss);
   sum_ ? sum_->add() : optimizer_->step();

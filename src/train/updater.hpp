@@ -47,6 +47,8 @@ class Updater {
   /// The tensors that a program's own code changes, beside the model's and that optimizer's.
   const Tensors& own_state() const { return own_state_; }
 
+  bool learns_weights() const { return method_.is_own() || batcher_.job().spec.type.learns_weights; }
+
   /// Runs the step with this number, from 0, and returns how many samples it had.
   int64_t update(int64_t step, const std::function<Batch&()>& next_batch);
 

@@ -9,7 +9,7 @@ WeightAverage::WeightAverage(Layer& network, double decay) : decay_(decay) {
   if (decay == 0) return;
   for (const auto& [name, parameter] : network.parameters()) {
     const Tensor& weight = parameter->value;
-    if (parameter->frozen || !is_floating(weight.dtype())) continue;
+    if (parameter->frozen || parameter->role == Parameter::Role::Memory || !is_floating(weight.dtype())) continue;
     const Tensor average = averages_[name] = Tensor::empty(network.device(), weight.shape(), weight.dtype());
     average.copy_from(weight);
     pairs_.emplace_back(average, weight);

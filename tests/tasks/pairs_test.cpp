@@ -105,7 +105,7 @@ TEST_CASE_FIXTURE(Pairs, "a target finds its input in any letter case, with a su
 TEST_CASE_FIXTURE(Pairs, "a bad pair is named with its cause, or skipped and counted") {
   write_blobs(*this);
   CHECK_FAILS("targets is required", load("", "segment", "path = 'images'\n"));
-  CHECK_FAILS("need task = \"segment\", \"restore\" or \"detect\"", load("", "classify"));
+  CHECK_FAILS("need a task such as \"segment\", \"restore\" or \"detect\"", load("", "classify"));
   CHECK_FAILS("masks/cell0.png: has the value 2, which is no class", load("classes = ['a', 'b']"));
   write_image(path() / "masks/cell3.png", blob_mask({1, 5, 6}, 0));
   CHECK_FAILS("masks/cell3.png: the mask is 6x5, but its input", load());

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "tarn/image.hpp"
 
 namespace tarn {
@@ -17,9 +15,5 @@ Box box_around_turned(const Box& box, double degrees);
 double shared_area(const Box& a, const Box& b);
 /// Intersection over union.
 double iou(const Box& a, const Box& b);
-
-/// An image in 8-bit colour, with each box in its class's colour under its name and, below 1, its score.
-Image with_boxes(const Image& image, std::span<const Box> boxes, std::span<const uint32_t> colors,
-                 std::span<const std::string> names);
 
 }  // namespace tarn

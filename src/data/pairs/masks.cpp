@@ -21,7 +21,8 @@ constexpr int64_t kMaxMaskClasses = 4096;
 constexpr int64_t kMaxInstances = 65536;
 /// The name of the second of two classes that makes every value but 0 that class.
 constexpr std::string_view kInstances = "instances";
-constexpr std::string_view kInstanceAdvice = R"(set data.classes = ["background", "instances"] to make them one class)";
+constexpr std::string_view kInstanceAdvice =
+    R"(set data.classes = ["background", "instances"] to make them one class, or task = "instances" to separate them)";
 /// The colour of a pixel with no data.
 constexpr int64_t kNoData = INT64_MIN;
 

@@ -23,11 +23,22 @@ OwnSplits splits_of(const UnpairedFiles& files) {
 
 }  // namespace
 
+void check_mask_size(const Image& mask, const Image& input, const PairedFiles& files) {
+  if (mask.size() == input.size()) return;
+  fail("{}: the mask is {}, but its input {} is {}", files.target.string(), size_text(mask.size()),
+       files.input.string(), size_text(input.size()));
+}
+
 PairReader::PairReader(const DataOptions& given, const TargetHints& hints)
     : SplitReader(given), hints_(hints), room_(memory_for_data(given.memory)) {
   if (options.shape.size() < 2 || options.shape.size() > 4)
     fail("model.input must be the channels and the 1 to 3 sizes of a training crop, got {}",
          Shape(options.shape).str());
+}
+
+void PairReader::refuse_made_inputs() const {
+  if (options.noise > 0 || options.downscale > 1)
+    fail(R"([data]: noise and downscale are for task = "restore". Use augment.noise and augment.scale.)");
 }
 
 Example PairReader::sized(Example example, const Preprocessing& options, Sizing sizing) {
@@ -100,7 +111,8 @@ std::shared_ptr<Dataset> PairReader::read_split(const UnpairedFiles& unpaired, b
   std::vector<PairedFiles> files = pair_files(unpaired, bad);
   const ReadPair read_whole = prepare(files, for_training, bad);
   const auto read = [read_whole, given = options, sizing = hints_.sizing](const PairedFiles& own, UnitSurvey& units) {
-    return sized(read_whole(own, units), given, sizing);
+    Example whole = read_whole(own, units);
+    return with_place(own.input, [&] { return sized(std::move(whole), given, sizing); });
   };
   const auto read_first = [&](const PairedFiles& own) {
     const uint64_t identity = identity_of_file(own.input);

@@ -19,6 +19,9 @@ std::shared_ptr<Dataset> as_dataset(std::vector<LazyExample> examples, const Sha
 /// `axes` are the model's.
 int64_t scale_of(const Image& input, const Image& target, int axes);
 
+/// Throws unless a mask has the size of its input.
+void check_mask_size(const Image& mask, const Image& input, const PairedFiles& files);
+
 /// Reads inputs of any sizes, each with its target in another file.
 class PairReader : public SplitReader {
  public:
@@ -36,6 +39,9 @@ class PairReader : public SplitReader {
                            UnitSurvey& units) {
     return units.add_and_scale(read_image_file(file, options, channels).image, file, options);
   }
+
+  /// For targets from which no inputs can be made.
+  void refuse_made_inputs() const;
 
   virtual bool needs_targets() const { return true; }
   virtual UnpairedFiles list_files(const std::filesystem::path& inputs, const std::filesystem::path& targets) const {
@@ -72,5 +78,7 @@ class PairReader : public SplitReader {
 
 /// For images with boxes, in VOC, YOLO or COCO files.
 std::unique_ptr<SplitReader> box_reader(const DataOptions& request, const TargetHints& hints);
+/// For images with points, in DeepLabCut's CSV files, or YOLO's or COCO's.
+std::unique_ptr<SplitReader> keypoint_reader(const DataOptions& request, const TargetHints& hints);
 
 }  // namespace tarn

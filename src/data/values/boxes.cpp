@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "data/images/painter.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"
 #include "formats/content_hash.hpp"
@@ -53,13 +54,14 @@ struct BoxesKind : ValueKind {
 
   void describe(const std::string& name, const AnyValue& value, const Classes& classes,
                 PredictionJson& json) const override {
-    const auto rounded = [](double side) { return std::round(100 * side) / 100; };
     json[name] = PredictionJson::array();
     for (const Box& box : value.as<Boxes>()) {
-      json[name].push_back({{"class", classes.name(box.label)},
-                            {"label", box.label},
-                            {"score", box.score},
-                            {"box", {rounded(box.left), rounded(box.top), rounded(box.right), rounded(box.bottom)}}});
+      json[name].push_back(
+          {{"class", classes.name(box.label)},
+           {"label", box.label},
+           {"score", box.score},
+           {"box",
+            {to_hundredths(box.left), to_hundredths(box.top), to_hundredths(box.right), to_hundredths(box.bottom)}}});
     }
   }
   void describe(const AnyValue& value, const Classes& classes, std::vector<std::string>& columns) const override {
@@ -69,7 +71,13 @@ struct BoxesKind : ValueKind {
     }
   }
   Image drawn(const AnyValue& value, const Image& input, const Classes& classes) const override {
-    return with_boxes(input, value.as<Boxes>(), classes.colors, classes.names);
+    Painter painter(input);
+    const auto& boxes = value.as<Boxes>();
+    for (const Box& box : boxes) painter.outline(box, classes.colors[to_size(box.label)]);
+    // The most confident come first, and are to lie on top.
+    for (auto box = boxes.rbegin(); box != boxes.rend(); ++box)
+      painter.caption(box->left, box->top, classes.names, box->label, box->score, classes.colors[to_size(box->label)]);
+    return std::move(painter.image);
   }
 };
 

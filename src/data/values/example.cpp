@@ -89,6 +89,16 @@ Example warped_targets(const Example& example, const Warp& warp) {
   return moved;
 }
 
+Image warped_labels(const Image& whole, const Warp& warp) {
+  Image part = Image::blank(warp.size_in(whole), whole.channels, whole.type);
+  std::vector<float> crop(to_size(part.pixel_count() * part.channels));
+  warp.move(whole, Filter::Nearest, 1, crop);
+  with_numbers(part, [&]<class T>(std::span<T> labels) {
+    std::ranges::transform(crop, labels.begin(), [](float label) { return static_cast<T>(label); });
+  });
+  return part;
+}
+
 Example letterboxed(Example example, const Shape& frame, Filter filter) {
   const SpatialSize from = example.get<Image>("input").size();
   if (frame.rank() != 3) fail("the task needs model.input to be [channels, height, width], but it is {}", frame.str());

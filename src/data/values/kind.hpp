@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -12,6 +13,9 @@ namespace tarn {
 /// With float32 numbers, which then print in their shortest form.
 using PredictionJson =
     nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, int64_t, uint64_t, float>;
+
+/// A place or a size in pixels, as it is printed.
+inline double to_hundredths(double pixels) { return std::round(100 * pixels) / 100; }
 
 /// What it takes to show a model's classes.
 struct Classes {
@@ -29,6 +33,8 @@ struct Classes {
 
 /// The samples, objects or pixels of each class.
 using ClassCounts = std::map<int64_t, double>;
+
+using TextRows = std::vector<std::vector<std::string>>;
 
 /// All that Tarn does with the values of one type. Each function takes a value of that type.
 class ValueKind {
@@ -74,6 +80,10 @@ class ValueKind {
   /// Adds to what `tarn predict` prints, with `--json` and without.
   virtual void describe(const std::string& /*name*/, const AnyValue&, const Classes&, PredictionJson&) const {}
   virtual void describe(const AnyValue&, const Classes&, std::vector<std::string>& /*columns*/) const {}
+  /// What a program gets as `Prediction::image`, or null.
+  virtual const Image* pixels(const AnyValue& value) const { return image(value); }
+  /// For the table that `--out` writes: a header and then rows. Empty if the kind has none.
+  virtual TextRows tabulated(const AnyValue& /*value*/, const Classes& /*classes*/) const { return {}; }
   /// As a picture, or on its input. Empty unless it is spatial.
   virtual Image drawn(const AnyValue& /*value*/, const Image& /*input*/, const Classes& /*classes*/) const {
     return {};
@@ -93,6 +103,8 @@ ClassCounts classes_in(const Example& example, int64_t classes);
 
 /// Without the input.
 Example warped_targets(const Example& example, const Warp& warp);
+/// The crop of an image whose numbers must not be blended.
+Image warped_labels(const Image& whole, const Warp& warp);
 /// With its input as large as fits in `frame` at its own aspect. The padding is left to `Warp::Border::Black`.
 Example letterboxed(Example example, const Shape& frame, Filter filter);
 /// With the input that a model is tested on, whose noise depends only on `key`.

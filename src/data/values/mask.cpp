@@ -10,10 +10,7 @@ namespace {
 /// For inputs with a mask each.
 class MaskReader : public PairReader {
  public:
-  MaskReader(const DataOptions& given, const TargetHints& hints) : PairReader(given, hints) {
-    if (options.noise > 0 || options.downscale > 1)
-      fail(R"([data]: noise and downscale are for task = "restore". Use augment.noise and augment.scale.)");
-  }
+  MaskReader(const DataOptions& given, const TargetHints& hints) : PairReader(given, hints) { refuse_made_inputs(); }
 
  private:
   ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) override {
@@ -29,9 +26,8 @@ class MaskReader : public PairReader {
     return [classes, given = options](const PairedFiles& own, UnitSurvey& units) {
       Image input = read_scaled(own.input, given, given.shape[0], units);
       Mask mask{classes.apply(read_mask_file(own.target, given), own.target)};
-      if (input.size() == mask.size()) return Example{{{"input", std::move(input)}, {"target", std::move(mask)}}};
-      fail("{}: the mask is {}, but its input {} is {}", own.target.string(), size_text(mask.size()),
-           own.input.string(), size_text(input.size()));
+      check_mask_size(mask, input, own);
+      return Example{{{"input", std::move(input)}, {"target", std::move(mask)}}};
     };
   }
 };
@@ -49,14 +45,7 @@ struct MaskKind : ValueKind {
   const Image* image(const AnyValue& value) const override { return &value.as<Mask>(); }
 
   AnyValue warped(const AnyValue& value, const Warp& warp) const override {
-    const auto& whole = value.as<Mask>();
-    Mask part{Image::blank(warp.size_in(whole), whole.channels, whole.type)};
-    std::vector<float> crop(to_size(part.pixel_count() * part.channels));
-    warp.move(whole, Filter::Nearest, 1, crop);
-    with_numbers(part, [&]<class T>(std::span<T> labels) {
-      std::ranges::transform(crop, labels.begin(), [](float label) { return static_cast<T>(label); });
-    });
-    return part;
+    return Mask{warped_labels(value.as<Mask>(), warp)};
   }
   AnyValue resized(const AnyValue& value, const SpatialSize& from, const SpatialSize& to, Filter) const override {
     return from == to ? value : Mask{resized_along(value.as<Mask>(), from, to, Filter::Nearest)};

@@ -13,6 +13,7 @@ void write_metadata(const Metadata& metadata, Model& model) {
   for (const auto& [key, value] : preprocessing_table(info)) model.metadata["tarn." + key] = value.str();
   if (!metadata.samples.empty()) model.metadata["tarn.shapes"] = encode(metadata.samples).str();
   if (info.config["task"]) model.metadata["tarn.task"] = info.config["task"].str();
+  if (info.calibration) model.metadata["tarn.calibration"] = info.calibration.str();
   for (const std::string table : {"data", "loss"}) {
     const Setting shown = without_private_keys(info.config[table]);
     const auto* entries = shown.get_if<Setting::Table>();
@@ -43,6 +44,7 @@ std::optional<Metadata> read_metadata(const Model& model) {
   schema.read(given, "the metadata");
   if (info.normalization.mean.empty() || info.normalization.std.empty()) fail("the metadata's mean or std is empty");
   if (!task.empty()) info.config.set("task", encode(task));
+  info.calibration = entry("calibration");
   for (const std::string table : {"data", "loss"}) {
     const Setting value = entry(table);
     if (!value) continue;

@@ -23,7 +23,8 @@ std::string picture_figure(const Image& picture, const char* caption, bool is_si
   for (float& value : values) value = clips ? std::clamp(value, 0.0F, 1.0F) : value;
   const Shape shape =
       is_signal && !is_mask ? Shape{shown.channels, shown.width} : Shape{shown.channels, shown.height, shown.width};
-  return fmt::format("<figure>{}<figcaption>{}</figcaption></figure>", drawing(values, shape, kCaseSide), caption);
+  return fmt::format(R"(<figure style="max-width: {}vh">{}<figcaption>{}</figcaption></figure>)",
+                     20 + 60 * shown.width / shown.height, drawing(values, shape, kCaseSide), caption);
 }
 
 /// The middle of a large example. Of a target that is a picture, a part at full size shows more than the whole in
@@ -44,8 +45,8 @@ Example shown_part(const Job& job, const Example& whole) {
   return part;
 }
 
-std::string case_cards(const Job& job, const Dataset& data, const std::vector<Case>& cases, Inference& inference) {
-  const Metric& metric = job.spec.type.metrics.front();
+std::string case_cards(const Job& job, const Dataset& data, const std::vector<Case>& cases, const Metric& metric,
+                       Inference& inference) {
   std::string cards;
   for (const auto& [index, score] : cases) {
     const Example whole = job.example(data, index);
@@ -98,12 +99,13 @@ std::string mistakes_section(const Report& report, const Evaluation& scores) {
 std::string cases_section(const Job& job, const Data& data, const Evaluation& scores) {
   if (job.spec.type.sizing == Sizing::Resize || scores.worst.empty() || data.test == nullptr) return {};
   Inference inference(job, job.spec.input);
+  const Metric metric = scores.case_title.empty() ? job.spec.type.metrics.front() : Metric{{}, scores.case_title};
   std::string text =
       fmt::format(R"(<h2>Worst cases</h2><p class="note">A score is that of the whole file, and a picture shows the )"
                   "middle of a large one. Wrong targets tend to show up here.{}</p>{}",
-                  about_drawings(job.spec.input), case_cards(job, *data.test, scores.worst, inference));
+                  about_drawings(job.spec.input), case_cards(job, *data.test, scores.worst, metric, inference));
   if (!scores.typical.empty())
-    text += "<h2>Typical cases</h2>" + case_cards(job, *data.test, scores.typical, inference);
+    text += "<h2>Typical cases</h2>" + case_cards(job, *data.test, scores.typical, metric, inference);
   return text;
 }
 

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "config/files.hpp"
 #include "layers/built_in.hpp"
@@ -44,9 +45,11 @@ std::string headline_figures(const Report& report, const EpochMetrics& kept, con
     figures += fmt::format("<div class=\"card\"><dt>{}<dd>{}</div>\n", name, value);
   };
   if (kept.test) {
-    for (const Metric& metric : metrics)
+    for (const Metric& metric : metrics) {
+      if (std::isnan(kept.test->metric(metric.name))) continue;
       add(escaped(metric.name == "accuracy" ? "Test accuracy" : capitalized(metric.title)),
           metric.text(kept.test->metric(metric.name)));
+    }
     add("Test loss", rounded(kept.test->loss));
   }
   add("Train loss", rounded(kept.train_loss));

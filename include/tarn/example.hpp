@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -31,6 +32,37 @@ struct Labels {
 /// A class for each pixel. With 8 or 16 bits, white is ignored if the loss ignores any class.
 struct Mask : Image {};
 
+/// A number for each object's pixels, and 0 for the background.
+struct Instances : Image {};
+
+/// How unusual an image is. A target has a score of 1 if it shows a defect, and may have that one's mask as its map.
+struct Anomaly {
+  bool is_anomalous() const { return threshold && score > *threshold; }
+
+  double score = 0;
+  /// A model has none unless good images were held out from its training.
+  std::optional<double> threshold = 0.5;
+  /// The score of each pixel.
+  Image map{};
+};
+
+/// As in DeepLabCut and COCO, the middle of the first pixel is at 0.
+struct Keypoint {
+  double x = 0;
+  double y = 0;
+  /// How sure a model is of it. In a target, 0 means that it is missing.
+  double score = 1;
+};
+
+/// The points of one animal or part, one for each class.
+struct Keypoints {
+  std::vector<Keypoint> points{};
+  /// How many pixels of the original image make one, after resizing.
+  double scale = 1;
+  /// Whether augmentation has mirrored them. Each still has the class that it had.
+  bool are_mirrored = false;
+};
+
 using Boxes = std::vector<Box>;
 using NamedArrays = std::map<std::string, Array>;
 
@@ -40,9 +72,12 @@ class ValueKind;
 template <class T>
 const ValueKind& kind_of() = delete;
 // clang-format off
+template <> const ValueKind& kind_of<Anomaly>();
 template <> const ValueKind& kind_of<Array>();
 template <> const ValueKind& kind_of<Boxes>();
 template <> const ValueKind& kind_of<Image>();
+template <> const ValueKind& kind_of<Instances>();
+template <> const ValueKind& kind_of<Keypoints>();
 template <> const ValueKind& kind_of<Label>();
 template <> const ValueKind& kind_of<Labels>();
 template <> const ValueKind& kind_of<Mask>();

@@ -145,6 +145,16 @@ struct BatchNormOptions {
 TARN_LAYER(BatchNorm, BatchNormOptions, "batch_norm", TARN_BUILD; TARN_FORWARD; Tensor weight_; Tensor bias_;
            Parameter* running_mean_ = nullptr; Tensor running_var_; Tensor batches_tracked_);
 
+struct MemoryBankOptions {
+  int64_t size = 8192;
+
+  void declare(Schema& schema);
+};
+/// The cosine distance of each position's features to the nearest entry of a bank, which training fills.
+TARN_LAYER(MemoryBank, MemoryBankOptions, "memory_bank", TARN_BUILD; TARN_FORWARD;
+           void remember(const Tensor& patches, const Tensor& cosines, const Tensor& best);
+           Parameter* entries_ = nullptr; Tensor weights_; Tensor novelty_);
+
 struct GroupNormOptions {
   int64_t num_groups = 0;
   double eps = 1e-5;

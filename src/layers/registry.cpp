@@ -100,6 +100,7 @@ const std::vector<LayerType>& built_in_types() {
       layer_type<FromTokens>("The last tokens of the first input, as a map like the second"),
       layer_type<FeaturePyramid>("Merges a backbone's maps. Its inputs are the image and then those, finest first"),
       layer_type<UNet>("An encoder and a decoder of conv_blocks, whose levels are joined by addition"),
+      layer_type<MemoryBank>("Each position's cosine distance to the nearest entry of a bank, which training fills"),
       layer_type<TensorLayer>("In a saved module: a tensor of its own, which the file holds under the layer's name"),
       layer_type<OperationLayer>("In a saved module: one function of its own code, with all its tensors as inputs"),
   };

@@ -99,6 +99,7 @@ const std::vector<GradientCase>& gradient_cases() {
       {"type = 'transformer_block', num_heads = 2, layer_scale = true", {{2, 4, 3}}},
       {"type = 'feature_pyramid', channels = [2, 3], stride = 2",
        {{2, 1, 8, 8}, {2, 2, 2, 2}, {2, 3, 2, 2}, {2, 1, 1, 1}}},
+      {"type = 'memory_bank', size = 6", {{1, 3, 2, 2}}},
       {"type = 'unet', channels = [2, 3], downsample = 'stride', activation = 'tanh'", {{2, 1, 4, 4}}},
       {"type = 'network', layers = [{type = 'tensor', shape = [2, 5], learned = true}, "
        "{type = 'operation', op = 'matmul', sizes = [0, 1], inputs = ['input', '0']}]",

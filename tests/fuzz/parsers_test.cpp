@@ -14,6 +14,7 @@
 #include "devices/host_backend.hpp"
 #include "formats/hub.hpp"
 #include "support/hub.hpp"
+#include "support/poses.hpp"
 #include "support/shapes.hpp"
 #include "support/tones.hpp"
 #include "system/cgroups.hpp"
@@ -225,13 +226,25 @@ void read_label_table(const std::string& bytes) {
 #ifdef TARN_HAS_BOXES
 std::vector<Parser> box_parsers() {
   const auto reading = [](auto parse) { return [parse](const std::string& bytes) { parse(bytes, "file"); }; };
-  return {{"voc", {voc_file(shapes_in(0))}, reading(parse_voc)},
-          {"yolo",
-           {yolo_file(shapes_in(0)), "0 0.1 0.1 0.5 0.1 0.3 0.9\r\n"},
-           reading([](const std::string& text, const char* source) { parse_yolo(text, source, false); })},
-          {"names", {"ant\r\nbee\ncow\n\n"}, reading(parse_name_lines)},
-          {"coco", {coco_file(2)}, reading(parse_coco)},
-          {"yaml", {"names: [a, 'b c']\n", "nc: 2\nnames:\n  0: a\n  1: b\n"}, reading(parse_name_yaml)}};
+  return {
+      {"voc", {voc_file(shapes_in(0))}, reading(parse_voc)},
+      {"yolo",
+       {yolo_file(shapes_in(0)), "0 0.1 0.1 0.5 0.1 0.3 0.9\r\n"},
+       reading([](const std::string& text, const char* source) { parse_yolo(text, source, false); })},
+      {"names", {"ant\r\nbee\ncow\n\n"}, reading(parse_name_lines)},
+      {"coco", {coco_file(2)}, reading([](const std::string& text, const char* source) { parse_coco(text, source); })},
+      {"coco_poses", {coco_poses(2)}, reading([](const std::string& text, const char* source) {
+         parse_coco(text, source, Annotated::Keypoints);
+       })},
+      {"yolo_poses", {yolo_pose(0), yolo_pose(3)}, reading([](const std::string& text, const char* source) {
+         parse_yolo_poses(text, source, 0);
+       })},
+      {"deeplabcut",
+       {deeplabcut_table({0, 3}), "individuals;;a;a;a\nbodyparts;;b;b;b\ncoords;;x;y;likelihood\nc;d;1,5;NaN;1\n"},
+       reading(parse_deeplabcut)},
+      {"yaml",
+       {"kpt_shape: [2, 3]\nkpt_names:\n  0: [a, b]\n", "names: [a, 'b c']\n", "nc: 2\nnames:\n  0: a\n  1: b\n"},
+       reading(parse_name_yaml)}};
 }
 #endif
 

@@ -4,7 +4,11 @@
 namespace tarn {
 
 std::unique_ptr<SplitReader> box_reader(const DataOptions& /*request*/, const TargetHints& /*hints*/) {
-  fail("this build cannot read annotations of boxes. Install pugixml and yaml-cpp, and build again.");
+  fail("this build cannot read annotations of boxes or points. Install pugixml and yaml-cpp, and build again.");
+}
+
+std::unique_ptr<SplitReader> keypoint_reader(const DataOptions& request, const TargetHints& hints) {
+  return box_reader(request, hints);
 }
 
 }  // namespace tarn

@@ -17,6 +17,8 @@ auto parse_file(const fs::path& path, const auto& parse, size_t most_mebibytes =
   return parse(file.text(), path.string());
 }
 
+const char* noun_of(Annotated wanted) { return wanted == Annotated::Boxes ? "boxes" : "points"; }
+
 bool lists_names(const fs::path& file) {
   return has_extension(file, {".names"}) ||
          is_one_of(file.filename().native(), {"classes.txt", "labels.txt", "_darknet.labels"});
@@ -41,7 +43,8 @@ YoloDescription describe_yolo(const fs::path& targets, std::vector<std::string>&
     fs::path first;
     for (const fs::path& file : list_folder(folder, describes)) {
       const YoloDescription own = parse_file(file, lists_names(file) ? parse_name_lines : parse_name_yaml);
-      found.has_keypoints |= own.has_keypoints;
+      if (own.point_size > 0)
+        std::tie(found.point_size, found.point_names) = std::pair(own.point_size, own.point_names);
       if (found.names.empty()) std::tie(found.names, first) = std::pair(own.names, file);
       if (!own.names.empty() && own.names != found.names)
         fail("{} and {} name the classes differently", first.string(), file.string());
@@ -53,21 +56,17 @@ YoloDescription describe_yolo(const fs::path& targets, std::vector<std::string>&
   return found;
 }
 
-AnnotatedImages read_coco(const UnpairedFiles& files, BadItems& bad, std::vector<std::string>& notes) {
-  const fs::path& file = files.target_files.front();
-  CocoFile coco = parse_file(file, parse_coco, 1024);
-  if (files.target_files.size() > 1) {
-    fail("{} and {} could both hold the boxes. Name one in data.targets, and any for testing in data.test_targets.",
-         file.string(), files.target_files.back().string());
-  }
+/// For the formats in which one file lists many images.
+AnnotatedImages find_listed_images(std::vector<Annotation> listed, const UnpairedFiles& files, BadItems& bad,
+                                   std::vector<std::string>& notes) {
   const FileIndex index(files.input_files, files.inputs);
-  AnnotatedImages found{{}, {}, {coco.categories.begin(), coco.categories.end()}};
-  for (Annotation& annotation : coco.images) {
+  AnnotatedImages found;
+  for (Annotation& annotation : listed) {
     if (const std::optional<size_t> position = index.find(annotation.file, annotation.place)) {
       Annotation& known = found.by_image[index.files()[*position]];
       if (!known.place.empty()) fail("{} and {} are for one file", known.place, annotation.place);
       // Tools list the images that nobody has looked at yet, too.
-      if (annotation.boxes.empty()) annotation.is_unlabelled = true;
+      if (annotation.is_empty()) annotation.is_unlabelled = true;
       known = std::move(annotation);
     } else if (!files.has_other_splits) {
       bad.add(fmt::format("{}: there is no image {} among the inputs", annotation.place, excerpt(annotation.file)));
@@ -79,8 +78,31 @@ AnnotatedImages read_coco(const UnpairedFiles& files, BadItems& bad, std::vector
     if (!found.by_image.contains(image)) unlisted.push_back(image.filename());
   }
   if (!unlisted.empty())
-    notes.push_back(fmt::format("left out, as {} does not list them: {}", file.string(), some_of(unlisted)));
+    notes.push_back(fmt::format("left out, as {} does not list them: {}",
+                                (files.target_files.size() > 1 ? files.targets : files.target_files.front()).string(),
+                                some_of(unlisted)));
   return found;
+}
+
+AnnotatedImages read_coco(const UnpairedFiles& files, Annotated wanted, BadItems& bad,
+                          std::vector<std::string>& notes) {
+  const fs::path& file = files.target_files.front();
+  CocoFile coco = parse_file(
+      file, [&](std::string_view text, const std::string& source) { return parse_coco(text, source, wanted); }, 1024);
+  if (files.target_files.size() > 1) {
+    fail("{} and {} could both hold the {}. Name one in data.targets, and any for testing in data.test_targets.",
+         file.string(), files.target_files.back().string(), noun_of(wanted));
+  }
+  AnnotatedImages found = find_listed_images(std::move(coco.images), files, bad, notes);
+  found.declared = {coco.categories.begin(), coco.categories.end()};
+  return found;
+}
+
+AnnotatedImages read_deeplabcut(const UnpairedFiles& files, BadItems& bad, std::vector<std::string>& notes) {
+  std::vector<Annotation> rows;
+  for (const fs::path& file : files.target_files)
+    std::ranges::move(parse_file(file, parse_deeplabcut, 256), std::back_inserter(rows));
+  return find_listed_images(std::move(rows), files, bad, notes);
 }
 
 void check_outlines_are_no_poses(const AnnotatedImages& found, const fs::path& targets) {
@@ -99,34 +121,47 @@ void check_outlines_are_no_poses(const AnnotatedImages& found, const fs::path& t
 
 }  // namespace
 
-UnpairedFiles list_box_files(const fs::path& inputs, const fs::path& targets) {
+UnpairedFiles list_annotated_files(const fs::path& inputs, const fs::path& targets, Annotated wanted) {
   if (std::error_code absent; !fs::exists(targets, absent))
     fail("{}: there is no such file or folder", targets.string());
   std::map<std::string, std::vector<fs::path>> by_kind;
   for_each_file(targets, [&](const fs::path& file) {
-    if (has_extension(file, {".xml", ".json"}) || (has_extension(file, {".txt"}) && !is_other_text(file)))
+    if (has_extension(file, {wanted == Annotated::Boxes ? ".xml" : ".csv", ".json"}) ||
+        (has_extension(file, {".txt"}) && !is_other_text(file)))
       by_kind[folded(file.extension().native())].push_back(file);
   });
   if (by_kind.size() > 1) by_kind.erase(".json");  // such as the notes of a tool
-  if (by_kind.empty()) fail("{}: holds no VOC .xml, YOLO .txt or COCO .json files", targets.string());
-  const auto& [kind, files] = *by_kind.begin();
+  if (by_kind.empty())
+    fail("{}: holds no {}, YOLO .txt or COCO .json files", targets.string(),
+         wanted == Annotated::Boxes ? "VOC .xml" : "DeepLabCut .csv");
+  auto& [kind, files] = *by_kind.begin();
   if (by_kind.size() > 1) {
-    fail("{} and {} could both hold the boxes. Name one COCO file, or a folder of one format.", files.front().string(),
-         by_kind.rbegin()->second.back().string());
+    fail("{} and {} could both hold the {}. Name one COCO file, or a folder of one format.", files.front().string(),
+         by_kind.rbegin()->second.back().string(), noun_of(wanted));
   }
+  // DeepLabCut keeps a model's guesses beside what people have marked.
+  const auto is_marked = [](const fs::path& file) { return folded(file.stem().native()).starts_with("collecteddata"); };
+  if (kind == ".csv" && std::ranges::any_of(files, is_marked)) std::erase_if(files, std::not_fn(is_marked));
   // One file for all images is named as none of them, so only its content can show another tool's format.
   if (kind == ".xml" && files.size() == 1) parse_file(files.front(), parse_voc);
   return {inputs, targets, list_image_files(inputs), files};
 }
 
-AnnotatedImages read_annotations(const UnpairedFiles& files, BadItems& bad, std::vector<std::string>& notes) {
+AnnotatedImages read_annotations(const UnpairedFiles& files, Annotated wanted, BadItems& bad,
+                                 std::vector<std::string>& notes) {
   const auto are = [&](std::string_view extension) {
     return !files.target_files.empty() && has_extension(files.target_files.front(), {extension});
   };
-  if (are(".json")) return read_coco(files, bad, notes);
+  if (are(".json")) return read_coco(files, wanted, bad, notes);
+  if (are(".csv")) return read_deeplabcut(files, bad, notes);
   const YoloDescription yolo = are(".txt") ? describe_yolo(files.targets, notes) : YoloDescription();
+  const auto point_names = std::make_shared<const std::vector<std::string>>(yolo.point_names);
   const auto parse = [&, is_voc = are(".xml")](std::string_view text, const std::string& source) {
-    return is_voc ? parse_voc(text, source) : parse_yolo(text, source, yolo.has_keypoints);
+    if (wanted == Annotated::Boxes)
+      return is_voc ? parse_voc(text, source) : parse_yolo(text, source, yolo.point_size > 0);
+    Annotation annotation = parse_yolo_poses(text, source, yolo.point_size);
+    annotation.point_names = point_names;
+    return annotation;
   };
   AnnotatedImages found{{}, yolo.names, {yolo.names.begin(), yolo.names.end()}};
   std::vector<PairedFiles> pairs = match_files(files, bad);

@@ -16,21 +16,7 @@
 namespace tarn {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr size_t kMaxBoxes = 10'000;
-
-void check_size(const Annotation& annotation, const Image& image, const fs::path& file) {
-  const auto width = static_cast<double>(image.width);
-  const auto height = static_cast<double>(image.height);
-  if (annotation.width <= 0 || annotation.height <= 0 || (annotation.width == width && annotation.height == height))
-    return;
-  fail("{}: is for an image of {}x{}, but {} is {} as it is displayed. {}", annotation.place, annotation.width,
-       annotation.height, file.string(), size_text(image.size()),
-       annotation.width == height && annotation.height == width
-           ? "Was it labelled without regard to its EXIF orientation?"
-           : "Was it resized after it was labelled?");
-}
 
 /// In one order and to a 64th of a pixel, so that the format and its digits do not matter.
 std::vector<Box> boxes_in_pixels(const Annotation& annotation, const Image& image) {
@@ -103,59 +89,11 @@ class BoxCensus {
   std::map<std::string, Counts> by_place_;
 };
 
-class BoxReader : public PairReader {
+class BoxReader : public AnnotationReader {
  public:
-  BoxReader(const DataOptions& given, const TargetHints& hints) : PairReader(given, hints) {
-    if (options.noise > 0 || options.downscale > 1) fail(R"([data]: noise and downscale are for task = "restore")");
-  }
+  BoxReader(const DataOptions& given, const TargetHints& hints) : AnnotationReader(given, hints, Annotated::Boxes) {}
 
  private:
-  UnpairedFiles list_files(const fs::path& inputs, const fs::path& targets) const override {
-    return list_box_files(inputs, targets);
-  }
-
-  /// Faults and notes are left for when the files are read in earnest.
-  static AnnotatedImages glance_at(const UnpairedFiles& files) {
-    BadItems later(true);
-    std::vector<std::string> notes;
-    return read_annotations(files, later, notes);
-  }
-
-  bool has_targets(const UnpairedFiles& files) const override {
-    return std::ranges::any_of(glance_at(files).by_image,
-                               [](const auto& entry) { return !entry.second.boxes.empty(); });
-  }
-
-  std::vector<PairedFiles> pair_files(const UnpairedFiles& files, BadItems& bad) override {
-    found_ = std::make_shared<AnnotatedImages>(read_annotations(files, bad, data.notes));
-    census_ = std::make_shared<BoxCensus>();
-    settle_unlabelled(files.targets);
-    std::vector<PairedFiles> pairs;
-    for (const fs::path& image : files.input_files) {
-      if (found_->by_image.contains(image)) pairs.push_back({image, {}});
-    }
-    return pairs;
-  }
-
-  /// A few are usually empty scenes. Many are usually work that is not done yet, and would teach to find nothing.
-  void settle_unlabelled(const fs::path& targets) {
-    auto& images = found_->by_image;
-    std::vector<std::string> names;
-    for (const auto& [image, annotation] : images) {
-      if (annotation.is_unlabelled) names.push_back(image.filename());
-    }
-    if (names.empty()) return;
-    if (request.unlabelled.empty() && 2 * names.size() > images.size()) {
-      fail(R"({}: {} of the {} images have no annotation: {}. Set data.unlabelled to "skip" if they are not labelled )"
-           R"(yet, or to "background" if they show no object.)",
-           targets.string(), names.size(), images.size(), some_of(names));
-    }
-    const bool skips = request.unlabelled == "skip";
-    if (skips) std::erase_if(images, [](const auto& entry) { return entry.second.is_unlabelled; });
-    data.notes.push_back(fmt::format("{}, as they have no annotation: {} (data.unlabelled)",
-                                     skips ? "left out" : "taken as background", some_of(names)));
-  }
-
   /// Without a file of names, a number is one of `label_numbers`, or a position among named classes, or itself a name.
   std::string name_of_number(int64_t number, const std::vector<std::string>& yolo_names,
                              const std::string& place) const {
@@ -214,12 +152,12 @@ class BoxReader : public PairReader {
 
   ReadPair prepare(std::vector<PairedFiles>& /*files*/, bool for_training, BadItems& /*bad*/) override {
     number_classes(for_training);
+    census_ = std::make_shared<BoxCensus>();
     return [found = found_, census = census_, given = options, sizing = hints_.sizing](const PairedFiles& own,
                                                                                        UnitSurvey& units) {
       const Annotation& annotation = found->by_image.at(own.input);
-      const Example whole{{{"input", read_scaled(own.input, given, given.shape[0], units)}}};
+      const Example whole{{{"input", read_annotated(own.input, annotation, given, units)}}};
       const Image& image = *whole.input();
-      check_size(annotation, image, own.input);
       return with_place(own.input, [&] {
         const Boxes boxes = boxes_in_pixels(annotation, image);
         const AnyValue inside = kind_of<Boxes>().resized(boxes, image.size(), image.size(), {});
@@ -235,8 +173,7 @@ class BoxReader : public PairReader {
                     for_training, data.notes);
   }
 
-  /// The annotations and the census of the split that is being read. Its pairs keep them alive.
-  std::shared_ptr<AnnotatedImages> found_;
+  /// Of the split that is being read. Its pairs keep it alive.
   std::shared_ptr<BoxCensus> census_;
 };
 

@@ -77,9 +77,17 @@ Box box_of_object(const Json& object) {
   return box_around(points);
 }
 
+/// Empty unless one of the points is labelled.
+std::vector<double> pose_of_object(const Json& object) {
+  std::vector<double> pose;
+  for (const Json& number : object.value("keypoints", Json::array())) pose.push_back(number_in(number));
+  if (pose.size() % 3 != 0) fail("keypoints must have x, y and a visibility for each point");
+  return has_visible_point(pose) && number_or_zero(object, "iscrowd") == 0 ? pose : std::vector<double>();
+}
+
 }  // namespace
 
-CocoFile parse_coco(std::string_view text, const std::string& source) {
+CocoFile parse_coco(std::string_view text, const std::string& source, Annotated wanted) {
   const Json document = parse_json(text, source);
   if (document.contains("shapes"))
     fail("{}: is LabelMe's format. Export the boxes as VOC, YOLO or COCO files.", source);
@@ -94,20 +102,30 @@ CocoFile parse_coco(std::string_view text, const std::string& source) {
                       .file = image.at("file_name").get<std::string>()});
   });
   std::map<std::string, std::string> classes;
+  std::map<std::string, std::shared_ptr<const std::vector<std::string>>> point_names;
   for_each_item(document, "categories", source, [&](const Json& category) {
     const std::string name(trimmed(id_in(category.at("name"))));
     if (!is_valid_name(name)) fail("its name is empty");
     if (classes.try_emplace(id_in(category.at("id")), name).first->second != name)
       fail("an earlier category has its id");
     categories.push_back(name);
+    if (wanted == Annotated::Keypoints && category.contains("keypoints"))
+      point_names[name] =
+          std::make_shared<std::vector<std::string>>(category["keypoints"].get<std::vector<std::string>>());
   });
   for_each_item(document, "annotations", source, [&](const Json& object) {
     const auto image = positions.find(id_in(object.at("image_id")));
     const auto name = classes.find(id_in(object.at("category_id")));
     if (image == positions.end()) fail("no image has the id {}", excerpt(id_in(object["image_id"])));
     if (name == classes.end()) fail("no category has the id {}", excerpt(id_in(object["category_id"])));
-    images[image->second].names.push_back(name->second);
-    images[image->second].boxes.emplace_back(box_of_object(object)).is_crowd = number_or_zero(object, "iscrowd") != 0;
+    Annotation& own = images[image->second];
+    if (wanted == Annotated::Boxes) {
+      own.names.push_back(name->second);
+      own.boxes.emplace_back(box_of_object(object)).is_crowd = number_or_zero(object, "iscrowd") != 0;
+    } else if (std::vector<double> pose = pose_of_object(object); !pose.empty()) {
+      own.poses.push_back(std::move(pose));
+      own.point_names = point_names[name->second];
+    }
   });
   return {std::move(images), std::move(categories)};
 }

@@ -63,13 +63,56 @@ std::vector<std::string> checked_names(std::vector<std::string> names, const std
   return names;
 }
 
+std::vector<std::string> names_in(const YAML::Node& given, const std::string& source) {
+  if (!given) return {};
+  if (!given.IsMap()) return checked_names(given.as<std::vector<std::string>>(), source);
+  std::vector<std::string> names(given.size());
+  for (const auto& entry : given) {
+    const auto number = entry.first.as<size_t>();
+    if (number >= names.size()) fail("{}: the names must be numbered from 0, without gaps", source);
+    names[number] = entry.second.as<std::string>();
+  }
+  return checked_names(std::move(names), source);
+}
+
+/// Passes over comments and a heading.
+void for_each_row(std::string_view text, const std::string& source,
+                  const std::function<void(std::string_view, int64_t)>& visit) {
+  bool has_begun = false;
+  for_each_line(utf8_text(text, source), [&](std::string_view line, int64_t number) {
+    if (line.starts_with('#')) return;
+    has_begun |= line.find_first_of("0123456789") != std::string_view::npos;
+    if (has_begun) visit(line, number);
+  });
+}
+
 }  // namespace
+
+Annotation parse_yolo_poses(std::string_view text, const std::string& source, size_t point_size) {
+  Annotation annotation{.place = source, .is_relative = true};
+  for_each_row(text, source, [&](std::string_view line, int64_t number) {
+    const std::vector<double> numbers = numbers_of_line(std::string(line));
+    const Numbers rest = Numbers(numbers).subspan(std::min<size_t>(numbers.size(), 5));
+    const size_t size = point_size == 0 && has_visibilities(rest) ? 3 : point_size;
+    if (rest.empty() || size == 0 || rest.size() % size != 0) {
+      fail(
+          "{}:{}: expected a class, a box and then x, y and a visibility for each point, or as kpt_shape in a "
+          "data.yaml says, got {}",
+          source, number, excerpt(line));
+    }
+    std::vector<double>& pose = annotation.poses.emplace_back();
+    for (size_t at = 0; at < rest.size(); at += size) {
+      const bool is_visible =
+          size == 3 ? rest[at + 2] > 0 : std::min(rest[at], rest[at + 1]) >= 0 && rest[at] + rest[at + 1] > 0;
+      pose.insert(pose.end(), {rest[at], rest[at + 1], is_visible ? 1.0 : 0.0});
+    }
+  });
+  return annotation;
+}
 
 Annotation parse_yolo(std::string_view text, const std::string& source, bool has_keypoints) {
   Annotation annotation{.place = source, .is_relative = true};
-  for_each_line(utf8_text(text, source), [&](std::string_view line, int64_t number) {
-    const bool is_heading = annotation.boxes.empty() && line.find_first_of("0123456789") == std::string_view::npos;
-    if (line.starts_with('#') || is_heading) return;
+  for_each_row(text, source, [&](std::string_view line, int64_t number) {
     const std::vector<double> numbers = numbers_of_line(std::string(line));
     const Numbers row = Numbers(numbers).subspan(std::min<size_t>(numbers.size(), 1));
     const Numbers rest = row.subspan(std::min<size_t>(row.size(), 4));
@@ -107,17 +150,16 @@ YoloDescription parse_name_lines(std::string_view text, const std::string& sourc
 YoloDescription parse_name_yaml(std::string_view text, const std::string& source) try {
   const YAML::Node document = YAML::Load(std::string(text));
   if (!document.IsMap()) return {};
-  const bool has_keypoints = document["kpt_shape"].IsDefined();
-  if (!document["names"]) return {{}, has_keypoints};
-  const YAML::Node given = document["names"];
-  if (!given.IsMap()) return {checked_names(given.as<std::vector<std::string>>(), source), has_keypoints};
-  std::vector<std::string> names(given.size());
-  for (const auto& entry : given) {
-    const auto number = entry.first.as<size_t>();
-    if (number >= names.size()) fail("{}: the names must be numbered from 0, without gaps", source);
-    names[number] = entry.second.as<std::string>();
+  YoloDescription found{names_in(document["names"], source)};
+  if (const YAML::Node shape = document["kpt_shape"]) {
+    found.point_size = shape.IsSequence() && shape.size() == 2 ? shape[1].as<size_t>(0) : 0;
+    if (found.point_size != 2 && found.point_size != 3) fail("{}: kpt_shape must be the points, and 2 or 3", source);
   }
-  return {checked_names(std::move(names), source), has_keypoints};
+  // Ultralytics lists them for each class.
+  const YAML::Node points = document["kpt_names"];
+  const bool is_by_class = points && points.IsMap() && points.size() > 0 && points.begin()->second.IsSequence();
+  found.point_names = names_in(is_by_class ? YAML::Node(points.begin()->second) : points, source);
+  return found;
 } catch (const YAML::Exception& error) {
   fail("{}:{}: not valid YAML with a list of names: {}", source, error.mark.line + 1, excerpt(error.msg));
 }

@@ -17,6 +17,7 @@ TaskType restore_task();
 TaskType detect_task();
 TaskType anomaly_task();
 TaskType instances_task();
+TaskType keypoints_task();
 TaskType raw_task();
 
 namespace {
@@ -24,8 +25,8 @@ namespace {
 struct TaskRegistry {
   std::mutex mutex;
   /// The newest last. None is ever dropped, since references to them are about.
-  std::list<TaskType> tasks{classify_task(), regress_task(), multilabel_task(), segment_task(), restore_task(),
-                            detect_task(),   anomaly_task(), instances_task(),  raw_task()};
+  std::list<TaskType> tasks{classify_task(), regress_task(), multilabel_task(), segment_task(),   restore_task(),
+                            detect_task(),   anomaly_task(), instances_task(),  keypoints_task(), raw_task()};
 };
 
 TaskRegistry& task_registry() {

@@ -53,7 +53,7 @@ def test_a_classifier(random):
     check_export("stripes.toml", {}, random)
 
 
-@pytest.mark.parametrize("recipe", ["segment", "segnet", "restore"])
+@pytest.mark.parametrize("recipe", ["segment", "segnet", "restore", "instances"])
 def test_the_recipes_for_pixels(recipe, random):
     for folder in ("images", "masks"):
         Path(folder).mkdir()

@@ -18,6 +18,9 @@ JOBS = {
     "segment": ("targets = 'masks'", MAP.format(2)),
     "restore": ("noise = 10", MAP.format(1)),
     "detect": ("targets = 'boxes'", MAP.format(5)),
+    "anomaly": ("seed = 0", "{type = 'memory_bank', size = 2048}"),
+    "instances": ("targets = 'masks'", MAP.format(3)),
+    "keypoints": ("targets = 'points.csv'", MAP.format(1)),
     "raw": ("targets = 'numbers.csv', regression = true", VECTOR.format(1)),
 }
 
@@ -40,6 +43,8 @@ def frames(tmp_path, monkeypatch):
         (tmp_path / f"boxes/a{i}.txt").write_text("0 0.5 0.5 0.5 0.5\n")
     for name, labels in {"classes": "abcabc", "numbers": np.arange(6) + 0.5, "tags": ["a|c", "b|c"] * 3}.items():
         (tmp_path / f"{name}.csv").write_text("file,label\n" + "".join(f"a{i}.png,{x}\n" for i, x in enumerate(labels)))
+    rows = "".join(f"a{i}.png,{i},7.5\n" for i in range(6))
+    (tmp_path / "points.csv").write_text("bodyparts,tip,tip\ncoords,x,y\n" + rows)
     return frames
 
 
@@ -60,15 +65,39 @@ def test_a_file_an_array_and_a_frame_get_the_programs_prediction(task, frames, t
 
     frame = frames[6]
     Image.fromarray(frame).save("new.png")
-    gives_image = task in ("segment", "restore")
+    gives_image = task in ("segment", "restore", "instances")
     (wanted,) = program("predict", "run", "new.png", *(["--out", "found"] if gives_image else []))
     for found in (*model.predict("new.png"), *model.predict(frame[None, None]), model.predict_image(frame)):
         if gives_image:
             image = found.pop("image")
             image = np.clip(image, 0, 1) * 255 if image.dtype.kind == "f" else image
             assert np.abs(image - np.asarray(Image.open("found/new.png"), float)).max() < 0.501
+        elif task == "anomaly":
+            assert found.pop("image").shape == frame.shape
         assert found.keys() - {"file"} == wanted.keys() - {"file", "out"}
         assert all(found[key] == wanted[key] for key in found.keys() - {"file"})
+
+
+@pytest.mark.parametrize("task", ["anomaly", "instances", "keypoints"])
+def test_defects_objects_and_points_train_on_from_arrays(task, frames, tmp_path):
+    write_job(task, tmp_path)
+    model = tarn.train("job.toml", out="run", verbose=False)
+    x = frames[6:, None]
+    y = {"anomaly": [0], "instances": np.indices((1, 16, 16))[1] // 8 + 1, "keypoints": [[3.0, 9.0]]}[task]
+    before = model.evaluate(x, y)["loss"]
+    model.fit(x, y, epochs=5, verbose=False)
+    assert model.evaluate(x, y)["loss"] < before
+
+
+def test_good_files_are_added_without_targets(frames, tmp_path):
+    write_job("anomaly", tmp_path)
+    model = tarn.train("job.toml", out="run", verbose=False)
+    Image.fromarray(np.tile(np.uint8([0, 255]), (20, 16))).save("new.png")
+    (before,) = model.predict("new.png")
+    model.fit(["new.png"], verbose=False)
+    assert model.predict("new.png")[0]["score"] < before["score"] / 2
+    with pytest.raises(tarn.Error, match="takes x and y"):
+        model.fit(frames)
 
 
 def test_arrays_score_as_their_files_do_and_export_as_the_program_does(frames, tmp_path):

@@ -1,5 +1,7 @@
 // The C API, as a C program sees it.
 
+#include "support/cells.hpp"
+#include "support/poses.hpp"
 #include "support/shapes.hpp"
 #include "support/stripes.hpp"
 #include "tarn/tarn.h"
@@ -133,6 +135,39 @@ TEST_CASE("C: masks, clean images and boxes train and predict") {
   const CPrediction found = predicted(detector, sample);
   REQUIRE(found->box_count == 1);
   CHECK(std::abs(found->boxes[0].left - 8) + std::abs(found->boxes[0].bottom - 16) < 2);
+}
+
+TEST_CASE("C: good images, numbered objects and points train and predict") {
+  const std::string conv = "{type = 'conv', kernel_size = 7, padding = 3, out_channels = ";
+  const CModel bank = model_for("anomaly", "{input = [1, 32, 32], layers = [" + conv + "8}, {type = 'memory_bank'}]}");
+  const CSample good = frame_sample(striped_part(0));
+  require_ok(teach(bank, {good.get()}, nullptr));
+  const CPrediction heat = predicted(bank, frame_sample(striped_part(0, true)));
+  CHECK(contains(heat->json, R"("score": )"));
+  CHECK(heat->pixels[12 * 32 + 12] > heat->pixels[28 * 32 + 28] + 0.05);
+
+  const CModel counter =
+      model_for("instances", "{input = [1, 24, 32], layers = [" + conv + "16}, {type = 'relu'}, " + conv + "3}]}");
+  Image labels = Image::blank({1, 24, 32}, 1);
+  for (int64_t pixel = 0; pixel < labels.pixel_count(); ++pixel) {
+    const int64_t number = pixel / 32 / 8 == 1 && pixel % 16 / 8 == 1 ? 1 + pixel % 32 / 16 : 0;
+    labels.set(pixel, static_cast<float>(number));
+  }
+  const CSample squares = frame_sample(discs_of(labels));
+  require_ok(tarn_sample_set_image(squares.get(), frame_sample(labels).get()));
+  require_ok(teach(counter, {squares.get()}, "train.epochs = 150\noptimizer = {type = 'adam', lr = 0.01}"));
+  const CPrediction objects = predicted(counter, squares);
+  CHECK(contains(objects->json, R"("count": 2)"));
+  CHECK(objects->pixels[12 * 32 + 28] == 2);
+
+  const CModel finder = model_for("keypoints", "{input = [1, 32, 48], layers = [" + conv + "2}]}");
+  const CSample animal = frame_sample(animal_in(0));
+  const std::array<float, 4> places{31, 20, NAN, NAN};
+  require_ok(tarn_sample_set_numbers(animal.get(), places.data(), places.size()));
+  require_ok(teach(finder, {animal.get()}));
+  const std::string json = predicted(finder, animal)->json;
+  CHECK(std::stod(json.substr(json.find(R"("x": )") + 5)) == doctest::Approx(31).epsilon(0.01));
+  CHECK(std::stod(json.substr(json.rfind(R"("score": )") + 9)) < 0.1);
 }
 
 TEST_CASE("C: a null pointer gives a status") {

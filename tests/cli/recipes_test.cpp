@@ -1,7 +1,9 @@
 // Each recipe of configs/tasks learns a toy problem, and is scored on samples that it has not seen.
 
 #include "cli/workspace.hpp"
+#include "support/cells.hpp"
 #include "support/hub.hpp"
+#include "support/poses.hpp"
 #include "support/shapes.hpp"
 #include "support/tones.hpp"
 
@@ -48,6 +50,17 @@ struct RecipeWorkspace : Workspace {
     CHECK(std::stod(scores.substr(scores.find(':', name) + 1)) >= least);
   }
 
+  /// Stops a short run of the recipe in its second epoch.
+  void check_resumes(const std::string& recipe, const std::string& keys) const {
+    const std::string command =
+        fmt::format("tarn train " TARN_SOURCE_DIR
+                    "/configs/tasks/{}.toml {} --set train.minutes=0 --set train.epochs=2 --set data.path=test "
+                    "--set data.targets=test_targets --set train.batch_size=4 --out ",
+                    recipe, keys);
+    for (const char* end : {"whole", "cut --set train.max_steps=3", "cut --resume"}) output_of(command + end);
+    CHECK((read_file(folder / "cut/model.safetensors") == read_file(folder / "whole/model.safetensors")));
+  }
+
   const std::string targets = "--set data.targets=train_targets --set data.test_targets=test_targets ";
   /// For after `write_hub_model`, whose weights are random.
   const std::string backbone = "--set model.pretrained=hub ";
@@ -72,6 +85,32 @@ TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for restoring learns to remove no
   check_learns("restore", "--set data.noise=25 --set 'model.input=[1,16,16]' --set train.epochs=12", "psnr", 23.5);
 }
 
+TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for defects learns") {
+  write_hub_model(folder, "hub");
+  write_parts([&](const std::string& part, int64_t i) {
+    const bool has_defect = i % 8 == 7;
+    write_below(folder / fmt::format("{}/{}/{}.png", part, has_defect ? "dent" : "good", i),
+                striped_part(i, has_defect));
+  });
+  check_learns("anomaly", backbone + "--set data.side=32 --set model.layers.bank.size=64", "image_auroc", 1);
+  CHECK(contains(output_of("tarn predict anomaly test/dent"), "7.png\tanomalous\t"));
+  output_of("tarn predict anomaly test --out found");
+  CHECK(read_image(folder / "found/dent/7.png").channels == 3);
+  CHECK(contains(read_file(folder / "found/predictions.csv"), "\ngood/6.png,good,"));
+}
+
+TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for touching objects learns, and resumes bit for bit") {
+  write_parts([&](const std::string& part, int64_t i) {
+    const Image labels = disc_labels({1, 32, 32}, i);
+    write_below(folder / fmt::format("{}/{}.png", part, i), discs_of(labels));
+    write_below(folder / fmt::format("{}_targets/{}.png", part, i), labels);
+  });
+  const std::string keys = "--set 'model.input=[1,32,32]' ";
+  check_learns("instances", targets + keys + "--set train.epochs=50", "f1", 0.9);
+  CHECK(contains(output_of("tarn predict instances test --json"), R"("count": )"));
+  check_resumes("instances", keys);
+}
+
 TEST_CASE_FIXTURE(RecipeWorkspace, "the recipes for photos learn") {
   write_hub_model(folder, "hub");
   write_parts([&](const std::string& part, int64_t i) {
@@ -89,6 +128,21 @@ TEST_CASE_FIXTURE(RecipeWorkspace, "the recipes for photos learn") {
 #endif
 
 #if defined(TARN_HAS_IMAGES) && defined(TARN_HAS_BOXES)
+
+TEST_CASE_FIXTURE(RecipeWorkspace, "the recipe for points learns left from right, and resumes bit for bit") {
+  std::map<std::string, std::vector<int64_t>> pictures;
+  write_parts([&](const std::string& part, int64_t i) {
+    write_below(folder / fmt::format("{}/p{}.png", part, i), animal_in(i));
+    pictures[part].push_back(i);
+  });
+  for (const auto& [part, own] : pictures) folder.write(part + "_targets/points.csv", deeplabcut_table(own));
+  const std::string keys = "--set data.side=80 --set augment.shift=2 ";
+  // A point must come within 0.6 pixels.
+  check_learns("keypoints", targets + keys + "--set train.epochs=60", "pck", 0.8);
+  output_of("tarn predict keypoints test --out found");
+  CHECK(read_file(folder / "found/predictions.csv").starts_with("file,snout_x,snout_y,snout_score,left_ear_x"));
+  check_resumes("keypoints", keys);
+}
 
 TEST_CASE_FIXTURE(RecipeWorkspace, "the recipes for boxes learn") {
   write_boxes();

@@ -32,6 +32,12 @@ void add_values(const OutputSpec& spec, const Tile& tile, Example& prediction);
 /// Throws unless a target has the size of the item's output, and these channels.
 void check_covers_output(const OutputSpec& spec, const Image& target, int64_t channels, const BatchItem& item);
 
+/// Adds up each entry over all processes.
+template <size_t Width>
+void sum_rows(std::vector<std::array<double, Width>>& rows, ProcessGroup& processes) {
+  if (!rows.empty()) processes.sum({rows.front().data(), Width * rows.size()});
+}
+
 /// The rows of all processes. Each fills its own part of a list, so a sum gathers them.
 template <size_t Width>
 std::vector<std::array<double, Width>> gather_rows(const std::vector<std::array<double, Width>>& own,
@@ -44,7 +50,7 @@ std::vector<std::array<double, Width>> gather_rows(const std::vector<std::array<
   };
   std::vector<std::array<double, Width>> all(to_size(rows_before(processes.size())));
   std::ranges::copy(own, all.begin() + rows_before(processes.rank()));
-  if (!all.empty()) processes.sum({all.front().data(), Width * all.size()});
+  sum_rows(all, processes);
   return all;
 }
 

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kMaxPoints = 1024;
 
-/// Those of an annotation that has a pose: its file's, or else numbers.
+/// For an annotation that has a pose. Empty if its file names no points.
 std::vector<std::string> names_of_points(const Annotation& annotation) {
   const size_t count = annotation.poses.front().size() / 3;
   if (annotation.poses.size() > 1)
@@ -73,9 +73,11 @@ class KeypointReader : public AnnotationReader {
     for (const auto& [image, annotation] : found_->by_image) {
       if (annotation.poses.empty()) continue;
       const std::vector<double>& pose = annotation.poses.front();
-      if (options.classes.empty()) options.classes = names_of_points(annotation);
-      for (size_t label = options.classes.empty() ? 0 : pose.size(); label < pose.size() / 3; ++label)
-        options.classes.push_back(std::to_string(label));
+      if (options.classes.empty()) {
+        options.classes = names_of_points(annotation);
+        while (options.classes.size() < pose.size() / 3)
+          options.classes.push_back(std::to_string(options.classes.size()));
+      }
       if (!are_given && pose.size() > 3 * options.classes.size())
         fail("{}: has {} points, but others have {}. List those to find in data.classes.", annotation.place,
              pose.size() / 3, options.classes.size());

@@ -18,8 +18,8 @@ struct KeypointsKind : ValueKind {
   }
   // Numbers are x and y in turn. NaN or a number left of or above the image marks a missing point.
   AnyValue converted(const AnyValue& other, const Shape& /*output*/) const override {
-    const std::vector<float> numbers =
-        other.get_if<Array>() != nullptr ? other.as<Array>().to_vector() : std::vector<float>(1);
+    if (other.get_if<Array>() == nullptr) return {};
+    const std::vector<float> numbers = other.as<Array>().to_vector();
     if (numbers.size() % 2 != 0) return {};
     Keypoints all;
     for (size_t at = 0; at < numbers.size(); at += 2) {

@@ -80,7 +80,8 @@ class AnomalyMeter : public Meter {
   }
 
   Evaluation finish(ProcessGroup& processes) override {
-    for (auto* rows : {&images_, &pixels_}) processes.sum({rows->front().data(), 2 * rows->size()});
+    sum_rows(images_, processes);
+    sum_rows(pixels_, processes);
     std::map<double, std::array<double, 2>> by_score;
     std::vector<double> good;
     for (const auto& [score, is_defective] : images_) {

@@ -42,7 +42,7 @@ class MatchMeter : public Meter {
   }
 
   Evaluation finish(ProcessGroup& processes) override {
-    processes.sum({counts_.front().data(), 3 * counts_.size()});
+    sum_rows(counts_, processes);
     std::array<double, 3> all{};
     std::vector<double> each;
     for (const auto& own : counts_) {

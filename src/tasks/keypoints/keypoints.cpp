@@ -75,7 +75,8 @@ class PointMeter : public Meter {
   }
 
   Evaluation finish(ProcessGroup& processes) override {
-    for (auto* rows : {&by_point_, &by_image_}) processes.sum({rows->front().data(), 3 * rows->size()});
+    sum_rows(by_point_, processes);
+    sum_rows(by_image_, processes);
     Evaluation scores{.case_title = "mean distance"};
     Sums all{};
     for (const Sums& sums : by_point_) {

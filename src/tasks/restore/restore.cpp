@@ -48,7 +48,7 @@ class FidelityMeter : public Meter {
 
   Evaluation finish(ProcessGroup& processes) override {
     constexpr double kLeastError = 1e-15;  // a perfect image would make the mean infinite
-    processes.sum({sums_.front().data(), 4 * sums_.size()});
+    sum_rows(sums_, processes);
     std::vector<double> psnr;
     std::vector<double> ssim;
     for (const auto& [squares, count, similarity, windows] : sums_) {

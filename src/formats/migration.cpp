@@ -71,6 +71,10 @@ void migrate_checkpoint(TensorFile& checkpoint, const std::string& source) {
   if (!needs_migration(metadata[kCheckpointVersionKey], source)) return;
   Setting data = version_1_defaults();
   migrate_pretrained(checkpoint, data, source);
+  // The classes of boxes were sorted by name.
+  const std::filesystem::path model = std::filesystem::path(source).parent_path() / "model.safetensors";
+  if (metadata.contains("setting/loss.box_weight") && holds_tensors(model, kModelVersionKey))
+    data.set("classes", encode(read_model_info(model).class_names));
   metadata[kResumedDataKey] = data.str();
   for (const char* name : {"task", "data.sample_hash", "data.target_hash", "data.test_sample_hash",
                            "data.test_target_hash", "data.test_label_hash"})

@@ -82,6 +82,7 @@ void Job::bind_task(const Setting& data) {
   task = spec.type.make(spec);
   classes = {task->classes(), spec.class_names, {}, spec.ignored, spec.gives_probabilities};
   if (spec.type.sizing == Sizing::Resize) return;
+  if (data["label_numbers"]) decode(data["label_numbers"], classes.numbers);
   const bool skips = !spec.type.fields.empty() && spec.type.fields.front().kind->traits.skips_background;
   classes.colors = class_colors(data, classes.count + (skips ? 1 : 0));
   if (skips) classes.colors.erase(classes.colors.begin());

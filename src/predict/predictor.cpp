@@ -32,7 +32,8 @@ Job job_of(LoadedModel& model, const Setting& given, const Preprocessing& option
     task = &task_taking(classes ? kind_of<Label>() : kind_of<Array>());
     if (!classes && takes_classes) loss = Mse{};
   }
-  config.set("data", Setting(Setting::Table{{"colors", encode(options.colors)}}));
+  config.set("data", Setting(Setting::Table{{"colors", encode(options.colors)},
+                                            {"label_numbers", encode(options.label_numbers)}}));
   if (given["predict"]) config.merge(Setting(Setting::Table{{"predict", given["predict"]}}));
   return {network, *task, loss, {{options.mean, options.std}, options.classes, config, {}, model.info.calibration}};
 }

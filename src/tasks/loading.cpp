@@ -99,8 +99,8 @@ Setting with_input_for_files(const Setting& given, std::vector<std::string>& not
   }
   // Masks may lie among the images.
   const ValueKind* kind = target_kind(configured_task(given));
-  const UnpairedFiles files =
-      list_image_pairs(options.path, kind != nullptr && kind->traits.is_image ? options.targets : "");
+  const UnpairedFiles files = list_image_pairs(
+      options.path, kind != nullptr && kind->traits.is_image && !has_annotated_targets(options) ? options.targets : "");
   if (files.input_files.empty()) fail("{}: holds only targets", options.path.string());
   const auto [channels, aspect] = survey_files(files.input_files, Preprocessing(options));
   const auto side = [&](double factor) {

@@ -12,6 +12,7 @@ namespace {
 
 /// Labels that are numbers find their outputs without them, but a model that has names should keep those.
 bool needs_trained_classes(const Data& data, const TrainedClasses& trained) {
+  if (data.class_names != trained.names && std::ranges::is_permutation(data.class_names, trained.names)) return true;
   if (data.train->target_size() > 0) return false;
   if (!data.class_names.empty()) return std::ssize(data.class_names) < trained.count;
   if (trained.names.empty()) return false;
@@ -29,8 +30,7 @@ std::optional<Data> load_with_classes(Setting config, const TrainedClasses& trai
   config.merge(Setting(Setting::Table{{"data", table}}));
   try {
     Data data = load_data(config);
-    data.notes.push_back(
-        fmt::format("the samples have only some of the model's {} classes, which all stay", trained.count));
+    data.notes.push_back(fmt::format("the model's {} classes all stay, in their order", trained.count));
     return data;
   } catch (const Error&) {
     return std::nullopt;

@@ -6,18 +6,27 @@
 #include <string>
 #include <vector>
 
+#include "data/boxes/outlines.hpp"
 #include "data/pairs/pair_reader.hpp"
 
-/// The formats of boxes and of keypoints. Errors name `source`.
+/// The formats of boxes, outlines and keypoints. Errors name `source`.
 namespace tarn {
+
+constexpr size_t kMaxPoints = 1024;
 
 /// What a file says about one image.
 struct Annotation {
   bool is_empty() const { return boxes.empty() && poses.empty(); }
+  /// The parts of one class that share a `group` are one object. A name may be empty if the box has a label.
+  void add_object(const std::string& name, const Box& box, Outline outline = {}, const std::string& group = {});
+  /// For tools in which each point is a shape of its own. A name that is taken starts another pose.
+  void add_point(const std::string& name, double x, double y);
 
   /// Where, for errors.
   std::string place{};
   std::vector<Box> boxes{};
+  /// One for each box.
+  std::vector<Outline> outlines{};
   /// Of each box's class. Empty if the labels are numbers.
   std::vector<std::string> names{};
   /// The size that the image is said to have, or 0.
@@ -25,17 +34,22 @@ struct Annotation {
   double height = 0;
   /// Whether the boxes are in shares of the image's size, and not in pixels.
   bool is_relative = false;
-  /// COCO's name for the image.
+  /// The image's name, in a file that lists many.
   std::string file{};
   /// Whether nothing shows that someone has looked at the image, as an empty file would.
   bool is_unlabelled = false;
-  /// How many of YOLO's rows were read as outlines, and how many of those look like a box with keypoints.
-  size_t outlines = 0;
+  /// How many of the outlines in YOLO's rows look like a box with keypoints.
   size_t like_poses = 0;
+  /// The shapes that are neither objects nor points, such as lines and tags.
+  size_t passed_over = 0;
   /// For each object that has keypoints: x, y and a visibility for each.
   std::vector<std::vector<double>> poses{};
   /// Null or empty if the points are known only by number.
   std::shared_ptr<const std::vector<std::string>> point_names{};
+  /// Whether only the points that are visible are named.
+  bool omits_hidden_points = false;
+  /// The position of each group's object.
+  std::map<std::pair<std::string, std::string>, size_t> groups{};
 };
 
 inline bool has_visible_point(std::span<const double> pose) {
@@ -51,15 +65,26 @@ Annotation parse_yolo(std::string_view text, const std::string& source, bool has
 /// Reads just that. `point_size` is 2 or 3, or 0 if only the rows can show that points have visibilities.
 Annotation parse_yolo_poses(std::string_view text, const std::string& source, size_t point_size);
 
-struct CocoFile {
-  std::vector<Annotation> images;
-  std::vector<std::string> categories;
+/// The classes that files list, in their order, whether or not they have objects.
+struct DeclaredClasses {
+  std::vector<std::string> classes{};
+  /// What the files call each, if that is a number.
+  std::vector<int64_t> numbers{};
+  /// Whether the objects have those numbers in place of names, as YOLO's do.
+  bool are_positions = false;
 };
 
-/// What is read of annotations that may have both.
-enum class Annotated : uint8_t { Boxes, Keypoints };
+/// One file for many images.
+struct ListedAnnotations : DeclaredClasses {
+  std::vector<Annotation> images{};
+};
 
-CocoFile parse_coco(std::string_view text, const std::string& source, Annotated wanted = Annotated::Boxes);
+/// What is needed of annotations that may have all three.
+enum class Annotated : uint8_t { Boxes, Outlines, Keypoints };
+
+ListedAnnotations parse_coco(std::string_view text, const std::string& source, Annotated wanted = Annotated::Boxes);
+ListedAnnotations parse_cvat(std::string_view text, const std::string& source);
+Annotation parse_labelme(std::string_view text, const std::string& source, Annotated wanted);
 /// A row for each image. A point whose fields are empty is not visible.
 std::vector<Annotation> parse_deeplabcut(std::string_view text, const std::string& source);
 
@@ -74,12 +99,8 @@ struct YoloDescription {
 YoloDescription parse_name_lines(std::string_view text, const std::string& source);
 YoloDescription parse_name_yaml(std::string_view text, const std::string& source);
 
-struct AnnotatedImages {
-  std::map<std::filesystem::path, Annotation> by_image;
-  /// The names that YOLO's numbers stand for, if a file lists them.
-  std::vector<std::string> yolo_names;
-  /// The classes that the files list, whether or not they have boxes.
-  std::set<std::string> declared;
+struct AnnotatedImages : DeclaredClasses {
+  std::map<std::filesystem::path, Annotation> by_image{};
 };
 
 UnpairedFiles list_annotated_files(const std::filesystem::path& inputs, const std::filesystem::path& targets,
@@ -102,6 +123,7 @@ class AnnotationReader : public PairReader {
 
   /// Those of the split that is being read. Its pairs keep them alive.
   std::shared_ptr<AnnotatedImages> found_;
+  const Annotated wanted_;
 
  private:
   UnpairedFiles list_files(const std::filesystem::path& inputs, const std::filesystem::path& targets) const override {
@@ -110,8 +132,25 @@ class AnnotationReader : public PairReader {
   bool has_targets(const UnpairedFiles& files) const override;
   std::vector<PairedFiles> pair_files(const UnpairedFiles& files, BadItems& bad) override;
   void settle_unlabelled(const std::filesystem::path& targets);
+};
 
-  Annotated wanted_;
+/// Whether a class stands for what is no object.
+bool is_background(std::string_view name);
+
+/// For objects that each have a class.
+class ObjectReader : public AnnotationReader {
+ public:
+  using AnnotationReader::AnnotationReader;
+
+ protected:
+  /// Gives each box its label. For outlines, class 0 is the background.
+  void number_classes(bool for_training);
+
+ private:
+  std::string name_of_number(int64_t number, const std::vector<std::string>& declared, const std::string& place) const;
+  /// Gives each box its class's name, and returns those.
+  std::vector<std::string> name_objects(AnnotatedImages& images) const;
+  void adopt_object_classes(std::vector<std::string> seen);
 };
 
 }  // namespace tarn

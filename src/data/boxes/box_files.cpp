@@ -1,4 +1,6 @@
 // Finds the annotations of a folder of images, and tells which format they are in.
+#include <numeric>
+
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
 #include "data/folders.hpp"
@@ -17,24 +19,27 @@ auto parse_file(const fs::path& path, const auto& parse, size_t most_mebibytes =
   return parse(file.text(), path.string());
 }
 
-const char* noun_of(Annotated wanted) { return wanted == Annotated::Boxes ? "boxes" : "points"; }
+const char* noun_of(Annotated wanted) { return wanted == Annotated::Keypoints ? "points" : "boxes"; }
 
-bool lists_names(const fs::path& file) {
-  return has_extension(file, {".names"}) ||
-         is_one_of(file.filename().native(), {"classes.txt", "labels.txt", "_darknet.labels"});
+/// By its start, since a file of COCO's or CVAT's may be very large.
+bool starts_with_mark(const fs::path& file, std::string_view mark) {
+  constexpr size_t kLookedAt = 4096;
+  return MappedFile(file).text().substr(0, kLookedAt).find(mark) != std::string_view::npos;
 }
 
-/// Text files that lie among YOLO's, and are no image's.
-bool is_other_text(const fs::path& file) {
-  const std::string stem = folded(file.stem().native());
-  return lists_names(file) || stem.starts_with("readme") || stem == "license" || split_named(stem) != SplitName::None ||
-         stem == "trainval";
+/// Whether each file is for one image, as VOC's, YOLO's and LabelMe's are.
+bool is_for_one_image(const fs::path& file) {
+  if (has_extension(file, {".xml"})) return !starts_with_mark(file, "<annotations");
+  if (!has_extension(file, {".json"})) return has_extension(file, {".txt"});
+  return starts_with_mark(file, R"("shapes")") || starts_with_mark(file, R"("imageData")");
 }
 
 /// Looks in the folder and the two above it, as Ultralytics has data.yaml beside labels/train.
 YoloDescription describe_yolo(const fs::path& targets, std::vector<std::string>& notes) {
   const auto describes = [](const fs::path& file) {
-    return lists_names(file) || is_one_of(file.filename().native(), {"data.yaml", "data.yml", "dataset.yaml"});
+    return lists_names(file) ||
+           (has_extension(file, {".yaml", ".yml"}) &&
+            is_one_of(file.stem().native(), {"data", "dataset", file.parent_path().filename().native()}));
   };
   YoloDescription found;
   fs::path folder =
@@ -84,18 +89,18 @@ AnnotatedImages find_listed_images(std::vector<Annotation> listed, const Unpaire
   return found;
 }
 
-AnnotatedImages read_coco(const UnpairedFiles& files, Annotated wanted, BadItems& bad,
-                          std::vector<std::string>& notes) {
+AnnotatedImages read_listed(const UnpairedFiles& files, Annotated wanted, BadItems& bad,
+                            std::vector<std::string>& notes) {
   const fs::path& file = files.target_files.front();
-  CocoFile coco = parse_file(
-      file, [&](std::string_view text, const std::string& source) { return parse_coco(text, source, wanted); }, 1024);
+  const auto parse = [&](std::string_view text, const std::string& source) {
+    return has_extension(file, {".xml"}) ? parse_cvat(text, source) : parse_coco(text, source, wanted);
+  };
+  ListedAnnotations listed = parse_file(file, parse, 1024);
   if (files.target_files.size() > 1) {
     fail("{} and {} could both hold the {}. Name one in data.targets, and any for testing in data.test_targets.",
          file.string(), files.target_files.back().string(), noun_of(wanted));
   }
-  AnnotatedImages found = find_listed_images(std::move(coco.images), files, bad, notes);
-  found.declared = {coco.categories.begin(), coco.categories.end()};
-  return found;
+  return {listed, find_listed_images(std::move(listed.images), files, bad, notes).by_image};
 }
 
 AnnotatedImages read_deeplabcut(const UnpairedFiles& files, BadItems& bad, std::vector<std::string>& notes) {
@@ -109,7 +114,7 @@ void check_outlines_are_no_poses(const AnnotatedImages& found, const fs::path& t
   size_t outlines = 0;
   size_t like_poses = 0;
   for (const auto& [image, annotation] : found.by_image) {
-    outlines += annotation.outlines;
+    outlines += annotation.outlines.size() - to_size(std::ranges::count_if(annotation.outlines, &Outline::empty));
     like_poses += annotation.like_poses;
   }
   if (2 * like_poses <= outlines) return;
@@ -119,6 +124,34 @@ void check_outlines_are_no_poses(const AnnotatedImages& found, const fs::path& t
       targets.string());
 }
 
+AnnotatedImages read_file_by_file(const UnpairedFiles& files, Annotated wanted, BadItems& bad,
+                                  std::vector<std::string>& notes) {
+  const bool is_yolo = !files.target_files.empty() && has_extension(files.target_files.front(), {".txt"});
+  const YoloDescription yolo = is_yolo ? describe_yolo(files.targets, notes) : YoloDescription();
+  const auto point_names = std::make_shared<const std::vector<std::string>>(yolo.point_names);
+  const auto parse = [&](std::string_view text, const std::string& source) {
+    if (!is_yolo)
+      return has_extension(source, {".xml"}) ? parse_voc(text, source) : parse_labelme(text, source, wanted);
+    if (wanted != Annotated::Keypoints) return parse_yolo(text, source, yolo.point_size > 0);
+    Annotation annotation = parse_yolo_poses(text, source, yolo.point_size);
+    annotation.point_names = point_names;
+    return annotation;
+  };
+  AnnotatedImages found{{yolo.names, std::vector<int64_t>(yolo.names.size()), !yolo.names.empty()}};
+  std::iota(found.numbers.begin(), found.numbers.end(), 0);
+  std::vector<PairedFiles> pairs = match_files(files, bad);
+  read_in_parallel(
+      pairs, bad,
+      [&](const PairedFiles& own) {
+        // LabelMe's files may hold their images.
+        return own.target.empty() ? Annotation{.is_unlabelled = true}
+                                  : parse_file(own.target, parse, has_extension(own.target, {".json"}) ? 256 : 16);
+      },
+      [&](const PairedFiles& own, Annotation annotation) { found.by_image[own.input] = std::move(annotation); }, 256);
+  check_outlines_are_no_poses(found, files.targets);
+  return found;
+}
+
 }  // namespace
 
 UnpairedFiles list_annotated_files(const fs::path& inputs, const fs::path& targets, Annotated wanted) {
@@ -126,14 +159,21 @@ UnpairedFiles list_annotated_files(const fs::path& inputs, const fs::path& targe
     fail("{}: there is no such file or folder", targets.string());
   std::map<std::string, std::vector<fs::path>> by_kind;
   for_each_file(targets, [&](const fs::path& file) {
-    if (has_extension(file, {wanted == Annotated::Boxes ? ".xml" : ".csv", ".json"}) ||
-        (has_extension(file, {".txt"}) && !is_other_text(file)))
+    if (is_annotation_file(file) || (wanted == Annotated::Keypoints && has_extension(file, {".csv"})))
       by_kind[folded(file.extension().native())].push_back(file);
   });
-  if (by_kind.size() > 1) by_kind.erase(".json");  // such as the notes of a tool
+  // Tools keep their notes in JSON files, and lists in text files.
+  if (by_kind.contains(".json")) {
+    std::vector<fs::path> own = by_kind[".json"];
+    std::erase_if(own, std::not_fn(is_for_one_image));
+    if (by_kind.size() > 1 || !own.empty()) by_kind[".json"] = own;
+    if (by_kind[".json"].empty()) by_kind.erase(".json");
+    if (by_kind.size() > 1 && by_kind.contains(".txt") && 2 * by_kind[".txt"].size() < own.size())
+      by_kind.erase(".txt");
+  }
   if (by_kind.empty())
-    fail("{}: holds no {}, YOLO .txt or COCO .json files", targets.string(),
-         wanted == Annotated::Boxes ? "VOC .xml" : "DeepLabCut .csv");
+    fail("{}: holds no {}, YOLO .txt, COCO .json, LabelMe or CVAT files", targets.string(),
+         wanted == Annotated::Keypoints ? "DeepLabCut .csv" : "VOC .xml");
   auto& [kind, files] = *by_kind.begin();
   if (by_kind.size() > 1) {
     fail("{} and {} could both hold the {}. Name one COCO file, or a folder of one format.", files.front().string(),
@@ -142,36 +182,21 @@ UnpairedFiles list_annotated_files(const fs::path& inputs, const fs::path& targe
   // DeepLabCut keeps a model's guesses beside what people have marked.
   const auto is_marked = [](const fs::path& file) { return folded(file.stem().native()).starts_with("collecteddata"); };
   if (kind == ".csv" && std::ranges::any_of(files, is_marked)) std::erase_if(files, std::not_fn(is_marked));
-  // One file for all images is named as none of them, so only its content can show another tool's format.
-  if (kind == ".xml" && files.size() == 1) parse_file(files.front(), parse_voc);
   return {inputs, targets, list_image_files(inputs), files};
 }
 
 AnnotatedImages read_annotations(const UnpairedFiles& files, Annotated wanted, BadItems& bad,
                                  std::vector<std::string>& notes) {
-  const auto are = [&](std::string_view extension) {
-    return !files.target_files.empty() && has_extension(files.target_files.front(), {extension});
-  };
-  if (are(".json")) return read_coco(files, wanted, bad, notes);
-  if (are(".csv")) return read_deeplabcut(files, bad, notes);
-  const YoloDescription yolo = are(".txt") ? describe_yolo(files.targets, notes) : YoloDescription();
-  const auto point_names = std::make_shared<const std::vector<std::string>>(yolo.point_names);
-  const auto parse = [&, is_voc = are(".xml")](std::string_view text, const std::string& source) {
-    if (wanted == Annotated::Boxes)
-      return is_voc ? parse_voc(text, source) : parse_yolo(text, source, yolo.point_size > 0);
-    Annotation annotation = parse_yolo_poses(text, source, yolo.point_size);
-    annotation.point_names = point_names;
-    return annotation;
-  };
-  AnnotatedImages found{{}, yolo.names, {yolo.names.begin(), yolo.names.end()}};
-  std::vector<PairedFiles> pairs = match_files(files, bad);
-  read_in_parallel(
-      pairs, bad,
-      [&](const PairedFiles& own) {
-        return own.target.empty() ? Annotation{.is_unlabelled = true} : parse_file(own.target, parse);
-      },
-      [&](const PairedFiles& own, Annotation annotation) { found.by_image[own.input] = std::move(annotation); });
-  check_outlines_are_no_poses(found, files.targets);
+  const bool is_listed = !files.target_files.empty() && !is_for_one_image(files.target_files.front());
+  AnnotatedImages found = !is_listed ? read_file_by_file(files, wanted, bad, notes)
+                          : has_extension(files.target_files.front(), {".csv"})
+                              ? read_deeplabcut(files, bad, notes)
+                              : read_listed(files, wanted, bad, notes);
+  size_t others = 0;
+  for (const auto& [image, annotation] : found.by_image)
+    others += annotation.passed_over + (wanted != Annotated::Keypoints ? annotation.poses.size() : 0);
+  if (others > 0)
+    notes.push_back(fmt::format("left out {} lines, tags or other shapes that give no {}", others, noun_of(wanted)));
   return found;
 }
 

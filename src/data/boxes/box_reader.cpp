@@ -1,13 +1,11 @@
-// From a folder of images and their annotations to pairs. All three formats give the same classes and boxes.
+// From a folder of images and their annotations to pairs. All formats give the same boxes.
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <mutex>
 
-#include "config/text.hpp"
 #include "data/bad_items.hpp"
 #include "data/boxes/annotations.hpp"
-#include "data/classes.hpp"
 #include "data/images/boxes.hpp"
 #include "data/images/pixels.hpp"
 #include "data/pairs/pair_reader.hpp"
@@ -15,8 +13,6 @@
 
 namespace tarn {
 namespace {
-
-constexpr size_t kMaxBoxes = 10'000;
 
 /// In one order and to a 64th of a pixel, so that the format and its digits do not matter.
 std::vector<Box> boxes_in_pixels(const Annotation& annotation, const Image& image) {
@@ -89,67 +85,11 @@ class BoxCensus {
   std::map<std::string, Counts> by_place_;
 };
 
-class BoxReader : public AnnotationReader {
+class BoxReader : public ObjectReader {
  public:
-  BoxReader(const DataOptions& given, const TargetHints& hints) : AnnotationReader(given, hints, Annotated::Boxes) {}
+  BoxReader(const DataOptions& given, const TargetHints& hints) : ObjectReader(given, hints, Annotated::Boxes) {}
 
  private:
-  /// Without a file of names, a number is one of `label_numbers`, or a position among named classes, or itself a name.
-  std::string name_of_number(int64_t number, const std::vector<std::string>& yolo_names,
-                             const std::string& place) const {
-    const std::vector<int64_t>& numbers = options.label_numbers;
-    if (yolo_names.empty() && !numbers.empty() && !options.classes.empty()) {
-      const auto known = std::ranges::find(numbers, number);
-      if (known == numbers.end()) fail("{}: the class {} is not among data.label_numbers", place, number);
-      return options.classes[to_size(known - numbers.begin())];
-    }
-    if (yolo_names.empty() && std::ranges::all_of(options.classes, is_whole)) return std::to_string(number);
-    const std::vector<std::string>& names = yolo_names.empty() ? options.classes : yolo_names;
-    if (number >= std::ssize(names))
-      fail("{}: has the class {}, but only {} are named, from 0", place, number, names.size());
-    return names[to_size(number)];
-  }
-
-  /// Gives each box its class's name, and returns those.
-  std::vector<std::string> name_boxes(AnnotatedImages& images) const {
-    std::vector<std::string> seen;
-    for (auto& [image, annotation] : images.by_image) {
-      if (annotation.boxes.size() > kMaxBoxes) fail("{}: is past the limit of {} boxes", annotation.place, kMaxBoxes);
-      for (size_t i = annotation.names.size(); i < annotation.boxes.size(); ++i)
-        annotation.names.push_back(name_of_number(annotation.boxes[i].label, images.yolo_names, annotation.place));
-      seen.insert(seen.end(), annotation.names.begin(), annotation.names.end());
-    }
-    return seen;
-  }
-
-  void number_classes(bool for_training) {
-    const std::vector<std::string>& yolo_names = found_->yolo_names;
-    std::vector<std::string> seen = name_boxes(*found_);
-    if (seen.empty() && for_training) fail("{}: no image has a box", request.targets.string());
-    // A declared class that has boxes only in the test data is never found, which the scores must show.
-    if (for_training && options.classes.empty() && !found_->declared.empty()) {
-      if (const std::optional<UnpairedFiles>& files = test_files()) {
-        AnnotatedImages test = glance_at(*files);
-        if (test.yolo_names.empty()) test.yolo_names = yolo_names;
-        std::ranges::copy_if(name_boxes(test), std::back_inserter(seen),
-                             [&](const std::string& name) { return found_->declared.contains(name); });
-      }
-    }
-    const ClassNames classes = settle_classes(options.classes, seen, found_->declared);
-    for (auto& [image, annotation] : found_->by_image) {
-      for (size_t i = 0; i < annotation.boxes.size(); ++i)
-        annotation.boxes[i].label = classes.find(annotation.names[i], annotation.place);
-    }
-    if (!for_training || yolo_names.empty()) return;
-    // Later files without names then count as these did.
-    options.label_numbers.clear();
-    for (int64_t unused = std::ssize(yolo_names); const std::string& name : options.classes) {
-      auto known = std::ranges::find(yolo_names, name);
-      if (known == yolo_names.end()) known = std::ranges::find(yolo_names, folded(name), folded);
-      options.label_numbers.push_back(known != yolo_names.end() ? known - yolo_names.begin() : unused++);
-    }
-  }
-
   ReadPair prepare(std::vector<PairedFiles>& /*files*/, bool for_training, BadItems& /*bad*/) override {
     number_classes(for_training);
     census_ = std::make_shared<BoxCensus>();

@@ -5,8 +5,6 @@
 namespace tarn {
 namespace {
 
-constexpr size_t kMaxPoints = 1024;
-
 /// For an annotation that has a pose. Empty if its file names no points.
 std::vector<std::string> names_of_points(const Annotation& annotation) {
   const size_t count = annotation.poses.front().size() / 3;
@@ -35,6 +33,7 @@ Keypoints points_in(const Annotation& annotation, const std::vector<std::string>
   for (size_t label = 0; label < classes.size(); ++label) {
     auto own = std::ranges::find(names, classes[label]);
     if (own == names.end()) own = std::ranges::find(names, folded(classes[label]), folded);
+    if (own == names.end() && annotation.omits_hidden_points) continue;
     if (own == names.end() && !names.empty())
       fail("{}: has no point {}. {}", annotation.place, excerpt(classes[label]), suggest(classes[label], names));
     const size_t at = 3 * (names.empty() ? label : to_size(own - names.begin()));
@@ -73,7 +72,11 @@ class KeypointReader : public AnnotationReader {
     for (const auto& [image, annotation] : found_->by_image) {
       if (annotation.poses.empty()) continue;
       const std::vector<double>& pose = annotation.poses.front();
-      if (options.classes.empty()) {
+      if (!are_given && annotation.omits_hidden_points) {
+        for (const std::string& name : names_of_points(annotation)) {
+          if (std::ranges::count(options.classes, folded(name), folded) == 0) options.classes.push_back(name);
+        }
+      } else if (options.classes.empty()) {
         options.classes = names_of_points(annotation);
         while (options.classes.size() < pose.size() / 3)
           options.classes.push_back(std::to_string(options.classes.size()));

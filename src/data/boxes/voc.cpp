@@ -1,9 +1,7 @@
 // Pascal VOC: an XML file for each image, with corners in pixels.
-#include <algorithm>
-#include <pugixml.hpp>
-
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
+#include "data/boxes/xml.hpp"
 #include "data/csv/fields.hpp"
 #include "data/images/boxes.hpp"
 #include "tensor/fail.hpp"
@@ -32,16 +30,8 @@ double rotation_of(const pugi::xml_node& object) {
 }  // namespace
 
 Annotation parse_voc(std::string_view text, const std::string& source) {
-  const auto place_at = [&](ptrdiff_t offset) {
-    const std::string_view before = text.substr(0, static_cast<size_t>(std::max<ptrdiff_t>(offset, 0)));
-    return fmt::format("{}:{}", source, std::ranges::count(before, '\n') + 1);
-  };
-  pugi::xml_document document;
-  if (const pugi::xml_parse_result result = document.load_buffer(text.data(), text.size()); !result)
-    fail("{}: not valid XML: {}", place_at(result.offset), result.description());
-  const pugi::xml_node root = document.document_element();
-  if (is_named(root, "annotations"))
-    fail("{}: is CVAT's own format. Export the boxes as VOC, YOLO or COCO files.", source);
+  const XmlFile file(text, source);
+  const pugi::xml_node root = file.root();
   if (!is_named(root, "annotation"))
     fail("{}: is no VOC file, which starts with <annotation> and not {}", source, excerpt(root.name()));
   const auto side = [&](std::string_view name) {
@@ -53,14 +43,13 @@ Annotation parse_voc(std::string_view text, const std::string& source) {
     const auto corner = [&](std::string_view name) {
       const std::string_view given = text_in(child_of(object, "bndbox"), name);
       if (const std::optional<double> number = csv::Numbers().read(given)) return *number;
-      fail("{}: the object's <bndbox> needs a number as its <{}>, got {}", place_at(object.offset_debug()), name,
-           excerpt(given));
+      fail("{}: the object's <bndbox> needs a number as its <{}>, got {}", file.place_of(object), name, excerpt(given));
     };
-    annotation.boxes.push_back(
-        box_around_turned({corner("xmin"), corner("ymin"), corner("xmax"), corner("ymax")}, rotation_of(object)));
-    annotation.boxes.back().is_difficult = is_one_of(text_in(object, "difficult"), {"1", "true"});
-    if (!is_valid_name(annotation.names.emplace_back(text_in(object, "name"))))
-      fail("{}: the object's <name> is empty or not in UTF-8", place_at(object.offset_debug()));
+    Box box = box_around_turned({corner("xmin"), corner("ymin"), corner("xmax"), corner("ymax")}, rotation_of(object));
+    box.is_difficult = is_one_of(text_in(object, "difficult"), {"1", "true"});
+    const std::string name(text_in(object, "name"));
+    if (!is_valid_name(name)) fail("{}: the object's <name> is empty or not in UTF-8", file.place_of(object));
+    annotation.add_object(name, box);
   }
   return annotation;
 }

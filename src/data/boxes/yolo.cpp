@@ -128,10 +128,10 @@ Annotation parse_yolo(std::string_view text, const std::string& source, bool has
     if (std::ranges::any_of(is_box ? row.first(4) : row, [](double share) { return std::abs(share) > 2; }))
       fail("{}:{}: the box seems to be in pixels, but YOLO's numbers are shares of the image, from 0 to 1", source,
            number);
-    annotation.boxes.push_back(is_box ? box_from_middle(row) : box_around(row));
-    if (!is_box) ++annotation.outlines;
+    Box box = is_box ? box_from_middle(row) : box_around(row);
+    box.label = static_cast<int64_t>(numbers[0]);
+    annotation.add_object({}, box, is_box ? Outline() : Outline{{{row.begin(), row.end()}}});
     if (!is_box && is_like_pose(row)) ++annotation.like_poses;
-    annotation.boxes.back().label = static_cast<int64_t>(numbers[0]);
   });
   return annotation;
 }

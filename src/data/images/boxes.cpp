@@ -18,12 +18,16 @@ Box moved_between(Box box, const SpatialSize& from, const SpatialSize& to) {
   return box;
 }
 
+Box box_around_both(Box box, const Box& other) {
+  std::tie(box.left, box.top) = std::pair(std::min(box.left, other.left), std::min(box.top, other.top));
+  std::tie(box.right, box.bottom) = std::pair(std::max(box.right, other.right), std::max(box.bottom, other.bottom));
+  return box;
+}
+
 Box box_around(std::span<const double> points) {
   Box box{HUGE_VAL, HUGE_VAL, -HUGE_VAL, -HUGE_VAL};
-  for (size_t at = 0; at + 1 < points.size(); at += 2) {
-    box = {std::min(box.left, points[at]), std::min(box.top, points[at + 1]), std::max(box.right, points[at]),
-           std::max(box.bottom, points[at + 1])};
-  }
+  for (size_t at = 0; at + 1 < points.size(); at += 2)
+    box = box_around_both(box, {points[at], points[at + 1], points[at], points[at + 1]});
   return box;
 }
 

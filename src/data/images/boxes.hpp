@@ -10,6 +10,7 @@ Box clipped(Box box, const SpatialSize& image);
 Box moved_between(Box box, const SpatialSize& from, const SpatialSize& to);
 /// The box around points that are given as x, y, x, y and so on.
 Box box_around(std::span<const double> points);
+Box box_around_both(Box box, const Box& other);
 /// The box around one that is turned about its middle.
 Box box_around_turned(const Box& box, double degrees);
 double shared_area(const Box& a, const Box& b);

@@ -94,6 +94,13 @@ struct UnpairedFiles {
 /// Lists images and arrays. Where inputs and targets share a folder, their names tell them apart.
 UnpairedFiles list_image_pairs(const std::filesystem::path& inputs, const std::filesystem::path& targets);
 
+/// Whether a file is named as those with a line for each of YOLO's classes are.
+bool lists_names(const std::filesystem::path& file);
+/// Whether it could hold the boxes or outlines of images, by its name.
+bool is_annotation_file(const std::filesystem::path& file);
+/// Whether the targets that `[data]` names are such files, and not images.
+bool has_annotated_targets(const DataOptions& request);
+
 /// Finds each input's target by the stem of its name, in any letter case, and without what all names of one side
 /// start or end with. An input may stay without a target. Targets without an input go to `bad`.
 std::vector<PairedFiles> match_files(const UnpairedFiles& files, BadItems& bad);

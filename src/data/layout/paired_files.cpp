@@ -112,6 +112,36 @@ UnpairedFiles list_image_pairs(const fs::path& inputs, const fs::path& targets) 
   return files;
 }
 
+bool lists_names(const fs::path& file) {
+  return has_extension(file, {".names"}) ||
+         is_one_of(file.filename().native(), {"classes.txt", "labels.txt", "class_names.txt", "_darknet.labels"});
+}
+
+bool is_annotation_file(const fs::path& file) {
+  if (!has_extension(file, {".txt"}))
+    return has_extension(file, {".xml", ".json"}) && !has_extension(file.stem(), {".tif", ".png"});
+  const std::string stem = folded(file.stem().native());
+  return !lists_names(file) && !stem.starts_with("readme") && split_named(stem) == SplitName::None &&
+         !is_one_of(stem, {"license", "trainval"});
+}
+
+// Either may lie among the inputs, and masks may have notes beside them.
+bool has_annotated_targets(const DataOptions& request) {
+  const bool is_test = !request.test_targets.empty() && (request.targets.empty() || !is_folder(request.path));
+  const fs::path& targets = is_test ? request.test_targets : request.targets;
+  const fs::path& inputs = is_test && !request.test_path.empty() ? request.test_path : request.path;
+  if (!is_folder(targets)) return is_annotation_file(targets);
+  bool has_annotations = false;
+  bool has_images = false;
+  for_each_file(targets, [&](const fs::path& file) {
+    has_annotations = has_annotations || is_annotation_file(file);
+    has_images = has_images || has_image_extension(file) || has_extension(file, {".npy"});
+  });
+  if (!has_annotations || !has_images || !is_inside(inputs, targets)) return has_annotations && !has_images;
+  const UnpairedFiles files = list_image_pairs(targets, targets);
+  return 2 * files.target_files.size() < files.input_files.size();
+}
+
 std::vector<PairedFiles> match_files(const UnpairedFiles& files, BadItems& bad) {
   if (!files.targets.empty() && !is_folder(files.inputs) && !is_folder(files.targets))
     return {{files.inputs, files.targets}};

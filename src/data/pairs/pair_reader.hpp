@@ -76,9 +76,14 @@ class PairReader : public SplitReader {
   double room_;
 };
 
-/// For images with boxes, in VOC, YOLO or COCO files.
+/// What the pixels of a mask tell of the objects whose outlines it is made from.
+enum class Painted : uint8_t { Classes, Objects };
+
+/// For images with outlines, in YOLO's, COCO's, LabelMe's or CVAT's files.
+std::unique_ptr<SplitReader> outline_reader(const DataOptions& request, const TargetHints& hints, Painted painted);
+/// For images with boxes, in those or in VOC's.
 std::unique_ptr<SplitReader> box_reader(const DataOptions& request, const TargetHints& hints);
-/// For images with points, in DeepLabCut's CSV files, or YOLO's or COCO's.
+/// For images with points, in those or in DeepLabCut's.
 std::unique_ptr<SplitReader> keypoint_reader(const DataOptions& request, const TargetHints& hints);
 
 }  // namespace tarn

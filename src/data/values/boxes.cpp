@@ -62,6 +62,8 @@ struct BoxesKind : ValueKind {
            {"score", box.score},
            {"box",
             {to_hundredths(box.left), to_hundredths(box.top), to_hundredths(box.right), to_hundredths(box.bottom)}}});
+      if (box.label < std::ssize(classes.numbers))
+        json[name].back()["category_id"] = classes.numbers[to_size(box.label)];
     }
   }
   void describe(const AnyValue& value, const Classes& classes, std::vector<std::string>& columns) const override {

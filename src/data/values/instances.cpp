@@ -47,6 +47,7 @@ struct InstancesKind : ValueKind {
       : ValueKind({.noun = "numbered objects", .is_spatial = true, .is_image = true, .has_classes = true}) {}
 
   std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const override {
+    if (has_annotated_targets(request)) return outline_reader(request, hints, Painted::Objects);
     return std::make_unique<InstanceReader>(request, hints);
   }
   AnyValue converted(const AnyValue& other, const Shape& output) const override {

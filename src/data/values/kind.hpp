@@ -29,6 +29,8 @@ struct Classes {
   std::vector<uint32_t> colors{};
   std::optional<int64_t> ignored{};
   bool are_probabilities = false;
+  /// What the training files call each, if they number their classes.
+  std::vector<int64_t> numbers{};
 };
 
 /// The samples, objects or pixels of each class.

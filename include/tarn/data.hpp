@@ -40,6 +40,8 @@ class Dataset {
   virtual bool is_fixed() const { return false; }
   /// What a sample is known by when some are held out, such as a hash of its file. With 0, its values stand for it.
   virtual uint64_t identity(int64_t /*index*/) const { return 0; }
+  /// Samples with the same group, such as a patient, stay on one side of a split. Empty for none.
+  virtual std::string group(int64_t /*index*/) const { return {}; }
 };
 
 /// Samples in memory: `[N, ...]` values, of which uint8 are scaled to [0, 1], and `[N]` whole-number labels or
@@ -157,6 +159,9 @@ struct DataOptions {
   std::string resampling = "high";
   std::string excerpt = "typical";
   std::string unlabelled{};
+  /// A column, "folder", or a pattern for the files' paths such as "{patient}_*".
+  std::string groups{};
+  int64_t stretches = 0;
 
   void declare(Schema& schema);
 };

@@ -63,6 +63,23 @@ struct Keypoints {
   bool are_mirrored = false;
 };
 
+/// Which class holds when: in the rows of a signal, or in the seconds of a recording.
+struct Timeline {
+  struct Stretch {
+    int64_t label = 0;
+    double start = 0;
+    /// The first that is no longer part of it.
+    double end = 0;
+    /// What a table's column of times says at the start.
+    std::string time{};
+  };
+
+  /// Lengthens the last stretch of that class, if it ends there.
+  void add(int64_t label, double start, double end);
+
+  std::vector<Stretch> stretches{};
+};
+
 using Boxes = std::vector<Box>;
 using NamedArrays = std::map<std::string, Array>;
 
@@ -81,6 +98,7 @@ template <> const ValueKind& kind_of<Keypoints>();
 template <> const ValueKind& kind_of<Label>();
 template <> const ValueKind& kind_of<Labels>();
 template <> const ValueKind& kind_of<Mask>();
+template <> const ValueKind& kind_of<Timeline>();
 // clang-format on
 
 /// A value of any of those types, or none. Copies share it until one is edited.

@@ -23,11 +23,12 @@ auto with_place(const std::string& place, const auto& work) {
 /// Counts the items that cannot be read, or throws for the first unless `data.skip_bad` is set.
 class BadItems {
  public:
-  explicit BadItems(bool skip) : skip_(skip) {}
+  explicit BadItems(bool skip, const char* advice = "Set data.skip_bad = true to leave out what cannot be read")
+      : skip_(skip), advice_(advice) {}
 
   void add(const std::string& problem) {
     constexpr size_t kShown = 5;
-    if (!skip_) fail("{}. Set data.skip_bad = true to leave out what cannot be read.", problem);
+    if (!skip_) fail("{}. {}.", problem, advice_);
     if (first_.size() < kShown) first_.push_back("skipped " + problem);
     ++count_;
   }
@@ -41,6 +42,7 @@ class BadItems {
 
  private:
   bool skip_;
+  const char* advice_;
   int64_t count_ = 0;
   std::vector<std::string> first_;
 };

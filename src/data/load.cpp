@@ -24,18 +24,19 @@ void check_class_keys(const Preprocessing& options) {
   }
 }
 
-SplitData split_as_asked(const std::shared_ptr<const Dataset>& all, const DataOptions& asked,
-                         const Preprocessing& options) {
-  return split_dataset(all, {asked.validation, asked.seed.value_or(0), asked.split == "position", asked.trained_on,
-                             std::ssize(options.classes)});
+Holdout holdout_of(const DataOptions& asked, const Preprocessing& options) {
+  return {asked.validation, asked.seed.value_or(0),      asked.split == "position",
+          asked.trained_on, std::ssize(options.classes), asked.groups};
 }
 
 /// Takes the test samples from the training data, and notes in `saved` how to draw them again.
 void hold_out(Data& data, DataOptions& saved, const Preprocessing& options) {
   const int64_t size = data.train->size();
-  const SplitData split = split_as_asked(data.train, saved, options);
+  const SplitData split = split_dataset(data.train, holdout_of(saved, options));
   data.train = split.train;
   data.test = split.held_out;
+  if (data.test == nullptr && !saved.groups.empty() && saved.trained_on.empty())
+    fail("{}: no group of data.groups can be held out, since each is the last with some class", saved.path.string());
   if (data.test == nullptr) {
     data.notes.emplace_back(
         "nothing is held out for testing, since each sample is the last of its class, or it or a copy is trained on");
@@ -44,6 +45,7 @@ void hold_out(Data& data, DataOptions& saved, const Preprocessing& options) {
   saved.split_of = size;
   saved.split_hash = split.hash;
   data.notes.push_back(fmt::format("{} of the {} samples are held out for testing", data.test->size(), size));
+  if (!saved.groups.empty()) data.notes.back() += ", in whole groups";
   if (split.copies > 0)
     data.notes.back() += fmt::format("; {} are copies or near copies, and stay with their originals", split.copies);
 }
@@ -54,10 +56,10 @@ void keep_held_out(Data& data, const DataOptions& asked, const Preprocessing& op
   if (!asked.split_of && asked.validation == 0) return;
   const std::shared_ptr<const Dataset> all = std::exchange(data.test, nullptr);
   if (!asked.split_of || (asked.split_of == all->size() && (!has_record || asked.split == "position"))) {
-    const SplitData split = split_as_asked(all, asked, options);
+    const SplitData split = split_dataset(all, holdout_of(asked, options));
     if (asked.split_hash.empty() || asked.split_hash == split.hash) data.test = split.held_out;
   }
-  if (data.test == nullptr && has_record) data.test = untrained_samples(all, asked.trained_on);
+  if (data.test == nullptr && has_record) data.test = untrained_samples(all, holdout_of(asked, options));
   if (data.test == nullptr) {
     fail("{}: {}. Name data to test on in data.test_path.", asked.path.string(),
          has_record || asked.split_of.value_or(0) == 0 ? "none of its samples was held out from training"
@@ -130,6 +132,7 @@ Data load_splits(SplitReader& reader, WantedSplits wanted) {
     if (!has_test && saved.validation > 0) hold_out(data, saved, options);
     adopt_normalization(*data.train, options);
     if (has_test) read_checked_test(reader);
+    if (has_test && !saved.groups.empty()) check_groups_stay_apart(*data.train, *data.test, saved.groups);
   }
   if (!options.mean.empty()) data.normalization.mean = options.mean;
   if (!options.std.empty()) data.normalization.std = options.std;

@@ -10,7 +10,7 @@ namespace {
 auto preprocessing_keys(auto& t) {
   return std::tie(t.shape, t.label_numbers, t.mean, t.std, t.trained_range, t.classes, t.colors, t.columns, t.units,
                   t.format, t.resize, t.interpolation, t.alpha, t.separator, t.decimal, t.resampling, t.excerpt,
-                  t.regression, t.pixels, t.header, t.channels_last, t.label, t.ignore, t.label_position,
+                  t.groups, t.regression, t.pixels, t.header, t.channels_last, t.label, t.ignore, t.label_position,
                   t.target_channels, t.white, t.crop_fraction, t.noise, t.downscale, t.sample_rate, t.skip_bad);
 }
 
@@ -97,6 +97,11 @@ void DataOptions::declare(Schema& schema) {
   schema.add("excerpt", excerpt, "Which stretch of a long recording trains or tests").one_of({"typical", "loudest"});
   schema.add("unlabelled", unlabelled, "For boxes and points: what an image without an annotation is")
       .one_of({"background", "skip"});
+  schema.add("groups", groups,
+             R"(What stays on one side of the split: a column, "folder", or a pattern such as "{id}_*")");
+  schema.add("stretches", stretches, "Fewer signals than this are each cut into as many, so that some can be held out")
+      .at_least(0)
+      .at_most(1000);
 }
 
 double memory_for_data(std::optional<double> gigabytes) {

@@ -14,7 +14,7 @@ struct Preprocessing {
   std::vector<int64_t> shape, label_numbers;
   std::vector<double> mean, std, trained_range;
   std::vector<std::string> classes, colors, columns, units;
-  std::string format, resize, interpolation, alpha, separator, decimal, resampling, excerpt;
+  std::string format, resize, interpolation, alpha, separator, decimal, resampling, excerpt, groups;
   std::optional<bool> regression, pixels, header, channels_last;
   std::vector<Column> label, ignore;
   std::optional<int64_t> label_position, target_channels;

@@ -18,6 +18,7 @@ class ArrayDataset : public Dataset {
   int64_t size() const override { return raw_.samples.rows(); }
   Shape sample_shape() const override { return raw_.samples.row_shape(); }
   std::string place_of(int64_t index) const override { return raw_.place_of(index); }
+  std::string group(int64_t index) const override { return raw_.groups.empty() ? "" : raw_.groups[to_size(index)]; }
   bool is_fixed() const override { return true; }
   uint64_t identity(int64_t index) const override { return raw_.identity_of ? raw_.identity_of(index) : 0; }
   int64_t target_size() const override { return raw_.regression ? raw_.labels.row_shape().elements() : 0; }

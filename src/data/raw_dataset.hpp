@@ -31,6 +31,8 @@ struct RawDataset {
   /// For samples that are files: the hash of each, and the units of the images.
   std::function<uint64_t(int64_t)> identity_of{};
   UnitSurvey units{};
+  /// For each sample, what the column of `data.groups` says.
+  std::vector<std::string> groups{};
 };
 
 /// Gives labels that have no names the ones that `name_of_row` returns.

@@ -21,6 +21,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::vector<float> windows_of(Sound sound, const Preprocessing& options, Example* spans) {
+  const std::vector<float> samples = at_model_rate(std::move(sound), options);
+  const int64_t length = Shape(options.shape).elements();
+  int64_t lead = 0;
+  std::vector<float> windows = sound_windows(samples, length, &lead);
+  const auto seconds = [&](int64_t at) {
+    return std::round(1000 * static_cast<double>(std::clamp<int64_t>(at - lead, 0, std::ssize(samples))) /
+                      static_cast<double>(options.sample_rate)) /
+           1000;
+  };
+  for (int64_t at = 0; spans != nullptr && at < std::ssize(windows); at += length)
+    spans->edit<Timeline>("timeline").stretches.push_back({0, seconds(at), seconds(at + length)});
+  return windows;
+}
+
 void take_file(const fs::path& path, const Preprocessing& options, BadItems& bad, const TakeSample& take) {
   const Decoder decoder(options);
   if (options.pixels == false && std::ranges::max(options.mean) > 1) {
@@ -28,9 +43,10 @@ void take_file(const fs::path& path, const Preprocessing& options, BadItems& bad
          path.string(), std::ranges::max(options.mean));
   }
   std::vector<float> values(to_size(decoder.shape().elements()));
+  Prediction origin{.file = path};
   try {
     if (options.sample_rate > 0) {
-      values = sound_windows(at_model_rate(read_sound(path), options), std::ssize(values));
+      values = windows_of(read_sound(path), options, &origin.result);
     } else {
       UnitSurvey units;
       write_sample(decoder.read(path, units), values);
@@ -39,7 +55,7 @@ void take_file(const fs::path& path, const Preprocessing& options, BadItems& bad
   } catch (const Error& error) {
     return bad.add(error.what());
   }
-  take(values, {.file = path});
+  take(values, std::move(origin));
 }
 
 float scale_of_rows(const csv::Table& table, const fs::path& path, const Preprocessing& options,
@@ -143,7 +159,7 @@ Image in_model_units(Image image, const std::string& place, const Preprocessing&
   return scaled_by_white(std::move(image), options);
 }
 
-std::vector<float> values_of_input(const SampleInput& input, const Preprocessing& options) {
+std::vector<float> values_of_input(const SampleInput& input, const Preprocessing& options, Example* spans) {
   const Shape shape(options.shape);
   std::vector<float> values;
   if (const auto* image = std::get_if<Image>(&input)) {
@@ -151,10 +167,11 @@ std::vector<float> values_of_input(const SampleInput& input, const Preprocessing
     const Image fitted = fit_image(conformed(*image, image_shape(options)[0], options), options);
     write_sample(in_model_units(fitted, "the image", options), values);
   } else if (const auto* sound = std::get_if<Sound>(&input)) {
-    values = sound_windows(at_model_rate(*sound, options), shape.elements());
+    values = windows_of(*sound, options, spans);
   } else if (const auto* path = std::get_if<fs::path>(&input)) {
     std::vector<std::string> notes;
-    read_inputs(*path, options, notes, [&](std::span<const float> sample, const Prediction& /*origin*/) {
+    read_inputs(*path, options, notes, [&](std::span<const float> sample, const Prediction& origin) {
+      if (spans != nullptr) *spans = origin.result;
       if (!values.empty()) fail("{}: holds more than one sample", path->string());
       values.assign(sample.begin(), sample.end());
     });

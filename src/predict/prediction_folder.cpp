@@ -20,6 +20,8 @@ namespace fs = std::filesystem;
 constexpr const char* kPredictionList = ".tarn-predictions";
 constexpr const char* kPredictionTable = "predictions.csv";
 
+bool gives_array(const fs::path& input) { return has_extension(input, {".npy", ".csv", ".tsv", ".txt"}); }
+
 /// Only in its own place is a file a prediction. A copy of one may have been kept as a label.
 std::string list_entry(const fs::path& file, const fs::path& out) {
   return fmt::format("{:016x} {}", identity_of_file(file), file.lexically_relative(out).string());
@@ -50,17 +52,17 @@ std::string spreadsheet_safe(std::string text) {
                                                                                                           : "'" + text;
 }
 
-PredictionFolder::PredictionFolder(const std::vector<fs::path>& paths, fs::path out) : out_(std::move(out)) {
+PredictionFolder::PredictionFolder(const std::vector<fs::path>& paths, fs::path out, const Preprocessing& options)
+    : out_(std::move(out)) {
   std::map<fs::path, fs::path> takers;
   for (const fs::path& path : paths) {
     // Earlier predictions within the input folder are no inputs.
     const bool holds_out = is_inside(out_, path) && !is_inside(path, out_);
-    for (const fs::path& input : list_image_files(path)) {
+    for (const fs::path& input : list_image_files(path, options)) {
       if (holds_out && is_inside(input, out_)) continue;
       const fs::path stem =
           (out_ / (input == path ? input.filename() : input.lexically_relative(path))).replace_extension();
-      const auto [taker, is_new] =
-          takers.try_emplace(stem.native() + (has_extension(input, {".npy"}) ? ".npy" : ""), input);
+      const auto [taker, is_new] = takers.try_emplace(stem.native() + (gives_array(input) ? ".npy" : ""), input);
       if (!is_new)
         fail("{} and {} would both be written to {}. Predict them apart.", taker->second.string(), input.string(),
              stem.string());
@@ -83,7 +85,7 @@ void PredictionFolder::check_replaces_only_predictions() const {
   std::set<fs::path> inputs;
   for (const fs::path& input : inputs_) inputs.insert(fs::canonical(input, absent));
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    const bool is_array = has_extension(inputs_[i], {".npy"});
+    const bool is_array = gives_array(inputs_[i]);
     for (const char* extension : is_array ? std::vector{".npy"} : std::vector{".png", ".tif"}) {
       const fs::path output = stems_[i].native() + extension;
       if (!fs::exists(output, absent)) continue;

@@ -13,7 +13,8 @@ class PredictionFolder {
  public:
   /// Gives each file among `paths` its place below `out`. Throws if two would share one, or if a prediction could
   /// replace any other file.
-  PredictionFolder(const std::vector<std::filesystem::path>& paths, std::filesystem::path out);
+  PredictionFolder(const std::vector<std::filesystem::path>& paths, std::filesystem::path out,
+                   const Preprocessing& options);
 
   const std::vector<std::filesystem::path>& inputs() const { return inputs_; }
   /// Writes the prediction for an input in that one's form, and returns the file. `axes` are the model's.

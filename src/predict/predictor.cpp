@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "data/bad_items.hpp"
+#include "data/csv/signals.hpp"
 #include "data/media/sound.hpp"
 #include "formats/data_record.hpp"
 #include "predict/predictor_state.hpp"
@@ -106,6 +107,8 @@ void Predictor::State::predict_image(const AnyValue& given, RangeWatch& watch, P
       watch.add(sample_of(middle_of(image.as<Image>(), spatial_size(shape))), [&] { return prediction.place(); });
   Example result = with_place(place, [&] { return inference.predict(image); });
   for (auto& [name, value] : result.values) value.kind().finish(value, stored.type, options, job.classes);
+  if (result["timeline"].get_if<Timeline>() != nullptr && csv::is_signal_table(prediction.file, options))
+    csv::add_times(prediction.file, options, result.edit<Timeline>("timeline"));
   set_result(std::move(result), prediction);
 }
 
@@ -122,11 +125,21 @@ void Predictor::State::predict_samples(std::span<const float> samples, std::span
 void Predictor::State::predict_windows(std::span<const float> windows, Prediction& prediction) {
   const bool are_tags = job.spec.activation == Activation::Sigmoid && job.classes.count == job.spec.output[0];
   const size_t size = to_size(shape.elements());
+  constexpr double kSilence = 1e-3;
+  const double least_energy =
+      kSilence * energy_of(windows) * static_cast<double>(size) / static_cast<double>(windows.size());
+  const Timeline spans = prediction.result.get<Timeline>("timeline");
+  Timeline timeline;
   NamedArrays pooled;
-  for (double total = 0; !windows.empty(); windows = windows.subspan(size)) {
+  for (double total = 0; const Timeline::Stretch& span : spans.stretches) {
     const double energy = energy_of(windows.first(size));
     const auto share = static_cast<float>(energy / (total += energy));
     const std::vector<NamedArrays> outputs = inference.outputs(windows.first(size));
+    windows = windows.subspan(size);
+    Prediction own;
+    if (energy > least_energy) set_result(inference.decode(outputs.front(), spatial_size(job.spec.input)), own);
+    for (const int64_t label : own.label ? std::vector{*own.label} : own.labels.value_or(std::vector<int64_t>()))
+      timeline.add(label, span.start, span.end);
     for (const auto& [name, output] : outputs.front()) {
       const std::span<float> all = pooled.try_emplace(name, output).first->second.values<float>();
       std::ranges::transform(all, output.values<float>(), all.begin(), [&](float so_far, float next) {
@@ -135,6 +148,7 @@ void Predictor::State::predict_windows(std::span<const float> windows, Predictio
     }
   }
   set_result(inference.decode(pooled, spatial_size(job.spec.input)), prediction);
+  if (job.classes.count > 0) prediction.result.set("timeline", std::move(timeline));
 }
 
 Predictor::Predictor(const std::filesystem::path& model_file, const Setting& config)
@@ -151,7 +165,7 @@ Prediction Predictor::predict_one(const SampleInput& input) const {
   if (state_->takes_whole_images()) {
     state_->predict_image(image_of_input(input, state_->options), watch, prediction);
   } else {
-    const std::vector<float> sample = values_of_input(input, state_->options);
+    const std::vector<float> sample = values_of_input(input, state_->options, &prediction.result);
     prediction.out_of_range = watch.add(sample, [] { return std::string(); });
     state_->predict_samples(sample, {&prediction, 1});
   }
@@ -215,7 +229,8 @@ void Predictor::predict_each(const std::filesystem::path& path, const std::funct
                              std::vector<std::string>* notes) const {
   std::vector<std::string> unwanted;
   std::vector<std::string>& lines = notes != nullptr ? *notes : unwanted;
-  if (state_->takes_whole_images()) return state_->predict_files(list_image_files(path), nullptr, take, lines);
+  if (state_->takes_whole_images())
+    return state_->predict_files(list_image_files(path, state_->options), nullptr, take, lines);
   std::vector<Prediction> waiting;
   std::vector<float> batch;
   RangeWatch watch(state_->range);
@@ -243,7 +258,7 @@ void Predictor::predict_into(const std::vector<std::filesystem::path>& paths, co
   if (!state_->takes_whole_images())
     fail(R"(the task "{}" has no images to write. Leave out --out, or set the task.)", task().name);
   if (out.empty()) fail("predict_into needs a folder");
-  PredictionFolder folder(paths, out);
+  PredictionFolder folder(paths, out, state_->options);
   std::vector<std::string> unwanted;
   try {
     state_->predict_files(folder.inputs(), &folder, take, notes != nullptr ? *notes : unwanted);

@@ -99,10 +99,13 @@ Setting with_input_for_files(const Setting& given, std::vector<std::string>& not
   }
   // Masks may lie among the images.
   const ValueKind* kind = target_kind(configured_task(given));
-  const UnpairedFiles files = list_image_pairs(
-      options.path, kind != nullptr && kind->traits.is_image && !has_annotated_targets(options) ? options.targets : "");
-  if (files.input_files.empty()) fail("{}: holds only targets", options.path.string());
-  const auto [channels, aspect] = survey_files(files.input_files, Preprocessing(options));
+  const bool has_masks =
+      kind != nullptr && kind->traits.is_image && !options.targets.empty() && !has_annotated_targets(options);
+  const Preprocessing reading(options);
+  const std::vector<std::filesystem::path> files =
+      has_masks ? list_image_pairs(options.path, options.targets).input_files : list_image_files(options.path, reading);
+  if (files.empty()) fail("{}: holds only targets", options.path.string());
+  const auto [channels, aspect] = survey_files(files, reading);
   const auto side = [&](double factor) {
     return std::llround(kSideStep * std::max(std::round(static_cast<double>(options.side) * factor / kSideStep), 1.0));
   };

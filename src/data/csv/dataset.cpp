@@ -6,6 +6,7 @@
 #include "data/cache.hpp"
 #include "data/classes.hpp"
 #include "data/csv/table.hpp"
+#include "data/splits/held_out.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -94,6 +95,12 @@ std::optional<RawDataset> read_csv(const ReadRequest& request) {
     }
     return summary;
   });
+  if (BadItems known(true); is_group_column(options.groups)) {
+    table.read(known, [&](const csv::Table::Sample& sample) {
+      raw.groups.push_back(sample.group);
+      return true;
+    });
+  }
   raw.label_position = table.label_position();
   shape_samples(raw, options, path->string(), request.notes);
   return raw;

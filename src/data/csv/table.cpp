@@ -10,6 +10,7 @@
 #include "config/text.hpp"
 #include "data/layout/tables.hpp"
 #include "data/readers.hpp"
+#include "data/splits/held_out.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -170,6 +171,9 @@ void Table::choose_columns() {
     const bool applies = column.name.empty() ? heading_.width != wanted && find(column) : find(column).has_value();
     if (use_ == Use::Training || applies) taken[require(column, "ignore")] = true;
   }
+  if (is_group_column(options_.groups))
+    group_ = use_ == Use::Training ? require({options_.groups}, "groups") : find({options_.groups});
+  if (group_) taken[*group_] = true;
   leave_out_row_numbers(taken);
 
   const auto spare = [&] { return to_size(std::ranges::count(taken, false)); };
@@ -220,6 +224,7 @@ std::string Table::parse(const Record& record, Numbers& numbers, Sample& sample)
   if (record.filled > heading_.width || record.fields.size() < heading_.width) {
     return fmt::format("the row has {} fields, but the table has {} columns", record.filled, heading_.width);
   }
+  if (group_) sample.group = text_of(record.fields[*group_]);
   const auto read_all = [&](const std::vector<size_t>& columns, std::vector<float>& values) -> std::string {
     values.clear();
     for (const size_t column : columns) {

@@ -20,6 +20,8 @@ class Table {
     /// One of these is filled, except for prediction.
     std::vector<float> targets;
     std::string label;
+    /// What the column of `data.groups` says.
+    std::string group;
   };
 
   /// With `regression`, the label columns hold numbers. `classes` counts the model's, if they are known.
@@ -67,6 +69,7 @@ class Table {
   std::multimap<std::string, size_t> loose_names_;
   std::vector<size_t> values_;
   std::vector<size_t> labels_;
+  std::optional<size_t> group_;
   std::vector<std::string> notes_;
 };
 

@@ -84,7 +84,7 @@ void check_has_data(const Image& image, std::optional<double> declared = std::nu
 /// Puts NaN in a mask's pixels of the `declared` value. Zero is left, since such files mean the background by it.
 void mark_no_data(Image& mask, double declared);
 
-// Files that hold one picture, signal or volume of any size: images, and .npy arrays.
+// Files that hold one picture, signal or volume of any size: images, .npy arrays, and tables of signals.
 
 /// Where an array has its channels.
 enum class ChannelAxis : uint8_t { None, First, Last };
@@ -106,7 +106,8 @@ Image read_mask_file(const std::filesystem::path& path, const Preprocessing& opt
 void write_array(const std::filesystem::path& path, const Image& image, int axes, ChannelAxis channel_axis);
 
 /// The file itself, or all such files in and below a folder, in the order of their names. Throws if there are none.
-std::vector<std::filesystem::path> list_image_files(const std::filesystem::path& path);
+std::vector<std::filesystem::path> list_image_files(const std::filesystem::path& path,
+                                                    const Preprocessing& options = Preprocessing());
 
 /// What a sample of such files shows.
 struct FileSurvey {

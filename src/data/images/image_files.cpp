@@ -4,6 +4,7 @@
 #include "config/files.hpp"
 #include "config/text.hpp"
 #include "data/bad_items.hpp"
+#include "data/csv/signals.hpp"
 #include "data/images/image.hpp"
 #include "data/normalization.hpp"
 #include "data/readers.hpp"
@@ -65,6 +66,7 @@ Image one_sample(Decoded decoded, const std::filesystem::path& path, const Prepr
 
 ImageFile read_image_file(const std::filesystem::path& path, const Preprocessing& options, int64_t channels) {
   if (is_npy(path)) return read_npy_image(path, options, channels, ImageUse::Picture);
+  if (csv::is_signal_table(path, options)) return {csv::read_signal(path, options, channels), ChannelAxis::Last};
   Decoded picture = read_picture(path, channels, options.alpha);
   std::optional<Image> alpha = std::exchange(picture.removed_alpha, std::nullopt);
   return {one_sample(std::move(picture), path, options), std::nullopt, std::move(alpha)};
@@ -92,15 +94,16 @@ void write_array(const std::filesystem::path& path, const Image& image, int axes
   write_atomically(path, {std::as_bytes(std::span(header)), std::as_bytes(std::span(numbers))});
 }
 
-std::vector<std::filesystem::path> list_image_files(const std::filesystem::path& path) {
+std::vector<std::filesystem::path> list_image_files(const std::filesystem::path& path, const Preprocessing& options) {
   if (!is_folder(path)) {
     open_input(path);
     return {path};
   }
   std::vector<std::filesystem::path> files;
   for_each_file(path, [&](const std::filesystem::path& file) {
-    if (is_npy(file) || is_image_file(file)) files.push_back(file);
+    if (is_npy(file) || csv::is_signal_table(file, options) || is_image_file(file)) files.push_back(file);
   });
+  if (files.empty() && options.shape.size() == 2) fail("{}: holds no tables, and no .npy arrays", path.string());
   if (files.empty()) fail("{}: holds no {} images, and no .npy arrays", path.string(), kImageFormats);
   return files;
 }

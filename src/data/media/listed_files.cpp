@@ -8,6 +8,7 @@
 #include "data/layout/tables.hpp"
 #include "data/media/decoder.hpp"
 #include "data/readers.hpp"
+#include "data/splits/held_out.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -124,6 +125,7 @@ class LabelColumns {
   void choose(std::optional<size_t> split_column) {
     std::set<size_t> taken{table_.file_column, split_column.value_or(table_.file_column)};
     for (const Column& column : options_.ignore) taken.insert(table_.find(column));
+    if (is_group_column(options_.groups)) taken.insert(table_.find({options_.groups}));
     std::vector<size_t> others;
     for (size_t column = 0; column < table_.names.size(); ++column) {
       if (!taken.contains(column) && !table_.names[column].empty()) others.push_back(column);
@@ -302,6 +304,10 @@ std::optional<RawDataset> read_listed_files(const ReadRequest& request) {
   const auto listing_of = [&, positions = raw.labels](int64_t row) -> const Listing& {
     return *in_order.at(static_cast<size_t>(positions.first_of(row)));
   };
+  if (is_group_column(options.groups)) {
+    const size_t column = table.find({options.groups});
+    for (int64_t row = 0; row < raw.samples.rows(); ++row) raw.groups.push_back(listing_of(row).line->fields[column]);
+  }
   raw.regression = request.hints.multilabel || columns.has_numbers();
   if (raw.regression) {
     std::vector<float> targets;

@@ -45,10 +45,11 @@ std::vector<float> fit_sound(std::span<const float> samples, int64_t length) {
 }
 
 // One window is the loudest stretch, so that a single word is not cut in two.
-std::vector<float> sound_windows(std::span<const float> samples, int64_t length) {
+std::vector<float> sound_windows(std::span<const float> samples, int64_t length, int64_t* lead) {
   if (std::ssize(samples) < 2 * length) return fit_sound(samples, length);
   const size_t size = to_size(length);
   std::vector<float> windows((size - loudest_start(samples, size) % size) % size);
+  if (lead != nullptr) *lead = std::ssize(windows);
   windows.insert(windows.end(), samples.begin(), samples.end());
   windows.resize(round_up(windows.size(), size));
   return windows;

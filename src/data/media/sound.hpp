@@ -22,7 +22,8 @@ std::vector<float> at_model_rate(Sound sound, const Preprocessing& options);
 std::vector<float> fit_sound(std::span<const float> samples, int64_t length);
 
 /// Windows of `length`, one after the other, that cover a recording. One that is less than twice as long is fitted.
-std::vector<float> sound_windows(std::span<const float> samples, int64_t length);
+/// `lead` gets the samples of silence that are put before a longer one.
+std::vector<float> sound_windows(std::span<const float> samples, int64_t length, int64_t* lead = nullptr);
 
 /// How much a window counts among those of its recording, so that silence does not.
 double energy_of(std::span<const float> window);

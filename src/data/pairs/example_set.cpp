@@ -29,6 +29,7 @@ class ExampleSet : public Dataset {
   std::string place_of(int64_t index) const override { return entry(index).place; }
   Example example(int64_t index) const override { return entry(index).get(); }
   uint64_t identity(int64_t index) const override { return entry(index).identity; }
+  std::string group(int64_t index) const override { return entry(index).group; }
   /// As many as it takes to hold the input's pixels.
   int64_t crops(int64_t index) const override {
     return ceil_div(Shape(entry(index).size).elements(), shape_.sample().elements());

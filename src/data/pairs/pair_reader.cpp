@@ -106,6 +106,31 @@ std::shared_ptr<Dataset> PairReader::read_test() {
   return read_split(own ? *own : find_split(request.path, request.targets, "targets", Split::Train).value(), false);
 }
 
+bool PairReader::add_stretches(const PairedFiles& own, const Example& whole, int64_t files,
+                               std::vector<LazyExample>& entries) {
+  const Image& signal = *whole.input();
+  if (options.shape.size() != 2 || signal.pixel_count() != signal.width) return false;
+  std::vector<std::pair<int64_t, std::string>> starts = groups_along(own);
+  if (starts.size() == 1 && starts.front().second.empty()) {
+    const int64_t count = std::min(request.stretches, signal.width / options.shape[1]);
+    if (count < 2 || files >= request.stretches) return false;
+    for (int64_t piece = 1; piece < count; ++piece) starts.emplace_back(piece * signal.width / count, "");
+  }
+  for (size_t at = 0; at < starts.size(); ++at) {
+    const int64_t first = starts[at].first;
+    const SpatialSize size{1, 1, (at + 1 < starts.size() ? starts[at + 1].first : signal.width) - first};
+    Example piece = warped_targets(whole, {signal.size(), size, {0, 0, first}});
+    Image input = Image::blank(size, signal.channels, signal.type);
+    std::copy_n(signal.pixels.begin() + first * signal.channels * bytes_of(signal.type), input.pixels.size(),
+                input.pixels.begin());
+    piece.noise = whole.noise;
+    const uint64_t identity = kind_of<Image>().hash(piece.set("input", std::move(input)), 0);
+    entries.push_back({size, fmt::format("{}[{}:{}]", own.input.string(), first, first + size[2]),
+                       [piece] { return piece; }, identity, starts[at].second});
+  }
+  return true;
+}
+
 std::shared_ptr<Dataset> PairReader::read_split(const UnpairedFiles& unpaired, bool for_training) {
   BadItems bad(options.skip_bad);
   std::vector<PairedFiles> files = pair_files(unpaired, bad);
@@ -127,6 +152,7 @@ std::shared_ptr<Dataset> PairReader::read_split(const UnpairedFiles& unpaired, b
     const auto& [pair, own_units, identity] = first;
     const Image* const target = target_image(pair);
     units.merge(own_units);
+    if ((for_training || !test_files()) && add_stretches(own, pair, std::ssize(unpaired.input_files), entries)) return;
     room_ -= static_cast<double>(pair.input()->pixels.size() +
                                  (target == pair.input() || !target ? 0 : target->pixels.size()));
     entries.push_back({pair.input()->size(), own.input.string(), [kept = pair] { return kept; }, identity});

@@ -11,6 +11,7 @@ struct LazyExample {
   std::string place;
   std::function<Example()> get;
   uint64_t identity;
+  std::string group{};
 };
 
 std::shared_ptr<Dataset> as_dataset(std::vector<LazyExample> examples, const Shape& shape, Sizing sizing);
@@ -53,6 +54,8 @@ class PairReader : public SplitReader {
   virtual std::vector<PairedFiles> pair_files(const UnpairedFiles& files, BadItems& bad);
   /// Looks at all files if it has to, and returns how to read a pair. That must not refer to the reader.
   virtual ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) = 0;
+  /// For a signal whose rows have groups: the first row of each, and its name.
+  virtual std::vector<std::pair<int64_t, std::string>> groups_along(const PairedFiles& /*own*/) const { return {{}}; }
   /// Called when each pair has been read once.
   virtual void finish_split(const UnitSurvey& /*units*/, bool /*for_training*/) {}
 
@@ -67,6 +70,8 @@ class PairReader : public SplitReader {
   /// The wanted split, or all files if they have none; then there is no test split.
   std::optional<UnpairedFiles> find_split(const std::filesystem::path& inputs, const std::filesystem::path& targets,
                                           std::string_view key, Split split);
+  /// Adds a signal in pieces, which can be held out: one for each of its groups, or else `data.stretches`.
+  bool add_stretches(const PairedFiles& own, const Example& whole, int64_t files, std::vector<LazyExample>& entries);
   std::shared_ptr<Dataset> read_split(const UnpairedFiles& unpaired, bool for_training);
 
   std::optional<UnpairedFiles> test_files_;
@@ -75,6 +80,9 @@ class PairReader : public SplitReader {
   /// The bytes that may still be kept.
   double room_;
 };
+
+/// For tables with a row for each step in time, and its label.
+std::unique_ptr<SplitReader> signal_reader(const DataOptions& request, const TargetHints& hints);
 
 /// What the pixels of a mask tell of the objects whose outlines it is made from.
 enum class Painted : uint8_t { Classes, Objects };

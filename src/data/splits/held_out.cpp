@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 
+#include "data/disjoint_sets.hpp"
 #include "data/values/kind.hpp"
 #include "graph/random.hpp"
 #include "tensor/fail.hpp"
@@ -39,6 +40,7 @@ class Subset : public Dataset {
   std::string place_of(int64_t index) const override { return all_->place_of(source_of(index)); }
   Example example(int64_t index) const override { return all_->example(source_of(index)); }
   int64_t crops(int64_t index) const override { return all_->crops(source_of(index)); }
+  std::string group(int64_t index) const override { return all_->group(source_of(index)); }
   bool is_fixed() const override { return all_->is_fixed(); }
   uint64_t identity(int64_t index) const override { return choice_->identities[to_size(source_of(index))]; }
 
@@ -106,20 +108,34 @@ SplitData split_by_position(const std::shared_ptr<const Dataset>& all, double sh
   return split_at(all, std::move(held_out), identities_of(*all), hash);
 }
 
-/// Samples with their copies. Members of a group are linked from its first.
+/// For each sample, the first of those that share its group or are its copies, in any number of steps.
+std::vector<int32_t> with_named_groups(const std::vector<int32_t>& copies, const Dataset& dataset,
+                                       const std::string& key) {
+  DisjointSets joined(copies.size());
+  std::map<std::string, int32_t> firsts;
+  for (int32_t sample = 0; sample < std::ssize(copies); ++sample) {
+    joined.join(sample, copies[to_size(sample)]);
+    if (const std::string name = group_of(dataset, sample, key); !name.empty())
+      joined.join(sample, firsts.try_emplace(name, sample).first->second);
+  }
+  return std::move(joined).firsts();
+}
+
+/// Samples with their copies and their named groups. Members of a group are linked from its first.
 class CopyGroups {
  public:
-  CopyGroups(const Dataset& dataset, const std::string& trained_on)
+  CopyGroups(const Dataset& dataset, const Holdout& options)
       : identities(identities_of(dataset)), next_(identities.size(), -1) {
-    const std::vector<int32_t> firsts = group_copies(dataset, identities);
-    const Identities trained = parse_identities(trained_on);
+    const std::vector<int32_t> originals = group_copies(dataset, identities);
+    const std::vector<int32_t> firsts = with_named_groups(originals, dataset, options.groups);
+    const Identities trained = parse_identities(options.trained_on);
     std::vector<bool> is_trained(firsts.size());
     for (size_t sample = 0; sample < firsts.size(); ++sample) {
       const size_t first = to_size(firsts[sample]);
       if (std::ranges::binary_search(trained, identities[sample])) is_trained[first] = true;
       if (first == sample) continue;
       next_[sample] = std::exchange(next_[first], static_cast<int32_t>(sample));
-      ++copies;
+      copies += to_size(originals[sample]) != sample ? 1 : 0;
     }
     for (int32_t sample = 0; sample < std::ssize(firsts); ++sample) {
       if (firsts[to_size(sample)] == sample && !is_trained[to_size(sample)]) untrained.push_back(sample);
@@ -143,7 +159,7 @@ class CopyGroups {
 
 /// Groups are taken in an order that their own identities fix, so further samples change little.
 SplitData split_by_identity(const std::shared_ptr<const Dataset>& all, const Holdout& options, uint64_t key) {
-  CopyGroups groups(*all, options.trained_on);
+  CopyGroups groups(*all, options);
   std::map<int64_t, Quota> quotas = quotas_of(*all, options.validation);
   const auto count_classes = [&](int64_t index, std::map<int64_t, int64_t>& counts) {
     for (const auto& [label, amount] : classes_in(all->example(index), options.classes)) ++counts[label];
@@ -184,11 +200,12 @@ SplitData split_by_identity(const std::shared_ptr<const Dataset>& all, const Hol
 
 SplitData split_dataset(const std::shared_ptr<const Dataset>& all, const Holdout& options) {
   const uint64_t key = random::derive(~static_cast<uint64_t>(options.seed), 3);
-  return options.by_position ? split_by_position(all, options.validation, key) : split_by_identity(all, options, key);
+  return options.by_position && options.groups.empty() ? split_by_position(all, options.validation, key)
+                                                       : split_by_identity(all, options, key);
 }
 
-std::shared_ptr<const Dataset> untrained_samples(std::shared_ptr<const Dataset> all, const std::string& trained_on) {
-  CopyGroups groups(*all, trained_on);
+std::shared_ptr<const Dataset> untrained_samples(std::shared_ptr<const Dataset> all, const Holdout& options) {
+  CopyGroups groups(*all, options);
   Indices untrained;
   for (const int32_t first : groups.untrained) std::ranges::copy(groups.members(first), std::back_inserter(untrained));
   return split_at(std::move(all), std::move(untrained), std::move(groups.identities)).held_out;

@@ -26,6 +26,8 @@ struct Holdout {
   std::string trained_on{};
   /// 0 if their number is not known.
   int64_t classes = 0;
+  /// As `data.groups`.
+  std::string groups{};
 };
 
 struct SplitData {
@@ -41,8 +43,16 @@ struct SplitData {
 /// Both splits keep their order.
 SplitData split_dataset(const std::shared_ptr<const Dataset>& all, const Holdout& options);
 
-/// The samples that are neither among `trained_on` nor near copies of those. Null if there are none.
-std::shared_ptr<const Dataset> untrained_samples(std::shared_ptr<const Dataset> all, const std::string& trained_on);
+/// The samples that are neither among `trained_on` nor near copies of those, nor in their groups. Null if there are
+/// none.
+std::shared_ptr<const Dataset> untrained_samples(std::shared_ptr<const Dataset> all, const Holdout& options);
+
+/// Whether `data.groups` names a column of a table.
+bool is_group_column(const std::string& groups);
+/// A sample's group by that key, or else its own. Throws if the key gives it none.
+std::string group_of(const Dataset& dataset, int64_t index, const std::string& groups);
+/// Throws if a group has samples in both.
+void check_groups_stay_apart(const Dataset& train, const Dataset& test, const std::string& groups);
 
 /// A sample's class. All samples of a data set without classes are in one stratum.
 inline int64_t stratum_of(const Dataset& dataset, int64_t index) {

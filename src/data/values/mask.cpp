@@ -36,6 +36,8 @@ struct MaskKind : ValueKind {
   MaskKind() : ValueKind({.noun = "a mask", .is_spatial = true, .is_image = true, .has_classes = true}) {}
 
   std::unique_ptr<SplitReader> reader(const DataOptions& request, TargetHints hints) const override {
+    if (request.shape.size() == 2 && request.targets.empty() && request.test_targets.empty())
+      return signal_reader(request, hints);
     if (has_annotated_targets(request)) return outline_reader(request, hints, Painted::Classes);
     return std::make_unique<MaskReader>(request, hints);
   }

@@ -57,6 +57,13 @@ std::vector<int32_t> labels_of(const Mask& mask, const OutputSpec& spec) {
   return labels;
 }
 
+Timeline timeline_of(const Mask& mask) {
+  Timeline timeline;
+  for (int64_t row = 0; row < mask.width; ++row)
+    timeline.add(std::llround(mask.at(row)), static_cast<double>(row), static_cast<double>(row + 1));
+  return timeline;
+}
+
 class OverlapMeter : public Meter {
  public:
   OverlapMeter(const OutputSpec& spec, int64_t samples)
@@ -124,6 +131,8 @@ class Segment : public Task {
         labels[to_size(pixel)] = static_cast<T>(likeliest_class(spec, outputs + own, pixels));
       });
     });
+    if (spec.input.rank() == 2 && mask.pixel_count() == mask.width && tile.region.is_last())
+      prediction.set("timeline", timeline_of(mask));
   }
 
   Tensor mirrored(const Tensor& output) const override { return output; }

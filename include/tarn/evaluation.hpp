@@ -42,6 +42,22 @@ struct Case {
   double score = 0;
 };
 
+/// What comes of taking all that reaches a score as found.
+struct CurvePoint {
+  double f1() const { return recall > 0 ? 2 * precision * recall / (precision + recall) : 0; }
+
+  double threshold = 0;
+  double precision = 0;
+  double recall = 0;
+};
+
+struct Curve {
+  /// None for all classes together.
+  std::optional<int64_t> label{};
+  /// The highest threshold first.
+  std::vector<CurvePoint> points{};
+};
+
 /// How a model does on a data set.
 struct Evaluation {
   double loss = 0;
@@ -68,6 +84,10 @@ struct Evaluation {
   Setting calibration{};
   /// What the score of a case is, unless it is the task's first metric.
   std::string case_title{};
+  /// For a task whose findings have scores. That of all classes comes first.
+  std::vector<Curve> curves{};
+  /// At the model's own threshold, if it has one.
+  std::optional<CurvePoint> decision{};
 
   /// The "loss", or any metric of the task.
   double metric(const std::string& name) const;

@@ -42,8 +42,10 @@ class Learner {
   /// The samples as a data set for `fit` and `evaluate`.
   std::shared_ptr<const Dataset> dataset_of(std::span<const LabelledSample> samples);
 
-  /// On the test data of its run, or on that which `config` names, as `tarn eval` does.
-  Evaluation evaluate(const Setting& config = {}, std::vector<std::string>* notes = nullptr);
+  /// On the test data of its run, or on that which `config` names, as `tarn eval` does. `report` is a .html file to
+  /// write, or a folder for report.html.
+  Evaluation evaluate(const Setting& config = {}, std::vector<std::string>* notes = nullptr,
+                      const std::filesystem::path& report = {});
   Evaluation evaluate(std::shared_ptr<const Dataset> samples);
 
   /// Valid until the model next changes.
@@ -54,6 +56,8 @@ class Learner {
   void save(const std::filesystem::path& path) const { save_model(network(), info(), path); }
   /// Replaces only an ONNX file.
   void export_onnx(const std::filesystem::path& path, const OnnxExportOptions& options = {}) const;
+  /// A graph from one image of any size to its boxes or points, as the predictor gives them.
+  void export_decoded_onnx(const std::filesystem::path& path);
 
   Network& network() const { return *model_->network; }
   const ModelInfo& info() const { return model_->info; }

@@ -45,7 +45,7 @@ ModelInfo read_model_info(const std::filesystem::path& path);
 /// The `Data::inherited` of the run that saved a checkpoint. To resume, its data must be read with these keys again.
 Setting read_resumed_data(const std::filesystem::path& checkpoint);
 
-enum class FileKind : uint8_t { Safetensors, Onnx };
+enum class FileKind : uint8_t { Safetensors, Onnx, Page };
 
 /// For a program that is about to write a file: throws if that would replace one of `inputs`, the data that `config`
 /// names, a model or another file of a run, or a file of another kind. Files are compared through links.

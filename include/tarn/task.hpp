@@ -16,6 +16,9 @@ namespace tarn {
 
 class Task;
 struct OutputSpec;
+namespace onnx {
+struct Decoding;
+}
 
 /// A target that a task takes. Its kind chooses the reader.
 struct Field {
@@ -189,6 +192,8 @@ class Task {
   virtual Tensor mirrored(const Tensor& /*output*/) const { return {}; }
   /// Called when training ends. The result, such as a threshold, is kept in the model file.
   virtual Setting calibrate(const HeldOut& /*held_out*/) const { return {}; }
+  /// Writes `decode` as ONNX nodes. Only built-in tasks can, and by default it throws.
+  virtual void decode_in_onnx(onnx::Decoding& decoding) const;
 
   const OutputSpec& spec;
 

@@ -49,8 +49,10 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
   CLI::Option* resume = train->add_flag("--resume", arguments.resume, "Continue the run in the output folder");
   train->add_flag("--overwrite", arguments.overwrite, "Replace the run in the output folder")->excludes(resume);
 
-  with_config(with_model(command("eval", "The loss and the task's scores on the test data", eval)), false)
-      ->add_flag("--json", arguments.json, "Print JSON");
+  CLI::App* eval =
+      with_config(with_model(command("eval", "The loss and the task's scores on the test data", cli::eval)), false);
+  eval->add_option("--out", arguments.out, "The report to write: a .html file, or a folder for it");
+  eval->add_flag("--json", arguments.json, "Print JSON");
 
   CLI::App* predict =
       with_samples(command("predict", "Classes, boxes, masks or restored images for new samples", cli::predict));
@@ -64,9 +66,11 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
   search->add_option("--among", arguments.among, "A folder, or a file from tarn features")->required();
   search->add_option("--count", arguments.count, "How many for each; 5 by default")->check(CLI::Range(1, INT32_MAX));
 
-  CLI::App* exporter = with_model(command("export", "Write a model as ONNX", export_model));
+  CLI::App* exporter =
+      with_config(with_model(command("export", "Write a model as ONNX", export_model)), false, "--config");
   exporter->add_option("--onnx", arguments.onnx, "The file to write")->required();
   exporter->add_flag("--normalize", arguments.normalize, "Make the mean and deviation part of the graph");
+  exporter->add_flag("--decode", arguments.decode, "Take an image of any size, and end in its boxes or points");
 
   CLI::App* importer = command("import", "Turn an ONNX file into a model that can be trained", import_model);
   importer->add_option("file", arguments.onnx, "The ONNX file")->required();

@@ -37,10 +37,12 @@ void train(const Arguments& arguments) {
 }
 
 void export_model(const Arguments& arguments) {
-  const Learner model(load_model(arguments.model, any_device()));
+  Learner model(load_model(arguments.model, any_device()), arguments.config());
   check_may_write(arguments.onnx, FileKind::Onnx, {find_model(arguments.model)}, model.info().config);
-  model.export_onnx(arguments.onnx, {arguments.normalize});
-  fmt::print("wrote {}, which takes {} values\n", arguments.onnx.string(), arguments.normalize ? "raw" : "normalised");
+  arguments.decode ? model.export_decoded_onnx(arguments.onnx)
+                   : model.export_onnx(arguments.onnx, {arguments.normalize});
+  fmt::print("wrote {}, which takes {} values\n", arguments.onnx.string(),
+             arguments.normalize || arguments.decode ? "raw" : "normalised");
 }
 
 void import_model(const Arguments& arguments) {

@@ -30,6 +30,7 @@ struct Arguments {
   bool json = false;
   bool check = false;
   bool normalize = false;
+  bool decode = false;
   bool resume = false;
   bool overwrite = false;
 

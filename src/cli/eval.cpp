@@ -69,13 +69,19 @@ void print_scores(const Evaluation& scores) {
         metric.is_share ? metric.text(scores.metric(metric.name)) : fmt::format("{:.6g}", scores.metric(metric.name)));
     width = std::max(width, lines.back().first.size());
   }
+  if (const auto& now = scores.decision; now && scores.calibration) {
+    const Metric share{{}, {}, true};
+    lines.emplace_back("threshold", fmt::format("{:.4g}, with a precision of {} and a recall of {}", now->threshold,
+                                                std::isnan(now->precision) ? "-" : share.text(now->precision),
+                                                share.text(now->recall)));
+  }
   for (const auto& [name, value] : lines) fmt::print("{:<{}}  {}\n", name, width, value);
 }
 
 void eval(const Arguments& arguments) {
   constexpr int64_t kLargestMatrix = 30;
   std::vector<std::string> notes;
-  const Evaluation scores = Learner(arguments.model, arguments.config()).evaluate({}, &notes);
+  const Evaluation scores = Learner(arguments.model, arguments.config()).evaluate({}, &notes, arguments.out);
   for (const std::string& note : notes) fmt::print(stderr, "{}\n", note);
   if (arguments.json) return fmt::print("{}\n", scores.json());
   print_scores(scores);

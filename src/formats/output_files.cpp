@@ -51,10 +51,13 @@ void check_may_write(const std::filesystem::path& path, FileKind kind, const std
     if (kind == FileKind::Safetensors) return;
     fail("{}: is a safetensors file. Write to another file.", path.string());
   }
+  std::string start(kPageStart.size(), ' ');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  if (kind == FileKind::Page && start == kPageStart) return;
   // An ONNX file starts with the tag of its IR version.
-  if (kind == FileKind::Onnx && std::ifstream(path).get() == 8) return;
-  fail("{}: is no {} file, and would be replaced. Write to another file.", path.string(),
-       kind == FileKind::Onnx ? "ONNX" : "safetensors");
+  if (kind == FileKind::Onnx && start.front() == 8) return;
+  fail("{}: is no {}, and would be replaced. Write to another file.", path.string(),
+       std::array{"safetensors file", "ONNX file", "page of Tarn's"}[static_cast<size_t>(kind)]);
 }
 
 bool is_vacant(const std::filesystem::path& path) {

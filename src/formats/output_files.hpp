@@ -15,6 +15,10 @@ inline constexpr std::array kRunFiles{"model.safetensors",
                                       "report.html",
                                       ".lock"};
 
+/// How each HTML file that Tarn writes starts.
+inline constexpr std::string_view kPageStart =
+    "<!DOCTYPE html>\n<html lang=\"en\">\n<meta name=\"generator\" content=\"Tarn\">\n";
+
 /// Throws if `output` is one of `inputs`, or of the files that a configuration's `[data]` names.
 void check_is_no_input(const std::filesystem::path& output, std::vector<std::filesystem::path> inputs,
                        const Setting& config);

@@ -41,6 +41,7 @@ struct Predictor::State {
   /// Writes the predictions too, if there is a `folder`.
   void predict_files(const std::vector<std::filesystem::path>& files, PredictionFolder* folder,
                      const std::function<void(Prediction)>& take, std::vector<std::string>& notes);
+  std::vector<std::byte> to_decoded_onnx() const;
 
   std::shared_ptr<LoadedModel> model;
   const Preprocessing options;

@@ -30,6 +30,9 @@ void Evaluation::set_metric(const std::string& name, double value) {
 std::string Evaluation::json() const {
   nlohmann::ordered_json all{{"task", task}, {"loss", loss}};
   for (const Metric& each : find_task(task).metrics) all[each.name] = metric(each.name);
+  if (decision)
+    all["decision"] = {
+        {"threshold", decision->threshold}, {"precision", decision->precision}, {"recall", decision->recall}};
   if (!per_class.empty()) all["classes"] = class_names;
   for (const auto& [name, figures] : per_class) all[name] = figures;
   return all.dump(2, ' ', false, nlohmann::json::error_handler_t::replace);

@@ -60,6 +60,15 @@ inline double ratio_of(double part, double whole) { return whole > 0 ? part / wh
 /// Of those that are not NaN.
 double mean_of(const std::vector<double>& values);
 
+/// A finding: its score, its class, and 1 if it is right.
+using Guess = std::array<double, 3>;
+
+/// `predict.min_score`, or else the threshold that training has chosen.
+std::optional<double> kept_threshold(const OutputSpec& spec);
+/// Adds the curves, and the decision at `threshold` unless that is NaN. `wanted` counts what there is to find of each
+/// class. Returns the threshold between 0 and 1 with the best F1, unless there is too little to tell.
+Setting add_curves(std::vector<Guess> guesses, const std::vector<double>& wanted, double threshold, Evaluation& scores);
+
 struct SimilaritySum {
   double sum = 0;
   double windows = 0;

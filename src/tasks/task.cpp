@@ -83,6 +83,10 @@ Tensor Task::loss(const Loss& configured, const NamedTensors& outputs, const Nam
   return configured.value(outputs.begin()->second, batch["target"]);
 }
 
+void Task::decode_in_onnx(onnx::Decoding& /*decoding*/) const {
+  fail(R"(only boxes and points are decoded in ONNX, but the task is "{}")", spec.type.name);
+}
+
 std::unique_ptr<Meter> Task::mean_meter(const Dataset& data, MeanMeter::Measure measure) const {
   return std::make_unique<MeanMeter>(spec.type, data.size(), std::move(measure));
 }

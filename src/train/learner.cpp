@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/files.hpp"
 #include "config/typed_table.hpp"
 #include "data/bad_items.hpp"
 #include "data/images/pixels.hpp"
@@ -12,6 +13,7 @@
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/method.hpp"
+#include "train/report/report.hpp"
 
 namespace tarn {
 namespace {
@@ -191,7 +193,9 @@ void Learner::keep_results(std::vector<EpochMetrics> history, const FitOptions& 
   if (scores_ && scores_->calibration) model_->info.calibration = scores_->calibration;
 }
 
-Evaluation Learner::evaluate(const Setting& config, std::vector<std::string>* notes) {
+Evaluation Learner::evaluate(const Setting& config, std::vector<std::string>* notes,
+                             const std::filesystem::path& report) {
+  const std::filesystem::path page = report.empty() ? report : page_path(report, "report.html");
   Setting given = config_;
   if (config) given.merge(config);
   Setting all = test_config(info(), given);
@@ -200,8 +204,8 @@ Evaluation Learner::evaluate(const Setting& config, std::vector<std::string>* no
                                                                          network().sample_shape().end()))}}));
   const Data data = load_test_data(all);
   if (notes != nullptr) notes->insert(notes->end(), data.notes.begin(), data.notes.end());
-  Evaluation scores =
-      tarn::evaluate(network(), data, read_loss(all), {.config = all, .calibration = info().calibration});
+  const ModelInfo tested{.config = all, .calibration = info().calibration};
+  Evaluation scores = tarn::evaluate(network(), data, read_loss(all), tested);
   const int64_t classes = scores.confusion.classes;
   if (!all["data"]["classes"] && !data.class_names.empty() && std::ssize(data.class_names) < classes) {
     fail(
@@ -209,6 +213,7 @@ Evaluation Learner::evaluate(const Setting& config, std::vector<std::string>* no
         "in the order of its outputs.",
         data.class_names.size(), classes);
   }
+  if (!page.empty()) write_test_report(page, Job(network(), read_loss(all), data, *data.test, tested), data, scores);
   return scores;
 }
 
@@ -228,6 +233,11 @@ Evaluation Learner::evaluate(std::shared_ptr<const Dataset> samples) {
 void Learner::export_onnx(const std::filesystem::path& path, const OnnxExportOptions& options) const {
   check_may_write(path, FileKind::Onnx, {}, info().config);
   tarn::export_onnx(network(), info(), path, options);
+}
+
+void Learner::export_decoded_onnx(const std::filesystem::path& path) {
+  check_may_write(path, FileKind::Onnx, {}, info().config);
+  write_atomically(path, {predictor().state_->to_decoded_onnx()});
 }
 
 }  // namespace tarn

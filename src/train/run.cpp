@@ -261,6 +261,7 @@ void Run::finish_epoch() {
     if (auto& scores = state_.history[to_size(dropped - 1)].test) {
       scores->confusion = {};
       scores->per_class = {};
+      scores->curves = {};
       scores->class_names = {};
     }
   }
@@ -279,16 +280,20 @@ void Run::save_epoch(bool is_kept) {
 }
 
 void Run::calibrate(std::optional<Evaluation>& scores) {
-  if (scores && scores->calibration) return job_.set_calibration(scores->calibration);
   const Dataset& test = *data_.test;
   std::optional<Inference> inference;
   const auto wanted = [&](int64_t index) { return job_.example(test, index); };
   const auto predicted = [&](int64_t index) {
     return (inference ? *inference : inference.emplace(job_, test.sample_shape())).predict(test, index, wanted(index));
   };
-  const Setting calibration = job_.task->calibrate({test.size(), wanted, predicted});
+  const Setting calibration =
+      scores && scores->calibration ? scores->calibration : job_.task->calibrate({test.size(), wanted, predicted});
   if (!calibration) return;
   job_.set_calibration(calibration);
+  // A meter that gives a calibration has applied it, unless it shows that it decided by another threshold.
+  if (scores && scores->calibration &&
+      (!scores->decision || encode(scores->decision->threshold).str() == calibration.str()))
+    return;
   scores.emplace(evaluator_->run()).calibration = calibration;
 }
 

@@ -76,9 +76,8 @@ struct BoxesKind : ValueKind {
     Painter painter(input);
     const auto& boxes = value.as<Boxes>();
     for (const Box& box : boxes) painter.outline(box, classes.colors[to_size(box.label)]);
-    // The most confident come first, and are to lie on top.
-    for (auto box = boxes.rbegin(); box != boxes.rend(); ++box)
-      painter.caption(box->left, box->top, classes.names, box->label, box->score, classes.colors[to_size(box->label)]);
+    // The most confident come first, and so get the room.
+    for (const Box& box : boxes) painter.caption(box, boxes, classes.names, classes.colors[to_size(box.label)]);
     return std::move(painter.image);
   }
 };

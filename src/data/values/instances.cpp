@@ -104,6 +104,11 @@ struct InstancesKind : ValueKind {
     }
     return std::move(painter.image);
   }
+  Image drawn_errors(const AnyValue& wanted, const AnyValue& predicted, const Image& input,
+                     const Classes& /*classes*/) const override {
+    return marked_errors(wanted.as<Instances>(), predicted.as<Instances>(), input,
+                         [](float truth, float given) { return (truth > 0) != (given > 0); });
+  }
 };
 
 }  // namespace

@@ -90,6 +90,11 @@ class ValueKind {
   virtual Image drawn(const AnyValue& /*value*/, const Image& /*input*/, const Classes& /*classes*/) const {
     return {};
   }
+  /// Where a prediction differs from its target, on the input. Empty unless they give each pixel something.
+  virtual Image drawn_errors(const AnyValue& /*wanted*/, const AnyValue& /*predicted*/, const Image& /*input*/,
+                             const Classes& /*classes*/) const {
+    return {};
+  }
 
   const Traits traits;
 };

@@ -37,7 +37,10 @@ struct LabelKind : ValueKind {
     std::vector<float> left = value.as<Label>().scores;
     if (left.empty()) columns.push_back(classes.name(value.as<Label>().index));
     for (size_t rank = 0; rank < std::min(kShown, left.size()); ++rank) {
-      const auto best = std::ranges::max_element(left);
+      // A threshold may have chosen another than the likeliest.
+      const auto best = rank == 0 && to_size(value.as<Label>().index) < left.size()
+                            ? left.begin() + value.as<Label>().index
+                            : std::ranges::max_element(left);
       columns.push_back(classes.scored(best - left.begin(), std::exchange(*best, -INFINITY)));
     }
   }

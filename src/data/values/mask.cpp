@@ -1,5 +1,6 @@
 // A class for each pixel. It is never interpolated.
 #include "data/images/image.hpp"
+#include "data/images/painter.hpp"
 #include "data/pairs/masks.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"
@@ -67,14 +68,28 @@ struct MaskKind : ValueKind {
     });
   }
 
-  Image drawn(const AnyValue& value, const Image& /*input*/, const Classes& classes) const override {
+  Image drawn(const AnyValue& value, const Image& input, const Classes& classes) const override {
     constexpr uint32_t kIgnoredColor = 0x8a8f98;
     Image shown = value.as<Mask>();
     shown.palette = classes.colors;
     shown.palette.resize(65536, kIgnoredColor);
     if (classes.ignored >= 0 && classes.ignored < classes.count)
       shown.palette[to_size(classes.ignored.value_or(0))] = kIgnoredColor;
-    return shown;
+    if (shown.height == 1 || shown.size() != input.size()) return shown;
+    // Class 0 is usually the background, which is left clear.
+    Painter painter(input);
+    const Image plane = middle_of(shown, {1, shown.height, shown.width});
+    for (int64_t pixel = 0; pixel < plane.pixel_count(); ++pixel) {
+      const size_t label = stored_as<uint16_t>(plane.at(pixel));
+      if (label > 0 || classes.ignored == 0) painter.blend(pixel, shown.palette[label], 0.5);
+    }
+    return std::move(painter.image);
+  }
+  Image drawn_errors(const AnyValue& wanted, const AnyValue& predicted, const Image& input,
+                     const Classes& classes) const override {
+    return marked_errors(wanted.as<Mask>(), predicted.as<Mask>(), input, [&](float truth, float given) {
+      return truth != given && truth < static_cast<float>(classes.count) && std::llround(truth) != classes.ignored;
+    });
   }
 };
 

@@ -5,7 +5,7 @@
 
 #include "config/files.hpp"
 #include "formats/model_table.hpp"
-#include "formats/onnx/writer.hpp"
+#include "formats/onnx/formulas.hpp"
 #include "graph/recorder.hpp"
 #include "layers/built_in.hpp"
 #include "layers/weight_limit.hpp"
@@ -205,31 +205,36 @@ bool write_graph(const Exported& source, const std::vector<Edge>& inputs, Model&
 }
 
 }  // namespace
-}  // namespace onnx
 
-std::vector<std::byte> to_onnx(Layer& model, const ModelInfo& info, const OnnxExportOptions& options) {
-  onnx::require_library();
+Model model_of(Layer& model, const ModelInfo& info, bool normalizes) {
+  require_library();
   if (!model.is_built()) fail("call build() before exporting a model");
-  onnx::Model file;
-  file.opset = onnx::kOpset;
-  file.producer = onnx::kProducer;
-  onnx::Metadata metadata{info, options.normalize};
-  std::vector<onnx::Edge> inputs;
+  Model file;
+  file.opset = kOpset;
+  file.producer = kProducer;
+  Metadata metadata{info, normalizes};
+  std::vector<Edge> inputs;
   for (const std::string& name : model.input_names()) {
     if (name == "output") fail("an input cannot be named \"output\" in an ONNX file");
     const Shape& sample = model.input_samples()[inputs.size()];
     inputs.push_back({name, sample});
-    file.inputs.push_back(onnx::endpoint(name, sample));
-    metadata.samples.push_back(onnx::sizes_of(sample));
+    file.inputs.push_back(endpoint(name, sample));
+    metadata.samples.push_back(sizes_of(sample));
   }
-  if (options.normalize) {
+  if (normalizes) {
     if (inputs.size() > 1) fail("a graph with several inputs cannot normalise them itself");
-    file.nodes = onnx::normalization_nodes(inputs.front().name, inputs.front().sample, info.normalization);
+    file.nodes = normalization_nodes(inputs.front().name, inputs.front().sample, info.normalization);
     inputs.front().name = file.nodes.back().outputs.front();
   }
-  if (!onnx::write_graph(onnx::Exported(model), inputs, file)) metadata.samples.clear();
-  onnx::write_metadata(metadata, file);
-  return onnx::serialize(file);
+  if (!write_graph(Exported(model), inputs, file)) metadata.samples.clear();
+  write_metadata(metadata, file);
+  return file;
+}
+
+}  // namespace onnx
+
+std::vector<std::byte> to_onnx(Layer& model, const ModelInfo& info, const OnnxExportOptions& options) {
+  return onnx::serialize(onnx::model_of(model, info, options.normalize));
 }
 
 void export_onnx(Layer& model, const ModelInfo& info, const std::filesystem::path& path,

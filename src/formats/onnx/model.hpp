@@ -52,6 +52,7 @@ struct Endpoint {
   std::string name;
   /// Absent if even the rank is open.
   std::optional<Ints> sizes;
+  /// Any other is written as int64.
   bool is_float32 = true;
 };
 

@@ -198,7 +198,7 @@ void write_node(const Node& node, ::onnx::NodeProto& message) {
 void write_endpoint(const Endpoint& endpoint, ::onnx::ValueInfoProto& message) {
   message.set_name(endpoint.name);
   auto& type = *message.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(endpoint.is_float32 ? TensorProto::FLOAT : TensorProto::UNDEFINED);
+  type.set_elem_type(endpoint.is_float32 ? TensorProto::FLOAT : TensorProto::INT64);
   for (int axis = 0; const int64_t size : endpoint.sizes.value_or(Ints())) {
     auto& entry = *type.mutable_shape()->add_dim();
     const std::string name = axis == 0 ? "batch" : fmt::format("{}_{}", endpoint.name, axis);

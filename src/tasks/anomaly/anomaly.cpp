@@ -43,12 +43,6 @@ std::optional<double> threshold_for(std::vector<double> good) {
   return std::exp(mean + std::max(t * std::sqrt(mean_of(good) * (count + 1) / freedom), 0.01));
 }
 
-std::optional<double> kept_threshold(const OutputSpec& spec) {
-  std::optional<double> threshold;
-  if (spec.calibration) decode(spec.calibration, threshold);
-  return spec.min_score ? spec.min_score : threshold;
-}
-
 /// The area under the ROC curve, from the counts of the good and the defective at each score, rising.
 double auroc(std::span<const std::array<double, 2>> counts) {
   double good_below = 0;
@@ -101,13 +95,18 @@ class AnomalyMeter : public Meter {
   void add_verdicts(double threshold, Evaluation& scores) const {
     std::array<std::vector<double>, 2> are_right;
     std::vector<double> margins;
+    std::vector<Guess> guesses;
     for (const auto& [score, is_defective] : images_) {
+      guesses.push_back({score, 0, is_defective});
       const double above = score - (std::isnan(threshold) ? 0 : threshold);
       margins.push_back(is_defective > 0 ? above : -above);
       if (!std::isnan(threshold)) are_right[is_defective > 0 ? 1 : 0].push_back((above > 0) == (is_defective > 0));
     }
     scores.set_metric("specificity", mean_of(are_right[0]));
     scores.set_metric("recall", mean_of(are_right[1]));
+    add_curves(std::move(guesses),
+               {static_cast<double>(std::ranges::count(images_, 1, [](const auto& row) { return row[1]; }))}, threshold,
+               scores);
     pick_cases(margins, scores);
     scores.case_title = "anomaly score";
     for (auto* cases : {&scores.worst, &scores.typical}) {

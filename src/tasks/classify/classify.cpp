@@ -22,6 +22,21 @@ double confidence_in(int64_t prediction, std::span<const float> outputs, Activat
   return outputs.size() == 1 && prediction == 0 ? 1 - yes : yes;
 }
 
+/// For each class. One output stands for class 1 of two.
+std::vector<float> class_scores(const OutputSpec& spec, const Tile& tile) {
+  std::vector<float> scores = tile.output().to_vector();
+  if (spec.activation == Activation::Softmax && spec.ignored >= 0 && spec.ignored < std::ssize(scores))
+    scores[to_size(spec.ignored.value_or(0))] = -INFINITY;
+  scores = spec.activated(scores);
+  if (scores.size() == 1) scores.insert(scores.begin(), 1 - scores.front());
+  return scores;
+}
+
+/// Of two classes, the second is taken once it reaches `predict.min_score`.
+std::optional<int64_t> class_by_threshold(const OutputSpec& spec, std::span<const float> scores) {
+  return spec.min_score && scores.size() == 2 ? std::optional<int64_t>(scores[1] >= *spec.min_score) : std::nullopt;
+}
+
 class ClassMeter : public Meter {
  public:
   explicit ClassMeter(const OutputSpec& spec) : spec_(spec) {}
@@ -30,7 +45,10 @@ class ClassMeter : public Meter {
     const std::span<const float> outputs = tile.output().values<float>();
     const int64_t label = wanted.get<Label>("label").index;
     if (label == spec_.ignored) return 0;
-    const int64_t prediction = likeliest_class(spec_, outputs.data(), 1);
+    const std::vector<float> scores = class_scores(spec_, tile);
+    const int64_t prediction = class_by_threshold(spec_, scores).value_or(likeliest_class(spec_, outputs.data(), 1));
+    const int64_t guessed = scores.size() == 2 ? 1 : prediction;
+    guesses_.push_back({scores[to_size(guessed)], static_cast<double>(guessed), guessed == label ? 1.0 : 0.0});
     ++confusion_[{label, prediction}];
     const double confidence = prediction == label ? NAN : confidence_in(prediction, outputs, spec_.activation);
     if (!std::isnan(confidence)) mistakes_.push_back({index, label, prediction, confidence});
@@ -53,6 +71,9 @@ class ClassMeter : public Meter {
     }
     scores.accuracy =
         std::reduce(right.begin(), right.end()) / std::max(std::reduce(recall.begin(), recall.end()), 1.0);
+    const bool is_binary = recall.size() == 2;
+    add_curves(gather_rows(guesses_, processes), is_binary ? std::vector{0.0, recall[1]} : recall,
+               is_binary ? spec_.min_score.value_or(0.5) : NAN, scores);
     std::ranges::transform(right, precision, precision.begin(), ratio_of);
     std::ranges::transform(right, recall, recall.begin(), ratio_of);
     return scores;
@@ -89,6 +110,7 @@ class ClassMeter : public Meter {
   /// By label and prediction.
   std::map<std::pair<int64_t, int64_t>, int64_t> confusion_;
   std::vector<Mistake> mistakes_;
+  std::vector<Guess> guesses_;
 };
 
 class Classify : public Task {
@@ -115,12 +137,9 @@ class Classify : public Task {
   }
 
   void decode(const Tile& tile, Example& prediction) const override {
-    std::vector<float> scores = tile.output().to_vector();
-    if (spec.activation == Activation::Softmax && spec.ignored >= 0 && spec.ignored < std::ssize(scores))
-      scores[to_size(spec.ignored.value_or(0))] = -INFINITY;
-    scores = spec.activated(scores);
-    if (scores.size() == 1) scores.insert(scores.begin(), 1 - scores.front());  // one output stands for class 1
-    prediction.set("label", Label{std::ranges::max_element(scores) - scores.begin(), scores});
+    const std::vector<float> scores = class_scores(spec, tile);
+    const int64_t likeliest = std::ranges::max_element(scores) - scores.begin();
+    prediction.set("label", Label{class_by_threshold(spec, scores).value_or(likeliest), scores});
   }
 
   std::unique_ptr<Meter> meter(const Dataset& /*data*/) const override { return std::make_unique<ClassMeter>(spec); }

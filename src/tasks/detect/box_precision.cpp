@@ -95,6 +95,14 @@ void BoxPrecision::merge(ProcessGroup& processes) {
   processes.sum(wanted_);
 }
 
+Setting BoxPrecision::add_curves(double threshold, Evaluation& scores) const {
+  std::vector<Guess> guesses;
+  for (const auto& [label, score, hits, ignored] : found_) {
+    if (!has_bit(ignored, 0)) guesses.push_back({score, label, has_bit(hits, 0) ? 1.0 : 0.0});
+  }
+  return tarn::add_curves(std::move(guesses), wanted_, threshold, scores);
+}
+
 std::vector<double> BoxPrecision::each_class(int overlaps) const {
   std::vector<std::vector<std::array<double, 4>>> by_class(wanted_.size());
   for (const auto& box : found_) by_class[static_cast<size_t>(box[0])].push_back(box);

@@ -6,6 +6,8 @@
 namespace tarn {
 namespace {
 
+double least_box_score(const OutputSpec& spec) { return kept_threshold(spec).value_or(0.3); }
+
 class BoxMeter : public Meter {
  public:
   BoxMeter(const OutputSpec& spec, int64_t classes, int64_t samples)
@@ -25,6 +27,7 @@ class BoxMeter : public Meter {
     processes.sum(scores_);
     Evaluation scores{.per_class = {{"ap50", all_.each_class(1)}, {"ap", all_.each_class(BoxPrecision::kOverlaps)}}};
     scores.other_metrics = {{"map50", mean_of(scores.per_class["ap50"])}, {"map", mean_of(scores.per_class["ap"])}};
+    scores.calibration = all_.add_curves(least_box_score(spec_), scores);
     pick_cases(scores_, scores);
     return scores;
   }
@@ -62,8 +65,11 @@ class Detect : public Task {
   }
 
   void decode(const Tile& tile, Example& prediction) const override {
-    prediction.set("boxes",
-                   find_boxes(spec, tile.output().values<float>(), tile.region.whole, spec.min_score.value_or(0.3)));
+    prediction.set("boxes", find_boxes(spec, tile.output().values<float>(), tile.region.whole, least_box_score(spec)));
+  }
+
+  void decode_in_onnx(onnx::Decoding& decoding) const override {
+    find_boxes_in_onnx(spec, least_box_score(spec), decoding);
   }
 
   std::unique_ptr<Meter> meter(const Dataset& data) const override {

@@ -13,6 +13,9 @@ void write_heat_maps(const OutputSpec& spec, std::span<const Box> boxes, std::sp
 std::vector<Box> find_boxes(const OutputSpec& spec, std::span<const float> output, const SpatialSize& image,
                             double min_score);
 
+/// The same as a graph, in the pixels of the image as it was given.
+void find_boxes_in_onnx(const OutputSpec& spec, double min_score, onnx::Decoding& decoding);
+
 /// COCO's average precision, as pycocotools takes it for boxes of all sizes.
 class BoxPrecision {
  public:
@@ -24,6 +27,9 @@ class BoxPrecision {
 
   /// For each class, the mean over the first `overlaps` of 0.5, 0.55, ..., 0.95. NaN for one without boxes.
   std::vector<double> each_class(int overlaps) const;
+
+  /// As the function of that name, at an overlap of 0.5.
+  Setting add_curves(double threshold, Evaluation& scores) const;
 
   static constexpr int kOverlaps = 10;
 

@@ -5,6 +5,7 @@
 
 #include "data/images/boxes.hpp"
 #include "data/images/pixels.hpp"
+#include "formats/onnx/formulas.hpp"
 #include "tensor/numbers.hpp"
 
 namespace tarn {
@@ -120,6 +121,57 @@ std::vector<Box> find_boxes(const OutputSpec& spec, std::span<const float> outpu
     if (std::ranges::none_of(boxes, hides)) boxes.push_back(box);
   }
   return boxes;
+}
+
+void find_boxes_in_onnx(const OutputSpec& spec, double min_score, onnx::Decoding& decoding) {
+  onnx::require_library();
+  using onnx::Formula;
+  using onnx::Ints;
+  const Formula& output = decoding.output;
+  const auto [classes, height, width] = std::array{spec.output[0] - 4, spec.output[1], spec.output[2]};
+  const onnx::Attributes around{{"kernel_shape", Ints{3, 3}}, {"pads", Ints{1, 1, 1, 1}}};
+  const Formula logits = output.slice(1, 0, classes).reshaped({classes, 1, height, width});
+  const Formula heat = logits("Sigmoid");
+  const Formula is_peak =
+      (logits >= logits("MaxPool", {}, around))("And", {logits >= std::log(min_score / (1 - min_score))});
+  const Formula peaks = is_peak.reshaped({classes, height, width})("NonZero").transposed({1, 0});
+  const auto at_peaks = [&](const Formula& maps) { return maps.transposed({0, 2, 3, 1})("GatherND", {peaks}); };
+
+  std::vector<float> origins(to_size(4 * height * width));
+  for (int64_t at = 0; at < height * width; ++at) {
+    origins[to_size(at)] = static_cast<float>(middle_of_position(at % width));
+    origins[to_size(height * width + at)] = static_cast<float>(middle_of_position(at / width));
+  }
+  const Formula weights = heat * heat;
+  const Formula parts = output.slice(1, classes, classes + 4) + output.constant({4, height, width}, origins);
+  const Formula means =
+      at_peaks((weights * parts)("AveragePool", {}, around)) / at_peaks(weights("AveragePool", {}, around));
+  const Formula stride = output.constant({2}, {static_cast<float>(spec.input[2]) / static_cast<float>(width),
+                                               static_cast<float>(spec.input[1]) / static_cast<float>(height)});
+  const auto corner = [&](double side) {
+    const Formula place = (means.slice(1, 0, 2) + means.slice(1, 2, 4)("Exp") * side) * stride;
+    return place.clamped(output.number(0), decoding.covered) * decoding.given / decoding.covered;
+  };
+  const Formula first = corner(-0.5);
+  const Formula last = corner(0.5);
+  const Formula boxes = first.joined({last}, 1);
+  const Formula labels = peaks.slice(1, 0, 1).reshaped({-1});
+  const Formula scores = at_peaks(heat).reshaped({-1});
+
+  // A box takes part in the suppression with a score above 0: in its own class, and unless it is empty.
+  const Formula is_own =
+      output.number(static_cast<double>(classes)).range().reshaped({1, -1, 1})("Equal", {labels.as_float()});
+  const Formula has_area = ((first < last).as_float().sum({1}) >= 2).as_float().reshaped({-1});
+  const Formula kept = boxes("Unsqueeze", {output.list({0})})(
+                           "NonMaxSuppression", {is_own.as_float() * has_area * scores, output.list({kMaxPeaks}),
+                                                 output.number(kMostIou), output.number(0)})
+                           .slice(1, 2, 3)
+                           .reshaped({-1});
+  const Formula order = kept("Gather", {scores("Gather", {kept}).positions_of_largest(kept("Shape"))});
+  constexpr int64_t kOpen = onnx::Endpoint::kOpen;
+  decoding.results = {{{"boxes", Ints{kOpen, 4}}, boxes("Gather", {order})},
+                      {{"scores", Ints{kOpen}}, scores("Gather", {order})},
+                      {{"labels", Ints{kOpen}, false}, labels("Gather", {order})}};
 }
 
 }  // namespace tarn

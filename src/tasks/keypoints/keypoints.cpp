@@ -1,4 +1,5 @@
 // Named points. For each, a model gives a map of logits: a softmax over its positions and "nowhere" says where it is.
+#include "formats/onnx/formulas.hpp"
 #include "tarn/ops.hpp"
 #include "tasks/keypoints/sides.hpp"
 #include "tasks/scoring.hpp"
@@ -10,6 +11,7 @@ namespace {
 /// The deviation of a point's spot, and how far that reaches, in positions of the map.
 constexpr double kDeviation = 0.8;
 constexpr int64_t kReach = 3;
+constexpr int kRounds = 16;
 
 /// One axis of the maps.
 struct MapAxis {
@@ -33,7 +35,6 @@ struct MapAxis {
   }
   /// The place whose spot has this mean near `middle`. They differ where the map's border cuts the spot.
   double place_with_mean(double mean, int64_t middle) const {
-    constexpr int kRounds = 16;
     double place = mean;
     for (int round = 0; round < kRounds; ++round) {
       double error = mean;
@@ -43,6 +44,19 @@ struct MapAxis {
           std::clamp(place + error, std::max(mean - 1.5, -0.5), std::min(mean + 1.5, static_cast<double>(size) - 0.5));
     }
     return place;
+  }
+  /// `pixel_of(place_with_mean())` as a graph. `is_near` marks the positions near each point's middle.
+  onnx::Formula pixel_with_mean(const onnx::Formula& mean, const onnx::Formula& is_near,
+                                const onnx::Formula& positions) const {
+    const onnx::Formula low = (mean - 1.5)("Max", {mean.number(-0.5)});
+    const onnx::Formula high = (mean + 1.5)("Min", {mean.number(static_cast<double>(size) - 0.5)});
+    onnx::Formula place = mean;
+    for (int round = 0; round < kRounds; ++round) {
+      const onnx::Formula away = (positions - place) / kDeviation;
+      const onnx::Formula shares = (away * away * -0.5)("Exp") * is_near;
+      place = (place + mean - (shares * positions).sum({1, 2}) / shares.sum({1, 2})).clamped(low, high);
+    }
+    return (place + 0.5) * stride - 0.5;
   }
 
   int64_t size;
@@ -151,6 +165,46 @@ class FindKeypoints : public Task {
     for (size_t label = 0; label < to_size(classes()); ++label)
       found.points.push_back(find_point(tile.output().values<float>().subspan(label * positions, positions), tile));
     prediction.set("keypoints", std::move(found));
+  }
+
+  // As `find_point`, for all points at once.
+  void decode_in_onnx(onnx::Decoding& decoding) const override {
+    onnx::require_library();
+    using onnx::Formula;
+    const std::array axes{MapAxis(spec, 2), MapAxis(spec, 1)};
+    const Formula maps = decoding.output.reshaped({classes(), axes[1].size, axes[0].size});
+    const auto of_axis = [](const Formula& both, int64_t axis) { return both.slice(0, axis, axis + 1); };
+    const auto counted = [&](int64_t axis) {
+      return maps.number(static_cast<double>(axes[to_size(axis)].size))
+          .range()
+          .reshaped({1, axis == 0 ? 1 : -1, axis == 0 ? -1 : 1});
+    };
+    const std::array positions{counted(0), counted(1)};
+    const auto is_shown = [&](int64_t axis) {
+      return positions[to_size(axis)] * axes[to_size(axis)].stride < of_axis(decoding.covered, axis);
+    };
+    const Formula shown = is_shown(0)("And", {is_shown(1)})("Where", {maps, maps.number(-HUGE_VAL)});
+    const Formula peak = shown.reshaped({classes(), -1, 1})("ArgMax", {}, {{"axis", int64_t{1}}});
+    const Formula highest = shown("ReduceMax", {}, {{"axes", onnx::Ints{1, 2}}});
+    const Formula across = maps.list({axes[0].size});
+    const auto near = [&](size_t axis) {
+      return ((positions[axis] - peak(axis == 0 ? "Mod" : "Div", {across}).as_float())("Abs") < kReach + 0.5)
+          .as_float();
+    };
+    const std::array is_near{near(0), near(1)};
+    const Formula odds = (maps - highest)("Exp");
+    const Formula own = odds * is_near[0] * is_near[1];
+    const Formula spot = own.sum({1, 2});
+    const auto pixel = [&](int64_t axis) {
+      const size_t at = to_size(axis);
+      const Formula covered = of_axis(decoding.covered, axis);
+      const Formula place =
+          axes[at].pixel_with_mean((own * positions[at]).sum({1, 2}) / spot, is_near[at], positions[at]);
+      return (place + 0.5).clamped(maps.number(0), covered) * of_axis(decoding.given, axis) / covered - 0.5;
+    };
+    const Formula total = odds.sum({1, 2}) + (maps.number(nowhere_logit(axes[0].size * axes[1].size)) - highest)("Exp");
+    decoding.results = {
+        {{"keypoints", onnx::Ints{classes(), 3}}, pixel(0).joined({pixel(1), spot / total}, 2).reshaped({-1, 3})}};
   }
 
   std::unique_ptr<Meter> meter(const Dataset& data) const override {

@@ -8,10 +8,10 @@ namespace tarn {
 namespace {
 
 /// An output, and whether the sample has the class.
-using Guess = std::array<double, 2>;
+using Marked = std::array<double, 2>;
 
 /// As scikit-learn's: the mean precision at each positive sample, where equal outputs enter together.
-double average_precision(std::vector<Guess> guesses) {
+double average_precision(std::vector<Marked> guesses) {
   std::ranges::sort(guesses, std::greater());
   double sum = 0;
   double hits = 0;
@@ -23,6 +23,8 @@ double average_precision(std::vector<Guess> guesses) {
   }
   return ratio_of(sum, hits);
 }
+
+double least_label_score(const OutputSpec& spec) { return kept_threshold(spec).value_or(0.5); }
 
 class LabelMeter : public Meter {
  public:
@@ -37,19 +39,23 @@ class LabelMeter : public Meter {
   }
 
   Evaluation finish(ProcessGroup& processes) override {
-    const std::vector<Guess> all = gather_rows(guesses_, processes);
+    const std::vector<Marked> all = gather_rows(guesses_, processes);
     const size_t classes = to_size(spec_.output[0]);
     Evaluation scores;
+    std::vector<Guess> findings;
+    std::vector<double> all_wanted;
     double all_right = 0;
     double all_given_and_wanted = 0;
     for (size_t label = 0; label < classes; ++label) {
-      std::vector<Guess> own;
+      std::vector<Marked> own;
       double given = 0;
       double wanted = 0;
       double right = 0;
       for (size_t at = label; at < all.size(); at += classes) {
         const auto [value, has] = own.emplace_back(all[at]);
         const double says = value >= (spec_.activation == Activation::Sigmoid ? 0 : 0.5) ? 1 : 0;
+        findings.push_back(
+            {spec_.activated(std::array{static_cast<float>(value)}).front(), static_cast<double>(label), has});
         given += says;
         wanted += has;
         right += says * has;
@@ -57,17 +63,19 @@ class LabelMeter : public Meter {
       scores.per_class["average_precision"].push_back(average_precision(std::move(own)));
       scores.per_class["precision"].push_back(ratio_of(right, given));
       scores.per_class["recall"].push_back(ratio_of(right, wanted));
+      all_wanted.push_back(wanted);
       all_right += right;
       all_given_and_wanted += given + wanted;
     }
     scores.other_metrics = {{"mean_average_precision", mean_of(scores.per_class["average_precision"])},
                             {"f1", ratio_of(2 * all_right, all_given_and_wanted)}};
+    scores.calibration = add_curves(std::move(findings), all_wanted, least_label_score(spec_), scores);
     return scores;
   }
 
  private:
   const OutputSpec& spec_;
-  std::vector<Guess> guesses_;
+  std::vector<Marked> guesses_;
 };
 
 class Multilabel : public Task {
@@ -91,7 +99,7 @@ class Multilabel : public Task {
   }
 
   void decode(const Tile& tile, Example& prediction) const override {
-    prediction.set("labels", Labels{spec.activated(tile.output().values<float>()), spec.min_score.value_or(0.5)});
+    prediction.set("labels", Labels{spec.activated(tile.output().values<float>()), least_label_score(spec)});
   }
 
   std::unique_ptr<Meter> meter(const Dataset& /*data*/) const override { return std::make_unique<LabelMeter>(spec); }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/images/pixels.hpp"
 #include "tensor/numbers.hpp"
 #include "train/report/parts.hpp"
 
@@ -109,7 +110,7 @@ std::string plot_of(std::span<const float> values, const Layout& layout, int64_t
     std::string corners;
     const auto add = [&](int64_t index) {
       const double along = (static_cast<double>(index) + 0.5) / static_cast<double>(layout.width);
-      corners += fmt::format("{:.1f},{:.1f} ", 4 + 152 * along, 94 - 88 * range.position(signal[to_size(index)]));
+      corners += fmt::format("{:.1f},{:.1f} ", 160 * along, 94 - 88 * range.position(signal[to_size(index)]));
     };
     // Both extremes of each block, since a mean would hide a spike.
     for (int64_t first = 0; first < layout.width; first += block) {
@@ -120,7 +121,9 @@ std::string plot_of(std::span<const float> values, const Layout& layout, int64_t
     }
     lines += fmt::format(R"(<polyline class="channel{}" points="{}"/>)", channel, corners);
   }
-  return fmt::format(R"(<svg class="signal" viewBox="0 0 160 100" role="img" aria-label="The sample">{}</svg>)", lines);
+  return fmt::format(
+      R"(<svg class="signal" viewBox="0 0 160 100" preserveAspectRatio="none" role="img" aria-label="The sample">{}</svg>)",
+      lines);
 }
 
 }  // namespace
@@ -140,6 +143,18 @@ std::string about_drawings(const Shape& shape) {
 std::string drawing(std::span<const float> values, const Shape& shape, int64_t side) {
   const Layout layout = layout_of(shape);
   return layout.is_signal ? plot_of(values, layout, side) : picture_of(values, layout, side);
+}
+
+std::string drawing(const Image& picture, bool is_signal, bool clips, int64_t side) {
+  Image shown = middle_of(picture, {1, is_signal ? 1 : picture.height, picture.width});
+  const bool is_mask = !shown.palette.empty();
+  if (is_mask) shown = without_palette(shown);
+  std::vector<float> values = sample_of(shown);
+  for (float& value : values) value = clips ? std::clamp(value, 0.0F, 1.0F) : value;
+  return drawing(
+      values,
+      is_signal && !is_mask ? Shape{shown.channels, shown.width} : Shape{shown.channels, shown.height, shown.width},
+      side);
 }
 
 }  // namespace tarn::html

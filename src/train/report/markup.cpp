@@ -59,6 +59,16 @@ std::string percent(double share) { return std::isnan(share) ? "-" : fmt::format
 
 std::string rounded(double value) { return fmt::format("{:.4g}", value); }
 
+std::string paragraphs(const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) text += fmt::format("<p class=\"note\">{}</p>\n", escaped(line));
+  return text;
+}
+
+std::string headline(std::string_view name, std::string_view value) {
+  return fmt::format("<div class=\"card\"><dt>{}<dd>{}</div>\n", escaped(name), escaped(value));
+}
+
 std::string image(const Image& picture, std::string_view description) {
   return fmt::format(R"(<img alt="{}" src="data:image/png;base64,{}">)", escaped(description),
                      base64(encode_png(picture)));

@@ -8,6 +8,8 @@
 #include <cmath>
 
 #include "config/files.hpp"
+#include "config/text.hpp"
+#include "formats/output_files.hpp"
 #include "layers/built_in.hpp"
 #include "train/report/parts.hpp"
 #include "train/report/style.hpp"
@@ -17,9 +19,7 @@ namespace html {
 namespace {
 
 /// The policy makes a browser refuse scripts and requests, whatever the page holds.
-constexpr std::string_view kHead = R"(<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
+constexpr std::string_view kHead = R"(<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 )";
@@ -29,29 +29,25 @@ std::string duration(double seconds) {
   return seconds < 6000 ? fmt::format("{:.1f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
 }
 
-std::string introduction(const Report& report) {
-  const Data& data = report.data;
-  std::string text =
-      fmt::format("<h1>{}</h1>\n<p class=\"note\">{} training samples and {} test samples, on {}.</p>\n",
-                  escaped(report.title), grouped(data.train->size()), data.test ? grouped(data.test->size()) : "no",
-                  escaped(report.network.device().description()));
-  for (const std::string& note : data.notes) text += fmt::format("<p class=\"note\">{}</p>\n", escaped(note));
-  return text;
+std::string test_figures(const Evaluation& scores, const std::vector<Metric>& metrics) {
+  std::string figures;
+  for (const Metric& metric : metrics) {
+    if (std::isnan(scores.metric(metric.name))) continue;
+    figures += headline(metric.name == "accuracy" ? "Test accuracy" : capitalized(metric.title),
+                        metric.text(scores.metric(metric.name)));
+  }
+  return figures + headline("Test loss", rounded(scores.loss));
+}
+
+std::string test_sections(const Job& job, const Data& data, const Evaluation& scores) {
+  if (!is_scored(job.spec.type)) return {};
+  return classes_section(job, data, scores) + decision_section(job, scores) + mistakes_section(job, data, scores) +
+         cases_section(job, data, scores);
 }
 
 std::string headline_figures(const Report& report, const EpochMetrics& kept, const std::vector<Metric>& metrics) {
-  std::string figures;
-  const auto add = [&](std::string_view name, const std::string& value) {
-    figures += fmt::format("<div class=\"card\"><dt>{}<dd>{}</div>\n", name, value);
-  };
-  if (kept.test) {
-    for (const Metric& metric : metrics) {
-      if (std::isnan(kept.test->metric(metric.name))) continue;
-      add(escaped(metric.name == "accuracy" ? "Test accuracy" : capitalized(metric.title)),
-          metric.text(kept.test->metric(metric.name)));
-    }
-    add("Test loss", rounded(kept.test->loss));
-  }
+  std::string figures = kept.test ? test_figures(*kept.test, metrics) : "";
+  const auto add = [&](std::string_view name, const std::string& value) { figures += headline(name, value); };
   add("Train loss", rounded(kept.train_loss));
   add("Epoch kept", fmt::format("{} of {}", kept.epoch, report.history.back().epoch));
   add("Parameters", grouped(report.network.count_weights().all));
@@ -98,27 +94,49 @@ std::string layers_section(Layer& network) {
       weights.frozen > 0 ? grouped(weights.all - weights.frozen) + " of them trained" : "");
 }
 
-std::string page(const Report& report) {
-  std::string text = fmt::format("{}<title>{}</title>\n<style>{}</style>\n<body>\n{}", kHead, escaped(report.title),
-                                 kStyle, introduction(report));
-  const auto kept = std::ranges::find(report.history, report.kept_epoch, &EpochMetrics::epoch);
-  if (kept != report.history.end()) {
-    const Job job(report.network, report.loss, report.data, *report.data.train, report.info);
-    text += headline_figures(report, *kept, job.spec.type.metrics) + curves_section(report, job.spec.type.metrics);
-    if (const auto& scores = kept->test; scores && is_scored(job.spec.type)) {
-      text += classes_section(job, report.data, *scores) + mistakes_section(report, *scores) +
-              cases_section(job, report.data, *scores);
-    }
-  }
-  return text + layers_section(report.network) + "\n</body>\n</html>\n";
+}  // namespace
+
+void write_page(const std::filesystem::path& path, const std::string& title, const std::string& body) {
+  const std::string page =
+      fmt::format("{0}{1}<title>{2}</title>\n<style>{3}</style>\n<body>\n<h1>{2}</h1>\n{4}\n</body>\n</html>\n",
+                  kPageStart, kHead, escaped(title), kStyle, body);
+  write_atomically(path, {std::as_bytes(std::span(page))});
 }
 
-}  // namespace
 }  // namespace html
 
 void write_report(const std::filesystem::path& path, const Report& report) {
-  const std::string page = html::page(report);
-  write_atomically(path, {std::as_bytes(std::span(page))});
+  using namespace html;
+  const Data& data = report.data;
+  std::string text =
+      paragraphs({fmt::format("{} training samples and {} test samples, on {}.", grouped(data.train->size()),
+                              data.test ? grouped(data.test->size()) : "no", report.network.device().description())}) +
+      paragraphs(data.notes);
+  const auto kept = std::ranges::find(report.history, report.kept_epoch, &EpochMetrics::epoch);
+  if (kept != report.history.end()) {
+    const Job job(report.network, report.loss, data, *data.train, report.info);
+    text += headline_figures(report, *kept, job.spec.type.metrics) + curves_section(report, job.spec.type.metrics);
+    if (const auto& scores = kept->test) text += test_sections(job, data, *scores);
+  }
+  write_page(path, report.title, text + layers_section(report.network));
+}
+
+void write_test_report(const std::filesystem::path& path, const Job& job, const Data& data, const Evaluation& scores) {
+  using namespace html;
+  write_page(
+      path, "Test",
+      fmt::format(
+          "{}{}<dl class=\"figures\">{}</dl>\n{}",
+          paragraphs({fmt::format("{} samples, such as {}.", grouped(data.test->size()), data.test->place_of(0))}),
+          paragraphs(data.notes), test_figures(scores, job.spec.type.metrics), test_sections(job, data, scores)));
+}
+
+std::filesystem::path page_path(const std::filesystem::path& out, const char* name) {
+  std::filesystem::path path = has_extension(out, {".html", ".htm"}) ? out : out / name;
+  std::error_code shown_below;
+  if (path != out) create_directories(out, shown_below);
+  check_may_write(path, FileKind::Page, {}, {});
+  return path;
 }
 
 }  // namespace tarn

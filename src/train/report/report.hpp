@@ -20,4 +20,12 @@ struct Report {
 /// Writes a page that needs no other file.
 void write_report(const std::filesystem::path& path, const Report& report);
 
+class Job;
+/// The same for a model on `data.test`.
+void write_test_report(const std::filesystem::path& path, const Job& job, const Data& data, const Evaluation& scores);
+
+/// `out` if it is a .html file, and otherwise the file `name` in that folder, which it makes. Throws if a page there
+/// would replace anything but an earlier one.
+std::filesystem::path page_path(const std::filesystem::path& out, const char* name);
+
 }  // namespace tarn

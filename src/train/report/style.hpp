@@ -4,7 +4,7 @@
 
 namespace tarn::html {
 
-/// The style sheet of report.html. Blue and orange stay apart under the common kinds of colour blindness.
+/// The style sheet of the pages. Blue and orange stay apart under the common kinds of colour blindness.
 inline constexpr std::string_view kStyle = R"css(
 :root { color-scheme: light dark; --page: #f5f6f8; --card: #fff; --ink: #1b2430; --soft: #5b6675; --rule: #dfe3e9;
   --blue: #2563be; --orange: #c2470f; --right: 37 99 190; --wrong: 214 84 30 }
@@ -88,14 +88,22 @@ img { display: block; width: 100%; image-rendering: pixelated }
 .sample img { max-height: 200px; min-height: 16px; object-fit: contain }
 .fine img { image-rendering: auto }
 .tiles { display: grid; grid-template-columns: 1fr 1fr; gap: 2px }
+.looked { position: relative }
+.looked > img { position: absolute; inset: 0; height: 100%; object-fit: contain; image-rendering: auto }
+.looked > svg + img { object-fit: fill }
+.looked:hover > img { opacity: 0 }
 .case { margin-bottom: 12px }
 .case > div { display: grid; grid-auto-flow: column; grid-auto-columns: 1fr; gap: 8px; margin-top: 8px }
 .case .sample img { max-height: none; min-height: 32px; object-fit: fill }
+.case > .rows { grid-auto-flow: row }
+.rows figure { max-width: none !important }
+.rows .signal { height: 140px }
+.rows .sample img { height: 24px; min-height: 0 }
 .case figcaption { text-align: center }
 .swatch { display: inline-block; width: 14px; height: 14px; margin-right: 8px; vertical-align: -2px; border-radius: 3px;
   outline: 1px solid var(--rule) }
 .signal { background: var(--page) }
-.signal polyline { stroke-width: 1.2 }
+.signal polyline { stroke-width: 1.2; vector-effect: non-scaling-stroke }
 .channel0 { color: var(--blue) }
 .channel1 { color: var(--orange) }
 .channel2 { color: #2a9d78 }
@@ -106,6 +114,7 @@ img { display: block; width: 100%; image-rendering: pixelated }
   .matrix:not(.few) { font-size: 10px }
   .matrix:not(.few) td { height: 24px; min-width: 22px; padding: 0 1px }
   .few span { max-inline-size: 5em }
+  .case > div:not(.rows) { grid-auto-flow: row; grid-template-columns: 1fr 1fr }
   .gallery { grid-template-columns: 1fr 1fr } }
 @media print { .scroll { max-height: none } figure { break-inside: avoid } * { print-color-adjust: exact } }
 )css";

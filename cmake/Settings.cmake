@@ -75,18 +75,18 @@ function(tarn_sources target)
   endforeach()
 endfunction()
 
-# Gives a target the file kernel_files.inc, with each matching file's stem and text as a pair of strings.
-function(tarn_embed_kernels target pattern)
-  file(GLOB kernel_files CONFIGURE_DEPENDS ${pattern})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_files})
+# Gives a target a file to include, with each matching file's stem and text as a pair of strings.
+function(tarn_embed_files target pattern file_name)
+  file(GLOB files CONFIGURE_DEPENDS ${pattern})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
   set(entries "")
-  foreach(path IN LISTS kernel_files)
+  foreach(path IN LISTS files)
     cmake_path(GET path STEM name)
     file(READ ${path} text)
     string(APPEND entries "{\"${name}\", R\"cl(${text})cl\"},\n")
   endforeach()
-  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.new "${entries}")
-  file(COPY_FILE ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.new ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.inc
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/${file_name}.new "${entries}")
+  file(COPY_FILE ${CMAKE_CURRENT_BINARY_DIR}/${file_name}.new ${CMAKE_CURRENT_BINARY_DIR}/${file_name}
        ONLY_IF_DIFFERENT)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()

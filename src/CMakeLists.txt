@@ -14,6 +14,7 @@ file(GLOB tasks CONFIGURE_DEPENDS tasks/*.cpp tasks/*/*.cpp) # a new task's fold
 target_sources(tarn PRIVATE tasks/catalog.cpp ${tasks}) # its declarations go before what they declare
 set_source_files_properties(${tasks} PROPERTIES UNITY_GROUP src_tasks)
 set_source_files_properties(config/version.cpp PROPERTIES COMPILE_DEFINITIONS TARN_VERSION="${PROJECT_VERSION}")
+tarn_embed_files(tarn ${PROJECT_SOURCE_DIR}/configs/tasks/*.toml recipes.inc)
 target_compile_features(tarn PUBLIC cxx_std_20)
 target_include_directories(tarn PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 

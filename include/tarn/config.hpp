@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -65,7 +66,21 @@ struct Setting::Entry {
 /// Parses a TOML document; `name` stands for it in errors.
 Setting parse_config(std::string_view text, const std::filesystem::path& name);
 
-/// Merges TOML files from left to right over `base`, then applies overrides of the form "KEY=VALUE".
+/// A configuration that is built in, and needs only the paths of its data.
+struct ReadyRecipe {
+  /// Its first sentence.
+  std::string summary() const;
+
+  std::string_view name;
+  std::string_view text;
+};
+
+std::span<const ReadyRecipe> ready_recipes();
+/// By its name, or as configs/tasks/NAME.toml. Null if there is none.
+const ReadyRecipe* find_recipe(const std::filesystem::path& name);
+
+/// Merges TOML files from left to right over `base`, then applies overrides of the form "KEY=VALUE". Where there is no
+/// such file, a name may be that of a ready recipe.
 Setting load_config(const std::vector<std::filesystem::path>& files, const std::vector<std::string>& overrides = {},
                     Setting base = {});
 

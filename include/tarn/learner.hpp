@@ -22,7 +22,28 @@ struct Recipe {
   ExistingRun existing = ExistingRun::Refuse;
   /// A model or weights to start from.
   std::filesystem::path weights{};
+  /// What was chosen for a folder, and why.
+  std::vector<std::string> notes{};
 };
+
+/// From the words of `tarn train`: TOML files or ready recipes, and perhaps a folder, a table or a data.yaml. For those
+/// it infers the task, the splits and the recipe. Where that leaves a doubt, it throws with a command for each choice.
+Recipe make_recipe(const std::vector<std::filesystem::path>& sources, const std::vector<std::string>& overrides = {});
+
+/// The same for `Learner::evaluate`, where a folder is the test data.
+Setting test_settings(const ModelInfo& model, const std::vector<std::filesystem::path>& sources,
+                      const std::vector<std::string>& overrides = {});
+
+struct Look {
+  std::filesystem::path page;
+  std::vector<std::string> notes{};
+  /// What would stop the training.
+  std::vector<std::string> problems{};
+};
+
+/// Writes a page about the data of that recipe, as `tarn look` does. `out` is a .html file, or a folder for look.html.
+Look look(const std::vector<std::filesystem::path>& sources, const std::vector<std::string>& overrides,
+          const std::filesystem::path& out);
 
 /// A model: a network with its task, preprocessing, classes and loss. For one thread at a time.
 class Learner {

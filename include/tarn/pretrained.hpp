@@ -37,4 +37,8 @@ struct Pretrained {
   std::string classifier_;
 };
 
+/// `fetch` is called with the name of a model of timm's that is not in the hub's cache, to put it there. Tarn itself
+/// downloads nothing.
+void set_model_fetcher(void (*fetch)(const std::string& name));
+
 }  // namespace tarn

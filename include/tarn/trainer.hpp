@@ -101,6 +101,8 @@ struct FitOptions {
   std::function<void(const StepMetrics&)> on_step{};
   /// The table `[predict]`. The model is tested with it, and keeps it as its default.
   Setting predict{};
+  /// The text for the folder's config.toml, if it is to have one.
+  std::string config_text{};
 
   void declare(Schema& schema);
 };

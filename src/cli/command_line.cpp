@@ -42,15 +42,27 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
     return parser;
   };
 
-  CLI::App* train = with_config(command("train", "Train a model", cli::train));
-  train->add_option("--out", arguments.out, "The output folder; by default runs/ and the first file's name");
+  const auto with_data = [&](CLI::App* parser, bool required = true) {
+    with_config(parser, required)
+        ->get_option("config")
+        ->description("A folder of data, a table or a data.yaml; recipes by name, and TOML files");
+    return parser;
+  };
+
+  with_data(command("look", "One page about a folder's data, before any training", cli::look))
+      ->add_option("--out", arguments.out, "The page to write; look.html by default");
+
+  CLI::App* train =
+      with_data(command("train", "Train on a folder, by a recipe that Tarn picks, or by your own", cli::train));
+  train->add_option("--out", arguments.out,
+                    "The output folder; by default runs/ and the folder's or the first file's name");
   train->add_option("--weights", arguments.weights,
                     "A safetensors file or a run's folder to start from; tensors that do not fit are left out");
   CLI::Option* resume = train->add_flag("--resume", arguments.resume, "Continue the run in the output folder");
   train->add_flag("--overwrite", arguments.overwrite, "Replace the run in the output folder")->excludes(resume);
 
   CLI::App* eval =
-      with_config(with_model(command("eval", "The loss and the task's scores on the test data", cli::eval)), false);
+      with_data(with_model(command("eval", "The loss and the task's scores on the test data", cli::eval)), false);
   eval->add_option("--out", arguments.out, "The report to write: a .html file, or a folder for it");
   eval->add_flag("--json", arguments.json, "Print JSON");
 
@@ -101,6 +113,9 @@ void declare_commands(CLI::App& app, Arguments& arguments) {
   CLI::App* devices = with_config(command("devices", "The devices found, or why one is missing", cli::devices), false);
   devices->add_flag("--check", arguments.check, "Test each device, or the configured one, against the reference");
 
+  command("recipes", "The ready recipes, or the text of one", recipes)
+      ->add_option("name", arguments.configs, "A recipe")
+      ->expected(0, 1);
   command("layers", "Every layer with its options and defaults", layers);
 }
 
@@ -111,7 +126,7 @@ int report(const std::string& message, int status) {
 }
 
 int run_command(const std::vector<std::string>& words) {
-  CLI::App app("Train small convolutional networks.", "tarn");
+  CLI::App app("Train small convolutional networks. Start with: tarn look FOLDER, and then tarn train FOLDER", "tarn");
   Arguments arguments;
   declare_commands(app, arguments);
   app.set_version_flag("--version", fmt::format("tarn {}", version()));

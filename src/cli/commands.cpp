@@ -28,11 +28,26 @@ Device any_device() { return open_device(DeviceOptions{.backend = "reference"});
 
 }  // namespace
 
+void look(const Arguments& arguments) {
+  constexpr size_t kMostPrinted = 10;
+  const auto [page, notes, problems] =
+      tarn::look(arguments.configs, arguments.overrides, arguments.out.empty() ? "look.html" : arguments.out);
+  for (const std::string& note : notes) fmt::print("{}\n", note);
+  for (const std::string& problem : std::span(problems).first(std::min(problems.size(), kMostPrinted)))
+    fmt::print("would stop the training: {}\n", problem);
+  fmt::print(
+      "wrote {}{}\n", page.string(),
+      problems.size() > kMostPrinted ? fmt::format(", which lists more of the {} problems", problems.size()) : "");
+}
+
 void train(const Arguments& arguments) {
   using enum ExistingRun;
-  const ExistingRun existing = arguments.resume ? Resume : arguments.overwrite ? Overwrite : Refuse;
-  const Learner model = Learner::train(
-      {arguments.config(), arguments.configs, arguments.out, existing, arguments.weights}, catch_stop_signals);
+  Recipe recipe = make_recipe(arguments.configs, arguments.overrides);
+  recipe.out = arguments.out;
+  recipe.existing = arguments.resume ? Resume : arguments.overwrite ? Overwrite : Refuse;
+  recipe.weights = arguments.weights;
+  for (const std::string& note : recipe.notes) fmt::print(stderr, "{}\n", note);
+  const Learner model = Learner::train(recipe, catch_stop_signals);
   if (const auto& scores = model.scores()) print_scores(*scores);
 }
 

@@ -43,6 +43,7 @@ int run_program(const std::vector<std::string>& words);
 /// Prints the loss and the task's metrics on the test data.
 void print_scores(const Evaluation& scores);
 
+void look(const Arguments& arguments);
 void train(const Arguments& arguments);
 void eval(const Arguments& arguments);
 void predict(const Arguments& arguments);
@@ -54,6 +55,7 @@ void inspect(const Arguments& arguments);
 void bench(const Arguments& arguments);
 void trace(const Arguments& arguments);
 void devices(const Arguments& arguments);
+void recipes(const Arguments& arguments);
 void layers(const Arguments& arguments);
 
 }  // namespace tarn::cli

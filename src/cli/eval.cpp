@@ -81,7 +81,11 @@ void print_scores(const Evaluation& scores) {
 void eval(const Arguments& arguments) {
   constexpr int64_t kLargestMatrix = 30;
   std::vector<std::string> notes;
-  const Evaluation scores = Learner(arguments.model, arguments.config()).evaluate({}, &notes, arguments.out);
+  const bool has_words = !arguments.configs.empty() && exists(arguments.model);
+  const Setting config = has_words
+                             ? test_settings(read_model_info(arguments.model), arguments.configs, arguments.overrides)
+                             : arguments.config();
+  const Evaluation scores = Learner(arguments.model, config).evaluate({}, &notes, arguments.out);
   for (const std::string& note : notes) fmt::print(stderr, "{}\n", note);
   if (arguments.json) return fmt::print("{}\n", scores.json());
   print_scores(scores);

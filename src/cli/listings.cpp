@@ -49,6 +49,18 @@ void devices(const Arguments& arguments) {
   if (passed != std::ssize(present)) throw Error("a device disagrees with the reference");
 }
 
+void recipes(const Arguments& arguments) {
+  if (!arguments.configs.empty()) {
+    const ReadyRecipe* recipe = find_recipe(arguments.configs.front());
+    if (recipe == nullptr)
+      throw Error(arguments.configs.front().string() + ": is no recipe. `tarn recipes` lists those.");
+    return fmt::print("{}", recipe->text);
+  }
+  Rows rows;
+  for (const ReadyRecipe& recipe : ready_recipes()) rows.push_back({std::string(recipe.name), recipe.summary()});
+  print_table(rows, 2);
+}
+
 void layers(const Arguments& /*arguments*/) {
   for (const LayerType& type : layer_types()) {
     fmt::print("{}: {}\n", type.name, type.help);

@@ -72,6 +72,12 @@ Setting convert(const toml::node& node, const Source& source, int depth = 0) {
 }
 
 Setting read_file(const std::filesystem::path& path) {
+  if (std::error_code absent; !is_regular_file(path, absent)) {
+    if (const ReadyRecipe* recipe = find_recipe(path))
+      return parse_config(recipe->text, std::string(recipe->name) + ".toml");
+    if (!exists(path, absent) && path.native() == path.stem())
+      fail("{}: is no file, folder or recipe. `tarn recipes` lists those.", path.string());
+  }
   InputFile file = open_input(path);
   if (file.size > kMaxFileBytes) fail("{}: a configuration is limited to {} MiB", path.string(), kMaxFileBytes >> 20);
   return parse_config(std::string(std::istreambuf_iterator<char>(file.stream), {}), path);

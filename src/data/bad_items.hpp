@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "data/preprocessing.hpp"
 #include "system/parallel.hpp"
 #include "system/stop_points.hpp"
 #include "tensor/fail.hpp"
@@ -25,9 +26,13 @@ class BadItems {
  public:
   explicit BadItems(bool skip, const char* advice = "Set data.skip_bad = true to leave out what cannot be read")
       : skip_(skip), advice_(advice) {}
+  explicit BadItems(const Preprocessing& options) : BadItems(options.skip_bad) { glance_ = options.glance; }
+  /// Leaves them all to the glance.
+  explicit BadItems(Glance& glance) : BadItems(true) { glance_ = &glance; }
 
   void add(const std::string& problem) {
     constexpr size_t kShown = 5;
+    if (glance_ != nullptr) return void(glance_->faults.insert(problem));
     if (!skip_) fail("{}. {}.", problem, advice_);
     if (first_.size() < kShown) first_.push_back("skipped " + problem);
     ++count_;
@@ -43,6 +48,7 @@ class BadItems {
  private:
   bool skip_;
   const char* advice_;
+  Glance* glance_ = nullptr;
   int64_t count_ = 0;
   std::vector<std::string> first_;
 };

@@ -128,6 +128,7 @@ Data load_splits(SplitReader& reader, WantedSplits wanted) {
     if (saved.split_of.value_or(data.train->size()) != data.train->size()) saved.split = "identity";
     saved.split_of = 0;
     saved.split_hash.clear();
+    if (options.glance != nullptr) options.glance->is_test = true;
     const bool has_test = reader.find_test();
     if (!has_test && saved.validation > 0) hold_out(data, saved, options);
     adopt_normalization(*data.train, options);

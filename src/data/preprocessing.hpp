@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/glance.hpp"
 #include "tarn/data.hpp"
 
 namespace tarn {
@@ -22,6 +23,8 @@ struct Preprocessing {
   double crop_fraction = 0, noise = 0;
   int64_t downscale = 0, sample_rate = 0;
   bool skip_bad = false;
+  /// Null unless the data is only looked at.
+  Glance* glance = nullptr;
 };
 
 }  // namespace tarn

@@ -59,6 +59,17 @@ std::optional<RawDataset> read_class_folders(const ReadRequest& request);
 /// The files that the table `layout.targets` lists, with its labels.
 std::optional<RawDataset> read_listed_files(const ReadRequest& request);
 
+struct ListedLabels {
+  bool has_several = false;
+  /// Whether they are more likely measurements than classes.
+  bool are_numbers = false;
+  /// Whether each is the name of its file's folder.
+  bool repeats_folders = false;
+};
+
+/// What the table `asked.targets` says of the files, which are not opened. Nothing if it names none of them.
+std::optional<ListedLabels> survey_listed_files(const DataOptions& asked);
+
 /// Reads the splits of one kind of data. What the training data decides, such as the classes and the scale, it writes
 /// into `options`. The test data is read with those, and so is all that the trained model is given later.
 class SplitReader {

@@ -1,6 +1,7 @@
 #include "formats/hub.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cctype>
 #include <cstdlib>
 #include <cstring>
@@ -10,6 +11,7 @@
 #include "formats/migration.hpp"
 #include "formats/output_files.hpp"
 #include "tarn/backbones.hpp"
+#include "tarn/pretrained.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -51,7 +53,9 @@ fs::path hub_cache() {
   return {};
 }
 
-fs::path find_model_folder(const Setting& given) {
+std::atomic<void (*)(const std::string&)> model_fetcher;
+
+fs::path find_model_folder(const Setting& given, bool may_fetch = true) {
   std::string name;
   Schema schema;
   schema.add("pretrained", name, "").required();
@@ -72,6 +76,10 @@ fs::path find_model_folder(const Setting& given) {
     const Backbone known(name.substr(kTimm.size(), name.find('.') - kTimm.size()));
   } catch (const Error& error) {
     given.fail(fmt::format("model.pretrained: {}", error.what()));
+  }
+  if (const auto fetch = model_fetcher.load(); fetch != nullptr && may_fetch) {
+    fetch(name);
+    return find_model_folder(given, false);
   }
   given.fail(
       fmt::format("model.pretrained: {0} is not in {1}. Fetch it with:\n  hf download {0} config.json "
@@ -113,6 +121,12 @@ HubModel::HubModel(const Setting& name) : weights(find_model_folder(name) / "mod
   } catch (const Error& error) {
     fail("{}: {}", path.string(), error.what());
   }
+}
+
+void set_model_fetcher(void (*fetch)(const std::string& name)) { model_fetcher = fetch; }
+
+bool has_hub_model(const Setting& name) try { return !find_model_folder(name).empty(); } catch (const Error&) {
+  return false;
 }
 
 bool is_hub_model(const fs::path& path) {

@@ -27,4 +27,7 @@ bool is_hub_model(const std::filesystem::path& path);
 /// That model whole, with its own classifier. `model.input` in `config` replaces its size.
 LoadedModel load_hub_model(const std::filesystem::path& path, const Device& device, const Setting& config);
 
+/// Whether `model.pretrained` finds its files.
+bool has_hub_model(const Setting& name);
+
 }  // namespace tarn

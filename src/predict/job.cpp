@@ -2,7 +2,6 @@
 
 #include "config/text.hpp"
 #include "data/images/pixels.hpp"
-#include "data/pairs/masks.hpp"
 #include "formats/model_table.hpp"
 #include "layers/built_in.hpp"
 #include "layers/layer_call.hpp"
@@ -80,12 +79,9 @@ void Job::inspect_model() {
 
 void Job::bind_task(const Setting& data) {
   task = spec.type.make(spec);
-  classes = {task->classes(), spec.class_names, {}, spec.ignored, spec.gives_probabilities};
-  if (spec.type.sizing == Sizing::Resize) return;
+  classes = {task->classes(), spec.class_names, task_colors(spec.type, data, task->classes()), spec.ignored,
+             spec.gives_probabilities};
   if (data["label_numbers"]) decode(data["label_numbers"], classes.numbers);
-  const bool skips = !spec.type.fields.empty() && spec.type.fields.front().kind->traits.skips_background;
-  classes.colors = class_colors(data, classes.count + (skips ? 1 : 0));
-  if (skips) classes.colors.erase(classes.colors.begin());
 }
 
 void Job::set_calibration(Setting calibration) {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "config/text.hpp"
+#include "data/pairs/masks.hpp"
 #include "data/values/kind.hpp"
 #include "tensor/fail.hpp"
 
@@ -57,6 +58,14 @@ const TaskType& find_task(const std::string& name) {
   for (const TaskType& task : tasks) newest = is_one_of(name, {names.emplace_back(task.name)}) ? &task : newest;
   if (newest == nullptr) fail("there is no task {}. {}", excerpt(name), suggest(name, names));
   return *newest;
+}
+
+std::vector<uint32_t> task_colors(const TaskType& task, const Setting& data, int64_t classes) {
+  if (task.sizing == Sizing::Resize) return {};
+  const bool skips = !task.fields.empty() && task.fields.front().kind->traits.skips_background;
+  std::vector<uint32_t> colors = class_colors(data, classes + (skips ? 1 : 0));
+  if (skips) colors.erase(colors.begin());
+  return colors;
 }
 
 const TaskType* configured_task(const Setting& config) {

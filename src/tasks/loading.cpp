@@ -137,7 +137,7 @@ TargetHints read_hints(const Setting& config, const TaskType* task) {
   return hints;
 }
 
-Data load_configured(const Setting& with_words, WantedSplits splits) {
+Data load_configured(const Setting& with_words, WantedSplits splits, Glance* glance = nullptr) {
   std::vector<std::string> notes;
   const Setting config = with_input_for_files(without_class_weights(with_words), notes);
   const TaskType* task = configured_task(config);
@@ -146,7 +146,10 @@ Data load_configured(const Setting& with_words, WantedSplits splits) {
   const ValueKind* kind = target_kind(task);
   const DataOptions options = read_data_options(config);
   const TargetHints hints = read_hints(config, task);
-  Data data = load_splits(*(kind != nullptr ? kind->reader(options, hints) : sample_reader(options, hints)), splits);
+  const std::unique_ptr<SplitReader> reader =
+      kind != nullptr ? kind->reader(options, hints) : sample_reader(options, hints);
+  reader->options.glance = glance;
+  Data data = load_splits(*reader, splits);
   if (task != nullptr) data.task = task->name;
   data.notes.insert(data.notes.begin(), notes.begin(), notes.end());
   return data;
@@ -182,6 +185,10 @@ std::vector<double> rarities(const Data& data, double power) {
 Data load_data(const Setting& config) { return load_configured(config, WantedSplits::All); }
 
 Data load_test_data(const Setting& config) { return load_configured(config, WantedSplits::TestOnly); }
+
+Data glance_at_data(const Setting& config, Glance& glance) {
+  return load_configured(config, WantedSplits::All, &glance);
+}
 
 bool follows_data(const Setting& config) {
   return without_class_weights(config).str() != config.str() ||

@@ -10,6 +10,7 @@
 #include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
 #include "train/checkpoint.hpp"
+#include "train/choice.hpp"
 #include "train/fine_tuning.hpp"
 
 namespace tarn {
@@ -180,6 +181,7 @@ Learner Learner::train(const Recipe& recipe, const std::function<void(FitOptions
   FitOptions options = read_fit_options(model.config);
   options.existing = recipe.existing;
   options.out = out;
+  options.config_text = config_text(recipe);
   options.processes = processes;
   const bool speaks = options.processes->rank() == 0;
   Data data = load_weights_and_data(recipe, model, options.out, *options.processes);

@@ -154,6 +154,7 @@ void Run::begin() {
     }
     state_ = restore(start, tensors());
   }
+  if (folder_) folder_->write_config(options_.config_text);
   best_ = BestEpoch(state_.history, options_);
   for (const EpochMetrics& epoch : state_.history) earlier_seconds_ += epoch.seconds;
   agreed_seconds_ = earlier_seconds_ + state_.epoch_seconds;
@@ -354,8 +355,10 @@ ModelInfo Run::model_info() const {
 
 void Run::save_model_file(RunFolder& folder) {
   write_safetensors(folder.model(), model_content(network_, model_info(), folder.model()));
-  if (!std::exchange(has_recorded_data_, true)) write_data_record(options_.out, with_trained_samples(data_));
+  const bool is_first = !std::exchange(has_recorded_data_, true);
+  if (is_first) write_data_record(options_.out, with_trained_samples(data_));
   folder.take_over();
+  if (is_first) folder.write_config(options_.config_text);
 }
 
 }  // namespace tarn

@@ -5,7 +5,9 @@
 
 #include "config/files.hpp"
 #include "formats/data_record.hpp"
+#include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
+#include "train/choice.hpp"
 
 namespace tarn {
 namespace {
@@ -27,6 +29,7 @@ void remove_run_file(const fs::path& file) {
 
 RunFolder::RunFolder(fs::path path, ExistingRun existing) : path_(std::move(path)) {
   lock();
+  remove_partial_files(path_ / "config.toml");
   for (const fs::path& file :
        {usual_checkpoint(), next_checkpoint(), model(), metrics(), report(), path_ / kDataRecordName}) {
     remove_partial_files(file);
@@ -69,6 +72,12 @@ void RunFolder::take_over() {
   remove_run_file(report());
   move_file(next_checkpoint(), usual_checkpoint());
   is_replacing_ = false;
+}
+
+void RunFolder::write_config(const std::string& text) const {
+  const fs::path file = path_ / "config.toml";
+  if (text.empty() || is_replacing_ || (is_there(file) && !is_unedited_config(MappedFile(file).text()))) return;
+  write_atomically(file, {std::as_bytes(std::span(text))});
 }
 
 void RunFolder::write_metrics(const std::vector<EpochMetrics>& history, const std::vector<Metric>& shown) {

@@ -26,6 +26,8 @@ class RunFolder {
   void continue_from(const std::filesystem::path& checkpoint) { is_replacing_ = checkpoint == next_checkpoint(); }
   /// For after a model is saved: removes what is left of any other run.
   void take_over();
+  /// Writes config.toml, unless someone else has written or edited one. It waits until no other run is left.
+  void write_config(const std::string& text) const;
   /// Brings the file up to date with `history`, which only grows.
   void write_metrics(const std::vector<EpochMetrics>& history, const std::vector<Metric>& metrics);
 

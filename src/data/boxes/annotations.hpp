@@ -94,10 +94,31 @@ struct YoloDescription {
   /// The numbers of each point, and the names of the points, if they are given.
   size_t point_size = 0;
   std::vector<std::string> point_names{};
+  /// Its path, and below that the images for training, validation and testing.
+  std::string root{};
+  std::array<std::string, 3> splits{};
 };
 
 YoloDescription parse_name_lines(std::string_view text, const std::string& source);
 YoloDescription parse_name_yaml(std::string_view text, const std::string& source);
+
+YoloDescription read_yolo_description(const std::filesystem::path& file);
+/// Looks in the folder and the two above it, as Ultralytics has data.yaml beside labels/train.
+YoloDescription describe_yolo(const std::filesystem::path& targets, std::vector<std::string>& notes);
+
+struct ShapeCounts {
+  /// Such as "COCO's". Empty if the files are plainly no annotations.
+  std::string format{};
+  size_t objects = 0;
+  /// The objects that are more than a box.
+  size_t outlines = 0;
+  size_t poses = 0;
+  /// The images with several poses.
+  size_t crowded = 0;
+};
+
+/// For files of one format. Those that cannot be parsed count as empty.
+ShapeCounts count_shapes(const std::vector<std::filesystem::path>& files);
 
 struct AnnotatedImages : DeclaredClasses {
   std::map<std::filesystem::path, Annotation> by_image{};

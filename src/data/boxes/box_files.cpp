@@ -21,46 +21,6 @@ auto parse_file(const fs::path& path, const auto& parse, size_t most_mebibytes =
 
 const char* noun_of(Annotated wanted) { return wanted == Annotated::Keypoints ? "points" : "boxes"; }
 
-/// By its start, since a file of COCO's or CVAT's may be very large.
-bool starts_with_mark(const fs::path& file, std::string_view mark) {
-  constexpr size_t kLookedAt = 4096;
-  return MappedFile(file).text().substr(0, kLookedAt).find(mark) != std::string_view::npos;
-}
-
-/// Whether each file is for one image, as VOC's, YOLO's and LabelMe's are.
-bool is_for_one_image(const fs::path& file) {
-  if (has_extension(file, {".xml"})) return !starts_with_mark(file, "<annotations");
-  if (!has_extension(file, {".json"})) return has_extension(file, {".txt"});
-  return starts_with_mark(file, R"("shapes")") || starts_with_mark(file, R"("imageData")");
-}
-
-/// Looks in the folder and the two above it, as Ultralytics has data.yaml beside labels/train.
-YoloDescription describe_yolo(const fs::path& targets, std::vector<std::string>& notes) {
-  const auto describes = [](const fs::path& file) {
-    return lists_names(file) ||
-           (has_extension(file, {".yaml", ".yml"}) &&
-            is_one_of(file.stem().native(), {"data", "dataset", file.parent_path().filename().native()}));
-  };
-  YoloDescription found;
-  fs::path folder =
-      fs::weakly_canonical(is_folder(targets) ? fs::absolute(targets) : fs::absolute(targets).parent_path());
-  for (int level = 0; level < 3 && folder.has_relative_path(); ++level, folder = folder.parent_path()) {
-    fs::path first;
-    for (const fs::path& file : list_folder(folder, describes)) {
-      const YoloDescription own = parse_file(file, lists_names(file) ? parse_name_lines : parse_name_yaml);
-      if (own.point_size > 0)
-        std::tie(found.point_size, found.point_names) = std::pair(own.point_size, own.point_names);
-      if (found.names.empty()) std::tie(found.names, first) = std::pair(own.names, file);
-      if (!own.names.empty() && own.names != found.names)
-        fail("{} and {} name the classes differently", first.string(), file.string());
-    }
-    if (found.names.empty()) continue;
-    notes.push_back("the names of the classes are those in " + first.string());
-    break;
-  }
-  return found;
-}
-
 /// For the formats in which one file lists many images.
 AnnotatedImages find_listed_images(std::vector<Annotation> listed, const UnpairedFiles& files, BadItems& bad,
                                    std::vector<std::string>& notes) {
@@ -153,6 +113,36 @@ AnnotatedImages read_file_by_file(const UnpairedFiles& files, Annotated wanted, 
 }
 
 }  // namespace
+
+YoloDescription read_yolo_description(const fs::path& file) {
+  return parse_file(file, lists_names(file) ? parse_name_lines : parse_name_yaml);
+}
+
+YoloDescription describe_yolo(const fs::path& targets, std::vector<std::string>& notes) {
+  const auto describes = [](const fs::path& file) {
+    return lists_names(file) ||
+           (has_extension(file, {".yaml", ".yml"}) &&
+            is_one_of(file.stem().native(), {"data", "dataset", file.parent_path().filename().native()}));
+  };
+  YoloDescription found;
+  fs::path folder =
+      fs::weakly_canonical(is_folder(targets) ? fs::absolute(targets) : fs::absolute(targets).parent_path());
+  for (int level = 0; level < 3 && folder.has_relative_path(); ++level, folder = folder.parent_path()) {
+    fs::path first;
+    for (const fs::path& file : list_folder(folder, describes)) {
+      const YoloDescription own = read_yolo_description(file);
+      if (own.point_size > 0)
+        std::tie(found.point_size, found.point_names) = std::pair(own.point_size, own.point_names);
+      if (found.names.empty()) std::tie(found.names, first) = std::pair(own.names, file);
+      if (!own.names.empty() && own.names != found.names)
+        fail("{} and {} name the classes differently", first.string(), file.string());
+    }
+    if (found.names.empty()) continue;
+    notes.push_back("the names of the classes are those in " + first.string());
+    break;
+  }
+  return found;
+}
 
 UnpairedFiles list_annotated_files(const fs::path& inputs, const fs::path& targets, Annotated wanted) {
   if (std::error_code absent; !fs::exists(targets, absent))

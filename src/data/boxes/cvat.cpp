@@ -77,7 +77,9 @@ ListedAnnotations parse_cvat(std::string_view text, const std::string& source) {
     return listed.images.emplace_back(Annotation{.place = fmt::format("{}: {}", source, excerpt(name)), .file = name});
   };
   for (const pugi::xml_node& image : file.root().children("image")) {
-    Annotation& own = add_image(image.attribute("name").value());
+    // A project's export has a folder for each subset.
+    const std::string subset = image.attribute("subset").value();
+    Annotation& own = add_image((subset.empty() ? "" : subset + '/') + image.attribute("name").value());
     own.width = image.attribute("width").as_double();
     own.height = image.attribute("height").as_double();
     for (const pugi::xml_node& shape : image.children()) add(shape, shape, own);

@@ -20,7 +20,7 @@ void add_labelme_shape(const json::Json& shape, Annotated wanted, Annotation& an
   const json::Json& id = shape.value("group_id", json::Json());
   const std::string group = id.is_null() ? "" : json::id_in(id);
   if (type == "mask" && wanted == Annotated::Outlines)
-    fail("masks within LabelMe's files are not read. Export them as images.");
+    fail("masks within LabelMe's files are not read. Export them as images");
   if (type == "rectangle" || type == "mask") return annotation.add_object(name, box_around(points), {}, group);
   if (type == "circle" && points.size() == 4) {
     const double radius = std::hypot(points[2] - points[0], points[3] - points[1]);

@@ -64,7 +64,8 @@ void ObjectReader::adopt_object_classes(std::vector<std::string> seen) {
 
 void ObjectReader::number_classes(bool for_training) {
   std::vector<std::string> seen = name_objects(*found_);
-  if (seen.empty() && for_training) fail("{}: no image has a box", request.targets.string());
+  if (seen.empty() && for_training)
+    fail("{}: no image has a box or an outline. Tags and flags are not read.", request.targets.string());
   std::vector<std::string>& names = options.classes;
   if (names.empty()) adopt_object_classes(std::move(seen));
   if (wanted_ == Annotated::Outlines && for_training) {
@@ -74,6 +75,7 @@ void ObjectReader::number_classes(bool for_training) {
   }
   const ClassNames classes = settle_classes(names, {});
   for (auto& [image, annotation] : found_->by_image) {
+    if (options.glance != nullptr && wanted_ == Annotated::Boxes) options.glance->count(annotation.names);
     for (size_t i = 0; i < annotation.boxes.size(); ++i) {
       const bool is_hole = wanted_ == Annotated::Outlines && is_background(annotation.names[i]);
       annotation.boxes[i].label = is_hole ? 0 : classes.find(annotation.names[i], annotation.place);

@@ -151,6 +151,12 @@ YoloDescription parse_name_yaml(std::string_view text, const std::string& source
   const YAML::Node document = YAML::Load(std::string(text));
   if (!document.IsMap()) return {};
   YoloDescription found{names_in(document["names"], source)};
+  if (const YAML::Node root = document["path"]; root && root.IsScalar()) found.root = root.as<std::string>();
+  for (auto split = found.splits.begin(); const char* key : {"train", "val", "test"}) {
+    const YAML::Node given = document[key];
+    const YAML::Node one = given && given.IsSequence() && given.size() == 1 ? given[0] : given;
+    *split++ = !one || one.IsNull() ? "" : one.IsScalar() ? one.as<std::string>() : "several";
+  }
   if (const YAML::Node shape = document["kpt_shape"]) {
     found.point_size = shape.IsSequence() && shape.size() == 2 ? shape[1].as<size_t>(0) : 0;
     if (found.point_size != 2 && found.point_size != 3) fail("{}: kpt_shape must be the points, and 2 or 3", source);

@@ -86,7 +86,7 @@ std::optional<RawDataset> read_csv(const ReadRequest& request) {
     CacheSummary summary{.sample_values = static_cast<int64_t>(table.value_count()),
                          .targets = regression ? static_cast<int64_t>(table.label_count()) : 0,
                          .columns = table.value_names()};
-    while (!write_rows(table, *path, BadItems(options.skip_bad), summary, writer)) {
+    while (!write_rows(table, *path, BadItems(options), summary, writer)) {
       summary.bytes = false;
       writer.restart();
     }

@@ -98,6 +98,10 @@ UnpairedFiles list_image_pairs(const std::filesystem::path& inputs, const std::f
 bool lists_names(const std::filesystem::path& file);
 /// Whether it could hold the boxes or outlines of images, by its name.
 bool is_annotation_file(const std::filesystem::path& file);
+/// Whether the first few lines of a file, which may be very large, hold a text.
+bool starts_with_mark(const std::filesystem::path& file, std::string_view mark);
+/// Whether such a file is for one image, as VOC's, YOLO's and LabelMe's are.
+bool is_for_one_image(const std::filesystem::path& file);
 /// Whether the targets that `[data]` names are such files, and not images.
 bool has_annotated_targets(const DataOptions& request);
 

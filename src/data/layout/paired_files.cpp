@@ -6,6 +6,7 @@
 #include "config/text.hpp"
 #include "data/images/image.hpp"
 #include "data/readers.hpp"
+#include "system/mapped_file.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -121,8 +122,19 @@ bool is_annotation_file(const fs::path& file) {
   if (!has_extension(file, {".txt"}))
     return has_extension(file, {".xml", ".json"}) && !has_extension(file.stem(), {".tif", ".png"});
   const std::string stem = folded(file.stem().native());
-  return !lists_names(file) && !stem.starts_with("readme") && split_named(stem) == SplitName::None &&
+  return !lists_names(file) && stem.find("readme") == std::string::npos && split_named(stem) == SplitName::None &&
          !is_one_of(stem, {"license", "trainval"});
+}
+
+bool starts_with_mark(const fs::path& file, std::string_view mark) {
+  constexpr size_t kLookedAt = 4096;
+  return MappedFile(file).text().substr(0, kLookedAt).find(mark) != std::string_view::npos;
+}
+
+bool is_for_one_image(const fs::path& file) {
+  if (has_extension(file, {".xml"})) return !starts_with_mark(file, "<annotations");
+  if (!has_extension(file, {".json"})) return has_extension(file, {".txt"});
+  return starts_with_mark(file, R"("shapes")") || starts_with_mark(file, R"("imageData")");
 }
 
 // Either may lie among the inputs, and masks may have notes beside them.

@@ -30,7 +30,8 @@ struct LeftOut {
   }
 };
 
-void list_classes(const fs::path& root, const Decoder& decoder, const Decoder::AddFile& add, CacheSummary& summary) {
+void list_classes(const fs::path& root, const Decoder& decoder, Glance* glance, size_t stride,
+                  const Decoder::AddFile& add, CacheSummary& summary) {
   LeftOut strays;
   LeftOut loose;
   LeftOut empty;
@@ -44,8 +45,10 @@ void list_classes(const fs::path& root, const Decoder& decoder, const Decoder::A
     int64_t files = 0;
     for_each_file(folder, [&](const fs::path& file) {
       if (!decoder.holds(file)) return strays.add(file);
-      add(file, static_cast<int32_t>(summary.label_names.size()));
-      ++files;
+      if (to_size(files++) % stride == 0) add(file, static_cast<int32_t>(summary.label_names.size()));
+      if (glance == nullptr) return;
+      glance->add(file);
+      glance->count(std::array{folder.filename().string()});
     });
     if (files == 0) empty.add(folder);
     if (files > 0 && !is_valid_name(summary.label_names.emplace_back(folder.filename())))
@@ -93,16 +96,20 @@ std::optional<RawDataset> read_class_folders(const ReadRequest& request) {
   const Decoder decoder(request.options);
   CacheRequest cache{*root, {}, {}, request.asked.cache};
   int64_t files = 0;
+  int64_t bytes = 0;
   bool has_sounds = false;
   walk_files(*root, false, [&](const fs::path& file, const FileStatus& status) {
     cache.fingerprint.add(std::string_view(file.native()).substr(root->native().size()), status);
     files += decoder.has_extension(file) ? 1 : 0;
+    bytes += status.size;
     has_sounds |= has_sound_extension(file);
   });
   if (files == 0 && has_sounds) fail("{}: holds recordings. Set data.sample_rate, such as to 16000.", root->string());
-  cache.expected_bytes = to_size(files * decoder.shape().elements());
-  RawDataset raw =
-      decoder.read_all(cache, std::bind_front(list_classes, *root, decoder), ", in a subfolder for each class");
+  Glance* const glance = request.options.glance;
+  const size_t stride = glance != nullptr ? Glance::stride(to_size(files), to_size(bytes), Glance::kMostSamples) : 1;
+  cache.expected_bytes = to_size(files * decoder.shape().elements()) / stride;
+  RawDataset raw = decoder.read_all(cache, std::bind_front(list_classes, *root, decoder, glance, stride),
+                                    ", in a subfolder for each class");
   raw.class_names = raw.label_names;
   check_every_class_was_read(*root, raw, request);
   return raw;

@@ -88,10 +88,10 @@ RawDataset Decoder::read_all(CacheRequest cache, const ListFiles& list, std::str
   RawDataset raw = open_cached(cache, [&](CacheWriter& writer) {
     CacheSummary summary;
     try {
-      summary = write_files(*this, cache.source, list, BadItems(options_.skip_bad), !is_sound(), writer);
+      summary = write_files(*this, cache.source, list, BadItems(options_), !is_sound(), writer);
     } catch (const NeedsFloats&) {
       writer.restart();
-      summary = write_files(*this, cache.source, list, BadItems(options_.skip_bad), false, writer);
+      summary = write_files(*this, cache.source, list, BadItems(options_), false, writer);
     }
     if (writer.rows() > 0) return summary;
     fail("{}: found no {}s that can be read{}{}", cache.source.string(), noun(), lack,

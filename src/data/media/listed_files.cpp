@@ -268,20 +268,74 @@ SplitName keep_split(FileTable& table, const FileIndex& index, SplitColumn state
   return wanted;
 }
 
+/// Keeps the first file of each label too.
+void keep_some(std::map<size_t, Listing>& listings, const FileIndex& index, Glance& glance) {
+  const size_t bytes =
+      listings.size() * to_size(status_of(index.files()[listings.begin()->first]).value_or(FileStatus()).size);
+  const size_t stride = Glance::stride(listings.size(), bytes, Glance::kMostSamples);
+  std::set<std::string> seen;
+  size_t number = 0;
+  std::erase_if(listings, [&](const auto& entry) {
+    const std::vector<std::string>& labels = entry.second.labels;
+    glance.add(index.files()[entry.first]);
+    glance.count(labels);
+    const bool is_first = !labels.empty() && seen.insert(labels.front()).second;
+    return number++ % stride != 0 && !is_first;
+  });
+}
+
+FileIndex index_files(const std::filesystem::path& folder, const Decoder& decoder) {
+  if (!is_folder(folder)) fail("{}: is no folder, in which to find the files of data.targets", folder.string());
+  std::vector<std::filesystem::path> files;
+  for_each_file(folder, [&](const std::filesystem::path& file) {
+    if (decoder.holds(file)) files.push_back(file);
+  });
+  if (files.empty()) fail("{}: holds no {} {}s", folder.string(), decoder.formats(), decoder.noun());
+  return {std::move(files), folder};
+}
+
 }  // namespace
+
+std::optional<ListedLabels> survey_listed_files(const DataOptions& asked) {
+  constexpr size_t kMostNumberedClasses = 20;
+  const Preprocessing options(asked);
+  const Layout layout{"images", asked.path, asked.targets};
+  std::vector<std::string> notes;
+  const ReadRequest request{asked, layout, options, {.multilabel = true}, Split::Train, notes};
+  const FileIndex index = index_files(asked.path, Decoder(options));
+  BadItems later(true);
+  std::optional<FileTable> table;
+  try {
+    table.emplace(index, layout, options, later);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  if (std::ranges::any_of(table->names, [](const std::string& name) {
+        return is_one_of(name, {"xmin", "x_min", "x1", "bbox", "EncodedPixels"});
+      }))
+    fail("{}: holds boxes or masks, and a table of those is not read. Export them as COCO, YOLO or VOC files.",
+         table->source);
+  LabelColumns columns(*table, request, SplitColumn(*table, index, options).column);
+  const std::map<size_t, Listing> listings = list_by_file(*table, columns, true, later);
+  ListedLabels found{.repeats_folders = true};
+  for (const auto& [file, listing] : listings) {
+    found.has_several |= std::set(listing.labels.begin(), listing.labels.end()).size() > 1 ||
+                         (listing.labels.empty() && !columns.class_names().empty());
+    found.repeats_folders &=
+        listing.labels.size() == 1 &&
+        equal_ignoring_case(listing.labels.front(), index.files()[file].parent_path().filename().native());
+  }
+  const std::vector<std::string> all = labels_in(listings);
+  const std::set<std::string> labels(all.begin(), all.end());
+  found.are_numbers = !found.has_several && std::ranges::all_of(labels, csv::is_number) &&
+                      (labels.size() > kMostNumberedClasses || !std::ranges::all_of(labels, is_whole));
+  return found;
+}
 
 std::optional<RawDataset> read_listed_files(const ReadRequest& request) {
   const Preprocessing& options = request.options;
-  const Decoder decoder(options);
-  if (!is_folder(request.layout.path))
-    fail("{}: is no folder, in which to find the files of data.targets", request.layout.path.string());
-  std::vector<std::filesystem::path> files;
-  for_each_file(request.layout.path, [&](const std::filesystem::path& file) {
-    if (decoder.holds(file)) files.push_back(file);
-  });
-  if (files.empty()) fail("{}: holds no {} {}s", request.layout.path.string(), decoder.formats(), decoder.noun());
-  const FileIndex index(std::move(files), request.layout.path);
-  BadItems bad(options.skip_bad);
+  const FileIndex index = index_files(request.layout.path, Decoder(options));
+  BadItems bad(options);
   FileTable table(index, request.layout, options, bad);
   std::vector<bool> is_listed(index.files().size());
   for (const Line& line : table.lines) is_listed[line.file] = true;
@@ -293,6 +347,7 @@ std::optional<RawDataset> read_listed_files(const ReadRequest& request) {
   if (listings.empty()) fail("{}: has no row that can be read", table.source);
   std::vector<std::string> classes = options.classes.empty() ? columns.class_names() : options.classes;
   if (request.hints.multilabel) mark_classes(listings, classes);
+  if (options.glance != nullptr) keep_some(listings, index, *options.glance);
 
   RawDataset raw = decode_listed(index, listings, split, request);
   std::vector<const Listing*> in_order;

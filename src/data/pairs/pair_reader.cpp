@@ -21,6 +21,17 @@ OwnSplits splits_of(const UnpairedFiles& files) {
   return {files.input_files, files.inputs, std::move(stated)};
 }
 
+void keep_some(std::vector<PairedFiles>& files, Glance& glance) {
+  size_t bytes = 0;
+  for (const PairedFiles& own : files) {
+    glance.add(own.input);
+    bytes += to_size(status_of(own.input).value_or(FileStatus()).size);
+  }
+  const size_t stride = Glance::stride(files.size(), bytes, Glance::kMostPairs);
+  glance.pair_stride = std::max(glance.pair_stride, stride);
+  std::erase_if(files, [&](const PairedFiles& own) { return to_size(&own - files.data()) % stride != 0; });
+}
+
 }  // namespace
 
 void check_mask_size(const Image& mask, const Image& input, const PairedFiles& files) {
@@ -132,8 +143,9 @@ bool PairReader::add_stretches(const PairedFiles& own, const Example& whole, int
 }
 
 std::shared_ptr<Dataset> PairReader::read_split(const UnpairedFiles& unpaired, bool for_training) {
-  BadItems bad(options.skip_bad);
+  BadItems bad(options);
   std::vector<PairedFiles> files = pair_files(unpaired, bad);
+  if (options.glance != nullptr) keep_some(files, *options.glance);
   const ReadPair read_whole = prepare(files, for_training, bad);
   const auto read = [read_whole, given = options, sizing = hints_.sizing](const PairedFiles& own, UnitSurvey& units) {
     Example whole = read_whole(own, units);
@@ -170,7 +182,7 @@ std::shared_ptr<Dataset> PairReader::read_split(const UnpairedFiles& unpaired, b
   if (entries.empty())
     fail("{}: has no pair that can be read{}", unpaired.inputs.string(),
          data.notes.empty() ? "" : "; " + data.notes.back());
-  if (left_on_disk > 0 && for_training) {
+  if (left_on_disk > 0 && for_training && options.glance == nullptr) {
     data.notes.push_back(
         fmt::format("{} of {} files do not fit data.memory, so they are decoded for each crop, which is slow",
                     left_on_disk, entries.size()));

@@ -42,7 +42,7 @@ target_link_libraries(tarn_cuda_libraries INTERFACE -Wl,--push-state,--no-as-nee
 # The tests link these too.
 add_library(tarn_cuda_parts OBJECT)
 tarn_sources(tarn_cuda_parts .)
-tarn_embed_kernels(tarn_cuda_parts kernels/*.cu)
+tarn_embed_files(tarn_cuda_parts kernels/*.cu kernel_files.inc)
 target_link_libraries(tarn_cuda_parts PUBLIC tarn_gpu tarn_cuda_libraries)
 
 tarn_module(cuda tarn_cuda_parts tarn_gpu)

@@ -2,4 +2,4 @@
 add_library(tarn_gpu OBJECT EXCLUDE_FROM_ALL)
 tarn_sources(tarn_gpu .)
 target_link_libraries(tarn_gpu PUBLIC tarn_internal)
-tarn_embed_kernels(tarn_gpu kernels/*.cl)
+tarn_embed_files(tarn_gpu kernels/*.cl kernel_files.inc)

@@ -144,8 +144,7 @@ std::string legend(const Job& job, const Data& data, const Evaluation& scores) {
   for (const auto& [name, figures] : scores.per_class) table += "<th>" + escaped(title_of(name));
   for (size_t label = 0; label < to_size(job.classes.count); ++label) {
     table += "\n<tr><td class=\"text\">";
-    if (!job.classes.colors.empty())
-      table += fmt::format(R"(<span class="swatch" style="background:#{:06x}"></span>)", job.classes.colors[label]);
+    if (!job.classes.colors.empty()) table += swatch(job.classes.colors[label]);
     table += class_name(data, static_cast<int64_t>(label));
     for (const auto& [name, figures] : scores.per_class) {
       const double figure = label < figures.size() ? figures[label] : NAN;

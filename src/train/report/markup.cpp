@@ -59,6 +59,10 @@ std::string percent(double share) { return std::isnan(share) ? "-" : fmt::format
 
 std::string rounded(double value) { return fmt::format("{:.4g}", value); }
 
+std::string swatch(uint32_t color) {
+  return fmt::format(R"(<span class="swatch" style="background:#{:06x}"></span>)", color);
+}
+
 std::string paragraphs(const std::vector<std::string>& lines) {
   std::string text;
   for (const std::string& line : lines) text += fmt::format("<p class=\"note\">{}</p>\n", escaped(line));

@@ -27,6 +27,7 @@ std::string percent(double share);
 /// A loss or an error, to four digits.
 std::string rounded(double value);
 
+std::string swatch(uint32_t color);
 /// Each line of text as a note.
 std::string paragraphs(const std::vector<std::string>& lines);
 /// One of the figures at the top of a page.

@@ -81,6 +81,13 @@ img { display: block; width: 100%; image-rendering: pixelated }
 .confusion img { border: 1px solid var(--rule) }
 
 .gallery { grid-template-columns: repeat(auto-fill, minmax(150px, 1fr)) }
+.gallery.wide { grid-template-columns: repeat(auto-fill, minmax(min(100%, 290px), 1fr)) }
+.wide .sample img { max-height: 320px }
+.wide .signal + .sample img { object-fit: fill }
+.verdict { margin-top: 14px; border-left: 4px solid var(--blue) }
+.stops { border-left-color: var(--orange) }
+.stops ul { margin: 0; padding-left: 20px }
+.stops li + li { margin-top: 6px }
 .gallery .card { padding: 10px }
 .gallery b { color: var(--ink) }
 .gallery b.wrong { color: var(--orange) }

@@ -1,0 +1,117 @@
+// Targets of their own go before the names of folders, which are classes only where nothing else labels the files.
+#include "config/files.hpp"
+#include "config/text.hpp"
+#include "data/images/image.hpp"
+#include "data/survey/inventory.hpp"
+
+namespace tarn {
+namespace survey {
+namespace {
+
+bool is_good(const Place& place) {
+  return is_one_of(place.path.filename().native(), {"good", "normal"}) ||
+         (!place.role.empty() && is_one_of(place.role.front(), {"good", "normal"}));
+}
+
+std::vector<Reading> read_by_folders(const Places& all, Medium medium) {
+  using enum Reading::Fit;
+  const Places inputs =
+      those(all, [](const Place& place) { return place.role.empty() || place.role.front() != "ground truth"; });
+  if (inputs.empty()) return {};
+  const Places trained = for_training(inputs);
+  std::vector<std::string> names;
+  for (const auto& [name, places] : by_role(trained)) {
+    if (!name.empty() || places.front()->split != SplitName::None)
+      names.push_back(name.empty() ? places.front()->path.filename().string() : name);
+  }
+  const Setting whole(Setting::Table{{"path", encode(common_path(inputs))}});
+  const Reading classes{&kind_of<Label>(), medium, whole,
+                        fmt::format("the files lie in {} folders: {}", names.size(), some_of(names))};
+  if (medium == Medium::Sounds) return names.size() > 1 ? std::vector{classes} : std::vector<Reading>();
+  const size_t good = count_files(those(trained, is_good));
+  const size_t others = count_files(trained) - good;
+  if (good > 0 && others == 0)
+    return {{&kind_of<Anomaly>(), medium, whole, "all training images lie in a folder named good or normal"}};
+  if (names.size() > 1 && good < 10 * others) return {classes};
+  if (names.size() > 1) return {classes, {&kind_of<Anomaly>(), medium, whole, "nearly all images are good ones"}};
+  const Setting keys = data_keys(inputs, {});
+  return {{&kind_of<Image>(), medium, keys, "no labels were found, but the images can be the clean ones for a denoiser",
+           Doubtful, "data.noise=25"},
+          {&kind_of<Image>(), medium, keys, "they can be the large ones for a model that enlarges", Doubtful,
+           "data.downscale=2"},
+          {&kind_of<Anomaly>(), medium, keys, "they can all be good ones, for a model that finds defects", Doubtful}};
+}
+
+/// The channels that a few images need, and their usual size.
+std::vector<int64_t> usual_shape(const Places& images) {
+  std::vector<std::vector<int64_t>> shapes;
+  int64_t channels = 1;
+  for (const std::filesystem::path& file : some_files(images, 15)) {
+    try {
+      const Image image = read_image(file);
+      channels = std::max(channels, needed_channels(image));
+      shapes.push_back({0, image.height, image.width});
+    } catch (const Error&) {
+      continue;  // reading the data reports it
+    }
+  }
+  if (shapes.empty()) return {};
+  std::ranges::sort(shapes);
+  shapes[shapes.size() / 2].front() = channels;
+  return shapes[shapes.size() / 2];
+}
+
+std::vector<Reading> read_as_media(const Inventory& inventory, Medium medium, const Setting& given) {
+  const Places all = inventory[medium == Medium::Images ? "image" : "recording"];
+  Places inputs = all;
+  std::vector<Reading> readings;
+  const auto add = [&](std::vector<Reading> more) { std::ranges::move(more, std::back_inserter(readings)); };
+  if (medium == Medium::Images) add(read_as_pairs(inventory, inputs));
+  if (inputs.empty()) inputs = all;
+  if (medium == Medium::Images) add(read_as_annotated(inventory, inputs));
+  add(read_as_listed(inventory, inputs, medium, given));
+  const auto is_label = [](const Reading& own) { return !own.kind->traits.is_spatial; };
+  const bool has_targets = std::ranges::any_of(
+      readings, [&](const Reading& own) { return own.fit == Reading::Fit::Plain && !is_label(own); });
+  const bool has_any = std::ranges::count(readings, Reading::Fit::Possible, &Reading::fit) < std::ssize(readings);
+  for (Reading& reading : readings) {
+    if (has_targets && (is_label(reading) || (reading.kind->traits.is_image && reading.fit == Reading::Fit::Doubtful)))
+      reading.fit = Reading::Fit::Possible;
+  }
+  for (Reading& reading : read_by_folders(all, medium)) {
+    if (has_targets || (has_any && reading.fit != Reading::Fit::Plain)) reading.fit = Reading::Fit::Possible;
+    readings.push_back(std::move(reading));
+  }
+  const std::vector<int64_t> shape =
+      medium == Medium::Images ? usual_shape(for_training(inputs)) : std::vector<int64_t>();
+  for (Reading& reading : readings)
+    std::tie(reading.shape, reading.samples) = std::pair(shape, count_files(for_training(inputs)));
+  return readings;
+}
+
+}  // namespace
+}  // namespace survey
+
+bool is_data_path(const std::filesystem::path& path) {
+  return is_folder(path) || has_extension(path, {".yaml", ".yml"}) || !format_of_file(path).empty();
+}
+
+FolderSurvey survey_folder(const std::filesystem::path& path, const Setting& given) {
+  using namespace survey;
+  require_image_decoders();
+  if (!is_folder(path)) open_input(path);
+  const Inventory inventory(path);
+  const size_t images = count_files(inventory["image"]);
+  const size_t sounds = count_files(inventory["recording"]);
+  // A figure may lie beside tables or arrays.
+  const bool has_numbers = !inventory["table"].empty() || !inventory["array"].empty();
+  FolderSurvey found{inventory.contents(), {}, {}};
+  if (images + sounds > (has_numbers ? 3 : 0))
+    found.readings = read_as_media(inventory, images >= sounds ? Medium::Images : Medium::Sounds, given);
+  else
+    found.readings = read_as_numbers(inventory, given);
+  for (const Place* place : inventory["image"]) std::ranges::copy(place->files, std::back_inserter(found.images));
+  return found;
+}
+
+}  // namespace tarn

@@ -98,12 +98,13 @@ Names overrides_of(const nb::dict& settings) {
 Learner train_recipe(const Paths& configs, const nb::dict& settings, const std::optional<Path>& out,
                      const std::optional<Path>& weights, bool resume, bool overwrite, nb::handle write, bool redraws) {
   using enum ExistingRun;
-  const Recipe recipe{load_config(configs, overrides_of(settings)), configs, out.value_or(""),
-                      resume      ? Resume
-                      : overwrite ? Overwrite
-                                  : Refuse,
-                      weights.value_or("")};
   Watcher watcher(write, redraws);
+  Recipe recipe;
+  watcher.run([&, overrides = overrides_of(settings)] { recipe = make_recipe(configs, overrides); });
+  recipe.out = out.value_or("");
+  recipe.existing = resume ? Resume : overwrite ? Overwrite : Refuse;
+  recipe.weights = weights.value_or("");
+  for (const std::string& note : write.is_none() ? Names() : recipe.notes) write(text_of(note + '\n'));
   std::optional<Learner> learner;
   watcher.run([&] { learner = Learner::train(recipe, [&](FitOptions& options) { watcher.watch(options); }); });
   return std::move(learner.value());
@@ -115,11 +116,25 @@ nb::list lines_of(const Names& notes) {
   return lines;
 }
 
-nb::tuple evaluate_files(Learner& learner, const nb::dict& settings) {
-  const Setting config = load_config({}, overrides_of(settings));
+nb::tuple look_at(const Paths& sources, const nb::dict& settings, const Path& out) {
+  Look found;
+  Watcher(nb::none(), false).run([&, overrides = overrides_of(settings)] { found = look(sources, overrides, out); });
+  return nb::make_tuple(found.page, lines_of(found.notes), lines_of(found.problems));
+}
+
+nb::tuple evaluate_files(Learner& learner, const Paths& sources, const nb::dict& settings,
+                         const std::optional<Path>& out) {
+  const Names overrides = overrides_of(settings);
   Names notes;
-  const std::string json = without_gil([&] { return learner.evaluate(config, &notes).json(); });
+  const std::string json = without_gil([&] {
+    return learner.evaluate(test_settings(learner.info(), sources, overrides), &notes, out.value_or("")).json();
+  });
   return nb::make_tuple(json, lines_of(notes));
+}
+
+void fetch_model(const std::string& name) {
+  const nb::gil_scoped_acquire acquired;
+  nb::module_::import_("tarn._hub").attr("fetch_model")(name);
 }
 
 nb::tuple prediction_of(Prediction prediction, const Predictor& predictor) {
@@ -184,7 +199,7 @@ void define_learner(nb::module_& core) {
   nb::class_<Learner>(core, "Learner")
       .def("describe", describe)
       .def("history", history_of)
-      .def("evaluate_files", evaluate_files)
+      .def("evaluate_files", evaluate_files, arg(), arg(), arg().none())
       .def("evaluate_arrays",
            [](Learner& learner, const HostArray& x, const HostArray& y) {
              const auto samples = make_dataset(array_of(x), array_of(y), "y");
@@ -194,6 +209,7 @@ void define_learner(nb::module_& core) {
           "export",
           [](const Learner& learner, const Path& path, bool normalize) { learner.export_onnx(path, {normalize}); },
           nb::call_guard<nb::gil_scoped_release>())
+      .def("export_decoded", &Learner::export_decoded_onnx, nb::call_guard<nb::gil_scoped_release>())
       .def("fit", fit_arrays, arg(), arg(), arg(), arg().none(), arg())
       .def("fit_files", fit_files, arg(), arg(), arg().none(), arg())
       .def("outputs",
@@ -258,15 +274,18 @@ NB_MODULE(_core, core) {
   core.def("load", open_learner);
   core.def("assemble", assemble);
   core.def("train", train_recipe, arg(), arg(), arg().none(), arg().none(), arg(), arg(), arg().none(), arg());
-  core.def("merged", [](const Paths& configs, const nb::dict& settings) {
-    return tarn::load_config(configs, overrides_of(settings)).str();
+  core.def("look", look_at);
+  core.def("recipes", [] {
+    std::map<std::string, std::string> all;
+    for (const tarn::ReadyRecipe& recipe : tarn::ready_recipes()) all.emplace(recipe.name, recipe.summary());
+    return all;
   });
+  tarn::set_model_fetcher(fetch_model);
   core.def("fields_of", [](const std::string& task) {
     Names names;
     for (const tarn::Field& each : tarn::find_task(task).fields) names.push_back(each.name);
     return names;
   });
-  core.def("architectures", tarn::Backbone::architectures);
   core.def("set_exiting", [](bool is_exiting) { Watcher::is_exiting = is_exiting; });
   core.def("run_program", [](const Paths& words) { return tarn::cli::run_program({words.begin(), words.end()}); });
 }

@@ -1,4 +1,4 @@
-"""Train small convolutional networks on a CPU: from a recipe, from arrays, or from a PyTorch module."""
+"""Train small convolutional networks on a CPU: from a folder or a recipe, from arrays, or from a PyTorch module."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ from tarn import _libstdcxx  # noqa: F401  (it has to come before the module)
 from tarn._core import Error
 from tarn._core import version as __version__
 from tarn._model import Features, Model, load
-from tarn._training import train
+from tarn._training import Look, look, recipes, train
 
-__all__ = ["Error", "Features", "Model", "__version__", "from_torch", "load", "train"]
+__all__ = ["Error", "Features", "Look", "Model", "__version__", "from_torch", "load", "look", "recipes", "train"]
 
 
 def from_torch(module: Any, example: Any, **tables: Any) -> Model:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from tarn import _core
 from tarn._arrays import as_numpy, as_samples, as_targets, check_finite
 from tarn._console import console
 from tarn._exit import in_library
-from tarn._recipes import fetch_model
 
 FilePath = str | PathLike[str]
 Prediction = dict[str, Any]
@@ -89,16 +87,21 @@ class Model:
         check_finite(samples, "x")
         return samples, targets
 
-    def evaluate(self, x: Any = None, y: Any = None) -> dict[str, Any]:
+    def evaluate(self, x: Any = None, y: Any = None, *, out: FilePath | None = None) -> dict[str, Any]:
         """What `tarn eval --json` prints: for samples and targets as `fit` takes them, or for the run's test data.
 
-        In place of those, one dict of settings may name other data, such as {"data.test_path": "new_photos"}.
+        In place of those, `x` may be a folder of other data, or a dict of settings such as {"data.test_path": "new"}.
+        For files, `out` names a report to write.
         """
-        if y is None and not (x is None or isinstance(x, Mapping)):
-            raise _core.Error('evaluate takes x and y, or settings such as {"data.test_path": "new_photos"}')
+        if y is None and not (x is None or isinstance(x, Mapping | str | PathLike)):
+            raise _core.Error('evaluate takes x and y, a folder, or settings such as {"data.test_path": "new_photos"}')
+        if y is not None and out is not None:
+            raise _core.Error("out needs files, of which to write a report")
         with self._lock, in_library():
-            if y is None:
-                text, notes = self._learner.evaluate_files(dict(x or {}))
+            if isinstance(x, str | PathLike):
+                text, notes = self._learner.evaluate_files([x], {}, out)
+            elif y is None:
+                text, notes = self._learner.evaluate_files([], dict(x or {}), out)
             else:
                 text, notes = self._learner.evaluate_arrays(*self._labelled(x, y, self.task, None)), []
         for note in notes:
@@ -178,10 +181,16 @@ class Model:
         with self._lock, in_library():
             self._learner.save(path)
 
-    def export(self, path: FilePath, *, normalize: bool = False) -> None:
-        """Writes an ONNX file, as `tarn export` does. With `normalize`, the graph takes raw values."""
+    def export(self, path: FilePath, *, normalize: bool = False, decode: bool = False) -> None:
+        """Writes an ONNX file, as `tarn export` does.
+
+        With `normalize`, the graph takes raw values. With `decode`, it goes from one image to its boxes or points.
+        """
         with self._lock, in_library():
-            self._learner.export(path, normalize)
+            if decode:
+                self._learner.export_decoded(path)
+            else:
+                self._learner.export(path, normalize)
 
 
 def paths_in(source: Any) -> Sequence[FilePath] | None:
@@ -211,7 +220,6 @@ def load(path: FilePath, **tables: Any) -> Model:
     The tables may be `device`, `predict`, `data` and `task`, and for the last `model`, with another `input`.
     """
     check_tables(tables, "device", "predict", "data", "task", "model")
-    fetch_model(str(path), [Path()])
     with in_library():
         return Model(_core.load(path, tables))
 

@@ -71,7 +71,7 @@ void read_in_parallel(std::vector<Item>& items, BadItems& bad, const Read& read,
       }
     });
     for (auto& [result, problem] : results) {
-      problem.empty() ? take(good.emplace_back(items[first]), std::move(result)) : bad.add(problem);
+      problem.empty() ? take(good.emplace_back(std::move(items[first])), std::move(result)) : bad.add(problem);
       ++first;
     }
   }

@@ -28,7 +28,7 @@ struct Glance {
   }
   /// Samples of one shape are all held at that shape.
   static constexpr size_t kMostSamples = 400;
-  static constexpr size_t kMostPairs = 2000;
+  static constexpr size_t kMostPairs = 1500;
 
   void add(const std::filesystem::path& file) { parts[is_test ? 1 : 0].files.push_back(file); }
   void count(std::span<const std::string> classes) {

@@ -98,6 +98,12 @@ layers = [
   std::fill(minute.samples.begin() + 5800, minute.samples.end(), 0.0F);
   std::fill_n(minute.samples.begin(), 5000, 0.0F);
   CHECK(Predictor(folder / "run").predict(minute).label == 1);
+  const std::vector<Timeline::Stretch> heard =
+      Predictor(folder / "run").predict(minute).result.get<Timeline>("timeline").stretches;
+  REQUIRE(heard.size() == 1);
+  CHECK(heard[0].label == 1);
+  CHECK(heard[0].start == doctest::Approx(1.25).epsilon(0.01));
+  CHECK(heard[0].end == doctest::Approx(1.45).epsilon(0.01));
 #ifdef TARN_HAS_EXAMPLES
   // This speaker's words are the other way round.
   const std::string words = " run adapted tones/high/0.wav low tones/low/0.wav high";

@@ -73,7 +73,7 @@ TEST_CASE("as samples come and go, none that was trained on is ever held out") {
     CHECK(std::abs(5 * split.held_out->size() - std::ssize(scenes)) <= 5);
     for (const uint64_t held : known_as(*split.held_out)) CHECK(std::ranges::count(trained, held) == 0);
     std::ranges::copy(known_as(*split.train), std::back_inserter(trained));
-    const auto untrained = untrained_samples(scene_set(scenes), identities_text(trained));
+    const auto untrained = untrained_samples(scene_set(scenes), {.trained_on = identities_text(trained)});
     CHECK(known_as(*untrained) == known_as(*split.held_out));
   }
   CHECK_FAILS("hexadecimal", parse_identities("12345"));

@@ -14,6 +14,7 @@
 #include "devices/host_backend.hpp"
 #include "formats/hub.hpp"
 #include "support/hub.hpp"
+#include "support/outlines.hpp"
 #include "support/poses.hpp"
 #include "support/shapes.hpp"
 #include "support/tones.hpp"
@@ -146,6 +147,13 @@ void read_hub_config(const std::string& bytes) {
   const HubModel model(encode(folder.path().string()));
 }
 
+void read_signal_table(const std::string& bytes) {
+  const TemporaryFolder folder;
+  folder.write("t.csv", bytes);
+  load_data(parse_config("task = 'segment'\nmodel.input = ['channels', 2]\ndata = { path = 't.csv', stretches = 2 }",
+                         folder / "run.toml"));
+}
+
 void read_table(const std::string& bytes) {
   const TemporaryFolder folder;
   const auto path = folder.write("t.csv", bytes);
@@ -225,6 +233,13 @@ void read_label_table(const std::string& bytes) {
 
 #ifdef TARN_HAS_BOXES
 std::vector<Parser> box_parsers() {
+  const auto paint = [](const std::vector<Annotation>& images) {
+    std::array<bool, 64> pixels{};
+    for (const Annotation& image : images) {
+      for (const Outline& outline : image.outlines)
+        outline.for_each_pixel({1, 8, 8}, [&](int64_t pixel) { pixels.at(to_size(pixel)) = true; });
+    }
+  };
   const auto reading = [](auto parse) { return [parse](const std::string& bytes) { parse(bytes, "file"); }; };
   return {
       {"voc", {voc_file(shapes_in(0))}, reading(parse_voc)},
@@ -236,6 +251,24 @@ std::vector<Parser> box_parsers() {
       {"coco_poses", {coco_poses(2)}, reading([](const std::string& text, const char* source) {
          parse_coco(text, source, Annotated::Keypoints);
        })},
+      {"coco_outlines",
+       {coco_outlines(2), R"({"images": [{"id": 1, "file_name": "a"}], "categories": [{"id": 1, "name": "a"}],
+          "annotations": [{"image_id": 1, "category_id": 1, "segmentation": {"size": [3, 4], "counts": "142M2"}}]})"},
+       reading([=](const std::string& text, const char* source) {
+         paint(parse_coco(text, source, Annotated::Outlines).images);
+       })},
+      {"labelme",
+       {labelme_file(0),
+        R"({"shapes": [{"label": "a", "points": [[1, 2], [3, 4]], "shape_type": "circle", "group_id": 1},
+          {"label": "a", "points": [[1, 2]], "shape_type": "point"}]})"},
+       reading([=](const std::string& text, const char* source) {
+         paint({parse_labelme(text, source, Annotated::Outlines)});
+       })},
+      {"cvat",
+       {cvat_file(2),
+        R"(<annotations><track label="a"><mask frame="0" rle="1, 2, 1" left="1" top="1" width="2" height="2"/>
+          <ellipse frame="1" cx="3" cy="4" rx="2" ry="1" rotation="9"/><skeleton frame="2"><points label="b" points="1,2"/></skeleton></track></annotations>)"},
+       reading([=](const std::string& text, const char* source) { paint(parse_cvat(text, source).images); })},
       {"yolo_poses", {yolo_pose(0), yolo_pose(3)}, reading([](const std::string& text, const char* source) {
          parse_yolo_poses(text, source, 0);
        })},
@@ -243,7 +276,8 @@ std::vector<Parser> box_parsers() {
        {deeplabcut_table({0, 3}), "individuals;;a;a;a\nbodyparts;;b;b;b\ncoords;;x;y;likelihood\nc;d;1,5;NaN;1\n"},
        reading(parse_deeplabcut)},
       {"yaml",
-       {"kpt_shape: [2, 3]\nkpt_names:\n  0: [a, b]\n", "names: [a, 'b c']\n", "nc: 2\nnames:\n  0: a\n  1: b\n"},
+       {"kpt_shape: [2, 3]\nkpt_names:\n  0: [a, b]\n", "names: [a, 'b c']\n",
+        "path: a\ntrain: [b]\nval: c\nnames:\n  0: a\n  1: b\n"},
        reading(parse_name_yaml)}};
 }
 #endif
@@ -287,6 +321,7 @@ std::vector<Parser> parsers() {
        {"label,a,b\n0,1,2\n1,3.5,-4e1\n1,5,6\n",
         "\xEF\xBB\xBFTitle\r\n\r\nid;kind;x\r\n1;\"a;\"\"b\";1,5\r\n2;c;1.200,25\r\n", "0\t255\t3\n1\t0\t7\n"},
        read_table},
+      {"signals", {"time,a,state\n0,1.5,x\n1,2.5,x\n2,3,y\n", "0;1,5;1\r\n1;2;1\r\n"}, read_signal_table},
       {"bmp", {grey_bmp(2, "abcd"), bmp_file(3, 1, 1, {'\xa0', 0, 0, 0}, "abcdefgh")}, read_pixels},
       {"pixels", {npy_file("|u1", "1, 3, 4", pixels), npy_file(">i2", "2, 3", pixels, true)}, read_array_pixels},
       {"labels",

@@ -60,12 +60,13 @@ Picture decode_png(const std::vector<uint8_t>& png) {
   return picture;
 }
 
-std::vector<Picture> pictures_in(std::string_view page) {
+std::vector<Picture> pictures_in(std::string_view page, bool veils = false) {
   constexpr std::string_view kStart = "src=\"data:image/png;base64,";
   std::vector<Picture> pictures;
   while (contains(page, kStart)) {
+    const bool is_veil = page.substr(0, page.find(kStart)).ends_with("looked\" ");
     page.remove_prefix(page.find(kStart) + kStart.size());
-    pictures.push_back(decode_png(from_base64(page.substr(0, page.find('"')))));
+    if (is_veil == veils) pictures.push_back(decode_png(from_base64(page.substr(0, page.find('"')))));
   }
   return pictures;
 }

@@ -36,6 +36,7 @@ std::vector<PairedFiles> AnnotationReader::pair_files(const UnpairedFiles& files
   found_ = std::make_shared<AnnotatedImages>(read_annotations(files, wanted_, bad, data.notes));
   settle_unlabelled(files.targets);
   std::vector<PairedFiles> pairs;
+  pairs.reserve(found_->by_image.size());
   for (const std::filesystem::path& image : files.input_files) {
     if (found_->by_image.contains(image)) pairs.push_back({image, {}});
   }

@@ -109,6 +109,7 @@ YoloDescription describe_yolo(const std::filesystem::path& targets, std::vector<
 struct ShapeCounts {
   /// Such as "COCO's". Empty if the files are plainly no annotations.
   std::string format{};
+  size_t images = 0;
   size_t objects = 0;
   /// The objects that are more than a box.
   size_t outlines = 0;

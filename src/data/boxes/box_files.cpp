@@ -172,7 +172,7 @@ UnpairedFiles list_annotated_files(const fs::path& inputs, const fs::path& targe
   // DeepLabCut keeps a model's guesses beside what people have marked.
   const auto is_marked = [](const fs::path& file) { return folded(file.stem().native()).starts_with("collecteddata"); };
   if (kind == ".csv" && std::ranges::any_of(files, is_marked)) std::erase_if(files, std::not_fn(is_marked));
-  return {inputs, targets, list_image_files(inputs), files};
+  return {inputs, targets, list_image_files(inputs), std::move(files)};
 }
 
 AnnotatedImages read_annotations(const UnpairedFiles& files, Annotated wanted, BadItems& bad,

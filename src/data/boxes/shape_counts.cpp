@@ -32,10 +32,11 @@ std::vector<Annotation> parse_any(const std::filesystem::path& file, size_t poin
   }
   if (!holds(R"("annotations")") && !holds(R"("images")")) return {};
   format = "COCO's";
+  if (!holds(R"("keypoints")")) return parse_coco(text, file, Annotated::Outlines).images;
+  std::vector<Annotation> posed = parse_coco(text, file, Annotated::Keypoints).images;
+  if (!holds(R"("bbox")") && !holds(R"("segmentation")")) return posed;
   std::vector<Annotation> images = parse_coco(text, file, Annotated::Outlines).images;
-  if (!holds(R"("keypoints")")) return images;
-  for (auto image = images.begin(); Annotation & posed : parse_coco(text, file, Annotated::Keypoints).images)
-    (image++)->poses = std::move(posed.poses);
+  for (size_t at = 0; at < images.size(); ++at) images[at].poses = std::move(posed[at].poses);
   return images;
 }
 
@@ -49,6 +50,7 @@ ShapeCounts count_shapes(const std::vector<std::filesystem::path>& files) {
   for (const std::filesystem::path& file : files) {
     try {
       for (const Annotation& own : parse_any(file, point_size, counts.format)) {
+        ++counts.images;
         counts.objects += own.boxes.size();
         counts.outlines += to_size(std::ranges::count_if(own.outlines, &Outline::has_shape));
         counts.poses += own.poses.size();

@@ -106,6 +106,12 @@ void Painter::fill(int64_t left, int64_t top, int64_t width, int64_t height, uin
   }
 }
 
+bool is_on_edge(const Image& mask, int64_t pixel) {
+  return std::ranges::any_of(std::array<int64_t, 4>{-mask.width, -1, 1, mask.width}, [&](int64_t step) {
+    return pixel + step >= 0 && pixel + step < mask.pixel_count() && mask.at(pixel + step) != mask.at(pixel);
+  });
+}
+
 Image marked_errors(const Image& wanted, const Image& predicted, const Image& input,
                     const std::function<bool(float, float)>& is_wrong) {
   if (input.height == 1 || wanted.size() != input.size() || predicted.size() != input.size()) return {};

@@ -34,6 +34,9 @@ class Painter {
   std::vector<Box> captions_;
 };
 
+/// Whether a pixel of a mask has a neighbour with another number.
+bool is_on_edge(const Image& mask, int64_t pixel);
+
 /// The input with the pixels for which `is_wrong(wanted, predicted)` holds: orange if the prediction is 0, else pink.
 Image marked_errors(const Image& wanted, const Image& predicted, const Image& input,
                     const std::function<bool(float, float)>& is_wrong);

@@ -79,9 +79,9 @@ std::optional<UnpairedFiles> PairReader::find_split(const std::filesystem::path&
                                                     Split split) {
   if (targets.empty() && needs_targets())
     fail("[data]: {} is required: the targets for the files of {}", key, inputs.string());
-  const UnpairedFiles all = list_files(inputs, targets);
+  UnpairedFiles all = list_files(inputs, targets);
   const OwnSplits splits = request.split == "position" ? OwnSplits() : splits_of(all);
-  if (!splits) return split == Split::Train ? std::optional(all) : std::nullopt;
+  if (!splits) return split == Split::Train ? std::optional(std::move(all)) : std::nullopt;
   const auto split_of_target = std::bind_front(split_below, targets);
   for (const SplitName wanted : {SplitName::Train, SplitName::Validation, SplitName::Test}) {
     if ((wanted == SplitName::Train) != (split == Split::Train) || !splits.has(wanted)) continue;

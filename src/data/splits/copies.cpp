@@ -202,7 +202,7 @@ void join_by_look(const Dataset& dataset, DisjointSets& same, DisjointSets& simi
 
 }  // namespace
 
-std::vector<int32_t> group_copies(const Dataset& dataset, const Identities& identities) {
+std::vector<int32_t> group_copies(const Dataset& dataset, const Identities& identities, bool only_sure) {
   const auto count = static_cast<int32_t>(identities.size());
   DisjointSets groups(identities.size());
   DisjointSets same = groups;
@@ -210,7 +210,7 @@ std::vector<int32_t> group_copies(const Dataset& dataset, const Identities& iden
   join_by_look(dataset, same, similar);
   std::map<int64_t, int32_t> class_sizes;
   for (int32_t sample = 0; sample < count; ++sample) ++class_sizes[stratum_of(dataset, sample)];
-  for (const auto& [looks, most] : {std::pair(&same, count), std::pair(&similar, kMostSimilar)}) {
+  for (const auto& [looks, most] : {std::pair(&same, count), std::pair(&similar, only_sure ? 0 : kMostSimilar)}) {
     std::vector<int32_t> sizes(identities.size());
     for (int32_t sample = 0; sample < count; ++sample) ++sizes[to_size(looks->first_of(sample))];
     for (int32_t sample = 0; sample < count; ++sample) {

@@ -60,7 +60,8 @@ inline int64_t stratum_of(const Dataset& dataset, int64_t index) {
 }
 
 /// For each sample, the first of its group of copies: equal samples, near-duplicates by their content, also mirrored
-/// or turned, and files that Roboflow has named as augmentations of one picture.
-std::vector<int32_t> group_copies(const Dataset& dataset, const Identities& identities);
+/// or turned, and files that Roboflow has named as augmentations of one picture. Unless
+/// `only_sure`, a few that are merely similar count too, which does a split no harm.
+std::vector<int32_t> group_copies(const Dataset& dataset, const Identities& identities, bool only_sure = false);
 
 }  // namespace tarn

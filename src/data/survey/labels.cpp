@@ -23,11 +23,12 @@ void add_readings(const ShapeCounts& counts, const Setting& keys, const std::vec
                   std::vector<Reading>& readings) {
   const std::string start = fmt::format("{} holds {} ", *keys["targets"].get_if<std::string>(), counts.format);
   const auto add = [&](const ValueKind& kind, const std::string& reason, Reading::Fit fit) {
-    return &readings.emplace_back(Reading{&kind, Medium::Images, keys, start + reason, fit});
+    readings.push_back({&kind, Medium::Images, keys, start + reason, fit});
+    readings.back().objects_per_image = static_cast<double>(counts.objects) / static_cast<double>(counts.images);
   };
   const auto add_classes = [&](const ValueKind& kind, const std::string& reason, Reading::Fit fit) {
-    Setting& data = add(kind, reason, fit)->data;
-    if (counts.format == "YOLO's" && !classes.empty()) data.set("classes", encode(classes));
+    add(kind, reason, fit);
+    if (counts.format == "YOLO's" && !classes.empty()) readings.back().data.set("classes", encode(classes));
   };
   using enum Reading::Fit;
   const bool has_poses = 2 * counts.poses > counts.objects;

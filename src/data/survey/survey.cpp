@@ -63,6 +63,9 @@ std::vector<int64_t> usual_shape(const Places& images) {
 
 std::vector<Reading> read_as_media(const Inventory& inventory, Medium medium, const Setting& given) {
   const Places all = inventory[medium == Medium::Images ? "image" : "recording"];
+  std::vector<Reading> by_folders = read_by_folders(all, medium);
+  // The masks of defects are named as the good images are, but are not theirs.
+  if (by_folders.size() == 1 && by_folders.front().kind->traits.is_spatial && are_split(all)) return by_folders;
   Places inputs = all;
   std::vector<Reading> readings;
   const auto add = [&](std::vector<Reading> more) { std::ranges::move(more, std::back_inserter(readings)); };
@@ -78,7 +81,7 @@ std::vector<Reading> read_as_media(const Inventory& inventory, Medium medium, co
     if (has_targets && (is_label(reading) || (reading.kind->traits.is_image && reading.fit == Reading::Fit::Doubtful)))
       reading.fit = Reading::Fit::Possible;
   }
-  for (Reading& reading : read_by_folders(all, medium)) {
+  for (Reading& reading : by_folders) {
     if (has_targets || (has_any && reading.fit != Reading::Fit::Plain)) reading.fit = Reading::Fit::Possible;
     readings.push_back(std::move(reading));
   }

@@ -30,6 +30,7 @@ struct Reading {
   /// The shape of a usual sample, if it is known.
   std::vector<int64_t> shape{};
   int64_t samples = 0;
+  double objects_per_image = 0;
 };
 
 struct FolderSurvey {

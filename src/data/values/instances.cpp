@@ -91,16 +91,11 @@ struct InstancesKind : ValueKind {
   }
 
   Image drawn(const AnyValue& value, const Image& input, const Classes& /*classes*/) const override {
-    const ObjectMap map(value.as<Instances>());
+    const Image numbers = ObjectMap(value.as<Instances>()).image();
     Painter painter(input);
-    for (int64_t pixel = 0; pixel < std::ssize(map.numbers); ++pixel) {
-      const int32_t number = map.numbers[to_size(pixel)];
-      const bool is_edge = std::ranges::any_of(std::array<int64_t, 4>{-map.width, -1, 1, map.width}, [&](int64_t step) {
-        return pixel + step >= 0 && pixel + step < std::ssize(map.numbers) &&
-               map.numbers[to_size(pixel + step)] != number;
-      });
-      if (number > 0)
-        painter.blend(pixel, random::mix(static_cast<uint32_t>(number)) >> 8 | 0x303030, is_edge ? 1 : 0.35);
+    for (int64_t pixel = 0; pixel < numbers.pixel_count(); ++pixel) {
+      if (const auto number = static_cast<uint32_t>(numbers.at(pixel)))
+        painter.blend(pixel, random::mix(number) >> 8 | 0x303030, is_on_edge(numbers, pixel) ? 1 : 0.35);
     }
     return std::move(painter.image);
   }

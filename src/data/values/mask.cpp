@@ -81,7 +81,8 @@ struct MaskKind : ValueKind {
     const Image plane = middle_of(shown, {1, shown.height, shown.width});
     for (int64_t pixel = 0; pixel < plane.pixel_count(); ++pixel) {
       const size_t label = stored_as<uint16_t>(plane.at(pixel));
-      if (label > 0 || classes.ignored == 0) painter.blend(pixel, shown.palette[label], 0.5);
+      if (label > 0 || classes.ignored == 0)
+        painter.blend(pixel, shown.palette[label], is_on_edge(plane, pixel) ? 1 : 0.45);
     }
     return std::move(painter.image);
   }

@@ -109,9 +109,9 @@ std::string mistakes_section(const Job& job, const Data& data, const Evaluation&
   return fmt::format(R"(<h2>Worst mistakes</h2><p class="note">The worst first, with the probability that the model )"
                      R"(gave its prediction. Wrong labels tend to show up here.{}{}</p><div class="gallery">{}</div>)",
                      !has_places ? ""
-                                 : fmt::format(" Pink marks where the model looked{}: covering that part takes most "
-                                               "from its mistake. Point at a picture to clear it.",
-                                               explained < 0 ? " in the first few" : ""),
+                                 : fmt::format(" {} is veiled but for where the model looked: covering that part takes "
+                                               "most from its mistake. Point at it to lift the veil.",
+                                               explained < 0 ? "Each of the first few" : "Each"),
                      about_drawings(shape), figures);
 }
 

@@ -34,7 +34,7 @@ double read_some(Setting config, html::Glimpse& glimpse) {
   glimpse.augmentation = read_fit_options(config).augment;
   read_optimizer(config);
   const ScratchFolder scratch;
-  Setting data(Setting::Table{{"validation", encode(0.0)}, {"memory", encode(0.1)}});
+  Setting data(Setting::Table{{"validation", encode(0.0)}, {"memory", encode(0.03)}});
   if (!scratch.path.empty()) data.set("cache", encode(scratch.path));
   config.merge(Setting(Setting::Table{{"data", data}}));
   Setting model = config["model"];

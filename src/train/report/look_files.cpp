@@ -89,7 +89,7 @@ std::string sizes_section(const OpenedFiles& opened) {
 
 std::string copies_section(const OpenedFiles& opened, const Preprocessing& options, std::vector<std::string>& notes) {
   constexpr size_t kMostShown = 12;
-  const std::vector<int32_t> firsts = group_copies(opened, identities_of(opened));
+  const std::vector<int32_t> firsts = group_copies(opened, identities_of(opened), true);
   // The training files come first, so an original is one of those if its group has any.
   std::vector<std::pair<const OpenedFiles::File*, const OpenedFiles::File*>> pairs;
   for (size_t file = 0; file < firsts.size(); ++file) {
@@ -104,11 +104,12 @@ std::string copies_section(const OpenedFiles& opened, const Preprocessing& optio
   std::string cards;
   for (const auto& pair : std::span(pairs).first(std::min(pairs.size(), kMostShown))) {
     const auto& [original, copy] = pair;
-    cards += card(fmt::format(R"(<div class="tiles">{}{}</div>)", picture_of_file(*original->path, options),
-                              picture_of_file(*copy->path, options)),
-                  fmt::format("{}{}", original->identity == copy->identity ? "the same bytes" : "alike",
-                              crosses(pair) ? R"(, <b class="wrong">in training and in the test</b>)" : ""),
-                  *original->path + " and " + *copy->path);
+    cards +=
+        card(fmt::format(R"(<div class="tiles">{}{}</div>)", picture_of_file(*original->path, options),
+                         picture_of_file(*copy->path, options)),
+             fmt::format("{}{}", original->identity == copy->identity ? "the same bytes" : "alike, or named as copies",
+                         crosses(pair) ? R"(, <b class="wrong">in training and in the test</b>)" : ""),
+             *original->path + " and " + *copy->path);
   }
   return fmt::format(
       R"(<h2>Near copies</h2><p class="note">{}. Where Tarn holds samples out itself, copies stay on one side.</p><div class="gallery wide">{}</div>)",

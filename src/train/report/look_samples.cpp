@@ -128,7 +128,7 @@ std::string counts_section(const Glimpse& glimpse, double held_out) {
 
 std::string samples_section(const Glimpse& glimpse) {
   std::string text;
-  for (const auto& [title, samples, most] : {std::tuple("Training samples", glimpse.data.train.get(), int64_t{18}),
+  for (const auto& [title, samples, most] : {std::tuple("Training samples", glimpse.data.train.get(), int64_t{12}),
                                              {"Test samples", glimpse.data.test.get(), 6}}) {
     if (samples == nullptr) continue;
     std::string cards;

@@ -50,7 +50,7 @@ std::string curves_section(const Report& report, const std::vector<Metric>& metr
 /// Each class's scores, and the confusion matrix if the task has one.
 std::string classes_section(const Job& job, const Data& data, const Evaluation& scores);
 std::string decision_section(const Job& job, const Evaluation& scores);
-/// A tint to lay over a sample, strongest where covering it takes most from the mistake. `windows` is a multiple of
+/// A veil to lay over a sample, clearest where covering it takes most from the mistake. `windows` is a multiple of
 /// 4, and their number along each axis.
 Image saliency(const Job& job, Inference& inference, std::span<const float> sample, const Shape& shape,
                const Mistake& mistake, int64_t windows);

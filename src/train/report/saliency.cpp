@@ -65,11 +65,10 @@ Image saliency(const Job& job, Inference& inference, std::span<const float> samp
   const int64_t longest = std::max(size[1], size[2]);
   const Image heat = resize(cells, ceil_div(kShownSide * size[2], longest), ceil_div(kShownSide * size[1], longest));
   const float most = std::max(std::ranges::max(sample_of(heat)), 1e-9F);
-  Image tint{heat.width, heat.height, 4};
+  Image veil{heat.width, heat.height, 4};
   for (int64_t pixel = 0; pixel < heat.pixel_count(); ++pixel)
-    tint.pixels.insert(tint.pixels.end(),
-                       {255, 60, 200, stored_as<uint8_t>(150 * std::pow(heat.at(pixel) / most, 2.0F))});
-  return tint;
+    veil.pixels.insert(veil.pixels.end(), {25, 35, 95, stored_as<uint8_t>(190 * (1 - heat.at(pixel) / most))});
+  return veil;
 }
 
 }  // namespace tarn::html

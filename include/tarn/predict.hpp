@@ -62,7 +62,7 @@ std::string spreadsheet_safe(std::string text);
 struct PredictOptions {
   /// The longest side of a tile. With 0, memory and the model's receptive field decide.
   int64_t tile = 0;
-  /// The least score of what is found. By default 0.3 for boxes, the model's threshold for defects, and otherwise 0.5.
+  /// The least score of what is found. By default the model's own threshold, or else 0.3 for boxes and 0.5.
   std::optional<double> min_score{};
   /// Whether the outputs for a tile and for its mirror image are averaged.
   bool flip = false;

@@ -109,7 +109,9 @@ struct ChosenRecipe {
   bool keeps_shape = false;
 };
 
-ChosenRecipe recipe_for(const Reading& reading, const TaskType& task) {
+ChosenRecipe recipe_for(const Reading& reading, const TaskType& task, double minutes) {
+  constexpr double kCrowded = 5;
+  constexpr double kLeastMinutesToTune = 3;
   constexpr int64_t kSmallSide = 64;
   constexpr int64_t kEnoughAlone = 2000;
   const std::vector<int64_t>& shape = reading.shape;
@@ -121,6 +123,10 @@ ChosenRecipe recipe_for(const Reading& reading, const TaskType& task) {
     if (find_recipe(tuned) == nullptr) return {task.name, "it is the one for this task"};
     if (shape.empty() || shape[0] < 3 || std::max(shape[1], shape[2]) <= kSmallSide)
       return {task.name, "the images are grey or small, and unlike what pretrained weights have seen"};
+    if (reading.objects_per_image >= kCrowded)
+      return {task.name, "each image has many objects, from which a small network learns quickly"};
+    if (minutes > 0 && minutes < kLeastMinutesToTune)
+      return {task.name, "a small network learns more in so short a time"};
     const std::string missing = missing_weights(tuned);
     if (missing.empty())
       return {tuned,
@@ -172,7 +178,7 @@ Recipe choose_recipe(const Request& request, const FolderSurvey& survey, std::ve
   Setting base;
   const Setting own_model = load_config(request.configs)["model"];
   if (own_model["layers"].get_if<Setting::List>() == nullptr && !own_model["pretrained"]) {
-    const ChosenRecipe chosen = recipe_for(reading, task);
+    const ChosenRecipe chosen = recipe_for(reading, task, read_fit_options(request.given).minutes);
     if (chosen.name.empty()) {
       fail(
           "{}: is for the task \"{}\", because {}. No ready recipe suits that. Write a [model] and name its file too: "

@@ -56,6 +56,7 @@ TEST_CASE("files are grouped by their folder, a part of their name, or a table")
   for (const std::string groups : {"folder", "SCAN-{patient}_*", "{}_*", "who"}) {
     CAPTURE(groups);
     options.groups = groups;
+    if (groups != "folder") options.classes = {"0", "1"};
     options.targets = groups == "who" ? folder / "labels.csv" : "";
     check_patients_stay_apart(load_data(options),
                               [](const std::string& place) { return std::stoi(place.substr(place.rfind('_') + 1)); });

@@ -321,7 +321,7 @@ std::vector<Parser> parsers() {
        {"label,a,b\n0,1,2\n1,3.5,-4e1\n1,5,6\n",
         "\xEF\xBB\xBFTitle\r\n\r\nid;kind;x\r\n1;\"a;\"\"b\";1,5\r\n2;c;1.200,25\r\n", "0\t255\t3\n1\t0\t7\n"},
        read_table},
-      {"signals", {"time,a,state\n0,1.5,x\n1,2.5,x\n2,3,y\n", "0;1,5;1\r\n1;2;1\r\n"}, read_signal_table},
+      {"signals", {"time,a,state\n0,1.5,x\n1,2.5,x\n2,3,y\n", "t;x;label\r\n0;1,5;1\r\n1;2;2\r\n"}, read_signal_table},
       {"bmp", {grey_bmp(2, "abcd"), bmp_file(3, 1, 1, {'\xa0', 0, 0, 0}, "abcdefgh")}, read_pixels},
       {"pixels", {npy_file("|u1", "1, 3, 4", pixels), npy_file(">i2", "2, 3", pixels, true)}, read_array_pixels},
       {"labels",

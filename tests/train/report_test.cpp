@@ -122,6 +122,27 @@ struct Run {
 
 }  // namespace
 
+TEST_CASE_FIXTURE(Run, "a mistake is veiled but for the part that the model goes by") {
+  samples->shape = {1, 18, 18};
+  samples->values.assign(324, 0);
+  samples->values[18 * 3 + 14] = 1;
+  Network net;
+  net.add<Flatten>();
+  net.add<Linear>({.out_features = 3}, {"fc"});
+  net.build(samples->shape.batched(1), reference());
+  std::vector<float> weights(972);
+  weights[18 * 3 + 14] = 1;
+  for (const auto& [name, parameter] : net.parameters()) {
+    if (name == "fc.weight") parameter->value.write(weights);
+  }
+  const TemporaryFolder folder;
+  write_report(folder / "report.html", {title, net, data, history, kept_epoch});
+  const Picture veil = pictures_in(read_file(folder / "report.html"), true).at(0);
+  const auto opacity = [&](size_t y, size_t x) { return veil.values.at(4 * (48 * y + x) + 3); };
+  CHECK(opacity(8, 39) < 30);
+  CHECK(opacity(39, 8) == 190);
+}
+
 TEST_CASE_FIXTURE(Run, "the report shows the kept epoch, its classes and its mistakes") {
   const std::string text = page();
   CHECK(contains(text, "Test accuracy<dd>70.00%"));

@@ -56,7 +56,7 @@ bool are_splits(const std::vector<NamedSplit>& splits, const Folders& folders, c
 /// Throws if the classes could as well be the subfolders that most of `folders` have in common.
 void check_level_of_classes(const fs::path& root, const ReadRequest& request) {
   const Folders folders = subfolders(root);
-  if (has_known_class(folders, request.options)) return;
+  if (has_known_class(folders, request.options) || request.options.groups == "folder") return;
   std::set<std::string> outer;
   for (const fs::path& folder : folders) outer.insert(folder_key(folder));
   std::map<std::string, size_t> inner;

@@ -37,9 +37,12 @@ if(TARN_SLIM)
   set(CMAKE_SKIP_RPATH ON)
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
   # At this level, GCC 12 takes the value of a checked std::optional for unset.
-  set(small -Oz -ffunction-sections -fdata-sections $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  set(small -Oz -ffunction-sections -fdata-sections -fno-asynchronous-unwind-tables
+            $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_compile_options(${small})
   add_link_options(${small} -static -s -Wl,--gc-sections,-O2 $<$<CXX_COMPILER_ID:GNU>:-flto-partition=1to1>)
+  # The program catches all exceptions, so it needs no demangler to name one that it does not.
+  add_link_options(-Wl,--defsym=_ZN9__gnu_cxx27__verbose_terminate_handlerEv=abort)
   # Equal constants and functions become one, so no code may tell such by their addresses.
   add_link_options(-fmerge-all-constants)
   include(CheckLinkerFlag)

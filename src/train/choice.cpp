@@ -5,6 +5,7 @@
 
 #include "config/text.hpp"
 #include "config/typed_table.hpp"
+#include "data/images/image.hpp"
 #include "formats/hub.hpp"
 #include "tasks/catalog.hpp"
 
@@ -207,6 +208,7 @@ Recipe choose_recipe(const Request& request, const FolderSurvey& survey, std::ve
 Recipe make_recipe(const std::vector<fs::path>& sources, const std::vector<std::string>& overrides) {
   const Request request(sources, overrides);
   if (request.data.empty()) return {request.given, request.configs};
+  require_image_decoders();
   return choose_recipe(request, survey_folder(request.data, request.given["data"]));
 }
 
@@ -214,6 +216,7 @@ Setting test_settings(const ModelInfo& model, const std::vector<fs::path>& sourc
                       const std::vector<std::string>& overrides) {
   Request request(sources, overrides);
   if (request.data.empty()) return request.given;
+  require_image_decoders();
   const Setting given = request.given;
   request.given = model.config;
   request.given.set("data", given["data"]);

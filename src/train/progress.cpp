@@ -1,7 +1,8 @@
 #include "train/progress.hpp"
 
+#include <spdlog/details/os.h>
 #include <spdlog/logger.h>
-#include <spdlog/sinks/ostream_sink.h>
+#include <spdlog/sinks/sink.h>
 
 #include <cmath>
 #include <iostream>
@@ -18,6 +19,25 @@ std::string clock_time(double seconds) {
   return fmt::format("{}:{:02}", whole / 60, whole % 60);
 }
 
+/// Writes each message after its time. spdlog's own sinks link all its patterns, for which the slim program has no
+/// room.
+class TimedLines : public spdlog::sinks::sink {
+ public:
+  explicit TimedLines(std::ostream& stream) : stream_(stream) {}
+
+  void log(const spdlog::details::log_msg& message) override {
+    const std::tm time = spdlog::details::os::localtime(spdlog::log_clock::to_time_t(message.time));
+    stream_ << fmt::format("{:02}:{:02}:{:02} {}\n", time.tm_hour, time.tm_min, time.tm_sec, message.payload)
+            << std::flush;
+  }
+  void flush() override {}
+  void set_pattern(const std::string& /*pattern*/) override {}
+  void set_formatter(std::unique_ptr<spdlog::formatter> /*formatter*/) override {}
+
+ private:
+  std::ostream& stream_;
+};
+
 }  // namespace
 
 Progress::Progress(const FitOptions& options, std::vector<Metric> metrics)
@@ -26,8 +46,7 @@ Progress::Progress(const FitOptions& options, std::vector<Metric> metrics)
       metrics_(std::move(metrics)),
       on_terminal_(options.console != nullptr ? options.console_redraws : stderr_is_terminal()) {
   if (!options.verbose || options.processes->rank() > 0) return;
-  logger_ = std::make_unique<spdlog::logger>("tarn", std::make_shared<spdlog::sinks::ostream_sink_st>(console_, true));
-  logger_->set_pattern("%T %v");
+  logger_ = std::make_unique<spdlog::logger>("tarn", std::make_shared<TimedLines>(console_));
 }
 
 Progress::~Progress() { clear_bar(); }

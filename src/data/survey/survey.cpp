@@ -101,7 +101,7 @@ bool is_data_path(const std::filesystem::path& path) {
 
 FolderSurvey survey_folder(const std::filesystem::path& path, const Setting& given) {
   using namespace survey;
-  require_image_decoders();
+
   if (!is_folder(path)) open_input(path);
   const Inventory inventory(path);
   const size_t images = count_files(inventory["image"]);

@@ -147,14 +147,21 @@ std::string drawing(std::span<const float> values, const Shape& shape, int64_t s
 
 std::string drawing(const Image& picture, bool is_signal, bool clips, int64_t side) {
   Image shown = middle_of(picture, {1, is_signal ? 1 : picture.height, picture.width});
-  const bool is_mask = !shown.palette.empty();
-  if (is_mask) shown = without_palette(shown);
+  if (!shown.palette.empty()) {
+    const int64_t block = ceil_div(std::max(shown.height, shown.width), side);
+    shown = resize(shown, ceil_div(shown.width, block), ceil_div(shown.height, block), Filter::Nearest);
+    return fmt::format(R"(<div class="sample">{}</div>)", image(without_palette(shown), "The classes"));
+  }
   std::vector<float> values = sample_of(shown);
   for (float& value : values) value = clips ? std::clamp(value, 0.0F, 1.0F) : value;
-  return drawing(
-      values,
-      is_signal && !is_mask ? Shape{shown.channels, shown.width} : Shape{shown.channels, shown.height, shown.width},
-      side);
+  if (!is_signal) return drawing(values, {shown.channels, shown.height, shown.width}, side);
+  // The channels of a signal may be in any units, so each gets the whole height.
+  for (size_t first = 0; first < values.size(); first += to_size(shown.width)) {
+    const std::span<float> channel = std::span(values).subspan(first, to_size(shown.width));
+    const auto [low, high] = std::ranges::minmax(channel);
+    for (float& value : channel) value = high > low ? (value - low) / (high - low) : 0;
+  }
+  return drawing(values, {shown.channels, shown.width}, side);
 }
 
 }  // namespace tarn::html

@@ -51,7 +51,12 @@ std::string labelled_card(Example example, const Glimpse& glimpse, std::string_v
   for (const auto& [label, count] : classes_in(example, glimpse.classes.count))
     words.push_back(glimpse.classes.name(label));
   if (words.empty() && glimpse.classes.count == 0) given.kind().describe(given, glimpse.classes, words);
-  if (words.size() > kMostNamed) words.erase(words.begin() + kMostNamed, words.end() - 1), words.back() = "...";
+  if (glimpse.classes.count == 0 && given.kind().traits.is_spatial && !words.empty())
+    words = {fmt::format("{}: {}", given.kind().traits.noun, words.front())};
+  if (words.size() > kMostNamed) {
+    words.resize(kMostNamed);
+    words.emplace_back("...");
+  }
   // Lines are drawn after shrinking, or they would vanish.
   if (size[0] == 1 && !is_signal && std::max(size[1], size[2]) > kSampleSide)
     example = letterboxed(std::move(example), {example.input()->channels, kSampleSide, kSampleSide}, Filter::Bilinear);

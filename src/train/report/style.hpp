@@ -19,7 +19,8 @@ h2 { margin: 36px 0 12px; font-size: 20px }
 h3 { margin: 0 0 10px; font-size: 15px }
 p, figure, dl, dd { margin: 0 }
 .note, figcaption, summary, dt { color: var(--soft); font-size: 13.5px }
-h2 + .note { margin: -6px 0 12px }
+body > .note { padding-left: 1em; text-indent: -1em }
+body > h2 + .note { margin: -6px 0 12px; padding: 0; text-indent: 0 }
 summary { margin: 12px 0 8px; cursor: pointer }
 .card { min-width: 0; padding: 14px; background: var(--card); border: 1px solid var(--rule); border-radius: 8px }
 .card > figcaption { margin-top: 8px }

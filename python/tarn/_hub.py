@@ -9,6 +9,7 @@ def fetch_model(name: str) -> None:
         from huggingface_hub import hf_hub_download
     except ImportError:
         return
+    print(f"fetching {name} from the Hugging Face hub", file=sys.stderr)
     try:
         for file in ("config.json", "model.safetensors"):
             hf_hub_download(name, file)

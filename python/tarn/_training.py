@@ -25,7 +25,9 @@ def find_config(path: FilePath) -> FilePath:
     return own if str(path).startswith("configs/") and own.is_file() and not Path(path).exists() else path
 
 
-def words_of(config: FilePath | Sequence[FilePath], settings: Mapping[str, Any] | None) -> tuple[list[FilePath], dict[str, Any]]:
+def words_of(
+    config: FilePath | Sequence[FilePath], settings: Mapping[str, Any] | None
+) -> tuple[list[FilePath], dict[str, Any]]:
     sources = [find_config(path) for path in ([config] if isinstance(config, str | PathLike) else config)]
     if not sources:
         raise _core.Error("training needs a configuration, a recipe or a folder")
@@ -37,7 +39,9 @@ def recipes() -> dict[str, str]:
     return _core.recipes()
 
 
-def look(config: FilePath | Sequence[FilePath], settings: Mapping[str, Any] | None = None, *, out: FilePath = "look.html") -> Look:
+def look(
+    config: FilePath | Sequence[FilePath], settings: Mapping[str, Any] | None = None, *, out: FilePath = "look.html"
+) -> Look:
     """Writes a page about the data that `train` would get from the same arguments."""
     with in_library():
         return Look(*_core.look(*words_of(config, settings), out))

@@ -56,8 +56,10 @@ void export_model(const Arguments& arguments) {
   check_may_write(arguments.onnx, FileKind::Onnx, {find_model(arguments.model)}, model.info().config);
   arguments.decode ? model.export_decoded_onnx(arguments.onnx)
                    : model.export_onnx(arguments.onnx, {arguments.normalize});
-  fmt::print("wrote {}, which takes {} values\n", arguments.onnx.string(),
-             arguments.normalize || arguments.decode ? "raw" : "normalised");
+  fmt::print("wrote {}, which takes {}\n", arguments.onnx.string(),
+             arguments.decode      ? "one image of any size, channels first, with values from 0 to 1"
+             : arguments.normalize ? "raw values"
+                                   : "normalised values. With --normalize, it takes raw ones");
 }
 
 void import_model(const Arguments& arguments) {

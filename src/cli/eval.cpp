@@ -86,6 +86,9 @@ void eval(const Arguments& arguments) {
                              ? test_settings(read_model_info(arguments.model), arguments.configs, arguments.overrides)
                              : arguments.config();
   const Evaluation scores = Learner(arguments.model, config).evaluate({}, &notes, arguments.out);
+  if (const auto* path = config["data"]["test_path"].get_if<std::string>(); has_words && path != nullptr)
+    notes.push_back("the test data is " + *path);
+  if (!arguments.out.empty()) notes.push_back("wrote the report to " + arguments.out.string());
   for (const std::string& note : notes) fmt::print(stderr, "{}\n", note);
   if (arguments.json) return fmt::print("{}\n", scores.json());
   print_scores(scores);

@@ -65,6 +65,8 @@ struct ListedLabels {
   bool are_numbers = false;
   /// Whether each is the name of its file's folder.
   bool repeats_folders = false;
+  /// Why the labels cannot be told, if they cannot.
+  std::string doubt{};
 };
 
 /// What the table `asked.targets` says of the files, which are not opened. Nothing if it names none of them.

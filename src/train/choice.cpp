@@ -44,7 +44,7 @@ std::string question(const Request& request, const FolderSurvey& survey, const s
   std::string text = fmt::format("{}: has {}, which could be for {}", request.data.string(), survey.contents,
                                  readings.size() > 1 ? "several jobs. Choose one:" : "this job. If so, run:");
   for (const Reading& reading : readings) {
-    text += fmt::format("\n\n  # {}\n  {}", reading.reason, start);
+    text += fmt::format("\n\n  # To predict {}: {}\n  {}", reading.kind->traits.noun, reading.reason, start);
     if (!request.given["task"]) text += " --set task=" + task_taking(*reading.kind).name;
     if (!reading.needs.empty()) text += " --set " + reading.needs;
     const auto is_rival = [&](const Reading& other) {
@@ -202,6 +202,8 @@ Recipe choose_recipe(const Request& request, const FolderSurvey& survey, std::ve
       recipe.notes.push_back(fmt::format("{} is {}{}", use, path_in(keys, (prefix + "path").c_str()),
                                          targets.empty() ? "" : ", with " + targets));
   }
+  if (!survey.spare.empty() && !request.given["data"]["test_path"])
+    recipe.notes.push_back(survey.spare.string() + " is not used, which leaves it for a last test with tarn eval");
   return recipe;
 }
 

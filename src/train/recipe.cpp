@@ -49,7 +49,11 @@ Data stated_in(const Setting& config) {
 
 /// runs/NAME, runs/NAME-2 and so on.
 std::filesystem::path numbered_folder(const Recipe& recipe, int number) {
-  return "runs/" + (recipe.files.empty() ? "run" : recipe.files.front().stem().string()) +
+  std::filesystem::path first = recipe.files.empty() ? "run" : recipe.files.front();
+  // A run's own configuration is named after that run.
+  if (std::error_code absent; first.filename() == "config.toml" && exists(first.parent_path() / ".lock", absent))
+    first = canonical(first).parent_path();
+  return "runs/" + (is_folder(first) ? first.filename() : first.stem()).string() +
          (number > 1 ? fmt::format("-{}", number) : "");
 }
 

@@ -160,11 +160,12 @@ void Run::begin() {
   agreed_seconds_ = earlier_seconds_ + state_.epoch_seconds;
   if (state_.step > 0 && share_done() == 1) last_step_ = state_.step;
 
-  progress_.log(
-      fmt::format("training on {} samples for {}, on {}{}", data_.train->size(),
-                  fills_time() ? fmt::format("{:.3g} minutes", options_.minutes) : fmt::format("{} steps", last_step_),
-                  processes_.size() > 1 ? fmt::format("{} processes with ", processes_.size()) : "",
-                  network_.device().description()));
+  progress_.log(fmt::format(
+      "training on {} samples for {}, on {}{}", data_.train->size(),
+      fills_time() ? fmt::format("{}{:.3g} minutes", options_.max_steps > 0 ? "at most " : "", options_.minutes)
+                   : fmt::format("{} steps", last_step_),
+      processes_.size() > 1 ? fmt::format("{} processes with ", processes_.size()) : "",
+      network_.device().description()));
   if (batcher_.features() != nullptr)
     progress_.log("the first layers are frozen and their input does not change, so they run once for each sample");
   if ((options_.augment.flip || options_.augment.flip_vertical) && !job_.task->takes_mirror_images())
@@ -311,6 +312,8 @@ void Run::finish() {
   std::optional<Evaluation>& scores = state_.history.at(to_size(kept() - 1)).test;
   if (evaluator_ && scores && scores->task.empty()) scores = evaluator_->run();
   if (evaluator_) calibrate(scores);
+  if (constexpr int64_t kFewTested = 20; evaluator_ && data_.test->size() < kFewTested)
+    progress_.log(fmt::format("the scores are rough, since the test has only {} of the samples", data_.test->size()));
   for (EpochMetrics& epoch : state_.history) {
     if (epoch.test) epoch.test->task = job_.spec.type.name;
   }

@@ -117,6 +117,16 @@ TEST_CASE_FIXTURE(Folders, "masks, clean images and classes are told apart by th
   add_photos("vehicles/car/{}.png", 3, 100);
   CHECK(inferred("vehicles") == "classify vehicles");
 
+  add_photos("shots/batch_1/{}.png", 3);
+  add_photos("shots/batch_2/{}.png", 3, 100);
+  CHECK(contains(inferred("shots"), "If so, run"));
+  add_photos("unpaired/images/p{}.png", 3);
+  add("unpaired/masks/{}x.png", 3, mask);
+  CHECK(inferred("unpaired") == "segment unpaired/images unpaired/masks");
+  folder.write("faces/sizes.csv", "file,width,source\nmask/0.png,48,a\nmask/1.png,48,b\nclean/0.png,48,a\n");
+  CHECK(contains(inferred("faces"), "cannot tell which of the columns"));
+  CHECK(inferred("faces", {"task=classify", "data.targets="}) == "classify faces ");
+
   add_photos("parts/train/good/{}.png", 4);
   add_photos("parts/test/good/{}.png", 2, 10);
   add_photos("parts/test/crack/{}.png", 2, 20);
@@ -134,6 +144,8 @@ TEST_CASE_FIXTURE(Folders, "a table of labels says how many a file has") {
   CHECK(contains(inferred("listed"), "No ready recipe suits that"));
   folder.write("listed/labels.csv", "file,class,xmin,ymin,xmax,ymax\np0,cat,1,1,2,2\n");
   CHECK(contains(inferred("listed"), "a table of those is not read"));
+  folder.write("listed/photos/p0.xml", voc_file(shapes_in(0)));
+  CHECK(inferred("listed") == "detect listed/photos listed/photos");
 }
 
 TEST_CASE_FIXTURE(Folders, "where several tasks fit, each command that is offered works") {
@@ -163,7 +175,8 @@ TEST_CASE_FIXTURE(Folders, "a run's config.toml repeats it from any folder, and 
   CHECK(contains(first.err, "the task is detect, because detect/labels holds YOLO's boxes"));
   // With a path, the word is the recipe and not the folder.
   output_of("tarn train detect --set data.path=detect/images --set data.targets=detect/labels --out named" + brief);
-  output_of("tarn train runs/detect/config.toml --out again");
+  output_of("tarn train runs/detect/config.toml");
+  std::filesystem::rename(folder / "runs/detect-2", folder / "again");
   for (const std::string other : {"named", "again"})
     CHECK(read_safetensors(folder / other / "model.safetensors").arrays ==
           read_safetensors(folder / "runs/detect/model.safetensors").arrays);

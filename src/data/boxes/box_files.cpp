@@ -138,7 +138,8 @@ YoloDescription describe_yolo(const fs::path& targets, std::vector<std::string>&
         fail("{} and {} name the classes differently", first.string(), file.string());
     }
     if (found.names.empty()) continue;
-    notes.push_back("the names of the classes are those in " + first.string());
+    const std::string note = "the names of the classes are those in " + first.string();
+    if (std::ranges::count(notes, note) == 0) notes.push_back(note);
     break;
   }
   return found;

@@ -315,7 +315,13 @@ std::optional<ListedLabels> survey_listed_files(const DataOptions& asked) {
       }))
     fail("{}: holds boxes or masks, and a table of those is not read. Export them as COCO, YOLO or VOC files.",
          table->source);
-  LabelColumns columns(*table, request, SplitColumn(*table, index, options).column);
+  std::optional<LabelColumns> chosen;
+  try {
+    chosen.emplace(*table, request, SplitColumn(*table, index, options).column);
+  } catch (const Error& error) {
+    return ListedLabels{.doubt = error.what()};
+  }
+  LabelColumns& columns = *chosen;
   const std::map<size_t, Listing> listings = list_by_file(*table, columns, true, later);
   ListedLabels found{.repeats_folders = true};
   for (const auto& [file, listing] : listings) {

@@ -93,7 +93,8 @@ Inventory::Inventory(const fs::path& path) : root(path.has_filename() ? path : p
       // One that was only found must not lead to other data than that in its folder.
       fs::path moved = root;
       stated = splits_in(yamls.front(), yaml, moved);
-      is_yaml || moved == root ? void(root = moved) : stated.clear();
+      if (is_yaml) root = moved;
+      if (root != moved) stated.clear();
     }
   } catch (const Error&) {
     if (is_yaml) throw;
@@ -111,9 +112,11 @@ Inventory::Inventory(const fs::path& path) : root(path.has_filename() ? path : p
     const auto named = std::ranges::find_if(stated, [&](const auto& entry) { return is_inside(own, entry.first); });
     if (named != stated.end()) place.split = named->second;
     std::error_code absent;
-    const bool is_own_output = exists(own / ".tarn-predictions", absent) ||
-                               exists(own.parent_path() / ".lock", absent) ||
-                               exists(own.parent_path() / ".tarn-predictions", absent);
+    const auto is_marked = [&](const fs::path& folder) {
+      return exists(folder / ".tarn-predictions", absent) || exists(folder / ".lock", absent);
+    };
+    const bool is_own_output =
+        own != root && (is_marked(own) || (own.parent_path() != root && is_marked(own.parent_path())));
     if (!is_own_output && (stated.empty() || named != stated.end())) places[key.first].push_back(std::move(place));
   }
 }
@@ -217,8 +220,11 @@ Setting data_keys(const Places& inputs, const Places& targets) {
     // A file that lists its images can pick them from any folder.
     const bool inputs_do =
         are_apart(train_inputs, test_inputs) || (!targets.empty() && !is_folder(common_path(test_targets)));
-    inputs_do && (targets.empty() || are_apart(train_targets, test_targets)) ? name("test_", test_inputs, test_targets)
-                                                                             : name("", inputs, targets);
+    if (inputs_do && (targets.empty() || are_apart(train_targets, test_targets))) {
+      name("test_", test_inputs, test_targets);
+    } else {
+      name("", inputs, targets);
+    }
     break;
   }
   return keys;

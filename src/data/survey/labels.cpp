@@ -113,6 +113,8 @@ std::vector<Reading> read_as_listed(const Inventory& inventory, const Places& in
                                     : labels.has_several ? "any number of labels"
                                                          : "one label"),
                         labels.repeats_folders ? Reading::Fit::Possible : Reading::Fit::Plain});
+    if (!labels.doubt.empty())
+      std::tie(readings.back().reason, readings.back().fit) = std::pair(labels.doubt, Reading::Fit::Doubtful);
   }
   return readings;
 }

@@ -20,7 +20,12 @@ bool is_named_clean(const Place& place) { return has_role_word(place, {"clean", 
 
 bool is_named_target(const Place& place) {
   return is_named_mask(place) || is_named_clean(place) ||
-         has_role_word(place, {"target", "targets", "gt", "truth", "groundtruth", "output", "outputs"});
+         has_role_word(place, {"target", "targets", "gt", "truth", "groundtruth", "output", "outputs", "depth"});
+}
+
+bool is_named_input(const Place& place) {
+  return has_role_word(place, {"image", "images", "img", "imgs", "JPEGImages", "input", "inputs", "frames"}) &&
+         !is_named_target(place);
 }
 
 /// The share of the pixels that equal the one before.
@@ -89,8 +94,8 @@ std::optional<Reading> reading_of(const UnpairedFiles& files, bool named, const 
     reading.reason = start + (are_objects ? "have a number for each object" : "are masks with the same few values");
     return reading;
   }
-  if (seen.opened == 0 ||
-      (!seen.most(seen.alike) && (!named || !has_role_word(target, {"target", "targets", "masks", "labels"}))))
+  if (seen.opened == 0 || (!seen.most(seen.alike) &&
+                           (!named || !has_role_word(target, {"target", "targets", "masks", "labels", "gt", "depth"}))))
     return std::nullopt;
   reading.kind = &kind_of<Image>();
   reading.reason = start + (seen.most(seen.alike) ? "show the same scenes" : "are no masks");
@@ -105,11 +110,8 @@ std::optional<Reading> reading_of(const UnpairedFiles& files, bool named, const 
 std::vector<Reading> read_as_pairs(const Inventory& inventory, Places& inputs) {
   std::vector<Reading> readings;
   const std::map<std::string, Places> groups = by_role(inventory["image"]);
-  const auto named_input = [](const Place& place) {
-    return has_role_word(place, {"image", "images", "img", "imgs", "JPEGImages", "input", "inputs", "frames"}) &&
-           !is_named_target(place);
-  };
-  if (const Places named = those(inputs, named_input); !named.empty() && groups.size() <= kMostGroups) inputs = named;
+  if (const Places named = those(inputs, is_named_input); !named.empty() && groups.size() <= kMostGroups)
+    inputs = named;
   const Places sources = inputs;
   for (const auto& [target_name, targets] : groups.size() <= kMostGroups ? groups : decltype(groups)()) {
     for (const auto& [name, own] : groups) {
@@ -122,6 +124,10 @@ std::vector<Reading> read_as_pairs(const Inventory& inventory, Places& inputs) {
       std::optional<Reading> reading =
           reading_of({common_path(from), common_path(to), some_files(from, SIZE_MAX / 2), some_files(to, SIZE_MAX / 2)},
                      named, *to.front(), data_keys(own, targets));
+      // Where such folders do not pair, the reader says why.
+      if (!reading && named && is_named_input(*from.front()) && is_named_mask(*to.front()))
+        reading = {&kind_of<Mask>(), Medium::Images, data_keys(own, targets),
+                   common_path(to).string() + " is named as a folder of masks is"};
       if (!reading) continue;
       if (reading->fit == Reading::Fit::Plain)
         inputs =

@@ -13,6 +13,17 @@ bool is_good(const Place& place) {
          (!place.role.empty() && is_one_of(place.role.front(), {"good", "normal"}));
 }
 
+/// Such as "images", "batch 2" or a date.
+bool is_no_class(const std::string& name) {
+  const std::string word = name.substr(0, name.find_first_of(" 0123456789"));
+  const bool is_date = word.empty() && std::ranges::count_if(name, [](char c) { return c >= '0' && c <= '9'; }) >= 6 &&
+                       name.starts_with("20");
+  const bool is_numbered = name.find_first_of("0123456789") != std::string::npos;
+  return is_date || is_one_of(name, {"images", "imgs", "inputs", "annotations", "labels", "targets"}) ||
+         (is_numbered && is_one_of(word, {"batch", "part", "fold", "patient", "subject", "case", "session", "video",
+                                          "cam", "camera", "day", "run", "scan", "images"}));
+}
+
 std::vector<Reading> read_by_folders(const Places& all, Medium medium) {
   using enum Reading::Fit;
   const Places inputs =
@@ -26,7 +37,8 @@ std::vector<Reading> read_by_folders(const Places& all, Medium medium) {
   }
   const Setting whole(Setting::Table{{"path", encode(common_path(inputs))}});
   const Reading classes{&kind_of<Label>(), medium, whole,
-                        fmt::format("the files lie in {} folders: {}", names.size(), some_of(names))};
+                        fmt::format("the files lie in {} folders: {}", names.size(), some_of(names)),
+                        std::ranges::any_of(names, is_no_class) ? Doubtful : Plain};
   if (medium == Medium::Sounds) return names.size() > 1 ? std::vector{classes} : std::vector<Reading>();
   const size_t good = count_files(those(trained, is_good));
   const size_t others = count_files(trained) - good;
@@ -72,17 +84,16 @@ std::vector<Reading> read_as_media(const Inventory& inventory, Medium medium, co
   if (medium == Medium::Images) add(read_as_pairs(inventory, inputs));
   if (inputs.empty()) inputs = all;
   if (medium == Medium::Images) add(read_as_annotated(inventory, inputs));
-  add(read_as_listed(inventory, inputs, medium, given));
-  const auto is_label = [](const Reading& own) { return !own.kind->traits.is_spatial; };
-  const bool has_targets = std::ranges::any_of(
-      readings, [&](const Reading& own) { return own.fit == Reading::Fit::Plain && !is_label(own); });
-  const bool has_any = std::ranges::count(readings, Reading::Fit::Possible, &Reading::fit) < std::ssize(readings);
+  const bool has_targets = std::ranges::count(readings, Reading::Fit::Plain, &Reading::fit) > 0;
   for (Reading& reading : readings) {
-    if (has_targets && (is_label(reading) || (reading.kind->traits.is_image && reading.fit == Reading::Fit::Doubtful)))
+    // Beside annotations, pictures of the same scenes only show those.
+    if (has_targets && reading.kind->traits.is_image && reading.fit == Reading::Fit::Doubtful)
       reading.fit = Reading::Fit::Possible;
   }
+  if (!has_targets) add(read_as_listed(inventory, inputs, medium, given));
+  const bool has_any = std::ranges::count(readings, Reading::Fit::Possible, &Reading::fit) < std::ssize(readings);
   for (Reading& reading : by_folders) {
-    if (has_targets || (has_any && reading.fit != Reading::Fit::Plain)) reading.fit = Reading::Fit::Possible;
+    if (has_targets || (has_any && reading.fit == Reading::Fit::Doubtful)) reading.fit = Reading::Fit::Possible;
     readings.push_back(std::move(reading));
   }
   const std::vector<int64_t> shape =
@@ -101,7 +112,6 @@ bool is_data_path(const std::filesystem::path& path) {
 
 FolderSurvey survey_folder(const std::filesystem::path& path, const Setting& given) {
   using namespace survey;
-
   if (!is_folder(path)) open_input(path);
   const Inventory inventory(path);
   const size_t images = count_files(inventory["image"]);
@@ -109,10 +119,15 @@ FolderSurvey survey_folder(const std::filesystem::path& path, const Setting& giv
   // A figure may lie beside tables or arrays.
   const bool has_numbers = !inventory["table"].empty() || !inventory["array"].empty();
   FolderSurvey found{inventory.contents(), {}, {}};
-  if (images + sounds > (has_numbers ? 3 : 0))
-    found.readings = read_as_media(inventory, images >= sounds ? Medium::Images : Medium::Sounds, given);
-  else
-    found.readings = read_as_numbers(inventory, given);
+  found.readings = images + sounds > (has_numbers ? 3 : 0)
+                       ? read_as_media(inventory, images >= sounds ? Medium::Images : Medium::Sounds, given)
+                       : read_as_numbers(inventory, given);
+  Places all;
+  for (const auto& entry : inventory.places) std::ranges::copy(inventory[entry.first], std::back_inserter(all));
+  const Places tested = those(all, [](const Place& place) { return place.split == SplitName::Test; });
+  if (!tested.empty() && std::ranges::count(all, SplitName::Validation, &Place::split) > 0 &&
+      std::ranges::count(all, SplitName::Train, &Place::split) > 0)
+    found.spare = common_path(tested) == inventory.root ? tested.back()->path : common_path(tested);
   for (const Place* place : inventory["image"]) std::ranges::copy(place->files, std::back_inserter(found.images));
   return found;
 }

@@ -39,6 +39,8 @@ struct FolderSurvey {
   std::vector<std::string> images;
   /// Empty if nothing can be made of it.
   std::vector<Reading> readings;
+  /// The folder of a test split that lies beside one for validation, if there is one.
+  std::filesystem::path spare{};
 };
 
 /// Whether a path is a folder or a file of data, and not a configuration.

@@ -8,8 +8,8 @@ add_library(tarn::tarn ALIAS tarn)
 set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                                       DEFINE_SYMBOL "") # both kinds then compile alike, and share a compiler cache
-tarn_sources(tarn tensor system config graph devices devices/reference devices/check layers layers/backbones formats
-             formats/tracing predict train train/report c)
+tarn_sources(tarn tensor system config graph devices devices/reference layers layers/backbones formats
+             predict train c)
 file(GLOB tasks CONFIGURE_DEPENDS tasks/*.cpp tasks/*/*.cpp) # a new task's folder needs no entry
 target_sources(tarn PRIVATE tasks/catalog.cpp ${tasks}) # its declarations go before what they declare
 set_source_files_properties(${tasks} PROPERTIES UNITY_GROUP src_tasks)
@@ -25,6 +25,13 @@ target_link_libraries(tarn_internal INTERFACE ${tarn_fmt} Eigen3::Eigen Threads:
 
 tarn_link(tarn_internal tarn_utf8proc ${tarn_spdlog} ${tarn_toml} nlohmann_json::nlohmann_json ZLIB::ZLIB
           ${CMAKE_DL_LIBS})
+
+# This code runs once for a command, so its size matters more than its speed.
+add_library(tarn_rare OBJECT)
+tarn_sources(tarn_rare data/survey devices/check formats/tracing train/report)
+target_link_libraries(tarn_rare PRIVATE tarn_internal nlohmann_json::nlohmann_json)
+target_compile_options(tarn_rare PRIVATE ${tarn_small_code})
+tarn_link(tarn_rare)
 
 # The Python package has the commands too.
 add_library(tarn_commands OBJECT)

@@ -1,4 +1,4 @@
-tarn_sources(tarn . csv images layout media pairs splits survey values)
+tarn_sources(tarn . csv images layout media pairs splits values)
 
 # Builds a part from a folder and libraries, or else from the folder's absent.cpp. Tests link to the libraries' target
 # too, to write such files, and it tells them that the part is there.

@@ -33,7 +33,7 @@ class BadItems {
   void add(const std::string& problem) {
     constexpr size_t kShown = 5;
     if (glance_ != nullptr) return void(glance_->faults.insert(problem));
-    if (!skip_) fail("{}. {}.", problem, advice_);
+    if (!skip_) fail("{}{} {}.", problem, problem.ends_with('.') ? "" : ".", advice_);
     if (first_.size() < kShown) first_.push_back("skipped " + problem);
     ++count_;
   }

@@ -264,6 +264,8 @@ TEST_CASE_FIXTURE(Workspace, "a long table of sensor values gives a timeline") {
       right += predictor.class_name(label) == (row / 250 % 2 == 1 ? "run" : "walk") ? 1 : 0;
   }
   if (steps != "1") CHECK(right > 5700);
+  folder.write("gap.csv", rows + "t6000;3;NaN;1;run\n");
+  check_fails("tarn train signals --set data.path=gap.csv", R"(gap.csv:6002: column "x" holds "NaN")");
   output_of("tarn predict moves moves.csv --out found");
   CHECK(read_file(folder / "found/predictions.csv").starts_with("file,class,start,end,time\nmoves.csv,"));
 }

@@ -33,7 +33,7 @@ TEST_CASE("no label or line is drawn over a small object") {
     for (int64_t at = 0; at < 25; ++at)
       CHECK(drawn.at(3 * (100 * (std::llround(box.top) + at / 5) + std::llround(box.left) + at % 5)) == 0);
   }
-  CHECK(drawn.at(3 * (100 * 13 + 50)) == 255);  // the top row has room for a label
+  CHECK(drawn.at(int64_t{3} * (100 * 13 + 50)) == 255);  // the top row has room for a label
 }
 
 TEST_CASE("a mask's errors are marked on its image, but for ignored pixels") {

@@ -16,7 +16,8 @@ inline double number_in(const Json& value) {
   if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
   const std::optional<double> number =
       value.is_string() ? csv::Numbers().read(value.get<std::string>()) : value.get<double>();
-  if (!number || std::abs(*number) > 1e30) fail("{} is no number", excerpt(value.dump()));
+  if (!number || std::abs(*number) > 1e30)
+    fail("{} is no number", excerpt(value.is_string() ? value.get<std::string>() : value.dump()));
   return *number;
 }
 
@@ -38,20 +39,22 @@ inline std::string_view cause_of(const Json::exception& error) {
 /// time, and returns the document's other numbers and strings. `format` is what a file without the list is not.
 inline Json for_each_item(std::string_view text, const char* name, const std::string& source, std::string_view format,
                           const std::function<void(const Json&)>& read) try {
-  using enum Json::parse_event_t;
+  using Event = Json::parse_event_t;
   constexpr int kMostLevels = 64;
   std::string current;
   bool is_found = false;
   size_t position = 0;
-  const auto take = [&](int depth, Json::parse_event_t event, const Json& item) {
+  const auto take = [&](int depth, Event event, const Json& item) {
     if (depth > kMostLevels) fail("{}: is nested past the limit of {} levels", source, kMostLevels);
-    if (depth == 1 && event == key) current = item.get<std::string>();
-    if (depth == 1 && (event == array_start || event == object_start)) {
-      const bool is_wanted = current == name && event == array_start;
+    if (depth == 1 && event == Event::key) current = item.get<std::string>();
+    if (depth == 1 && (event == Event::array_start || event == Event::object_start)) {
+      const bool is_wanted = current == name && event == Event::array_start;
       is_found |= is_wanted;
       return is_wanted;
     }
-    if (depth != 2 || current != name || (event != object_end && event != array_end && event != value)) return true;
+    if (depth != 2 || current != name ||
+        (event != Event::object_end && event != Event::array_end && event != Event::value))
+      return true;
     try {
       read(item);
     } catch (const Json::exception& error) {

@@ -22,7 +22,7 @@ bool names_time(std::string_view name) {
 struct ColumnProfile {
   void add(std::string_view field) {
     const std::optional<double> number = Numbers().read(field);
-    texts += number || field.empty() ? 0 : 1;
+    texts += number ? 0 : 1;
     has_fractions |= number && *number != std::floor(*number);
     falls |= number < std::exchange(last_number, number);
     changes += std::exchange(last, field) != field ? 1 : 0;
@@ -45,8 +45,8 @@ std::string describe_columns(const std::vector<Column>& columns) {
 }
 
 /// With a sample that is one row.
-Preprocessing for_rows(Preprocessing options, int64_t channels) {
-  options.shape = {channels};
+Preprocessing for_rows(Preprocessing options) {
+  options.shape.resize(1);
   return options;
 }
 
@@ -82,6 +82,7 @@ SignalColumns::SignalColumns(const std::filesystem::path& path, const Preprocess
   std::vector<size_t> free;
   std::vector<size_t> steady;
   std::vector<size_t> named;
+  std::vector<size_t> constant;
   for (size_t at = 0; at < profiles.size(); ++at) {
     const ColumnProfile& own = profiles[at];
     const std::string name = column_at(at).name;
@@ -95,13 +96,14 @@ SignalColumns::SignalColumns(const std::filesystem::path& path, const Preprocess
     const bool is_named = has_word_of(name, {"label", "labels", "class", "target", "activity", "state", "stage"});
     if (options.label.empty() ? is_named && has_few && !is_among(at, options.ignore) : is_among(at, options.label))
       named.push_back(at);
-    if (is_steady && !is_aside && (own.values.size() > 1 || own.texts > 0)) steady.push_back(at);
+    if (is_steady && !is_aside && own.values.size() > 1) steady.push_back(at);
+    if (own.values.size() == 1 && own.texts > 0 && !own.last.empty() && !is_aside) constant.push_back(at);
     if (std::ranges::count(options.columns, name) > 0 || (options.columns.empty() && !is_aside && 2 * own.texts < rows))
       free.push_back(at);
   }
   if (!options.label.empty() && named.size() != 1)
     fail("{}: data.label must be one of its columns, got {}", path.string(), encode(options.label).str());
-  const std::vector<size_t>& labels = named.empty() ? steady : named;
+  const std::vector<size_t>& labels = !named.empty() ? named : !steady.empty() ? steady : constant;
   if (labels.size() > 1) {
     fail("{}: the label could be the column {}. Set data.label.", path.string(),
          describe_columns({column_at(labels[0]), column_at(labels[1])}));
@@ -128,14 +130,10 @@ std::string SignalColumns::adopt(Preprocessing& options) const {
                      others.empty() ? "" : "; left out: " + describe_columns(others));
 }
 
-Image read_signal(const std::filesystem::path& path, const Preprocessing& options, int64_t channels, Table::Use use,
+Image read_signal(const std::filesystem::path& path, const Preprocessing& options, Table::Use use,
                   const std::function<void(const Table::Sample&)>& visit) {
-  Preprocessing own = for_rows(options, channels);
-  if (channels == 0) {
-    const SignalColumns columns(path, options);
-    columns.adopt(own);
-    own.shape = {channels = std::ssize(columns.channels)};
-  }
+  const int64_t channels = options.shape[0];
+  const Preprocessing own = for_rows(options);
   const Table table(path, own, use);
   if (use != Table::Use::Prediction && !table.has_labels()) fail("{}: has no column of labels", path.string());
   Image signal{0, 1, channels, {}, PixelType::Float};
@@ -153,7 +151,7 @@ Image read_signal(const std::filesystem::path& path, const Preprocessing& option
 }
 
 void add_times(const std::filesystem::path& path, const Preprocessing& options, Timeline& timeline) {
-  Preprocessing own = for_rows(options, options.shape[0]);
+  Preprocessing own = for_rows(options);
   const MappedFile file(path);
   const std::vector<std::string> names = read_heading(utf8_text(file.text(), path), options, path).names;
   const auto name = std::ranges::find_if(names, names_time);

@@ -28,7 +28,7 @@ struct SignalColumns {
 };
 
 /// The values as one row of pixels. `visit` gets each row too, with its label unless `use` is for prediction.
-Image read_signal(const std::filesystem::path& path, const Preprocessing& options, int64_t channels,
+Image read_signal(const std::filesystem::path& path, const Preprocessing& options,
                   Table::Use use = Table::Use::Prediction, const std::function<void(const Table::Sample&)>& visit = {});
 
 /// Gives each stretch the time of its first row, if a column has that.

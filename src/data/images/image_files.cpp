@@ -66,7 +66,7 @@ Image one_sample(Decoded decoded, const std::filesystem::path& path, const Prepr
 
 ImageFile read_image_file(const std::filesystem::path& path, const Preprocessing& options, int64_t channels) {
   if (is_npy(path)) return read_npy_image(path, options, channels, ImageUse::Picture);
-  if (csv::is_signal_table(path, options)) return {csv::read_signal(path, options, channels), ChannelAxis::Last};
+  if (csv::is_signal_table(path, options)) return {csv::read_signal(path, options), ChannelAxis::Last};
   Decoded picture = read_picture(path, channels, options.alpha);
   std::optional<Image> alpha = std::exchange(picture.removed_alpha, std::nullopt);
   return {one_sample(std::move(picture), path, options), std::nullopt, std::move(alpha)};
@@ -110,6 +110,8 @@ std::vector<std::filesystem::path> list_image_files(const std::filesystem::path&
 
 FileSurvey survey_files(const std::vector<std::filesystem::path>& files, const Preprocessing& options) {
   constexpr size_t kTellingAspects = 15;
+  if (!files.empty() && csv::is_signal_table(files.front(), options))
+    return {std::ssize(csv::SignalColumns(files.front(), options).channels)};
   const int64_t looks = std::min<int64_t>(std::ssize(files), 64);
   int64_t channels = 1;
   std::vector<double> aspects;

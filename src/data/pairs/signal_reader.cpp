@@ -20,7 +20,7 @@ std::pair<Image, RowTexts> read_labelled(const std::filesystem::path& file, cons
   const std::string folder = std::filesystem::absolute(file).parent_path().filename();
   const auto use = options.label.empty() ? csv::Table::Use::Prediction : csv::Table::Use::Testing;
   int64_t row = 0;
-  Image signal = csv::read_signal(file, options, options.shape[0], use, [&](const csv::Table::Sample& sample) {
+  Image signal = csv::read_signal(file, options, use, [&](const csv::Table::Sample& sample) {
     for (const auto& [changes, text] :
          {std::pair(&texts.labels, options.label.empty() ? &folder : &sample.label), {&texts.groups, &sample.group}}) {
       if (changes->empty() || changes->back().second != *text) changes->emplace_back(row, *text);

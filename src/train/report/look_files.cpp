@@ -32,7 +32,7 @@ class OpenedFiles : public Dataset {
       file.size = {seconds, fmt::format("{:.1f} s at {} Hz", seconds, sound.rate)};
       return file;
     }
-    const Image image = read_image_file(*file.path, options, options.shape.size() == 2 ? options.shape[0] : 0).image;
+    const Image image = read_image_file(*file.path, options, 0).image;
     file.size = {image.pixel_count(),
                  fmt::format("{}, {} channel{} of {} bits",
                              image.height > 1 ? size_text(image.size()) : grouped(image.width) + " rows",
@@ -97,7 +97,7 @@ std::string copies_section(const OpenedFiles& opened, const Preprocessing& optio
   }
   if (pairs.empty()) return R"(<h2>Near copies</h2><p class="note">None was found.</p>)";
   const auto crosses = [](const auto& pair) { return pair.first->is_test != pair.second->is_test; };
-  const auto leaks = std::ranges::stable_partition(pairs, crosses).begin() - pairs.begin();
+  const auto leaks = std::stable_partition(pairs.begin(), pairs.end(), crosses) - pairs.begin();
   notes.push_back(fmt::format("copies or near copies of other files: {}", pairs.size()));
   if (leaks > 0)
     notes.back() += fmt::format(", of which {} are test files like training files, and flatter the scores", leaks);

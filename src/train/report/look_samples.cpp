@@ -59,7 +59,7 @@ std::string labelled_card(Example example, const Glimpse& glimpse, std::string_v
   }
   // Lines are drawn after shrinking, or they would vanish.
   if (size[0] == 1 && !is_signal && std::max(size[1], size[2]) > kSampleSide)
-    example = letterboxed(std::move(example), {example.input()->channels, kSampleSide, kSampleSide}, Filter::Bilinear);
+    example = letterboxed(example, {example.input()->channels, kSampleSide, kSampleSide}, Filter::Bilinear);
   const Image& input = *example.input();
   const AnyValue target = first_target(example);
   const Image drawn = target.kind().drawn(target, input, glimpse.classes);

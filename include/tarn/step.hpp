@@ -35,6 +35,10 @@ struct WorkSharing {
   double with_waiting = 1;
 };
 
+/// Another library's threads. A call does `work(phase, share)` for each of `shares` shares, with a barrier after each
+/// of `phases` phases. `work` does not throw.
+using ThreadTeam = std::function<void(size_t phases, int64_t shares, const std::function<void(size_t, int64_t)>& work)>;
+
 /// A computation that is recorded once, planned as a whole and then replayed without allocating.
 ///
 /// Tensors that the computation reads from outside are bound by reference: write new values into them between runs.

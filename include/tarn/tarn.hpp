@@ -27,6 +27,7 @@
 #include "tarn/registry.hpp"
 #include "tarn/safetensors.hpp"
 #include "tarn/sound.hpp"
+#include "tarn/split_step.hpp"
 #include "tarn/step.hpp"
 #include "tarn/task.hpp"
 #include "tarn/trainer.hpp"

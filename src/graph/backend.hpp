@@ -19,6 +19,9 @@ struct Bindings {
   Address arena;
   /// True if this arena and the steady values are as the plan's last run left them.
   bool warm = false;
+  /// Only a device that `shares_host_memory` heeds these: what to run, and the threads to use in place of its own.
+  Half half = Half::Both;
+  const ThreadTeam* team = nullptr;
 };
 
 /// A graph turned into kernels. Running it allocates nothing and keeps no state.

@@ -11,6 +11,9 @@ namespace tarn {
 
 using ValueId = size_t;
 
+/// A graph may run in two halves. The second starts at the first node that touches a value of its own.
+enum class Half : uint8_t { Both, First, Second };
+
 /// A tensor in a graph.
 struct GraphValue {
   Shape shape;
@@ -20,6 +23,8 @@ struct GraphValue {
   std::optional<size_t> binding{};
   /// A parameter that a replayed graph only reads, such as a weight in inference.
   bool steady = false;
+  /// When a bound value is there.
+  Half half = Half::Both;
 
   size_t bytes() const { return static_cast<size_t>(shape.elements()) * size_of(dtype); }
   bool operator==(const GraphValue&) const = default;

@@ -40,6 +40,26 @@ Walk shortened(const Walk& walk) {
   return loops.empty() ? Walk{{1, 1}} : loops;
 }
 
+// A loop of the first walk counts one digit of its turn's number. A loop of the second steps through some of those.
+std::optional<Walk> composed(const Walk& first, const Walk& second) {
+  int64_t elements = 1;
+  for (const Stride& loop : first) elements *= loop.size;
+  Walk walk;
+  for (const auto& [size, step] : second) {
+    for (int64_t above = elements; const Stride& digit : first) {
+      const int64_t place = above / digit.size;
+      const int64_t high = std::min(above, size * step);
+      const int64_t low = std::max(place, step);
+      if (low < high) {
+        if (above % high + size * step % high + high % low + low % place + low % step != 0) return std::nullopt;
+        walk.push_back({high / low, digit.step * (low / place)});
+      }
+      above = place;
+    }
+  }
+  return shortened(walk);
+}
+
 Walk inverse_of(const Walk& walk) {
   std::map<int64_t, Stride, std::greater<>> by_step;
   int64_t written = 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "tarn/shape.hpp"
@@ -34,6 +35,10 @@ using Walk = std::vector<Stride>;
 
 /// The same walk in the fewest loops, but at least one.
 Walk shortened(const Walk& walk);
+/// Whether a shortened walk meets the elements in the order of memory.
+inline bool is_straight(const Walk& walk) { return walk.size() == 1 && walk.front().step == 1; }
+/// One walk that does what two in a row do, which each meet every element once. Their loops must have common cuts.
+std::optional<Walk> composed(const Walk& first, const Walk& second);
 /// For a walk that meets each element once, the one that puts them back.
 Walk inverse_of(const Walk& walk);
 /// The element that a walk meets at its turn number `index`.

@@ -19,6 +19,9 @@ void split_wide_formulas(Graph& graph, size_t most);
 /// Whether a device wants a fused operation on a batch of this size.
 using AcceptFusion = std::function<bool(const Operation& fused, int64_t batch)>;
 
+/// Makes one Rearrange of two in a row.
+void fuse_rearranges(Graph& graph);
+
 /// Moves the scale and shift of batch norm in inference into the steady weights of the convolution before it.
 void fold_batch_norm(Graph& graph);
 
@@ -38,5 +41,9 @@ void fuse_maps(Graph& graph);
 /// Inlines the gradient of a ReLU or ReLU6 into the formulas that read it, if they all read what that ReLU was computed
 /// from. Batch norm's backward pass does, so the gradient between the two is never stored.
 void repeat_relu_test(Graph& graph);
+
+/// Removes the Rearranges that keep the order of memory, such as most reshapes. Returns for each value the one whose
+/// memory it must then use.
+std::vector<ValueId> drop_plain_copies(Graph& graph);
 
 }  // namespace tarn

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/composite_ops.hpp"
 #include "layers/spatial.hpp"
 
 namespace tarn {
@@ -69,6 +70,13 @@ Tensor resized(const Operands& at) {
   return ops::resize(at.input(), at.axis(), size, how);
 }
 
+Tensor attended(const Operands& at) {
+  const Shape& shape = at.input().shape();
+  if (shape.rank() != 3 || at.size() < 1 || shape.channels() % (3 * at.size()) != 0)
+    fail("attention needs the queries, keys and values of {} heads as channels, got {}", at.size(), shape.str());
+  return ops::self_attention(at.input(), at.size());
+}
+
 Tensor expected(const Operands& at) {
   const Shape sample = at.input().shape().sample();
   if (sample == at.shape()) return at.input();
@@ -81,6 +89,7 @@ Tensor expected(const Operands& at) {
 const std::map<std::string, Tensor (*)(const Operands&)>& operation_functions() {
   using At = const Operands&;
   static const std::map<std::string, Tensor (*)(At)> functions{
+      {"attention", attended},
       {"channel_sums", [](At at) { return ops::channel_sums({at.input()}).front(); }},
       {"conv",
        [](At at) {

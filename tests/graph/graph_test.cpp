@@ -1,3 +1,5 @@
+#include <random>
+
 #include "graph/backend.hpp"
 #include "graph/memory_plan.hpp"
 #include "graph/random.hpp"
@@ -173,6 +175,37 @@ TEST_CASE("batch norm is lowered to moments, sums and maps") {
   lower_batch_norm(graph);
   CHECK(contains(operations_of(graph), "moments"));
   CHECK_FALSE(contains(operations_of(graph), "batch_norm"));
+}
+
+TEST_CASE("two walks compose to one that meets the same elements") {
+  std::mt19937 dice(1);
+  const auto random_walk = [&] {
+    Walk walk{{2, 1}, {2, 1}, {2, 1}, {3, 1}, {3, 1}};
+    std::ranges::shuffle(walk, dice);
+    for (size_t i = 1; i < walk.size(); ++i) walk[i].step = walk[i - 1].step * walk[i - 1].size;
+    std::ranges::shuffle(walk, dice);
+    return shortened(walk);
+  };
+  int found = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    const Walk first = random_walk();
+    const Walk second = random_walk();
+    CHECK(is_straight(composed(first, inverse_of(first)).value_or(Walk())));
+    const std::optional<Walk> both = composed(first, second);
+    found += both ? 1 : 0;
+    for (int64_t turn = 0; both && turn < 72; ++turn)
+      REQUIRE(element_at(*both, turn) == element_at(first, element_at(second, turn)));
+  }
+  CHECK(found > 20);
+}
+
+TEST_CASE("a permutation and its inverse leave no copy") {
+  const Tensor x = random_tensor({2, 3, 4, 5});
+  Graph graph = record([&] { return Tensors{permute(permute(x + 1, {0, 2, 3, 1}), {0, 3, 1, 2}) * 2}; });
+  fuse_rearranges(graph);
+  const std::vector<ValueId> homes = drop_plain_copies(graph);
+  REQUIRE(operations_of(graph) == "map map");
+  CHECK(homes[graph.nodes[1].inputs[0]] == graph.nodes[0].outputs[0]);
 }
 
 TEST_CASE("a rectifier moves behind max pooling unless its slope is negative") {

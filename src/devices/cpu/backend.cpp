@@ -71,6 +71,7 @@ class CpuBackend : public HostBackend {
     };
     if (!vendor_ || std::ranges::any_of(graph.nodes, is_long_norm)) lower_batch_norm(graph);
     if (fusion_) {
+      fuse_rearranges(graph);
       fold_batch_norm(graph);
       shrink_around_max_pool(graph);
       const auto suits = [&](const Operation& fused, int64_t batch) {
@@ -81,10 +82,14 @@ class CpuBackend : public HostBackend {
       fuse_maps(graph);
       repeat_relu_test(graph);
     }
+    const std::vector<ValueId> homes = fusion_ ? drop_plain_copies(graph) : std::vector<ValueId>();
     TaskList list(graph, isa_, pool_.size());
     for (const Node& node : graph.nodes) {
       // oneDNN adds up in plain float32.
       if (!vendor_ || has_long_sums(graph, node) || !add_onednn(node, list)) add_own_kernel(node, list);
+    }
+    for (Task& task : list.tasks) {
+      for (Use& use : task.uses) use.buffer = use.buffer < homes.size() ? homes[use.buffer] : use.buffer;
     }
     return std::make_unique<ThreadedPlan>(make_schedule(std::move(list), fusion_), pool_, graph.replayed);
   }

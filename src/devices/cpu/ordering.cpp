@@ -48,15 +48,23 @@ class Orderer {
         if (use.writes && list_.buffers[use.buffer].binding) overwritten_.insert(use.buffer);
       }
     }
-    for (Task& task : tasks) add(std::move(task));
+    const auto is_late = [&](const Use& use) { return list_.buffers[use.buffer].half == Half::Second; };
+    for (Task& task : tasks) {
+      if (second_half == SIZE_MAX && std::ranges::any_of(task.uses, is_late)) begin_second_half();
+      add(std::move(task));
+    }
     delay_preparations();
     return with_repeats();
   }
 
+  /// Its first phase, if there is one.
+  size_t second_half = SIZE_MAX;
+
  private:
   struct Entry {
     OrderedTask task;
-    bool depends_on_none = true;
+    /// The longest chain of tasks that it depends on.
+    size_t depth = 0;
     /// Whether all that it reads is there when its phase begins.
     bool starts_phase = true;
     /// Whether it is heavy, or needs a heavy task of its slot.
@@ -104,6 +112,11 @@ class Orderer {
            task_of(earlier).units == division.units;
   }
 
+  void begin_second_half() {
+    for (const Entry& entry : entries_) first_phase_ = std::max(first_phase_, entry.task.slot.phase + 1);
+    second_half = fence_ = first_phase_;
+  }
+
   /// Gives a task the earliest slot after those it depends on. Only tasks that depend on none pass a fence.
   void add(Task task) {
     Slot slot{task.is_fence ? fence_ : first_phase_, list_.division(task), 0};
@@ -118,7 +131,7 @@ class Orderer {
     Entry entry{{std::move(task), slot}};
     entry.follows_heavy = entry.task.cost == Cost::Heavy;
     for_each_conflict(entry.task, [&](const Use& use, Touch earlier) {
-      entry.depends_on_none = false;
+      entry.depth = std::max(entry.depth, entries_[earlier.entry].depth + 1);
       if (task_of(earlier).slot.phase != slot.phase) return;
       entry.starts_phase = false;
       entry.follows_heavy |= task_of(earlier).slot == slot && entries_[earlier.entry].follows_heavy;
@@ -145,13 +158,16 @@ class Orderer {
   }
 
   /// Packed weights are made just before they are read, so that they are in cache then, and share their memory.
+  /// A copy from another layout may come before the packing.
   void delay_preparations() {
-    for (Entry& entry : entries_) {
-      if (!entry.depends_on_none || entry.task.is_fence) continue;
+    for (size_t index = entries_.size(); index-- > 0;) {
+      Entry& entry = entries_[index];
+      if (entry.depth > 1 || !entry.starts_phase || entry.task.is_fence) continue;
       size_t deadline = SIZE_MAX;
       for_each_conflict(entry.task, [&](const Use& /*use*/, Touch other) {
-        if (&entries_[other.entry] != &entry) deadline = std::min(deadline, task_of(other).slot.phase);
+        if (other.entry > index) deadline = std::min(deadline, task_of(other).slot.phase);
       });
+      if (deadline != SIZE_MAX && entry.task.slot.phase < second_half) deadline = std::min(deadline, second_half);
       if (deadline != SIZE_MAX && deadline > entry.task.slot.phase) entry.task.slot.phase = deadline - 1;
     }
   }
@@ -164,6 +180,7 @@ class Orderer {
     if (task.cost != Cost::Cheap || !leaves_cache || task.units != slot.division.units) return false;
     size_t kept_bytes = 0;
     for (const Use& use : std::span(task.uses).first(task.uses.size() - 1)) {
+      if (list_.buffers[use.buffer].half == Half::First && slot.phase >= second_half) return false;
       bool is_kept_anyway = use.access != Access::Slice;
       for (const Touch touch : touches_[use.buffer]) {
         const Slot& other = task_of(touch).slot;
@@ -246,8 +263,9 @@ Ordering order_tasks(TaskList list, bool may_repeat) {
   Ordering ordering{Orderer(list, 0, false).order(std::span(list.tasks).first(setup)), {}};
   for (const OrderedTask& task : ordering.tasks)
     ordering.setup_phases = std::max(ordering.setup_phases, task.slot.phase + 1);
-  std::ranges::move(Orderer(list, ordering.setup_phases, may_repeat).order(std::span(list.tasks).subspan(setup)),
-                    std::back_inserter(ordering.tasks));
+  Orderer rest(list, ordering.setup_phases, may_repeat);
+  std::ranges::move(rest.order(std::span(list.tasks).subspan(setup)), std::back_inserter(ordering.tasks));
+  ordering.second_half = rest.second_half;
   // Tasks of one phase that are divided differently do not depend on each other.
   std::ranges::stable_sort(ordering.tasks, {}, &OrderedTask::slot);
   ordering.buffers = std::move(list.buffers);

@@ -31,6 +31,8 @@ struct Ordering {
   std::vector<Buffer> buffers;
   /// The first phases read only steady values, for example to pack weights for inference. A warm run skips them.
   size_t setup_phases = 0;
+  /// The first phase of the graph's second half, if it has one.
+  size_t second_half = SIZE_MAX;
 };
 
 /// What one unit of a task reads and writes.

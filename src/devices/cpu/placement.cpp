@@ -89,7 +89,7 @@ std::vector<LocalWrite> local_writes(const Tile& tile, const std::vector<Buffer>
 // Shared buffers live for whole phases, since threads drift apart within one. Local ones live from task to task, or
 // from stage to stage if one band leaves rows in them for another.
 MemoryLayout lay_out(const Ordering& ordering, const std::vector<Loop>& loops) {
-  const auto& [tasks, buffers, setup_phases] = ordering;
+  const auto& [tasks, buffers, setup_phases, second_half] = ordering;
   MemoryLayout layout{choose_kinds(buffers, loops), {}};
   std::vector<LocalNeeds> needs(buffers.size());
   for (const Loop& loop : loops) {

@@ -17,7 +17,9 @@ class ThreadedPlan::Run : public ThreadPool::Job {
   Run(const ThreadedPlan& plan, const Bindings& bindings, double* seconds)
       : plan_(plan), schedule_(plan.schedule_), bindings_(bindings), seconds_(seconds) {}
 
-  size_t phases() const override { return schedule_.orders.size() - skipped_phases(); }
+  size_t phases() const override {
+    return (bindings_.half == Half::First ? schedule_.second_half : schedule_.orders.size()) - skipped_phases();
+  }
 
   void run(size_t phase, int64_t thread) const override {
     const simd::DenormalMode mode(plan_.flush_denormals_);
@@ -26,7 +28,10 @@ class ThreadedPlan::Run : public ThreadPool::Job {
   }
 
  private:
-  size_t skipped_phases() const { return bindings_.warm ? schedule_.setup_phases : 0; }
+  size_t skipped_phases() const {
+    if (bindings_.half == Half::Second) return schedule_.second_half;
+    return bindings_.warm ? schedule_.setup_phases : 0;
+  }
 
   std::byte* pointer(const order::Operand& operand) const {
     return (operand.binding ? bindings_.tensors[*operand.binding] : bindings_.arena).pointer() + operand.offset;
@@ -83,17 +88,17 @@ std::vector<KernelInfo> ThreadedPlan::kernels() const {
   return infos;
 }
 
-void ThreadedPlan::execute(const Run& run) {
+void ThreadedPlan::execute(const Run& run, const ThreadTeam* team) {
   constexpr double kCyclesToWakePool = 10e3;
-  schedule_.saved_cycles > kCyclesToWakePool ? pool_.run(run) : pool_.run_alone(run);
+  schedule_.saved_cycles > kCyclesToWakePool ? pool_.run(run, team) : pool_.run_alone(run);
 }
 
-void ThreadedPlan::run(const Bindings& bindings) { execute(Run(*this, bindings, nullptr)); }
+void ThreadedPlan::run(const Bindings& bindings) { execute(Run(*this, bindings, nullptr), bindings.team); }
 
 std::vector<double> ThreadedPlan::profile(const Bindings& bindings) {
   std::vector<double> means(schedule_.tasks.size());
   std::vector<double> seconds(means.size() * to_size(pool_.size()));
-  execute(Run(*this, bindings, seconds.data()));
+  execute(Run(*this, bindings, seconds.data()), bindings.team);
   for (size_t i = 0; i < seconds.size(); ++i) means[i % means.size()] += seconds[i] / static_cast<double>(pool_.size());
   return means;
 }

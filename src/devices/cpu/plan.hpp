@@ -22,7 +22,7 @@ class ThreadedPlan : public Plan {
  private:
   class Run;
 
-  void execute(const Run& run);
+  void execute(const Run& run, const ThreadTeam* team);
 
   Schedule schedule_;
   ThreadPool& pool_;

@@ -169,6 +169,7 @@ Schedule make_schedule(TaskList list, bool fusion) {
           .write(tiles_of(loop, worker, ordering.buffers));
     }
   }
+  schedule.second_half = std::min(ordering.second_half, schedule.orders.size());
   for (Task& task : ordering.tasks) schedule.tasks.push_back(std::move(task));
   estimate_sharing(schedule, threads);
   return schedule;

@@ -50,6 +50,8 @@ struct Schedule {
   std::vector<std::vector<std::vector<Order>>> orders;
   /// The phases that a warm run skips.
   size_t setup_phases = 0;
+  /// The phase at which a run of the second half starts.
+  size_t second_half = 0;
   size_t arena_bytes = 0;
   /// Of the phases after those.
   WorkSharing sharing;

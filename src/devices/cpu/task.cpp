@@ -18,7 +18,8 @@ void Task::slide(const Window& window, Direction direction, size_t source) {
 
 TaskList::TaskList(const Graph& source, simd::Isa instructions, int64_t thread_count)
     : graph(source), isa(instructions), threads(thread_count) {
-  for (const GraphValue& value : graph.values) buffers.push_back({value.bytes(), value.binding, value.steady});
+  for (const GraphValue& value : graph.values)
+    buffers.push_back({value.bytes(), value.binding, value.steady, value.half});
   // Cutting samples costs about a barrier for each node.
   double cycles = 1;
   for (const Node& node : graph.nodes) cycles += cycles_of(describe(graph, node));

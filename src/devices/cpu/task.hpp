@@ -22,6 +22,7 @@ struct Buffer {
   std::optional<size_t> binding{};
   /// Whether it changes only when a steady value does.
   bool steady = false;
+  Half half = Half::Both;
 };
 
 /// A buffer has an equal part for each of a task's units, and that an equal part for each of its rows.

@@ -54,12 +54,16 @@ void ThreadPool::run_alone(const Job& job) const {
   }
 }
 
-void ThreadPool::run(const Job& job) {
+void ThreadPool::run(const Job& job, const ThreadTeam* team) {
   if (job.phases() == 0 || !has_threads()) return run_alone(job);
   const std::lock_guard lock(job_mutex_);
   job_ = &job;
-  barrier(0);
-  work(0);
+  if (team != nullptr) {
+    (*team)(job.phases(), size_, [this](size_t phase, int64_t thread) { do_share(phase, thread); });
+  } else {
+    barrier(0);
+    work(0);
+  }
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
@@ -68,16 +72,15 @@ void ThreadPool::serve(int64_t thread) {
 }
 
 void ThreadPool::work(int64_t thread) {
-  const Job& job = *job_;
-  for (size_t phase = 0, count = job.phases(); phase < count; ++phase) {
-    try {
-      job.run(phase, thread);
-    } catch (...) {
-      const std::lock_guard lock(mutex_);
-      if (!failure_) failure_ = std::current_exception();
-    }
+  for (size_t phase = 0, count = job_->phases(); phase < count; ++phase) {
+    do_share(phase, thread);
     barrier(thread, kPatienceWithinJob);
   }
+}
+
+void ThreadPool::do_share(size_t phase, int64_t thread) try { job_->run(phase, thread); } catch (...) {
+  const std::lock_guard lock(mutex_);
+  if (!failure_) failure_ = std::current_exception();
 }
 
 bool ThreadPool::shares_core(int64_t thread) const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "system/process.hpp"
+#include "tarn/step.hpp"
 
 namespace tarn::cpu {
 
@@ -33,14 +34,16 @@ class ThreadPool {
 
   /// Does every thread's share of each phase on the calling one.
   void run_alone(const Job& job) const;
-  /// Runs each phase on every thread, with a barrier after it. Rethrows the first exception.
-  void run(const Job& job);
+  /// Runs each phase on every thread, with a barrier after it. Rethrows the first exception. A `team` does the
+  /// work in place of the pool's own threads, which stay asleep.
+  void run(const Job& job, const ThreadTeam* team = nullptr);
 
  private:
   /// False in a forked child, where the caller then does all the work.
   bool has_threads() const { return process_id() == process_; }
   void serve(int64_t thread);
   void work(int64_t thread);
+  void do_share(size_t phase, int64_t thread);
   void barrier(int64_t thread, std::chrono::microseconds patience = {});
   bool shares_core(int64_t thread) const;
   void stop();

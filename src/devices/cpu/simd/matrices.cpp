@@ -34,13 +34,15 @@ HWY_INLINE void transpose_square(Vector (&rows)[kLanes]) {
   }
 }
 
+/// A part of a vector is slow to load, so a load runs on into the next rows where there is no gap.
 void transpose(const Matrix from, const Target to) {
   for (int64_t row = 0; row < from.rows; row += kLanes) {
     for (int64_t column = 0; column < from.columns; column += kLanes) {
       Vector square[kLanes];
       TARN_UNROLL for (int i = 0; i < kLanes; ++i) {
-        square[i] =
-            load_first(from.values + std::min(row + i, from.rows - 1) * from.stride + column, from.columns - column);
+        const int64_t own = std::min(row + i, from.rows - 1);
+        const int64_t readable = (from.stride == from.columns ? from.rows - own : 1) * from.columns - column;
+        square[i] = load_first(from.values + own * from.stride + column, readable);
       }
       transpose_square(square);
       TARN_UNROLL for (int i = 0; i < kLanes; ++i) {

@@ -48,6 +48,23 @@ class Dataset {
 /// `[N, ...]` floating-point targets.
 std::shared_ptr<Dataset> make_dataset(Array samples, const Array& labels, std::string label_source = "labels");
 
+/// Numbers in the caller's memory, such as a mapped file. They are converted as they are read.
+struct BorrowedArray {
+  /// It keeps them alive, and points to the first.
+  std::shared_ptr<const void> values;
+  /// As NumPy writes it, such as "<f4" or "|u1".
+  std::string type;
+  std::vector<int64_t> sizes;
+  /// For each axis, in bytes.
+  std::vector<int64_t> strides;
+  /// The factor of each number.
+  float scale = 1;
+};
+
+/// The same without a copy. With `regression`, the labels are targets.
+std::shared_ptr<Dataset> make_dataset(const BorrowedArray& samples, const BorrowedArray& labels, bool regression,
+                                      std::string label_source = "labels");
+
 /// The same with any number of targets, for a loss or a step of your own. The samples are named "input", and a batch
 /// has each array under its name: as int32 if it holds whole numbers, and otherwise as float32.
 std::shared_ptr<Dataset> make_dataset(NamedArrays arrays);

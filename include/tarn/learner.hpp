@@ -57,9 +57,10 @@ class Learner {
   static Learner train(const Recipe& recipe, const std::function<void(FitOptions&)>& prepare = {});
 
   /// Trains on, as `Trainer::fit` does. `config` may hold `task`, `[optimizer]`, `[loss]` and the `validation`, `mean`
-  /// and `std` of `[data]`. Only `validation` calibrates anew. If it fails, but for an interruption, nothing changes.
+  /// and `std` of `[data]`. Only that share, or samples `held_out`, calibrate anew. If it fails, but for an
+  /// interruption, nothing changes.
   const std::vector<EpochMetrics>& fit(std::shared_ptr<const Dataset> samples, const Setting& config,
-                                       const FitOptions& options);
+                                       const FitOptions& options, std::shared_ptr<const Dataset> held_out = {});
   /// The samples as a data set for `fit` and `evaluate`.
   std::shared_ptr<const Dataset> dataset_of(std::span<const LabelledSample> samples);
 

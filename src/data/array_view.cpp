@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 
+#include "tarn/data.hpp"
 #include "tensor/elements.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -73,6 +74,15 @@ ArrayView::ArrayView(std::shared_ptr<const void> owner, std::span<const std::byt
 ArrayView::ArrayView(Array array) {
   const auto owned = std::make_shared<const Array>(std::move(array));
   *this = ArrayView(owned, owned->bytes(), number_type(owned->dtype()), {owned->shape().begin(), owned->shape().end()});
+}
+
+ArrayView::ArrayView(const BorrowedArray& array)
+    : ArrayView(array.values, {static_cast<const std::byte*>(array.values.get()), 0}, parse_npy_type(array.type),
+                array.sizes) {
+  if (type_.is_text() || array.strides.size() != array.sizes.size())
+    fail("expected numbers, with a stride for each axis");
+  row_stride_ = array.strides.front();
+  for (size_t axis = 0; axis < axes_.size(); ++axis) axes_[axis].stride = array.strides[axis + 1];
 }
 
 std::string ArrayView::str() const {

@@ -10,6 +10,8 @@
 
 namespace tarn {
 
+struct BorrowedArray;
+
 /// Turns a pixel from 0 to 255 into a value from 0 to 1. Every format uses this very factor, so their samples agree.
 constexpr float kPixelScale = 1.0F / 255;
 
@@ -23,6 +25,7 @@ class ArrayView {
   ArrayView(std::shared_ptr<const void> owner, std::span<const std::byte> values, NumberType type,
             const std::vector<int64_t>& sizes, bool fortran_order = false);
   explicit ArrayView(Array array);
+  explicit ArrayView(const BorrowedArray& array);
 
   int64_t rows() const { return rows_; }
   const Shape& row_shape() const { return shape_; }

@@ -31,7 +31,9 @@ class ArrayDataset : public Dataset {
   }
 
   void read(int64_t index, std::span<float> values) const override { raw_.samples.read(index, values, raw_.scale); }
-  void read_target(int64_t index, std::span<float> values) const override { raw_.labels.read(index, values); }
+  void read_target(int64_t index, std::span<float> values) const override {
+    raw_.labels.read(index, values, raw_.target_scale);
+  }
 
   int64_t label(int64_t index) const override {
     if (raw_.regression) return 0;
@@ -158,6 +160,14 @@ std::shared_ptr<Dataset> make_dataset(Array samples, const Array& labels, std::s
   if (samples.shape().rank() == 0 || labels.shape().rank() == 0) fail("{}: there are no samples in []", label_source);
   return as_dataset(pair_arrays(ArrayView(std::move(samples)), ArrayView(labels), is_floating(labels.dtype()),
                                 std::move(label_source)));
+}
+
+std::shared_ptr<Dataset> make_dataset(const BorrowedArray& samples, const BorrowedArray& labels, bool regression,
+                                      std::string label_source) {
+  RawDataset raw = pair_arrays(ArrayView(samples), ArrayView(labels), regression, std::move(label_source));
+  raw.scale = samples.scale;
+  raw.target_scale = labels.scale;
+  return as_dataset(std::move(raw));
 }
 
 std::shared_ptr<Dataset> make_dataset(NamedArrays arrays) { return std::make_shared<NamedDataset>(std::move(arrays)); }

@@ -15,6 +15,7 @@ struct RawDataset {
   /// A row for each sample: its label, or with `regression` its targets.
   ArrayView labels{};
   bool regression = false;
+  float target_scale = 1;
   /// If there are any, a label is a position among these.
   std::vector<std::string> label_names{};
   /// The class names that the files list, if they do.

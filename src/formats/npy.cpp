@@ -29,7 +29,23 @@ std::string_view value_of(std::string_view header, std::string_view key) {
   return header;
 }
 
-NumberType parse_type(std::string_view text) {
+std::vector<int64_t> parse_sizes(std::string_view text) {
+  std::vector<int64_t> sizes;
+  // Python 2 wrote an L after each number.
+  for (skip(text, "( "); !text.starts_with(')'); skip(text, "L, ")) {
+    int64_t size = 0;
+    const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), size);
+    if (problem != std::errc() || size < 0) fail("the shape in its header is not valid");
+    if (sizes.size() == Shape::kMaxRank) fail("has more axes than the limit of {}", Shape::kMaxRank);
+    sizes.push_back(size);
+    text.remove_prefix(static_cast<size_t>(end - text.data()));
+  }
+  return sizes;
+}
+
+}  // namespace
+
+NumberType parse_npy_type(std::string_view text) {
   if (text.starts_with('[')) fail("holds named fields. Save a plain array of numbers.");
   text = text.substr(0, std::min<size_t>(text.find_first_of("'\""), 16));
   const bool big_endian = text.starts_with('>');
@@ -52,22 +68,6 @@ NumberType parse_type(std::string_view text) {
   fail("the element type \"{}\" is not supported. Save integers, floating-point numbers or text.", text);
 }
 
-std::vector<int64_t> parse_sizes(std::string_view text) {
-  std::vector<int64_t> sizes;
-  // Python 2 wrote an L after each number.
-  for (skip(text, "( "); !text.starts_with(')'); skip(text, "L, ")) {
-    int64_t size = 0;
-    const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), size);
-    if (problem != std::errc() || size < 0) fail("the shape in its header is not valid");
-    if (sizes.size() == Shape::kMaxRank) fail("has more axes than the limit of {}", Shape::kMaxRank);
-    sizes.push_back(size);
-    text.remove_prefix(static_cast<size_t>(end - text.data()));
-  }
-  return sizes;
-}
-
-}  // namespace
-
 NpyArray parse_npy(std::span<const std::byte> file) {
   std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
   if (text.starts_with("PK")) fail("is a zip archive. Unzip it, or end its name in .npz.");
@@ -83,7 +83,7 @@ NpyArray parse_npy(std::span<const std::byte> file) {
   if (length > text.size()) fail("truncated within its header");
   const std::string_view header = text.substr(0, length);
 
-  NpyArray array{parse_type(value_of(header, "descr")), parse_sizes(value_of(header, "shape")),
+  NpyArray array{parse_npy_type(value_of(header, "descr")), parse_sizes(value_of(header, "shape")),
                  value_of(header, "fortran_order").starts_with("True"), file.last(text.size() - length)};
   if (std::ranges::count(array.sizes, 0) > 0) fail("the array is empty");
   size_t bytes = array.type.size;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tarn {
@@ -25,6 +26,9 @@ struct NumberType {
 constexpr NumberType kByteType{NumberType::Kind::Unsigned, 1};
 constexpr NumberType kInt32Type{NumberType::Kind::Signed, 4};
 constexpr NumberType kFloatType{NumberType::Kind::Float, 4};
+
+/// From a text such as "<f4".
+NumberType parse_npy_type(std::string_view text);
 
 /// The content of a NumPy .npy file.
 struct NpyArray {

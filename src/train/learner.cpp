@@ -143,7 +143,7 @@ std::shared_ptr<const Dataset> Learner::dataset_of(std::span<const LabelledSampl
 }
 
 const std::vector<EpochMetrics>& Learner::fit(std::shared_ptr<const Dataset> samples, const Setting& config,
-                                              const FitOptions& options) {
+                                              const FitOptions& options, std::shared_ptr<const Dataset> held_out) {
   if (samples == nullptr) fail("there is no training set");
   ModelInfo next = with_goal(info(), config, *samples, network().output_shape().sample());
   double validation = 0;
@@ -153,8 +153,10 @@ const std::vector<EpochMetrics>& Learner::fit(std::shared_ptr<const Dataset> sam
   schema.add("std", next.normalization.std, "").above(0);
   schema.read(config["data"], "[data]");
   if (!config["data"]["mean"]) check_units(*samples, predictor().state_->range);
+  if (validation > 0 && held_out != nullptr)
+    fail("[data]: validation holds out a share, but there is a validation set");
 
-  Data data{std::move(samples), {}, next.normalization, next.class_names, next.config["data"]};
+  Data data{std::move(samples), std::move(held_out), next.normalization, next.class_names, next.config["data"]};
   data.task = configured_task(next.config)->name;
   if (validation > 0) {
     const SplitData parts = split_dataset(data.train, {.validation = validation,

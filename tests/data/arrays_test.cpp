@@ -36,6 +36,16 @@ TEST_CASE_FIXTURE(ArrayFolder, "arrays are read in every element type, byte orde
   CHECK(values_of(*read(npy_file("|u1", "2, 1", {51, 0})).train) == scaled({51, 0}));
 }
 
+TEST_CASE("a borrowed array is read where it lies, by its strides") {
+  const auto numbers = std::make_shared<std::array<int16_t, 6>>(std::array<int16_t, 6>{1, 0, 2, 4, 6, 8});
+  const BorrowedArray backwards{{numbers, &numbers->at(3)}, "<i2", {2, 2}, {-2, 4}, 0.5};
+  const auto samples = make_dataset(backwards, {numbers, "<i2", {2}, {2}}, false);
+  CHECK(labels_of(*samples) == Labels{1, 0});
+  numbers->at(5) = 10;
+  CHECK(values_of(*samples) == Floats{2, 5, 1, 3});
+  CHECK_FAILS("a stride for each axis", make_dataset(backwards, {numbers, "<i2", {2}, {}}, false));
+}
+
 TEST_CASE_FIXTURE(ArrayFolder, "the model's input tells where the channels are") {
   const std::string values{1, 2, 3, 4, 5, 6, 0, 0, 0, 0, 0, 0};
   const auto first = [&](const std::string& sizes, const std::string& shape) {

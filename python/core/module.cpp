@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "split_step.hpp"
 #include "tarn/tarn.hpp"
 #include "watcher.hpp"
 
@@ -19,34 +20,21 @@ namespace {
 using Path = std::filesystem::path;
 using Paths = std::vector<Path>;
 using Names = std::vector<std::string>;
-/// A layer's name, inputs and options, and the first layer that has its weights.
-using LayerEntry = std::tuple<std::string, Names, nb::dict, std::string>;
-
-auto without_gil(const auto& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
 
 Learner open_learner(const Path& path, const nb::dict& tables) {
   const Setting config = setting_of(tables);
   return without_gil([&] { return Learner(path, config); });
 }
 
-Learner assemble(const std::vector<int64_t>& input, const std::vector<LayerEntry>& layers,
-                 const std::map<std::string, HostArray>& weights, const Names& frozen, const nb::dict& tables) {
+Learner assemble(const std::vector<int64_t>& input, const nb::list& layers,
+                 const std::map<std::string, HostArray>& weights, const nb::dict& tables) {
   const Setting config = setting_of(tables);
-  auto network = std::make_unique<Network>();
-  std::map<std::string, std::shared_ptr<Layer>> made;
-  for (const auto& [name, inputs, options, owner] : layers) {
-    if (name == owner) made[name] = make_layer(setting_of(options), name);
-    network->add(made.at(owner), {name, inputs});
-  }
+  auto network = network_of(layers);
   TensorFile file;
   for (const auto& [name, array] : weights) file.arrays[name] = array_of(array);
   return without_gil([&] {
     network->build(Shape(input).batched(1), open_device(config), seed_of(config));
     load_weights(*network, std::move(file), "the module");
-    for (const std::string& name : frozen) network->freeze(name);
     return Learner({std::move(network), {}}, config);
   });
 }
@@ -68,24 +56,26 @@ nb::list history_of(const Learner& learner) {
   return epochs;
 }
 
-void fit_samples(Learner& learner, const std::shared_ptr<const Dataset>& samples, const nb::dict& tables,
+using Samples = std::shared_ptr<const Dataset>;
+
+void fit_samples(Learner& learner, const Samples& samples, const Samples& held_out, const nb::dict& tables,
                  nb::handle write, bool redraws) {
   const Setting config = setting_of(tables);
   FitOptions options = read_fit_options(config);
   Watcher watcher(write, redraws);
   watcher.watch(options);
-  watcher.run([&] { learner.fit(samples, config, options); });
+  watcher.run([&] { learner.fit(samples, config, options, held_out); });
 }
 
-void fit_arrays(Learner& learner, const HostArray& x, const HostArray& y, const nb::dict& tables, nb::handle write,
-                bool redraws) {
-  fit_samples(learner, make_dataset(array_of(x), array_of(y), "y"), tables, write, redraws);
+void fit_arrays(Learner& learner, const nb::tuple& labelled, const std::optional<nb::tuple>& held_out,
+                const nb::dict& tables, nb::handle write, bool redraws) {
+  fit_samples(learner, dataset_of(labelled), held_out ? dataset_of(*held_out) : nullptr, tables, write, redraws);
 }
 
 void fit_files(Learner& learner, const Paths& paths, const nb::dict& tables, nb::handle write, bool redraws) {
   std::vector<LabelledSample> samples;
   for (const Path& path : paths) samples.push_back({path});
-  fit_samples(learner, without_gil([&] { return learner.dataset_of(samples); }), tables, write, redraws);
+  fit_samples(learner, without_gil([&] { return learner.dataset_of(samples); }), {}, tables, write, redraws);
 }
 
 Names overrides_of(const nb::dict& settings) {
@@ -201,8 +191,8 @@ void define_learner(nb::module_& core) {
       .def("history", history_of)
       .def("evaluate_files", evaluate_files, arg(), arg(), arg().none())
       .def("evaluate_arrays",
-           [](Learner& learner, const HostArray& x, const HostArray& y) {
-             const auto samples = make_dataset(array_of(x), array_of(y), "y");
+           [](Learner& learner, const nb::tuple& labelled) {
+             const auto samples = dataset_of(labelled);
              return without_gil([&] { return learner.evaluate(samples).json(); });
            })
       .def(
@@ -210,7 +200,7 @@ void define_learner(nb::module_& core) {
           [](const Learner& learner, const Path& path, bool normalize) { learner.export_onnx(path, {normalize}); },
           nb::call_guard<nb::gil_scoped_release>())
       .def("export_decoded", &Learner::export_decoded_onnx, nb::call_guard<nb::gil_scoped_release>())
-      .def("fit", fit_arrays, arg(), arg(), arg(), arg().none(), arg())
+      .def("fit", fit_arrays, arg(), arg().none(), arg(), arg().none(), arg())
       .def("fit_files", fit_files, arg(), arg(), arg().none(), arg())
       .def("outputs",
            [](Learner& learner, const HostArray& x) {
@@ -241,6 +231,7 @@ void define_learner(nb::module_& core) {
              for (auto& [name, array] : file.arrays) arrays[name.c_str()] = numpy_of(std::move(array));
              return arrays;
            })
+      .def("freeze", [](const Learner& learner, const std::string& name) { learner.network().freeze(name); })
       .def("save", &Learner::save, nb::call_guard<nb::gil_scoped_release>());
 }
 
@@ -271,6 +262,7 @@ NB_MODULE(_core, core) {
   nb::register_exception_translator(translate_error, error);
   core.attr("version") = std::string(tarn::version());
   define_learner(core);
+  define_split_step(core);
   core.def("load", open_learner);
   core.def("assemble", assemble);
   core.def("train", train_recipe, arg(), arg(), arg().none(), arg().none(), arg(), arg(), arg().none(), arg());

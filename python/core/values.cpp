@@ -3,11 +3,15 @@
 #include <fmt/core.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "tarn/error.hpp"
+#include "tarn/registry.hpp"
 
 namespace tarn::python {
 namespace {
@@ -61,9 +65,35 @@ Setting nested_setting(nb::handle value, int depth) {
   throw Error(fmt::format("a setting cannot be {:.80}", nb::repr(value).c_str()));
 }
 
+BorrowedArray borrowed(nb::handle array, nb::handle scale) {
+  using Sizes = std::vector<int64_t>;
+  return {{std::shared_ptr<void>(), pointer_at(nb::cast<uintptr_t>(array.attr("ctypes").attr("data")))},
+          nb::cast<std::string>(array.attr("dtype").attr("str")),
+          nb::cast<Sizes>(array.attr("shape")),
+          nb::cast<Sizes>(array.attr("strides")),
+          nb::cast<float>(scale)};
+}
+
 }  // namespace
 
 Setting setting_of(nb::handle value) { return nested_setting(value, 0); }
+
+std::unique_ptr<Network> network_of(const nb::list& layers) {
+  using Entry = std::tuple<std::string, std::vector<std::string>, nb::dict, std::string>;
+  auto network = std::make_unique<Network>();
+  std::map<std::string, std::shared_ptr<Layer>> made;
+  for (const auto& [name, inputs, options, owner] : nb::cast<std::vector<Entry>>(layers)) {
+    if (name == owner) made[name] = make_layer(setting_of(options), name);
+    network->add(made.at(owner), {name, inputs});
+  }
+  return network;
+}
+
+std::shared_ptr<const Dataset> dataset_of(const nb::tuple& labelled) {
+  return make_dataset(borrowed(labelled.attr("x"), labelled.attr("x_scale")),
+                      borrowed(labelled.attr("y"), labelled.attr("y_scale")),
+                      !nb::cast<bool>(labelled.attr("has_classes")), "y");
+}
 
 Array array_of(const HostArray& array) {
   return {Shape(std::span(array.shape_ptr(), array.ndim())),

@@ -4,16 +4,18 @@ import json
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tarn import _core
-from tarn._arrays import as_numpy, as_samples, as_targets, check_finite
+from tarn._arrays import Labelled, as_numpy, as_samples, in_own_order, labelled
 from tarn._console import console
 from tarn._exit import in_library
 
@@ -31,6 +33,23 @@ class Features(NamedTuple):
     origin: str
 
 
+class Origin(NamedTuple):
+    """What a model knows of the PyTorch module that it was made of."""
+
+    # By the module's names: the shapes, the model's own names, and what has none.
+    shapes: dict[str, tuple[int, ...]]
+    own_names: dict[str, str]
+    unused: Weights
+    # By the model's names.
+    frozen: list[str]
+
+    def renamed(self, weights: Weights) -> Weights:
+        return {
+            name: self.unused[name].copy() if name in self.unused else weights[self.own_names[name]].reshape(shape)
+            for name, shape in self.shapes.items()
+        }
+
+
 class Model:
     """From `load`, `train` or `from_torch`. Threads may share one, and take turns.
 
@@ -38,9 +57,12 @@ class Model:
     that the model was trained on. A model that was trained with a normalisation applies it.
     """
 
-    def __init__(self, learner: _core.Learner, rename: Callable[[Weights], Weights] = dict) -> None:
-        self._learner = learner
-        self._rename = rename
+    def __init__(
+        self, learner: _core.Learner, tables: dict[str, Any] | None = None, origin: Origin | None = None
+    ) -> None:
+        self._learner, self._tables, self._origin = learner, tables or {}, origin
+        for name in origin.frozen if origin else ():
+            learner.freeze(name)
         self._lock = threading.Lock()
         self._was_given_normalization = False
         self._describe()
@@ -50,6 +72,19 @@ class Model:
         self.input_shape, self.output_shape = tuple(shape), tuple(output)
         self.history = self._learner.history()
 
+    def __getstate__(self) -> dict[str, Any]:
+        with TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "model.safetensors"))
+            state = {"file": path.read_bytes()}
+        return state | {name: value for name, value in vars(self).items() if name not in ("_learner", "_lock")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with TemporaryDirectory() as folder, in_library():
+            (path := Path(folder, "model.safetensors")).write_bytes(state.pop("file"))
+            tables = {name: table for name, table in state["_tables"].items() if name not in ("model", "task")}
+            Model.__init__(self, _core.load(path, tables), origin=state["_origin"])
+        vars(self).update(state)
+
     def __repr__(self) -> str:
         return f"<tarn.Model to {self.task} {list(self.input_shape)}>"
 
@@ -58,17 +93,25 @@ class Model:
         with self._lock, in_library():
             return self._learner.outputs(as_samples(x, self._unit_of_uint16))
 
-    def fit(self, x: Any, y: Any = None, *, verbose: bool = True, **options: Any) -> list[dict[str, Any]]:
+    def fit(
+        self, x: Any, y: Any = None, *, validation: tuple[Any, Any] | None = None, verbose: bool = True, **options: Any
+    ) -> list[dict[str, Any]]:
         """Trains on, with a fresh optimizer, and returns each epoch's figures.
 
         `y` has a class for each sample or each pixel, or else numbers. The options are the keys of `[train]`, `task`,
         `seed`, and as dicts `optimizer`, `schedule`, `loss`, `augment` and `data` (`validation`, `mean`, `std`).
+        `validation` is a further `(x, y)` to score after each epoch. Arrays are read where they lie, also on a disk.
         Without `y`, `x` lists files, for a task that needs no targets. Ctrl-C leaves the model as far as it has come.
         """
         tables = {key: options.pop(key) for key in TABLES if key in options} | {"train": options}
         loss = tables["loss"].get("type") if isinstance(tables.get("loss"), dict) else None
+        if validation is not None and (y is None or not isinstance(validation, tuple | list) or len(validation) != 2):
+            raise _core.Error(
+                'validation is a pair (x, y), beside x and y. For a share, give data={"validation": 0.1}.'
+            )
         if y is not None:
-            train = partial(self._learner.fit, *self._labelled(x, y, str(tables.get("task", self.task)), loss))
+            read = partial(self._labelled, task=str(tables.get("task", self.task)), loss=loss)
+            train = partial(self._learner.fit, read(x, y), validation and read(*validation))
         elif (paths := paths_in(x)) is not None:
             train = partial(self._learner.fit_files, paths)
         else:
@@ -81,11 +124,8 @@ class Model:
         self._was_given_normalization |= bool({"mean", "std"} & set(tables.get("data") or ()))
         return self.history
 
-    def _labelled(self, x: Any, y: Any, task: str, loss: str | None) -> tuple[NDArray[Any], NDArray[Any]]:
-        targets = as_targets(y, self.output_shape, task, loss, self._unit_of_uint16)
-        samples = as_samples(x, self._unit_of_uint16)
-        check_finite(samples, "x")
-        return samples, targets
+    def _labelled(self, x: Any, y: Any, task: str, loss: str | None) -> Labelled:
+        return labelled(x, y, self.output_shape, task, loss, self._unit_of_uint16)
 
     def evaluate(self, x: Any = None, y: Any = None, *, out: FilePath | None = None) -> dict[str, Any]:
         """What `tarn eval --json` prints: for samples and targets as `fit` takes them, or for the run's test data.
@@ -103,7 +143,7 @@ class Model:
             elif y is None:
                 text, notes = self._learner.evaluate_files([], dict(x or {}), out)
             else:
-                text, notes = self._learner.evaluate_arrays(*self._labelled(x, y, self.task, None)), []
+                text, notes = self._learner.evaluate_arrays(self._labelled(x, y, self.task, None)), []
         for note in notes:
             print(note, file=sys.stderr)
         return dict(json.loads(text))
@@ -154,7 +194,7 @@ class Model:
 
     def predict_image(self, image: Any) -> Prediction:
         """For [height, width] or [height, width, channels] of any size: uint8, uint16, or floats from 0 to 1."""
-        pixels = as_numpy(image, "image")
+        pixels = in_own_order(as_numpy(image, "image"))
         if pixels.dtype.kind != "f" and pixels.dtype not in (np.uint8, np.uint16):
             raise _core.Error(f"image: holds {pixels.dtype}, which does not say what white is. Use uint8 or floats.")
         pixels = np.ascontiguousarray(np.atleast_3d(pixels), np.float32 if pixels.dtype.kind == "f" else None)
@@ -174,7 +214,8 @@ class Model:
         if self._was_given_normalization:
             warnings.warn("these weights expect inputs normalised by the mean and std that fit was given", stacklevel=2)
         with self._lock, in_library():
-            return self._rename(self._learner.weights())
+            weights = self._learner.weights()
+        return self._origin.renamed(weights) if self._origin else weights
 
     def save(self, path: FilePath) -> None:
         """Writes a model file, for `load`, the `tarn` command, C and C++."""
@@ -221,7 +262,7 @@ def load(path: FilePath, **tables: Any) -> Model:
     """
     check_tables(tables, "device", "predict", "data", "task", "model")
     with in_library():
-        return Model(_core.load(path, tables))
+        return Model(_core.load(path, tables), tables)
 
 
 def check_tables(tables: dict[str, Any], *known: str) -> None:

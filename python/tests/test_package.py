@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -70,6 +71,55 @@ def test_any_layout_and_dlpack_give_the_same(stripes):
         np.testing.assert_array_equal(model(other), model(x))
     many = np.tile(x, (1000, 1, 1, 1))[:-1]
     np.testing.assert_allclose(model(many)[-59:], model(x)[:-1], atol=1e-4)
+
+
+def test_fit_scores_a_validation_set_and_does_not_train_on_it(stripes):
+    x, y = stripes
+    plain, model = (tarn.train("stripes.toml", {"train.epochs": 1}, out=out, verbose=False) for out in "ab")
+    plain.fit(x[:40], y[:40], epochs=2, verbose=False)
+    history = model.fit(x[:40], y[:40], validation=(x[40:], y[40:]), epochs=2, verbose=False)
+    np.testing.assert_equal(model.state_dict(), plain.state_dict())
+    assert history[-1]["test_loss"] == pytest.approx(plain.evaluate(x[40:], y[40:])["loss"], rel=1e-5)
+    for cause, options in (
+        ("is a pair", {"validation": 0.1}),
+        ("there is a validation set", {"validation": (x, y), "data": {"validation": 0.1}}),
+        ("samples are .1, 6, 3", {"validation": (x[..., :3], y)}),
+    ):
+        with pytest.raises(tarn.Error, match=cause):
+            model.fit(x, y, verbose=False, **options)
+
+
+@pytest.mark.parametrize("dtype", ["u1", ">f8"])
+def test_fit_reads_a_memory_map_where_it_lies(stripes, dtype):
+    def peak_of_private_memory():
+        """Unlike the pages of a file, the system cannot take it back."""
+        while not done.wait(0.002):
+            peaks.append(int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) * 1024)
+
+    x = np.lib.format.open_memmap("x.npy", "w+", dtype, (200_000_000 // np.dtype(dtype).itemsize // 36, 1, 6, 6))
+    x[:60], y = stripes[0], np.zeros(len(x), np.uint8)
+    model, done, peaks = tarn.train("stripes.toml", out="run", verbose=False), threading.Event(), []
+    (watcher := threading.Thread(target=peak_of_private_memory)).start()
+    while not peaks:
+        time.sleep(0.001)
+    model.fit(x[..., ::-1], y, max_steps=20, verbose=False)
+    done.set(), watcher.join()
+    assert max(peaks) - peaks[0] < x.nbytes / 2
+
+
+def test_a_model_pickles_with_its_history_and_its_device(stripes):
+    tarn.train("stripes.toml", out="run", verbose=False)
+    model = tarn.load("run", device={"threads": 1})
+    model.fit(*stripes, epochs=2, verbose=False)
+    twin = pickle.loads(pickle.dumps(model))
+    assert (twin.history, twin.classes, twin.predict(stripes[0])) == (
+        model.history,
+        model.classes,
+        model.predict(stripes[0]),
+    )
+    for each in (twin, model):
+        each.fit(*stripes, verbose=False)
+    np.testing.assert_equal(twin.state_dict(), model.state_dict())
 
 
 def test_errors_have_the_message_of_the_library(stripes):

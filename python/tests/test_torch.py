@@ -1,107 +1,15 @@
 import copy
+import pickle
 import random
 
 import numpy as np
 import pytest
 import tarn
+from torch_models import MODULES, Calls, Reversed, after, count_calls
 
 torch = pytest.importorskip("torch")
 torchvision = pytest.importorskip("torchvision")
 nn, F = torch.nn, torch.nn.functional
-
-
-class Calls(nn.Module):
-    """A module whose forward pass is a function of it and the input."""
-
-    def __init__(self, function, **parts):
-        super().__init__()
-        self.function = function
-        for name, part in parts.items():
-            setattr(self, name, part)
-
-    def forward(self, x):
-        return self.function(self, x)
-
-
-def unet():
-    def forward(m, x):
-        full = F.relu(m.norm(F.conv2d(x, m.filters, padding=1)), inplace=True)
-        half = F.leaky_relu(m.down(F.max_pool2d(full, 2)), 0.1)
-        wide = F.interpolate(half, size=full.shape[-2:], mode="bilinear", align_corners=True)
-        return m.out(torch.cat([F.pad(m.up(half), [0, 1, 0, 0]), wide, full], dim=1))
-
-    parts = {
-        "norm": nn.BatchNorm2d(4),
-        "down": nn.Conv2d(4, 6, 3, padding="same"),
-        "up": nn.ConvTranspose2d(6, 2, 2, 2),
-    }
-    return Calls(forward, filters=nn.Parameter(torch.randn(4, 3, 3, 3)), out=nn.Conv2d(12, 3, 1), **parts)
-
-
-def odd_calls():
-    def forward(m, x):
-        x = m.first((x - m.mean) / 2)
-        x, winners = F.max_pool2d(m.twice(m.twice(x).tanh()), 2, return_indices=True)
-        x = F.max_unpool2d(x, winners, 2)[:, 1:, ::2].clamp(-0.3, 0.3)
-        x = m.last_axis(F.gelu(m.norm(x.permute(0, 2, 3, 1)))).permute(0, 3, 1, 2) * m.gain[:, None, None]
-        x = x * torch.sigmoid(torch.max(x, 1, keepdim=True)[0] - x.mean(1, True))
-        return F.normalize(1 - x**2).flatten(2).softmax(-1)[..., :3].narrow(2, 1, 2).sum(axis=2)
-
-    parts = {"first": nn.Conv2d(3, 4, 3, padding=1, padding_mode="reflect"), "twice": nn.Conv2d(4, 4, 1)}
-    parts |= {"norm": nn.LayerNorm(3), "last_axis": nn.Linear(3, 3), "unused": nn.Linear(1, 1)}
-    module = Calls(forward, gain=nn.Parameter(torch.rand(3)), **parts)
-    module.register_buffer("mean", torch.rand(1, 3, 1, 1))
-    return module
-
-
-def rearranged():
-    def forward(m, x):
-        x = F.glu(m.first(x[:, :1].repeat(1, 3, 1, 1) + x.flip([1, 3])), 1)
-        x = torch.add(F.pad(x[:, :, ::2], (1, 0, 0, 0, 1, 1)), F.selu(m.wide(F.pad(x, (0, 1))))[:, :, ::2], alpha=-0.5)
-        total = torch.zeros_like(x)
-        total += torch.max(x, x.roll((1, 2), (2, 3))) + torch.min(x, torch.ones_like(x) / 4) * F.celu(x, 0.7)
-        rows = torch.linspace(0, 1, x.shape[2]).view(1, 1, -1, 1).repeat(len(x), 1, 1, x.shape[3])
-        x = torch.cat([F.softsign(total), rows, x.new_zeros(x[:, :1].shape)], 1).repeat_interleave(2, dim=2)
-        figures = [x.std((2, 3)), x.var((2, 3), unbiased=False), x.amin((2, 3)), F.logsigmoid(x).mean((2, 3))]
-        return m.out(torch.stack(figures, -1).flatten(1) + torch.stack(figures, 1).flatten(1))
-
-    return Calls(forward, first=nn.Conv2d(3, 4, 3), wide=nn.Conv2d(2, 4, 1), out=nn.Linear(24, 3))
-
-
-def hooked():
-    """With forward hooks, writes in place that no other view sees, and constants that are computed."""
-
-    def forward(m, x):
-        x = m.first(x)
-        left, right, shift = x[:, :2], x[:, 2:], torch.ones(2, 1, 1)
-        x = F.relu(left, inplace=True) ** 1.5 + shift
-        x = torch.cat([x + shift.mul_(3), torch.pow(2, right) + 1.5**x], 1)
-        return F.linear(x.mean((2, 3)), F.normalize(m.prototypes))
-
-    module = Calls(forward, first=nn.Conv2d(3, 4, 3))
-    module.register_buffer("prototypes", torch.randn(3, 4))
-    module.register_forward_pre_hook(lambda _, inputs: inputs[0] / 2)
-    module.first.register_forward_hook(lambda _, inputs, output: output * 3)
-    return module
-
-
-def partly_frozen():
-    module = torchvision.models.resnet18(num_classes=3)
-    module.layer1.requires_grad_(False)  # its statistics still move
-    module.layer2.eval()  # its weights still learn
-    module.fc.bias.requires_grad = False
-    return module
-
-
-MODULES = {
-    "resnet18": (partly_frozen, (64, 64)),
-    "mobilenet_v3_small": (lambda: torchvision.models.mobilenet_v3_small(num_classes=3, dropout=0), (64, 64)),
-    "shufflenet_v2": (lambda: torchvision.models.ShuffleNetV2([2, 2, 2], [24, 48, 96, 192, 256], 3), (64, 64)),
-    "unet": (unet, (12, 17)),
-    "odd_calls": (odd_calls, (8, 10)),
-    "rearranged": (rearranged, (8, 10)),
-    "hooked": (hooked, (8, 10)),
-}
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -110,7 +18,7 @@ def test_a_module_trains_as_in_pytorch_and_loads_back(name):
     make, size = MODULES[name]
     module, x = make(), torch.randn(16, 3, *size)
     start = copy.deepcopy(module)
-    model = tarn.from_torch(module, x[:1])
+    model = pickle.loads(pickle.dumps(tarn.from_torch(module, x[:1])))
     torch.testing.assert_close(module.state_dict(), start.state_dict(), rtol=0, atol=0)
     wanted = copy.deepcopy(module).eval()(x).detach()
     np.testing.assert_allclose(model(x), wanted, atol=1e-4 * float(wanted.abs().max()))
@@ -137,15 +45,27 @@ def test_a_module_trains_as_in_pytorch_and_loads_back(name):
         assert old.requires_grad or torch.equal(new, old)
 
 
-@pytest.mark.parametrize("drop", [nn.Dropout(0.75), nn.Dropout2d(0.75), torchvision.ops.StochasticDepth(0.75, "row")])
-def test_dropout_applies_in_training_alone_also_if_the_module_came_in_eval_mode(drop):
-    module = nn.Sequential(nn.Conv2d(1, 1, 1, bias=False), drop, nn.Flatten()).eval()
+@pytest.mark.parametrize("name", sorted(MODULES.keys() - {"odd_calls"}))  # its unpooling has no ONNX form
+def test_a_module_goes_on_to_onnx(name, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    make, size = MODULES[name]
+    module, x = make(), torch.randn(3, 3, *size)
+    tarn.from_torch(module, x[:1]).export(tmp_path / "model.onnx")
+    got = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"input": x.numpy()})[0]
+    wanted = module.eval()(x).detach()
+    np.testing.assert_allclose(got, wanted, atol=1e-4 * float(wanted.abs().max()))
+
+
+@pytest.mark.parametrize("p", [0.5, 0.75])
+@pytest.mark.parametrize("drop", [nn.Dropout, nn.Dropout2d, lambda p: torchvision.ops.StochasticDepth(p, "row")])
+def test_dropout_applies_in_training_alone_also_if_the_module_came_in_eval_mode(drop, p):
+    module = nn.Sequential(nn.Conv2d(1, 1, 1, bias=False), drop(p), nn.Flatten()).eval()
     nn.init.ones_(module[0].weight)
     x = np.ones((4000, 1, 1, 1), np.float32)
     model = tarn.from_torch(module, x)
     assert (model(x) == 1).all()
     history = model.fit(x, np.zeros((4000, 1)), loss={"type": "mse"}, optimizer={"lr": 0}, verbose=False)
-    assert history[0]["train_loss"] == pytest.approx(4, rel=0.1)
+    assert history[0]["train_loss"] == pytest.approx(1 / (1 - p), rel=0.1)
 
 
 def test_a_final_sigmoid_is_applied_once_also_before_a_squeeze():
@@ -211,48 +131,17 @@ def test_uint16_is_refused_where_no_training_data_says_what_it_counts():
         model.fit(images / 65535, images, task="regress")
 
 
-class Reversed(torch.autograd.Function):
-    @staticmethod
-    def forward(context, x, how):
-        if how == "in place":
-            context.mark_dirty(x)
-        return x.view_as(x) if how == "view" else x
-
-    @staticmethod
-    def backward(_, gradient):
-        return -gradient, None
-
-
-def after(write, start=lambda x: x * 2):
-    """A forward pass that changes a tensor, and then hides that from its output."""
-
-    def forward(_, x):
-        y = start(x)
-        view = y.view(len(y), -1)
-        write(y, x)
-        return x + view.view_as(x) * 0
-
-    return forward
-
-
-def count_calls(m, x):
-    m.calls = getattr(m, "calls", 0) + 1
-    return x * (m.calls if m.training else 1)
-
-
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
         (lambda m, x: torch.cumsum(x, 2), r'"1.inner" \(Calls\): cannot convert cumsum: Tarn has no layer'),
         (lambda m, x: x if x[:, 0].tolist() else -x, "single values"),
-        (lambda m, x: x - x.mean(0, keepdim=True), "batch first"),
+        (lambda m, x: x - x.mean(0, keepdim=True), "batch axis"),
         (lambda m, x: x + torch.randn(1, 3, 4, 4), "random numbers"),
-        (lambda m, x: x * m.weight.exp(), "computed from other values"),
         (lambda m, x: x.flip(0), "batch axis"),
         (lambda m, x: x.roll(1), "no axis|batch axis"),
         (lambda m, x: x * torch.arange(len(x)).view(-1, 1, 1, 1), "not the same for every sample"),
-        (lambda m, x: x + x.detach(), "detach"),
-        (lambda m, x: x * m.weight.detach(), "computed from other values"),
+        (lambda m, x: F.conv2d(x, m.weight.expand(3, 3, 1, 1) * 2), "computed from other values"),
         (lambda m, x: x * m.weight.data.clamp_(0, 2), "changes a weight"),
         (lambda m, x: setattr(m.weight, "data", m.weight * 1) or x, "changes a weight"),
         (lambda m, x: x if random.random() < 2 else -x, "NumPy's random numbers"),
@@ -264,9 +153,8 @@ def count_calls(m, x):
         (after(lambda y, x: F.hardtanh(y[:, 2], inplace=True)), "changed in place"),
         (after(lambda y, x: y[:, :1].add_(x[:, :1]), torch.zeros_like), "changed in place"),
         (lambda m, x: (m.table[1:].add_(1), x)[1], "changes a weight or a buffer"),
-        (lambda m, x: x * F.dropout(torch.ones(3, 1, 1)), "random numbers"),
+        (lambda m, x: x * F.dropout(torch.ones(3, 1, 1)), "ignores self.training"),
         (lambda m, x: x + torch.rand(1, generator=torch.Generator()), "random numbers"),
-        (lambda m, x: x * m.weight[torch.tensor([0])], "computed from other values"),
         (lambda m, x: (m.weight.register_hook(abs), x)[1], "register_hook"),
         (lambda m, x: (x * m.weight).register_hook(abs), "register_hook"),
         (lambda m, x: (x * m.weight).grad_fn.register_hook(abs), "grad_fn"),

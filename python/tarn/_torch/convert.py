@@ -2,8 +2,6 @@
 
 import copy
 import hashlib
-import pickle
-import random
 from typing import Any
 
 import numpy as np
@@ -12,63 +10,122 @@ import torch
 from tarn import _core
 from tarn._arrays import as_numpy
 from tarn._exit import in_library
-from tarn._model import Model, Weights, check_tables
-from tarn._torch.graph import Graph, Layer, Unsupported, tensors_in
-from tarn._torch.hooks import refuse_gradient_hooks
+from tarn._model import Model, Origin, Weights, check_tables
+from tarn._torch.calls import Node, Refusal, Unsupported
+from tarn._torch.graph import Graph, entries_of, full_name, owners_of, require
+from tarn._torch.hooks import BACKWARD, NO_HOOKS, places_in, refuse_hooks
 from tarn._torch.tracer import Tracer
+from tarn._torch.translation import Translation
+from tarn._torch.views import Layer, View
 
 # Few layers have this many channels, so an axis of this size is the batch.
 TRACED_BATCH = 5
 TOLERANCE = 1e-3
+STATISTICS = ("running_mean", "running_var")
 
 
-def host_randomness() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))
+class Conversion:
+    """The layers of one call of a module, which moves its statistics."""
+
+    def __init__(self, module: Any, example: Any) -> None:
+        self.place = type(module).__name__
+        self.state = module.state_dict(keep_vars=True)
+        self.names: dict[int, list[str]] = {}
+        for name, tensor in self.state.items():
+            self.names.setdefault(id(tensor), []).append(name)
+        batch = example[torch.arange(TRACED_BATCH) % len(example)]
+        tracer = Tracer(places_in(module), self.place, [batch], folds=True)
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            result, output = tracer.run(lambda: module(batch.clone()))
+        if tracer.refusal:
+            raise tracer.refusal
+        self.g = Graph(tracer.calls, TRACED_BATCH)
+        self.g.input.shape = tuple(batch.shape)
+        try:
+            for name, tensor in module.state_dict(keep_vars=True).items():
+                require(torch.equal(self.state.get(name, tensor), tensor), f'it replaces "{name}" in the forward pass')
+            is_tensor = isinstance(output, Node) and output.varies
+            require(
+                is_tensor, f"in training it gives a {type(result).__name__}, and not one tensor made from its input"
+            )
+            self.translation = Translation(self.g, {tracer.inputs[0]: View(self.g.input)}, [output])
+            self.owners = owners_of(self.g.needed_for([self.last_layer(output)]))
+            self.name_layers()
+        except Unsupported as cause:
+            raise Refusal(self.place, "the module", str(cause)) from None
+        self.tensors = {
+            full_name(layer, key): (self.values_of(node, layer), shape)
+            for layer in set(self.owners.values())
+            for key, (node, shape) in layer.tensors.items()
+        }
+
+    def last_layer(self, output: Node) -> Layer:
+        g, view = self.g, self.translation.view_of(output)
+        require(output.dtype == torch.float32, f"its output is of {output.dtype}")
+        require(output.shape[:1] == (TRACED_BATCH,), "its output does not have the batch first")
+        view = g.reshape(view, [TRACED_BATCH, 1]) if view.rank == 1 else view
+        # A loss leaves out a final sigmoid or softmax, so those stay last.
+        kind = view.layer.options["type"]
+        if kind == "sigmoid" or (kind == "softmax" and view.axes[1] == View(view.layer).axes[1]):
+            return g.add(kind, [g.dense(View(view.layer.inputs[0], view.axes))])
+        layer = g.dense(view)
+        return g.add("identity", [layer]) if layer is g.input else layer
+
+    def names_of(self, node: Node) -> list[str]:
+        return self.names.get(id(node.tensor), [])
+
+    def name_layers(self) -> None:
+        """A layer with weights is called as its module is."""
+        taken, users = {"input"}, dict[Node, Layer]()
+        for layer, owner in self.owners.items():
+            stored = [name for node, _ in layer.tensors.values() for name in self.names_of(node)]
+            wanted = f"{layer.place.split(chr(34))[1]}." if chr(34) in layer.place else ""
+            wanted += layer.options.get("op", layer.options["type"])
+            wanted = stored[0].removesuffix(f".{next(iter(layer.tensors))}") if stored else wanted
+            layer.name, number = wanted, 1
+            while layer.name in taken:
+                layer.name = f"{wanted}_{(number := number + 1)}"
+            taken.add(layer.name)
+            for node, _ in layer.tensors.values():
+                first = users.setdefault(node, owner) if node.learns or "running_mean" in layer.tensors else owner
+                require(first is owner, f'"{first.name}" and "{layer.name}" use the same weights in different ways')
+
+    def values_of(self, node: Node, layer: Layer) -> Any:
+        if node.call is None:
+            return node.tensor
+        if not node.origins:
+            return self.g.values_of(node)
+        if node.call in self.translation.left_out:
+            raise self.translation.left_out[node.call]
+        cause = "its weights are computed from other values, as by a parametrization"
+        raise Refusal(layer.place, layer.options["type"], cause)
+
+    def digest(self) -> bytes:
+        """All that the layers hold, but for the statistics, which each call moves."""
+        digest = hashlib.sha256(repr(entries_of(self.owners)).encode())
+        for name, (tensor, _) in sorted(self.tensors.items()):
+            digest.update(b"" if name.endswith(STATISTICS) else tensor.detach().float().numpy().tobytes())
+        return digest.digest()
 
 
-def trace(module: Any, example: Any) -> tuple[Graph, list[Layer]]:
+def conversion_of(module: Any, example: Any) -> Conversion:
     """Runs a copy in training mode. If the module is in that mode, those of its parts that are not stay as they are."""
-    place = type(module).__name__
+    places = places_in(module)
+    owners = [(places[id(part)], part) for part in module.modules()]
+    owners += [(f'"{name}"', weight) for name, weight in module.named_parameters()]  # a copy loses these hooks
+    refuse_hooks(owners, BACKWARD, "its backward hook", f"{NO_HOOKS}. Remove the hook first.")
     try:
         double = copy.deepcopy(module)
     except (RuntimeError, TypeError) as error:
-        raise _core.Error(f"{place}: cannot be copied, as after weight_norm or pruning: {error}") from error
+        raise _core.Error(
+            f"{places[id(module)]}: cannot be copied, as after weight_norm or pruning: {error}"
+        ) from error
     if not module.training:
         double.train()
-    graph, layers = trace_call(double, example)
-    if contents_of(layers) != contents_of(trace_call(double, example)[1]):
-        raise _core.Error(f"{place}: cannot convert the module: it changes from one call to the next, as by a counter")
-    return graph, layers
-
-
-def contents_of(layers: list[Layer]) -> bytes:
-    """All that the layers hold, but for the statistics, which each call moves."""
-    statistics = ("running_mean", "running_var", "num_batches_tracked")
-    digest = hashlib.sha256()
-    for layer in layers:
-        digest.update(repr((layer.inputs, layer.options)).encode())
-        for key, tensor in layer.tensors.items():
-            digest.update(b"" if key in statistics else tensor.detach().float().numpy().tobytes())
-    return digest.digest()
-
-
-def trace_call(double: Any, example: Any) -> tuple[Graph, list[Layer]]:
-    tracer = Tracer(double, TRACED_BATCH)
-    batch = example[torch.arange(TRACED_BATCH) % len(example)]
-    graph = tracer.graph
-    graph.sources[id(batch)] = "input"
-    dice = host_randomness()
-    output = tracer.run(batch)
-    try:
-        if host_randomness() != dice:
-            raise Unsupported("it draws from Python's or NumPy's random numbers")
-        tracer.refuse_unseen_changes(tensors_in(output))
-        if not graph.is_traced(output):
-            raise Unsupported(f"in training it gives a {type(output).__name__}, and not one tensor made from its input")
-        last = graph.source(output)
-        return graph, graph.needed_for(graph.add("identity", [last]) if last == "input" else last)
-    except Unsupported as cause:
-        raise tracer.refusal("the module", cause) from None
+    conversion = Conversion(double, example)
+    if conversion.digest() != Conversion(double, example).digest():
+        raise Refusal(conversion.place, "the module", "it changes from one call to the next, as by a counter")
+    return conversion
 
 
 def convert(module: Any, example: Any, tables: dict[str, Any]) -> Model:
@@ -81,35 +138,31 @@ def convert(module: Any, example: Any, tables: dict[str, Any]) -> Model:
     for name, tensor in module.state_dict().items():
         if tensor.device.type != "cpu" or (tensor.is_floating_point() and tensor.dtype != torch.float32):
             raise _core.Error(f'"{name}" is {tensor.dtype} on {tensor.device}. Call module.float().cpu() first.')
-    refuse_gradient_hooks(module)
-    with torch.inference_mode(False):
-        graph, layers = trace(module, example)
+    try:
+        with torch.inference_mode(False):
+            conversion = conversion_of(module, example)
+    except Refusal as refusal:
+        raise _core.Error("{}: cannot convert {}: {}".format(*refusal.args)) from None
 
     # Tracing has moved the copy's running statistics.
     original = {name: tensor.numpy().copy() for name, tensor in module.state_dict().items()}
     weights: Weights = {}
     own_names: dict[str, str] = {}
-    owners = [layer for layer in layers if layer.owner == layer.name]
-    for layer in owners:
-        for key, tensor in layer.tensors.items():
-            names = graph.names_of(tensor)
-            array = original[names[0]] if names else tensor.detach().numpy()
-            array = array.astype(np.int64 if key == "num_batches_tracked" else np.float32, order="C")
-            weights[f"{layer.name}.{key}"] = array.reshape(layer.shapes.get(key, tensor.shape))
-            own_names |= {name: f"{layer.name}.{key}" for name in names if original[name].dtype == array.dtype}
-    frozen = [f"{layer.name}.{key}" for layer in owners for key in layer.frozen]
-    entries = [(layer.name, layer.inputs, layer.options, layer.owner) for layer in layers]
+    for own, (tensor, shape) in conversion.tensors.items():
+        names = conversion.names.get(id(tensor), [])
+        array = original[names[0]] if names else tensor.detach().numpy()
+        weights[own] = array.astype(np.float32, order="C").reshape(shape)
+        own_names |= {name: own for name in names if array.dtype == np.float32}
+        if own.endswith(".running_mean"):
+            counter, *counters = (name.removesuffix("running_mean") + "num_batches_tracked" for name in (own, *names))
+            own_names |= {name: counter for name in counters if name in original}
+            weights[counter] = next((original[name] for name in counters if name in original), np.zeros((), np.int64))
+    frozen = [full_name(layer, key) for layer in set(conversion.owners.values()) for key in layer.frozen]
     shapes = {name: array.shape for name, array in original.items()}
     unused = {name: array for name, array in original.items() if name not in own_names}
-
-    def rename(trained: Weights) -> Weights:
-        return {
-            name: unused[name].copy() if name in unused else trained[own_names[name]].reshape(shape)
-            for name, shape in shapes.items()
-        }
-
     with in_library():
-        model = Model(_core.assemble(example.shape[1:], entries, weights, frozen, tables), rename)
+        learner = _core.assemble(example.shape[1:], entries_of(conversion.owners), weights, tables)
+        model = Model(learner, tables, Origin(shapes, own_names, unused, frozen))
     check_outputs(model, module, example[:2])
     return model
 

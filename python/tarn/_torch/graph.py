@@ -1,151 +1,149 @@
 """The layers that a module's calls have become so far."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-import torch
+from tarn._torch.calls import Call, Node, Unsupported, calls_for, replay
+from tarn._torch.views import REPEATS, Layer, Shape, View, merged
 
 
-class Unsupported(Exception):
-    """Says why a call has no layer. The tracer adds its place."""
-
-
-@dataclass
-class Layer:
-    name: str
-    inputs: list[str]
-    options: dict[str, Any]
-    # Under the layer's own names, such as "weight".
-    tensors: dict[str, Any] = field(default_factory=dict)
-    # Of those that have another in Tarn.
-    shapes: dict[str, list[int]] = field(default_factory=dict)
-    frozen: list[str] = field(default_factory=list)
-    # The first layer that has these weights.
-    owner: str = ""
+def require(condition: Any, cause: str) -> None:
+    if not condition:
+        raise Unsupported(cause)
 
 
 class Graph:
-    def __init__(self, module: Any, batch: int) -> None:
-        self.batch = batch
-        self.state: dict[str, Any] = module.state_dict(keep_vars=True)
-        self.layers: dict[str, Layer] = {}
-        # The module that is running, and what the current call gave.
-        self.place = ""
-        self.result: Any = None
-        # By a tensor's id: the layer that gives it, or the stored tensor of which it is a view, or the share that a
-        # random mask keeps and whether it is scaled, or the pooling whose winners it holds.
-        self.sources: dict[int, str] = {}
-        self.stored: dict[int, Any] = {id(tensor): tensor for tensor in self.state.values()}
-        self.detached: set[int] = set()  # made from weights that learn, though no gradient shows it
-        self.masks: dict[int, tuple[float, bool]] = {}
-        self.winners: dict[int, str] = {}
+    """With a `batch`, it is a model for any batch, and the calls had that size. With 0, all sizes are fixed."""
 
-    def is_traced(self, value: Any) -> bool:
-        return id(value) in self.sources
+    def __init__(self, calls: list[Call], batch: int) -> None:
+        self.calls, self.batch = calls, batch
+        self.input = Layer({"type": "input"}, [], (), True, name="input")
+        self.layers: list[Layer] = []
+        self.moves: dict[tuple[Layer, str], Layer] = {}
+        # The call that is being translated.
+        self.call: Call
 
-    def is_computed(self, tensor: Any) -> bool:
-        """Whether it changes with the input or the weights, without being one of those."""
-        from_weights = (tensor.requires_grad or id(tensor) in self.detached) and id(tensor) not in self.stored
-        return self.is_traced(tensor) or from_weights
-
-    def repeats(self, tensor: Any) -> bool:
-        """Whether it was made for the batch, with the same values for each sample."""
-        varies = tensor.requires_grad or any(id(tensor) in ids for ids in (self.detached, self.masks, self.winners))
-        return not varies and len(tensor) == self.batch and bool((tensor == tensor[:1]).all())
-
-    def names_of(self, tensor: Any) -> list[str]:
-        return [name for name, own in self.state.items() if own is self.stored.get(id(tensor))]
-
-    def source(self, value: Any, rank: int | None = None) -> str:
-        """The layer that gives a tensor, or is named. What does not follow from the input becomes a constant."""
-        if isinstance(value, str):
-            return value
-        if self.is_traced(value):
-            if rank is not None and value.dim() != rank:
-                raise Unsupported("its operands have different numbers of axes")
-            return self.sources[id(value)]
-        if value.dim() == rank and self.repeats(value):
-            value = value[:1]
-        shape = [1] * ((rank or 0) - value.dim()) + list(value.shape)
-        if rank is None or shape[0] != 1 or id(value) in self.masks or id(value) in self.winners:
-            raise Unsupported("an operand does not follow from the input, and is not the same for every sample")
-        key = "weight" if value.requires_grad else "value"
-        return self.add("constant", ["input"], {key: value}, {key: shape}, shape=shape[1:], learned=key == "weight")
+    @property
+    def shape(self) -> Shape:
+        """That of the call's first result."""
+        return self.call.results[0].shape
 
     def add(
-        self,
-        kind: str,
-        inputs: Sequence[Any],
-        tensors: dict[str, Any] | None = None,
-        shapes: dict[str, list[int]] | None = None,
-        **options: Any,
-    ) -> str:
-        """Appends a layer, whose inputs are tensors or the names of layers, and returns its name."""
-        tensors = {key: tensor for key, tensor in (tensors or {}).items() if tensor is not None}
-        if any(map(self.is_computed, tensors.values())):
-            raise Unsupported("its weights are computed from other values, as by a parametrization")
-        # The forward pass may yet change a constant in place.
-        tensors = {key: tensor if id(tensor) in self.stored else tensor.clone() for key, tensor in tensors.items()}
-        stored = [name for tensor in tensors.values() for name in self.names_of(tensor)]
-        wanted = stored[0].removesuffix(f".{next(iter(tensors))}") if stored else f"{self.place}.{kind}".lstrip(".")
-        name, number = wanted, 1
-        while name in self.layers or name == "input":
-            name = f"{wanted}_{(number := number + 1)}"
-        sources = [self.source(value) for value in inputs]
-        layer = Layer(name, sources, {"type": kind} | options, tensors, shapes or {}, owner=name)
-        layer.frozen = [key for key in ("weight", "bias") if key in tensors and not tensors[key].requires_grad]
-        self.layers[name] = layer
-        return name
+        self, kind: str, inputs: Sequence[Layer], shape: Shape | None = None, tensors: Any = None, /, **options: Any
+    ) -> Layer:
+        """Appends a layer. `tensors` has a view, or None, for each parameter."""
+        shape = inputs[0].shape if shape is None else shape
+        layer = Layer({"type": kind} | options, list(inputs), shape, any(each.batched for each in inputs))
+        layer.place = self.call.place if self.calls else ""
+        for key, view in (tensors or {}).items():
+            if view is not None:
+                node = self.stored(view) or view.node
+                if node is None or (node.varies and (self.batch or node.call)):
+                    raise Unsupported("its weights are computed from its input")
+                layer.tensors[key] = node, view.shape
+                layer.frozen += [key] * (key in ("weight", "bias") and not node.learns)
+        self.layers.append(layer)
+        return layer
 
-    def permute(self, source: str, dims: Sequence[int]) -> str:
-        """Joins this change of the axes' order to one just before it."""
-        if dims[0] != 0:
-            raise Unsupported("it moves the batch axis")
-        if (before := self.layers.get(source)) and before.options["type"] == "permute":
-            source, dims = before.inputs[0], [before.options["dims"][axis] for axis in dims]
-        return source if list(dims) == sorted(dims) else self.add("permute", [source], dims=list(dims))
+    def leaf(self, node: Node) -> View:
+        """A tensor that comes from outside the layers."""
+        shape, values = node.shape, node.tensor
+        if self.batch and node.is_constant and len(shape) > 1 and all(shape) and shape[0] % self.batch == 0:
+            rows = values.reshape(self.batch, -1)
+            if (rows == rows[:1]).all():  # as zeros_like makes it
+                return self.reshape(self.constant(rows[0].clone()).expand(rows.shape), shape)
+        layer = Layer({"type": "tensor", "shape": list(shape), "learned": node.learns}, [], shape, False)
+        layer.tensors[""] = node, shape
+        self.layers.append(layer)
+        return View(layer)
 
-    def along(
-        self, axis: int, kind: str, inputs: Sequence[Any], tensors: dict[str, Any] | None = None, **options: Any
-    ) -> str:
-        """Adds a layer that works on the channels, so that it works on this axis."""
-        rank = self.result.dim()
-        order = [0, axis % rank, *(other for other in range(1, rank) if other != axis % rank)]
-        if order[1] == 0:
-            raise Unsupported("it works along the batch axis")
-        moved = self.add(kind, [self.permute(self.source(value, rank), order) for value in inputs], tensors, **options)
-        return self.permute(moved, [order.index(other) for other in range(rank)])
+    def constant(self, tensor: Any) -> View:
+        return self.leaf(Node.like(tensor, False, tensor=tensor, is_constant=True))
 
-    def each(self, kind: str, value: Any, **options: Any) -> str:
-        """Adds an element-wise layer, before any change of the axes' order, which a later one may then undo."""
-        before = self.layers.get(self.source(value))
-        if before and before.options["type"] == "permute":
-            return self.permute(self.add(kind, before.inputs, **options), before.options["dims"])
-        return self.add(kind, [value], **options)
+    def stored(self, view: View) -> Node | None:
+        """The leaf that the view has all of, in its order."""
+        return view.layer.tensors[""][0] if "" in view.layer.tensors and view.is_in_order() else None
 
-    def needed_for(self, output: str) -> list[Layer]:
-        """The layers that lead to the output. Those that repeat another's weights name it as their owner."""
-        wanted = {output}
-        for layer in reversed(self.layers.values()):
-            wanted |= set(layer.inputs if layer.name in wanted else ())
-        needed = [layer for layer in self.layers.values() if layer.name in wanted]
-        owners: dict[str, Layer] = {}
-        for layer in needed:
-            names = self.stored_names(layer.tensors.values())
-            for first in (owners.setdefault(name, layer) for name in names):
-                if (first.options, self.stored_names(first.tensors.values())) != (layer.options, names):
-                    raise Unsupported(f'"{first.name}" and "{layer.name}" use the same weights in different ways')
-                layer.owner = first.name
-        return needed
+    def values_of(self, node: Node | None) -> Any:
+        """Those of a tensor that is the same in every call."""
+        if node is None or not (node.is_constant or (self.batch and not node.origins)):
+            raise Unsupported("it needs constants where it has other values")
+        values = {node: node.tensor}
+        replay(calls_for([node], self.calls), values)
+        return values[node]
 
-    def stored_names(self, tensors: Iterable[Any]) -> list[str]:
-        return [name for tensor in tensors for name in self.names_of(tensor)]
+    def holds_batch(self, view: View, axis: int) -> bool:
+        own = view.layer.shape[:1]
+        return view.layer.batched and any(at == 0 and (size * step,) == own for size, at, step in view.axes[axis])
+
+    def move(self, op: str, source: Layer, shape: Sequence[int], batched: bool = False, **options: Any) -> Layer:
+        """Reshapes, permutes or expands a layer's output."""
+        shape, inputs = tuple(shape), [source]
+        if op != "permute":
+            if shape == source.shape:
+                return source
+            options["sizes"] = list(shape)
+            if batched or source.batched:
+                require(shape and shape[0] % self.batch == 0, "it moves the batch axis")
+                options["sizes"][0] //= -self.batch
+                inputs.append(self.input)
+        key = source, repr((op, options))
+        if key not in self.moves:
+            self.moves[key] = self.add("operation", inputs, shape, op=op, **options)
+        return self.moves[key]
+
+    def reshape(self, view: View, shape: Sequence[int]) -> View:
+        return view.regrouped(shape) or View(self.move("reshape", self.dense(view), shape))
+
+    def dense(self, view: View, batched: bool = False, broadcasts: bool = False) -> Layer:
+        """The layer whose output is the view. With `broadcasts`, axes that only repeat stay at size 1."""
+        kinds = [{digit.axis == REPEATS for digit in digits} for digits in view.axes]
+        if {True, False} in kinds:
+            fine = View(view.layer, ([digit] for digit in view.digits))
+            return self.move("reshape", self.dense(fine, batched), view.shape)
+        layer, digits = view.layer, merged(digit for digit in view.digits if digit.axis != REPEATS)
+        held = sorted(digits, key=lambda digit: (digit.axis, -digit.step))
+        is_shared = bool(self.batch) and kinds[:1] == [{True}] and view.shape[0] % self.batch == 0
+        if layer.batched:
+            require(kinds[:1] == [{False}] and digits[0] == held[0], "it moves the batch axis")
+        elif batched:
+            require(is_shared, "an operand does not follow from the input, and is not the same for every sample")
+        if digits != held:
+            layer = self.move("reshape", layer, [digit.size for digit in held])
+            layer = self.move("permute", layer, [digit.size for digit in digits], axes=[*map(held.index, digits)])
+        small = [1 if kind == {True} else size for kind, size in zip(kinds, view.shape, strict=True)]
+        layer = self.move("reshape", layer, small)
+        return layer if broadcasts else self.move("expand", layer, view.shape, is_shared)
+
+    def needed_for(self, outputs: Iterable[Layer], through_detach: bool = True) -> list[Layer]:
+        wanted = set(outputs)
+        for layer in reversed(self.layers):
+            if layer in wanted and (through_detach or layer.options.get("op") != "detach"):
+                wanted.update(layer.inputs)
+        return [layer for layer in self.layers if layer in wanted]
 
 
-def tensors_in(values: Any) -> list[Any]:
-    if isinstance(values, list | tuple | dict):
-        return [
-            tensor for item in (values.values() if isinstance(values, dict) else values) for tensor in tensors_in(item)
-        ]
-    return [values] if isinstance(values, torch.Tensor) else []
+def full_name(layer: Layer, key: str) -> str:
+    return f"{layer.name}.{key}".removesuffix(".")
+
+
+def owners_of(layers: list[Layer]) -> dict[Layer, Layer]:
+    """For each layer, the first that has the same weights and uses them alike."""
+    firsts: dict[Any, Layer] = {}
+    return {
+        layer: firsts.setdefault((*layer.tensors.items(), repr((layer.options, layer.frozen))), layer)
+        if layer.tensors
+        else layer
+        for layer in layers
+    }
+
+
+def entries_of(owners: dict[Layer, Layer]) -> list[tuple[str, list[str], dict[str, Any], str]]:
+    """The named layers, as `_core` takes them."""
+    entries = []
+    for layer, owner in owners.items():
+        inputs, options = [source.name for source in layer.inputs] or ["input"], layer.options
+        if options["type"] == "max_unpool":  # it names the pooling whose mask it takes
+            options = options | {"pool": inputs.pop()}
+        entries.append((layer.name, inputs, options, owner.name))
+    return entries

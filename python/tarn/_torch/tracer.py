@@ -1,172 +1,309 @@
-"""Watches a module run, and turns each call on its input into layers.
+"""Watches a forward pass, and lists its calls. The pass runs as it would unwatched, also once Tarn has given up on it.
 
-Only calls are seen, so it does not matter whether the module makes them through other modules, functions or operators.
+The calls are ATen's operators, the small set to which torch.export also lowers a module, whatever modules, functions
+or methods it is spelled in. A few functions that Tarn has a layer for stay whole. An operator without a rule gives way
+to PyTorch's own decomposition, if there is one.
 """
 
-import inspect
-from collections.abc import Callable
+import pickle
+import random
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
+import torch._decomp
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from tarn._core import Error
-from tarn._torch.graph import Graph, Unsupported, tensors_in
-from tarn._torch.hooks import NO_HOOKS, custom_backward, place_of
-from tarn._torch.rules import RULES
-from tarn._torch.views import Views, memory_of
+from tarn._torch.aliases import Aliases, memory_of
+from tarn._torch.calls import Call, Node, Refusal, Unsupported, leaves_of, map_leaves
+from tarn._torch.hooks import NO_HOOKS, custom_backward
+from tarn._torch.rules import RULES, WHOLE_FUNCTIONS
 
-# These look only at a tensor's shape and type.
-HARMLESS = {"get", "size", "dim", "ndimension", "numel", "len", "is_floating_point", "is_contiguous", "stride"}
-MAKERS = {"new_empty", "new_zeros", "new_ones", "new_full", "new_tensor", "zeros_like", "ones_like", "full_like"}
-VIEWS = {"view", "reshape", "unsqueeze", "squeeze", "flatten", "contiguous", "to", "float", "getitem"}
-WRITERS = {"__iadd__", "__isub__", "__imul__", "__itruediv__", "__set__", "__setitem__"}
+# These give no tensor, and look only at one's shape and type.
+HARMLESS = {"get", "setitem", "size", "dim", "ndimension", "numel", "nelement", "len", "stride", "storage_offset"}
+HARMLESS |= {"type", "element_size", "result_type", "is_floating_point", "is_complex", "is_contiguous", "has_names"}
+FOR_AUTOGRAD = {"register_hook", "retain_grad", "requires_grad", "backward", "grad", "grad_fn"}
+CHECKPOINT = "torch.utils.checkpoint"
+READS_VALUES = "it reads single values, on which Python may then branch"
 
 
-class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, module: Any, batch: int) -> None:
-        super().__init__()
-        self.graph = Graph(module, batch)
-        self.module = module
-        self.running: list[tuple[str, Any]] = []
-        # An id stands for a tensor only while that lives.
-        self.alive: list[Any] = []
-        self.views = Views()
-        self.refusals: list[Error] = []
-        state = [*self.graph.state.items(), *module.named_buffers()]
-        self.state_memory = {
-            memory_of(tensor) for name, tensor in state if not name.endswith("num_batches_tracked")
-        } - {0}
-        self.hooks = []
-        for name, part in module.named_modules():
-            self.hooks.append(part.register_forward_pre_hook(lambda part, _, name=name: self.enter(name, part)))
-            self.hooks.append(part.register_forward_hook(self.leave))
+def host_randomness() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))
 
-    def run(self, batch: Any) -> Any:
+
+def callers() -> Iterator[Any]:
+    """The frames, from the innermost, up to the start of a trace."""
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code is not Tracer.run.__code__:
+        yield frame
+        frame = frame.f_back
+
+
+def is_called_from(packages: str | tuple[str, ...]) -> bool:
+    return any(frame.f_globals.get("__name__", "").startswith(packages) for frame in callers())
+
+
+@cache
+def decompositions() -> Any:
+    return getattr(torch._decomp, "core_aten_decompositions", dict)()
+
+
+class Tracer:
+    """`folds` is for a model of its own. Then what follows from buffers alone counts as a constant."""
+
+    def __init__(self, places: dict[int, str], place: str, inputs: list[Any], folds: bool) -> None:
+        self.places, self.home, self.folds = places, place, folds
+        self.calls: list[Call] = []
+        self.refusal: Refusal | None = None
+        # By a tensor's id. Those that are made from nothing have no node.
+        self.nodes: dict[int, Node] = {}
+        self.made: set[int] = set()
+        self.aliases = Aliases()
+        self.unwritten: set[int] = set()
+        self.leaves: dict[Node, set[str]] = {}  # with the names of the calls that read them
+        self.leaf_memory: set[int] = set()
+        # The statistics and counters that the pass has moved, with their values before.
+        self.moved: dict[Node, Any] = {}
+        self.counts: list[tuple[Any, int]] = []
+        self.spelling, self.is_muted = "", False
+        self.operators = Operators(self)
+        self.inputs = [self.add_leaf(tensor) for tensor in inputs]
+        for node in self.inputs:
+            node.origins = frozenset({"input"} if node.dtype == torch.float32 else ())
+
+    def run(self, forward: Callable[[], Any]) -> tuple[Any, Any]:
+        """What the function returns, and the same with nodes for its tensors."""
+        dice, nodes = host_randomness(), None
+        with Functions(self), self.operators:
+            result = forward()
+        self.spelling = "the module"
+        with self.watching():
+            if host_randomness() != dice:
+                raise Unsupported("it draws from Python's or NumPy's random numbers")
+            if any(self.leaves[node] - {"native_batch_norm"} for node in self.moved):
+                raise Unsupported("it reads a statistic or a counter that it also changes")
+            self.refuse_own_backward(leaves_of(result))
+            nodes = map_leaves(self.read, result, torch.Tensor)
+        self.aliases = Aliases()
+        return result, nodes
+
+    def undo(self) -> None:
+        for node, before in self.moved.items():
+            node.tensor.data.copy_(before)
+
+    def place(self) -> str:
+        for frame in callers():
+            if frame.f_code.co_name == "_call_impl" and id(frame.f_locals["self"]) in self.places:
+                return self.places[id(frame.f_locals["self"])]
+        return self.home
+
+    @contextmanager
+    def muted(self, is_muted: bool = True) -> Iterator[None]:
+        was_muted, self.is_muted = self.is_muted, is_muted
         try:
-            with torch.random.fork_rng(devices=[]), torch.enable_grad(), self:
-                output = self.module(batch)
+            yield
         finally:
-            for hook in self.hooks:
-                hook.remove()
-            if self.refusals:  # the module may have caught it, or PyTorch have made it another error
-                raise self.refusals[0] from None
-        for name, tensor in self.module.state_dict(keep_vars=True).items():
-            old = self.graph.state.get(name, tensor)
-            if old is not tensor and not torch.equal(old, tensor):
-                raise self.refusal("the module", f'it replaces "{name}" in the forward pass')
-        return output
+            self.is_muted = was_muted
 
-    def enter(self, name: str, part: Any) -> None:
-        self.running.append((name, part))
-        if isinstance(part, torch.nn.modules.batchnorm._BatchNorm) and part.momentum is None:
-            raise self.refusal("batch_norm", "its momentum is None")
-
-    def leave(self, *_: Any) -> None:
-        self.running.pop()
-
-    def current(self) -> tuple[str, Any]:
-        """The part that is running, with its name. The module's own hooks may run before it is entered."""
-        return self.running[-1] if self.running else ("", self.module)
-
-    def refusal(self, call: str, cause: object) -> Error:
-        self.refusals.append(Error(f"{place_of(*self.current())}: cannot convert {call}: {cause}"))
-        return self.refusals[-1]
-
-    def __torch_function__(self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        name = getattr(function, "__name__", str(function))
-        writes = name in WRITERS or (name.endswith("_") and not name.endswith("__")) or bool(kwargs.get("inplace"))
-        # x += y and x.add_(y) are x + y, with the result in the place of x.
-        name = (name.removeprefix("__i") if name in WRITERS else name).strip("_")
-        if name.startswith("register_") and name.endswith("_hook"):
-            raise self.refusal(name, NO_HOOKS)
-        graph, operands = self.graph, tensors_in([args, kwargs])
-        target = next(iter(tensors_in(kwargs.get("out")) or (operands if writes else ())), None)
-        # A constant that takes a sum, as in `total += x`, counts with the values that it had.
-        is_constant = bool(args) and target is not None and target is args[0] and not graph.is_traced(target)
-        before = (args[0].clone(), *args[1:]) if is_constant else args
-        dice = torch.get_rng_state()
-        result = function(*args, **kwargs)
-        if name == "get" and not torch.is_tensor(result) and hasattr(result, "register_hook"):
-            raise self.refusal("grad_fn", f"it may get a hook. {NO_HOOKS}")
-        self.alive += [*operands, before, result]
-        self.views.note(tensors_in([operands, result]))
-        makes_constant = name in MAKERS and not any(map(graph.is_computed, operands[1:]))
-        if makes_constant or (name in HARMLESS and not tensors_in(result)):
-            return result
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Goes around the tracer's own work, and keeps the first cause to give up."""
         try:
-            self.refuse_unseen_changes(operands)
-            if target is not None:
-                self.note_write(name, target, operands, result)
-            if any(graph.is_traced(operand) or id(operand) in graph.winners for operand in operands):
-                return self.follow(name, result, before, kwargs)
-            is_random = kwargs.get("generator") is not None or not torch.equal(dice, torch.get_rng_state())
-            self.note_constant(name, result, [*args, *kwargs.values()], is_random)
+            with self.muted():
+                yield
         except Unsupported as cause:
-            raise self.refusal(name, cause) from None
-        return result
+            self.refusal = self.refusal or Refusal(self.place(), self.spelling, str(cause))
 
-    def follow(self, name: str, result: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        graph, options = (
-            self.graph,
-            {"dim" if key == "axis" else key: kwargs[key] for key in kwargs.keys() - {"inplace"}},
-        )
-        if name not in RULES:
-            raise Unsupported("Tarn has no layer for it" if tensors_in(result) else "it reads or sets single values")
-        if not torch.is_grad_enabled():
+    def add_leaf(self, tensor: Any) -> Node:
+        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
+        if not is_plain or tensor.device.type != "cpu":
+            raise Unsupported(f"it reads a {type(tensor).__name__} on {tensor.device} that is no dense one on the CPU")
+        origins = frozenset({"weights"} if tensor.requires_grad else ())
+        node = self.nodes[id(tensor)] = Node.like(tensor, tensor.requires_grad, tensor=tensor, origins=origins)
+        self.leaves[node] = set()
+        self.leaf_memory.add(memory_of(tensor))
+        self.aliases.note([tensor])
+        return node
+
+    def is_fixed(self, tensor: Any) -> bool:
+        """Whether it is the same in every call."""
+        if id(tensor) in self.made:
+            return id(tensor) not in self.aliases.outdated
+        node = self.nodes.get(id(tensor)) or self.add_leaf(tensor)
+        return self.folds and node.call is None and not node.origins and not isinstance(tensor, torch.nn.Parameter)
+
+    def read(self, tensor: Any) -> Node:
+        if write := self.aliases.outdated.get(id(tensor)):
             raise Unsupported(
-                "it runs under no_grad, or in an autograd Function with its own backward. "
-                "To keep weights as they are, set requires_grad = False"
+                f"it reads a tensor that {write} has changed in place, through a slice or another view. "
+                "Compute the new tensor instead, as with torch.cat"
             )
-        try:
-            inspect.signature(RULES[name]).bind(graph, *args, **options)
-        except TypeError as error:
-            raise Unsupported(error) from None
-        graph.place, graph.result = self.current()[0], result
-        first = tensors_in(result)[0]
-        if first.dtype != torch.float32 or first.shape[:1] != (graph.batch,):
-            raise Unsupported(f"its result, of {first.dtype}, is not floats with the batch first")
-        layers = RULES[name](graph, *args, **options)
-        for tensor, layer in zip(tensors_in(result), [layers] if isinstance(layers, str) else layers, strict=False):
-            graph.sources[id(tensor)] = layer
+        if id(tensor) not in self.made:
+            return self.nodes.get(id(tensor)) or self.add_leaf(tensor)
+        if memory_of(tensor) in self.unwritten:
+            raise Unsupported("it reads a tensor that no operator of PyTorch's has filled")
+        return Node.like(tensor, False, tensor=tensor.detach().clone(), is_constant=True)
+
+    def refuse_own_backward(self, tensors: list[Any]) -> None:
+        for tensor in tensors:
+            if (name := custom_backward(tensor)) and self.nodes.get(id(tensor)) not in self.inputs:
+                raise Unsupported(f"it reads the result of an autograd Function, with its own {name}. {NO_HOOKS}")
+
+    def on_function(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Sees what the operators do not show."""
+        name = function.__self__.__name__ if function.__name__ == "__get__" else function.__name__.strip("_")
+        self.spelling, operands = name, leaves_of((args, kwargs))
+        with self.watching():
+            self.refuse_own_backward(operands)
+            if not self.folds and is_called_from(CHECKPOINT):
+                self.spelling = "checkpoint"
+                raise Unsupported("the backward pass is to run that part again")
+        result = self.record(name, function, args, kwargs) if name in WHOLE_FUNCTIONS else function(*args, **kwargs)
+        with self.watching():
+            if all(map(self.is_fixed, operands)):
+                return result
+            is_getter = function.__name__ == "__get__"
+            if name == "set":
+                raise Unsupported("it changes a weight or a buffer in the forward pass")
+            if name in FOR_AUTOGRAD and not isinstance(result, bool) and (name != "grad_fn" or result is not None):
+                raise Unsupported(f"it may get a hook, or a gradient of its own. {NO_HOOKS}")
+            if not leaves_of(result) and not is_getter and name not in HARMLESS:
+                raise Unsupported(READS_VALUES)
+            if name == "data" and id(result) not in self.nodes:
+                self.add_call(self.call_of("detach", torch.detach, args, {}), result)
         return result
 
-    def refuse_unseen_changes(self, tensors: list[Any]) -> None:
-        """For tensors that are read, whose values or gradients are not those of their layers."""
-        for tensor in tensors:
-            if write := self.views.outdated.get(id(tensor)):
-                raise Unsupported(
-                    f"it reads a tensor that {write} has changed in place, through a slice or another view. "
-                    "Compute the new tensor instead, as with torch.cat"
-                )
-            if node := custom_backward(tensor):
-                raise Unsupported(f"it reads the result of an autograd Function, with its own {node}. {NO_HOOKS}")
+    def on_operator(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        composite = torch._C.DispatchKey.CompositeImplicitAutograd
+        if torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), composite):  # only in inference mode
+            with self.operators:
+                return operator._op_dk(composite, *args, **kwargs)
+        name = operator._schema.name.removeprefix("aten::")
+        if name == "lift_fresh":  # as torch.tensor() gives it
+            self.made.add(id(args[0]))
+        return self.record(name, operator, args, kwargs)
 
-    def note_write(self, name: str, target: Any, operands: list[Any], result: Any) -> None:
-        if memory_of(target) in self.state_memory or isinstance(target, torch.nn.Parameter):
-            raise Unsupported("it changes a weight or a buffer in the forward pass")
-        if any(map(self.graph.is_computed, operands)):
-            self.views.note_write(target, result, f"{name} in {place_of(*self.current())}")
+    def record(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        call, parts, dice = None, None, torch.get_rng_state()
+        with self.watching():
+            call = self.prepare(name, function, args, kwargs)
+            parts = self.decompose(call, args, kwargs)
+        with self.muted():
+            result = function(*args, **kwargs)
+        with self.watching():
+            if call is not None:
+                call.is_random = kwargs.get("generator") is not None or not torch.equal(dice, torch.get_rng_state())
+                self.note_results(call, args, result, parts)
+        return result
 
-    def note_constant(self, name: str, result: Any, args: list[Any], is_random: bool) -> None:
-        """For a call that does not depend on the input."""
-        graph = self.graph
-        if any(operand.requires_grad or id(operand) in graph.detached for operand in tensors_in(args)):
-            graph.detached |= {id(tensor) for tensor in tensors_in(result)}
-        first = id(args[0]) if args else 0
-        if name == "bernoulli" and len(args) == 2 and result.numel() == len(result) == graph.batch:
-            graph.masks[id(result)] = (float(args[1]), False)  # stochastic depth starts so
-        elif name in ("div", "truediv") and first in graph.masks and graph.masks[first] == (args[1], False):
-            graph.masks[id(result)] = (args[1], True)
-        elif is_random or any(id(tensor) in graph.masks for tensor in tensors_in(args)):
-            raise Unsupported("of random numbers, Tarn has only dropout and stochastic depth")
-        elif first in graph.stored and is_same_tensor(name, args[0], result):
-            graph.stored[id(result)] = graph.stored[first]
+    def call_of(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Call:
+        args, kwargs = map_leaves(self.read, (args, kwargs), torch.Tensor)
+        call = Call(name.strip("_"), function, args, kwargs, self.place(), self.spelling, torch.is_grad_enabled())
+        call.in_place = name.endswith("_")
+        for node in call.operands:
+            self.leaves.get(node, set()).add(call.name)
+        return call
+
+    def prepare(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Call | None:
+        """Notes the operands before the call changes any."""
+        if name.endswith("_like") or name.startswith("new_"):
+            args = (torch.empty_like(args[0]), *args[1:])
+            self.made.add(id(args[0]))
+            self.aliases.note(args[:1])
+        if name == "add_" and args[0].dtype == torch.int64 and args[0].dim() == 0 and type(args[1]) is int:
+            counter = self.read(args[0])
+            if counter in self.leaves and counter not in self.inputs and not kwargs:
+                self.moved.setdefault(counter, args[0].clone())
+                self.counts.append((args[0], args[1]))
+                return None
+        if name == "native_batch_norm" and args[5] and args[3] is not None:
+            for statistic in map(self.read, args[3:5]):
+                if statistic not in self.leaves or statistic in self.inputs:
+                    raise Unsupported("its running statistics are not its own buffers")
+                self.moved.setdefault(statistic, statistic.tensor.clone())
+        is_fixed = all([*map(self.is_fixed, leaves_of((args, kwargs)))])
+        for target in leaves_of(args[0] if name.endswith("_") else kwargs.get("out")):
+            self.unwritten.discard(memory_of(target))
+            if memory_of(target) in self.leaf_memory:
+                raise Unsupported("it changes a weight or a buffer in the forward pass, or its input")
+        if not is_fixed and not name.endswith("_") and getattr(getattr(function, "_schema", None), "is_mutable", False):
+            raise Unsupported("it writes into a tensor that it is given")
+        try:
+            return self.call_of(name, function, args, kwargs)
+        except Unsupported:
+            if not is_fixed:
+                raise
+            return Call("empty", function, (), {}, "", "", False)
+
+    def decompose(self, call: Call | None, args: Any, kwargs: dict[str, Any]) -> list[Node] | None:
+        """Traces the simpler operators that define a call, and gives the nodes of their results."""
+        if call is None or call.name in RULES or not any(node.varies for node in call.operands):
+            return None
+        operator: Any = call.function
+        if call.in_place:
+            operator = getattr(getattr(torch.ops.aten, call.name, None), operator._overloadname, None)
+        if operator not in decompositions() or torch.Tag.nondeterministic_seeded in operator.tags:
+            return None
+        with self.muted(False), self.operators:
+            results = decompositions()[operator](*args, **kwargs)
+        return None if results is NotImplemented else [*map(self.read, leaves_of(results))]
+
+    def note_results(self, call: Call, args: Any, result: Any, parts: list[Node] | None) -> None:
+        results = leaves_of(result)
+        self.aliases.note(results)
+        if not call.is_random and all(node.is_constant or self.is_fixed_leaf(node) for node in call.operands):
+            self.made.update(id(tensor) for tensor in results if id(tensor) not in self.nodes)
+            self.unwritten.update(memory_of(tensor) for tensor in results if "empty" in call.name and tensor.numel())
+            return
+        shapes_by_value = torch.Tag.dynamic_output_shape in getattr(call.function, "tags", ())
+        if call.name == "index":
+            shapes_by_value = any(index.dtype != torch.int64 and not index.is_constant for index in call.operands[1:])
+        if not results or shapes_by_value:
+            raise Unsupported(READS_VALUES if not results else "the shape of its result depends on values")
+        if call.in_place:
+            self.aliases.note_write(args[0], f"{self.spelling} in {call.place}")
+        self.add_call(call, result, parts)
+
+    def is_fixed_leaf(self, node: Node) -> bool:
+        return node.call is None and self.is_fixed(node.tensor)
+
+    def add_call(self, call: Call, result: Any, parts: list[Node] | None = None) -> None:
+        operands, tensors = call.operands, leaves_of(result)
+        origins = frozenset({"chance"} if call.is_random else ()).union(*(node.origins for node in operands))
+        learns = call.keeps_grad and call.name != "detach" and any(node.learns for node in operands)
+        if call.name == "detach" and operands[0].call and not operands[0].learns:
+            parts = operands
+        elif parts is None:
+            parts = [Node.like(t, learns and t.is_floating_point(), call=call, origins=origins) for t in tensors]
+            call.results = parts
+            self.calls.append(call)
+        self.aliases.note(tensors)
+        for tensor, node in zip(tensors, parts, strict=True):
+            self.nodes[id(tensor)] = node
+            self.made.discard(id(tensor))
 
 
-def is_same_tensor(call: str, tensor: Any, result: Any) -> bool:
-    """Whether a call gives all values of a tensor in their order, and passes their gradients on."""
-    if call not in VIEWS or (call == "getitem" and memory_of(result) != memory_of(tensor)):
-        return False
-    is_whole = (result.numel(), result.dtype) == (tensor.numel(), tensor.dtype) and result.is_contiguous()
-    return bool(is_whole and (torch.is_grad_enabled() or not tensor.requires_grad))
+class Functions(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self.tracer = tracer
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self.tracer.refusal or self.tracer.is_muted:
+            return function(*args, **(kwargs or {}))
+        return self.tracer.on_function(function, args, kwargs or {})
+
+
+class Operators(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self.tracer = tracer
+
+    def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self.tracer.refusal or self.tracer.is_muted:
+            return operator(*args, **(kwargs or {}))
+        return self.tracer.on_operator(operator, args, kwargs or {})

@@ -1,185 +1,142 @@
-"""Functions that reduce, cut, join or rearrange axes."""
+"""Operators that cut, join or rearrange axes."""
 
 import math
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
 
-from tarn._torch.graph import Graph
-from tarn._torch.rules.table import RULES, Rule, require, rule
+from tarn._torch.graph import Graph, require
+from tarn._torch.layouts import Layout, lead_of
+from tarn._torch.rules.elements import formula
+from tarn._torch.rules.table import rule
+from tarn._torch.views import Shape, View
 
 
-def on_axis(kind: str) -> Rule:
-    return lambda g, input, dim=None, _stacklevel=3, dtype=None: g.along(1 if dim is None else dim, kind, [input])
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[: axis % len(shape)], size, *shape[axis % len(shape) + 1 :])
 
 
-rule("softmax")(on_axis("softmax"))
-rule("log_softmax")(on_axis("log_softmax"))
-rule("cat concat concatenate")(
-    lambda g, tensors, dim=0: g.along(dim, "concat", tensors) if len(tensors) > 1 else g.source(tensors[0])
-)
+def transposed(view: View, first: int = 0, second: int = -1) -> View:
+    order = list(range(view.rank))
+    if order:
+        order[first], order[second] = order[second], order[first]
+    return view.permute(*order)
 
 
-def reshaped(g: Graph, source: str, shape: Any, to: Any = None) -> str:
-    """From `shape` to the result's, unless another is given."""
-    wanted = list((to or g.result.shape)[1:]) or [1]
-    if wanted == list(shape[1:]):
-        return source
-    # A loss leaves out a final sigmoid or softmax, so those stay last.
-    kind = g.layers[source].options["type"] if source in g.layers else ""
-    if kind == "sigmoid" or (kind == "softmax" and wanted == list(shape[1:2])):
-        return g.add(kind, [reshaped(g, g.layers[source].inputs[0], shape, to)])
-    return g.add("flatten", [source]) if len(wanted) == 1 else g.add("reshape", [source], shape=wanted)
+rule("view unsafe_view reshape_alias squeeze unsqueeze")(lambda g, input, *_: g.reshape(input, g.shape))
+rule("permute")(lambda g, input, dims: input.permute(*dims))
+rule("transpose t")(lambda g, input, *dims: transposed(input, *dims))
+rule("expand")(lambda g, input, size, implicit=False: input.expand(g.shape))
 
 
-@rule("view reshape view_as reshape_as flatten unflatten squeeze unsqueeze contiguous clone float to type_as")
-def reshape(g: Graph, input: Any, *_: Any, **__: Any) -> str:
-    return reshaped(g, g.source(input), input.shape)
+@rule("as_strided")
+def as_strided(g: Graph, input: View, size: list[int], stride: list[int]) -> View:
+    """PyTorch uses it to mark a pooled tensor as channels-last."""
+    own = g.call.operands[0].strides
+    is_same = input.shape == g.shape and all(n == 1 or a == b for n, a, b in zip(size, stride, own, strict=True))
+    require(is_same, "it gives a tensor other strides")
+    return input
 
 
-@rule("stack")
-def stack(g: Graph, tensors: Any, dim: int = 0) -> str:
-    shape = [1 if axis == dim % g.result.dim() else size for axis, size in enumerate(g.result.shape)]
-    return g.along(dim, "concat", [reshaped(g, g.source(part, part.dim()), part.shape, shape) for part in tensors])
+@rule("repeat")
+def repeat(g: Graph, input: View, counts: list[int]) -> View:
+    input = input.expand([1] * (len(counts) - input.rank) + list(input.shape))
+    pairs = zip(counts, input.shape, strict=True)
+    wide = g.reshape(input, [size for own in input.shape for size in (1, own)])
+    return g.reshape(wide.expand([size for pair in pairs for size in pair]), g.shape)
 
 
-def reduced_axes(input: Any, dim: Any) -> tuple[list[int], list[int]]:
-    """The axes in order, and the shape that is left."""
-    dims = sorted(axis % input.dim() for axis in ([dim] if isinstance(dim, int) else dim or ()))
-    require(dims and dims[0] > 0, "it works along the batch axis")
-    return dims, [1 if axis in dims else size for axis, size in enumerate(input.shape)]
+def taken(g: Graph, input: View, axis: int, entries: Sequence[int]) -> View:
+    if list(entries) == list(range(input.shape[axis])):
+        return input
+    layout, shape = Layout.of(g, input, [axis]), resized(input.shape, axis, len(entries))
+    if not isinstance(entries, range):
+        return layout.apply("gather", [input], shape, dim=layout.axis(axis), indices=entries)
+    span = {"start": entries.start, "length": len(entries), "step": entries.step}
+    return layout.apply("narrow", [input], shape, dim=layout.axis(axis), **span)
 
 
-def reduction(mode: str, sign: str = "") -> Rule:
-    def reduce(g: Graph, input: Any, dim: Any = (), keepdim: bool = False) -> str:
-        def signed(source: Any) -> str:
-            return g.add("formula", [source], formula=sign) if sign else g.source(source)
-
-        dims, kept = reduced_axes(input, dim)
-        return reshaped(g, signed(g.add("reduce", [signed(input)], dims=dims, mode=mode)), kept)
-
-    return reduce
+@rule("slice")
+def slice_of(g: Graph, input: View, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> View:
+    return taken(g, input, dim, range(input.shape[dim])[start:end:step])
 
 
-def extreme(name: str) -> Rule:
-    def either(g: Graph, input: Any, dim: Any = None, keepdim: bool = False, other: Any = None) -> str | list[str]:
-        if not isinstance(dim, int):
-            return RULES[f"{name}imum"](g, input, dim if other is None else other)
-        g.result = g.result.values
-        return RULES[f"a{name}"](g, input, dim, keepdim)
-
-    return either
+@rule("select")
+def select(g: Graph, input: View, dim: int, index: int) -> View:
+    return g.reshape(taken(g, input, dim, range(input.shape[dim])[index:][:1]), g.shape)
 
 
-def spread(formula: str) -> Rule:
-    def measure(
-        g: Graph, input: Any, dim: Any = (), unbiased: bool = True, keepdim: bool = False, correction: Any = None
-    ) -> str:
-        dims, kept = reduced_axes(input, dim)
-        count = math.prod(input.shape[axis] for axis in dims) - (unbiased if correction is None else correction)
-        mean = g.add("reduce", [input], dims=dims)
-        squares = g.add("reduce", [g.add("formula", [input, mean], formula="pow(x - y, 2)")], dims=dims, mode="sum")
-        return reshaped(g, g.add("formula", [squares], formula=formula.format(count)), kept)
-
-    return measure
+@rule("split unsafe_split split_with_sizes")
+def split(g: Graph, input: View, _: Any, dim: int = 0) -> list[View]:
+    ends = [0, *accumulate(part.shape[dim] for part in g.call.results)]
+    return [taken(g, input, dim, range(*span)) for span in zip(ends, ends[1:], strict=False)]
 
 
-rule("mean")(reduction("mean"))
-rule("sum")(reduction("sum"))
-rule("amax")(reduction("max"))
-rule("amin")(reduction("max", "0 - x"))
-rule("max")(extreme("max"))
-rule("min")(extreme("min"))
-rule("var")(spread("x / {}"))
-# As in PyTorch, equal values get no gradient, where the root's is infinite.
-rule("std")(spread("where(x > 0, sqrt(max(x, 1e-37) / {}), 0)"))
-
-
-@rule("permute")
-def permute(g: Graph, input: Any, *order: Any, dims: Any = None) -> str:
-    return g.permute(g.source(input), [axis % input.dim() for axis in dims or (order if len(order) > 1 else order[0])])
-
-
-@rule("transpose swapaxes")
-def transpose(g: Graph, input: Any, dim0: int, dim1: int) -> str:
-    order = list(range(input.dim()))
-    order[dim0], order[dim1] = order[dim1], order[dim0]
-    return g.permute(g.source(input), order)
-
-
-@rule("expand expand_as")
-def expand(g: Graph, input: Any, *_: Any) -> str:
-    return g.add("expand", [g.source(input, g.result.dim())], shape=list(g.result.shape[1:]))
-
-
-@rule("chunk split")
-def split(g: Graph, input: Any, chunks: Any, dim: int = 0) -> list[str]:
-    lengths = [part.shape[dim] for part in g.result]
-    starts = [sum(lengths[:count]) for count in range(len(lengths))]
-    return [
-        g.add("narrow", [input], dim=dim % input.dim(), start=start, length=length)
-        for start, length in zip(starts, lengths, strict=True)
-    ]
+@rule("unbind")
+def unbind(g: Graph, input: View, dim: int = 0) -> list[View]:
+    return [g.reshape(taken(g, input, dim, range(at, at + 1)), g.shape) for at in range(input.shape[dim])]
 
 
 @rule("glu")
-def glu(g: Graph, input: Any, dim: int = -1) -> str:
-    half = g.result.shape[dim]
-    return g.add("formula", [narrow(g, input, dim, start, half) for start in (0, half)], formula="x * sigmoid(y)")
+def glu(g: Graph, input: View, dim: int = -1) -> View:
+    half = g.shape[dim]
+    return formula(g, "{0} * sigmoid({1})", *(taken(g, input, dim, range(at, at + half)) for at in (0, half)))
 
 
-def rearranging(name: str) -> Rule:
-    """For a function that treats each axis by itself. Where it sends the positions' numbers says what to gather."""
-
-    def rearrange(g: Graph, input: Any, *args: Any, **kwargs: Any) -> str:
-        require(g.result.dim() == input.dim() and not any(map(torch.is_tensor, args)), "it changes the axes")
-        source = g.source(input)
-        for axis, size in enumerate(input.shape):
-            numbers = torch.arange(size).view(-1, *[1] * (input.dim() - axis - 1)).expand(input.shape)
-            moved = getattr(numbers, name)(*args, **kwargs).transpose(0, axis).reshape(g.result.shape[axis], -1)
-            require((moved == moved[:, :1]).all(), "it has no axis")
-            if (indices := moved[:, 0].tolist()) != list(range(size)):
-                require(axis > 0, "it works along the batch axis")
-                source = g.add("gather", [source], dim=axis, indices=indices)
-        return source
-
-    return rearrange
+@rule("flip")
+def flip(g: Graph, input: View, dims: list[int]) -> View:
+    for axis in dims:
+        input = taken(g, input, axis, range(input.shape[axis])[::-1])
+    return input
 
 
-for same in ("repeat", "repeat_interleave", "tile", "flip", "roll"):
-    rule(same)(rearranging(same))
+@rule("roll")
+def roll(g: Graph, input: View, shifts: list[int], dims: Sequence[int] = ()) -> View:
+    require(dims, "it has no axis")
+    for shift, axis in zip(shifts, dims, strict=True):
+        input = taken(g, input, axis, [(at - shift) % input.shape[axis] for at in range(input.shape[axis])])
+    return input
 
 
-@rule("narrow")
-def narrow(g: Graph, input: Any, dim: int, start: int, length: int) -> str:
-    return g.add("narrow", [input], dim=dim % input.dim(), start=start % input.shape[dim], length=length)
+def picked(g: Graph, input: View, dim: int, index: View) -> View:
+    entries = g.values_of(index.node)
+    require(entries.dtype in (torch.int32, torch.int64), "it picks by truth values")
+    return g.reshape(taken(g, input, dim, (entries.flatten() % input.shape[dim]).tolist()), g.shape)
 
 
-@rule("normalize")
-def normalize(g: Graph, input: Any, p: float = 2, dim: int = 1, eps: float = 1e-12, out: None = None) -> str:
-    require(p == 2 and dim % input.dim() > 0, "it has another norm than L2, or works along the batch axis")
-    squares = g.add("reduce", [g.add("formula", [input], formula="x * x")], dims=[dim % input.dim()], mode="sum")
-    return g.add("formula", [input, squares], formula=f"x / sqrt(max(y, {eps**2}))")
+rule("index_select")(picked)
 
 
-@rule("getitem")
-def getitem(g: Graph, input: Any, index: Any) -> str:
-    parts = [part for part in (index if isinstance(index, tuple) else (index,)) if part is not None]
-    require(
-        all(part is ... or type(part) in (int, slice) for part in parts), "its index is more than numbers and slices"
-    )
-    if ... in parts:
-        parts[parts.index(...) : parts.index(...) + 1] = [slice(None)] * (input.dim() - len(parts) + 1)
-    source, shape = g.source(input), list(input.shape)
-    for axis, part in enumerate(parts):
-        kept = range(shape[axis])[slice(part, part + 1 or None) if isinstance(part, int) else part]
-        if len(kept) < shape[axis]:
-            source = g.add("narrow", [source], dim=axis, start=kept.start, length=len(kept), step=kept.step)
-            shape[axis] = len(kept)
-    return reshaped(g, source, shape)
+@rule("index")
+def index(g: Graph, input: View, indices: list[View | None]) -> View:
+    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    require(len(given) == 1, "it has indices for several axes")
+    return picked(g, input, *given[0])
 
 
-@rule("matmul bmm")
-def matmul(g: Graph, input: Any, other: Any) -> str:
-    require(input.dim() > 2, "its rows are the batch")
-    return g.add("matmul", [g.source(value, g.result.dim()) for value in (input, other)])
+def joined(g: Graph, parts: list[View], axis: int, shape: Shape) -> View:
+    parts = [part for part in parts if math.prod(part.shape) > 0]
+    if len(parts) == 1:
+        return parts[0]
+    return Layout.of(g, lead_of(parts), [axis], as_channels=True).apply("concat", parts, shape)
+
+
+rule("cat")(lambda g, tensors, dim=0: joined(g, tensors, dim, g.shape))
+rule("stack")(
+    lambda g, tensors, dim=0: joined(g, [g.reshape(part, resized(g.shape, dim, 1)) for part in tensors], dim, g.shape)
+)
+
+
+def padded(g: Graph, input: View, pad: list[int], mode: str = "constant", value: float | None = None) -> View:
+    for axis, sides in zip(range(input.rank)[::-1], zip(pad[::2], pad[1::2], strict=True), strict=False):
+        if any(sides):
+            layout, shape = Layout.of(g, input, [axis]), resized(input.shape, axis, input.shape[axis] + sum(sides))
+            how = {"axes": [layout.axis(axis)], "sizes": sides, "mode": mode, "numbers": [float(value or 0)]}
+            input = layout.apply("operation", [input], shape, op="pad", **how)
+    return input
+
+
+rule("pad", whole=True)(padded)
+rule("constant_pad_nd")(lambda g, input, pad, value=0: padded(g, input, pad, value=value))

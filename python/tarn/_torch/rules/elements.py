@@ -1,94 +1,157 @@
-"""Functions of each element alone."""
+"""Operators on each element alone."""
 
+import math
 from typing import Any
 
 import torch
 
-from tarn._torch.graph import Graph
-from tarn._torch.rules.table import Rule, require, rule
+from tarn._torch.calls import Node
+from tarn._torch.graph import Graph, require
+from tarn._torch.layouts import Layout, lead_of
+from tarn._torch.rules.table import Rule, rule
+from tarn._torch.views import View
 
 
-def plain(kind: str, **fixed: Any) -> Rule:
-    return lambda g, input: g.each(kind, input, **fixed)
+def each(g: Graph, kind: str, input: View, **options: Any) -> View:
+    return View(g.add(kind, [input.layer], **options), input.axes)
 
 
-for same in ("relu", "relu6", "sigmoid", "tanh", "silu", "mish", "hardsigmoid", "hardswish"):
+def formula(g: Graph, text: str, *operands: Any) -> View:
+    """In the text, {0}, {1} and so on stand for the operands, which are views that broadcast, or numbers."""
+    views = [operand for operand in operands if isinstance(operand, View)]
+    letters = iter(("x", "y", "z", "x4", "x5"))
+    text = text.format(*(next(letters) if isinstance(each, View) else f"({float(each)})" for each in operands))
+    if len(views) == 1:
+        return each(g, "formula", views[0], formula=text)
+    shape = torch.broadcast_shapes(*(view.shape for view in views))
+    views = [view.expand(shape) for view in views]
+    layout, batched = Layout.of(g, lead_of(views)), any(view.layer.batched for view in views)
+    inputs = [layout.enter(view, batched, broadcasts=True) for view in views]
+    layer = g.add("formula", inputs, tuple(torch.broadcast_shapes(*(each.shape for each in inputs))), formula=text)
+    return layout.leave(g.dense(View(layer).expand(layout.shape)))
+
+
+def plain(kind: str) -> Rule:
+    return lambda g, input: each(g, kind, input)
+
+
+def spelled(text: str, *defaults: float) -> Rule:
+    return lambda g, input, *rest: formula(g, text, input, *rest, *defaults[len(rest) :])
+
+
+for same in ("relu", "sigmoid", "tanh", "silu", "mish", "hardsigmoid", "hardswish"):
     rule(same)(plain(same))
-for same in ("abs", "erf", "exp", "log", "sqrt"):
-    rule(same)(plain("formula", formula=f"{same}(x)"))
-rule("neg")(plain("formula", formula="0 - x"))
-rule("rsqrt")(plain("formula", formula="1 / sqrt(x)"))
-rule("square")(plain("formula", formula="x * x"))
-rule("reciprocal")(plain("formula", formula="1 / x"))
-rule("softsign")(plain("formula", formula="x / (1 + abs(x))"))
-rule("log_sigmoid")(plain("formula", formula="0 - softplus(0 - x)"))
-rule("selu")(lambda g, input: g.add("formula", [g.add("elu", [input], alpha=1.6732632424)], formula="1.0507009874 * x"))
-rule("celu")(
-    lambda g, input, alpha=1.0: g.each(
-        "formula", input, formula=f"where(x > 0, x, {alpha} * (exp(min(x, 0) / {alpha}) - 1))"
-    )
-)
-rule("leaky_relu")(lambda g, input, negative_slope=0.01: g.each("leaky_relu", input, negative_slope=negative_slope))
-rule("elu")(lambda g, input, alpha=1.0: g.each("elu", input, alpha=alpha))
-rule("softplus")(
-    lambda g, input, beta=1, threshold=20: g.each("formula", input, formula=f"softplus({beta} * x) / {beta}")
-)
+for same in ("abs", "cos", "erf", "exp", "floor", "log", "sin", "sqrt"):
+    rule(same)(spelled(same + "({0})"))
+FORMULAS = {
+    "neg": "0 - {0}",
+    "rsqrt": "1 / sqrt({0})",
+    "reciprocal": "1 / {0}",
+    "log_sigmoid_forward": "0 - softplus(0 - {0})",
+    "pow": "pow({0}, {1})",
+    "maximum": "max({0}, {1})",
+    "minimum": "min({0}, {1})",
+    "clamp_min": "where({0} < {1}, {1}, {0})",  # at a bound the gradient passes
+    "clamp_max": "where({0} > {1}, {1}, {0})",
+    "where": "where({0}, {1}, {2})",
+    "masked_fill": "where({1}, {2}, {0})",
+    "gt": "{0} > {1}",
+    "lt": "{0} < {1}",
+    "eq": "{0} == {1}",
+    "ne": "1 - ({0} == {1})",
+    "ge": "({0} > {1}) + ({0} == {1})",
+    "le": "({0} < {1}) + ({0} == {1})",
+    "logical_not bitwise_not": "{0} == 0",
+    "logical_and bitwise_and": "where({0} == 0, 0, 1 - ({1} == 0))",
+    "logical_or bitwise_or": "where({0} == 0, 1 - ({1} == 0), 1)",
+}
+for names, text in FORMULAS.items():
+    rule(names)(spelled(text))
+rule("softplus")(spelled("where({1} * {0} > {2}, {0}, softplus({1} * {0}) / {1})", 1, 20))
+rule("elu")(spelled("{2} * where({0} > 0, {0}, {1} * (exp(min({0}, 0) * {3}) - 1))", 1, 1, 1))
+rule("celu")(spelled("where({0} > 0, {0}, {1} * (exp(min({0}, 0) / {1}) - 1))", 1))
+rule("leaky_relu")(lambda g, input, slope=0.01: each(g, "leaky_relu", input, negative_slope=slope))
+rule("hardtanh")(lambda g, input, low=-1, high=1: each(g, "hardtanh", input, min_val=low, max_val=high))
+rule("clone alias detach")(lambda g, input, memory_format=None: input)
+
+
+@rule("to_copy")
+def cast(g: Graph, input: View, **_: Any) -> View:
+    return formula(g, FORMULAS["ne"], input, 0) if g.call.results[0].dtype == torch.bool else input
+
+
+rule("copy")(lambda g, target, source, non_blocking=False: source.expand(g.shape))
 
 
 @rule("gelu")
-def gelu(g: Graph, input: Any, approximate: str = "none") -> str:
+def gelu(g: Graph, input: View, approximate: str = "none") -> View:
     if approximate == "none":
-        return g.each("gelu", input)
-    return g.each("formula", input, formula="0.5 * x * (1 + tanh(0.7978845608 * (x + 0.044715 * x * x * x)))")
+        return each(g, "gelu", input)
+    return formula(g, "0.5 * {0} * (1 + tanh(0.7978845608 * ({0} + 0.044715 * {0} * {0} * {0})))", input)
 
 
-@rule("hardtanh")
-def hardtanh(g: Graph, input: Any, min_val: float = -1, max_val: float = 1) -> str:
-    return g.each("hardtanh", input, min_val=min_val, max_val=max_val)
+@rule("clamp")
+def clamp(g: Graph, input: View, min: Any = None, max: Any = None) -> View:
+    above = input if min is None else formula(g, FORMULAS["clamp_min"], input, min)
+    return above if max is None else formula(g, FORMULAS["clamp_max"], above, max)
 
 
-@rule("clamp clip")
-def clamp(g: Graph, input: Any, min: float | None = None, max: float | None = None) -> str:
-    require(not any(map(torch.is_tensor, (min, max))), "its bounds are tensors")
-    # At a bound the gradient passes.
-    above = "x" if min is None else f"where(x < {min}, {min}, x)"
-    return g.each("formula", input, formula=above if max is None else f"where(x > {max}, {max}, {above})")
+@rule("prelu", whole=True)
+def prelu(g: Graph, input: View, weight: View) -> View:
+    tensors = {"weight": g.reshape(weight, [math.prod(weight.shape)]) if weight.rank != 1 else weight}
+    return Layout.by_rows(g, input).apply("prelu", [input], g.shape, tensors, num_parameters=math.prod(weight.shape))
 
 
-def dropping(kind: str) -> Rule:
-    def drop(g: Graph, input: Any, p: float = 0.5, training: bool = True, train: bool = True) -> str:
-        return g.add(kind, [input], p=p) if training and train and p > 0 else g.source(input)
-
-    return drop
-
-
-rule("dropout")(dropping("dropout"))
-rule("dropout#d")(dropping("channel_dropout"))
-
-
-def arithmetic(kind: str, formula: str) -> Rule:
-    def combine(g: Graph, input: Any, other: Any, *, alpha: float = 1) -> str:
-        require(alpha == 1 or kind in ("add", "sub"), "it has an alpha")
-        scaled = formula if alpha == 1 else formula.replace("y", f"({alpha}) * y")
-        if kind == "mul" and (mask := g.masks.get(id(other))) and mask[1]:
-            return g.add("drop_path", [input], p=1 - mask[0])
-        if not torch.is_tensor(input):  # as in torch.pow(2, x)
-            return g.each("formula", other, formula=scaled.replace("x", f"({float(input)})").replace("y", "x"))
-        if not torch.is_tensor(other):
-            return g.each("formula", input, formula=scaled.replace("y", f"({float(other)})"))
-        inputs = [g.source(value, g.result.dim()) for value in (input, other)]
-        return g.add("formula", inputs, formula=scaled) if kind == "formula" or alpha != 1 else g.add(kind, inputs)
+def summed(text: str) -> Rule:
+    def combine(g: Graph, input: Any, other: Any, alpha: float = 1) -> View:
+        require(g.call.results[0].dtype != torch.bool, "it adds truth values")
+        return formula(g, text if alpha != 1 else text.replace("{2} * ", ""), input, other, alpha)
 
     return combine
 
 
-rule("add radd")(arithmetic("add", "x + y"))
-rule("sub")(arithmetic("sub", "x - y"))
-rule("mul rmul")(arithmetic("mul", "x * y"))
-rule("rsub")(arithmetic("formula", "y - x"))
-rule("div truediv true_divide")(arithmetic("formula", "x / y"))
-rule("rdiv rtruediv")(arithmetic("formula", "y / x"))
-rule("pow")(arithmetic("formula", "pow(x, y)"))
-rule("rpow")(arithmetic("formula", "pow(y, x)"))
-rule("maximum")(arithmetic("formula", "max(x, y)"))
-rule("minimum")(arithmetic("formula", "min(x, y)"))
+rule("add")(summed("{0} + {2} * {1}"))
+rule("sub")(summed("{0} - {2} * {1}"))
+rule("rsub")(summed("{1} - {2} * {0}"))
+
+
+@rule("div")
+def div(g: Graph, input: Any, other: Any, rounding_mode: str | None = None) -> View:
+    require(rounding_mode is None, "it rounds")
+    return formula(g, "{0} / {1}", input, other)
+
+
+def mask_of(node: Any) -> tuple[float, float] | None:
+    """For random zeros and ones, or a multiple of them: the share that is kept, and the factor."""
+    match node:
+        case Node(call=call) if call is not None:
+            match call.name, call.args:
+                case "bernoulli", (_, float(share)):
+                    return share, 1
+                case "bernoulli", (_,) if call.in_place:  # a default is left out
+                    return 0.5, 1
+                case "div", (mask, float(divisor)) if inner := mask_of(mask):
+                    return inner[0], inner[1] / divisor
+                case "floor", (Node(call=total),) if total and total.name == "add":
+                    noise, share = total.args
+                    return (share, 1) if noise.call and noise.call.name == "rand" and type(share) is float else None
+    return None
+
+
+@rule("mul")
+def mul(g: Graph, input: Any, other: Any) -> View:
+    """A model of its own needs a dropout layer in place of a mask."""
+    mask = mask_of(other.node) if g.batch and isinstance(other, View) else None
+    if mask is None or input.repeats or input.shape != g.shape or other.rank != input.rank:
+        return formula(g, "{0} * {1}", input, other)
+    share, factor = mask
+    if other.shape == input.shape:
+        dropped = each(g, "dropout", input, p=1 - share)
+    else:
+        kinds = {input.shape[:axes] + (1,) * (input.rank - axes): axes for axes in (2, 1)}
+        require(other.shape in kinds, "of random numbers, Tarn has only dropout and stochastic depth")
+        is_per_sample = kinds[other.shape] == 1
+        stays = is_per_sample and input.axes[0] == View(input.layer).axes[0]
+        layout = Layout.of(g, input) if stays else Layout.by_rows(g, input)
+        dropped = layout.apply("drop_path" if is_per_sample else "channel_dropout", [input], g.shape, p=1 - share)
+    return dropped if math.isclose(share * factor, 1) else formula(g, "{0} * {1}", dropped, share * factor)

@@ -1,31 +1,22 @@
-"""The table of rules, and what they all need."""
+"""The table of rules."""
 
 from collections.abc import Callable
-from typing import Any
 
-from tarn._torch.graph import Unsupported
+from tarn._torch.views import View
 
-Rule = Callable[..., str | list[str]]
+Rule = Callable[..., View | list[View]]
+# By the operator's name, without the underscores at its ends.
 RULES: dict[str, Rule] = {}
+# The names that are those of functions in torch.nn.functional, which the tracer does not look into.
+WHOLE_FUNCTIONS: set[str] = set()
 
 
-def rule(names: str) -> Callable[[Rule], Rule]:
+def rule(names: str, whole: bool = False) -> Callable[[Rule], None]:
     """In a name, # stands for 1, 2 and 3."""
 
-    def register(function: Rule) -> Rule:
-        RULES.update({name.replace("#", axes): function for name in names.split() for axes in "123"})
-        return function
+    def register(function: Rule) -> None:
+        own = {name.replace("#", axes): function for name in names.split() for axes in "123"}
+        RULES.update(own)
+        WHOLE_FUNCTIONS.update(own if whole else ())
 
     return register
-
-
-def require(condition: Any, cause: str) -> None:
-    if not condition:
-        raise Unsupported(cause)
-
-
-def sizes(value: Any) -> Any:
-    """PyTorch lets a list of one stand for all axes, and an empty one for the default."""
-    if not isinstance(value, list | tuple):
-        return value
-    return list(value) if len(value) > 1 else next(iter(value), None)

@@ -180,11 +180,13 @@ def make_optimizer(config: Table, parameters: Iterable[Tensor], **extra: bool) -
     return optimizer
 
 
-def make_step(config: Table, device: str, channels_last: bool, **extra: bool) -> Callable[[], None]:
+def make_step(
+    config: Table, device: str, channels_last: bool, wrap: Callable[[Any], Any] = lambda net: net, **extra: bool
+) -> Callable[[], None]:
     """One training step on a fixed random batch, which is what `tarn bench` times."""
     layouts = {3: torch.channels_last, 4: torch.channels_last_3d} if channels_last else {}
     layout = layouts.get(len(config["model"]["input"]), torch.contiguous_format)
-    network = Network(config).to(device, memory_format=layout)
+    network = wrap(Network(config).to(device, memory_format=layout))
     optimizer = make_optimizer(config, network.parameters(), **extra)
     size = batch_size(config)
     batch = torch.randn(size, *config["model"]["input"], device=device).contiguous(memory_format=layout)

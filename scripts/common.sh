@@ -40,6 +40,31 @@ install_python_tools() {
   pip install --quiet ruff==0.17.8 mypy==2.5.0 'numpy<2.4' 'scikit-build-core<2' 'nanobind<3' auditwheel patchelf
 }
 
+# Builds the wheel into build-python/dist, with the libraries that it needs inside, and sets $wheel.
+build_wheel() {
+  install_packages "${build_packages[@]}"
+  install_python_tools
+  local folder=$root/build-python options=()
+  [[ ${TARN_PRESET:-} != strict ]] || options+=(--config-settings=cmake.define.TARN_WERROR=ON)
+  rm -rf "$folder"/{bare,dist}
+  CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$folder/bare" \
+    --config-settings=build-dir="$folder" "${options[@]}" "$root"
+  auditwheel repair --wheel-dir "$folder/dist" "$folder"/bare/*.whl 2>&1 | tail -1 >&2
+  wheel=$(echo "$folder"/dist/*.whl)
+}
+
+# Sets $PYTHON, unless it is set, to one with today's PyTorch and others' models and trainers. Gives it a new wheel.
+install_beside_torch() {
+  build_wheel
+  if [[ -z ${PYTHON:-} ]]; then
+    install_packages libgl1 libglib2.0-0 # for Ultralytics' OpenCV
+    PYTHON=$root/build/torch-venv/bin/python
+    [[ -x $PYTHON ]] || /usr/bin/python3 -m venv "$root/build/torch-venv"
+    "$PYTHON" -m pip install --quiet pytest onnxruntime timm segmentation_models_pytorch monai einops ultralytics lightning
+  fi
+  "$PYTHON" -m pip install --quiet --force-reinstall --no-deps "$wheel"
+}
+
 # configure PRESET [CMAKE_OPTION...]
 configure() { cmake -S "$root" --preset "$@" >&2; }
 

@@ -1,6 +1,6 @@
 """Train small convolutional networks on a CPU: from a folder or a recipe, from arrays, or from a PyTorch module."""
 
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from tarn import _libstdcxx  # noqa: F401  (it has to come before the module)
 from tarn._core import Error
@@ -8,7 +8,24 @@ from tarn._core import version as __version__
 from tarn._model import Features, Model, load
 from tarn._training import Look, look, recipes, train
 
-__all__ = ["Error", "Features", "Look", "Model", "__version__", "from_torch", "load", "look", "recipes", "train"]
+__all__ = ["Error", "FallbackWarning", "Features", "Look", "Model", "__version__"]
+__all__ += ["accelerate", "from_torch", "load", "look", "recipes", "train"]
+
+Module = TypeVar("Module")
+
+
+class FallbackWarning(UserWarning):
+    """Says which part of an accelerated module stays in PyTorch, and why."""
+
+
+def accelerate(module: Module, **tables: Any) -> Module:
+    """A `torch.nn.Module` with the very same parameters and buffers, whose forward and backward pass run in Tarn.
+
+    What Tarn cannot take stays in PyTorch, with a FallbackWarning. The one table is `device`.
+    """
+    from tarn._torch import accelerate
+
+    return cast(Module, accelerate.accelerate(module, tables))
 
 
 def from_torch(module: Any, example: Any, **tables: Any) -> Model:

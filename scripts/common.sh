@@ -53,14 +53,16 @@ build_wheel() {
   wheel=$(echo "$folder"/dist/*.whl)
 }
 
-# Sets $PYTHON, unless it is set, to one with today's PyTorch and others' models and trainers. Gives it a new wheel.
+# Sets $PYTHON, unless it is set, to one with PyTorch 2 and others' models and trainers. Gives it a new wheel.
 install_beside_torch() {
   build_wheel
   if [[ -z ${PYTHON:-} ]]; then
     install_packages libgl1 libglib2.0-0 # for Ultralytics' OpenCV
     PYTHON=$root/build/torch-venv/bin/python
     [[ -x $PYTHON ]] || /usr/bin/python3 -m venv "$root/build/torch-venv"
-    "$PYTHON" -m pip install --quiet pytest onnxruntime timm segmentation_models_pytorch monai einops ultralytics lightning
+    # MONAI needs parts of torch.jit that later versions drop.
+    "$PYTHON" -m pip install --quiet 'torch==2.13.*' torchvision pytest onnxruntime timm segmentation_models_pytorch \
+      monai einops ultralytics lightning
   fi
   "$PYTHON" -m pip install --quiet --force-reinstall --no-deps "$wheel"
 }

@@ -5,7 +5,9 @@ import pickle
 import random
 import threading
 import warnings
+from operator import setitem
 
+import numpy as np
 import pytest
 import tarn
 from torch_models import ACROSS_KINKS, MODULES, Calls, Reversed, after, assert_near, assert_same_step, count_calls
@@ -23,7 +25,7 @@ def pair(module):
 
 def small():
     torch.manual_seed(0)
-    return nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.Dropout(0.25), nn.Conv2d(4, 2, 3))
+    return nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(True), nn.Dropout(0.25), nn.Conv2d(4, 2, 3))
 
 
 def nodes_in_tarn(tensor):
@@ -115,6 +117,45 @@ class Found:
     score: object
 
 
+@dataclasses.dataclass(slots=True)
+class Settings:
+    gain: float = 1
+
+
+def clamped_unseen(x):
+    with torch.no_grad():
+        x.clamp_(-0.5, 0.5)
+    return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.clamp(0, 1) + x.clamp_min(0) + x.clamp(max=1) + x.masked_fill(x < 0, 0),
+        lambda x: x.max(1)[0] + x.min(-1)[0] * 2 + x.amax(1) * 3 + x.max(),
+        lambda x: torch.maximum(x, x.flip(1)) + x.abs() + x.relu() + F.relu6(x) + F.leaky_relu(x) + F.hardtanh(x),
+        lambda x: F.hardswish(x) + F.hardsigmoid(x) + F.elu(x, 0.5) + x.norm(1, 1, True) + x.norm(2, 1, True),
+        lambda x: x + (x.round() - x).detach() + x * x.sign() + x.ceil(),
+        lambda x: F.cosine_similarity(x[:, :3], x[:, 3:]),
+        clamped_unseen,
+    ],
+)
+def test_gradients_are_pytorchs_at_ties_and_kinks_and_past_no_grad(function):
+    fast, plain = pair(Calls(lambda m, x: function(x * m.gain), gain=nn.Parameter(torch.ones(1))))
+    torch.manual_seed(0)
+    for x in torch.randint(-5, 6, (3, 40, 6)) / 2:
+        assert nodes_in_tarn(assert_same_step(fast, plain, x)) == [1, 0]
+
+
+def test_a_wrong_rule_would_be_noticed(monkeypatch):
+    from tarn._torch.rules import RULES
+
+    for kind, text in (("results", "0 * {0}"), ("gradients", "{0} + 1e-5 * sin(1e6 * {0})")):
+        monkeypatch.setitem(RULES, "clone", tarn._torch.rules.elements.spelled(text))
+        with pytest.warns(tarn.FallbackWarning, match=f"{kind} differ"):
+            assert_same_step(*pair(Calls(lambda m, x: x.clone())), torch.randn(50))
+
+
 def test_it_takes_several_inputs_and_gives_nested_outputs():
     class Two(nn.Module):
         def __init__(self):
@@ -203,6 +244,26 @@ def test_it_follows_what_changes_between_calls(monkeypatch):
         assert nodes_in_tarn(assert_same_step(fast, plain, x)) == [1, 0]
 
 
+def test_it_follows_slots_computed_names_and_long_tables():
+    def forward(m, x):
+        return x * m.settings.gain * getattr(m, f"scale{x.dim()}") * m.table[5] * float(m.array[5])
+
+    fast = tarn.accelerate(Calls(forward, settings=Settings(), scale1=1, table=[1] * 20000, array=np.ones(20000)))
+    changes = [
+        (setattr, fast.settings, "gain"),
+        (setattr, fast, "scale1"),
+        (setitem, fast.table, 5),
+        (setitem, fast.array, 5),
+    ]
+    for count, (change, *place) in enumerate(changes):
+        assert fast(torch.ones(1)) == 2**count
+        change(*place, 2)
+    assert fast(torch.ones(1)) == 16
+    fast.array = np.ones(10**6)
+    with pytest.warns(tarn.FallbackWarning, match="too many to watch"):
+        assert fast(torch.ones(1)) == 8
+
+
 def test_a_tensor_that_the_module_keeps_is_there_after_each_call():
     def forward(m, x):
         m.kept[0] = m.first(x)
@@ -280,8 +341,9 @@ def test_other_types_than_float32_stay_in_pytorch_with_one_warning():
 def test_pytorchs_tools_see_the_plain_module():
     fast, x = tarn.accelerate(nn.Sequential(nn.LazyConv2d(2, 3), nn.Tanh())), torch.randn(2, 3, 8, 8)
     assert [nodes_in_tarn(fast(x)) for _ in range(2)] == [[0, 1], [1, 0]]
-    for transform in (lambda: torch.jit.trace(fast, x), lambda: torch.fx.symbolic_trace(fast)):
-        torch.testing.assert_close(transform()(x * 2), fast(x * 2))
+    exported = torch.export.export(fast, (x,)).module() if hasattr(torch, "export") else torch.jit.trace(fast, x)
+    for twin in (exported, torch.fx.symbolic_trace(fast)):
+        torch.testing.assert_close(twin(x * 2), fast(x * 2))
     dual = torch.autograd.forward_ad
     with dual.dual_level():
         assert dual.unpack_dual(fast(dual.make_dual(x, x))).tangent.shape == (2, 2, 6, 6)

@@ -12,7 +12,8 @@ import torch
 from tarn import FallbackWarning, _core
 from tarn._model import check_tables
 from tarn._torch.calls import Node, Refusal, Unsupported, leaves_of, map_leaves
-from tarn._torch.hooks import BACKWARD, FORWARD, places_in, refuse_hooks
+from tarn._torch.comparison import compare
+from tarn._torch.hooks import BACKWARD, FORWARD, check_module, places_in, refuse_hooks
 from tarn._torch.program import Blocks, Memory, Program
 from tarn._torch.tracer import CHECKPOINT, Tracer, is_called_from
 from tarn._torch.watch import PLAIN, Watch, traits_of
@@ -20,8 +21,6 @@ from tarn._torch.watch import PLAIN, Watch, traits_of
 MOST_PLANS = 16
 # Once a part has made that many, it makes one more for every so many calls, since a plan costs several steps.
 CALLS_PER_PLAN = 32
-# Rounding alone stays far below this share of an output's norm.
-MOST_DEVIATION = 0.05
 TRANSFORMS = (CHECKPOINT, "torch._functorch", "functorch", "torch.fx")
 
 autocasts = torch.is_autocast_cpu_enabled if torch.__version__ < "2.4" else partial(torch.is_autocast_enabled, "cpu")
@@ -125,8 +124,9 @@ class Part:
         """The traced pass is a real one. Its result stands if Tarn cannot take over."""
         self.credit -= 1
         places, place = places_in(self.engine.module), self.place()
-        watch, arguments, dice = Watch(self.module), Watch((args, kwargs)), torch.get_rng_state()
+        watch, dice = None, torch.get_rng_state()
         try:
+            watch, arguments = Watch(self.module), Watch((args, kwargs))
             self.check_call(places, args, kwargs)
             tracer = Tracer(places, place, inputs, folds=False)
         except (Refusal, Unsupported) as cause:
@@ -149,11 +149,14 @@ class Part:
                 raise tracer.refusal
             check_trace(tracer, watch, arguments, nodes)
             program = Program(tracer, (result, kept), nodes, self.engine.device(), self.memory)
-            tracer.undo()
-            torch.set_rng_state(dice)
-            own, kept = program(inputs)
-            if any(map(deviates, leaves_of(own), leaves_of(result))):
-                raise Unsupported("Tarn's results differ from PyTorch's")
+
+            def run_instead() -> Any:
+                tracer.undo()
+                torch.set_rng_state(dice)
+                return program(inputs)
+
+            compare(run_instead(), (result, kept), inputs, [leaf.tensor for leaf in tracer.leaves if leaf.learns])
+            own, kept = run_instead()
         except (Refusal, Unsupported, _core.Error) as cause:
             self.refuse(kind, watch, cause)
             return result
@@ -197,16 +200,10 @@ def check_trace(tracer: Tracer, watch: Watch, arguments: Watch, nodes: Any) -> N
             raise Unsupported(f"it gives a {type(value).__name__}, which Tarn cannot look into")
 
 
-def deviates(own: Any, wanted: Any) -> bool:
-    with torch.no_grad():
-        own, wanted = (torch.where(wanted.isfinite(), each, each.new_zeros(())).double() for each in (own, wanted))
-        return not (own - wanted).norm() <= MOST_DEVIATION * wanted.norm() + 1e-5 * wanted.numel() ** 0.5
-
-
 def is_transformed() -> bool:
     """Whether one of PyTorch's tools is to see the operators: to export, compile or count them, or for a checkpoint."""
-    compiles = getattr(getattr(torch, "compiler", None), "is_compiling", bool)()
-    if compiles or torch.jit.is_tracing() or getattr(torch._C, "_len_torch_dispatch_stack", int)():
+    signs = (("compiler", "is_compiling"), ("jit", "is_tracing"), ("_C", "_len_torch_dispatch_stack"))
+    if any(getattr(getattr(torch, part, None), sign, bool)() for part, sign in signs):  # each version lacks some
         return True
     return torch.autograd.forward_ad._current_level >= 0 or is_called_from(TRANSFORMS)
 
@@ -223,8 +220,7 @@ def traced() -> Iterator[None]:
 def accelerate(module: Any, tables: dict[str, Any]) -> Any:
     """The result is of a subclass, and has the module's own dict of attributes."""
     check_tables(tables, "device")
-    if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
-        raise _core.Error(f"expected a torch.nn.Module that is not scripted, got {type(module).__name__}")
+    check_module(module)
     if "forward" in vars(module):
         raise _core.Error(f"{type(module).__name__}: its forward has been replaced, as by torch.compile")
     module = getattr(type(module), "_tarn_original", [module])[0]

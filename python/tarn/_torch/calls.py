@@ -105,7 +105,6 @@ def replay(calls: list[Call], values: dict[Node, Any]) -> None:
 
     for call in calls:
         args, kwargs = map_leaves(value_of, (call.args, call.kwargs), Node)
-        first = args[0].clone() if call.in_place else None
         with torch.set_grad_enabled(call.keeps_grad):
-            result = call.function(*(args if first is None else (first, *args[1:])), **kwargs)
+            result = call.function(*((args[0].clone(), *args[1:]) if call.in_place else args), **kwargs)
         values |= zip(call.results, leaves_of(result), strict=True)

@@ -13,7 +13,7 @@ from tarn._exit import in_library
 from tarn._model import Model, Origin, Weights, check_tables
 from tarn._torch.calls import Node, Refusal, Unsupported
 from tarn._torch.graph import Graph, entries_of, full_name, owners_of, require
-from tarn._torch.hooks import BACKWARD, NO_HOOKS, places_in, refuse_hooks
+from tarn._torch.hooks import BACKWARD, NO_HOOKS, check_module, places_in, refuse_hooks
 from tarn._torch.tracer import Tracer
 from tarn._torch.translation import Translation
 from tarn._torch.views import Layer, View
@@ -130,8 +130,7 @@ def conversion_of(module: Any, example: Any) -> Conversion:
 
 def convert(module: Any, example: Any, tables: dict[str, Any]) -> Model:
     check_tables(tables, "device", "task")
-    if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
-        raise _core.Error(f"expected a torch.nn.Module that is not scripted, got {type(module).__name__}")
+    check_module(module)
     example = torch.tensor(as_numpy(example, "example").astype(np.float32))
     if example.dim() < 2 or example.numel() == 0:
         raise _core.Error(f"example: expected a batch of samples, got {list(example.shape)}")
@@ -182,5 +181,5 @@ def check_outputs(model: Model, module: Any, example: Any) -> None:
     if not miss <= TOLERANCE * np.abs(wanted).max(initial=1e-30, where=finite):
         raise _core.Error(
             f"{place}: in inference its outputs differ from its layers' by {miss:.3g}. Does it have a dropout that "
-            "ignores self.training, or take another path in eval mode?"
+            "ignores self.training, take another path in eval mode, or compute with the batch's size?"
         )

@@ -5,11 +5,17 @@ from typing import Any
 
 import torch
 
+from tarn import _core
 from tarn._torch.calls import Refusal
 
 NO_HOOKS = "Tarn derives the gradients from the forward pass alone, and would train without it"
 BACKWARD = ("backward", "backward_pre", "post_accumulate_grad", "global_backward", "global_backward_pre")
 FORWARD = ("forward", "forward_pre", "global_forward", "global_forward_pre")
+
+
+def check_module(module: Any) -> None:
+    if not isinstance(module, torch.nn.Module) or any(kind.__name__ == "ScriptModule" for kind in type(module).__mro__):
+        raise _core.Error(f"expected a torch.nn.Module that is not scripted, got {type(module).__name__}")
 
 
 def place_of(name: str, part: Any) -> str:

@@ -35,6 +35,11 @@ def host_randomness() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
+def straight_through(old: Any, new: Any) -> Any:
+    """After a write under no_grad, a tensor has the new values and the old graph."""
+    return new + torch.where(old.isfinite(), old - old.detach(), torch.zeros_like(new))
+
+
 def callers() -> Iterator[Any]:
     """The frames, from the innermost, up to the start of a trace."""
     frame: Any = sys._getframe()
@@ -267,6 +272,11 @@ class Tracer:
         if call.in_place:
             self.aliases.note_write(args[0], f"{self.spelling} in {call.place}")
         self.add_call(call, result, parts)
+        if call.in_place and not call.keeps_grad and call.args[0].learns:
+            operands = call.args[0], self.read(result)
+            self.add_call(
+                Call("straight_through", straight_through, operands, {}, call.place, call.spelling, True), result
+            )
 
     def is_fixed_leaf(self, node: Node) -> bool:
         return node.call is None and self.is_fixed(node.tensor)

@@ -7,6 +7,7 @@ import torch
 from tarn._torch.calls import Call, Node, Refusal, Unsupported, calls_for, map_leaves
 from tarn._torch.graph import Graph, require
 from tarn._torch.rules import RULES
+from tarn._torch.rules.elements import detached
 from tarn._torch.views import Layer, View
 
 
@@ -48,7 +49,7 @@ class Translation:
         for node, view in zip(call.results, views if isinstance(views, list) else [views], strict=False):
             require(view.shape == node.shape, f"Tarn's layer would give {list(view.shape)}, and not {list(node.shape)}")
             if not first.learns and any(operand.learns for operand in operands):
-                view = View(self.g.add("operation", [view.layer], op="detach"), view.axes)
+                view = detached(self.g, view)
             self.views[node] = view
 
     def output(self, node: Node, place: str) -> Layer:

@@ -1,7 +1,8 @@
 """The Python state on which a forward pass can depend, and whether that is still the same.
 
 It starts at a module's `forward`, and follows each name that the code mentions, through attributes, globals and
-closures, into the functions that it finds there. So a dropout's rate is watched, and a trainer's log is not.
+closures, into the functions that it finds there. So a dropout's rate is watched, and a trainer's log is not. Where
+code computes names, all numbers, tensors and containers among the attributes are watched too.
 """
 
 import pickle
@@ -13,16 +14,21 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from operator import getitem, is_
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
+from tarn._torch.calls import Unsupported
+
 PLAIN = (type(None), bool, int, float, str, bytes, torch.Size, torch.dtype, torch.device, torch.memory_format)
 FIRST_NAMES = {"forward", "training", "__call__", "__getattr__", "__getitem__", "__iter__"}
-# A longer container is data, of which only the length is watched.
-MOST_ITEMS = 10_000
+COMPUTES_NAMES = {"getattr", "hasattr", "vars", "__dict__", "__getattribute__", "attrgetter"}
+DATA = (*PLAIN, torch.Tensor, np.ndarray, np.generic, tuple, list, dict)
+IS_GONE = (LookupError, AttributeError, ValueError)
+# Each call looks at them all.
+MOST_ITEMS = 200_000
 # A container, and a key or an index in it.
 Slot = tuple[Any, Any]
 
@@ -52,10 +58,11 @@ def is_same(now: Any, before: Any) -> bool:
 class Watch:
     def __init__(self, root: Any) -> None:
         self.names = set(FIRST_NAMES)
+        self.computes_names, self.items = False, 0
         self.seen: dict[int, Any] = {}
         self.waiting = [root]
-        # The attributes of objects, and the names in them that have not been mentioned so far.
-        self.unread: list[tuple[Any, set[str]]] = []
+        # The attributes of objects, the names in them that are not watched so far, and whether they are an instance's.
+        self.unread: list[tuple[Any, set[str], bool]] = []
         # Kept apart, so that `holds` loops in C.
         self.containers: list[Any] = []
         self.keys: list[Any] = []
@@ -69,9 +76,13 @@ class Watch:
         while self.waiting:
             while self.waiting:
                 self.visit(self.waiting.pop())
-            for attributes, names in self.unread:
-                self.watch(attributes, names & self.names)
-                names -= self.names
+            for attributes, names, takes_any_name in self.unread:
+                is_open = self.computes_names and takes_any_name
+                wanted = {
+                    name for name in names if name in self.names or (is_open and isinstance(attributes[name], DATA))
+                }
+                self.watch(attributes, wanted)
+                names -= wanted
         self.state = self.read_state()
         self.unread.clear()
 
@@ -79,7 +90,7 @@ class Watch:
         return id(value) in self.seen
 
     def holds(self) -> bool:
-        with suppress(LookupError, ValueError):
+        with suppress(*IS_GONE):
             now = [*map(getitem, self.containers, self.keys)]
             is_alike = all(map(is_, now, self.values)) or all(map(is_same, now, self.values))
             return is_alike and self.read_state() == self.state
@@ -92,7 +103,7 @@ class Watch:
     def new_tensors(self) -> list[Any]:
         """Those that the pass has put in the place of others, as a layer does that keeps its result."""
         for where, key, before in zip(self.containers, self.keys, self.values, strict=True):
-            with suppress(LookupError, ValueError):
+            with suppress(*IS_GONE):
                 if where[key] is not before and torch.is_tensor(before) and torch.is_tensor(where[key]):
                     self.written.append((where, key))
         return [where[key] for where, key in self.written]
@@ -113,7 +124,13 @@ class Watch:
         self.seen = {key: value for key, value in self.seen.items() if key not in unread}
         self.state = self.state[0], (traits, [True] * len(self.idle)), self.state[2]
 
+    def count(self, items: int) -> None:
+        self.items += items
+        if self.items > MOST_ITEMS:
+            raise Unsupported(f"its code names more than {MOST_ITEMS} values outside tensors, too many to watch")
+
     def watch(self, container: Any, keys: Any) -> None:
+        self.count(len(keys))
         for key in keys:
             self.containers.append(container)
             self.keys.append(key)
@@ -132,48 +149,53 @@ class Watch:
             parts = ("__func__", "__self__", "fget", "func", "args", "keywords")
             self.waiting += [getattr(value, name, None) for name in parts]
         elif isinstance(value, np.ndarray | set | random.Random | np.random.Generator | np.random.RandomState | count):
-            if getattr(value, "size", 0) <= MOST_ITEMS:
-                self.probes.append(partial(repr if isinstance(value, set | count) else pickle.dumps, value))
+            self.count(getattr(value, "size", 0))
+            self.probes.append(partial(repr if isinstance(value, set | count) else pickle.dumps, value))
         elif isinstance(value, type | ModuleType):
             if not is_library(value.__module__ if isinstance(value, type) else value.__name__):
-                self.unread.append((vars(value), set(vars(value))))
+                self.unread.append((vars(value), set(vars(value)), False))
             self.waiting += getattr(value, "__mro__", ())
         else:
             self.visit_object(value)
 
     def visit_function(self, function: Any) -> None:
         self.waiting.append(getattr(function, "__wrapped__", None))
-        if is_library(function.__globals__.get("__name__")):
+        if is_library(package := function.__globals__.get("__name__", "")):
             return
         names = set(names_in(function.__code__))
         self.names |= names
+        self.computes_names |= bool(names & COMPUTES_NAMES) and not package.startswith("torch.")
         self.watch(function.__globals__, names & function.__globals__.keys())
         self.waiting += [function.__defaults__, function.__kwdefaults__]
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # it is empty
-                self.watch(Cell(cell), [0])
+                self.watch(Attributes(cell), ["cell_contents"])
 
     def visit_object(self, value: Any) -> None:
         if isinstance(value, tuple):
-            self.waiting += value[:MOST_ITEMS]
+            self.count(len(value))
+            self.waiting += value
         elif isinstance(value, dict | list | deque):
             self.sized.append(value)
-            if len(value) <= MOST_ITEMS:
-                self.watch(value, list(value) if isinstance(value, dict) else range(len(value)))
+            self.watch(value, list(value) if isinstance(value, dict) else range(len(value)))
+        self.waiting.append(type(value))
         if isinstance(attributes := getattr(value, "__dict__", None), dict):
-            self.waiting.append(type(value))
             self.sized.append(attributes)
-            self.unread.append((attributes, set(attributes)))
+            self.unread.append((attributes, set(attributes), True))
+        if hasattr(type(value), "__slots__"):
+            members = (each for kind in type(value).__mro__ for each in vars(kind).items())
+            slots = {name for name, member in members if isinstance(member, MemberDescriptorType)}
+            self.unread.append((Attributes(value), {name for name in slots if hasattr(value, name)}, True))
 
 
-class Cell:
-    """A variable of a closure, as a container."""
+class Attributes:
+    """Those of an object without a dict, as a container."""
 
-    def __init__(self, cell: Any) -> None:
-        self.cell = cell
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
 
-    def __getitem__(self, _: int) -> Any:
-        return self.cell.cell_contents
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self.owner, name)
 
-    def __setitem__(self, _: int, value: Any) -> None:
-        self.cell.cell_contents = value
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self.owner, name, value)

@@ -16,6 +16,10 @@ def each(g: Graph, kind: str, input: View, **options: Any) -> View:
     return View(g.add(kind, [input.layer], **options), input.axes)
 
 
+def detached(g: Graph, input: View) -> View:
+    return each(g, "operation", input, op="detach")
+
+
 def formula(g: Graph, text: str, *operands: Any) -> View:
     """In the text, {0}, {1} and so on stand for the operands, which are views that broadcast, or numbers."""
     views = [operand for operand in operands if isinstance(operand, View)]
@@ -51,7 +55,11 @@ FORMULAS = {
     "pow": "pow({0}, {1})",
     "maximum": "max({0}, {1})",
     "minimum": "min({0}, {1})",
-    "clamp_min": "where({0} < {1}, {1}, {0})",  # at a bound the gradient passes
+    "sign sgn": "({0} > 0) - ({0} < 0)",
+    "ceil": "0 - floor(0 - {0})",
+    "round": "floor({0}) + ({0} - floor({0}) > 0.5) + ({0} - floor({0}) == 0.5) * (floor({0}) > 2 * floor({0} / 2))",
+    # At a bound the gradient passes, unlike that of a ReLU.
+    "clamp_min": "where({0} == {1}, {0}, where({0} < {1}, {1}, {0}))",
     "clamp_max": "where({0} > {1}, {1}, {0})",
     "where": "where({0}, {1}, {2})",
     "masked_fill": "where({1}, {2}, {0})",
@@ -78,6 +86,11 @@ rule("clone alias detach")(lambda g, input, memory_format=None: input)
 @rule("to_copy")
 def cast(g: Graph, input: View, **_: Any) -> View:
     return formula(g, FORMULAS["ne"], input, 0) if g.call.results[0].dtype == torch.bool else input
+
+
+@rule("straight_through")
+def straight_through(g: Graph, old: View, new: View) -> View:
+    return formula(g, "{2} + where({1} - {1} == 0, {0} - {1}, 0)", old, detached(g, old), new)
 
 
 rule("copy")(lambda g, target, source, non_blocking=False: source.expand(g.shape))

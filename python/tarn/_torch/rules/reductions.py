@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import torch
+
 from tarn._torch.graph import Graph, require
 from tarn._torch.layouts import Layout
-from tarn._torch.rules.elements import formula
+from tarn._torch.rules.elements import detached, formula
 from tarn._torch.rules.table import Rule, rule
 from tarn._torch.views import View
 
@@ -34,9 +36,21 @@ def variance(g: Graph, input: View, dim: Any, correction: float = 0) -> tuple[Vi
     return formula(g, "{0} / {1}", reduced(g, "sum", formula(g, "{0} * {0}", offsets), dim), count), offsets
 
 
+def first_maximum(g: Graph, input: View, axis: int) -> View:
+    """The input with its later maxima at minus infinity, since `max` along an axis gives the gradient to one alone."""
+    values, size = detached(g, input), input.shape[axis]
+    ranks = g.constant(torch.arange(size, 0.0, -1).view(size, *[1] * (input.rank - axis % input.rank - 1)))
+    ranks = formula(g, "({0} == {1}) * {2}", values, reduced(g, "max", values, axis), ranks)
+    return formula(
+        g, "where((0 < {0}) * ({0} < {1}), {3}, {2})", ranks, reduced(g, "max", ranks, axis), input, -math.inf
+    )
+
+
 def reduction(mode: str, sign: str = "") -> Rule:
     def reduce(g: Graph, input: View, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> View:
-        result = reduced(g, mode, formula(g, sign, input) if sign else input, dim)
+        input = formula(g, sign, input) if sign else input
+        picks_one = len(g.call.results) > 1 and g.call.results[0].learns and input.rank > 0
+        result = reduced(g, mode, first_maximum(g, input, dim) if picks_one else input, dim)
         return g.reshape(formula(g, sign, result) if sign else result, g.shape)
 
     return reduce
@@ -75,8 +89,7 @@ def on_channels(g: Graph, kind: str, input: View, dim: int) -> View:
 
 def safe_softmax(g: Graph, input: View, dim: int, dtype: Any = None) -> View:
     """A row that is all masked gives zeros."""
-    is_masked = formula(g, "{0} == {1}", reduced(g, "max", input, dim), -math.inf)
-    is_masked = View(g.add("operation", [is_masked.layer], op="detach"), is_masked.axes)
+    is_masked = formula(g, "{0} == {1}", reduced(g, "max", detached(g, input), dim), -math.inf)
     shares = on_channels(g, "softmax", formula(g, "where({0}, 0, {1})", is_masked, input), dim)
     return formula(g, "where({0}, 0, {1})", is_masked, shares)
 

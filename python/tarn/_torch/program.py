@@ -1,6 +1,7 @@
 """A traced forward pass as one node of PyTorch's autograd, whose two passes run in Tarn."""
 
 import ctypes
+import math
 import weakref
 from dataclasses import dataclass
 from functools import cache
@@ -114,12 +115,7 @@ class Program:
             layers = {owners[layer] for layer in g.needed_for([end] * node.learns, through_detach=False)}
             keys = enumerate(names)
             self.reached.append({at for at, (layer, _) in keys if layer in layers and self.operands[at].node.learns})
-        self.grad_bytes = 0
-        for at in sorted(set().union(*self.reached)):
-            operand = self.operands[at]
-            operand.has_grad, operand.offset = True, self.grad_bytes // FLOAT_BYTES
-            if operand.node not in self.inputs:
-                self.grad_bytes += -(-FLOAT_BYTES * int(np.prod(operand.shape)) // ALIGNMENT) * ALIGNMENT
+        self.grad_bytes = self.place_gradients()
         if any(sum(operand.node is node for operand in self.operands) != 1 for node in self.moved):
             raise Refusal(tracer.home, "batch_norm", "it uses the same statistics in different ways")
 
@@ -138,6 +134,16 @@ class Program:
             self.step = _core.SplitStep(entries_of(owners), device, parameters, outputs, frozen)
         for node in self.inputs:
             node.tensor = None
+
+    def place_gradients(self) -> int:
+        """Those of the weights share one block, whose size it returns."""
+        size = 0
+        for at in sorted(set().union(*self.reached)):
+            operand = self.operands[at]
+            operand.has_grad, operand.offset = True, size // FLOAT_BYTES
+            if operand.node not in self.inputs:
+                size += math.ceil(FLOAT_BYTES * math.prod(operand.shape) / ALIGNMENT) * ALIGNMENT
+        return size
 
     def moves(self, call: Any) -> bool:
         return any(node in self.moved for node in call.operands)

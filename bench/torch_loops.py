@@ -94,23 +94,32 @@ def with_ultralytics(wrap: Wrap, folder: Path) -> Log:
     yolo.add_callback("on_train_start", lambda trainer: setattr(trainer, "model", wrap(trainer.model)))
     yolo.add_callback("on_train_start", lambda _: torch.set_num_threads(THREADS))  # it would leave a core idle
     yolo.add_callback("on_train_batch_end", lambda trainer: log.append((trainer.loss.item(), time.perf_counter())))
-    yolo.train(data=folder / "data.yaml", project=folder, device="cpu", epochs=1, imgsz=320, batch=BATCH, plots=False)
+    options = {"epochs": 1, "imgsz": 320, "batch": BATCH, "nbs": BATCH, "warmup_epochs": 0}  # so that it learns at once
+    yolo.train(data=folder / "data.yaml", project=folder, device="cpu", plots=False, **options)
     return log
 
 
+def strays(log: Log, plain: Log) -> str:
+    """The median and the largest difference in the losses."""
+    shares = [abs(own[0] / theirs[0] - 1) for own, theirs in zip(log, plain, strict=True)]
+    return f"{statistics.median(shares):.3%}, {max(shares):.2%}"
+
+
 def compare_trainers() -> None:
-    print("\n| Trainer, ms per step | Accelerated | PyTorch | Speed | First and last loss | Largest difference |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    """PyTorch's other layout shows how far rounding alone moves the losses."""
+    print("\n| ms per step | Accelerated | PyTorch | Speed | Loss | It strays by | PyTorch's other layout does by |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    wraps: list[Wrap] = [tarn.accelerate, lambda net: net, lambda net: net.to(memory_format=torch.channels_last)]
     logging.disable(logging.INFO)
     os.environ |= {"YOLO_VERBOSE": "false", "YOLO_OFFLINE": "true"}
     with TemporaryDirectory() as folder:
         write_boxes(Path(folder))
         for name, train in (("Lightning, resnet18", with_lightning), ("Ultralytics, yolov8n", with_ultralytics)):
-            logs = [train(wrap, Path(folder)) for wrap in (tarn.accelerate, lambda module: module)]
-            fast, plain = (1e3 * statistics.median(b[1] - a[1] for a, b in pairwise(log)) for log in logs)
-            miss = max(abs(own[0] / theirs[0] - 1) for own, theirs in zip(*logs, strict=True))
-            losses = f"{logs[1][0][0]:.3g}, {logs[1][-1][0]:.3g}"
-            print(f"| {name} | {fast:.3g} | {plain:.3g} | {plain / fast:.1f} | {losses} | {miss:.2%} |", flush=True)
+            own, plain, other = logs = [train(wrap, Path(folder)) for wrap in wraps]
+            fast, *layouts = (1e3 * statistics.median(b[1] - a[1] for a, b in pairwise(log)) for log in logs)
+            speed = f"{fast:.3g} | {min(layouts):.3g} | {min(layouts) / fast:.1f}"
+            losses = f"{plain[0][0]:.3g} to {plain[-1][0]:.3g} | {strays(own, plain)} | {strays(other, plain)}"
+            print(f"| {name} | {speed} | {losses} |", flush=True)
 
 
 def main() -> None:

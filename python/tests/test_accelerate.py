@@ -131,7 +131,7 @@ def clamped_unseen(x):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x.clamp(0, 1) + x.clamp_min(0) + x.clamp(max=1) + x.masked_fill(x < 0, 0),
+        lambda x: x.clamp(0, 1) + x.clamp_min(0) + x.clamp_max(1) + x.clamp(x.flip(1)) + x.masked_fill(x < 0, 0),
         lambda x: x.max(1)[0] + x.min(-1)[0] * 2 + x.amax(1) * 3 + x.max(),
         lambda x: torch.maximum(x, x.flip(1)) + x.abs() + x.relu() + F.relu6(x) + F.leaky_relu(x) + F.hardtanh(x),
         lambda x: F.hardswish(x) + F.hardsigmoid(x) + F.elu(x, 0.5) + x.norm(1, 1, True) + x.norm(2, 1, True),

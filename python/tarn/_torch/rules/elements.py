@@ -58,9 +58,6 @@ FORMULAS = {
     "sign sgn": "({0} > 0) - ({0} < 0)",
     "ceil": "0 - floor(0 - {0})",
     "round": "floor({0}) + ({0} - floor({0}) > 0.5) + ({0} - floor({0}) == 0.5) * (floor({0}) > 2 * floor({0} / 2))",
-    # At a bound the gradient passes, unlike that of a ReLU.
-    "clamp_min": "where({0} == {1}, {0}, where({0} < {1}, {1}, {0}))",
-    "clamp_max": "where({0} > {1}, {1}, {0})",
     "where": "where({0}, {1}, {2})",
     "masked_fill": "where({1}, {2}, {0})",
     "gt": "{0} > {1}",
@@ -103,10 +100,22 @@ def gelu(g: Graph, input: View, approximate: str = "none") -> View:
     return formula(g, "0.5 * {0} * (1 + tanh(0.7978845608 * ({0} + 0.044715 * {0} * {0} * {0})))", input)
 
 
-@rule("clamp")
+def bounded(g: Graph, input: View, bound: Any, beyond: str) -> View:
+    """PyTorch's versions differ in how much of the gradient passes at the bound, so this one is asked."""
+    with torch.inference_mode(False), torch.enable_grad():
+        x = torch.zeros(1, requires_grad=True)
+        share = float(torch.autograd.grad(x.clamp(min=x.detach() if isinstance(bound, View) else 0), x)[0])
+    at_bound = {0.0: "{1}", 1.0: "{0}"}.get(share, "0.5 * {0} + 0.5 * {1}")
+    return formula(g, "where({0} == {1}, " + at_bound + ", where({0} " + beyond + " {1}, {1}, {0}))", input, bound)
+
+
+@rule("clamp clamp_min")
 def clamp(g: Graph, input: View, min: Any = None, max: Any = None) -> View:
-    above = input if min is None else formula(g, FORMULAS["clamp_min"], input, min)
-    return above if max is None else formula(g, FORMULAS["clamp_max"], above, max)
+    above = input if min is None else bounded(g, input, min, "<")
+    return above if max is None else bounded(g, above, max, ">")
+
+
+rule("clamp_max")(lambda g, input, max: bounded(g, input, max, ">"))
 
 
 @rule("prelu", whole=True)

@@ -45,7 +45,7 @@ def test_a_module_trains_as_in_pytorch_and_loads_back(name):
         assert old.requires_grad or torch.equal(new, old)
 
 
-@pytest.mark.parametrize("name", sorted(MODULES.keys() - {"odd_calls"}))  # its unpooling has no ONNX form
+@pytest.mark.parametrize("name", MODULES)
 def test_a_module_goes_on_to_onnx(name, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     make, size = MODULES[name]

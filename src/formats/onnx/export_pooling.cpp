@@ -150,6 +150,23 @@ Ints input_positions(const Prepared& prepared, const Window& window) {
 }
 
 // ONNX's MaxUnpool has no dilation, and runtimes differ on its output_shape, so this scatters instead.
+/// A window in ceil mode, with the padding that makes floor mode the same at every size.
+Window padded_for_any_size(Window window) {
+  for (WindowAxis& axis : window.axes) {
+    if (axis.after >= 0 && axis.after + axis.stride <= axis.kernel) axis.after += axis.stride - 1;
+  }
+  return window;
+}
+
+}  // namespace
+
+Window Pooling::window() const {
+  const auto given = read_options<PoolOptions>(options, type, {"count_include_pad", "divisor_override", "norm_type"});
+  return pooling_window(
+      {given.kernel_size, given.stride, given.padding, given.dilation, given.ceil_mode, given.output_size},
+      sample.batched(1));
+}
+
 void write_unpool(Writer& writer, const Pooling& pooling, const Window& window) {
   const Prepared prepared = prepare(writer, pooling.input, window, true);
   const std::string indices = writer.add("MaxPool", {prepared.x}, window_attributes(prepared.window)) + "_indices";
@@ -170,23 +187,6 @@ void write_unpool(Writer& writer, const Pooling& pooling, const Window& window) 
   const std::string scattered =
       writer.add("ScatterElements", {zeros, sources, writer.reshape(pooling.values, planes)}, {{"axis", int64_t{2}}});
   writer.reshape(scattered, sizes_of(0, pooling.sample));
-}
-
-/// A window in ceil mode, with the padding that makes floor mode the same at every size.
-Window padded_for_any_size(Window window) {
-  for (WindowAxis& axis : window.axes) {
-    if (axis.after >= 0 && axis.after + axis.stride <= axis.kernel) axis.after += axis.stride - 1;
-  }
-  return window;
-}
-
-}  // namespace
-
-Window Pooling::window() const {
-  const auto given = read_options<PoolOptions>(options, type, {"count_include_pad", "divisor_override", "norm_type"});
-  return pooling_window(
-      {given.kernel_size, given.stride, given.padding, given.dilation, given.ceil_mode, given.output_size},
-      sample.batched(1));
 }
 
 int64_t table_elements(const Pooling& pooling) {

@@ -139,6 +139,17 @@ class RecordingWriter {
   void write(const op::Softmax& /*softmax*/) { give(out_.add("Softmax", operands(), {{"axis", int64_t{1}}})); }
   void write(const op::Concat& /*concat*/) { give(out_.add("Concat", operands(), {{"axis", int64_t{1}}})); }
 
+  void write(const op::Unpool& unpool) {
+    const ValueId mask = node_->inputs[unpool.kMask];
+    const auto pool =
+        std::ranges::find(base_.graph.nodes, mask, [](const tarn::Node& node) { return node.outputs.back(); });
+    const op::Pool* const kind = pool != base_.graph.nodes.end() ? pool->as<op::Pool>() : nullptr;
+    if (kind == nullptr || kind->kind != op::PoolKind::Max) fail("it unpools by the mask of no max_pool");
+    write_unpool(out_, {{}, {}, name_of_value(pool->inputs.front()), output_shape().sample(), operand()},
+                 unpool.window);
+    give(out_.nodes().back().outputs.front());
+  }
+
   /// The file keeps whole numbers as floats too.
   void write(const op::Cast& /*cast*/) {
     const bool truncates = base_.graph.output(*node_, 0).dtype == DType::Int32;

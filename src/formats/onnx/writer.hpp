@@ -83,6 +83,8 @@ int64_t table_elements(const Pooling& pooling);
 void write_pooling(Writer& writer, const Pooling& pooling);
 /// The same for the operation, without a note. Returns the name of its result.
 std::string write_pool(Writer& writer, const std::string& x, const op::Pooling& pool);
+/// Puts `values` back where the maxima of `input` are. It needs neither `type` nor `options`.
+void write_unpool(Writer& writer, const Pooling& pooling, const Window& window);
 
 /// The nodes that take raw values in the tensor `input` to normalised ones.
 std::vector<Node> normalization_nodes(const std::string& input, const Shape& sample, const Normalization& by);

@@ -86,10 +86,11 @@ class Part:
         self.credit = min(self.credit + 1 / CALLS_PER_PLAN, MOST_PLANS)
         known = [entry for entry in self.programs if entry[0] == signature]
         for entry in known:
-            if entry[1].holds():
+            _, state, program = entry
+            if state.holds():
                 self.programs = [entry, *(other for other in self.programs if other is not entry)]
-                result, kept = entry[2](inputs)
-                entry[1].write(kept)
+                result, kept = program(inputs)
+                state.write(kept)
                 return result
         tensors = [*inputs, *self.module.parameters(), *self.module.buffers()]
         if any(map(torch.nn.parameter.is_lazy, tensors)):
@@ -155,7 +156,8 @@ class Part:
                 torch.set_rng_state(dice)
                 return program(inputs)
 
-            compare(run_instead(), (result, kept), inputs, [leaf.tensor for leaf in tracer.leaves if leaf.learns])
+            weights = [leaf.tensor for leaf in tracer.leaves if leaf not in tracer.inputs]
+            compare(run_instead(), (result, kept), inputs, weights)
             own, kept = run_instead()
         except (Refusal, Unsupported, _core.Error) as cause:
             self.refuse(kind, watch, cause)

@@ -38,7 +38,7 @@ def compare(own: Any, wanted: Any, inputs: list[Any], weights: list[Any]) -> Non
     if any(a.requires_grad != b.requires_grad or deviates(a, b, MOST_IN_OUTPUTS) for a, b in pairs):
         raise Unsupported("Tarn's results differ from PyTorch's")
     made = [tensor for tensor in inputs if tensor.grad_fn]
-    sources = made[:1] or [tensor for tensor in (*inputs, *weights) if tensor is not None and tensor.requires_grad]
+    sources = made[:1] or [tensor for tensor in (*inputs, *weights) if tensor.requires_grad]
     sources = [tensor for tensor in sources if not tensor._backward_hooks and not tensor.retains_grad]
     learning = [pair for pair in pairs if pair[1].grad_fn and pair[0] is not pair[1]]
     if len(made) > 1 or not sources or not learning:

@@ -156,7 +156,7 @@ class Program:
         run = Run(self, [values.get(node, node.tensor) for node in self.bound])
         # The graph holds the run as it holds a saved tensor: until a backward pass frees it.
         with torch.autograd.graph.saved_tensors_hooks(lambda token: (token, run), lambda packed: packed[0]):
-            results = Accelerated.apply(run, *run.tensors)
+            results = Accelerated.apply(run, *run.given.values())
         values |= zip((output.node for output in self.outputs), results, strict=True)
         return map_leaves(lambda n: n.tensor.clone() if n.is_constant else values.get(n, n.tensor), self.result, Node)
 
@@ -173,7 +173,7 @@ class Run:
     """One forward pass, and what its backward pass needs."""
 
     def __init__(self, program: Program, tensors: list[Any]) -> None:
-        self.program, self.tensors = program, tensors
+        self.program = program
         self.given = dict(zip(program.bound, tensors, strict=True))
         self.operands = [operand.laid_out(self.given[operand.node]) for operand in program.operands]
         self.versions = [0 if tensor.is_inference() else tensor._version for tensor in tensors]
@@ -190,7 +190,7 @@ class Run:
     def backward(self, output_grads: tuple[Any, ...]) -> list[Any]:
         program, arena, self.arena = self.program, self.arena, None
         in_torch = arena is None or torch.is_grad_enabled()
-        for node, tensor, version in zip(program.bound, self.tensors, self.versions, strict=True):
+        for (node, tensor), version in zip(self.given.items(), self.versions, strict=True):
             is_needed = node not in program.moved and (in_torch or node not in program.inputs)
             if is_needed and not tensor.is_inference() and tensor._version != version:
                 raise RuntimeError(

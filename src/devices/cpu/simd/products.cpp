@@ -62,7 +62,7 @@ template <int Rows, int Vectors, bool Plain>
 HWY_INLINE void store_tile(Vector (&sums)[Rows][Vectors], const Product& p, int64_t first_row, int64_t column) {
   const int64_t rows = Plain ? Rows : std::ssize(p.a_rows) - first_row;
   const int64_t last_lanes = Plain ? kLanes : p.columns - column - (Vectors - 1) * kLanes;
-  const auto for_each = [&, c = p.c + column, c_rows = p.c_rows.data() + first_row](auto visit) HWY_ATTR {
+  const auto for_each = [&, c = p.c + column, c_rows = p.c_rows.data() + first_row](auto visit) TARN_INLINED {
     TARN_UNROLL for (int i = 0; i < Rows; ++i) {
       if (i >= rows) break;
       float* const row = c + c_rows[i];

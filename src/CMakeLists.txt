@@ -8,7 +8,8 @@ add_library(tarn::tarn ALIAS tarn)
 set_target_properties(tarn PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                                       DEFINE_SYMBOL "") # both kinds then compile alike, and share a compiler cache
-tarn_sources(tarn tensor system config graph devices devices/reference layers layers/backbones formats
+string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
+tarn_sources(tarn tensor system system/${system} config graph devices devices/reference layers layers/backbones formats
              predict train c)
 file(GLOB tasks CONFIGURE_DEPENDS tasks/*.cpp tasks/*/*.cpp) # a new task's folder needs no entry
 target_sources(tarn PRIVATE tasks/catalog.cpp ${tasks}) # its declarations go before what they declare
@@ -43,6 +44,10 @@ target_compile_options(tarn_commands PRIVATE ${tarn_small_code}) # the argument 
 add_executable(tarn_cli cli/program/main.cpp)
 set_target_properties(tarn_cli PROPERTIES OUTPUT_NAME tarn)
 target_link_libraries(tarn_cli PRIVATE tarn_commands)
+
+if(WIN32)
+  include(system/windows/Programs.cmake)
+endif()
 
 add_subdirectory(devices/cpu)
 add_subdirectory(devices/gpu)
@@ -80,5 +85,5 @@ if(TARN_STATIC)
   endforeach()
   configure_file(system/linked_modules.cpp.in linked_modules.cpp @ONLY)
   target_sources(tarn PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/linked_modules.cpp)
-  set_source_files_properties(system/modules.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  set_source_files_properties(system/linux/modules.cpp PROPERTIES HEADER_FILE_ONLY ON)
 endif()

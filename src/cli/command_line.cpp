@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 #include <cstdio>
 #include <system_error>
 
 #include "cli/commands.hpp"
+#include "system/program.hpp"
 #include "tarn/error.hpp"
 #include "tarn/version.hpp"
 
@@ -127,6 +127,7 @@ int report(const std::string& message, int status) {
 
 int run_command(const std::vector<std::string>& words) {
   CLI::App app("Train small convolutional networks. Start with: tarn look FOLDER, and then tarn train FOLDER", "tarn");
+  app.allow_windows_style_options(false);  // a path may start with a slash
   Arguments arguments;
   declare_commands(app, arguments);
   app.set_version_flag("--version", fmt::format("tarn {}", version()));
@@ -144,8 +145,7 @@ int run_command(const std::vector<std::string>& words) {
 }  // namespace
 
 int run_program(const std::vector<std::string>& words) {
-  // Such writes then fail as on a full disk, also those of drivers.
-  for (const int signal : {SIGXFSZ, SIGPIPE}) std::signal(signal, SIG_IGN);
+  ignore_write_signals();
   try {
     const int status = run_command(words);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw std::system_error(errno, std::generic_category());

@@ -4,23 +4,16 @@
 
 #include <fmt/core.h>
 
-#include <atomic>
-#include <csignal>
+#include "system/paths.hpp"
+#include "system/program.hpp"
 
 namespace tarn::cli {
 namespace {
 
-std::atomic<bool> stop_requested{false};
-
-/// The first signal asks the run to save and stop. A second of its kind ends the program at once.
+/// Such a request makes the run save and stop.
 void catch_stop_signals(FitOptions& options) {
-  for (const int signal : {SIGINT, SIGTERM}) {
-    std::signal(signal, [](int caught) {
-      std::signal(caught, SIG_DFL);
-      stop_requested = true;
-    });
-  }
-  options.should_stop = [] { return stop_requested.load(); };
+  catch_stop_requests();
+  options.should_stop = is_stop_requested;
 }
 
 /// Export and import only move weights, and this device is in every build.
@@ -36,7 +29,7 @@ void look(const Arguments& arguments) {
   for (const std::string& problem : std::span(problems).first(std::min(problems.size(), kMostPrinted)))
     fmt::print("would stop the training: {}\n", problem);
   fmt::print(
-      "wrote {}{}\n", page.string(),
+      "wrote {}{}\n", path_text(page),
       problems.size() > kMostPrinted ? fmt::format(", which lists more of the {} problems", problems.size()) : "");
 }
 
@@ -56,7 +49,7 @@ void export_model(const Arguments& arguments) {
   check_may_write(arguments.onnx, FileKind::Onnx, {find_model(arguments.model)}, model.info().config);
   arguments.decode ? model.export_decoded_onnx(arguments.onnx)
                    : model.export_onnx(arguments.onnx, {arguments.normalize});
-  fmt::print("wrote {}, which takes {}\n", arguments.onnx.string(),
+  fmt::print("wrote {}, which takes {}\n", path_text(arguments.onnx),
              arguments.decode      ? "one image of any size, channels first, with values from 0 to 1"
              : arguments.normalize ? "raw values"
                                    : "normalised values. With --normalize, it takes raw ones");
@@ -67,7 +60,7 @@ void import_model(const Arguments& arguments) {
   save_imported(model, arguments.out, arguments.overwrite);
   for (const std::string& note : model.notes) fmt::print(stderr, "note: {}\n", note);
   fmt::print("wrote {} layers to model.toml and model.safetensors in {}\n", model.network->size(),
-             arguments.out.string());
+             path_text(arguments.out));
 }
 
 }  // namespace tarn::cli

@@ -5,6 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
+#include "system/paths.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -88,7 +89,7 @@ void eval(const Arguments& arguments) {
   const Evaluation scores = Learner(arguments.model, config).evaluate({}, &notes, arguments.out);
   if (const auto* path = config["data"]["test_path"].get_if<std::string>(); has_words && path != nullptr)
     notes.push_back("the test data is " + *path);
-  if (!arguments.out.empty()) notes.push_back("wrote the report to " + arguments.out.string());
+  if (!arguments.out.empty()) notes.push_back("wrote the report to " + path_text(arguments.out));
   for (const std::string& note : notes) fmt::print(stderr, "{}\n", note);
   if (arguments.json) return fmt::print("{}\n", scores.json());
   print_scores(scores);

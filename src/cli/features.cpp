@@ -3,6 +3,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
+#include "system/paths.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -22,7 +23,7 @@ void features(const Arguments& arguments) {
     check_may_write(arguments.out, FileKind::Safetensors, arguments.files, model.info().config);
     const Features found = features_of(model, arguments.files, arguments.layer);
     save_features(found, arguments.out);
-    return fmt::print("wrote features of {} to {}\n", found.values.shape().str(), arguments.out.string());
+    return fmt::print("wrote features of {} to {}\n", found.values.shape().str(), path_text(arguments.out));
   }
   const Features found = features_of(model, arguments.files, arguments.layer);
   for (int64_t row = 0; const std::string& place : found.places)

@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
+#include "system/paths.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -53,7 +54,7 @@ void recipes(const Arguments& arguments) {
   if (!arguments.configs.empty()) {
     const ReadyRecipe* recipe = find_recipe(arguments.configs.front());
     if (recipe == nullptr)
-      throw Error(arguments.configs.front().string() + ": is no recipe. `tarn recipes` lists those.");
+      throw Error(path_text(arguments.configs.front()) + ": is no recipe. `tarn recipes` lists those.");
     return fmt::print("{}", recipe->text);
   }
   Rows rows;

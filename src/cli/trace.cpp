@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/workload.hpp"
+#include "system/paths.hpp"
 
 namespace tarn::cli {
 namespace {
@@ -42,7 +43,7 @@ class Batch {
   }
 
   [[noreturn]] void fail(std::string_view message) const {
-    throw Error(fmt::format("{}: {}", path_.string(), message));
+    throw Error(fmt::format("{}: {}", path_text(path_), message));
   }
 
  private:

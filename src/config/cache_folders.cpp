@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdlib>
 #include <map>
 #include <utility>
 
 #include "config/files.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -15,9 +15,9 @@ namespace {
 uint64_t cache_limit() {
   constexpr uint64_t kDefault = uint64_t{16} << 30;
   constexpr std::array<std::string_view, 5> kUnits{"", "K", "M", "G", "T"};
-  const char* variable = std::getenv("TARN_CACHE_LIMIT");
-  if (variable == nullptr || *variable == 0) return kDefault;
-  const std::string_view text = variable;
+  const auto variable = environment_variable("TARN_CACHE_LIMIT");
+  if (!variable) return kDefault;
+  const std::string& text = *variable;
   uint64_t number = 0;
   const auto [rest, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
   const auto* const unit = std::ranges::find(kUnits, std::string_view(rest));
@@ -31,7 +31,7 @@ uint64_t cache_limit() {
 /// Removes the file unless it is in use, and says whether it did.
 bool remove_unless_locked(const std::filesystem::path& path) {
   const OpenFile file(path, OpenFile::For::Writing);
-  return file.lock(Lock::ExclusiveIfFree) && std::remove(path.c_str()) == 0;
+  return file.lock(Lock::ExclusiveIfFree) && remove_file(path);
 }
 
 std::string first_bytes_of(const std::filesystem::path& path) {
@@ -43,16 +43,13 @@ std::string first_bytes_of(const std::filesystem::path& path) {
 }  // namespace
 
 std::filesystem::path user_cache_folder(std::string_view name) {
-  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", "tarn"), std::pair("HOME", ".cache/tarn")}) {
-    const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder != 0) return std::filesystem::path(folder) / below / name;
-  }
-  return {};
+  const std::filesystem::path home = cache_home();
+  return home.empty() ? home : home / name;
 }
 
 bool has_cache_name(const std::filesystem::path& file, std::string_view suffix) {
   constexpr size_t kDigits = 16;
-  const std::string name = file.filename();
+  const std::string name = path_text(file.filename());
   return name.find_first_not_of("0123456789abcdef") == kDigits && name.substr(kDigits) == suffix;
 }
 

@@ -48,7 +48,7 @@ void append_to_file(const std::filesystem::path& path, std::string_view text);
 /// Removes what a killed `write_atomically` of `path` left behind. No other process may be writing it.
 void remove_partial_files(const std::filesystem::path& path);
 
-/// `$XDG_CACHE_HOME/tarn/NAME` or `~/.cache/tarn/NAME`; empty if neither variable is set.
+/// NAME in the `cache_home`, or empty if there is none.
 std::filesystem::path user_cache_folder(std::string_view name);
 
 /// Whether `file` is named as caches are: 16 hexadecimal digits and `suffix`.

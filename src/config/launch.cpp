@@ -4,12 +4,15 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "system/paths.hpp"
+
 namespace tarn {
 namespace {
 
 int64_t first_number(std::initializer_list<const char*> names, int64_t least) {
   for (const char* name : names) {
-    if (const char* text = std::getenv(name)) return std::max<int64_t>(std::strtol(text, nullptr, 10), least);
+    if (const auto text = environment_variable(name))
+      return std::max<int64_t>(std::strtol(text->c_str(), nullptr, 10), least);
   }
   return least;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "config/text.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -49,7 +50,7 @@ Setting encode(bool value) { return Setting(value); }
 Setting encode(int64_t value) { return Setting(value); }
 Setting encode(double value) { return Setting(value); }
 Setting encode(const std::string& value) { return value.empty() ? Setting() : Setting(value); }
-Setting encode(const std::filesystem::path& value) { return encode(value.string()); }
+Setting encode(const std::filesystem::path& value) { return encode(path_text(value)); }
 
 Setting::List items_of(const Setting& setting) {
   const auto* list = setting.get_if<Setting::List>();

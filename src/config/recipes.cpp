@@ -15,6 +15,7 @@ std::string ReadyRecipe::summary() const {
 std::span<const ReadyRecipe> ready_recipes() {
   static constexpr ReadyRecipe kAll[] = {
 #include "recipes.inc"
+#include "system/paths.hpp"
   };
   return kAll;
 }
@@ -23,7 +24,7 @@ const ReadyRecipe* find_recipe(const std::filesystem::path& name) {
   const std::span<const ReadyRecipe> all = ready_recipes();
   const auto known = std::ranges::find_if(all, [&](const ReadyRecipe& recipe) {
     const std::string own(recipe.name);
-    return is_one_of(name.generic_string(), {own, "configs/tasks/" + own + ".toml"});
+    return is_one_of(path_text(name), {own, "configs/tasks/" + own + ".toml"});
   });
   return known != all.end() ? &*known : nullptr;
 }

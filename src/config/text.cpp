@@ -11,6 +11,7 @@
 #include <span>
 #include <utility>
 
+#include "system/paths.hpp"
 #include "tarn/config.hpp"
 #include "tensor/fail.hpp"
 
@@ -37,7 +38,7 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> wo
 }
 
 bool has_extension(const std::filesystem::path& path, std::initializer_list<std::string_view> extensions) {
-  return is_one_of(path.extension().native(), extensions);
+  return is_one_of(path_text(path.extension()), extensions);
 }
 
 bool is_utf8(std::string_view text) {

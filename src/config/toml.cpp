@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/files.hpp"
+#include "system/paths.hpp"
 #include "tarn/options.hpp"
 #include "tensor/fail.hpp"
 
@@ -75,11 +76,11 @@ Setting read_file(const std::filesystem::path& path) {
   if (std::error_code absent; !is_regular_file(path, absent)) {
     if (const ReadyRecipe* recipe = find_recipe(path))
       return parse_config(recipe->text, std::string(recipe->name) + ".toml");
-    if (!exists(path, absent) && path.native() == path.stem())
-      fail("{}: is no file, folder or recipe. `tarn recipes` lists those.", path.string());
+    if (!exists(path, absent) && path_text(path) == path.stem())
+      fail("{}: is no file, folder or recipe. `tarn recipes` lists those.", path_text(path));
   }
   InputFile file = open_input(path);
-  if (file.size > kMaxFileBytes) fail("{}: a configuration is limited to {} MiB", path.string(), kMaxFileBytes >> 20);
+  if (file.size > kMaxFileBytes) fail("{}: a configuration is limited to {} MiB", path_text(path), kMaxFileBytes >> 20);
   return parse_config(std::string(std::istreambuf_iterator<char>(file.stream), {}), path);
 }
 
@@ -113,11 +114,11 @@ Setting parse_override(const std::string& assignment) {
 }  // namespace
 
 Setting parse_config(std::string_view text, const std::filesystem::path& name) {
-  const Source source{name.string(), name.parent_path().string()};
+  const Source source{path_text(name), path_text(name.parent_path())};
   try {
     return convert(parse_toml(text, source), source);
   } catch (const toml::parse_error& error) {
-    fail("{}:{}: not valid TOML in UTF-8: {}", name.string(), error.source().begin.line, error.description());
+    fail("{}:{}: not valid TOML in UTF-8: {}", path_text(name), error.source().begin.line, error.description());
   }
 }
 

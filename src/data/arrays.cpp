@@ -11,6 +11,7 @@
 #include "formats/npz.hpp"
 #include "formats/safetensors_index.hpp"
 #include "system/mapped_file.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -47,14 +48,14 @@ std::vector<std::string> array_words(std::string_view name) {
 
 /// The words of a name that samples and their labels share.
 std::vector<std::string> shared_words(const fs::path& file, const std::string& tensor = {}) {
-  std::vector<std::string> words = array_words(file.stem().string() + " " + tensor);
+  std::vector<std::string> words = array_words(path_text(file.stem()) + " " + tensor);
   std::erase_if(words, [](const std::string& word) { return is_label_word(word) || is_sample_word(word); });
   std::ranges::sort(words);
   return words;
 }
 
 NamedSplit split_of(const NamedArray& array) {
-  const std::string name = array.tensor + " " + array.file.stem().string();
+  const std::string name = array.tensor + " " + path_text(array.file.stem());
   NamedSplit named{SplitName::None, split_hinted(name), array.place()};
   for (const std::string& word : array_words(name)) {
     if (named.split == SplitName::None) named.split = split_named(word);
@@ -88,10 +89,10 @@ NamedArray find_labels(const NamedArray& samples, const Candidates& found, const
     if (splits[0] == splits[1] || std::ranges::count(splits, SplitName::None) > 0) return labels.front();
   } else if (labels.empty()) {
     const auto is_partner = [&](const fs::directory_entry& entry) {
-      return is_array_file(entry) && std::ranges::any_of(array_words(entry.path().stem().native()), is_label_word) &&
+      return is_array_file(entry) && std::ranges::any_of(array_words(path_text(entry.path().stem())), is_label_word) &&
              shared_words(entry) == shared_words(samples.file);
     };
-    const auto beside = list_folder(fs::absolute(samples.file).parent_path(), is_partner);
+    const auto beside = list_folder(real_path(samples.file.parent_path() / "."), is_partner);
     if (beside.size() == 1) labels = map_arrays(beside.front(), options);
   }
   const auto narrow = [&](const auto& keep) {
@@ -207,7 +208,7 @@ bool NamedArray::is_chosen_label(const Preprocessing& options) const {
 }
 
 bool NamedArray::is_labels() const {
-  return std::ranges::any_of(array_words(tensor.empty() ? file.stem().string() : tensor), is_label_word);
+  return std::ranges::any_of(array_words(tensor.empty() ? path_text(file.stem()) : tensor), is_label_word);
 }
 
 void check_finite(const NamedArray& array) {
@@ -218,12 +219,12 @@ void check_finite(const NamedArray& array) {
 
 std::vector<NamedArray> map_arrays(const fs::path& path, const Preprocessing& options) {
   const auto file = std::make_shared<const MappedFile>(path);
-  if (has_extension(path, {".npz"})) return with_place(path, [&] { return unpack_arrays(path, options); });
+  if (has_extension(path, {".npz"})) return with_place(path_text(path), [&] { return unpack_arrays(path, options); });
   if (!has_extension(path, {".safetensors"}))
-    return {NamedArray{path, {}, with_place(path, [&] { return view_of(parse_npy(file->bytes()), file); })}};
+    return {NamedArray{path, {}, with_place(path_text(path), [&] { return view_of(parse_npy(file->bytes()), file); })}};
   std::vector<NamedArray> arrays;
   for (const TensorEntry& entry : index_safetensors(path).entries) {
-    if (entry.end > file->bytes().size()) fail("{}: changed while it was being read", path.string());
+    if (entry.end > file->bytes().size()) fail("{}: changed while it was being read", path_text(path));
     if (entry.shape.rank() == 0 || entry.shape.elements() == 0 || is_listed(entry.name, options.ignore)) continue;
     const std::vector sizes(entry.shape.begin(), entry.shape.end());
     arrays.push_back({path, entry.name, {file, file->bytes().subspan(entry.begin), number_type(entry.dtype), sizes}});
@@ -251,11 +252,11 @@ std::optional<RawDataset> read_arrays(const ReadRequest& request) {
   }
   if (splits.size() > 1 && found.labels.empty() && layout.labels_path.empty()) {
     fail("{}: no array is named as labels are, such as y or labels. Set data.label or data.labels_path.",
-         layout.path.string());
+         path_text(layout.path));
   }
   const auto chosen = choose_split(splits, request);
   if (!chosen && request.split == Split::Test) return std::nullopt;
-  if (!chosen) fail("{}: found no array of training samples", layout.path.string());
+  if (!chosen) fail("{}: found no array of training samples", path_text(layout.path));
 
   const NamedArray& samples = found.samples[*chosen];
   const NamedArray labels = find_labels(samples, found, request);

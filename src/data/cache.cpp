@@ -12,6 +12,7 @@
 #include "formats/content_hash.hpp"
 #include "graph/random.hpp"
 #include "system/mapped_file.hpp"
+#include "system/paths.hpp"
 #include "system/process.hpp"
 #include "system/stop_points.hpp"
 #include "tensor/fail.hpp"
@@ -93,7 +94,7 @@ std::vector<std::string> split_at_nul(std::string_view text) {
 }
 
 [[noreturn]] void fail_to_write(const fs::path& path, const std::string& problem) {
-  fail("{}: cannot write the cache: {}. Set data.cache to another folder.", path.string(), problem);
+  fail("{}: cannot write the cache: {}. Set data.cache to another folder.", path_text(path), problem);
 }
 
 /// A mapped cache, and the shared lock that keeps `trim_cache` from removing it.
@@ -108,7 +109,7 @@ struct CacheInUse {
 std::optional<RawDataset> open_if_current(const fs::path& path, const CacheRequest& request) {
   const auto file = std::make_shared<CacheInUse>(path);
   const OpenFile& opened = file->opened;
-  if (!opened && (errno == EMFILE || errno == ENFILE)) fail("{}: cannot read: {}", path.string(), system_problem());
+  if (!opened && (errno == EMFILE || errno == ENFILE)) fail("{}: cannot read: {}", path_text(path), system_problem());
   if (!opened) return std::nullopt;
   opened.lock(Lock::Shared);
   if (opened.was_removed()) return std::nullopt;
@@ -130,7 +131,7 @@ std::optional<RawDataset> open_if_current(const fs::path& path, const CacheReque
     return ArrayView(file, std::as_bytes(std::span(sections[section])), type, {header.rows, width});
   };
   const ArrayView ends = rows_of(kPlaceEnds, {NumberType::Kind::Unsigned, 8}, 2);
-  auto place_of = [ends, places = sections[kPlaces], source = request.source.string()](int64_t index) {
+  auto place_of = [ends, places = sections[kPlaces], source = path_text(request.source)](int64_t index) {
     const auto end_of = [&](int64_t row) {
       return row < 0 ? 0 : static_cast<size_t>(std::min(ends.first_of(row), static_cast<double>(places.size())));
     };
@@ -169,7 +170,7 @@ RawDataset build_unless_built(const fs::path& path, const CacheRequest& request,
   CacheWriter writer(path);
   writer.commit(build(writer), request.fingerprint.value());
   if (auto raw = open_if_current(path, request)) return std::move(*raw);
-  fail("{}: the cache was removed or damaged while it was being built", path.string());
+  fail("{}: the cache was removed or damaged while it was being built", path_text(path));
 }
 
 void tidy_cache_folder(const fs::path& folder) {
@@ -181,8 +182,8 @@ void tidy_cache_folder(const fs::path& folder) {
 
 void Fingerprint::add(const fs::path& file) {
   const std::optional<FileStatus> status = status_of(file);
-  if (!status) fail("{}: cannot read: {}", file.string(), system_problem());
-  add(file.filename().native(), *status);
+  if (!status) fail("{}: cannot read: {}", path_text(file), system_problem());
+  add(path_text(file.filename()), *status);
 }
 
 void Fingerprint::add(std::string_view name, const FileStatus& status) {
@@ -202,9 +203,9 @@ void Fingerprint::wait_for_clock() const {
 }
 
 // The caller holds the lock, so the draft's name can be fixed, and what a killed process left is written over.
-CacheWriter::CacheWriter(fs::path path) : path_(std::move(path)), draft_(path_.string() + ".partial") { restart(); }
+CacheWriter::CacheWriter(fs::path path) : path_(std::move(path)), draft_(path_text(path_) + ".partial") { restart(); }
 
-CacheWriter::~CacheWriter() { std::remove(draft_.c_str()); }
+CacheWriter::~CacheWriter() { remove_file(draft_); }
 
 void CacheWriter::check(bool good) const {
   if (!good) fail_to_write(path_, system_problem());
@@ -218,8 +219,8 @@ void CacheWriter::restart() {
   files_.clear();
   // Each file takes the draft's name from the one before, so only the last, for the samples, has a name.
   for (int section = kSamples; section <= kPlaces; ++section) {
-    std::remove(draft_.c_str());
-    files_.emplace(files_.begin(), std::fopen(draft_.c_str(), "w+be"), std::fclose);
+    remove_file(draft_);
+    files_.emplace(files_.begin(), open_stream(draft_), std::fclose);
     check(files_.front() != nullptr);
   }
   write(files_[kSamples], bytes_of(Header{}));
@@ -275,13 +276,12 @@ void CacheWriter::commit(const CacheSummary& summary, uint64_t fingerprint) {
   check(content.has_value());
   header.content_checksum = content.value_or(0);
   write(draft, bytes_of(header));
-  check(std::fflush(draft.get()) == 0 && written.sync() && written.lock(Lock::Shared) &&
-        std::rename(draft_.c_str(), path_.c_str()) == 0);
+  check(std::fflush(draft.get()) == 0 && written.sync() && written.lock(Lock::Shared) && replace_file(draft_, path_));
 }
 
 std::unique_ptr<OpenFile> lock_for_building(const fs::path& path) {
   while (true) {
-    auto file = std::make_unique<OpenFile>(path.string() + ".lock", OpenFile::For::Create);
+    auto file = std::make_unique<OpenFile>(path_text(path) + ".lock", OpenFile::For::Create);
     if (!*file || !file->lock(Lock::Exclusive)) return nullptr;
     if (!file->was_removed()) return file;
   }
@@ -293,23 +293,22 @@ void remove_build_leftovers(const fs::path& folder) {
     if (!has_cache_name(entry->path(), ".cache.lock")) continue;
     const OpenFile file(entry->path(), OpenFile::For::Writing);
     if (!file.lock(Lock::ExclusiveIfFree) || file.was_removed()) continue;
-    fs::remove(fs::path(entry->path()).replace_extension(".partial"), ignored);
-    fs::remove(entry->path(), ignored);
+    remove_file(fs::path(entry->path()).replace_extension(".partial"));
+    remove_file(entry->path());
   }
 }
 
 RawDataset open_cached(const CacheRequest& request, const std::function<CacheSummary(CacheWriter&)>& build) {
   std::error_code problem;
   const fs::path folder = request.folder.empty() ? user_cache_folder("data") : request.folder;
-  if (folder.empty()) fail("neither XDG_CACHE_HOME nor HOME names a folder. Set data.cache.");
-  const fs::path source = fs::weakly_canonical(request.source, problem);
+  if (folder.empty()) fail("neither XDG_CACHE_HOME nor {} names a folder. Set data.cache.", home_variable());
+  const fs::path source = real_path(request.source);
   const fs::path path =
-      folder / fmt::format("{:016x}{}", hash_of(source.string() + '\n' + request.recipe), kCacheSuffix);
+      folder / fmt::format("{:016x}{}", hash_of(path_text(source) + '\n' + request.recipe), kCacheSuffix);
   if (auto raw = open_if_current(path, request)) return std::move(*raw);
 
-  if (!request.folder.empty() &&
-      fs::weakly_canonical(folder, problem).string().append("/").starts_with((source / "").string())) {
-    fail("data.cache, {}, lies inside the data folder {}. Choose another.", folder.string(), source.string());
+  if (!request.folder.empty() && (path_text(real_path(folder)) + "/").starts_with(path_text(source / ""))) {
+    fail("data.cache, {}, lies inside the data folder {}. Choose another.", path_text(folder), path_text(source));
   }
   fs::create_directories(folder, problem);
   if (problem) fail_to_write(folder, problem.message());

@@ -4,6 +4,7 @@
 #include "data/cache.hpp"
 #include "data/readers.hpp"
 #include "system/mapped_file.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -18,10 +19,10 @@ std::vector<std::string> read_class_names(const fs::path& path, size_t classes) 
   if (!fs::exists(path, absent)) return {};
   const MappedFile file(path);
   std::vector<std::string> names;
-  for (std::string_view rest = trimmed(utf8_text(file.text(), path)); !rest.empty();) {
+  for (std::string_view rest = trimmed(utf8_text(file.text(), path_text(path))); !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    if (!is_valid_name(line)) fail("{}: not a list of class names in UTF-8", path.string());
-    if (names.size() == classes) fail("{}: has more lines than the {} classes", path.string(), classes);
+    if (!is_valid_name(line)) fail("{}: not a list of class names in UTF-8", path_text(path));
+    if (names.size() == classes) fail("{}: has more lines than the {} classes", path_text(path), classes);
     names.emplace_back(trimmed(line));
     rest = trimmed(rest.substr(line.size()));
   }
@@ -31,7 +32,7 @@ std::vector<std::string> read_class_names(const fs::path& path, size_t classes) 
 std::vector<fs::path> find_files(const fs::path& path, Split split) {
   if (!is_folder(path)) return split == Split::Train ? std::vector{path} : std::vector<fs::path>();
   return list_folder(path, [&](const fs::directory_entry& entry) {
-    const std::string name = folded(entry.path().filename().native());
+    const std::string name = folded(path_text(entry.path().filename()));
     if (split == Split::Test) return name == "test.bin" || name == "test_batch.bin";
     return name == "train.bin" || (name.starts_with("data_batch") && name.ends_with(".bin"));
   });
@@ -44,19 +45,19 @@ std::optional<RawDataset> read_cifar(const ReadRequest& request) {
   if (files.empty() && request.split == Split::Test) return std::nullopt;
   if (files.empty()) {
     fail("{}: has neither data_batch_1.bin nor train.bin. Use the binary version of CIFAR.",
-         request.layout.path.string());
+         path_text(request.layout.path));
   }
   const bool hundred =
       request.layout.format == "cifar100" ||
-      (request.layout.format == "cifar" && is_one_of(files[0].filename().native(), {"train.bin", "test.bin"}));
+      (request.layout.format == "cifar" && is_one_of(path_text(files[0].filename()), {"train.bin", "test.bin"}));
   if (request.asked.coarse && !hundred)
-    fail("{}: only CIFAR-100 has the labels of data.coarse", request.layout.path.string());
+    fail("{}: only CIFAR-100 has the labels of data.coarse", path_text(request.layout.path));
   const size_t record_bytes = kImageBytes + (hundred ? 2 : 1);
   const size_t label_at = hundred && !request.asked.coarse ? 1 : 0;
 
   const fs::path folder = files[0].parent_path();
   CacheRequest cache{folder.empty() ? "." : folder,
-                     fmt::format("cifar {} {} {}", files[0].filename().string(), record_bytes, label_at),
+                     fmt::format("cifar {} {} {}", path_text(files[0].filename()), record_bytes, label_at),
                      {},
                      request.asked.cache};
   for (const fs::path& file : files) cache.fingerprint.add(file);
@@ -64,13 +65,13 @@ std::optional<RawDataset> read_cifar(const ReadRequest& request) {
     for (const fs::path& path : files) {
       const MappedFile file(path);
       if (file.bytes().empty() || file.bytes().size() % record_bytes != 0) {
-        fail("{}: its {} bytes are not whole CIFAR-{} records of {} bytes", path.string(), file.bytes().size(),
+        fail("{}: its {} bytes are not whole CIFAR-{} records of {} bytes", path_text(path), file.bytes().size(),
              hundred ? 100 : 10, record_bytes);
       }
       for (size_t index = 0; index < file.bytes().size() / record_bytes; ++index) {
         const auto record = file.bytes().subspan(index * record_bytes, record_bytes);
         writer.add(record.last(kImageBytes), static_cast<int32_t>(record[label_at]),
-                   fmt::format("/{}: sample {}", path.filename().string(), index));
+                   fmt::format("/{}: sample {}", path_text(path.filename()), index));
       }
     }
     return CacheSummary{.sample_values = kImageBytes};

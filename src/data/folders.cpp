@@ -7,6 +7,7 @@
 #include "data/layout/layout.hpp"
 #include "data/media/sound.hpp"
 #include "data/splits/held_out.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -26,12 +27,12 @@ void walk(const fs::path& path, bool in_order, const VisitFile& visit,
   const std::optional<FileStatus> status = status_of(path);
   if (!status || status->is_regular) return visit(path, status.value_or(FileStatus()));
   if (!status->is_folder || std::ranges::count(above, status->identity) > 0) return;
-  if (above.size() == kMaxDepth) fail("{}: folders are nested past the limit of {}", path.string(), kMaxDepth);
+  if (above.size() == kMaxDepth) fail("{}: folders are nested past the limit of {}", path_text(path), kMaxDepth);
   above.push_back(status->identity);
   // Only the names wait to be sorted, since a path takes several times the memory.
   std::vector<std::string> names;
   for_each_entry(path, [&](const fs::path& entry) {
-    in_order ? names.push_back(entry.filename()) : walk(entry, in_order, visit, above);
+    in_order ? names.push_back(path_text(entry.filename())) : walk(entry, in_order, visit, above);
   });
   std::ranges::sort(names);
   for (const std::string& name : names) walk(path / name, in_order, visit, above);
@@ -61,9 +62,9 @@ bool is_folder(const fs::path& path) {
 void for_each_entry(const fs::path& folder, const std::function<void(const fs::directory_entry&)>& visit) {
   std::error_code problem;
   for (fs::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
-    if (!is_hidden(entry->path().filename().native())) visit(*entry);
+    if (!is_hidden(path_text(entry->path().filename()))) visit(*entry);
   }
-  if (problem) fail("{}: cannot read the data folder: {}", folder.string(), problem.message());
+  if (problem) fail("{}: cannot read the data folder: {}", path_text(folder), problem.message());
 }
 
 std::vector<fs::path> list_folder(const fs::path& folder, const std::function<bool(const fs::directory_entry&)>& keep) {
@@ -94,7 +95,7 @@ void for_each_file(const fs::path& folder, const std::function<void(const fs::pa
 FileIndex::FileIndex(std::vector<fs::path> files, const fs::path& root) : files_(std::move(files)), root_(root) {
   for (size_t position = 0; position < files_.size(); ++position) {
     const fs::path& file = files_[position];
-    for (std::string& key : keys_of((file == root ? file.filename() : file.lexically_relative(root)).native()))
+    for (std::string& key : keys_of(path_text((file == root ? file.filename() : file.lexically_relative(root)))))
       keys_.try_emplace(std::move(key), position, position).first->second.second = position;
   }
 }
@@ -116,21 +117,21 @@ std::optional<size_t> FileIndex::guess(std::string_view name) const {
 std::optional<size_t> FileIndex::find(std::string_view name, const std::string& place) const {
   if (const Range* range = look_up(name); range != nullptr && range->first != range->second) {
     fail("{}: {} could mean {} or {}. Give its folder and extension, or a narrower data.path.", place, excerpt(name),
-         files_[range->first].string(), files_[range->second].string());
+         path_text(files_[range->first]), path_text(files_[range->second]));
   }
   const std::optional<size_t> position = guess(name);
   if (!position || name.find('/') == std::string_view::npos) return position;
   // Only the end of a path has to match, so one that leads to another file would pass for this one.
   const fs::path& found = files_[*position];
   std::error_code absent;
-  const fs::path named = fs::canonical(root_, absent).parent_path() / name;
-  const SplitName split = split_named(named.parent_path().filename().native());
-  const SplitName own = split_named(fs::absolute(found).parent_path().filename().native());
+  const fs::path named = real_path(root_).parent_path() / name;
+  const SplitName split = split_named(path_text(named.parent_path().filename()));
+  const SplitName own = split_named(path_text(absolute_path(found).parent_path().filename()));
   if ((split != SplitName::None && own != SplitName::None &&
        (split == SplitName::Train) != (own == SplitName::Train)) ||
       (exists(named, absent) && !equivalent(named, found, absent) &&
        identity_of_file(named) != identity_of_file(found))) {
-    fail("{}: names {}, which is another file than {}. Check data.path.", place, excerpt(name), found.string());
+    fail("{}: names {}, which is another file than {}. Check data.path.", place, excerpt(name), path_text(found));
   }
   return position;
 }

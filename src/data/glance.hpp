@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "system/paths.hpp"
+
 namespace tarn {
 
 /// For a quick look at data. Readers tell it of all files and faults, and open only some of the files.
@@ -30,7 +32,7 @@ struct Glance {
   static constexpr size_t kMostSamples = 400;
   static constexpr size_t kMostPairs = 1500;
 
-  void add(const std::filesystem::path& file) { parts[is_test ? 1 : 0].files.push_back(file); }
+  void add(const std::filesystem::path& file) { parts[is_test ? 1 : 0].files.push_back(path_text(file)); }
   void count(std::span<const std::string> classes) {
     for (const std::string& name : classes) ++parts[is_test ? 1 : 0].counts[name];
   }

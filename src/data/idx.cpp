@@ -6,6 +6,7 @@
 #include "config/text.hpp"
 #include "data/bad_items.hpp"
 #include "data/readers.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -18,8 +19,9 @@ namespace fs = std::filesystem;
 class IdxReader {
  public:
   explicit IdxReader(const fs::path& path)
-      : file_size_(open_input(path).size), file_(gzopen(path.c_str(), "rb"), gzclose) {
-    if (file_ == nullptr) fail("{}: cannot read", path.string());
+      : file_size_(open_input(path).size),
+        file_(gzdopen(OpenFile(path, OpenFile::For::Reading).release(), "rb"), gzclose) {
+    if (file_ == nullptr) fail("{}: cannot read", path_text(path));
   }
 
   /// With `as_images`, `[N, H, W]` gains a channel axis.
@@ -85,13 +87,13 @@ class IdxReader {
 
 Array read_array(const fs::path& path, bool as_images) {
   IdxReader reader(path);
-  return with_place(path, [&] { return reader.read(as_images); });
+  return with_place(path_text(path), [&] { return reader.read(as_images); });
 }
 
 /// Finds a name like "t10k-images-idx3-ubyte.gz", as any of the usual downloads and unpackers spell it.
 std::optional<fs::path> find_file(const fs::path& folder, Split split, std::string_view content) {
   const std::vector<fs::path> found = list_folder(folder, [&](const fs::path& entry) {
-    std::vector<std::string> words = words_of(entry.filename().native());
+    std::vector<std::string> words = words_of(path_text(entry.filename()));
     if (has_extension(entry, {".gz"}) && words.size() > 4 && !words.end()[-2].starts_with("idx")) words.pop_back();
     if (words.size() < 4 || is_folder(entry)) return false;
     const auto last = std::span(words).last<4>();
@@ -101,7 +103,8 @@ std::optional<fs::path> find_file(const fs::path& folder, Split split, std::stri
   if (found.empty()) return std::nullopt;
   const bool unpacked_beside_archive = found.size() == 2 && found[1].stem() == found[0].filename();
   if (found.size() > 1 && !unpacked_beside_archive) {
-    fail("{} and {} could both be meant. Keep one data set in the folder.", found[0].string(), found.back().string());
+    fail("{} and {} could both be meant. Keep one data set in the folder.", path_text(found[0]),
+         path_text(found.back()));
   }
   return found.front();
 }
@@ -115,13 +118,13 @@ std::optional<RawDataset> read_idx(const ReadRequest& request) {
   const auto labels = find_file(folder, split, "labels");
   if (split == Split::Test && !images && !labels) return std::nullopt;
   if (!images || !labels) {
-    fail("{}: the file {}-{}-ubyte, plain or with .gz, is missing", folder.string(),
+    fail("{}: the file {}-{}-ubyte, plain or with .gz, is missing", path_text(folder),
          split == Split::Train ? "train" : "t10k", images ? "labels-idx1" : "images-idx3");
   }
   ArrayView samples(read_array(*images, true));
   ArrayView classes(read_array(*labels, false));
   const bool regression = classes.type().is_floating();
-  return pair_arrays(std::move(samples), std::move(classes), regression, labels->string());
+  return pair_arrays(std::move(samples), std::move(classes), regression, path_text(*labels));
 }
 
 }  // namespace tarn

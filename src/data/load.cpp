@@ -6,6 +6,7 @@
 #include "data/readers.hpp"
 #include "data/splits/held_out.hpp"
 #include "data/units.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -36,7 +37,7 @@ void hold_out(Data& data, DataOptions& saved, const Preprocessing& options) {
   data.train = split.train;
   data.test = split.held_out;
   if (data.test == nullptr && !saved.groups.empty() && saved.trained_on.empty())
-    fail("{}: no group of data.groups can be held out, since each is the last with some class", saved.path.string());
+    fail("{}: no group of data.groups can be held out, since each is the last with some class", path_text(saved.path));
   if (data.test == nullptr) {
     data.notes.emplace_back(
         "nothing is held out for testing, since each sample is the last of its class, or it or a copy is trained on");
@@ -61,7 +62,7 @@ void keep_held_out(Data& data, const DataOptions& asked, const Preprocessing& op
   }
   if (data.test == nullptr && has_record) data.test = untrained_samples(all, holdout_of(asked, options));
   if (data.test == nullptr) {
-    fail("{}: {}. Name data to test on in data.test_path.", asked.path.string(),
+    fail("{}: {}. Name data to test on in data.test_path.", path_text(asked.path),
          has_record || asked.split_of.value_or(0) == 0 ? "none of its samples was held out from training"
                                                        : "its samples are not those that some were held out from, "
                                                          "and the model's folder has no record of those");
@@ -104,7 +105,7 @@ Setting settings_to_save(const DataOptions& saved, const Preprocessing& options)
   all.seed = all.seed.value_or(0);
   for (auto* path : {&all.path, &all.test_path, &all.labels_path, &all.test_labels_path, &all.cache, &all.targets,
                      &all.test_targets}) {
-    if (!path->empty()) *path = std::filesystem::weakly_canonical(std::filesystem::absolute(*path));
+    if (!path->empty()) *path = real_path(*path);
   }
   return Schema::of(all).write();
 }

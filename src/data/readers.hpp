@@ -5,6 +5,7 @@
 #include "data/folders.hpp"
 #include "data/layout/layout.hpp"
 #include "data/raw_dataset.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 
@@ -113,7 +114,7 @@ struct NamedArray {
   /// Whether it is the second of a pair without names.
   bool follows_samples = false;
 
-  std::string place() const { return tensor.empty() ? file.string() : file.string() + ": \"" + tensor + '"'; }
+  std::string place() const { return tensor.empty() ? path_text(file) : path_text(file) + ": \"" + tensor + '"'; }
   /// Whether `options.label` names it, or its place marks it as the labels.
   bool is_chosen_label(const Preprocessing& options) const;
   /// Whether it is named as labels are.

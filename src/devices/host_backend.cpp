@@ -28,7 +28,7 @@ void* HostBackend::allocate(size_t bytes) {
 
 void HostBackend::release(void* base) noexcept {
   bytes_in_use -= size_of_block(base);
-  std::free(base);
+  free_block(base);
 }
 
 void HostBackend::upload(Address target, std::span<const std::byte> source) {

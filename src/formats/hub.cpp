@@ -10,6 +10,7 @@
 #include "config/files.hpp"
 #include "formats/migration.hpp"
 #include "formats/output_files.hpp"
+#include "system/paths.hpp"
 #include "tarn/backbones.hpp"
 #include "tarn/pretrained.hpp"
 #include "tensor/fail.hpp"
@@ -25,7 +26,7 @@ constexpr const char* kOnlyTimm =
 
 /// With a leading ~, $NAME and ${NAME} replaced, as the hub's client does. A variable that is not set stays as text.
 std::string with_variables(std::string text) {
-  if (text == "~" || text.starts_with("~/")) text.replace(0, 1, "${HOME}");
+  if (text == "~" || text.starts_with("~/")) text.replace(0, 1, fmt::format("${{{}}}", home_variable()));
   const auto is_in_name = [](char letter) {
     return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
   };
@@ -33,10 +34,10 @@ std::string with_variables(std::string text) {
     const size_t braces = text[at + 1] == '{' ? 1 : 0;
     size_t end = at + 1 + braces;
     while (is_in_name(text[end])) ++end;
-    const char* value = std::getenv(text.substr(at + 1 + braces, end - at - 1 - braces).c_str());
-    const bool is_known = value != nullptr && (braces == 0 || text[end] == '}');
-    if (is_known) text.replace(at, end + braces - at, value);
-    at += is_known ? std::strlen(value) : 1;
+    const auto value = environment_variable(text.substr(at + 1 + braces, end - at - 1 - braces));
+    const bool is_known = value && (braces == 0 || text[end] == '}');
+    if (is_known) text.replace(at, end + braces - at, *value);
+    at += is_known ? value->size() : 1;
   }
   return text;
 }
@@ -46,9 +47,8 @@ fs::path hub_cache() {
                                         {"HUGGINGFACE_HUB_CACHE", ""},
                                         {"HF_HOME", "hub"},
                                         {"XDG_CACHE_HOME", "huggingface/hub"},
-                                        {"HOME", ".cache/huggingface/hub"}}) {
-    if (const char* value = std::getenv(variable); value != nullptr && *value != 0)
-      return fs::path(with_variables(value)) / below;
+                                        {home_variable(), ".cache/huggingface/hub"}}) {
+    if (const auto value = environment_variable(variable)) return fs::path(with_variables(*value)) / below;
   }
   return {};
 }
@@ -84,7 +84,7 @@ fs::path find_model_folder(const Setting& given, bool may_fetch = true) {
   given.fail(
       fmt::format("model.pretrained: {0} is not in {1}. Fetch it with:\n  hf download {0} config.json "
                   "model.safetensors\nThat program comes with `pip install huggingface_hub`.",
-                  name, hub_cache().string()));
+                  name, path_text(hub_cache())));
 }
 
 /// Throws if the model was made with options that its architecture's name does not tell.
@@ -100,7 +100,7 @@ void expect_plain(const nlohmann::json& json, const Backbone& backbone) {
 HubModel::HubModel(const Setting& name) : weights(find_model_folder(name) / "model.safetensors") {
   const fs::path path = weights.parent_path() / "config.json";
   InputFile file = open_input(path);
-  if (file.size > 16 << 20) fail("{}: is past the limit of 16 MiB", path.string());
+  if (file.size > 16 << 20) fail("{}: is past the limit of 16 MiB", path_text(path));
   try {
     const auto json = nlohmann::json::parse(file.stream);
     backbone = std::make_shared<Backbone>(json.at("architecture").get<std::string>());
@@ -110,16 +110,16 @@ HubModel::HubModel(const Setting& name) : weights(find_model_folder(name) / "mod
     const nlohmann::json& given = json.at("pretrained_cfg");
     normalization = {given.at("mean").get<std::vector<double>>(), given.at("std").get<std::vector<double>>()};
     Setting data(Setting::Table{{"mean", encode(normalization.mean)}, {"std", encode(normalization.std)}},
-                 path.string());
+                 path_text(path));
     data.set("interpolation", encode("pillow_" + given.at("interpolation").get<std::string>()));
     data.set("crop_fraction", encode(given.at("crop_pct").get<double>()));
     if (given.value("crop_mode", "center") == "squash") data.set("resize", encode(std::string("stretch")));
     const Setting model(Setting::Table{{"input", encode(given.at("input_size").get<std::vector<int64_t>>())}});
     defaults = Setting(Setting::Table{{"data", data}, {"model", model}});
   } catch (const nlohmann::json::exception& error) {
-    fail("{}: {:.200}. {}.", path.string(), error.what(), kOnlyTimm);
+    fail("{}: {:.200}. {}.", path_text(path), error.what(), kOnlyTimm);
   } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+    fail("{}: {}", path_text(path), error.what());
   }
 }
 
@@ -131,7 +131,7 @@ bool has_hub_model(const Setting& name) try { return !find_model_folder(name).em
 
 bool is_hub_model(const fs::path& path) {
   std::error_code absent;
-  if (!exists(path, absent)) return path.generic_string().starts_with(kTimm);
+  if (!exists(path, absent)) return path_text(path).starts_with(kTimm);
   return exists(path / "config.json", absent) && !holds_tensors(path / "model.safetensors", kModelVersionKey);
 }
 

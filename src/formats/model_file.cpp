@@ -12,6 +12,7 @@
 #include "formats/model_table.hpp"
 #include "formats/output_files.hpp"
 #include "layers/built_in.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -35,7 +36,7 @@ void add_data_record(const std::filesystem::path& folder, Setting& config) {
   Setting data = config["data"];
   for (const auto& [key, array] : record.arrays) {
     const std::span<const std::byte> bytes = array.bytes();
-    data.set(key, Setting(std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()), path.string()));
+    data.set(key, Setting(std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()), path_text(path)));
   }
   config.set("data", std::move(data));
 }
@@ -44,13 +45,13 @@ ModelInfo info_of(const std::map<std::string, std::string>& metadata, const std:
   const auto version = metadata.find(kModelVersionKey);
   const auto text = metadata.find(kConfigKey);
   if (version == metadata.end() || text == metadata.end()) {
-    fail("{}: holds tensors but no Tarn model. Load it as the weights of a configuration's model.", path.string());
+    fail("{}: holds tensors but no Tarn model. Load it as the weights of a configuration's model.", path_text(path));
   }
-  const bool is_old = needs_migration(version->second, path);
+  const bool is_old = needs_migration(version->second, path_text(path));
   ModelInfo info{.config = parse_config(text->second, path)};
   const Schema schema = preprocessing_schema(info);
   // The other keys are checked by the code that uses them.
-  Setting own(Setting::Table(), path.string());
+  Setting own(Setting::Table(), path_text(path));
   for (const Option& option : schema.options()) own.set(option.name(), info.config["data"][option.name()]);
   schema.read(own, "[data]");
   if (metadata.contains(kCalibrationKey))
@@ -103,7 +104,7 @@ TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesys
     if (info.config[table]) text += fmt::format("{} = {}\n", table, info.config[table].str());
   }
   if (task) text += fmt::format("task = {}\n", task.str());
-  if (!is_utf8(text)) fail("{}: a name in the model is not UTF-8, so the file could not be opened", path.string());
+  if (!is_utf8(text)) fail("{}: a name in the model is not UTF-8, so the file could not be opened", path_text(path));
   TensorFile file = weights_of(model);
   file.arrays.merge(described.constants);
   file.metadata = {{kModelVersionKey, kFormatVersion}, {kConfigKey, text}};
@@ -113,7 +114,7 @@ TensorFile model_content(Layer& model, const ModelInfo& info, const std::filesys
 
 void save_model(Layer& model, const ModelInfo& info, const std::filesystem::path& path) {
   if (!is_vacant(path) && !holds_tensors(path, kModelVersionKey))
-    fail("{}: is no Tarn model, and saving would replace it. Choose another file.", path.string());
+    fail("{}: is no Tarn model, and saving would replace it. Choose another file.", path_text(path));
   write_safetensors(path, model_content(model, info, path));
 }
 
@@ -131,14 +132,14 @@ ModelInfo read_model_info(const std::filesystem::path& path) {
 
 Setting read_resumed_data(const std::filesystem::path& checkpoint) {
   TensorFile file{{}, read_safetensors_metadata(checkpoint)};
-  migrate_checkpoint(file, checkpoint);
+  migrate_checkpoint(file, path_text(checkpoint));
   return parse_config("data = " + file.metadata[kResumedDataKey], checkpoint)["data"];
 }
 
 LoadedModel load_model(const std::filesystem::path& path, const Device& device, const Setting& config) {
   if (is_hub_model(path)) return load_hub_model(path, device, config);
   const std::filesystem::path file = find_model(path);
-  LoadedModel model = load_model(read_safetensors(file), file, device);
+  LoadedModel model = load_model(read_safetensors(file), path_text(file), device);
   add_data_record(file.parent_path(), model.info.config);
   return model;
 }

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "formats/migration.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -19,7 +20,7 @@ bool belongs_to_run(const std::filesystem::path& path) {
   const std::filesystem::path folder = path.parent_path();
   std::error_code absent;
   const bool has_such_name =
-      std::ranges::count(kRunFiles, path.filename().native()) > 0 || path.filename() == "model.toml";
+      std::ranges::count(kRunFiles, path_text(path.filename())) > 0 || path.filename() == "model.toml";
   return has_such_name && (exists(folder / ".lock", absent) || exists(folder / "checkpoint.safetensors", absent) ||
                            is_model_or_checkpoint(folder / "model.safetensors"));
 }
@@ -34,7 +35,7 @@ void check_is_no_input(const std::filesystem::path& output, std::vector<std::fil
   }
   for (std::error_code absent; const std::filesystem::path& input : inputs) {
     if (equivalent(input, output, absent))
-      fail("{}: is an input of this command. Write to another file.", output.string());
+      fail("{}: is an input of this command. Write to another file.", path_text(output));
   }
 }
 
@@ -42,21 +43,21 @@ void check_may_write(const std::filesystem::path& path, FileKind kind, const std
                      const Setting& config) {
   check_is_no_input(path, inputs, config);
   std::error_code absent;
-  if (is_model_or_checkpoint(path) || belongs_to_run(path) || belongs_to_run(weakly_canonical(path, absent)))
-    fail("{}: is a model, a checkpoint or another file of a run. Write to another file.", path.string());
+  if (is_model_or_checkpoint(path) || belongs_to_run(path) || belongs_to_run(real_path(path)))
+    fail("{}: is a model, a checkpoint or another file of a run. Write to another file.", path_text(path));
   if (path.has_parent_path() && !is_directory(path.parent_path(), absent))
-    fail("{}: cannot write: its folder does not exist", path.string());
+    fail("{}: cannot write: its folder does not exist", path_text(path));
   if (is_vacant(path)) return;
   if (holds_tensors(path)) {
     if (kind == FileKind::Safetensors) return;
-    fail("{}: is a safetensors file. Write to another file.", path.string());
+    fail("{}: is a safetensors file. Write to another file.", path_text(path));
   }
   std::string start(kPageStart.size(), ' ');
   std::ifstream(path).read(start.data(), std::ssize(start));
   if (kind == FileKind::Page && start == kPageStart) return;
   // An ONNX file starts with the tag of its IR version.
   if (kind == FileKind::Onnx && start.front() == 8) return;
-  fail("{}: is no {}, and would be replaced. Write to another file.", path.string(),
+  fail("{}: is no {}, and would be replaced. Write to another file.", path_text(path),
        std::array{"safetensors file", "ONNX file", "page of Tarn's"}[static_cast<size_t>(kind)]);
 }
 

@@ -7,6 +7,7 @@
 #include "formats/hub.hpp"
 #include "formats/safetensors_index.hpp"
 #include "layers/weight_limit.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -41,7 +42,7 @@ std::vector<std::string> expect_tensors(const std::filesystem::path& weights, Ba
   for (const auto& [name, parameter] : backbone.parameters()) {
     const auto entry = held.extract(names.emplace_back(name));
     if (entry && entry.mapped() != parameter->value.shape()) {
-      fail("{}: \"{}\" has the shape {}, but its config.json calls for {}", weights.string(), name,
+      fail("{}: \"{}\" has the shape {}, but its config.json calls for {}", path_text(weights), name,
            entry.mapped().str(), parameter->value.shape().str());
     }
   }
@@ -51,7 +52,7 @@ std::vector<std::string> expect_tensors(const std::filesystem::path& weights, Ba
     fail(
         "{}: holds \"{:.80}\", for which the network of its config.json has no layer, so model.pretrained would "
         "compute something else. Export the model as ONNX, and use tarn import.",
-        weights.string(), entry.first);
+        path_text(weights), entry.first);
   }
   return names;
 }
@@ -62,11 +63,11 @@ WeightsReport load_with_backbone(Layer& model, const std::filesystem::path& weig
   WeightsReport report = load_matching_weights(model, weights);
   for (const std::string& name : report.missing) {
     if (std::ranges::count(backbone, name) > 0 && !name.ends_with("num_batches_tracked"))
-      fail("{}: lacks \"{}\", which its config.json calls for", weights.string(), name);
+      fail("{}: lacks \"{}\", which its config.json calls for", path_text(weights), name);
   }
   for (const auto& [name, in_file, in_model] : report.other_shape) {
     if (std::ranges::count(backbone, name) > 0)
-      fail("{}: \"{}\" has the shape {}, but the model needs {}. Does model.input have 3 channels?", weights.string(),
+      fail("{}: \"{}\" has the shape {}, but the model needs {}. Does model.input have 3 channels?", path_text(weights),
            name, in_file.str(), in_model.str());
   }
   return report;
@@ -163,7 +164,7 @@ std::string Pretrained::load_into(Layer& network) const {
 }
 
 LoadedModel load_hub_model(const std::filesystem::path& path, const Device& device, const Setting& config) {
-  const Setting name = encode(path.generic_string());
+  const Setting name = encode(path_text(path));
   const HubModel hub(name);
   const Setting classes = hub.classes > 0 ? encode(hub.classes) : Setting();
   Setting model(Setting::Table{{"pretrained", name}, {"layers", Setting(timm_head(*hub.backbone, classes))}});

@@ -7,6 +7,7 @@
 
 #include "config/files.hpp"
 #include "formats/safetensors_index.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -159,7 +160,7 @@ auto read_naming(const std::string& name, const TensorSource& source, auto read)
 
 auto read_file(const std::filesystem::path& path, auto read) {
   InputFile file = open_input(path);
-  return read_naming(path, {file.size, &file.stream, nullptr}, read);
+  return read_naming(path_text(path), {file.size, &file.stream, nullptr}, read);
 }
 
 }  // namespace
@@ -194,7 +195,7 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
   std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
   text.resize(round_up<size_t>(text.size(), 8), ' ');
   const uint64_t header_bytes = text.size();
-  if (header_bytes > kMaxHeaderBytes) fail("{}: cannot write: its header is past the limit of 1 GiB", path.string());
+  if (header_bytes > kMaxHeaderBytes) fail("{}: cannot write: its header is past the limit of 1 GiB", path_text(path));
   pieces[0] = std::as_bytes(std::span(&header_bytes, 1));
   pieces[1] = std::as_bytes(std::span(text));
   write_atomically(path, pieces);

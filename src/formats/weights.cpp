@@ -6,6 +6,7 @@
 
 #include "config/text.hpp"
 #include "formats/tracing/trace.hpp"
+#include "system/paths.hpp"
 #include "tarn/model_file.hpp"
 #include "tensor/fail.hpp"
 
@@ -95,7 +96,7 @@ void load_weights(Layer& layer, TensorFile file, const std::string& source) {
 }
 
 void load_weights(Layer& layer, const std::filesystem::path& path) {
-  load_weights(layer, read_safetensors(find_model(path)), path.string());
+  load_weights(layer, read_safetensors(find_model(path)), path_text(path));
 }
 
 std::string WeightsReport::summary() const {
@@ -114,10 +115,10 @@ std::string WeightsReport::summary() const {
 
 WeightsReport load_matching_weights(Layer& layer, const std::filesystem::path& path) {
   TensorFile file = read_safetensors(find_model(path));
-  WeightsReport report = compare(layer, file, path.string());
+  WeightsReport report = compare(layer, file, path_text(path));
   for (const auto& [name, type] : file.unread) report.unused.push_back(name);
   if (report.loaded.empty()) {
-    fail("{}: no layer's weights match the model by name and shape.{}{}", path.string(),
+    fail("{}: no layer's weights match the model by name and shape.{}{}", path_text(path),
          report.other_shape.empty() ? "" : " " + described(report.other_shape.front()) + ".", name_faults(report));
   }
   move_into(layer, std::move(file), report.loaded);

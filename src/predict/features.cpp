@@ -10,6 +10,7 @@
 #include "formats/content_hash.hpp"
 #include "formats/output_files.hpp"
 #include "predict/predictor_state.hpp"
+#include "system/paths.hpp"
 #include "tarn/ops.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -97,7 +98,7 @@ Features Predictor::features(const std::vector<SampleInput>& inputs, const std::
 
 void save_features(const Features& features, const std::filesystem::path& path) {
   if (!is_vacant(path) && !holds_tensors(path, kOriginKey))
-    fail("{}: holds no features, and would be replaced. Write to another file.", path.string());
+    fail("{}: holds no features, and would be replaced. Write to another file.", path_text(path));
   const std::string places =
       nlohmann::json(features.places).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   write_safetensors(path, {{{kFeatures, features.values}}, {{kOriginKey, features.origin}, {"places", places}}});
@@ -106,14 +107,15 @@ void save_features(const Features& features, const std::filesystem::path& path) 
 Features load_features(const std::filesystem::path& path) try {
   TensorFile file = read_safetensors(path);
   if (!file.metadata.contains(kOriginKey) || !file.arrays.contains(kFeatures))
-    fail("{}: was not written by tarn features", path.string());
+    fail("{}: was not written by tarn features", path_text(path));
   Features features{file.arrays[kFeatures].as(DType::Float32), nlohmann::json::parse(file.metadata["places"]),
                     file.metadata[kOriginKey]};
   if (features.values.shape().rank() < 2 || features.values.shape().batch() != std::ssize(features.places))
-    fail("{}: has {} places for features of {}", path.string(), features.places.size(), features.values.shape().str());
+    fail("{}: has {} places for features of {}", path_text(path), features.places.size(),
+         features.values.shape().str());
   return features;
 } catch (const nlohmann::json::exception& error) {
-  fail("{}: its places are no list of names: {:.200}", path.string(), error.what());
+  fail("{}: its places are no list of names: {:.200}", path_text(path), error.what());
 }
 
 Neighbors nearest(const Features& queries, const Features& among, int64_t count, const Device& device) {

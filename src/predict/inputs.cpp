@@ -13,6 +13,7 @@
 #include "data/media/sound.hpp"
 #include "data/readers.hpp"
 #include "data/units.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -40,7 +41,7 @@ void take_file(const fs::path& path, const Preprocessing& options, BadItems& bad
   const Decoder decoder(options);
   if (options.pixels == false && std::ranges::max(options.mean) > 1) {
     fail("{}: an image has values from 0 to 1, but the model was trained on values around {:.4g}. Give it an array.",
-         path.string(), std::ranges::max(options.mean));
+         path_text(path), std::ranges::max(options.mean));
   }
   std::vector<float> values(to_size(decoder.shape().elements()));
   Prediction origin{.file = path};
@@ -68,7 +69,7 @@ float scale_of_rows(const csv::Table& table, const fs::path& path, const Preproc
     return true;
   });
   if (evidence.whole) evidence.type = kInt32Type;
-  return guess_scale(evidence, options, path.string(), notes);
+  return guess_scale(evidence, options, path_text(path), notes);
 }
 
 void take_rows(const fs::path& path, const Preprocessing& options, BadItems& bad, std::vector<std::string>& notes,
@@ -79,7 +80,7 @@ void take_rows(const fs::path& path, const Preprocessing& options, BadItems& bad
   std::vector<float> row(table.value_count());
   std::vector<float> values(row.size());
   RawDataset stored{.samples = {nullptr, std::as_bytes(std::span(row)), kFloatType, {1, std::ssize(row)}}};
-  shape_samples(stored, options, path.string(), notes);
+  shape_samples(stored, options, path_text(path), notes);
   int64_t index = 0;
   table.read(bad, [&](const csv::Table::Sample& sample) {
     std::ranges::copy(sample.values, row.begin());
@@ -96,11 +97,11 @@ void take_array(const fs::path& path, const Preprocessing& options, std::vector<
   std::erase_if(arrays, [&](const NamedArray& array) {
     return array.view.type().is_text() || (several && (array.is_labels() || array.is_chosen_label(options)));
   });
-  if (arrays.empty()) fail("{}: has no array of numbers that could be samples", path.string());
+  if (arrays.empty()) fail("{}: has no array of numbers that could be samples", path_text(path));
   if (arrays.size() > 1) {
     std::vector<std::string> names(arrays.size());
     std::ranges::transform(arrays, names.begin(), &NamedArray::tensor);
-    fail("{}: has {} tensors that could be samples ({}). List all but one in data.ignore.", path.string(),
+    fail("{}: has {} tensors that could be samples ({}). List all but one in data.ignore.", path_text(path),
          arrays.size(), some_of(names));
   }
   NamedArray& array = arrays.front();
@@ -128,18 +129,18 @@ void take_any(const fs::path& path, const Preprocessing& options, BadItems& bad,
       found = true;
       take_file(file, options, bad, take);
     });
-    if (!found) fail("{}: holds no {} {}s", path.string(), decoder.formats(), decoder.noun());
+    if (!found) fail("{}: holds no {} {}s", path_text(path), decoder.formats(), decoder.noun());
     return;
   }
   std::error_code problem;
-  if (!fs::exists(fs::status(path, problem))) fail("{}: cannot read: {}", path.string(), problem.message());
+  if (!fs::exists(fs::status(path, problem))) fail("{}: cannot read: {}", path_text(path), problem.message());
   const std::string_view format = format_of_file(path);
   if (format == "npy" || format == "safetensors") return take_array(path, options, notes, take);
   if (format != "csv" && decoder.holds(path)) return take_file(path, options, bad, take);
   if (format == "csv" || options.format == "csv" || has_extension(path, {".txt"})) {
     return take_rows(path, options, bad, notes, take);
   }
-  fail("{}: not a {} {}, and not a .npy, .npz, .safetensors or .csv file", path.string(), decoder.formats(),
+  fail("{}: not a {} {}, and not a .npy, .npz, .safetensors or .csv file", path_text(path), decoder.formats(),
        decoder.noun());
 }
 
@@ -172,7 +173,7 @@ std::vector<float> values_of_input(const SampleInput& input, const Preprocessing
     std::vector<std::string> notes;
     read_inputs(*path, options, notes, [&](std::span<const float> sample, const Prediction& origin) {
       if (spans != nullptr) *spans = origin.result;
-      if (!values.empty()) fail("{}: holds more than one sample", path->string());
+      if (!values.empty()) fail("{}: holds more than one sample", path_text(*path));
       values.assign(sample.begin(), sample.end());
     });
   } else {

@@ -8,6 +8,7 @@
 #include "data/media/sound.hpp"
 #include "formats/data_record.hpp"
 #include "predict/predictor_state.hpp"
+#include "system/paths.hpp"
 #include "tarn/devices.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -84,8 +85,8 @@ void PredictOptions::declare(Schema& schema) {
 }
 
 std::string Prediction::place() const {
-  if (line) return fmt::format("{}:{}", file.string(), *line);
-  return index ? fmt::format("{}[{}]", file.string(), *index) : file.string();
+  if (line) return fmt::format("{}:{}", path_text(file), *line);
+  return index ? fmt::format("{}[{}]", path_text(file), *index) : path_text(file);
 }
 
 Predictor::State::State(std::shared_ptr<LoadedModel> loaded, const Setting& config)
@@ -100,7 +101,7 @@ Predictor::State::State(std::shared_ptr<LoadedModel> loaded, const Setting& conf
 
 void Predictor::State::predict_image(const AnyValue& given, RangeWatch& watch, Prediction& prediction) {
   const auto& stored = given.as<Image>();
-  const std::string place = prediction.file.empty() ? "the image" : prediction.file.string();
+  const std::string place = prediction.file.empty() ? "the image" : path_text(prediction.file);
   UnitSurvey(stored, place, options).check_fits(options);
   const AnyValue image = options.white ? scaled_by_white(stored, options) : given;
   prediction.out_of_range =
@@ -210,7 +211,7 @@ void Predictor::State::predict_files(const std::vector<std::filesystem::path>& f
     try {
       file = read_image_file(files[i], options, shape[0]);
       if (job.spec.type.sizing == Sizing::Letterbox && file.image.planes > 1)
-        fail("{}: has several pages, but the task needs one picture", files[i].string());
+        fail("{}: has several pages, but the task needs one picture", path_text(files[i]));
     } catch (const Error& error) {
       bad.add(error.what());
       continue;
@@ -235,7 +236,7 @@ void Predictor::predict_each(const std::filesystem::path& path, const std::funct
   std::vector<float> batch;
   RangeWatch watch(state_->range);
   const auto run = [&] {
-    if (!waiting.empty() && waiting.front().index) watch.check_units(path.string());
+    if (!waiting.empty() && waiting.front().index) watch.check_units(path_text(path));
     state_->predict_samples(batch, waiting);
     for (Prediction& prediction : std::exchange(waiting, {})) take(std::move(prediction));
     batch.clear();
@@ -270,8 +271,8 @@ void Predictor::predict_into(const std::vector<std::filesystem::path>& paths, co
 }
 
 std::string Predictor::json(const Prediction& prediction) const {
-  PredictionJson json{{"file", prediction.file.string()}};
-  if (!prediction.written.empty()) json["out"] = prediction.written.string();
+  PredictionJson json{{"file", path_text(prediction.file)}};
+  if (!prediction.written.empty()) json["out"] = path_text(prediction.written);
   if (prediction.index) json["index"] = *prediction.index;
   if (prediction.line) json["line"] = *prediction.line;
   for (const auto& [name, value] : prediction.result.values)
@@ -287,7 +288,7 @@ std::string Predictor::json(const Prediction& prediction) const {
 }
 
 std::vector<std::string> Predictor::columns(const Prediction& prediction) const {
-  if (!prediction.written.empty()) return {prediction.written.string()};
+  if (!prediction.written.empty()) return {path_text(prediction.written)};
   std::vector<std::string> columns;
   if (prediction.outputs.size() > 1 && !is_scored(task())) {
     for (const auto& [name, output] : prediction.outputs) {

@@ -33,6 +33,12 @@ std::optional<FileStatus> status_of(const std::filesystem::path& path, bool foll
 
 bool may_write(const std::filesystem::path& path);
 
+/// A binary stream that appends to the file, or else starts it anew. Null after a failure.
+std::FILE* open_stream(const std::filesystem::path& path, bool appends = false);
+/// These two free or reuse the name at once, also if the file is open or mapped.
+bool remove_file(const std::filesystem::path& path);
+bool replace_file(const std::filesystem::path& from, const std::filesystem::path& to);
+
 class Claim;
 
 /// A lock ends when its file is closed, however the process ends.
@@ -52,6 +58,9 @@ class OpenFile {
   ~OpenFile();
 
   explicit operator bool() const { return number_ >= 0; }
+  /// For libraries, which on Windows know no Unicode or long paths. One that closes it needs it released.
+  int descriptor() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
   /// Takes one lock. `errno` is EWOULDBLOCK if it is not free. Where the file system has no locks, a Claim takes their
   /// place; a stream has no name to claim, so it is then left unlocked.
   bool lock(Lock kind) const;
@@ -66,8 +75,6 @@ class OpenFile {
   void mark_used() const;
 
  private:
-  friend class MappedFile;
-
   std::filesystem::path path_;
   mutable std::unique_ptr<Claim> claim_;
   int number_;

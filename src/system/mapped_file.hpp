@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -19,6 +20,8 @@ class MappedFile {
   std::string_view text() const { return {static_cast<const char*>(address_), size_}; }
 
  private:
+  /// Windows removes a mapped file only if it is still open.
+  std::shared_ptr<void> file_;
   void* address_ = nullptr;
   size_t size_ = 0;
 };

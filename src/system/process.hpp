@@ -1,6 +1,5 @@
 #pragma once
 
-#include <csignal>
 #include <cstdint>
 
 namespace tarn {
@@ -15,6 +14,8 @@ uint64_t machine_id();
 /// machine's or the container's among `processes`.
 int64_t usable_cores(int64_t processes = 1);
 int current_core();
+/// Lets the calling thread, which has this number in its pool, reach its part of the cores.
+void spread_thread(int64_t number);
 
 bool stderr_is_terminal();
 
@@ -28,8 +29,8 @@ class WriteSignalGuard {
   ~WriteSignalGuard();
 
  private:
-  /// Those that were not blocked before.
-  sigset_t blocked_{};
+  /// A bit for each signal that was not blocked before.
+  [[maybe_unused]] uint32_t blocked_ = 0;
 };
 
 }  // namespace tarn

@@ -6,6 +6,7 @@
 #include "data/layout/layout.hpp"
 #include "data/media/sound.hpp"
 #include "data/values/kind.hpp"
+#include "system/paths.hpp"
 #include "tasks/catalog.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -104,7 +105,7 @@ Setting with_input_for_files(const Setting& given, std::vector<std::string>& not
   const Preprocessing reading(options);
   const std::vector<std::filesystem::path> files =
       has_masks ? list_image_pairs(options.path, options.targets).input_files : list_image_files(options.path, reading);
-  if (files.empty()) fail("{}: holds only targets", options.path.string());
+  if (files.empty()) fail("{}: holds only targets", path_text(options.path));
   const auto [channels, aspect] = survey_files(files, reading);
   const auto side = [&](double factor) {
     return std::llround(kSideStep * std::max(std::round(static_cast<double>(options.side) * factor / kSideStep), 1.0));

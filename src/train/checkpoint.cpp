@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "formats/migration.hpp"
+#include "system/paths.hpp"
 #include "tensor/device_memory.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
@@ -209,9 +210,10 @@ void write_checkpoint(const std::filesystem::path& path, TensorFile checkpoint) 
 TensorFile read_checkpoint(const std::filesystem::path& path) {
   TensorFile file = read_safetensors(path);
   if (!file.metadata.contains(kChecksumKey))
-    fail("{}: is no checkpoint, or a damaged one: it has no checksum", path.string());
-  if (file.metadata[kChecksumKey] != checksum_of(file)) fail("{}: damaged: its checksum does not match", path.string());
-  migrate_checkpoint(file, path);
+    fail("{}: is no checkpoint, or a damaged one: it has no checksum", path_text(path));
+  if (file.metadata[kChecksumKey] != checksum_of(file))
+    fail("{}: damaged: its checksum does not match", path_text(path));
+  migrate_checkpoint(file, path_text(path));
   return file;
 }
 

@@ -7,6 +7,7 @@
 #include "config/typed_table.hpp"
 #include "data/images/image.hpp"
 #include "formats/hub.hpp"
+#include "system/paths.hpp"
 #include "tasks/catalog.hpp"
 
 namespace tarn {
@@ -19,16 +20,13 @@ std::string shell_word(const std::string& word) {
     return std::isalnum(letter) != 0 ||
            std::string_view("_-./=").find(static_cast<char>(letter)) != std::string_view::npos;
   };
-  if (std::ranges::all_of(word, is_plain)) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return quoted + "'";
+  return std::ranges::all_of(word, is_plain) ? word : quoted_for_shell(word);
 }
 
 std::string path_in(const Setting& data, const char* key) {
   fs::path path;
   if (data[key]) decode(data[key], path);
-  return path;
+  return path_text(path);
 }
 
 bool is_same_path(const fs::path& a, const fs::path& b) {
@@ -38,10 +36,10 @@ bool is_same_path(const fs::path& a, const fs::path& b) {
 
 std::string question(const Request& request, const FolderSurvey& survey, const std::vector<Reading>& readings) {
   std::string start = "tarn train";
-  for (const fs::path& config : request.configs) start += ' ' + shell_word(config);
-  start += ' ' + shell_word(request.data);
+  for (const fs::path& config : request.configs) start += ' ' + shell_word(path_text(config));
+  start += ' ' + shell_word(path_text(request.data));
   for (const std::string& setting : request.overrides) start += " --set " + shell_word(setting);
-  std::string text = fmt::format("{}: has {}, which could be for {}", request.data.string(), survey.contents,
+  std::string text = fmt::format("{}: has {}, which could be for {}", path_text(request.data), survey.contents,
                                  readings.size() > 1 ? "several jobs. Choose one:" : "this job. If so, run:");
   for (const Reading& reading : readings) {
     text += fmt::format("\n\n  # To predict {}: {}\n  {}", reading.kind->traits.noun, reading.reason, start);
@@ -65,7 +63,7 @@ Reading choose_reading(const Request& request, const FolderSurvey& survey, const
         "{}: has {}, in which Tarn finds nothing to learn from. Give each class a folder, or put annotations, masks or "
         "a table of "
         "labels beside the files.",
-        request.data.string(), survey.contents);
+        path_text(request.data), survey.contents);
   }
   const auto narrow = [&](const std::function<bool(const Reading&)>& keep) {
     if (std::ranges::none_of(readings, keep)) return false;
@@ -169,8 +167,8 @@ Recipe choose_recipe(const Request& request, const FolderSurvey& survey, std::ve
   const Reading reading = choose_reading(request, survey, named, questions);
   const TaskType& task = named != nullptr ? *named : task_taking(*reading.kind);
   Recipe recipe{.files = request.configs};
-  recipe.files.insert(recipe.files.begin(), (fs::absolute(request.data) / "").lexically_normal().parent_path());
-  recipe.notes = {fmt::format("{} has {}", request.data.string(), survey.contents),
+  recipe.files.insert(recipe.files.begin(), absolute_path(request.data / "").parent_path());
+  recipe.notes = {fmt::format("{} has {}", path_text(request.data), survey.contents),
                   fmt::format("the task is {}, {} {}", task.name,
                               questions != nullptr && !questions->empty() ? "for this page alone;"
                               : named != nullptr                          ? "as given;"
@@ -184,7 +182,7 @@ Recipe choose_recipe(const Request& request, const FolderSurvey& survey, std::ve
       fail(
           "{}: is for the task \"{}\", because {}. No ready recipe suits that. Write a [model] and name its file too: "
           "tarn train model.toml {}",
-          request.data.string(), task.name, reading.reason, shell_word(request.data));
+          path_text(request.data), task.name, reading.reason, shell_word(path_text(request.data)));
     }
     base = load_config({"configs/tasks/" + chosen.name + ".toml"});
     if (chosen.keeps_shape)
@@ -203,7 +201,7 @@ Recipe choose_recipe(const Request& request, const FolderSurvey& survey, std::ve
                                          targets.empty() ? "" : ", with " + targets));
   }
   if (!survey.spare.empty() && !request.given["data"]["test_path"])
-    recipe.notes.push_back(survey.spare.string() + " is not used, which leaves it for a last test with tarn eval");
+    recipe.notes.push_back(path_text(survey.spare) + " is not used, which leaves it for a last test with tarn eval");
   return recipe;
 }
 

@@ -3,6 +3,7 @@
 
 #include "config/text.hpp"
 #include "formats/content_hash.hpp"
+#include "system/paths.hpp"
 #include "train/choice.hpp"
 
 namespace tarn {
@@ -21,7 +22,7 @@ std::string entry_text(const std::string& key, const Setting& value) {
   if (word != nullptr && !word->empty()) {
     const std::filesystem::path path = std::filesystem::path(value.folder()) / *word;
     if (is_path || (key == "pretrained" && is_folder(path)))
-      return fmt::format("{} = {}\n", key, encode(std::filesystem::absolute(path).lexically_normal()).str());
+      return fmt::format("{} = {}\n", key, encode(absolute_path(path)).str());
   }
   const auto* items = value.get_if<Setting::List>();
   if (items == nullptr || items->size() < 2 || items->front().get_if<Setting::Table>() == nullptr)

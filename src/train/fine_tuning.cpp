@@ -5,6 +5,7 @@
 #include <set>
 
 #include "predict/job.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -45,7 +46,7 @@ bool has_same_path(const Setting& trained_data, const Setting& config) {
   decode(trained_data["path"], then);
   decode(config["data"]["path"], now);
   std::error_code absent;
-  return exists(then, absent) ? equivalent(then, now, absent) : then.filename() == canonical(now, absent).filename();
+  return exists(then, absent) ? equivalent(then, now, absent) : then.filename() == real_path(now).filename();
 }
 
 bool lacks_record_of(const Setting& trained_data, const Setting& config) {

@@ -4,6 +4,7 @@
 #include "config/text.hpp"
 #include "formats/data_record.hpp"
 #include "formats/output_files.hpp"
+#include "system/paths.hpp"
 #include "tarn/devices.hpp"
 #include "tarn/learner.hpp"
 #include "tarn/pretrained.hpp"
@@ -52,8 +53,8 @@ std::filesystem::path numbered_folder(const Recipe& recipe, int number) {
   std::filesystem::path first = recipe.files.empty() ? "run" : recipe.files.front();
   // A run's own configuration is named after that run.
   if (std::error_code absent; first.filename() == "config.toml" && exists(first.parent_path() / ".lock", absent))
-    first = canonical(first).parent_path();
-  return "runs/" + (is_folder(first) ? first.filename() : first.stem()).string() +
+    first = real_path(first).parent_path();
+  return "runs/" + path_text((is_folder(first) ? first.filename() : first.stem())) +
          (number > 1 ? fmt::format("-{}", number) : "");
 }
 
@@ -73,7 +74,7 @@ class NewFolder {
       create_directories(path_.parent_path(), problem);
       if (!problem && create_directory(path_, problem)) return;
       if (std::error_code absent; !problem || exists(symlink_status(path_, absent))) continue;
-      fail("{}: cannot write to the output folder: {}", path_.string(), problem.message());
+      fail("{}: cannot write to the output folder: {}", path_text(path_), problem.message());
     }
   }
   NewFolder(const NewFolder&) = delete;
@@ -200,7 +201,8 @@ Learner Learner::train(const Recipe& recipe, const std::function<void(FitOptions
   try {
     history = trainer.fit(data, options);
   } catch (const Interrupted& stop) {
-    if (speaks) throw Interrupted(fmt::format("{} in {}. Continue with --resume.", stop.what(), options.out.string()));
+    if (speaks)
+      throw Interrupted(fmt::format("{} in {}. Continue with --resume.", stop.what(), path_text(options.out)));
   }
   // The first process takes the model from its folder, whose record says what it was trained on.
   model.config.set("data", without_private_keys(data.settings));

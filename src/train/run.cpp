@@ -13,6 +13,7 @@
 #include "formats/model_table.hpp"
 #include "layers/built_in.hpp"
 #include "predict/inference.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/prefetcher.hpp"
@@ -323,9 +324,9 @@ void Run::finish() {
 void Run::save_results(RunFolder& folder) {
   save_model_file(folder);
   folder.write_metrics(state_.history, job_.spec.type.metrics);
-  const std::string title = (std::filesystem::absolute(options_.out) / "").lexically_normal().parent_path().filename();
+  const std::string title = path_text(absolute_path(options_.out / "").parent_path().filename());
   write_report(folder.report(), {title, network_, data_, state_.history, kept(), loss_.options(), model_info()});
-  progress_.log(fmt::format("saved {} and {}", folder.model().string(), folder.report().filename().string()));
+  progress_.log(fmt::format("saved {} and {}", path_text(folder.model()), path_text(folder.report().filename())));
 }
 
 // The last update has no loss after it that would show a fault.

@@ -6,6 +6,7 @@
 #include "config/files.hpp"
 #include "formats/data_record.hpp"
 #include "system/mapped_file.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "train/choice.hpp"
 
@@ -20,9 +21,7 @@ bool is_there(const fs::path& path) {
 }
 
 void remove_run_file(const fs::path& file) {
-  std::error_code problem;
-  fs::remove(file, problem);
-  if (problem) fail("{}: cannot remove: {}", file.string(), problem.message());
+  if (!remove_file(file) && errno != ENOENT) fail("{}: cannot remove: {}", path_text(file), system_problem());
 }
 
 }  // namespace
@@ -40,11 +39,11 @@ RunFolder::RunFolder(fs::path path, ExistingRun existing) : path_(std::move(path
       fail(
           "{}: holds another run's {}. Continue it with --resume, replace it with --overwrite, or choose another "
           "--out.",
-          path_.string(), file.filename().string());
+          path_text(path_), path_text(file.filename()));
     }
     if (checkpoints().empty()) {
-      fail("{}: has no checkpoint to resume from, and a new run would replace its {}", path_.string(),
-           file.filename().string());
+      fail("{}: has no checkpoint to resume from, and a new run would replace its {}", path_text(path_),
+           path_text(file.filename()));
     }
   }
 }
@@ -54,10 +53,10 @@ void RunFolder::lock() {
   fs::create_directories(path_, problem);
   const bool is_open = !problem && may_write(path_) && lock_.emplace(path_ / ".lock", OpenFile::For::Create);
   if (!problem && !is_open) problem.assign(errno, std::generic_category());
-  if (problem) fail("{}: cannot write to the output folder: {}", path_.string(), problem.message());
+  if (problem) fail("{}: cannot write to the output folder: {}", path_text(path_), problem.message());
   if (lock_ && lock_->lock(Lock::ExclusiveIfFree)) return;
-  if (errno == EWOULDBLOCK) fail("{}: another run is using this folder. Choose another --out.", path_.string());
-  fail("{}: cannot lock the output folder: {}", path_.string(), system_problem());
+  if (errno == EWOULDBLOCK) fail("{}: another run is using this folder. Choose another --out.", path_text(path_));
+  fail("{}: cannot lock the output folder: {}", path_text(path_), system_problem());
 }
 
 std::vector<fs::path> RunFolder::checkpoints() const {

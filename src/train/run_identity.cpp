@@ -9,6 +9,7 @@
 #include "formats/migration.hpp"
 #include "graph/random.hpp"
 #include "layers/built_in.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 #include "train/run.hpp"
@@ -141,7 +142,7 @@ std::vector<std::string> other_reading(const Setting& then, const Data& data) {
   fail(
       "{}: cannot resume with this configuration:\n  {}\nSet these back, or start a new run with this file as "
       "--weights.",
-      checkpoint.string(), fmt::join(phrases, "\n  "));
+      path_text(checkpoint), fmt::join(phrases, "\n  "));
 }
 
 }  // namespace
@@ -193,7 +194,7 @@ void Run::resume(RunFolder& folder) {
     }
     state_ = restore(checkpoint, tensors());
     if (state_.step > last_step_) {
-      fail("{}: is at step {}, but this configuration ends at step {}", path.string(), state_.step, last_step_);
+      fail("{}: is at step {}, but this configuration ends at step {}", path_text(path), state_.step, last_step_);
     }
     folder.continue_from(path);
     for (const std::string& phrase : differences(saved, settings_)) progress_.log(phrase);

@@ -18,7 +18,7 @@
 #include "support/poses.hpp"
 #include "support/shapes.hpp"
 #include "support/tones.hpp"
-#include "system/cgroups.hpp"
+#include "system/linux/cgroups.hpp"
 
 #ifdef TARN_HAS_IMAGES
 #include <webp/encode.h>
@@ -144,7 +144,7 @@ Parser features_parser() {
 void read_hub_config(const std::string& bytes) {
   const TemporaryFolder folder;
   folder.write("config.json", bytes);
-  const HubModel model(encode(folder.path().string()));
+  const HubModel model(encode(path_text(folder.path())));
 }
 
 void read_signal_table(const std::string& bytes) {
@@ -402,7 +402,7 @@ TEST_CASE("libFuzzer" * doctest::skip()) {
     std::ofstream(words[1] + "/seed-" + std::to_string(i), std::ios::binary) << parser->seeds[i];
   }
   const TemporaryFolder folder;
-  if (words[0] == "config") words.push_back("-dict=" + folder.write("words", config_dictionary()).string());
+  if (words[0] == "config") words.push_back("-dict=" + path_text(folder.write("words", config_dictionary())));
   std::vector<char*> pointers;
   for (std::string& word : words) pointers.push_back(word.data());
   int count = static_cast<int>(pointers.size());

@@ -1,5 +1,6 @@
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 
@@ -22,7 +23,7 @@ Image AnnotationReader::read_annotated(const std::filesystem::path& file, const 
   if (annotation.width <= 0 || annotation.height <= 0 || (annotation.width == width && annotation.height == height))
     return image;
   fail("{}: is for an image of {}x{}, but {} is {} as it is displayed. {}", annotation.place, annotation.width,
-       annotation.height, file.string(), size_text(image.size()),
+       annotation.height, path_text(file), size_text(image.size()),
        annotation.width == height && annotation.height == width
            ? "Was it labelled without regard to its EXIF orientation?"
            : "Was it resized after it was labelled?");
@@ -49,14 +50,14 @@ void AnnotationReader::settle_unlabelled(const std::filesystem::path& targets) {
   auto& images = found_->by_image;
   std::vector<std::string> names;
   for (const auto& [image, annotation] : images) {
-    if (annotation.is_unlabelled) names.push_back(image.filename());
+    if (annotation.is_unlabelled) names.push_back(path_text(image.filename()));
   }
   if (names.empty()) return;
   const bool skips = request.unlabelled.empty() ? wanted_ == Annotated::Keypoints : request.unlabelled == "skip";
   if (request.unlabelled.empty() && !skips && 2 * names.size() > images.size()) {
     fail(R"({}: {} of the {} images have no annotation: {}. Set data.unlabelled to "skip" if they are not labelled )"
          R"(yet, or to "background" if they show no object.)",
-         targets.string(), names.size(), images.size(), some_of(names));
+         path_text(targets), names.size(), images.size(), some_of(names));
   }
   if (skips) std::erase_if(images, [](const auto& entry) { return entry.second.is_unlabelled; });
   data.notes.push_back(fmt::format("{}, as they have no annotation: {} (data.unlabelled)",

@@ -7,6 +7,7 @@
 #include "data/images/image.hpp"
 #include "data/readers.hpp"
 #include "system/mapped_file.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -15,8 +16,9 @@ namespace fs = std::filesystem;
 
 auto parse_file(const fs::path& path, const auto& parse, size_t most_mebibytes = 16) {
   const MappedFile file(path);
-  if (file.text().size() > most_mebibytes << 20) fail("{}: is past the limit of {} MiB", path.string(), most_mebibytes);
-  return parse(file.text(), path.string());
+  if (file.text().size() > most_mebibytes << 20)
+    fail("{}: is past the limit of {} MiB", path_text(path), most_mebibytes);
+  return parse(file.text(), path_text(path));
 }
 
 const char* noun_of(Annotated wanted) { return wanted == Annotated::Keypoints ? "points" : "boxes"; }
@@ -40,11 +42,11 @@ AnnotatedImages find_listed_images(std::vector<Annotation> listed, const Unpaire
   // The splits of a data set often share a folder, so what a file does not list is no background.
   std::vector<std::string> unlisted;
   for (const fs::path& image : index.files()) {
-    if (!found.by_image.contains(image)) unlisted.push_back(image.filename());
+    if (!found.by_image.contains(image)) unlisted.push_back(path_text(image.filename()));
   }
   if (!unlisted.empty())
     notes.push_back(fmt::format("left out, as {} does not list them: {}",
-                                (files.target_files.size() > 1 ? files.targets : files.target_files.front()).string(),
+                                path_text((files.target_files.size() > 1 ? files.targets : files.target_files.front())),
                                 some_of(unlisted)));
   return found;
 }
@@ -58,7 +60,7 @@ AnnotatedImages read_listed(const UnpairedFiles& files, Annotated wanted, BadIte
   ListedAnnotations listed = parse_file(file, parse, 1024);
   if (files.target_files.size() > 1) {
     fail("{} and {} could both hold the {}. Name one in data.targets, and any for testing in data.test_targets.",
-         file.string(), files.target_files.back().string(), noun_of(wanted));
+         path_text(file), path_text(files.target_files.back()), noun_of(wanted));
   }
   return {listed, find_listed_images(std::move(listed.images), files, bad, notes).by_image};
 }
@@ -81,7 +83,7 @@ void check_outlines_are_no_poses(const AnnotatedImages& found, const fs::path& t
   fail(
       "{}: its rows seem to be boxes with keypoints, and not outlines. Give their kpt_shape in a data.yaml beside "
       "them.",
-      targets.string());
+      path_text(targets));
 }
 
 AnnotatedImages read_file_by_file(const UnpairedFiles& files, Annotated wanted, BadItems& bad,
@@ -122,11 +124,10 @@ YoloDescription describe_yolo(const fs::path& targets, std::vector<std::string>&
   const auto describes = [](const fs::path& file) {
     return lists_names(file) ||
            (has_extension(file, {".yaml", ".yml"}) &&
-            is_one_of(file.stem().native(), {"data", "dataset", file.parent_path().filename().native()}));
+            is_one_of(path_text(file.stem()), {"data", "dataset", path_text(file.parent_path().filename())}));
   };
   YoloDescription found;
-  fs::path folder =
-      fs::weakly_canonical(is_folder(targets) ? fs::absolute(targets) : fs::absolute(targets).parent_path());
+  fs::path folder = real_path(is_folder(targets) ? targets : targets.parent_path() / ".");
   for (int level = 0; level < 3 && folder.has_relative_path(); ++level, folder = folder.parent_path()) {
     fs::path first;
     for (const fs::path& file : list_folder(folder, describes)) {
@@ -135,10 +136,10 @@ YoloDescription describe_yolo(const fs::path& targets, std::vector<std::string>&
         std::tie(found.point_size, found.point_names) = std::pair(own.point_size, own.point_names);
       if (found.names.empty()) std::tie(found.names, first) = std::pair(own.names, file);
       if (!own.names.empty() && own.names != found.names)
-        fail("{} and {} name the classes differently", first.string(), file.string());
+        fail("{} and {} name the classes differently", path_text(first), path_text(file));
     }
     if (found.names.empty()) continue;
-    const std::string note = "the names of the classes are those in " + first.string();
+    const std::string note = "the names of the classes are those in " + path_text(first);
     if (std::ranges::count(notes, note) == 0) notes.push_back(note);
     break;
   }
@@ -147,11 +148,11 @@ YoloDescription describe_yolo(const fs::path& targets, std::vector<std::string>&
 
 UnpairedFiles list_annotated_files(const fs::path& inputs, const fs::path& targets, Annotated wanted) {
   if (std::error_code absent; !fs::exists(targets, absent))
-    fail("{}: there is no such file or folder", targets.string());
+    fail("{}: there is no such file or folder", path_text(targets));
   std::map<std::string, std::vector<fs::path>> by_kind;
   for_each_file(targets, [&](const fs::path& file) {
     if (is_annotation_file(file) || (wanted == Annotated::Keypoints && has_extension(file, {".csv"})))
-      by_kind[folded(file.extension().native())].push_back(file);
+      by_kind[folded(path_text(file.extension()))].push_back(file);
   });
   // Tools keep their notes in JSON files, and lists in text files.
   if (by_kind.contains(".json")) {
@@ -163,15 +164,17 @@ UnpairedFiles list_annotated_files(const fs::path& inputs, const fs::path& targe
       by_kind.erase(".txt");
   }
   if (by_kind.empty())
-    fail("{}: holds no {}, YOLO .txt, COCO .json, LabelMe or CVAT files", targets.string(),
+    fail("{}: holds no {}, YOLO .txt, COCO .json, LabelMe or CVAT files", path_text(targets),
          wanted == Annotated::Keypoints ? "DeepLabCut .csv" : "VOC .xml");
   auto& [kind, files] = *by_kind.begin();
   if (by_kind.size() > 1) {
-    fail("{} and {} could both hold the {}. Name one COCO file, or a folder of one format.", files.front().string(),
-         by_kind.rbegin()->second.back().string(), noun_of(wanted));
+    fail("{} and {} could both hold the {}. Name one COCO file, or a folder of one format.", path_text(files.front()),
+         path_text(by_kind.rbegin()->second.back()), noun_of(wanted));
   }
   // DeepLabCut keeps a model's guesses beside what people have marked.
-  const auto is_marked = [](const fs::path& file) { return folded(file.stem().native()).starts_with("collecteddata"); };
+  const auto is_marked = [](const fs::path& file) {
+    return folded(path_text(file.stem())).starts_with("collecteddata");
+  };
   if (kind == ".csv" && std::ranges::any_of(files, is_marked)) std::erase_if(files, std::not_fn(is_marked));
   return {inputs, targets, list_image_files(inputs), std::move(files)};
 }

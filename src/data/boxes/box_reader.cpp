@@ -10,6 +10,7 @@
 #include "data/images/pixels.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -98,7 +99,7 @@ class BoxReader : public ObjectReader {
       const Annotation& annotation = found->by_image.at(own.input);
       const Example whole{{{"input", read_annotated(own.input, annotation, given, units)}}};
       const Image& image = *whole.input();
-      return with_place(own.input, [&] {
+      return with_place(path_text(own.input), [&] {
         const Boxes boxes = boxes_in_pixels(annotation, image);
         const AnyValue inside = kind_of<Boxes>().resized(boxes, image.size(), image.size(), {});
         Example example = sized({{whole.values.front(), {"target", inside}}}, given, sizing);
@@ -109,8 +110,8 @@ class BoxReader : public ObjectReader {
   }
 
   void finish_split(const UnitSurvey& /*units*/, bool for_training) override {
-    census_->report(for_training || request.test_targets.empty() ? request.targets : request.test_targets, options,
-                    for_training, data.notes);
+    census_->report(path_text(for_training || request.test_targets.empty() ? request.targets : request.test_targets),
+                    options, for_training, data.notes);
   }
 
   /// Of the split that is being read. Its pairs keep it alive.

@@ -1,6 +1,7 @@
 // From a folder of images and their poses to pairs. The names of the points are the classes.
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -93,12 +94,12 @@ class KeypointReader : public AnnotationReader {
   }
 
   ReadPair prepare(std::vector<PairedFiles>& /*files*/, bool for_training, BadItems& /*bad*/) override {
-    adopt_names(for_training || request.test_targets.empty() ? request.targets : request.test_targets);
+    adopt_names(path_text(for_training || request.test_targets.empty() ? request.targets : request.test_targets));
     return [found = found_, given = options](const PairedFiles& own, UnitSurvey& units) {
       const Annotation& annotation = found->by_image.at(own.input);
       Keypoints points = points_in(annotation, given.classes);
       Image image = read_annotated(own.input, annotation, given, units);
-      place_in_image(points, annotation, image, own.input);
+      place_in_image(points, annotation, image, path_text(own.input));
       return Example{{{"input", std::move(image)}, {"target", std::move(points)}}};
     };
   }

@@ -2,6 +2,7 @@
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
 #include "data/classes.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -65,7 +66,7 @@ void ObjectReader::adopt_object_classes(std::vector<std::string> seen) {
 void ObjectReader::number_classes(bool for_training) {
   std::vector<std::string> seen = name_objects(*found_);
   if (seen.empty() && for_training)
-    fail("{}: no image has a box or an outline. Tags and flags are not read.", request.targets.string());
+    fail("{}: no image has a box or an outline. Tags and flags are not read.", path_text(request.targets));
   std::vector<std::string>& names = options.classes;
   if (names.empty()) adopt_object_classes(std::move(seen));
   if (wanted_ == Annotated::Outlines && for_training) {

@@ -3,6 +3,7 @@
 
 #include "data/boxes/annotations.hpp"
 #include "data/images/objects.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -41,7 +42,7 @@ class OutlineReader : public ObjectReader {
       boxes += to_size(std::ranges::count_if(annotation.outlines, &Outline::empty));
     }
     if (boxes > 0 && boxes == objects)
-      fail(R"({}: has only boxes, and no outlines to make masks of. Set task = "detect".)", request.targets.string());
+      fail(R"({}: has only boxes, and no outlines to make masks of. Set task = "detect".)", path_text(request.targets));
     if (boxes > 0)
       data.notes.push_back(fmt::format("{} of the {} objects are only boxes, which are filled", boxes, objects));
   }
@@ -52,7 +53,7 @@ class OutlineReader : public ObjectReader {
     return [found = found_, given = options, painted = painted_](const PairedFiles& own, UnitSurvey& units) {
       const Annotation& annotation = found->by_image.at(own.input);
       Image input = read_annotated(own.input, annotation, given, units);
-      ObjectMap map = with_place(own.input, [&] { return painted_objects(annotation, input.size()); });
+      ObjectMap map = with_place(path_text(own.input), [&] { return painted_objects(annotation, input.size()); });
       const auto box_of = [&](int32_t number) -> const Box& { return annotation.boxes[to_size(number - 1)]; };
       if (painted == Painted::Objects) {
         for (int32_t& number : map.numbers) {

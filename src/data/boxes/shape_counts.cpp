@@ -2,6 +2,7 @@
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
 #include "system/mapped_file.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -14,9 +15,9 @@ std::vector<Annotation> parse_any(const std::filesystem::path& file, size_t poin
   if (text.size() > size_t{1} << 30) return {};
   if (has_extension(file, {".txt"})) {
     format = "YOLO's";
-    Annotation own = parse_yolo(text, file, point_size > 0);
+    Annotation own = parse_yolo(text, path_text(file), point_size > 0);
     if (std::ranges::all_of(own.outlines, &Outline::empty)) try {
-        own.poses = parse_yolo_poses(text, file, point_size).poses;
+        own.poses = parse_yolo_poses(text, path_text(file), point_size).poses;
       } catch (const Error&) {
         own.poses.clear();  // they are only boxes
       }
@@ -24,18 +25,19 @@ std::vector<Annotation> parse_any(const std::filesystem::path& file, size_t poin
   }
   if (has_extension(file, {".xml"})) {
     format = is_for_one_image(file) ? "VOC's" : "CVAT's";
-    return is_for_one_image(file) ? std::vector{parse_voc(text, file)} : parse_cvat(text, file).images;
+    return is_for_one_image(file) ? std::vector{parse_voc(text, path_text(file))}
+                                  : parse_cvat(text, path_text(file)).images;
   }
   if (is_for_one_image(file)) {
     format = "LabelMe's";
-    return {parse_labelme(text, file, Annotated::Boxes)};
+    return {parse_labelme(text, path_text(file), Annotated::Boxes)};
   }
   if (!holds(R"("annotations")") && !holds(R"("images")")) return {};
   format = "COCO's";
-  if (!holds(R"("keypoints")")) return parse_coco(text, file, Annotated::Outlines).images;
-  std::vector<Annotation> posed = parse_coco(text, file, Annotated::Keypoints).images;
+  if (!holds(R"("keypoints")")) return parse_coco(text, path_text(file), Annotated::Outlines).images;
+  std::vector<Annotation> posed = parse_coco(text, path_text(file), Annotated::Keypoints).images;
   if (!holds(R"("bbox")") && !holds(R"("segmentation")")) return posed;
-  std::vector<Annotation> images = parse_coco(text, file, Annotated::Outlines).images;
+  std::vector<Annotation> images = parse_coco(text, path_text(file), Annotated::Outlines).images;
   for (size_t at = 0; at < images.size(); ++at) images[at].poses = std::move(posed[at].poses);
   return images;
 }

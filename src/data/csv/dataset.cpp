@@ -7,6 +7,7 @@
 #include "data/classes.hpp"
 #include "data/csv/table.hpp"
 #include "data/splits/held_out.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -19,12 +20,13 @@ std::optional<fs::path> find_table(const ReadRequest& request) {
   if (!is_folder(path)) return request.split == Split::Train ? std::optional(path) : std::nullopt;
   std::vector<NamedSplit> splits;
   for (const fs::path& file : list_folder(path, [](const fs::path& entry) { return format_of_file(entry) == "csv"; })) {
-    NamedSplit& named = splits.emplace_back(NamedSplit{SplitName::None, split_hinted(file.stem().native()), file});
-    for (const std::string& word : words_of(file.stem().native()))
+    NamedSplit& named =
+        splits.emplace_back(NamedSplit{SplitName::None, split_hinted(path_text(file.stem())), path_text(file)});
+    for (const std::string& word : words_of(path_text(file.stem())))
       named.split = std::max(named.split, split_named(word));
   }
   if (const auto chosen = choose_split(splits, request)) return splits[*chosen].name;
-  if (request.split == Split::Train) fail("{}: has no file like train.csv", path.string());
+  if (request.split == Split::Train) fail("{}: has no file like train.csv", path_text(path));
   return std::nullopt;
 }
 
@@ -52,7 +54,7 @@ bool write_rows(const csv::Table& table, const fs::path& path, BadItems bad, Cac
     const auto [entry, is_new] = positions.try_emplace(sample.label, static_cast<int32_t>(positions.size()));
     if (is_new) summary.label_names.push_back(sample.label);
     if (positions.size() > kMaxClasses) {
-      fail("{}{}: past the limit of {} different labels. Check data.label.", path.string(), place, kMaxClasses);
+      fail("{}{}: past the limit of {} different labels. Check data.label.", path_text(path), place, kMaxClasses);
     }
     writer.add(values, entry->second, place);
     return true;
@@ -77,8 +79,8 @@ std::optional<RawDataset> read_csv(const ReadRequest& request) {
   const csv::Table table(*path, options, use, regression, request.hints.classes());
   const CacheRequest cache{*path, table.recipe(), fingerprint, request.asked.cache};
   if (!table.has_labels()) {
-    if (request.split == Split::Train) fail("{}: has no column of labels to test with", path->string());
-    request.notes.push_back(path->string() + " has no labels, so it is not used for testing");
+    if (request.split == Split::Train) fail("{}: has no column of labels to test with", path_text(*path));
+    request.notes.push_back(path_text(*path) + " has no labels, so it is not used for testing");
     return std::nullopt;
   }
   std::ranges::copy(table.notes(), std::back_inserter(request.notes));
@@ -91,7 +93,7 @@ std::optional<RawDataset> read_csv(const ReadRequest& request) {
       writer.restart();
     }
     if (writer.rows() == 0) {
-      fail("{}: no row can be read{}", path->string(), summary.notes.empty() ? "" : "; " + summary.notes.front());
+      fail("{}: no row can be read{}", path_text(*path), summary.notes.empty() ? "" : "; " + summary.notes.front());
     }
     return summary;
   });
@@ -102,7 +104,7 @@ std::optional<RawDataset> read_csv(const ReadRequest& request) {
     });
   }
   raw.label_position = table.label_position();
-  shape_samples(raw, options, path->string(), request.notes);
+  shape_samples(raw, options, path_text(*path), request.notes);
   return raw;
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "config/text.hpp"
+#include "system/paths.hpp"
 
 namespace tarn::csv {
 namespace {
@@ -55,14 +56,14 @@ Preprocessing for_rows(Preprocessing options) {
 bool is_signal_table(const std::filesystem::path& path, const Preprocessing& options) {
   return options.shape.size() == 2 &&
          (format_of_file(path) == "csv" ||
-          (has_extension(path, {".txt"}) && !has_word_of(path.stem().native(), {"readme", "license"})));
+          (has_extension(path, {".txt"}) && !has_word_of(path_text(path.stem()), {"readme", "license"})));
 }
 
 SignalColumns::SignalColumns(const std::filesystem::path& path, const Preprocessing& options) {
   const MappedFile file(path);
-  const std::string_view text = utf8_text(file.text(), path);
-  const Heading heading = read_heading(text, options, path);
-  if (heading.width == 0) fail("{}: found no rows of numbers", path.string());
+  const std::string_view text = utf8_text(file.text(), path_text(path));
+  const Heading heading = read_heading(text, options, path_text(path));
+  if (heading.width == 0) fail("{}: found no rows of numbers", path_text(path));
   std::vector<ColumnProfile> profiles(heading.width);
   Records records(text, heading.separator);
   for (Record record; records.next(record);) {
@@ -102,10 +103,10 @@ SignalColumns::SignalColumns(const std::filesystem::path& path, const Preprocess
       free.push_back(at);
   }
   if (!options.label.empty() && named.size() != 1)
-    fail("{}: data.label must be one of its columns, got {}", path.string(), encode(options.label).str());
+    fail("{}: data.label must be one of its columns, got {}", path_text(path), encode(options.label).str());
   const std::vector<size_t>& labels = !named.empty() ? named : !steady.empty() ? steady : constant;
   if (labels.size() > 1) {
-    fail("{}: the label could be the column {}. Set data.label.", path.string(),
+    fail("{}: the label could be the column {}. Set data.label.", path_text(path),
          describe_columns({column_at(labels[0]), column_at(labels[1])}));
   }
   for (size_t at = 0; at < profiles.size(); ++at) {
@@ -116,7 +117,7 @@ SignalColumns::SignalColumns(const std::filesystem::path& path, const Preprocess
     std::tie(label, classes, stretches) =
         std::tuple(column_at(at), std::ssize(profiles[at].values), profiles[at].changes);
   }
-  if (channels.empty()) fail("{}: has no column of values that change. List them in data.columns.", path.string());
+  if (channels.empty()) fail("{}: has no column of values that change. List them in data.columns.", path_text(path));
 }
 
 std::string SignalColumns::adopt(Preprocessing& options) const {
@@ -135,25 +136,26 @@ Image read_signal(const std::filesystem::path& path, const Preprocessing& option
   const int64_t channels = options.shape[0];
   const Preprocessing own = for_rows(options);
   const Table table(path, own, use);
-  if (use != Table::Use::Prediction && !table.has_labels()) fail("{}: has no column of labels", path.string());
+  if (use != Table::Use::Prediction && !table.has_labels()) fail("{}: has no column of labels", path_text(path));
   Image signal{0, 1, channels, {}, PixelType::Float};
   // A row that is left out would move all that follow it in time.
   BadItems bad(false, "Mend the row, or end the file before it");
   table.read(bad, [&](const Table::Sample& sample) {
-    if (++signal.width > Image::kMaxPixels) fail("{}: is past the limit of 128 million rows", path.string());
+    if (++signal.width > Image::kMaxPixels) fail("{}: is past the limit of 128 million rows", path_text(path));
     const auto* const bytes = reinterpret_cast<const uint8_t*>(sample.values.data());
     signal.pixels.insert(signal.pixels.end(), bytes, bytes + sample.values.size() * sizeof(float));
     if (visit) visit(sample);
     return true;
   });
-  if (signal.width == 0) fail("{}: no row can be read", path.string());
+  if (signal.width == 0) fail("{}: no row can be read", path_text(path));
   return signal;
 }
 
 void add_times(const std::filesystem::path& path, const Preprocessing& options, Timeline& timeline) {
   Preprocessing own = for_rows(options);
   const MappedFile file(path);
-  const std::vector<std::string> names = read_heading(utf8_text(file.text(), path), options, path).names;
+  const std::vector<std::string> names =
+      read_heading(utf8_text(file.text(), path_text(path)), options, path_text(path)).names;
   const auto name = std::ranges::find_if(names, names_time);
   if (name == names.end()) return;
   own.groups = *name;  // its text then comes with each row

@@ -11,6 +11,7 @@
 #include "data/layout/tables.hpp"
 #include "data/readers.hpp"
 #include "data/splits/held_out.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -34,7 +35,7 @@ std::string loose_name(std::string_view name) { return fmt::format("{}", fmt::jo
 }  // namespace
 
 Table::Table(const std::filesystem::path& path, const Preprocessing& options, Use use, bool regression, int64_t classes)
-    : source_(path.string()),
+    : source_(path_text(path)),
       options_(options),
       use_(use),
       regression_(regression),

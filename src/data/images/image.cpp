@@ -7,6 +7,7 @@
 #include "config/files.hpp"
 #include "config/text.hpp"
 #include "data/bad_items.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -34,7 +35,7 @@ Decode decoder_for(std::string_view start) {
 
 Decoded read_upright(const std::filesystem::path& path, ImageUse use, const std::function<void(Decoded&)>& prepare) {
   InputFile file = open_input(path);
-  return with_place(path, [&] {
+  return with_place(path_text(path), [&] {
     if (file.size > kMaxFileBytes) fail("an image file is limited to 1 GiB");
     std::vector<uint8_t> content(file.size);
     if (!file.stream.read(reinterpret_cast<char*>(content.data()), std::ssize(content))) fail("cannot read all of it");
@@ -138,7 +139,7 @@ Decoded read_mask(const std::filesystem::path& path) {
 
 Image read_fitted(const std::filesystem::path& path, const Preprocessing& options) {
   Image image = read_picture(path, image_shape(options)[0], options.alpha);
-  if (image.planes > 1) fail("{}: has {} pages, but a sample is one picture", path.string(), image.planes);
+  if (image.planes > 1) fail("{}: has {} pages, but a sample is one picture", path_text(path), image.planes);
   return fit_image(std::move(image), options);
 }
 

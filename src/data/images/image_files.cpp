@@ -8,6 +8,7 @@
 #include "data/images/image.hpp"
 #include "data/normalization.hpp"
 #include "data/readers.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -30,7 +31,7 @@ ChannelAxis find_channel_axis(const Shape& shape, const Preprocessing& options, 
 ImageFile read_npy_image(const std::filesystem::path& path, const Preprocessing& options, int64_t channels,
                          ImageUse use) {
   const ArrayView view = map_arrays(path, Preprocessing()).front().view;
-  return with_place(path, [&]() -> ImageFile {
+  return with_place(path_text(path), [&]() -> ImageFile {
     if (view.type().is_text()) fail("holds text, not numbers");
     const ArrayView whole = view.as_one_row();
     const Shape& shape = whole.row_shape();
@@ -57,7 +58,7 @@ ImageFile read_npy_image(const std::filesystem::path& path, const Preprocessing&
 Image one_sample(Decoded decoded, const std::filesystem::path& path, const Preprocessing& options) {
   if (decoded.is_no_volume && options.shape.size() == 4) {
     fail("{}: says that its pages are {}, but model.input is a volume. Save each volume with the axes ZYX or ZCYX.",
-         path.string(), decoded.planes > 1 ? "volumes at several times" : "channels");
+         path_text(path), decoded.planes > 1 ? "volumes at several times" : "channels");
   }
   return std::move(static_cast<Image&>(decoded));
 }
@@ -103,8 +104,8 @@ std::vector<std::filesystem::path> list_image_files(const std::filesystem::path&
   for_each_file(path, [&](const std::filesystem::path& file) {
     if (is_npy(file) || csv::is_signal_table(file, options) || is_image_file(file)) files.push_back(file);
   });
-  if (files.empty() && options.shape.size() == 2) fail("{}: holds no tables, and no .npy arrays", path.string());
-  if (files.empty()) fail("{}: holds no {} images, and no .npy arrays", path.string(), kImageFormats);
+  if (files.empty() && options.shape.size() == 2) fail("{}: holds no tables, and no .npy arrays", path_text(path));
+  if (files.empty()) fail("{}: holds no {} images, and no .npy arrays", path_text(path), kImageFormats);
   return files;
 }
 

@@ -7,6 +7,7 @@
 #include "config/text.hpp"
 #include "data/bad_items.hpp"
 #include "data/images/image.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -36,9 +37,10 @@ Bytes compressed_rows(const Image& image) {
     rows.push_back(0);  // no filter
     for (size_t at = start; at < start + pitch; ++at) rows.push_back(image.pixels[at ^ swap]);
   }
-  uLongf size = compressBound(rows.size());
+  const auto bytes = static_cast<uInt>(rows.size());
+  uLongf size = compressBound(bytes);
   const auto result = std::make_unique_for_overwrite<uint8_t[]>(size);
-  const int status = compress2(result.get(), &size, rows.data(), rows.size(), Z_BEST_SPEED);
+  const int status = compress2(result.get(), &size, rows.data(), bytes, Z_BEST_SPEED);
   if (status != Z_OK) fail("cannot compress a picture: {}", zError(status));
   return {result.get(), result.get() + size};
 }
@@ -71,7 +73,7 @@ Bytes encode_png(const Image& image) {
 }
 
 void write_image(const std::filesystem::path& path, const Image& image) {
-  const Bytes bytes = with_place(path, [&] {
+  const Bytes bytes = with_place(path_text(path), [&] {
     check_image(image);
     if (!image.palette.empty() && image.channels != 1) fail("an image with a palette has one channel");
     if (!has_extension(path, {".png", ".tif", ".tiff"})) fail("images are written as .png or .tif");

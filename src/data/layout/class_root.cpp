@@ -6,6 +6,7 @@
 #include "config/text.hpp"
 #include "data/media/decoder.hpp"
 #include "data/readers.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -15,7 +16,7 @@ namespace fs = std::filesystem;
 
 using Folders = std::vector<fs::path>;
 
-std::string folder_key(const fs::path& folder) { return folded(folder.filename().native()); }
+std::string folder_key(const fs::path& folder) { return folded(path_text(folder.filename())); }
 
 bool has_known_class(const Folders& folders, const Preprocessing& options) {
   std::set<std::string> classes;
@@ -30,7 +31,7 @@ fs::path unwrapped(fs::path folder, const Preprocessing& options) {
     std::error_code unreadable;
     if (has_known_class(inner, options) || fs::equivalent(folder, inner[0], unreadable)) break;
     const bool repeats =
-        folder_key(inner[0]) == folder_key(folder) && split_hinted(folder.filename().native()) != SplitName::None;
+        folder_key(inner[0]) == folder_key(folder) && split_hinted(path_text(folder.filename())) != SplitName::None;
     if (!repeats && (subfolders(inner[0]).empty() || !list_folder(inner[0], is_sample).empty())) break;
     folder = inner[0];
   }
@@ -68,7 +69,7 @@ void check_level_of_classes(const fs::path& root, const ReadRequest& request) {
     }
     if (copies > 1 && copies + 1 == folders.size()) {
       fail("{}: seems to be a copy of the classes beside it. Move it away, or list the classes in data.classes.",
-           folder.string());
+           path_text(folder));
     }
   }
   std::vector<std::string> shared;
@@ -85,10 +86,10 @@ void check_level_of_classes(const fs::path& root, const ReadRequest& request) {
     fail(
         "{}: the classes could be its folders ({}) or the ones inside each ({}). For the former, list them in "
         "data.classes. For the latter, name the training folder in data.path and the test folder in data.test_path.",
-        root.string(), outer_names, some_of(shared));
+        path_text(root), outer_names, some_of(shared));
   }
   request.notes.push_back(
-      fmt::format("{}: the classes are its folders ({}), and those inside each ({}) are read as one", root.string(),
+      fmt::format("{}: the classes are its folders ({}), and those inside each ({}) are read as one", path_text(root),
                   outer_names, some_of(shared)));
 }
 
@@ -96,8 +97,8 @@ std::optional<fs::path> find_split(const fs::path& path, const ReadRequest& requ
   const Folders folders = subfolders(path);
   std::vector<NamedSplit> splits;
   for (const fs::path& folder : folders) {
-    const std::string name = folder.filename();
-    splits.push_back({split_named(name), split_hinted(name), folder});
+    const std::string name = path_text(folder.filename());
+    splits.push_back({split_named(name), split_hinted(name), path_text(folder)});
   }
   if (!are_splits(splits, folders, request.options)) {
     return request.split == Split::Train ? std::optional(path) : std::nullopt;
@@ -118,10 +119,10 @@ std::optional<fs::path> find_class_root(const ReadRequest& request) {
   std::optional<fs::path> root = find_split(top, request);
   if (!root) return std::nullopt;
   if (request.split == Split::Test && subfolders(*root).empty()) {
-    request.notes.push_back(root->string() + " has no class folders, so it is not used for testing");
+    request.notes.push_back(path_text(*root) + " has no class folders, so it is not used for testing");
     return std::nullopt;
   }
-  if (*root == top && top != path) request.notes.push_back("the class folders are in " + top.string());
+  if (*root == top && top != path) request.notes.push_back("the class folders are in " + path_text(top));
   if (request.for_training) check_level_of_classes(*root, request);
   return root;
 }

@@ -7,6 +7,7 @@
 #include "data/layout/tables.hpp"
 #include "data/media/decoder.hpp"
 #include "system/mapped_file.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -51,7 +52,7 @@ std::optional<size_t> find_file_column(const FileTable& table, std::span<const R
 }  // namespace
 
 FileTable::FileTable(const FileIndex& index, const Layout& layout, const Preprocessing& options, BadItems& bad)
-    : source(layout.targets) {
+    : source(path_text(layout.targets)) {
   constexpr size_t kLookedAt = 256;
   const MappedFile file(layout.targets);
   if (file.text().size() > kMaxTableBytes) fail("{}: a table of labels is limited to 1 GiB", source);
@@ -76,8 +77,8 @@ FileTable::FileTable(const FileIndex& index, const Layout& layout, const Preproc
                                                          index, options)
                                       : std::nullopt;
   if (!found) {
-    fail("{}: has no column that names files of {}, such as {}, beside one of labels", source, layout.path.string(),
-         index.files().front().filename().string());
+    fail("{}: has no column that names files of {}, such as {}, beside one of labels", source, path_text(layout.path),
+         path_text(index.files().front().filename()));
   }
   file_column = *found;
 
@@ -91,7 +92,7 @@ FileTable::FileTable(const FileIndex& index, const Layout& layout, const Preproc
           row.problem != nullptr ? row.problem : "has more fields than the header. Put a list of labels in quotes"));
     } else if (!position) {
       bad.add(fmt::format("{}: there is no {} {} in {}", line.place, decoder.noun(), excerpt(line.fields[file_column]),
-                          layout.path.string()));
+                          path_text(layout.path)));
     } else {
       line.file = *position;
       lines.push_back(std::move(line));

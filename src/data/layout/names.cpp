@@ -5,6 +5,7 @@
 #include "config/text.hpp"
 #include "data/readers.hpp"
 #include "system/mapped_file.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -17,7 +18,7 @@ std::string infer_format(const fs::path& path) {
   std::error_code problem;
   if (fs::is_regular_file(path, problem)) {
     const std::string_view format = format_of_file(path);
-    if (format.empty()) fail("{}: its name does not tell the format. Set data.format.", path.string());
+    if (format.empty()) fail("{}: its name does not tell the format. Set data.format.", path_text(path));
     return std::string(format);
   }
   std::set<std::string_view> formats;
@@ -26,11 +27,12 @@ std::string infer_format(const fs::path& path) {
   for_each_entry(path, [&](const fs::directory_entry& entry) {
     if (entry.is_directory(problem)) {
       ++folders;
-      if (split_named(entry.path().filename().native()) == SplitName::Train) formats.insert("images");
+      if (split_named(path_text(entry.path().filename())) == SplitName::Train) formats.insert("images");
     } else {
       const std::string_view format = format_of_file(entry);
       formats.insert(format);
-      has_training_table |= format == "csv" && folded(entry.path().stem().native()).find("train") != std::string::npos;
+      has_training_table |=
+          format == "csv" && folded(path_text(entry.path().stem())).find("train") != std::string::npos;
     }
   });
   formats.erase("");
@@ -40,9 +42,9 @@ std::string infer_format(const fs::path& path) {
   if (formats.size() == 1) return std::string(*formats.begin());
   if (formats.empty()) {
     fail("{}: found no folders of images, one for each class, and no IDX, CIFAR, CSV, .npy, .npz or safetensors files",
-         path.string());
+         path_text(path));
   }
-  fail("{}: could be read as {} or as {}. Set data.format.", path.string(), *formats.begin(), *formats.rbegin());
+  fail("{}: could be read as {} or as {}. Set data.format.", path_text(path), *formats.begin(), *formats.rbegin());
 }
 
 using FileSplits = std::map<fs::path, SplitName>;
@@ -56,7 +58,7 @@ bool divides(const FileSplits& splits, size_t files) {
 
 /// From lists with a file on each line, as Darknet and Pascal VOC have them. Only the start of a line need be one.
 FileSplits splits_in_lists(const fs::path& folder, const std::vector<fs::path>& files, const fs::path& root) {
-  const auto split_of = [](const fs::path& list) { return split_named(list.stem().native()); };
+  const auto split_of = [](const fs::path& list) { return split_named(path_text(list.stem())); };
   const auto lists = list_folder(folder, [&](const fs::path& entry) {
     return has_extension(entry, {".txt"}) && split_of(entry) != SplitName::None;
   });
@@ -65,7 +67,7 @@ FileSplits splits_in_lists(const fs::path& folder, const std::vector<fs::path>& 
   FileSplits splits;
   for (const fs::path& list : lists) {
     const MappedFile text(list);
-    for_each_line(utf8_text(text.text(), list), [&](std::string_view line, int64_t /*number*/) {
+    for_each_line(utf8_text(text.text(), path_text(list)), [&](std::string_view line, int64_t /*number*/) {
       std::optional<size_t> file = index.guess(line);
       if (!file) file = index.guess(line.substr(0, line.find_first_of(" \t,;")));
       if (!file) return;
@@ -153,7 +155,7 @@ std::optional<size_t> choose_split(const std::vector<NamedSplit>& candidates, co
 }
 
 SplitName split_below(const fs::path& root, const fs::path& file) {
-  return split_hinted((file == root ? file.filename() : file.lexically_relative(root)).native());
+  return split_hinted(path_text((file == root ? file.filename() : file.lexically_relative(root))));
 }
 
 OwnSplits::OwnSplits(const std::vector<fs::path>& files, const fs::path& root, FileSplits stated)
@@ -165,7 +167,7 @@ OwnSplits::OwnSplits(const std::vector<fs::path>& files, const fs::path& root, F
       if (const SplitName split = split_below(root, file); split != SplitName::None) splits_[file] = split;
     }
   }
-  const fs::path own = fs::canonical(root);
+  const fs::path own = real_path(root);
   for (const fs::path& top : {own, own.parent_path()}) {
     for (const char* inner : {".", "ImageSets/Main", "ImageSets/Segmentation"}) {
       if (divides(splits_, files_)) return;
@@ -187,14 +189,14 @@ std::string OwnSplits::note(SplitName split) const {
   return fmt::format("the data has its own splits, so {} of its {} files are for {}, such as {}",
                      std::ranges::count(splits_, split, kSplitOf), files_,
                      split == SplitName::Train ? "training" : "testing",
-                     std::ranges::find(splits_, split, kSplitOf)->first.string());
+                     path_text(std::ranges::find(splits_, split, kSplitOf)->first));
 }
 
 std::string_view format_of_file(const fs::path& file) {
   if (has_extension(file, {".csv", ".tsv"})) return "csv";
   if (has_extension(file, {".npy", ".npz"})) return "npy";
   if (has_extension(file, {".safetensors"})) return "safetensors";
-  const std::string name = folded(file.filename().native());
+  const std::string name = folded(path_text(file.filename()));
   if (name.ends_with(".bin") &&
       (name.find("_batch") != std::string::npos || name == "train.bin" || name == "test.bin")) {
     return "cifar";

@@ -7,6 +7,7 @@
 #include "data/images/image.hpp"
 #include "data/readers.hpp"
 #include "system/mapped_file.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -41,7 +42,7 @@ Stems stems_of(const Files& files, const fs::path& root, bool with_folders) {
   Stems stems;
   for (const fs::path& file : files)
     stems.push_back(
-        folded((with_folders ? file.lexically_relative(root) : file.filename()).replace_extension().native()));
+        folded(path_text((with_folders ? file.lexically_relative(root) : file.filename()).replace_extension())));
   return stems;
 }
 
@@ -63,7 +64,8 @@ std::vector<std::optional<size_t>> inputs_of(const Stems& targets, const Stems& 
 }
 
 bool has_word(const fs::path& path, std::initializer_list<std::string_view> wanted) {
-  return std::ranges::any_of(words_of(path.native()), [&](const std::string& word) { return is_one_of(word, wanted); });
+  return std::ranges::any_of(words_of(path_text(path)),
+                             [&](const std::string& word) { return is_one_of(word, wanted); });
 }
 
 /// Cityscapes and Cellpose keep other renderings of a mask beside it.
@@ -95,7 +97,7 @@ void separate_targets(UnpairedFiles& files) {
 
 bool is_inside(const fs::path& file, const fs::path& folder) {
   std::error_code absent;
-  for (fs::path above = fs::absolute(file).lexically_normal(); above.has_relative_path(); above = above.parent_path()) {
+  for (fs::path above = absolute_path(file); above.has_relative_path(); above = above.parent_path()) {
     if (fs::equivalent(above, folder, absent)) return true;
   }
   return false;
@@ -115,13 +117,13 @@ UnpairedFiles list_image_pairs(const fs::path& inputs, const fs::path& targets) 
 
 bool lists_names(const fs::path& file) {
   return has_extension(file, {".names"}) ||
-         is_one_of(file.filename().native(), {"classes.txt", "labels.txt", "class_names.txt", "_darknet.labels"});
+         is_one_of(path_text(file.filename()), {"classes.txt", "labels.txt", "class_names.txt", "_darknet.labels"});
 }
 
 bool is_annotation_file(const fs::path& file) {
   if (!has_extension(file, {".txt"}))
     return has_extension(file, {".xml", ".json"}) && !has_extension(file.stem(), {".tif", ".png"});
-  const std::string stem = folded(file.stem().native());
+  const std::string stem = folded(path_text(file.stem()));
   return !lists_names(file) && stem.find("readme") == std::string::npos && split_named(stem) == SplitName::None &&
          !is_one_of(stem, {"license", "trainval"});
 }
@@ -169,8 +171,8 @@ std::vector<PairedFiles> match_files(const UnpairedFiles& files, BadItems& bad) 
   std::map<std::string_view, const fs::path*> known;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (const auto [entry, is_new] = known.try_emplace(inputs[i], &files.input_files[i]); !is_new) {
-      fail("{} and {} have the same stem, so they cannot find their targets. Rename one.", entry->second->string(),
-           files.input_files[i].string());
+      fail("{} and {} have the same stem, so they cannot find their targets. Rename one.", path_text(*entry->second),
+           path_text(files.input_files[i]));
     }
   }
 
@@ -183,14 +185,14 @@ std::vector<PairedFiles> match_files(const UnpairedFiles& files, BadItems& bad) 
     if (const std::optional<size_t> position = found[i]) {
       PairedFiles& pair = pairs[*position];
       if (!pair.target.empty()) {
-        fail("{} and {} could both be the target of {}. Move one away.", pair.target.string(), file.string(),
-             pair.input.string());
+        fail("{} and {} could both be the target of {}. Move one away.", path_text(pair.target), path_text(file),
+             path_text(pair.input));
       }
       pair.target = file;
     } else if (known.contains(targets[i] + "_0001")) {
-      fail("{}: its input has a file for each channel, as nnU-Net has them. Save those as one file.", file.string());
+      fail("{}: its input has a file for each channel, as nnU-Net has them. Save those as one file.", path_text(file));
     } else if (!files.has_other_splits) {
-      bad.add(fmt::format("{}: has no input of that name in {}", file.string(), files.inputs.string()));
+      bad.add(fmt::format("{}: has no input of that name in {}", path_text(file), path_text(files.inputs)));
     }
   }
   return pairs;

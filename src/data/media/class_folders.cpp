@@ -7,6 +7,7 @@
 #include "data/classes.hpp"
 #include "data/media/decoder.hpp"
 #include "data/media/sound.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -25,7 +26,7 @@ struct LeftOut {
   }
   void note(std::string_view reason, std::vector<std::string>& notes) const {
     if (count == 0) return;
-    notes.push_back(fmt::format("left out {}{}: {}", first.string(),
+    notes.push_back(fmt::format("left out {}{}: {}", path_text(first),
                                 count > 1 ? fmt::format(" and {} more", count - 1) : "", reason));
   }
 };
@@ -48,11 +49,11 @@ void list_classes(const fs::path& root, const Decoder& decoder, Glance* glance, 
       if (to_size(files++) % stride == 0) add(file, static_cast<int32_t>(summary.label_names.size()));
       if (glance == nullptr) return;
       glance->add(file);
-      glance->count(std::array{folder.filename().string()});
+      glance->count(std::array{path_text(folder.filename())});
     });
     if (files == 0) empty.add(folder);
-    if (files > 0 && !is_valid_name(summary.label_names.emplace_back(folder.filename())))
-      fail("{}: a class's name must be in UTF-8. Rename the folder.", folder.string());
+    if (files > 0 && !is_valid_name(summary.label_names.emplace_back(path_text(folder.filename()))))
+      fail("{}: a class's name must be in UTF-8. Rename the folder.", path_text(folder));
   }
   strays.note(fmt::format("not {}", decoder.formats()), summary.notes);
   loose.note("not in a class's folder", summary.notes);
@@ -81,10 +82,10 @@ void check_every_class_was_read(const fs::path& root, const RawDataset& raw, con
   const bool lacks_classes = request.options.classes.empty() && std::ssize(read) < request.hints.classes() &&
                              !std::ranges::all_of(read, is_whole);
   for (const fs::path& folder : subfolders(root)) {
-    if (read.contains(composed(folder.filename().native()))) continue;
+    if (read.contains(composed(path_text(folder.filename())))) continue;
     if (!holds_any(folder, decoder) && !(request.for_training && lacks_classes)) continue;
     fail("{}: this class has no {} {} that can be read. Convert or replace its files, or move the folder away.",
-         folder.string(), decoder.formats(), decoder.noun());
+         path_text(folder), decoder.formats(), decoder.noun());
   }
 }
 
@@ -99,12 +100,12 @@ std::optional<RawDataset> read_class_folders(const ReadRequest& request) {
   int64_t bytes = 0;
   bool has_sounds = false;
   walk_files(*root, false, [&](const fs::path& file, const FileStatus& status) {
-    cache.fingerprint.add(std::string_view(file.native()).substr(root->native().size()), status);
+    cache.fingerprint.add(std::string_view(path_text(file)).substr(path_text(*root).size()), status);
     files += decoder.has_extension(file) ? 1 : 0;
     bytes += status.size;
     has_sounds |= has_sound_extension(file);
   });
-  if (files == 0 && has_sounds) fail("{}: holds recordings. Set data.sample_rate, such as to 16000.", root->string());
+  if (files == 0 && has_sounds) fail("{}: holds recordings. Set data.sample_rate, such as to 16000.", path_text(*root));
   Glance* const glance = request.options.glance;
   const size_t stride = glance != nullptr ? Glance::stride(to_size(files), to_size(bytes), Glance::kMostSamples) : 1;
   cache.expected_bytes = to_size(files * decoder.shape().elements()) / stride;

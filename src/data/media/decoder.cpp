@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "data/splits/held_out.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -38,13 +39,13 @@ CacheSummary write_files(const Decoder& decoder, const fs::path& root, const Dec
     std::vector<uint8_t> sample(bytes ? values.size() : 0);
     for (size_t at = 0; at < sample.size(); ++at) sample[at] = stored_as<uint8_t>(255 * values[at]);
     writer.add(bytes ? std::as_bytes(std::span(sample)) : std::as_bytes(std::span(values)), file.label,
-               file.path.substr(root.native().size()), identity);
+               file.path.substr(path_text(root).size()), identity);
     units.merge(own_units);
   };
   const size_t batch = std::max(to_size(usable_cores()), std::min(kMaxBatch, kMaxBatchValues / values.size()));
   std::vector<File> waiting;
   const auto add = [&](const fs::path& path, int32_t label) {
-    waiting.push_back({path, label});
+    waiting.push_back({path_text(path), label});
     if (waiting.size() < batch) return;
     read_in_parallel(waiting, bad, read, write, batch);
     waiting.clear();
@@ -74,7 +75,7 @@ Shape Decoder::shape() const {
 }
 
 Image Decoder::read(const fs::path& path, UnitSurvey& units) const {
-  if (!is_sound()) return units.add_and_scale(read_fitted(path, options_), path, options_);
+  if (!is_sound()) return units.add_and_scale(read_fitted(path, options_), path_text(path), options_);
   return image_of(excerpt_of(at_model_rate(read_sound(path), options_), options_), 1, spatial_size(shape()));
 }
 
@@ -94,7 +95,7 @@ RawDataset Decoder::read_all(CacheRequest cache, const ListFiles& list, std::str
       summary = write_files(*this, cache.source, list, BadItems(options_), false, writer);
     }
     if (writer.rows() > 0) return summary;
-    fail("{}: found no {}s that can be read{}{}", cache.source.string(), noun(), lack,
+    fail("{}: found no {}s that can be read{}{}", path_text(cache.source), noun(), lack,
          summary.notes.empty() ? "" : "; " + summary.notes.front());
   });
   raw.samples = raw.samples.as_samples(shape());

@@ -9,6 +9,7 @@
 #include "data/media/decoder.hpp"
 #include "data/readers.hpp"
 #include "data/splits/held_out.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -238,14 +239,14 @@ void mark_classes(std::map<size_t, Listing>& listings, std::vector<std::string>&
 /// A sample's label is its file's position among the listings.
 RawDataset decode_listed(const FileIndex& index, const std::map<size_t, Listing>& listings, SplitName split,
                          const ReadRequest& request) {
-  CacheRequest cache{request.layout.path,
-                     fmt::format(" split {} of {}", static_cast<int>(split),
-                                 std::filesystem::absolute(request.layout.targets).string()),
-                     {},
-                     request.asked.cache};
+  CacheRequest cache{
+      request.layout.path,
+      fmt::format(" split {} of {}", static_cast<int>(split), path_text(absolute_path(request.layout.targets))),
+      {},
+      request.asked.cache};
   for (const auto& [position, listing] : listings) {
     walk_files(index.files()[position], false, [&](const std::filesystem::path& file, const FileStatus& status) {
-      cache.fingerprint.add(std::string_view(file.native()).substr(request.layout.path.native().size()), status);
+      cache.fingerprint.add(std::string_view(path_text(file)).substr(path_text(request.layout.path).size()), status);
     });
   }
   const auto list = [&](const Decoder::AddFile& add, CacheSummary& /*summary*/) {
@@ -285,12 +286,12 @@ void keep_some(std::map<size_t, Listing>& listings, const FileIndex& index, Glan
 }
 
 FileIndex index_files(const std::filesystem::path& folder, const Decoder& decoder) {
-  if (!is_folder(folder)) fail("{}: is no folder, in which to find the files of data.targets", folder.string());
+  if (!is_folder(folder)) fail("{}: is no folder, in which to find the files of data.targets", path_text(folder));
   std::vector<std::filesystem::path> files;
   for_each_file(folder, [&](const std::filesystem::path& file) {
     if (decoder.holds(file)) files.push_back(file);
   });
-  if (files.empty()) fail("{}: holds no {} {}s", folder.string(), decoder.formats(), decoder.noun());
+  if (files.empty()) fail("{}: holds no {} {}s", path_text(folder), decoder.formats(), decoder.noun());
   return {std::move(files), folder};
 }
 
@@ -329,7 +330,7 @@ std::optional<ListedLabels> survey_listed_files(const DataOptions& asked) {
                          (listing.labels.empty() && !columns.class_names().empty());
     found.repeats_folders &=
         listing.labels.size() == 1 &&
-        equal_ignoring_case(listing.labels.front(), index.files()[file].parent_path().filename().native());
+        equal_ignoring_case(listing.labels.front(), path_text(index.files()[file].parent_path().filename()));
   }
   const std::vector<std::string> all = labels_in(listings);
   const std::set<std::string> labels(all.begin(), all.end());
@@ -360,7 +361,7 @@ std::optional<RawDataset> read_listed_files(const ReadRequest& request) {
   std::vector<std::string> unlisted;
   for (size_t position = 0; position < index.files().size(); ++position) {
     if (const auto listing = listings.find(position); listing != listings.end()) in_order.push_back(&listing->second);
-    if (!is_listed[position]) unlisted.push_back(index.files()[position].filename());
+    if (!is_listed[position]) unlisted.push_back(path_text(index.files()[position].filename()));
   }
   const auto listing_of = [&, positions = raw.labels](int64_t row) -> const Listing& {
     return *in_order.at(static_cast<size_t>(positions.first_of(row)));

@@ -7,6 +7,7 @@
 #include "config/text.hpp"
 #include "data/normalization.hpp"
 #include "data/readers.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -75,12 +76,12 @@ std::vector<float> excerpt_of(std::span<const float> samples, const Preprocessin
 
 int64_t usual_length(const std::filesystem::path& folder, int64_t rate) {
   require_sound_decoders();
-  if (!is_folder(folder)) fail("{}: is no folder of recordings", folder.string());
+  if (!is_folder(folder)) fail("{}: is no folder of recordings", path_text(folder));
   std::vector<std::string> files;
   for_each_file(folder, [&](const std::filesystem::path& file) {
-    if (has_sound_extension(file)) files.push_back(file);
+    if (has_sound_extension(file)) files.push_back(path_text(file));
   });
-  if (files.empty()) fail("{}: holds no {} recordings", folder.string(), kSoundFormats);
+  if (files.empty()) fail("{}: holds no {} recordings", path_text(folder), kSoundFormats);
   const int64_t looks = std::min<int64_t>(std::ssize(files), 256);
   std::vector<double> seconds;
   for (int64_t look = 0; look < looks; ++look) {

@@ -4,6 +4,7 @@
 #include "data/readers.hpp"
 #include "data/splits/held_out.hpp"
 #include "data/values/kind.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -36,8 +37,8 @@ void keep_some(std::vector<PairedFiles>& files, Glance& glance) {
 
 void check_mask_size(const Image& mask, const Image& input, const PairedFiles& files) {
   if (mask.size() == input.size()) return;
-  fail("{}: the mask is {}, but its input {} is {}", files.target.string(), size_text(mask.size()),
-       files.input.string(), size_text(input.size()));
+  fail("{}: the mask is {}, but its input {} is {}", path_text(files.target), size_text(mask.size()),
+       path_text(files.input), size_text(input.size()));
 }
 
 PairReader::PairReader(const DataOptions& given, const TargetHints& hints)
@@ -68,7 +69,7 @@ std::vector<PairedFiles> PairReader::pair_files(const UnpairedFiles& files, BadI
   if (files.targets.empty()) return pairs;
   std::erase_if(pairs, [&](const PairedFiles& pair) {
     if (pair.target.empty())
-      bad.add(fmt::format("{}: has no target of that name in {}", pair.input.string(), files.targets.string()));
+      bad.add(fmt::format("{}: has no target of that name in {}", path_text(pair.input), path_text(files.targets)));
     return pair.target.empty();
   });
   return pairs;
@@ -78,7 +79,7 @@ std::optional<UnpairedFiles> PairReader::find_split(const std::filesystem::path&
                                                     const std::filesystem::path& targets, std::string_view key,
                                                     Split split) {
   if (targets.empty() && needs_targets())
-    fail("[data]: {} is required: the targets for the files of {}", key, inputs.string());
+    fail("[data]: {} is required: the targets for the files of {}", key, path_text(inputs));
   UnpairedFiles all = list_files(inputs, targets);
   const OwnSplits splits = request.split == "position" ? OwnSplits() : splits_of(all);
   if (!splits) return split == Split::Train ? std::optional(std::move(all)) : std::nullopt;
@@ -136,7 +137,7 @@ bool PairReader::add_stretches(const PairedFiles& own, const Example& whole, int
                 input.pixels.begin());
     piece.noise = whole.noise;
     const uint64_t identity = kind_of<Image>().hash(piece.set("input", std::move(input)), 0);
-    entries.push_back({size, fmt::format("{}[{}:{}]", own.input.string(), first, first + size[2]),
+    entries.push_back({size, fmt::format("{}[{}:{}]", path_text(own.input), first, first + size[2]),
                        [piece] { return piece; }, identity, starts[at].second});
   }
   return true;
@@ -149,7 +150,7 @@ std::shared_ptr<Dataset> PairReader::read_split(const UnpairedFiles& unpaired, b
   const ReadPair read_whole = prepare(files, for_training, bad);
   const auto read = [read_whole, given = options, sizing = hints_.sizing](const PairedFiles& own, UnitSurvey& units) {
     Example whole = read_whole(own, units);
-    return with_place(own.input, [&] { return sized(std::move(whole), given, sizing); });
+    return with_place(path_text(own.input), [&] { return sized(std::move(whole), given, sizing); });
   };
   const auto read_first = [&](const PairedFiles& own) {
     const uint64_t identity = identity_of_file(own.input);
@@ -167,7 +168,7 @@ std::shared_ptr<Dataset> PairReader::read_split(const UnpairedFiles& unpaired, b
     if ((for_training || !test_files()) && add_stretches(own, pair, std::ssize(unpaired.input_files), entries)) return;
     room_ -= static_cast<double>(pair.input()->pixels.size() +
                                  (target == pair.input() || !target ? 0 : target->pixels.size()));
-    entries.push_back({pair.input()->size(), own.input.string(), [kept = pair] { return kept; }, identity});
+    entries.push_back({pair.input()->size(), path_text(own.input), [kept = pair] { return kept; }, identity});
     if (room_ >= 0) return;
     entries.back().get = [read, own] {
       UnitSurvey known;
@@ -180,7 +181,7 @@ std::shared_ptr<Dataset> PairReader::read_split(const UnpairedFiles& unpaired, b
   data.skipped += bad.count();
   for (std::string& note : bad.notes()) data.notes.push_back(std::move(note));
   if (entries.empty())
-    fail("{}: has no pair that can be read{}", unpaired.inputs.string(),
+    fail("{}: has no pair that can be read{}", path_text(unpaired.inputs),
          data.notes.empty() ? "" : "; " + data.notes.back());
   if (left_on_disk > 0 && for_training && options.glance == nullptr) {
     data.notes.push_back(

@@ -2,6 +2,7 @@
 
 #include "data/images/image.hpp"
 #include "data/readers.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 
@@ -38,7 +39,7 @@ class PairReader : public SplitReader {
 
   static Image read_scaled(const std::filesystem::path& file, const Preprocessing& options, int64_t channels,
                            UnitSurvey& units) {
-    return units.add_and_scale(read_image_file(file, options, channels).image, file, options);
+    return units.add_and_scale(read_image_file(file, options, channels).image, path_text(file), options);
   }
 
   /// For targets from which no inputs can be made.

@@ -2,6 +2,7 @@
 #include "data/classes.hpp"
 #include "data/csv/signals.hpp"
 #include "data/pairs/pair_reader.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -17,7 +18,7 @@ struct RowTexts {
 /// A table without a column of labels has its folder's name throughout.
 std::pair<Image, RowTexts> read_labelled(const std::filesystem::path& file, const Preprocessing& options) {
   RowTexts texts;
-  const std::string folder = std::filesystem::absolute(file).parent_path().filename();
+  const std::string folder = path_text(absolute_path(file).parent_path().filename());
   const auto use = options.label.empty() ? csv::Table::Use::Prediction : csv::Table::Use::Testing;
   int64_t row = 0;
   Image signal = csv::read_signal(file, options, use, [&](const csv::Table::Sample& sample) {
@@ -41,7 +42,7 @@ class SignalReader : public PairReader {
                            const std::filesystem::path& /*targets*/) const override {
     UnpairedFiles files{inputs, {}, list_image_files(inputs, options)};
     std::erase_if(files.input_files, [&](const auto& file) { return !csv::is_signal_table(file, options); });
-    if (files.input_files.empty()) fail("[data]: targets is required: the labels for {}", inputs.string());
+    if (files.input_files.empty()) fail("[data]: targets is required: the labels for {}", path_text(inputs));
     return files;
   }
 
@@ -60,16 +61,16 @@ class SignalReader : public PairReader {
         });
     const ClassNames classes = settle_classes(options.classes, seen);
     if (for_training && options.classes.size() < 2)
-      fail("{}: has only one class. Name the column of the labels in data.label.", request.path.string());
+      fail("{}: has only one class. Name the column of the labels in data.label.", path_text(request.path));
     return [classes, given = options](const PairedFiles& own, UnitSurvey& units) {
       auto [signal, texts] = read_labelled(own.input, given);
       Mask mask{Image::blank(signal.size(), 1, given.classes.size() < 256 ? PixelType::Bits8 : PixelType::Bits16)};
       for (int64_t end = mask.width; !texts.labels.empty(); texts.labels.pop_back()) {
-        const auto label = static_cast<float>(classes.find(texts.labels.back().second, own.input));
+        const auto label = static_cast<float>(classes.find(texts.labels.back().second, path_text(own.input)));
         while (end > texts.labels.back().first) mask.set(--end, label);
       }
-      return Example{
-          {{"input", units.add_and_scale(std::move(signal), own.input, given)}, {"target", std::move(mask)}}};
+      return Example{{{"input", units.add_and_scale(std::move(signal), path_text(own.input), given)},
+                      {"target", std::move(mask)}}};
     };
   }
 

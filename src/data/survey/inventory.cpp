@@ -6,6 +6,7 @@
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
 #include "data/media/sound.hpp"
+#include "system/paths.hpp"
 
 namespace tarn::survey {
 namespace {
@@ -19,7 +20,7 @@ std::string type_of(const fs::path& file) {
   if (has_sound_extension(file)) return "recording";
   if (const std::string_view format = format_of_file(file); !format.empty()) return format == "csv" ? "table" : "array";
   if (!is_annotation_file(file)) return {};
-  return is_for_one_image(file) ? folded(file.extension().native()) : "list";
+  return is_for_one_image(file) ? folded(path_text(file.extension())) : "list";
 }
 
 /// A file may name a folder as seen from another folder or machine, so its ends are tried too.
@@ -37,7 +38,7 @@ fs::path find_below(const fs::path& base, const fs::path& named) {
 /// The folders of images that a data.yaml names, each also as that of its labels. It moves `root` to hold them.
 StatedSplits splits_in(const fs::path& file, const YoloDescription& yaml, fs::path& root) {
   if (std::ranges::count(yaml.splits, "several") > 0)
-    fail("{}: lists several folders for one split. Put them into one.", file.string());
+    fail("{}: lists several folders for one split. Put them into one.", path_text(file));
   const fs::path own = fs::path(yaml.root).filename();
   for (const fs::path& base : {root / yaml.root, root, root / own, root / "datasets" / own}) {
     const fs::path train = yaml.splits[0].empty() ? fs::path() : find_below(base, yaml.splits[0]);
@@ -48,7 +49,7 @@ StatedSplits splits_in(const fs::path& file, const YoloDescription& yaml, fs::pa
     for (size_t at = 0; at < yaml.splits.size() && is_folder(train); ++at) {
       const fs::path images = yaml.splits[at].empty() ? fs::path() : find_below(base, yaml.splits[at]);
       if (!is_folder(images) || (at > 0 && images == train)) continue;
-      std::string labels = "/" + images.generic_string() + "/";
+      std::string labels = "/" + path_text(images) + "/";
       if (const size_t name = labels.rfind("/images/"); name != std::string::npos)
         labels.replace(name + 1, 6, "labels");
       for (const fs::path& folder : {images, fs::path(labels.substr(1, labels.size() - 2))})
@@ -56,13 +57,13 @@ StatedSplits splits_in(const fs::path& file, const YoloDescription& yaml, fs::pa
     }
     return stated;
   }
-  fail("{}: train must be a folder or a list of images, but {} is not there", file.string(), excerpt(yaml.splits[0]));
+  fail("{}: train must be a folder or a list of images, but {} is not there", path_text(file), excerpt(yaml.splits[0]));
 }
 
 std::vector<std::string> role_of(const fs::path& below) {
   std::vector<std::string> role;
   for (const fs::path& name : below) {
-    std::vector<std::string> words = words_of(name.native());
+    std::vector<std::string> words = words_of(path_text(name));
     std::erase_if(words, [](const std::string& word) { return split_hinted(word) != SplitName::None; });
     if (!words.empty()) role.push_back(fmt::format("{}", fmt::join(words, " ")));
   }
@@ -103,12 +104,12 @@ Inventory::Inventory(const fs::path& path) : root(path.has_filename() ? path : p
   for_each_file(root, [&](const fs::path& file) {
     const std::string type = type_of(file);
     const bool stands_alone = type == "table" || type == "array" || type == "list";
-    if (!type.empty()) found[{type, stands_alone ? file : file.parent_path()}].push_back(file);
+    if (!type.empty()) found[{type, path_text(stands_alone ? file : file.parent_path())}].push_back(path_text(file));
   });
   for (auto& [key, files] : found) {
     const fs::path own = key.second;
     const fs::path below = own == root ? fs::path() : own.lexically_relative(root);
-    Place place{own, split_hinted(below.native()), role_of(below), std::move(files)};
+    Place place{own, split_hinted(path_text(below)), role_of(below), std::move(files)};
     const auto named = std::ranges::find_if(stated, [&](const auto& entry) { return is_inside(own, entry.first); });
     if (named != stated.end()) place.split = named->second;
     std::error_code absent;

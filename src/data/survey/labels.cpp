@@ -6,6 +6,7 @@
 #include "config/text.hpp"
 #include "data/boxes/annotations.hpp"
 #include "data/survey/inventory.hpp"
+#include "system/paths.hpp"
 
 namespace tarn::survey {
 namespace {
@@ -57,7 +58,7 @@ void add_readings(const ShapeCounts& counts, const Setting& keys, const std::vec
 std::vector<Reading> read_as_annotated(const Inventory& inventory, const Places& inputs) {
   constexpr size_t kOpened = 300;
   std::unordered_set<std::string> stems;
-  const auto stem_of = [](const std::filesystem::path& file) { return folded(file.stem().native()); };
+  const auto stem_of = [](const std::filesystem::path& file) { return folded(path_text(file.stem())); };
   for (const Place* place : inputs) std::ranges::transform(place->files, std::inserter(stems, stems.end()), stem_of);
   std::vector<Places> sets = sets_of_lists(inventory["list"]);
   for (const char* type : {".txt", ".xml", ".json"}) {
@@ -73,8 +74,9 @@ std::vector<Reading> read_as_annotated(const Inventory& inventory, const Places&
     const ShapeCounts counts = count_shapes(some_files(for_training(targets), kOpened));
     add_readings(counts, keys, inventory.classes, readings);
     if (counts.objects + counts.poses == 0 && !counts.format.empty())
-      faulty.push_back({&kind_of<Boxes>(), Medium::Images, keys,
-                        fmt::format("{} seems to hold {} annotations", common_path(targets).string(), counts.format)});
+      faulty.push_back(
+          {&kind_of<Boxes>(), Medium::Images, keys,
+           fmt::format("{} seems to hold {} annotations", path_text(common_path(targets)), counts.format)});
   }
   // The reader says what is wrong with those, where another guess would hide it.
   return readings.empty() ? faulty : readings;
@@ -86,7 +88,7 @@ std::vector<Reading> read_as_listed(const Inventory& inventory, const Places& in
   if (const Places points = those(inventory["table"], is_table_of_points); !points.empty()) {
     const Places marked = those(points, [](const Place& table) { return has_role_word(table, {"CollectedData"}); });
     return {{&kind_of<Keypoints>(), medium, data_keys(inputs, marked.empty() ? points : marked),
-             for_training(points).front()->path.string() + " is DeepLabCut's table of points"}};
+             path_text(for_training(points).front()->path) + " is DeepLabCut's table of points"}};
   }
   constexpr size_t kMostTables = 16;
   std::vector<Reading> readings;
@@ -108,7 +110,7 @@ std::vector<Reading> read_as_listed(const Inventory& inventory, const Places& in
                         : labels.has_several ? &kind_of<Labels>()
                                              : &kind_of<Label>(),
                         medium, data_keys(inputs, own),
-                        fmt::format("{} gives each file {}", for_training(own).front()->path.string(),
+                        fmt::format("{} gives each file {}", path_text(for_training(own).front()->path),
                                     labels.are_numbers   ? "a number"
                                     : labels.has_several ? "any number of labels"
                                                          : "one label"),

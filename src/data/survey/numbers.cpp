@@ -2,6 +2,7 @@
 #include "config/text.hpp"
 #include "data/csv/signals.hpp"
 #include "data/survey/inventory.hpp"
+#include "system/paths.hpp"
 
 namespace tarn::survey {
 namespace {
@@ -23,7 +24,7 @@ std::optional<Reading> as_signal_tables(const Places& tables, const Setting& giv
     const size_t folders = by_role(tables).size();
     if (!columns.label && (folders < 2 || folders == for_training(tables).size())) return std::nullopt;
     reading.reason = columns.label ? fmt::format("{} has {} rows, and its label changes only {} times",
-                                                 first.path.string(), columns.rows, columns.stretches - 1)
+                                                 path_text(first.path), columns.rows, columns.stretches - 1)
                                    : "each folder holds tables without labels";
     if (columns.label)
       reading.fit = fit_of_signal(columns.rows, columns.stretches, columns.classes,
@@ -53,7 +54,7 @@ std::optional<Reading> as_signal_arrays(const Places& arrays) {
   }
   return Reading{&kind_of<Mask>(), Medium::Signals, data_keys(values, labels),
                  fmt::format("{} has {} labels, which change only {} times",
-                             for_training(labels).front()->path.string(), first.rows(), stretches - 1),
+                             path_text(for_training(labels).front()->path), first.rows(), stretches - 1),
                  fit_of_signal(first.rows(), stretches, std::ssize(classes), false)};
 }
 
@@ -74,7 +75,7 @@ std::vector<Reading> read_as_numbers(const Inventory& inventory, const Setting& 
     const Data data = load_data(read_options<DataOptions>(keys, "[data]"));
     const Shape shape = data.train->sample_shape();
     std::tie(rows.shape, rows.samples) = std::pair(std::vector(shape.begin(), shape.end()), data.train->size());
-    rows.reason = fmt::format("{} has {} samples of {}, each with its label", common_path(all).string(), rows.samples,
+    rows.reason = fmt::format("{} has {} samples of {}, each with its label", path_text(common_path(all)), rows.samples,
                               shape.str());
     if (data.train->target_size() > 0) rows.kind = &kind_of<Array>();
   } catch (const Error&) {

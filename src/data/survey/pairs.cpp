@@ -5,6 +5,7 @@
 #include "data/pairs/masks.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/survey/inventory.hpp"
+#include "system/paths.hpp"
 
 namespace tarn::survey {
 namespace {
@@ -68,7 +69,7 @@ struct PairEvidence {
     alike += rough_look(input).dot(rough_look(target)) > 0.6F ? 1 : 0;
     if (flatness(target) <= 0.7) return;
     ++flat_targets;
-    masks.merge(MaskSurvey(read_mask(files.target), files.target));
+    masks.merge(MaskSurvey(read_mask(files.target), path_text(files.target)));
   }
   bool most(int count) const { return 3 * count > 2 * opened; }
 
@@ -87,7 +88,7 @@ std::optional<Reading> reading_of(const UnpairedFiles& files, bool named, const 
   const bool has_few = !seen.masks.colors.empty() && seen.masks.colors.size() <= kFewValues;
   Reading reading{&kind_of<Mask>(), Medium::Images, std::move(keys), {}};
   const std::string start =
-      fmt::format("the images in {} have partners in {}, which ", files.inputs.string(), files.targets.string());
+      fmt::format("the images in {} have partners in {}, which ", path_text(files.inputs), path_text(files.targets));
   if (seen.most(seen.flat_targets) && (named || !seen.most(seen.flat_inputs)) && !is_named_clean(target) &&
       (has_few || are_objects || is_named_mask(target))) {
     if (are_objects) reading.kind = &kind_of<Instances>();
@@ -127,7 +128,7 @@ std::vector<Reading> read_as_pairs(const Inventory& inventory, Places& inputs) {
       // Where such folders do not pair, the reader says why.
       if (!reading && named && is_named_input(*from.front()) && is_named_mask(*to.front()))
         reading = {&kind_of<Mask>(), Medium::Images, data_keys(own, targets),
-                   common_path(to).string() + " is named as a folder of masks is"};
+                   path_text(common_path(to)) + " is named as a folder of masks is"};
       if (!reading) continue;
       if (reading->fit == Reading::Fit::Plain)
         inputs =
@@ -136,7 +137,7 @@ std::vector<Reading> read_as_pairs(const Inventory& inventory, Places& inputs) {
     }
   }
   const auto is_marked = [](const std::filesystem::path& file) {
-    return has_role_word({.role = {file.stem()}}, {"mask", "masks", "label", "labels", "seg", "gt"});
+    return has_role_word({.role = {path_text(file.stem())}}, {"mask", "masks", "label", "labels", "seg", "gt"});
   };
   const Places all = inventory["image"];
   if (!readings.empty() || std::ranges::none_of(some_files(all, 997), is_marked)) return readings;

@@ -3,13 +3,14 @@
 #include "config/text.hpp"
 #include "data/images/image.hpp"
 #include "data/survey/inventory.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace survey {
 namespace {
 
 bool is_good(const Place& place) {
-  return is_one_of(place.path.filename().native(), {"good", "normal"}) ||
+  return is_one_of(path_text(place.path.filename()), {"good", "normal"}) ||
          (!place.role.empty() && is_one_of(place.role.front(), {"good", "normal"}));
 }
 
@@ -33,7 +34,7 @@ std::vector<Reading> read_by_folders(const Places& all, Medium medium) {
   std::vector<std::string> names;
   for (const auto& [name, places] : by_role(trained)) {
     if (!name.empty() || places.front()->split != SplitName::None)
-      names.push_back(name.empty() ? places.front()->path.filename().string() : name);
+      names.push_back(name.empty() ? path_text(places.front()->path.filename()) : name);
   }
   const Setting whole(Setting::Table{{"path", encode(common_path(inputs))}});
   const Reading classes{&kind_of<Label>(), medium, whole,

@@ -6,6 +6,7 @@
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"
 #include "formats/content_hash.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -38,9 +39,9 @@ class GoodImageReader : public PairReader {
 
   /// From the folder that the user has named, on down.
   static bool lies_in(const fs::path& file, const fs::path& root, std::initializer_list<std::string_view> names) {
-    const fs::path above = (fs::absolute(root) / "").lexically_normal().parent_path().parent_path();
-    const fs::path folders = fs::absolute(file).lexically_normal().parent_path().lexically_relative(above);
-    return std::ranges::any_of(folders, [&](const fs::path& folder) { return is_one_of(folder.native(), names); });
+    const fs::path above = absolute_path(root / "").parent_path().parent_path();
+    const fs::path folders = absolute_path(file).parent_path().lexically_relative(above);
+    return std::ranges::any_of(folders, [&](const fs::path& folder) { return is_one_of(path_text(folder), names); });
   }
 
   UnpairedFiles list_files(const fs::path& inputs, const fs::path& targets) const override {

@@ -3,6 +3,7 @@
 #include "data/normalization.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -11,14 +12,14 @@ int64_t checked_scale(const Image& input, const Image& target, const PairedFiles
                       const Preprocessing& options) try {
   return scale_of(input, target, static_cast<int>(options.shape.size()) - 1);
 } catch (const Error& error) {
-  fail("{}: {} ({})", files.target.string(), error.what(), files.input.string());
+  fail("{}: {} ({})", path_text(files.target), error.what(), path_text(files.input));
 }
 
 /// The clean image, less the pixels that do not divide, and the small one that is made from it.
 Example downscaled(const Image& clean, const PairedFiles& files, const Preprocessing& options) {
   const int64_t scale = options.downscale;
   const int64_t down = options.shape.size() > 2 ? scale : 1;
-  if (clean.width < scale || clean.height < down) fail("{}: is smaller than data.downscale", files.input.string());
+  if (clean.width < scale || clean.height < down) fail("{}: is smaller than data.downscale", path_text(files.input));
   const Image target = middle_of(clean, {clean.planes, clean.height / down * down, clean.width / scale * scale});
   return {{{"input", resize(target, clean.width / scale, clean.height / down, Filter::Bicubic)}, {"target", target}}};
 }
@@ -72,7 +73,7 @@ class CleanImageReader : public PairReader {
       }
       if (const int64_t scale = checked_scale(*pair.input(), *target_image(pair), own, given);
           scale != given.downscale) {
-        fail("{}: is {} times as large as its input, but data.downscale is {}", own.target.string(), scale,
+        fail("{}: is {} times as large as its input, but data.downscale is {}", path_text(own.target), scale,
              given.downscale);
       }
       // Inputs that come with their targets have their own noise.

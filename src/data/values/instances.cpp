@@ -7,6 +7,7 @@
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"
 #include "graph/random.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -35,9 +36,9 @@ class InstanceReader : public PairReader {
         fail(
             "{}: its edges are smoothed, so its values are not the numbers of objects. Resize a mask by the nearest "
             "pixel.",
-            own.target.string());
-      return Example{
-          {{"input", std::move(input)}, {"target", with_place(own.target, [&] { return objects_in_mask(mask); })}}};
+            path_text(own.target));
+      return Example{{{"input", std::move(input)},
+                      {"target", with_place(path_text(own.target), [&] { return objects_in_mask(mask); })}}};
     };
   }
 };

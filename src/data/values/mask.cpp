@@ -4,6 +4,7 @@
 #include "data/pairs/masks.hpp"
 #include "data/pairs/pair_reader.hpp"
 #include "data/values/kind.hpp"
+#include "system/paths.hpp"
 
 namespace tarn {
 namespace {
@@ -16,9 +17,10 @@ class MaskReader : public PairReader {
  private:
   ReadPair prepare(std::vector<PairedFiles>& files, bool for_training, BadItems& bad) override {
     MaskSurvey survey;
-    survey.folder = request.targets;
+    survey.folder = path_text(request.targets);
     read_in_parallel(
-        files, bad, [&](const PairedFiles& own) { return MaskSurvey(read_mask_file(own.target, options), own.target); },
+        files, bad,
+        [&](const PairedFiles& own) { return MaskSurvey(read_mask_file(own.target, options), path_text(own.target)); },
         [&](const PairedFiles& /*own*/, const MaskSurvey& one) { survey.merge(one); });
     if (files.empty()) return {};
     if (for_training || options.classes.empty()) adopt_mask_classes(survey, hints_.ignored, options, data.notes);
@@ -26,7 +28,7 @@ class MaskReader : public PairReader {
     classes.check(survey);
     return [classes, given = options](const PairedFiles& own, UnitSurvey& units) {
       Image input = read_scaled(own.input, given, given.shape[0], units);
-      Mask mask{classes.apply(read_mask_file(own.target, given), own.target)};
+      Mask mask{classes.apply(read_mask_file(own.target, given), path_text(own.target))};
       check_mask_size(mask, input, own);
       return Example{{{"input", std::move(input)}, {"target", std::move(mask)}}};
     };

@@ -68,6 +68,7 @@ void ThreadPool::run(const Job& job, const ThreadTeam* team) {
 }
 
 void ThreadPool::serve(int64_t thread) {
+  spread_thread(thread);
   for (barrier(thread); job_ != nullptr; barrier(thread)) work(thread);
 }
 

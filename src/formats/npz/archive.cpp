@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "system/file.hpp"
 #include "tensor/fail.hpp"
 
 namespace tarn {
@@ -16,8 +17,13 @@ using ZipArchive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
 
 ZipArchive open_archive(const std::filesystem::path& path) {
   int code = 0;
-  ZipArchive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), zip_discard);
-  if (archive != nullptr) return archive;
+  OpenFile file(path, OpenFile::For::Reading);
+  if (!file) fail("cannot read: {}", system_problem());
+  ZipArchive archive(zip_fdopen(file.descriptor(), 0, &code), zip_discard);
+  if (archive != nullptr) {
+    file.release();
+    return archive;
+  }
   zip_error_t error;
   zip_error_init_with_code(&error, code);
   const std::string cause = zip_error_strerror(&error);

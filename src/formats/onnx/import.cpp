@@ -2,6 +2,7 @@
 #include "formats/data_record.hpp"
 #include "formats/onnx/translation.hpp"
 #include "formats/onnx/writer.hpp"
+#include "system/paths.hpp"
 #include "tarn/onnx.hpp"
 
 namespace tarn {
@@ -71,7 +72,7 @@ ImportedModel import_onnx(const fs::path& path, const Device& device, const Onnx
     model.sources.push_back(path);
     return model;
   } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
+    fail("{}: {}", path_text(path), error.what());
   }
 }
 
@@ -88,19 +89,19 @@ void save_imported(const ImportedModel& model, const fs::path& folder, bool over
   const fs::path weights = folder / "model.safetensors";
   std::error_code problem;
   if (fs::exists(folder / "checkpoint.safetensors", problem)) {
-    fail("{}: holds a training run, whose model an import must not replace. Choose another folder.", folder.string());
+    fail("{}: holds a training run, whose model an import must not replace. Choose another folder.", path_text(folder));
   }
   for (const fs::path& path : {config, weights}) {
     for (const fs::path& source : model.sources) {
       if (fs::equivalent(source, path, problem))
-        fail("{}: is an input of this import. Choose another folder.", path.string());
+        fail("{}: is an input of this import. Choose another folder.", path_text(path));
     }
     if (!overwrite && fs::exists(fs::symlink_status(path, problem))) {
-      fail("{} exists. Choose another folder, or replace it with --overwrite.", path.string());
+      fail("{} exists. Choose another folder, or replace it with --overwrite.", path_text(path));
     }
   }
   fs::create_directories(folder, problem);
-  if (problem) fail("{}: cannot create the folder: {}", folder.string(), problem.message());
+  if (problem) fail("{}: cannot create the folder: {}", path_text(folder), problem.message());
   const DraftFile file(config, {std::as_bytes(std::span(model.toml))});
   save_model(*model.network, model.info, weights);
   file.commit();

@@ -7,6 +7,7 @@
 
 #include "config/files.hpp"
 #include "formats/onnx/model.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -56,12 +57,12 @@ class ExternalData {
     }
     // The running total keeps tensors that overlap from taking more memory than the file has bytes.
     if (offset > file.size || length > file.size - offset || (bytes_read_[path] += length) > file.size) {
-      fail("{} is too short for the weights that the model keeps in it", path.string());
+      fail("{} is too short for the weights that the model keeps in it", path_text(path));
     }
     Array array(shape, dtype);
     file.stream.seekg(static_cast<std::streamoff>(offset));
     file.stream.read(reinterpret_cast<char*>(array.bytes().data()), static_cast<std::streamsize>(length));
-    if (!file.stream) fail("{}: cannot read", path.string());
+    if (!file.stream) fail("{}: cannot read", path_text(path));
     return array;
   }
 
@@ -77,11 +78,10 @@ class ExternalData {
 
   fs::path locate(const std::string& location) const {
     if (folder_.empty()) fail("is kept in the file \"{}\", so import the model by its path", location);
-    std::error_code problem;
-    const fs::path root = fs::canonical(folder_, problem);
-    fs::path path = problem ? fs::path() : fs::weakly_canonical(root / location, problem);
-    if (problem) fail("{}: cannot read: {}", location, problem.message());
+    const fs::path root = real_path(folder_);
+    fs::path path = real_path(root / location);
     if (std::ranges::mismatch(root, path).in1 != root.end()) fail("\"{}\" lies outside the model's folder", location);
+    if (!status_of(path)) fail("{}: cannot read: {}", location, system_problem());
     return path;
   }
 

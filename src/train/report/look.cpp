@@ -9,6 +9,7 @@
 #include "config/text.hpp"
 #include "data/images/image.hpp"
 #include "formats/hub.hpp"
+#include "system/paths.hpp"
 #include "tarn/devices.hpp"
 #include "train/choice.hpp"
 
@@ -29,11 +30,10 @@ struct ScratchFolder {
 };
 
 /// Returns the share that training would hold out.
-double read_some(Setting config, html::Glimpse& glimpse) {
+double read_some(Setting config, const ScratchFolder& scratch, html::Glimpse& glimpse) {
   const double validation = read_options<DataOptions>(config["data"], "[data]").validation;
   glimpse.augmentation = read_fit_options(config).augment;
   read_optimizer(config);
-  const ScratchFolder scratch;
   Setting data(Setting::Table{{"validation", encode(0.0)}, {"memory", encode(0.03)}});
   if (!scratch.path.empty()) data.set("cache", encode(scratch.path));
   config.merge(Setting(Setting::Table{{"data", data}}));
@@ -79,6 +79,7 @@ Look look(const std::vector<std::filesystem::path>& sources, const std::vector<s
   const Request request(sources, overrides);
   if (!request.data.empty() && !is_folder(request.data)) open_input(request.data);
   Look result{page_path(out, "look.html")};
+  const ScratchFolder scratch;  // Windows removes it only once the data is closed
   html::Glimpse glimpse;
   std::vector<std::string>& files = glimpse.glance.parts[0].files;
   std::vector<std::string> images;
@@ -93,7 +94,7 @@ Look look(const std::vector<std::filesystem::path>& sources, const std::vector<s
     }
     result.notes = recipe.notes;
     skips = recipe.config["data"]["skip_bad"].str() == "true";
-    held_out = read_some(recipe.config, glimpse);
+    held_out = read_some(recipe.config, scratch, glimpse);
   } catch (const Error& error) {
     result.problems.emplace_back(error.what());
   }
@@ -110,7 +111,7 @@ Look look(const std::vector<std::filesystem::path>& sources, const std::vector<s
   }
   body += html::files_sections(glimpse, result.notes);
   std::ranges::copy(glimpse.glance.faults, std::back_inserter(skips ? result.notes : result.problems));
-  html::write_page(result.page, request.data.empty() ? "The data" : request.data.string(),
+  html::write_page(result.page, request.data.empty() ? "The data" : path_text(request.data),
                    html::paragraphs(result.notes) + faults_section(result.problems) + body);
   return result;
 }

@@ -64,7 +64,7 @@ class JpegReader {
   void decode(std::span<const uint8_t> file) {
     jpeg_create_decompress(&info_);
     info_.progress = &progress_;
-    jpeg_mem_src(&info_, file.data(), file.size());
+    jpeg_mem_src(&info_, file.data(), static_cast<uint32_t>(file.size()));
     jpeg_save_markers(&info_, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(&info_, TRUE);
     image_.set_size(info_.image_width, info_.image_height, info_.num_components);

@@ -11,6 +11,7 @@
 #include "config/files.hpp"
 #include "data/bad_items.hpp"
 #include "data/media/sound.hpp"
+#include "system/paths.hpp"
 #include "tensor/fail.hpp"
 #include "tensor/numbers.hpp"
 
@@ -42,7 +43,7 @@ void check_flac_depth(std::string_view header) {
 SoundFile open_sound(const std::filesystem::path& path, SF_INFO& info) {
   static std::mutex mutex;  // the library keeps the cause of a failure in a global
   const std::lock_guard lock(mutex);
-  SoundFile file(sf_open(path.c_str(), SFM_READ, &info), sf_close);
+  SoundFile file(sf_open_fd(OpenFile(path, OpenFile::For::Reading).release(), SFM_READ, &info, SF_TRUE), sf_close);
   if (file != nullptr) return file;
   check_flac_depth(header_of(path));
   fail("not a {} recording: {}", kSoundFormats, sf_strerror(nullptr));
@@ -154,7 +155,7 @@ void require_sound_decoders() {}
 
 Sound read_sound(const std::filesystem::path& path) {
   const uint64_t size = open_input(path).size;
-  return with_place(path, [&] {
+  return with_place(path_text(path), [&] {
     if (size == 0) fail("the file is empty");
     return mixed_down(path, size);
   });

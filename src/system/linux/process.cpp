@@ -5,14 +5,27 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <fstream>
 #include <functional>
 #include <string>
 
-#include "system/cgroups.hpp"
 #include "system/file.hpp"
+#include "system/linux/cgroups.hpp"
 
 namespace tarn {
+namespace {
+
+sigset_t write_signals(uint32_t bits) {
+  sigset_t signals{};
+  sigemptyset(&signals);
+  for (const int signal : {SIGXFSZ, SIGPIPE}) {
+    if ((bits >> signal & 1) != 0) sigaddset(&signals, signal);
+  }
+  return signals;
+}
+
+}  // namespace
 
 int64_t process_id() { return getpid(); }
 
@@ -36,23 +49,23 @@ int64_t usable_cores(int64_t processes) {
 
 int current_core() { return sched_getcpu(); }
 
+void spread_thread(int64_t /*number*/) {}
+
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 WriteSignalGuard::WriteSignalGuard() {
+  const sigset_t both = write_signals(UINT32_MAX);
   sigset_t before{};
-  pthread_sigmask(SIG_BLOCK, nullptr, &before);
-  sigemptyset(&blocked_);
-  for (const int signal : {SIGXFSZ, SIGPIPE}) {
-    if (sigismember(&before, signal) == 0) sigaddset(&blocked_, signal);
-  }
-  pthread_sigmask(SIG_BLOCK, &blocked_, nullptr);
+  pthread_sigmask(SIG_BLOCK, &both, &before);
+  for (const int signal : {SIGXFSZ, SIGPIPE}) blocked_ |= sigismember(&before, signal) == 0 ? 1U << signal : 0;
 }
 
 WriteSignalGuard::~WriteSignalGuard() {
+  const sigset_t blocked = write_signals(blocked_);
   const timespec no_wait{};
-  while (sigtimedwait(&blocked_, nullptr, &no_wait) > 0) {
+  while (sigtimedwait(&blocked, nullptr, &no_wait) > 0) {
   }
-  pthread_sigmask(SIG_UNBLOCK, &blocked_, nullptr);
+  pthread_sigmask(SIG_UNBLOCK, &blocked, nullptr);
 }
 
 }  // namespace tarn

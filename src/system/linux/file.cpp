@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "system/claim.hpp"
+#include "system/linux/claim.hpp"
 
 namespace tarn {
 namespace {
@@ -42,6 +42,16 @@ std::optional<FileStatus> status_of(const std::filesystem::path& path, bool foll
 }
 
 bool may_write(const std::filesystem::path& path) { return access(path.c_str(), W_OK) == 0; }
+
+std::FILE* open_stream(const std::filesystem::path& path, bool appends) {
+  return std::fopen(path.c_str(), appends ? "abe" : "w+be");
+}
+
+bool remove_file(const std::filesystem::path& path) { return std::remove(path.c_str()) == 0; }
+
+bool replace_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+  return std::rename(from.c_str(), to.c_str()) == 0;
+}
 
 OpenFile::OpenFile(const std::filesystem::path& path, For use) : path_(path) {
   constexpr std::array kFlags{O_RDONLY, O_RDONLY | O_NOATIME, O_RDWR, O_RDWR | O_CREAT};

@@ -14,7 +14,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   if (!status->is_regular) fail("{}: cannot read: it is not a regular file", path.string());
   size_ = static_cast<size_t>(status->size);
   if (size_ == 0) return;
-  address_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number_, 0);
+  address_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   if (address_ == MAP_FAILED) fail("{}: cannot read: {}", path.string(), system_problem());
 }
 

@@ -1,6 +1,6 @@
 // A process makes its claim first and looks for rivals afterwards. So two that come together may both step back and
 // try again, but they cannot both win.
-#include "system/claim.hpp"
+#include "system/linux/claim.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>

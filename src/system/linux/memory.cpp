@@ -7,8 +7,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 
-#include "system/cgroups.hpp"
+#include "system/linux/cgroups.hpp"
 
 namespace tarn {
 
@@ -37,5 +38,7 @@ void* allocate_block(size_t bytes, size_t alignment) {
 }
 
 size_t size_of_block(void* block) { return malloc_usable_size(block); }
+
+void free_block(void* block) { std::free(block); }
 
 }  // namespace tarn

@@ -6,8 +6,8 @@ find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 
-if(TARN_SLIM)
-  # Debian has these three only as shared libraries, but their headers are enough.
+if(TARN_SLIM OR WIN32)
+  # Debian has these three only as shared libraries for Linux, but their headers are enough.
   add_compile_definitions(FMT_HEADER_ONLY SPDLOG_FMT_EXTERNAL)
 else()
   find_package(fmt REQUIRED)

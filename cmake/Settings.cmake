@@ -22,11 +22,16 @@ file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INS
 set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/${library_from_program})
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
-add_compile_options(-Wall -Wextra -Wconversion -fno-semantic-interposition)
+add_compile_options(-Wall -Wextra -Wconversion $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition>)
 # GCC 12 reports overlapping copies inside std::string that cannot happen.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 # On Arm it also remarks on a difference from GCC 9's calling convention.
 add_compile_options($<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},aarch64>:-Wno-psabi>)
+if(WIN32)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00 UTF8PROC_STATIC ZIP_STATIC
+                          YAML_CPP_STATIC_DEFINE)
+  add_compile_options(-Wno-deprecated-declarations) # clang 22 finds one within std::stable_sort of libstdc++ 12
+endif()
 if(TARN_WERROR)
   add_compile_options(-Werror)
 endif()

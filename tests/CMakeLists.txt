@@ -30,18 +30,50 @@ function(tarn_device_test name)
   set_tests_properties(devices/${name} PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
-foreach(folder tensor config graph layers formats data tasks train c cli fuzz threads)
-  tarn_test_program(${folder} ${folder})
-  add_test(NAME ${folder} COMMAND ${folder}_tests)
-  set_tests_properties(${folder} PROPERTIES SKIP_RETURN_CODE 77)
-endforeach()
+function(tarn_test_folders)
+  foreach(folder IN LISTS ARGN)
+    tarn_test_program(${folder} ${folder})
+    add_test(NAME ${folder} COMMAND ${folder}_tests)
+    set_tests_properties(${folder} PROPERTIES SKIP_RETURN_CODE 77)
+  endforeach()
+endfunction()
+
+tarn_test_folders(tensor system config graph layers formats data tasks train c threads)
 target_link_libraries(layers_tests PRIVATE ZLIB::ZLIB)
-target_link_libraries(train_tests PRIVATE ZLIB::ZLIB spdlog::spdlog)
+target_link_libraries(train_tests PRIVATE ZLIB::ZLIB ${tarn_spdlog})
 target_link_libraries(data_tests PRIVATE ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:tarn_image_libraries>)
-foreach(program tasks_tests cli_tests fuzz_tests)
-  target_link_libraries(${program} PRIVATE $<TARGET_NAME_IF_EXISTS:tarn_image_libraries>
-                        $<TARGET_NAME_IF_EXISTS:tarn_audio_libraries> $<TARGET_NAME_IF_EXISTS:tarn_box_libraries>)
-endforeach()
+set(readers $<TARGET_NAME_IF_EXISTS:tarn_image_libraries> $<TARGET_NAME_IF_EXISTS:tarn_audio_libraries>
+            $<TARGET_NAME_IF_EXISTS:tarn_box_libraries>)
+target_link_libraries(tasks_tests PRIVATE ${readers})
+
+tarn_test_program(devices devices)
+add_dependencies(devices_tests tarn_cli) # which brings the modules
+tarn_device_test(reference device.backend=reference)
+tarn_device_test(cpu device.threads=2)
+if(TARN_HAS_ONEDNN)
+  tarn_device_test(cpu-vendor device.kernels=vendor)
+endif()
+tarn_device_test(cpu-avx2-3-threads device.isa=avx2 device.threads=3)
+add_test(NAME devices/cpu-int16 COMMAND devices_tests --set=device.precision=int16 "--test-case=the operation table*")
+tarn_device_test(cpu-baseline-1-thread device.isa=baseline device.threads=1)
+
+if(TARN_HAS_CPU)
+  tarn_test_folders(cpu)
+endif()
+if(TARN_HAS_ONEDNN)
+  tarn_sources(cpu_tests cpu/onednn)
+  target_link_libraries(cpu_tests PRIVATE gomp)
+endif()
+add_subdirectory(onnx)
+
+# The rest needs Linux. scripts/check-windows points the tests of the command line at tarn.exe.
+if(WIN32)
+  return()
+endif()
+tarn_sources(system_tests system/linux)
+tarn_test_folders(cli fuzz)
+target_link_libraries(cli_tests PRIVATE ${readers})
+target_link_libraries(fuzz_tests PRIVATE ${readers})
 target_compile_definitions(fuzz_tests PRIVATE $<$<BOOL:${TARN_HAS_ONNX}>:TARN_HAS_ONNX> $<$<BOOL:${TARN_FUZZ}>:TARN_FUZZ>)
 if(TARN_FUZZ)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR}.a
@@ -60,23 +92,6 @@ if(TARN_BUILD_EXAMPLES)
                    policy_value outlines)
 endif()
 
-tarn_test_program(devices devices)
-add_dependencies(devices_tests tarn_cli) # which brings the modules
-tarn_device_test(reference device.backend=reference)
-tarn_device_test(cpu device.threads=2)
-if(TARN_HAS_ONEDNN)
-  tarn_device_test(cpu-vendor device.kernels=vendor)
-endif()
-tarn_device_test(cpu-avx2-3-threads device.isa=avx2 device.threads=3)
-add_test(NAME devices/cpu-int16 COMMAND devices_tests --set=device.precision=int16 "--test-case=the operation table*")
-tarn_device_test(cpu-baseline-1-thread device.isa=baseline device.threads=1)
-
-if(TARN_HAS_CPU AND TARN_HAS_ONEDNN)
-  tarn_test_program(cpu cpu)
-  target_link_libraries(cpu_tests PRIVATE gomp)
-  add_test(NAME cpu COMMAND cpu_tests)
-endif()
-
 if(TARN_HAS_MPI AND NOT TARN_SANITIZE) # Open MPI leaks
   tarn_test_program(mpi mpi)
   target_link_libraries(mpi_tests PRIVATE MPI::MPI_CXX)
@@ -85,7 +100,6 @@ if(TARN_HAS_MPI AND NOT TARN_SANITIZE) # Open MPI leaks
 endif()
 
 add_subdirectory(docs)
-add_subdirectory(onnx)
 
 # A program outside the project would have to bring the sanitizers itself.
 if(TARN_HAS_CPU AND NOT TARN_SANITIZE)

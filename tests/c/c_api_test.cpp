@@ -69,7 +69,7 @@ TEST_CASE("C: a trained model keeps its preprocessing and classes through furthe
   stripes.options.out = stripes.folder / "run";
   stripes.train();
   tarn_model* opened = nullptr;
-  require_ok(tarn_model_open(stripes.options.out.c_str(), nullptr, &opened));
+  require_ok(tarn_model_open(path_text(stripes.options.out).c_str(), nullptr, &opened));
   const CModel model(opened, tarn_model_free);
   tarn_model_info info{};
   require_ok(tarn_model_describe(opened, &info));
@@ -86,7 +86,7 @@ TEST_CASE("C: a trained model keeps its preprocessing and classes through furthe
   require_ok(tarn_sample_set_label(second.get(), 0));
   require_ok(teach(model, {first.get(), second.get()}));
   CHECK(predicted(model, first)->label == 2);
-  require_ok(tarn_model_save(opened, (stripes.folder / "tuned").c_str()));
+  require_ok(tarn_model_save(opened, path_text(stripes.folder / "tuned").c_str()));
   const Predictor saved(stripes.folder / "tuned");
   CHECK(saved.predict(top).values[2] == predicted(model, first)->values[2]);
   CHECK(saved.class_name(1) == "middle");

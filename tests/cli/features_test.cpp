@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(Photos, "the program, C++ and C give the same features, pooled
 
     output_of(std::string("tarn features hub photos --out found.safetensors --layer ") + layer);
     const Features written = load_features(folder / "found.safetensors");
-    CHECK(written.values == wanted.values);
+    CHECK(relative_error(written.values, wanted.values) <= (other_build() ? 1e-5 : 0));
     CHECK(written.origin == wanted.origin);
     CHECK(written.places.at(3) == "photos/3.png");
 

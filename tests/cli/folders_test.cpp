@@ -189,7 +189,8 @@ TEST_CASE_FIXTURE(Folders, "a run's config.toml repeats it from any folder, and 
   check_fails("tarn train detekt", "`tarn recipes` lists");
 }
 
-TEST_CASE_FIXTURE(Folders, "a look counts all files, lists faults and copies, and keeps names as text") {
+TEST_CASE_FIXTURE(Folders,
+                  "a look counts all files, lists faults and copies, and keeps names as text" * only_own_build()) {
   add("many/train/<b>cat/{}.png", 450, [](int64_t i) { return resize(photo(i, 200), 8, 8); });
   add_photos("many/train/dog/{}.png", 3, 1000);
   add_photos("many/test/dog/<i>{}.png", 2, 1002);

@@ -88,7 +88,7 @@ TEST_CASE_FIXTURE(Workspace, "runs that start together each get a folder, and on
   }
 }
 
-TEST_CASE_FIXTURE(Workspace, "a limit of the system ends a command as a full disk does") {
+TEST_CASE_FIXTURE(Workspace, "a limit of the system ends a command as a full disk does" * only_own_build()) {
   output_of("tarn train stripes.toml --out run");
   const auto saved = [&] {
     return read_file(folder / "run/model.safetensors") + read_file(folder / "run/checkpoint.safetensors");

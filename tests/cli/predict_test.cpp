@@ -25,7 +25,7 @@ model = { input = [2], layers = [{ type = "linear", out_features = 2 }] }
 
 }  // namespace
 
-TEST_CASE_FIXTURE(TrainedOnTable, "predict gives the stored class names, as text and as JSON") {
+TEST_CASE_FIXTURE(TrainedOnTable, "predict gives the stored class names, as text and as JSON" * only_own_build()) {
   check_prints("tarn train project/t.toml --out run", {"test accuracy  100.00%"});
   folder.write("new \"\xff.csv", "right,left\n2,0.5\n0.5,2\n");
   check_prints("tarn predict run new*", {".csv:2\ta \"low\" "});

@@ -43,6 +43,11 @@ model.layers = [
 ]
 )";
 
+/// The command that takes the place of `tarn` in these tests, such as "wine tarn.exe".
+inline std::optional<std::string> other_build() { return environment_variable("TARN_PROGRAM"); }
+/// For a test that needs Linux's file names or messages.
+inline doctest::skip only_own_build() { return doctest::skip(other_build().has_value()); }
+
 #ifdef TARN_MPIEXEC
 /// Open MPI leaks, which is not Tarn's to report.
 inline std::string mpirun(int processes) {
@@ -59,11 +64,16 @@ struct Workspace {
     folder.write("busy.toml", kBusyConfig);
   }
 
-  /// Runs a program of the build folder.
+  /// The shell's line for a program of the build folder. Under a launcher, `tarn` is always this build's.
+  std::string line_for(const std::string& command, const std::string& shell_words, const std::string& launcher) const {
+    const std::optional<std::string> other = launcher.empty() ? other_build() : std::nullopt;
+    const bool is_other = other && command.substr(0, command.find(' ')) == "tarn";
+    return "cd '" + folder.path().string() + "' && " + shell_words + " " + launcher + " " +
+           (is_other ? *other + command.substr(4) : "'" TARN_BINARY_DIR "'/" + command);
+  }
+
   Outcome run(const std::string& command, const std::string& launcher = {}) const {
-    const int status = std::system(
-        ("cd '" + folder.path().string() + "' && >out 2>err " + launcher + " '" TARN_BINARY_DIR "'/" + command)
-            .c_str());
+    const int status = std::system(line_for(command, ">out 2>err", launcher).c_str());
     return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder / "out"), read_file(folder / "err")};
   }
 

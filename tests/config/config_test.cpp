@@ -14,7 +14,7 @@ TEST_CASE("files merge table by table from left to right, and overrides win") {
   CHECK(options.epochs == 5);
   CHECK(options.max_steps == 11);
   CHECK(config["loss"]["weight"].str() == "[9]");
-  CHECK(config["train"]["epochs"].place() == second.string() + ":2");
+  CHECK(config["train"]["epochs"].place() == path_text(second) + ":2");
 }
 
 TEST_CASE("a path is relative to the file that holds it, or for --set to the working folder") {
@@ -22,9 +22,9 @@ TEST_CASE("a path is relative to the file that holds it, or for --set to the wor
   const auto first = folder.write("one/a.toml", "data.path = 'images'");
   const auto second = folder.write("two/b.toml", "data.format = 'idx'");
   const auto path_with = [&](const std::vector<std::string>& overrides) {
-    return read_options<DataOptions>(load_config({first, second}, overrides)["data"], "[data]").path.string();
+    return path_text(read_options<DataOptions>(load_config({first, second}, overrides)["data"], "[data]").path);
   };
-  CHECK(path_with({}) == (folder / "one/images").string());
+  CHECK(path_with({}) == path_text(folder / "one/images"));
   CHECK(path_with({"data.path=here/a=b"}) == "here/a=b");
   CHECK(path_with({"data.path=/there"}) == "/there");
 }
@@ -100,7 +100,7 @@ TEST_CASE("every file in configs/ loads, and its model builds") {
   int models = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(TARN_SOURCE_DIR "/configs")) {
     if (entry.path().extension() != ".toml") continue;
-    INFO(entry.path().string());
+    INFO(path_text(entry.path()));
     std::vector files{entry.path()};
     if (entry.path().stem() == "fine_tune") files.insert(files.begin(), TARN_SOURCE_DIR "/configs/resnet18.toml");
     const Setting given = load_config(files);

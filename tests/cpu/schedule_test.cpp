@@ -71,7 +71,7 @@ TEST_CASE("one volume is shared among the threads") {
 
 TEST_CASE("planned for 64 threads, each large model keeps all of them busy") {
   for (const std::filesystem::path& path : configurations_in("configs/zoo/large")) {
-    CAPTURE(path.stem().string());
+    CAPTURE(path_text(path.stem()));
     const Setting config = load_config({path});
     CpuTraining many(config, {.backend = "cpu", .threads = 64}, 1);
     CHECK(many.step.plan().work_sharing().busiest <= 1.3);

@@ -67,7 +67,7 @@ TEST_CASE("each zoo model gets the kernels that zoo_kernels.txt lists") {
   for (const std::filesystem::path& path : configurations_in("configs/zoo")) {
     // Every processor has this instruction set, and so gets the same plan.
     CpuTraining model(load_config({path}), {.backend = "cpu", .threads = 2, .isa = "baseline"}, 8);
-    listing += fmt::format("{0} training:{1}\n{0} inference:{2}\n", path.stem().string(), counted(model.step.plan()),
+    listing += fmt::format("{0} training:{1}\n{0} inference:{2}\n", path_text(path.stem()), counted(model.step.plan()),
                            counted(model.inference()));
   }
   const std::filesystem::path listed = TARN_SOURCE_DIR "/tests/cpu/zoo_kernels.txt";

@@ -1,13 +1,12 @@
 #include "data/cache.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <utime.h>
 
-#include <array>
 #include <cstdlib>
 #include <set>
 
 #include "data/files.hpp"
+#include "system/file.hpp"
 
 namespace tarn::test {
 namespace {
@@ -17,7 +16,7 @@ struct NamedCaches : TemporaryFolder {
   NamedCaches() = default;
   NamedCaches(const NamedCaches&) = delete;
   NamedCaches& operator=(const NamedCaches&) = delete;
-  ~NamedCaches() { unsetenv("TARN_CACHE_LIMIT"); }
+  ~NamedCaches() { set_variable("TARN_CACHE_LIMIT"); }
 
   RawDataset open(const std::string& recipe) {
     return open_cached({path() / "source", recipe, {}, path() / "cache"}, [&](CacheWriter& writer) {
@@ -44,7 +43,7 @@ TEST_CASE_FIXTURE(NamedCaches, "a cache that is damaged anywhere after its heade
   const std::string whole = read_file(file);
   for (const size_t at : {size_t{128}, size_t{5000}, size_t{10132}, whole.size() - 10, whole.size() - 2}) {
     const auto modified = last_write_time(file);
-    write("cache/" + file.filename().string(), std::string(whole).replace(at, 1, 1, 0));
+    write("cache/" + path_text(file.filename()), std::string(whole).replace(at, 1, 1, 0));
     last_write_time(file, modified);
     open("a");
     CHECK_MESSAGE(read_file(file) == whole, at);
@@ -52,13 +51,12 @@ TEST_CASE_FIXTURE(NamedCaches, "a cache that is damaged anywhere after its heade
 }
 
 TEST_CASE_FIXTURE(NamedCaches, "past the limit, the caches that were used longest ago go, but none in use") {
-  setenv("TARN_CACHE_LIMIT", "32K", 1);
+  set_variable("TARN_CACHE_LIMIT", "32K");
   const auto an_hour_passes = [&] {
     for (const auto& file : files()) {
-      struct stat status {};
-      stat(file.c_str(), &status);
-      status.st_atim.tv_sec -= 3600;
-      utimensat(AT_FDCWD, file.c_str(), std::array{status.st_atim, status.st_mtim}.data(), 0);
+      const FileStatus status = status_of(file).value_or(FileStatus());
+      utimbuf times{status.used / 1'000'000'000 - 3600, status.modified / 1'000'000'000};
+      utime(path_text(file).c_str(), &times);
     }
   };
   const RawDataset held = open("a");
@@ -70,12 +68,12 @@ TEST_CASE_FIXTURE(NamedCaches, "past the limit, the caches that were used longes
   for (const char* recipe : {"a", "b", "d", "c"}) open(recipe);
   CHECK(built == "abcdc");
 
-  setenv("TARN_CACHE_LIMIT", "lots", 1);
+  set_variable("TARN_CACHE_LIMIT", "lots");
   CHECK_FAILS("TARN_CACHE_LIMIT must be", open("e"));
 }
 
 TEST_CASE_FIXTURE(NamedCaches, "trimming removes what a killed build left, and nothing that is not Tarn's") {
-  setenv("TARN_CACHE_LIMIT", "0", 1);
+  set_variable("TARN_CACHE_LIMIT", "0");
   open("a");
   const std::string cache = read_file(*files().begin());
   const std::set others{write("cache/0123456789abcdef.cache", std::string(500, 'x')),

@@ -18,7 +18,7 @@ struct IdxFolder : TemporaryFolder {
   }
 
   std::string gzipped(const std::string& content) const {
-    gzFile file = gzopen((path() / "packed").c_str(), "wb");
+    gzFile file = gzopen(path_text(path() / "packed").c_str(), "wb");
     gzfwrite(content.data(), 1, content.size(), file);
     gzclose(file);
     return read_file(path() / "packed");

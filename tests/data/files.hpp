@@ -88,7 +88,7 @@ inline std::string npy_file(const std::string& type, const std::string& shape, c
 /// From the .npy file for each name.
 inline std::string npz_file(const std::map<std::string, std::string>& arrays, bool deflated = true) {
   const TemporaryFolder folder;
-  zip_t* archive = zip_open((folder / "archive").c_str(), ZIP_CREATE, nullptr);
+  zip_t* archive = zip_open(path_text(folder / "archive").c_str(), ZIP_CREATE, nullptr);
   for (const auto& [name, file] : arrays) {
     const auto index =
         zip_file_add(archive, (name + ".npy").c_str(), zip_source_buffer(archive, file.data(), file.size(), 0), 0);

@@ -149,7 +149,7 @@ struct GuessedFolders : DataFolder {
     std::filesystem::remove_all(path() / "set");
     for (const std::string& split : splits) {
       for (const std::string& name : classes)
-        write(std::filesystem::path("set") / split / name / "a.bmp", grey_bmp(1, {name[0]}));
+        write(path_text(std::filesystem::path("set") / split / name / "a.bmp"), grey_bmp(1, {name[0]}));
     }
   }
 

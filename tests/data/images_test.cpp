@@ -23,9 +23,10 @@ std::string png_chunk(const std::string& type, const std::string& content) {
 /// `rows` include their filter bytes.
 std::string png_file(int width, int height, char bits, char colour, const Bytes& rows, const std::string& chunks = "",
                      char interlaced = 0) {
-  uLongf size = compressBound(rows.size());
+  const auto bytes = static_cast<uInt>(rows.size());
+  uLongf size = compressBound(bytes);
   std::string packed(size, 0);
-  compress(reinterpret_cast<Bytef*>(packed.data()), &size, rows.data(), rows.size());
+  compress(reinterpret_cast<Bytef*>(packed.data()), &size, rows.data(), bytes);
   return "\x89PNG\r\n\x1a\n" +
          png_chunk("IHDR", bytes_of({width, height}, true) + std::string{bits, colour, 0, 0, interlaced}) + chunks +
          png_chunk("IDAT", packed.substr(0, size)) + png_chunk("IEND", "");
@@ -281,15 +282,16 @@ TEST_CASE_FIXTURE(ImageFolder, "damaged and huge images are refused") {
 }
 
 TEST_CASE_FIXTURE(ImageFolder, "a folder's subfolders are its classes, and stray files are passed over") {
+  const std::string markup = kIsWindows ? "&amp" : "<script>";
   put("set/train/b.PNG", 2), put("set/train/a.jpg", 1), put("set/train/deep/er/no extension", 3),
-      put("set/<script>/x.bmp", 4);
+      put("set/" + markup + "/x.bmp", 4);
   for (const char* stray : {"train/.DS_Store", "train/._a.jpg", "train/Thumbs.db", "train/notes.txt", "logs/run.log"}) {
     write(std::string("set/") + stray, "BM is how this starts, but it is text");
   }
   put("set/.ipynb_checkpoints/a.png", 9), put("set/cover.png", 9);
-  fs::create_directory_symlink(path() / "set/train", path() / "set/train/deep/loop");
+  if (!kIsWindows) fs::create_directory_symlink(path() / "set/train", path() / "set/train/deep/loop");
   const Data data = read();
-  CHECK(data.class_names == Names{"<script>", "train"});
+  CHECK(data.class_names == Names{markup, "train"});
   CHECK(values_of(*data.train) == scaled({4, 1, 2, 3}));
   CHECK(labels_of(*data.train) == Labels{0, 1, 1, 1});
   CHECK(data.train->place_of(2) == path() / "set/train/b.PNG");

@@ -79,7 +79,7 @@ TEST_CASE_FIXTURE(NumberedRows, "a part of the samples gives nearly the mean of 
 
 TEST_CASE_FIXTURE(NumberedRows, "a cache that is cut short or damaged is built again") {
   const Floats values = values_of(*split().train);
-  const std::string name = "cache/" + cached().at(0).filename().string();
+  const std::string name = "cache/" + path_text(cached().at(0).filename());
   const std::string whole = read_file(path() / name);
   for (const std::string& left :
        {std::string(), whole.substr(0, whole.size() - 1), std::string(whole).replace(9, 1, "x")}) {
@@ -90,6 +90,7 @@ TEST_CASE_FIXTURE(NumberedRows, "a cache that is cut short or damaged is built a
   }
 }
 
+#ifndef _WIN32
 TEST_CASE_FIXTURE(NumberedRows, "a cache that cannot be written is an error and leaves nothing behind") {
   const std::string message = error_without_room([&] { split(); });
   CHECK(contains(message, "cannot write the cache: File too large"));
@@ -97,6 +98,7 @@ TEST_CASE_FIXTURE(NumberedRows, "a cache that cannot be written is an error and 
   CHECK(cached(".partial").empty());
   CHECK(split().train->size() == 92);
 }
+#endif
 
 TEST_CASE_FIXTURE(NumberedRows, "a cache that cannot fit on the disk is not begun") {
   const CacheRequest request{path() / "t.csv", "recipe", {}, path() / "cache", uint64_t{1} << 60};

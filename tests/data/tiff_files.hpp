@@ -17,7 +17,7 @@ struct TestPage {
 
 inline std::string tiff_of(const std::vector<TestPage>& pages) {
   const TemporaryFolder folder;
-  TIFF* const file = TIFFOpen((folder / "file").c_str(), "w");
+  TIFF* const file = TIFFOpen(path_text(folder / "file").c_str(), "w");
   for (TestPage page : pages) {
     std::string name = "GDALNoDataValue";
     const TIFFFieldInfo no_data{TIFFTAG_GDAL_NODATA, -1, -1, TIFF_ASCII, FIELD_CUSTOM, 1, 0, name.data()};

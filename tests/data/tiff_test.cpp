@@ -1,7 +1,9 @@
 // TIFF as microscopes, cameras and map programs write it.
 #ifdef TARN_HAS_IMAGES
 
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <cmath>
 
@@ -32,7 +34,7 @@ struct TiffFolder : TemporaryFolder {
 }  // namespace
 
 TEST_CASE_FIXTURE(TiffFolder, "a TIFF may be big-endian and signed, in tiles, with its channels apart") {
-  TIFF* file = TIFFOpen((path() / "a.tif").c_str(), "wb");
+  TIFF* file = TIFFOpen(path_text(path() / "a.tif").c_str(), "wb");
   for (const auto& [tag, value] : std::map<uint32_t, int>{{TIFFTAG_IMAGEWIDTH, 20},
                                                           {TIFFTAG_IMAGELENGTH, 18},
                                                           {TIFFTAG_BITSPERSAMPLE, 16},
@@ -59,8 +61,9 @@ TEST_CASE_FIXTURE(TiffFolder, "a TIFF may be big-endian and signed, in tiles, wi
   CHECK(wrong == 0);
 }
 
+#ifndef _WIN32
 TEST_CASE_FIXTURE(TiffFolder, "a TIFF costs no memory for rows that only its header claims") {
-  TIFF* file = TIFFOpen((path() / "a.tif").c_str(), "w");
+  TIFF* file = TIFFOpen(path_text(path() / "a.tif").c_str(), "w");
   for (const auto& [tag, value] : std::map<uint32_t, int>{{TIFFTAG_IMAGEWIDTH, 60'000},
                                                           {TIFFTAG_IMAGELENGTH, 1},
                                                           {TIFFTAG_BITSPERSAMPLE, 8},
@@ -80,6 +83,7 @@ TEST_CASE_FIXTURE(TiffFolder, "a TIFF costs no memory for rows that only its hea
   CHECK_FAILS("damaged TIFF: Read error", read_image(path() / "a.tif"));
   CHECK(peak_kilobytes() - before < 500'000);
 }
+#endif
 
 TEST_CASE_FIXTURE(TiffFolder, "packed values keep their counts") {
   CHECK(picture({{"\xab\xc1\x23", {{TIFFTAG_BITSPERSAMPLE, 12}}}}) == Floats{0xabc, 0x123});

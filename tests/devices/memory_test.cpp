@@ -1,6 +1,8 @@
 #include <doctest/doctest.h>
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include "support/devices.hpp"
 #include "tarn/tarn.hpp"
@@ -15,6 +17,7 @@ TEST_CASE("views of one tensor may overlap in a copy") {
   CHECK(values.to_vector() == std::vector<float>{0, 1, 2, 3, 4, 5, 4, 5});
 }
 
+#ifndef _WIN32
 TEST_CASE("a forked child gets a result or an Error from an inherited or a new device, and can drop it") {
   Device inherited = open_device(device_options());
   Tensor x = Tensor::full(inherited, {256, 256}, 1);
@@ -40,5 +43,6 @@ TEST_CASE("a forked child gets a result or an Error from an inherited or a new d
   waitpid(child, &status, 0);
   CHECK(status == 0);
 }
+#endif
 
 }  // namespace tarn::test

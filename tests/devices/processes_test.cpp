@@ -1,7 +1,7 @@
 // Threads stand in for processes here, so that every device is covered. tests/cli runs real ones under MPI.
 
 #include <algorithm>
-#include <barrier>
+#include <condition_variable>
 #include <future>
 
 #include "support/stripes.hpp"
@@ -9,10 +9,43 @@
 namespace tarn::test {
 namespace {
 
-struct Meeting {
-  explicit Meeting(size_t members) : barrier(static_cast<ptrdiff_t>(members)), offers(members) {}
+/// As std::barrier, which in MinGW's libstdc++ 12 can sleep forever.
+class Barrier {
+ public:
+  explicit Barrier(size_t members) : members_(members) {}
 
-  std::barrier<> barrier;
+  void arrive_and_wait() {
+    std::unique_lock lock(mutex_);
+    const int64_t round = round_;
+    ++arrived_;
+    open_if_complete();
+    opened_.wait(lock, [&] { return round_ != round; });
+  }
+  void arrive_and_drop() {
+    const std::lock_guard lock(mutex_);
+    --members_;
+    open_if_complete();
+  }
+
+ private:
+  void open_if_complete() {
+    if (arrived_ < members_) return;
+    arrived_ = 0;
+    ++round_;
+    opened_.notify_all();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable opened_;
+  size_t members_;
+  size_t arrived_ = 0;
+  int64_t round_ = 0;
+};
+
+struct Meeting {
+  explicit Meeting(size_t members) : barrier(members), offers(members) {}
+
+  Barrier barrier;
   std::vector<std::span<std::byte>> offers;
 };
 

@@ -1,4 +1,6 @@
+#ifndef _WIN32
 #include <sys/stat.h>
+#endif
 
 #include <cstring>
 #include <set>
@@ -105,12 +107,14 @@ TEST_CASE("tensors of types that Tarn does not use are passed over, unless the m
   CHECK_FAILS(R"("0.bias": the element type F8_E5M2)", load_matching_weights(biased, with_extra("0.bias", "F8_E5M2")));
 }
 
+#ifndef _WIN32
 TEST_CASE("a file is not put in the place of a pipe") {
   const TemporaryFolder folder;
-  REQUIRE(mkfifo((folder / "pipe").c_str(), 0600) == 0);
+  REQUIRE(mkfifo(path_text(folder / "pipe").c_str(), 0600) == 0);
   CHECK_FAILS("not a regular file", write_safetensors(folder / "pipe", {}));
   CHECK(is_fifo(folder / "pipe"));
 }
+#endif
 
 TEST_CASE("the content hash tells lengths, places and bits apart") {
   std::set<uint64_t> hashes;

@@ -8,7 +8,7 @@ namespace {
 
 struct Hub {
   Pretrained with(const std::string& keys) const {
-    return Pretrained(config_of(fmt::format("[model]\npretrained = '{}'\n{}", (folder / "net").string(), keys)));
+    return Pretrained(config_of(fmt::format("[model]\npretrained = '{}'\n{}", path_text(folder / "net"), keys)));
   }
 
   TemporaryFolder folder;
@@ -18,7 +18,7 @@ struct Hub {
 
 TEST_CASE("a pretrained model is found in the hub's cache, and only one that Tarn has is advised") {
   const TemporaryFolder folder;
-  setenv("HF_HUB_CACHE", folder.path().c_str(), 1);
+  set_variable("HF_HUB_CACHE", path_text(folder.path()));
   const auto error_for = [](const std::string& name) { return error_of([&] { load_backbone(name, device()); }); };
   CHECK(contains(error_for("timm/resnet18.a1"), "hf download timm/resnet18.a1 config.json model.safetensors"));
   for (const char* name :
@@ -30,7 +30,7 @@ TEST_CASE("a pretrained model is found in the hub's cache, and only one that Tar
   folder.write("models--timm--resnet18.a1/refs/main", "abc");
   CHECK(load_backbone("timm/resnet18.a1", device()).normalization.mean == std::vector{0.485, 0.456, 0.406});
   CHECK(load_model("timm/resnet18.a1", device()).network->output_shape() == Shape{1, 10});
-  unsetenv("HF_HUB_CACHE");
+  set_variable("HF_HUB_CACHE");
 }
 
 TEST_CASE_FIXTURE(Hub, "a pretrained model of each family brings its layers, weights and preprocessing") {
@@ -47,7 +47,7 @@ TEST_CASE_FIXTURE(Hub, "a pretrained model of each family brings its layers, wei
     CHECK(read_safetensors(folder / "saved").arrays == published.arrays);
 
     const Tensor x = random_tensor({2, 3, 48, 48});
-    const PretrainedBackbone backbone = load_backbone((folder / "net").string(), device());
+    const PretrainedBackbone backbone = load_backbone(path_text(folder / "net"), device());
     const auto head = [&](const char* part) {
       return Tensor(device(), published.arrays.at(backbone.layers->classifier() + part));
     };
@@ -100,7 +100,7 @@ TEST_CASE_FIXTURE(Hub, "a backbone keeps its weights in a module, which trains a
   };
   write_hub_model(folder, "net", "convnext_atto");
   const Array published = read_safetensors(folder / "net/model.safetensors").arrays.at("stem.0.weight");
-  Segmenter net(load_backbone((folder / "net").string(), device()).layers);
+  Segmenter net(load_backbone(path_text(folder / "net"), device()).layers);
   const Tensor x = random_tensor({2, 3, 32, 64});
   CHECK(net.build(x.shape(), device()) == Shape{2, 2, 8, 16});
   CHECK(weights_of(net).arrays.at("body.stem.0.weight") == published);
@@ -128,8 +128,8 @@ TEST_CASE_FIXTURE(Hub, "a pretrained file that is not of its architecture is ref
   TensorFile incomplete = read_safetensors(folder / "net/model.safetensors");
   for (const char* tensor : {"own.weight", "conv_stem.weight"}) incomplete.arrays.erase(tensor);
   write_safetensors(folder / "net/model.safetensors", incomplete);
-  CHECK_FAILS("lacks \"conv_stem.weight\"", load_backbone(folder / "net", device()));
-  CHECK_FAILS("lacks \"conv_stem.weight\"", Learner(config_of("[model]\npretrained = '" + (folder / "net").string() +
+  CHECK_FAILS("lacks \"conv_stem.weight\"", load_backbone(path_text(folder / "net"), device()));
+  CHECK_FAILS("lacks \"conv_stem.weight\"", Learner(config_of("[model]\npretrained = '" + path_text(folder / "net") +
                                                               "'\nlayers = [{type = 'flatten'}]")));
   for (const auto& [config, error] : {std::pair(hub_config("resnet18"), "its config.json calls for [64]"),
                                       {hub_config("vit_tiny"), "config.json: "},
@@ -141,20 +141,22 @@ TEST_CASE_FIXTURE(Hub, "a pretrained file that is not of its architecture is ref
   }
 }
 
+#ifndef _WIN32
 TEST_CASE("the hub's cache is named with ~ and variables, as for the hub's client") {
   const char* const given = std::getenv("HOME");
   const std::string home = given != nullptr ? given : "";
-  setenv("HOME", "/absent/$x", 1);
+  set_variable("HOME", "/absent/$x");
   for (const auto& [value, meant] : {std::pair("~/a b", "/absent/$x/a b/"),
                                      {"$HOME/a", "/absent/$x/a/"},
                                      {"/b${HOME}c", "/b/absent/$xc/"},
                                      {"/$HOMELESS/~/${HOME/$", "/$HOMELESS/~/${HOME/$/"}}) {
-    setenv("HF_HUB_CACHE", value, 1);
+    set_variable("HF_HUB_CACHE", value);
     CHECK_FAILS(std::string("is not in ") + meant + ".",
                 Pretrained(config_of("[model]\npretrained = 'timm/resnet18'")));
   }
-  unsetenv("HF_HUB_CACHE");
-  setenv("HOME", home.c_str(), 1);
+  set_variable("HF_HUB_CACHE");
+  set_variable("HOME", home);
 }
+#endif
 
 }  // namespace tarn::test

@@ -251,14 +251,14 @@ TEST_CASE("external weights are read, from within the model's folder only") {
   const std::string data(reinterpret_cast<const char*>(values.data()), sizeof(float) * values.size());
   folder.write("model/weights", data);
   folder.write("model2/weights", data);
-  std::filesystem::create_symlink(folder / "model2/weights", folder / "model/link");
+  if (!kIsWindows) std::filesystem::create_symlink(folder / "model2/weights", folder / "model/link");
   const auto load = [&](const std::string& location, const std::string& offset = "4") {
     return import_onnx(folder.write("model/model.onnx", with_external_weights(location, offset)), device());
   };
   CHECK(weights_of(*load("weights").network).arrays.at("linear1.weight").to_vector() == std::vector<float>{1, 2, 3, 4});
   CHECK_FAILS("lies outside the model's folder", load("../model2/weights"));
-  CHECK_FAILS("lies outside the model's folder", load("link"));
-  CHECK_FAILS("lies outside the model's folder", load((folder / "model2/weights").string()));
+  if (!kIsWindows) CHECK_FAILS("lies outside the model's folder", load("link"));
+  CHECK_FAILS("lies outside the model's folder", load(path_text(folder / "model2/weights")));
   CHECK_FAILS("absent: cannot read", load("absent"));
   CHECK_FAILS("is too short", load("weights", "5"));
   CHECK_FAILS("is no offset", load("weights", "-4"));

@@ -130,7 +130,7 @@ TEST_CASE("every type of layer computes the same after export and import") {
 TEST_CASE("the zoo comes back with the same layers, names and weights") {
   for (const auto& file : std::filesystem::recursive_directory_iterator(TARN_SOURCE_DIR "/configs/zoo")) {
     if (file.is_directory()) continue;
-    INFO(file.path().string());
+    INFO(path_text(file.path()));
     const auto network = built(load_config({file.path()}));
     const ImportedModel back = from_onnx(to_onnx(*network), device());
     if (file.path().stem() == "convnext") {
@@ -267,10 +267,11 @@ TEST_CASE("a damaged file imports or gives an Error") {
   CHECK(outcomes[1] > 1000);
 }
 
+#ifndef _WIN32
 TEST_CASE("tarn export and tarn import lead to a model that trains further") {
   const TemporaryFolder folder;
   const auto tarn = [&](const std::string& arguments) {
-    const std::string command = "cd '" + folder.path().string() + "' && '" TARN_BINARY_DIR "/tarn' " + arguments;
+    const std::string command = "cd '" + path_text(folder.path()) + "' && '" TARN_BINARY_DIR "/tarn' " + arguments;
     const int status = std::system((command + " >out 2>&1").c_str());
     return (status == 0 ? "ok: " : "failed: ") + read_file(folder / "out");
   };
@@ -288,7 +289,7 @@ TEST_CASE("tarn export and tarn import lead to a model that trains further") {
   check("export run --onnx net.onnx --normalize", "ok");
   check("export run --onnx run/model.safetensors", "failed", "is an input of this command");
   check("import net.onnx --out back", "ok");
-  CHECK(!contains(read_file(folder / "net.onnx"), folder.path().string()));
+  CHECK(!contains(read_file(folder / "net.onnx"), path_text(folder.path())));
   CHECK(contains(read_file(folder / "back/model.toml"), "classes = [\"a\", \"b\", \"c\"]\nresize = \"crop\""));
   check("inspect back/model.toml --set loss.type=mse", "ok");
   check("inspect run --set loss.type=mse", "ok");
@@ -330,5 +331,6 @@ TEST_CASE("an import replaces both of its files or neither, and never its source
   CHECK(read_file(folder / "model.safetensors") == weights);
   CHECK_FAILS("is an input", save_imported(imported(2, "model.safetensors"), folder.path(), true));
 }
+#endif
 
 }  // namespace tarn::test

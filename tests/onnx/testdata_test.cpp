@@ -27,8 +27,8 @@ template <class Use>
 void for_each_case(Use use) {
   for (const char* group : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {
     for (const fs::path& folder : fs::directory_iterator(fs::path(TARN_ONNX_TESTDATA) / group)) {
-      const std::string name = folder.filename().string().substr(std::string_view("test_").size());
-      INFO(folder.string());
+      const std::string name = path_text(folder.filename()).substr(std::string_view("test_").size());
+      INFO(path_text(folder));
       use(name, onnx::parse(bytes_of(read_file(folder / "model.onnx"))), folder / "test_data_set_0");
     }
   }

@@ -1,12 +1,14 @@
 #include "support/helpers.hpp"
 
+#ifndef _WIN32
 #include <sys/resource.h>
-
-#include <csignal>
+#endif
 
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
+#include <random>
 
 #include "graph/random.hpp"
 #include "tensor/numbers.hpp"
@@ -47,6 +49,7 @@ std::string error_of(const std::function<void()>& action) {
   }
 }
 
+#ifndef _WIN32
 std::string error_without_room(const std::function<void()>& action) {
   rlimit usual{};
   getrlimit(RLIMIT_FSIZE, &usual);
@@ -57,6 +60,15 @@ std::string error_without_room(const std::function<void()>& action) {
   setrlimit(RLIMIT_FSIZE, &usual);
   std::signal(SIGXFSZ, handler);
   return message;
+}
+#endif
+
+void set_variable(const std::string& name, const std::string& value) {
+#ifdef _WIN32
+  _wputenv(std::filesystem::path(name + "=" + value).c_str());
+#else
+  value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
+#endif
 }
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
@@ -96,9 +108,9 @@ void check_close(const TensorFile& got, const TensorFile& expected, double toler
 Setting config_of(const std::string& text) { return parse_config(text, "test.toml"); }
 
 TemporaryFolder::TemporaryFolder() {
-  std::string pattern = std::filesystem::temp_directory_path() / "tarn-test-XXXXXX";
-  REQUIRE(mkdtemp(pattern.data()) != nullptr);
-  path_ = pattern;
+  do {
+    path_ = std::filesystem::temp_directory_path() / ("tarn-test-" + std::to_string(std::random_device()()));
+  } while (!create_directory(path_));
 }
 
 TemporaryFolder::~TemporaryFolder() {
@@ -115,7 +127,7 @@ std::filesystem::path TemporaryFolder::write(const std::string& name, const std:
 
 std::string read_file(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
-  REQUIRE_MESSAGE(file.is_open(), path.string());
+  REQUIRE_MESSAGE(file.is_open(), path_text(path));
   return {std::istreambuf_iterator<char>(file), {}};
 }
 

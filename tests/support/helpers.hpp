@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "support/devices.hpp"
+#include "system/paths.hpp"
 #include "tarn/tarn.hpp"
 
 /// Checks that the code after `text` throws a tarn::Error whose message holds `text`.
@@ -19,11 +20,22 @@
 
 namespace tarn::test {
 
+#ifdef _WIN32
+inline constexpr bool kIsWindows = true;
+#else
+inline constexpr bool kIsWindows = false;
+#endif
+
 /// The message of the Error that `action` throws; empty if it throws none.
 std::string error_of(const std::function<void()>& action);
+#ifndef _WIN32
 /// The same, while no file can grow past 1,000 bytes, as on a full disk.
 std::string error_without_room(const std::function<void()>& action);
+#endif
 bool contains(std::string_view text, std::string_view part);
+
+/// Sets a variable of the environment. Empty text removes it.
+void set_variable(const std::string& name, const std::string& value = {});
 
 /// Values between -1 and 1.
 Array random_array(const Shape& shape, uint64_t seed = 0);
@@ -47,6 +59,8 @@ class TemporaryFolder {
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
+  /// The entries of the folder itself.
+  int64_t entries() const { return std::distance(std::filesystem::directory_iterator(path_), {}); }
   /// Writes a file, and the folders above it, and returns its path.
   std::filesystem::path write(const std::string& name, const std::string& content) const;
 

@@ -26,7 +26,7 @@ inline void write_sound(const std::filesystem::path& path, const Sound& sound,
   info.samplerate = static_cast<int>(sound.rate);
   info.channels = channels;
   info.format = format;
-  SNDFILE* const file = sf_open(path.c_str(), SFM_WRITE, &info);
+  SNDFILE* const file = sf_open(path_text(path).c_str(), SFM_WRITE, &info);
   REQUIRE(file != nullptr);
   for (const float sample : sound.samples) {
     std::vector<float> frame(static_cast<size_t>(channels), sample);

@@ -111,7 +111,8 @@ TEST_CASE("a mask of objects may hold any numbers, colours, or black and white")
 TEST_CASE("objects go into 16-bit files and one table, which keeps earlier rows and replaces no other file") {
   const TemporaryFolder folder;
   Image labels = Image::blank({1, 20, 30}, 1);
-  write_below(folder / "first/=none, \"really\".tif", flows_as_image(labels));
+  const std::string quote = kIsWindows ? "" : "\"";  // which no name can hold there
+  write_below(folder / ("first/=none, " + quote + "really" + quote + ".tif"), flows_as_image(labels));
   for (int64_t at = 0; at < 24; ++at) labels.set((2 + at / 6) * 30 + 10 + at % 6, 9);
   write_below(folder / "second/one.tif", flows_as_image(labels));
   Learner model = perfect_model(0);
@@ -120,8 +121,13 @@ TEST_CASE("objects go into 16-bit files and one table, which keeps earlier rows 
   CHECK(read_image(folder / "out/one.png").type == PixelType::Bits16);
   CHECK(read_file(folder / "out/predictions.csv") ==
         "file,count,object,x,y,area,left,top,right,bottom\n"
-        "\"'=none, \"\"really\"\".tif\",0,,,,,,,,\n"
-        "one.tif,1,1,13,4,24,10,2,16,6\n");
+        "\"'=none, " +
+            quote + quote + "really" + quote + quote +
+            ".tif\",0,,,,,,,,\n"
+            "one.tif,1,1,13,4,24,10,2,16,6\n");
+  write_below(folder / "second/ONE.tiff", flows_as_image(labels));
+  CHECK(contains(error_of([&] { model.predictor().predict_into({folder / "second"}, folder / "cases"); }),
+                 "would both be written") == kIsWindows);
   write_below(folder / "stack.tif", Image::blank({2, 8, 8}, 3));
   CHECK_FAILS("stack.tif: has 2 pages", model.predictor().predict(folder / "stack.tif"));
   folder.write("other/predictions.csv", "mine");

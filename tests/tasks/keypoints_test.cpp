@@ -107,7 +107,7 @@ struct PoseFolder : DataFolder {
     given.set("task", encode(std::string("keypoints")));
     return load_data(given);
   }
-  Data from_table(const std::string& text) const { return points_from(write("table.csv", text).filename()); }
+  Data from_table(const std::string& text) const { return points_from(path_text(write("table.csv", text).filename())); }
 
   static void check_clean(const Data& data) {
     CHECK(data.class_names == Names{"snout", "left_ear", "right_ear"});

@@ -122,7 +122,7 @@ TEST_CASE("masks from files go into a letterbox with their images") {
             {{type = 'avg_pool', kernel_size = 16}}, {{type = 'flatten'}}, {{type = 'linear', out_features = 1}}]}}
           optimizer = {{type = 'adam', lr = 0.01}}
           train.epochs = 150)",
-                                                                  folder.path().string())),
+                                                                  path_text(folder.path()))),
                                   .out = folder / "run"},
                                  [](FitOptions& options) { options.verbose = false; });
   const double error = model.evaluate().metric("share_error");

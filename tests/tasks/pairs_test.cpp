@@ -96,7 +96,8 @@ TEST_CASE_FIXTURE(Pairs, "a target finds its input in any letter case, with a su
   write("masks/Thumbs.db", "");
   write("images/notes.txt", "");
   CHECK(masks() == clean);
-  fs::copy(path() / "masks", path() / "images");
+  for (const fs::path& mask : fs::directory_iterator(path() / "masks"))
+    fs::copy(mask, path() / "images" / mask.filename());
   const Data together = load("", "segment", "path = 'images'\ntargets = 'images'\n");
   CHECK(together.train->size() == 6);
   CHECK(target_image(together.train->example(5))->pixels == clean.at(5));

@@ -68,7 +68,7 @@ TEST_CASE("channels that are silent or inverted do not weaken a recording") {
   const Floats sound = tone(440, 8000).samples;
   const auto mixed = [&](const Floats& gains) {
     SF_INFO info{0, 8000, static_cast<int>(gains.size()), SF_FORMAT_WAV | SF_FORMAT_FLOAT, 0, 0};
-    SNDFILE* const file = sf_open((folder / "a.wav").c_str(), SFM_WRITE, &info);
+    SNDFILE* const file = sf_open(path_text(folder / "a.wav").c_str(), SFM_WRITE, &info);
     Floats frames;
     for (size_t at = 0; at < sound.size() * gains.size(); ++at)
       frames.push_back(sound[at / gains.size()] * gains[at % gains.size()]);

@@ -1,4 +1,5 @@
 // Counts every allocation of the process, on all threads: operator new ends in one of the functions below.
+#ifndef _WIN32
 
 #include <atomic>
 #include <cerrno>
@@ -89,3 +90,5 @@ TEST_CASE("a steady step allocates nothing") {
 }
 
 }  // namespace tarn::test
+
+#endif

@@ -1,7 +1,9 @@
 // What a program that embeds Tarn may rely on.
 
 #include <spdlog/spdlog.h>
+#ifndef _WIN32
 #include <unistd.h>
+#endif
 
 #include <cfenv>
 #include <clocale>
@@ -23,11 +25,16 @@ struct DecimalCommas : std::numpunct<char> {
 
 std::vector<void (*)(int)> signal_handlers() {
   std::vector<void (*)(int)> handlers;
+#ifdef _WIN32
+  for (const int signal : {SIGINT, SIGTERM, SIGBREAK})
+    std::signal(signal, handlers.emplace_back(std::signal(signal, SIG_DFL)));
+#else
   for (int signal = 1; signal < SIGRTMIN; ++signal) {
     struct sigaction action {};
     sigaction(signal, nullptr, &action);
     handlers.push_back(action.sa_handler);
   }
+#endif
   return handlers;
 }
 
@@ -74,6 +81,7 @@ TEST_CASE_FIXTURE(Stripes, "a run leaves the host's state alone, and does not de
   CHECK(read_file(folder / "commas/model.safetensors") == read_file(folder / "plain/model.safetensors"));
 }
 
+#ifndef _WIN32
 TEST_CASE_FIXTURE(Stripes, "a limit on file sizes is an Error, in a program that does not handle its signal") {
   const auto error_with_signal = [](const std::function<void()>& action) {
     return error_without_room([&] {
@@ -108,5 +116,6 @@ TEST_CASE_FIXTURE(Stripes, "a log that nobody reads does not end the program") {
   CHECK(error == "");
   CHECK(history.size() == 4);
 }
+#endif
 
 }  // namespace tarn::test

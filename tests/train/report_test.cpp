@@ -51,8 +51,8 @@ Picture decode_png(const std::vector<uint8_t>& png) {
   Picture picture{word(16), word(20), {}};
   const size_t pitch = 1 + picture.width * (png[25] == 0 ? 1 : png[25] == 2 ? 3 : 4);
   std::vector<uint8_t> rows(pitch * picture.height);
-  uLongf size = rows.size();
-  REQUIRE(uncompress(rows.data(), &size, &png.at(41), word(33)) == Z_OK);
+  uLongf size = static_cast<uInt>(rows.size());
+  REQUIRE(uncompress(rows.data(), &size, &png.at(41), static_cast<uInt>(word(33))) == Z_OK);
   REQUIRE(size == rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i % pitch != 0) picture.values.push_back(rows[i]);

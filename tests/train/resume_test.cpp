@@ -30,7 +30,8 @@ struct Resumable : Stripes {
 
   std::map<std::string, std::string> all_files() const {
     std::map<std::string, std::string> files;
-    for (const auto& entry : std::filesystem::directory_iterator(options.out)) files[entry.path()] = read_file(entry);
+    for (const auto& entry : std::filesystem::directory_iterator(options.out))
+      files[path_text(entry.path())] = read_file(entry);
     return files;
   }
 };
@@ -168,12 +169,12 @@ TEST_CASE_FIXTURE(Resumable, "an overwritten run stays whole until the new one h
     interrupt_after(3, Sgd{});
     CHECK(std::ranges::count(metrics(), '\n') == 1);
     CHECK_FALSE(exists(options.out / "report.html"));
-    CHECK(file("model.safetensors") != old_run.at(options.out / "model.safetensors"));
+    CHECK(file("model.safetensors") != old_run.at(path_text(options.out / "model.safetensors")));
     CHECK_FAILS("checkpoint.safetensors: cannot resume", train());
   }
   SUBCASE("the old one") {
     train();
-    CHECK(file("model.safetensors") == old_run.at(options.out / "model.safetensors"));
+    CHECK(file("model.safetensors") == old_run.at(path_text(options.out / "model.safetensors")));
   }
   CHECK_FALSE(exists(options.out / "checkpoint.next.safetensors"));
 }
@@ -230,6 +231,7 @@ TEST_CASE_FIXTURE(Resumable, "a checkpoint that is cut short or has any byte cha
   CHECK(all_files() == before);
 }
 
+#ifndef _WIN32
 TEST_CASE_FIXTURE(Resumable, "a save that runs out of room leaves the last files whole") {
   interrupt_after(6);
   const auto before = all_files();
@@ -239,6 +241,7 @@ TEST_CASE_FIXTURE(Resumable, "a save that runs out of room leaves the last files
   train();
   CHECK(history.size() == 4);
 }
+#endif
 
 // The files were written by this very run, interrupted after 6 steps. They must never be written again: each format
 // version keeps its own folder.

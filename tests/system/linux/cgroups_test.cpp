@@ -1,7 +1,7 @@
 // Control groups, on made-up /proc and /sys trees.
 
+#include "system/linux/cgroups.hpp"
 #include "support/helpers.hpp"
-#include "system/cgroups.hpp"
 #include "system/memory.hpp"
 #include "system/process.hpp"
 

@@ -6,7 +6,6 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
-#include <iterator>
 #include <thread>
 
 #include "config/files.hpp"
@@ -26,11 +25,7 @@ extern "C" int flock(int file, int kind) noexcept {
 namespace tarn::test {
 namespace {
 
-struct CountedFolder : TemporaryFolder {
-  int64_t files() const { return std::distance(std::filesystem::directory_iterator(path()), {}); }
-};
-
-struct WithoutLocks : CountedFolder {
+struct WithoutLocks : TemporaryFolder {
   WithoutLocks() { flock_problem = ENOLCK; }
   ~WithoutLocks() { flock_problem = 0; }
 
@@ -40,23 +35,6 @@ struct WithoutLocks : CountedFolder {
 };
 
 }  // namespace
-
-TEST_CASE_FIXTURE(CountedFolder, "a file with the longest name is written, and its drafts are told from others") {
-  const std::string text = "whole";
-  const std::vector<std::span<const std::byte>> pieces{std::as_bytes(std::span(text))};
-  for (const size_t length : {size_t{5}, size_t{64}, size_t{65}, size_t{255}}) {
-    const std::filesystem::path first = path() / std::string(length, 'n');
-    const std::filesystem::path second = path() / (std::string(length - 1, 'n') + "2");
-    const DraftFile killed(first, pieces);
-    const DraftFile kept(second, pieces);
-    CHECK(files() == 2);
-    remove_partial_files(first);
-    CHECK(files() == 1);
-    kept.commit();
-    CHECK(read_file(second) == text);
-    std::filesystem::remove(second);
-  }
-}
 
 TEST_CASE_FIXTURE(WithoutLocks, "without flock, locks still keep others out, and leave nothing behind") {
   for (const int problem : {ENOLCK, ENOSYS, ENOTSUP}) {
@@ -74,7 +52,7 @@ TEST_CASE_FIXTURE(WithoutLocks, "without flock, locks still keep others out, and
     CHECK_FALSE(is_free());
   }
   CHECK(is_free());
-  CHECK(files() == 1);
+  CHECK(entries() == 1);
 }
 
 TEST_CASE_FIXTURE(WithoutLocks, "without flock, builders of one cache take turns") {
@@ -92,7 +70,7 @@ TEST_CASE_FIXTURE(WithoutLocks, "without flock, builders of one cache take turns
   builders.clear();
   CHECK(built_alone == 4);
   remove_build_leftovers(path());
-  CHECK(files() == 0);
+  CHECK(entries() == 0);
 }
 
 TEST_CASE_FIXTURE(WithoutLocks, "without flock, the lock of a killed process lapses") {
@@ -103,14 +81,14 @@ TEST_CASE_FIXTURE(WithoutLocks, "without flock, the lock of a killed process lap
     raise(SIGKILL);
   }
   waitpid(child, nullptr, 0);
-  CHECK(files() == 2);
+  CHECK(entries() == 2);
   CHECK(is_free());
 
   const auto elsewhere = write(".lock@0123456789abcdef-1-0.exclusive", "");
   CHECK_FALSE(is_free());
   last_write_time(elsewhere, last_write_time(elsewhere) - std::chrono::seconds(61));
   CHECK(is_free());
-  CHECK(files() == 1);
+  CHECK(entries() == 1);
 }
 
 }  // namespace tarn::test

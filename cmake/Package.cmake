@@ -18,6 +18,7 @@ install(DIRECTORY include/tarn TYPE INCLUDE)
 install(DIRECTORY configs DESTINATION ${CMAKE_INSTALL_DATADIR}/tarn)
 install(DIRECTORY docs examples TYPE DOC)
 install(FILES README.md TYPE DOC)
+install(FILES ${PROJECT_BINARY_DIR}/NOTICES.txt TYPE DOC OPTIONAL) # from scripts/release
 
 install(EXPORT tarn NAMESPACE tarn:: FILE tarnConfig.cmake DESTINATION ${config_folder})
 write_basic_package_version_file(tarnConfigVersion.cmake COMPATIBILITY SameMajorVersion)

@@ -3,10 +3,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS)
+# With its backend as a package of its own, nanobind can use the stable ABI from before Python 3.12.
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS BACKEND_MODULE nanobind_backend)
 tarn_sources(_core core)
 target_link_libraries(_core PRIVATE tarn_commands)
-target_compile_options(nanobind-static PRIVATE -w)
 # Only the module's entry is exported, so no symbol can meet one of another package's.
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/exports "{ global: PyInit__core; local: *; };")
 target_link_options(_core PRIVATE -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports)

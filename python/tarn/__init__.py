@@ -3,6 +3,7 @@
 from typing import Any, TypeVar, cast
 
 from tarn import _libstdcxx  # noqa: F401  (it has to come before the module)
+from tarn._core import __file__ as _module_file
 from tarn._core import Error
 from tarn._core import version as __version__
 from tarn._model import Features, Model, load
@@ -10,6 +11,10 @@ from tarn._training import Look, look, recipes, train
 
 __all__ = ["Error", "FallbackWarning", "Features", "Look", "Model", "__version__"]
 __all__ += ["accelerate", "from_torch", "load", "look", "recipes", "train"]
+
+# Python prefers a module for its own version, which the distribution "tarn" of 0.2.0 has in the same folder.
+if not _module_file.endswith(".abi3.so"):
+    raise ImportError(f"{_module_file} is from an older Tarn. Run `pip uninstall tarn tarn-nn`, and install anew.")
 
 Module = TypeVar("Module")
 

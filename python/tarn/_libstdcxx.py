@@ -19,7 +19,7 @@ def load_if_new_enough(library: Path) -> None:
     if not library.is_file():
         return
     package = Path(__file__).parent
-    own = [*package.glob("_core*.so"), *package.parent.glob("tarn.libs/*")]
+    own = [*package.glob("_core*.so"), *package.parent.glob("tarn_nn.libs/*")]
     if set().union(*map(versions_in, own)) <= versions_in(library):
         ctypes.CDLL(str(library))
 

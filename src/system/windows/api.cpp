@@ -17,7 +17,7 @@ std::string utf8_of(std::wstring_view wide) {
 
 // Folders have a lower limit than files. Shorter paths keep their form, so that NUL and the like stay devices.
 std::wstring long_form(const std::filesystem::path& path) {
-  const std::wstring full = absolute_path(path);
+  std::wstring full = absolute_path(path);
   if (full.size() < MAX_PATH - 13 || full.starts_with(LR"(\\?\)")) return full;
   return full.starts_with(LR"(\\)") ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
 }

@@ -57,6 +57,6 @@ bool stderr_is_terminal() {
 
 // Such writes send no signal here.
 WriteSignalGuard::WriteSignalGuard() = default;
-WriteSignalGuard::~WriteSignalGuard() = default;
+WriteSignalGuard::~WriteSignalGuard() {}
 
 }  // namespace tarn

@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 # With its backend as a package of its own, nanobind can use the stable ABI from before Python 3.12.
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS BACKEND_MODULE nanobind_backend)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend)
 tarn_sources(_core core)
 target_link_libraries(_core PRIVATE tarn_commands)
 # Only the module's entry is exported, so no symbol can meet one of another package's.

@@ -3,8 +3,8 @@
 from typing import Any, TypeVar, cast
 
 from tarn import _libstdcxx  # noqa: F401  (it has to come before the module)
-from tarn._core import __file__ as _module_file
 from tarn._core import Error
+from tarn._core import __file__ as _module_file
 from tarn._core import version as __version__
 from tarn._model import Features, Model, load
 from tarn._training import Look, look, recipes, train

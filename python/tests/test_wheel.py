@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import tarn
 
 ROOT = Path(__file__).resolve().parents[2]

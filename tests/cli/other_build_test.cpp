@@ -70,10 +70,14 @@ model.layers = [{ type = "flatten" }, { name = "fc", type = "linear", out_featur
     std::string data = fmt::format(" --set 'data.path={}/{}'", home, inputs);
     if (!targets.empty()) data += fmt::format(" --set 'data.targets={}/{}'", home, targets);
     const std::string model = " '" + home + "/run'";
+    const std::string train =
+        " train " + recipe + data + " --overwrite --out" + model +
+        " --set train.minutes=0 --set train.max_steps=4 --set train.batch_size=2 --set data.validation=0.3";
+    const std::string eval = " eval --json" + model + data;
+    // The second is always this build.
     for (const std::string trainer : {"tarn", "./tarn"}) {
-      output_of(trainer + " train " + recipe + data + " --overwrite --out" + model +
-                " --set train.minutes=0 --set train.max_steps=4 --set train.batch_size=2 --set data.validation=0.3");
-      check_same_json(output_of("tarn eval --json" + model + data), output_of("./tarn eval --json" + model + data));
+      output_of(trainer + train);
+      check_same_json(output_of("tarn" + eval), output_of("./tarn" + eval));
       const auto predict = [&](const std::string& program) {
         std::filesystem::remove_all(folder / "found");
         const bool draws = !contains(recipe, "linear") && !contains(recipe, "photos") && !contains(recipe, "audio");

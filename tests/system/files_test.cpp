@@ -64,14 +64,15 @@ TEST_CASE_FIXTURE(TemporaryFolder, "a lock keeps other locks out until its file 
 
 TEST_CASE_FIXTURE(TemporaryFolder, "paths of any length and script are written, listed and read") {
   const std::string name = "細胞 клетки 🔬";
-  std::string folder = name;
-  for (int depth = 0; depth < 25; ++depth, folder += "/" + name + " and more") {
-    const auto file = write(folder + "/" + name, "x");
+  const std::string level = name + " and more/";
+  std::string below = name + "/";
+  for (int depth = 0; depth < 25; ++depth, below += level) {
+    const auto file = write(below + name, "x");
     const TensorFile tensors{{{"a", random_array({3})}}, {}};
     write_safetensors(file, tensors);
     CHECK(read_safetensors(file).arrays == tensors.arrays);
-    CHECK(path_text(*std::filesystem::directory_iterator(file.parent_path())).ends_with("/" + folder + "/" + name));
-    CHECK(real_path(file.parent_path() / "." / name) == real_path(path()) / folder / name);
+    CHECK(path_text(*std::filesystem::directory_iterator(file.parent_path())).ends_with(below + name));
+    CHECK(real_path(file.parent_path() / "." / name) == real_path(path()) / below / name);
   }
   remove_all(path() / name);
   CHECK(entries() == 0);

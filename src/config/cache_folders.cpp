@@ -36,7 +36,8 @@ bool remove_unless_locked(const std::filesystem::path& path) {
 
 std::string first_bytes_of(const std::filesystem::path& path) {
   std::string start(256, 0);
-  start.resize(OpenFile(path, OpenFile::For::Peek).read_at(0, std::as_writable_bytes(std::span(start))).value_or(0));
+  const OpenFile file(path, OpenFile::For::Reading);
+  start.resize(file.read_at(0, std::as_writable_bytes(std::span(start))).value_or(0));
   return start;
 }
 
@@ -64,7 +65,7 @@ void trim_cache(const std::filesystem::path& folder, std::string_view suffix,
     const std::filesystem::path& path = entry->path();
     const auto status = has_cache_name(path, suffix) ? status_of(path, false) : std::nullopt;
     if (!status || !status->is_regular || !status->is_own || (is_own && !is_own(first_bytes_of(path)))) continue;
-    by_last_use.emplace(status->used, std::pair(path, status->size));
+    by_last_use.emplace(status->modified, std::pair(path, status->size));
     total += static_cast<uint64_t>(status->size);
   }
   for (const auto& [last_use, file] : by_last_use) {

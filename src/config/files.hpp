@@ -54,9 +54,10 @@ std::filesystem::path user_cache_folder(std::string_view name);
 /// Whether `file` is named as caches are: 16 hexadecimal digits and `suffix`.
 bool has_cache_name(const std::filesystem::path& file, std::string_view suffix);
 
-/// Removes the caches in `folder` that were read longest ago, until the rest fit `$TARN_CACHE_LIMIT`. A cache is a file
-/// of this user with such a name, whose first bytes `is_own` accepts if it is given. One that is locked
-/// stays. Throws only if the variable is not a size.
+/// Removes the caches in `folder` that were used longest ago, until the rest fit `$TARN_CACHE_LIMIT`. A cache is a file
+/// of this user with such a name, whose first bytes `is_own` accepts if it is given. One that is locked stays. Each use
+/// must touch the file, since any backup or virus scan moves the time of access. Throws only if the variable is not a
+/// size.
 void trim_cache(const std::filesystem::path& folder, std::string_view suffix,
                 const std::function<bool(std::string_view start)>& is_own = {});
 

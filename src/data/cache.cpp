@@ -118,7 +118,7 @@ std::optional<RawDataset> open_if_current(const fs::path& path, const CacheReque
   if (!found || found->fingerprint != with_version(request.fingerprint.value())) return std::nullopt;
   const Header& header = *found;
   if (content_checksum_of(opened) != header.content_checksum) return std::nullopt;
-  opened.mark_used();
+  opened.touch();
 
   std::array<std::string_view, kSections> sections;
   std::string_view rest = text.substr(sizeof header);

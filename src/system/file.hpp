@@ -24,7 +24,6 @@ struct FileStatus {
   /// In nanoseconds since 1970. A change of the name or the times also counts as a change.
   int64_t modified = 0;
   int64_t changed = 0;
-  int64_t used = 0;
   /// The same for every path to one file.
   std::pair<uint64_t, uint64_t> identity{};
 };
@@ -47,8 +46,8 @@ enum class Lock : uint8_t { Shared, Exclusive, ExclusiveIfFree };
 /// An open file, which is false if opening failed.
 class OpenFile {
  public:
-  /// `Peek` reads without counting as a use. `Create` also opens a file that is there.
-  enum class For : uint8_t { Reading, Peek, Writing, Create };
+  /// `Create` also opens a file that is there.
+  enum class For : uint8_t { Reading, Writing, Create };
 
   OpenFile(const std::filesystem::path& path, For use);
   /// The file behind a stream, whose buffer must be flushed. They share their locks.
@@ -71,8 +70,8 @@ class OpenFile {
   std::optional<size_t> read_at(uint64_t offset, std::span<std::byte> bytes) const;
   /// Waits until the file, or a folder's list of names, is on the disk, if the file system can tell.
   bool sync() const;
-  /// Sets `FileStatus::used`. Most systems record a read once a day at most.
-  void mark_used() const;
+  /// Sets the time of modification to now, if the file allows it.
+  void touch() const;
 
  private:
   std::filesystem::path path_;

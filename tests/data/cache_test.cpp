@@ -1,12 +1,10 @@
 #include "data/cache.hpp"
 
-#include <utime.h>
-
+#include <chrono>
 #include <cstdlib>
 #include <set>
 
 #include "data/files.hpp"
-#include "system/file.hpp"
 
 namespace tarn::test {
 namespace {
@@ -54,9 +52,8 @@ TEST_CASE_FIXTURE(NamedCaches, "past the limit, the caches that were used longes
   set_variable("TARN_CACHE_LIMIT", "32K");
   const auto an_hour_passes = [&] {
     for (const auto& file : files()) {
-      const FileStatus status = status_of(file).value_or(FileStatus());
-      utimbuf times{status.used / 1'000'000'000 - 3600, status.modified / 1'000'000'000};
-      utime(path_text(file).c_str(), &times);
+      last_write_time(file, last_write_time(file) - std::chrono::hours(1));
+      read_file(file);  // as a backup would, which is no use of the cache
     }
   };
   const RawDataset held = open("a");

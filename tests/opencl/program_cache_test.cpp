@@ -3,10 +3,12 @@
 #include <doctest/doctest.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 
 #include "config/files.hpp"
 #include "opencl/support.hpp"
+#include "support/helpers.hpp"
 #include "tarn/tensor.hpp"
 
 namespace tarn::test {
@@ -61,6 +63,20 @@ TEST_CASE_FIXTURE(FreshCache, "a binary is found only with its source and its co
   CHECK(files().size() == 1);
   CHECK_FALSE(cache.load("other source"));
   CHECK_FALSE(gpu::ProgramCache(folder, "driver 2").load("source"));
+}
+
+TEST_CASE_FIXTURE(FreshCache, "past the limit, the binary that was loaded longest ago goes") {
+  const gpu::ProgramCache cache(folder, "driver");
+  for (const char* source : {"a", "b"}) {
+    cache.store(source, std::string(1000, 'x'));
+    for (const fs::path& file : files()) last_write_time(file, last_write_time(file) - std::chrono::hours(1));
+  }
+  REQUIRE(cache.load("a"));
+  set_variable("TARN_CACHE_LIMIT", "2500");
+  cache.store("c", std::string(1000, 'x'));
+  set_variable("TARN_CACHE_LIMIT");
+  CHECK(cache.load("a"));
+  CHECK_FALSE(cache.load("b"));
 }
 
 TEST_CASE_FIXTURE(FreshCache, "a file that is cut short or changed anywhere is a miss") {

@@ -8,6 +8,7 @@
 #include <sstream>
 #include <utility>
 #include "config/files.hpp"
+#include "system/file.hpp"
 #include "tarn/error.hpp"
 
 namespace tarn::gpu {
@@ -43,6 +44,7 @@ std::optional<std::string> ProgramCache::load(std::string_view source) const {
   if (file.size() < header || file.compare(kDigestLength, key.size(), key) != 0) return std::nullopt;
   std::string binary = file.substr(header);
   if (!file.starts_with(digest(binary))) return std::nullopt;
+  OpenFile(path_of(key), OpenFile::For::Reading).touch();
   return binary;
 }
 

@@ -27,7 +27,6 @@ std::optional<FileStatus> translated(int result, const struct stat& status) {
                     .size = status.st_size,
                     .modified = nanoseconds(status.st_mtim),
                     .changed = nanoseconds(status.st_ctim),
-                    .used = nanoseconds(status.st_atim),
                     .identity = {status.st_dev, status.st_ino}};
 }
 
@@ -54,7 +53,7 @@ bool replace_file(const std::filesystem::path& from, const std::filesystem::path
 }
 
 OpenFile::OpenFile(const std::filesystem::path& path, For use) : path_(path) {
-  constexpr std::array kFlags{O_RDONLY, O_RDONLY | O_NOATIME, O_RDWR, O_RDWR | O_CREAT};
+  constexpr std::array kFlags{O_RDONLY, O_RDWR, O_RDWR | O_CREAT};
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   number_ = open(path.c_str(), kFlags.at(static_cast<size_t>(use)) | O_CLOEXEC | O_NONBLOCK, 0666);
 }
@@ -95,8 +94,6 @@ std::optional<size_t> OpenFile::read_at(uint64_t offset, std::span<std::byte> by
 
 bool OpenFile::sync() const { return fsync(number_) == 0 || errno == EINVAL || errno == ENOSYS || errno == ENOTSUP; }
 
-void OpenFile::mark_used() const {
-  futimens(number_, std::array<timespec, 2>{{{0, UTIME_NOW}, {0, UTIME_OMIT}}}.data());
-}
+void OpenFile::touch() const { futimens(number_, nullptr); }
 
 }  // namespace tarn

@@ -47,7 +47,6 @@ std::optional<FileStatus> status_by_handle(HANDLE file) {
       .size = int64_t{about.nFileSizeHigh} << 32 | about.nFileSizeLow,
       .modified = nanoseconds(times.LastWriteTime),
       .changed = nanoseconds(times.ChangeTime),
-      .used = nanoseconds(times.LastAccessTime),
       .identity = {about.dwVolumeSerialNumber, uint64_t{about.nFileIndexHigh} << 32 | about.nFileIndexLow}};
 }
 
@@ -120,15 +119,10 @@ bool replace_file(const std::filesystem::path& from, const std::filesystem::path
   return false;
 }
 
-OpenFile::OpenFile(const std::filesystem::path& path, For use) : path_(path) {
-  constexpr DWORD kBoth = GENERIC_READ | GENERIC_WRITE;
-  constexpr std::array<DWORD, 4> kAccess{GENERIC_READ, GENERIC_READ | FILE_WRITE_ATTRIBUTES, kBoth, kBoth};
-  Handle file =
-      open_shared(path, kAccess.at(static_cast<size_t>(use)), use == For::Create ? OPEN_ALWAYS : OPEN_EXISTING);
-  constexpr FILETIME kKeptAsItIs{MAXDWORD, MAXDWORD};
-  if (file && use == For::Peek) SetFileTime(file.get(), nullptr, &kKeptAsItIs, nullptr);
-  number_ = number_for(std::move(file));
-}
+OpenFile::OpenFile(const std::filesystem::path& path, For use)
+    : path_(path),
+      number_(number_for(open_shared(path, use == For::Reading ? GENERIC_READ : GENERIC_READ | GENERIC_WRITE,
+                                     use == For::Create ? OPEN_ALWAYS : OPEN_EXISTING))) {}
 
 OpenFile::OpenFile(std::FILE* stream) : number_(_fileno(stream)), is_borrowed_(true) {}
 
@@ -173,10 +167,10 @@ bool OpenFile::sync() const {
          with_errno(FlushFileBuffers(handle_of(number_)) != 0 || GetLastError() == ERROR_INVALID_FUNCTION);
 }
 
-void OpenFile::mark_used() const {
+void OpenFile::touch() const {
   FILETIME now{};
   GetSystemTimeAsFileTime(&now);
-  if (const Handle file = open_shared(path_, FILE_WRITE_ATTRIBUTES)) SetFileTime(file.get(), nullptr, &now, nullptr);
+  if (const Handle file = open_shared(path_, FILE_WRITE_ATTRIBUTES)) SetFileTime(file.get(), nullptr, nullptr, &now);
 }
 
 }  // namespace tarn
